@@ -1,0 +1,50 @@
+"""Logistic regression that is right, fast and explained."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from oddsmith.errors import (
+    ConvergenceWarning,
+    DataError,
+    FormulaError,
+    ModelFileError,
+    OddsmithError,
+    OddsmithWarning,
+    OptionError,
+    SeparationError,
+    SeparationWarning,
+)
+
+if TYPE_CHECKING:
+    from oddsmith.estimators import LogisticRegression
+    from oddsmith.model import Model, Summary, fit, load
+
+__version__ = "0.1.0"
+__all__ = [
+    "ConvergenceWarning",
+    "DataError",
+    "FormulaError",
+    "LogisticRegression",
+    "Model",
+    "ModelFileError",
+    "OddsmithError",
+    "OddsmithWarning",
+    "OptionError",
+    "SeparationError",
+    "SeparationWarning",
+    "Summary",
+    "fit",
+    "load",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that `oddsmith --help` imports nothing heavy.
+    if name not in __all__:
+        raise AttributeError(f"module 'oddsmith' has no attribute {name!r}")
+    home = "estimators" if name.startswith("LogisticRegression") else "model"
+    return getattr(import_module(f"oddsmith.{home}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,124 @@
+"""The commands and their flags."""
+
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import oddsmith
+from oddsmith.cli.console import check_outputs, show
+from oddsmith.errors import OddsmithWarning, OptionError
+
+app = typer.Typer(
+    help="Logistic regression that is right, fast and explained. Start with: oddsmith demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _flag(text: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, show_default=False)
+
+
+DataFile = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV or Parquet file.")]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file saved by fit -o.")]
+Json = Annotated[bool, _flag("Print JSON.", "--json")]
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"oddsmith {oddsmith.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def demo() -> None:
+    """Fit a model of breast tumours, offline, and show what to try next."""
+    from oddsmith.cli.demo import run_demo
+
+    run_demo()
+
+
+@app.command()
+def fit(
+    file: DataFile,
+    target: Annotated[
+        str | None, _flag("Predict this from all other columns.", metavar="COLUMN")
+    ] = None,
+    formula: Annotated[str | None, _flag("Such as 'low ~ age + C(race)'.")] = None,
+    output: Annotated[Path | None, _flag("Save the model here.", "--output", "-o")] = None,
+    as_json: Json = False,
+    full: Annotated[bool, _flag("Add what needs refits.", "--full")] = False,
+    method: Annotated[
+        str | None, _flag("Default: ml, or firth if separated.", metavar="ml|firth")
+    ] = None,
+    event: Annotated[
+        str | None, _flag("The class whose odds are modelled.", metavar="CLASS")
+    ] = None,
+    reference: Annotated[str | None, _flag("The baseline class.", metavar="CLASS")] = None,
+    weights: Annotated[str | None, _flag("Frequency weights.", metavar="COLUMN")] = None,
+    offset: Annotated[str | None, _flag("Added to the log-odds.", metavar="COLUMN")] = None,
+    multiclass: Annotated[
+        str, _flag("For three or more classes.", metavar="softmax|ovr")
+    ] = "softmax",
+    alpha: Annotated[float | None, _flag("Strength of the penalty. Default: none.")] = None,
+    l1_ratio: Annotated[float, _flag("0 is ridge.", "--l1-ratio", "--l1_ratio")] = 0.0,
+    standardize: Annotated[bool, _flag("Penalise standardised columns. Default: on.")] = True,
+) -> None:
+    """Fit a model to a table and print its odds ratios."""
+    if (target is None) == (formula is None):
+        raise OptionError("Give either --target COLUMN or --formula 'y ~ x + z'.")
+    check_outputs([output], [file])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", OddsmithWarning)  # each is also a note of the model
+        model = oddsmith.fit(
+            formula or f"`{target}` ~ .",
+            file,
+            method=method,
+            event=event,
+            reference=reference,
+            weights=weights,
+            offset=offset,
+            multiclass=multiclass,
+            alpha=alpha,
+            l1_ratio=l1_ratio,
+            standardize=standardize,
+        )
+    summary = model.summary(full)
+    if output is not None:
+        model.save(output)
+    show(summary, as_json)
+
+
+@app.command()
+def predict(
+    model: ModelFile,
+    file: DataFile,
+    output: Annotated[
+        Path | None, _flag("Write here, not to the screen.", "--output", "-o")
+    ] = None,
+) -> None:
+    """Score rows: the input columns, then p_<class>, predicted and note."""
+    import pandas as pd
+
+    from oddsmith.output.files import write_text
+
+    check_outputs([output], [model, file])
+    scored = oddsmith.load(model).score_rows(file)
+    parquet = file.suffix.lower() == ".parquet"
+    cells = pd.read_parquet(file) if parquet else pd.read_csv(file, dtype=str, na_filter=False)
+    text = pd.concat([cells.reset_index(drop=True), scored], axis=1).to_csv(index=False)
+    sys.stdout.write(text) if output is None else write_text(output, text)

@@ -1,0 +1,76 @@
+"""What oddsmith raises and warns, and helpers that word the messages."""
+
+import difflib
+import os
+import sys
+import warnings
+from collections.abc import Iterable, Sequence
+
+
+class OddsmithError(ValueError):
+    """A problem with the data, the formula or the options. The message gives a way out."""
+
+
+class DataError(OddsmithError):
+    """The data cannot be read or modelled as they stand."""
+
+
+class FormulaError(OddsmithError):
+    """The formula is malformed, too large, or uses something that formulas do not allow."""
+
+
+class OptionError(OddsmithError):
+    """An option has a value that cannot be used."""
+
+
+class SeparationError(OddsmithError):
+    """Maximum likelihood was demanded, but no finite estimate exists."""
+
+
+class ModelFileError(OddsmithError):
+    """A model file is missing, damaged, or from a newer release."""
+
+
+class OddsmithWarning(UserWarning):
+    """There is a result, but something about it needs attention."""
+
+
+class SeparationWarning(OddsmithWarning):
+    """No finite maximum-likelihood estimate exists, so another method was used."""
+
+
+class ConvergenceWarning(OddsmithWarning):
+    """The solver stopped short of the optimum."""
+
+
+def warn(message: str, category: type[Warning] = OddsmithWarning) -> None:
+    """Warn, pointing at the first caller outside this package."""
+    package = os.path.dirname(__file__) + os.sep
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def listing(items: Iterable[object], most: int = 6) -> str:
+    """Quote the first few items, and count the rest."""
+    texts = [str(item) for item in items]
+    shown = ", ".join(repr(t if len(t) <= 60 else t[:57] + "...") for t in texts[:most])
+    return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
+
+
+def counted(n: float, noun: str) -> str:
+    """'1 row', '2,500 rows'."""
+    return f"{n:,.10g} {noun}{'' if n == 1 else 's'}"
+
+
+def suggestion(name: str, choices: Sequence[str]) -> str:
+    """A sentence with the nearest choice or, if none is near, with the choices."""
+    folded = {choice.casefold(): choice for choice in choices}
+    near = difflib.get_close_matches(name.casefold()[:200], folded, n=1)
+    return f"Did you mean {folded[near[0]]!r}?" if near else f"Choose from {listing(choices, 12)}."
+
+
+def check_choice(option: str, value: object, choices: Sequence[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise OptionError(f"{option} cannot be {value!r}. Choose from {listing(choices, 12)}.")

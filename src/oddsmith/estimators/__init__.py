@@ -1,0 +1,5 @@
+"""scikit-learn's interface, over the same core."""
+
+from oddsmith.estimators.logistic import LogisticRegression
+
+__all__ = ["LogisticRegression"]

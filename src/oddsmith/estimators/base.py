@@ -1,0 +1,126 @@
+"""What the two estimators share: turning a Fit into attributes, and predicting from them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import expit
+from sklearn import exceptions
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from oddsmith import errors
+from oddsmith.arrays import Array
+from oddsmith.errors import DataError, SeparationWarning, listing, warn
+from oddsmith.estimators.inputs import Inputs, not_finite, read_matrix
+from oddsmith.families import Family
+from oddsmith.fitting import Fit
+from oddsmith.solvers.base import NotFiniteError
+
+
+class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):
+    """A filter for either library's warning catches this one."""
+
+
+class LinearClassifier(ClassifierMixin, BaseEstimator):
+    fit_intercept: bool
+    coef_: Any
+    intercept_: Array
+    classes_: Array
+
+    @contextmanager
+    def _naming_bad_cells(self, inputs: Inputs) -> Iterator[None]:
+        try:
+            yield
+        except NotFiniteError:
+            found = not_finite(inputs.X, getattr(self, "feature_names_in_", None))
+            raise found or DataError(
+                "X has values too large to compute with. Rescale it."
+            ) from None
+
+    def _column_names(self, columns: Any) -> list[str]:
+        names = getattr(self, "feature_names_in_", None)
+        first = int(self.fit_intercept)
+        return [
+            "Intercept" if j < first else f"x{j - first}" if names is None else names[j - first]
+            for j in columns
+        ]
+
+    def _split(self, coef: Array, family: Family) -> Array:
+        """scikit-learn's rows: one for two classes, else one per class, summing to zero."""
+        if family.coupled and not family.symmetric:
+            coef = family.class_scores(coef)
+            return coef - coef.mean(axis=0)
+        return coef
+
+    def _adopt(self, fit: Fit, family: Family, inputs: Inputs) -> None:
+        coef = self._split(fit.coef, family)
+        self.classes_ = inputs.classes
+        self.coef_ = np.ascontiguousarray(coef[:, int(self.fit_intercept) :])
+        self.intercept_ = coef[:, 0].copy() if self.fit_intercept else np.zeros(len(coef))
+        self.method_ = fit.method
+        self.converged_ = fit.converged
+        self.aliased_ = self._column_names(fit.aliased)
+        self.loss_history_ = np.array(fit.history)
+        if fit.aliased:
+            warn(
+                f"These columns are redundant, and get a zero coefficient: {listing(self.aliased_)}."
+            )
+        for found in fit.separated:
+            warn(
+                f"The data are separated ({int(found.rows.sum()):,} of {len(found.rows):,} rows), "
+                f"so there is no finite estimate for {listing(self._column_names(found.columns))}. "
+                "Firth's method was used. A finite C gives a ridge fit instead.",
+                SeparationWarning,
+            )
+        if not fit.converged:
+            warn("The fit stopped short of the optimum. Raise max_iter.", ConvergenceWarning)
+
+    def _scores(self, X: Any) -> Array:
+        """(n, k)."""
+        if "coef_" not in self.__dict__:
+            check_is_fitted(self)
+        X = read_matrix(self, X, reset=False)
+        coef = self.coef_.toarray() if sp.issparse(self.coef_) else self.coef_
+        with np.errstate(all="ignore"):
+            scores = X @ coef.T
+            scores += self.intercept_
+            # NaN and infinity in X show in the scores, so X itself needs no scan.
+            if not np.isfinite(scores.sum()):
+                found = not_finite(X, getattr(self, "feature_names_in_", None))
+                if found:
+                    raise found
+        return scores
+
+    def decision_function(self, X: Any) -> Array:
+        """The log-odds of classes_[1], (n,); for more classes, each one's score, (n, K)."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> Array:
+        scores = self._scores(X)
+        chosen = (
+            (scores[:, 0] > 0).view(np.uint8) if scores.shape[1] == 1 else scores.argmax(axis=1)
+        )
+        return self.classes_.take(chosen)
+
+    def predict_proba(self, X: Any) -> Array:
+        """(n, K), in the order of classes_."""
+        scores = self._scores(X)
+        if scores.shape[1] == 1:
+            result = np.empty((len(scores), 2))
+            expit(scores[:, 0], out=result[:, 1])
+            np.subtract(1, result[:, 1], out=result[:, 0])
+            return result
+        scores -= scores.max(axis=1, keepdims=True)
+        np.exp(scores, out=scores)
+        scores /= scores.sum(axis=1, keepdims=True)
+        return scores
+
+    def predict_log_proba(self, X: Any) -> Array:
+        scores = self._scores(X).T
+        count = len(self.classes_)
+        family = Family.against(0, 2) if count == 2 else Family.every_class(count, coupled=True)
+        return family.log_probabilities(scores).T

@@ -1,0 +1,131 @@
+"""Check arrays as scikit-learn does, without a pass over X: the first pass of a fit finds NaN."""
+
+from contextlib import contextmanager
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
+
+from oddsmith import fitting
+from oddsmith.arrays import Array, blocks
+from oddsmith.errors import DataError, OddsmithError, listing
+from oddsmith.likelihood import Rows
+
+_FLOATS = [np.float64, np.float32]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Inputs:
+    X: Any
+    classes: Array
+    y: Array  # class numbers
+    weights: Array | None  # of the samples, times those of their classes
+
+    def rows(self, intercept: bool) -> Rows:
+        """Rows of zero weight are left out."""
+        X, y, weights = self.X, self.y, self.weights
+        if weights is not None and not weights.all():
+            kept = np.flatnonzero(weights)
+            X, y, weights = X[kept], y[kept], weights[kept]
+        return Rows(fitting.design_for(X, intercept=intercept), y, weights)
+
+
+@contextmanager
+def as_data_error() -> Iterator[None]:
+    """scikit-learn's checks word things well; give their errors our type."""
+    try:
+        yield
+    except OddsmithError:
+        raise
+    except ValueError as error:
+        raise DataError(str(error)) from None
+
+
+def read_matrix(estimator: Any, X: Any, *, reset: bool) -> Any:
+    ready = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS
+    if ready and not hasattr(estimator, "feature_names_in_"):
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        if X.shape[1] == estimator.n_features_in_:
+            return X
+    with as_data_error():
+        return validate_data(estimator, X, reset=reset, dtype=_FLOATS, ensure_all_finite=False)
+
+
+def read_inputs(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Inputs:
+    X = read_matrix(estimator, X, reset=True)
+    if y is None:
+        raise DataError("This estimator requires y to be passed, but the target y is None.")
+    with as_data_error():
+        classes, codes = _classes(y)
+        if len(codes) != X.shape[0]:
+            raise DataError(
+                "Found input variables with inconsistent numbers of samples: "
+                f"X has {X.shape[0]} rows and y has {len(codes)}."
+            )
+        weights = _sample_weights(sample_weight, len(codes))
+        if estimator.class_weight is not None:
+            each = compute_class_weight(
+                estimator.class_weight, classes=classes, y=classes[codes], sample_weight=weights
+            )
+            weights = _sample_weights(each[codes] * (1 if weights is None else weights), len(codes))
+    present = classes if weights is None else classes[np.bincount(codes, weights) > 0]
+    if len(present) < 2:
+        raise DataError(
+            "This solver needs samples of at least 2 classes in the data, but the data contains "
+            f"only one class: {listing(present)}."
+        )
+    return Inputs(X, classes, codes, weights)
+
+
+def _classes(y: Any) -> tuple[Array, Array]:
+    if type(y) is not np.ndarray or y.ndim != 1:
+        y = column_or_1d(y, warn=True)
+    if y.dtype.kind in "biuf" and len(y):  # two whole numbers need no sort
+        ends = np.array([y.min(), y.max()])
+        second = y == ends[1]
+        two = np.count_nonzero(second) + np.count_nonzero(y == ends[0]) == len(y)
+        if two and np.isfinite(ends).all() and (ends == ends.astype(np.float64).round()).all():
+            return ends, second.view(np.uint8)
+    y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+    check_classification_targets(y)
+    classes, codes = np.unique(y, return_inverse=True)
+    return classes, codes.astype(np.min_scalar_type(len(classes)))
+
+
+def _sample_weights(given: Any, n_rows: int) -> Array | None:
+    if given is None:
+        return None
+    if np.ndim(given) == 0:
+        given = np.full(n_rows, given)
+    weights = check_array(
+        given, ensure_2d=False, dtype=np.float64, order="C", input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise DataError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}.")
+    if weights.min() < 0:
+        raise DataError(f"The weight of row {int(weights.argmin())} is negative.")
+    if not weights.any():
+        raise DataError("Sample weights must contain at least one non-zero number.")
+    return weights
+
+
+def not_finite(X: Any, names: Any = None) -> DataError | None:
+    """The error for the first cell of X that is NaN or infinite, if there is one."""
+    for span in blocks(X.shape[0], 65_536):
+        part = X[span].tocoo() if sp.issparse(X) else X[span]
+        bad = np.argwhere(~np.isfinite(part.data if sp.issparse(X) else part))
+        if len(bad):
+            row, column = (part.row[bad[0, 0]], part.col[bad[0, 0]]) if sp.issparse(X) else bad[0]
+            what = "NaN" if np.isnan(X[span.start + row, column]) else "infinity"
+            label = column if names is None else repr(names[column])
+            return DataError(
+                f"Input X contains {what} in row {span.start + row}, column {label}. Drop or "
+                "impute such values, or use oddsmith.fit, which handles missing ones."
+            )
+    return None

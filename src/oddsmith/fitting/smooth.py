@@ -1,0 +1,69 @@
+"""Choose how to minimise a smooth objective, from the cost of its Hessian."""
+
+from dataclasses import replace
+
+from oddsmith.arrays import Array
+from oddsmith.fitting.spec import MAX_COVARIANCE, FitSpec
+from oddsmith.fitting.storage import FUSED_CELLS
+from oddsmith.likelihood import Likelihood
+from oddsmith.solvers.base import Objective, Solution
+from oddsmith.solvers.newton import newton
+from oddsmith.solvers.preconditioners import Shape
+from oddsmith.solvers.quasi_newton import Plan, pilot, quasi_newton
+
+PASSES_PER_ITERATION = 20  # what one of `max_iter` buys where steps are cheap
+NEWTON_COST = 1e7  # multiplications per Hessian, below which plain Newton is fastest
+
+
+def hessian_size(likelihood: Likelihood) -> int:
+    k, p = likelihood.shape
+    return k * p if likelihood.family.coupled else p
+
+
+def _hessian_cost(likelihood: Likelihood) -> float:
+    """Multiplications to form and factor the exact Hessian."""
+    (k, p), size = likelihood.shape, hessian_size(likelihood)
+    per_row = likelihood.cells / likelihood.n_rows * size / p
+    return (likelihood.n_rows * per_row**2 + size**3 / 3) * k * p / size
+
+
+def _plan(likelihood: Likelihood, max_passes: int, strictness: float) -> Plan:
+    (k, p), n, size = likelihood.shape, likelihood.n_rows, hessian_size(likelihood)
+    if p > 2048 or (p > 300 and p**3 > 1500 * likelihood.cells):
+        shape = Shape.DIAGONAL
+    else:
+        shape = Shape.WHOLE if size <= 300 or size == p else Shape.BLOCKS
+    sample = min(n, max(int(0.06 * n * min(1, 150 / size)), 6 * p, 3000))
+    return Plan(shape, sample, likelihood.cells * k >= FUSED_CELLS, max_passes, strictness)
+
+
+def minimise(
+    objective: Objective, spec: FitSpec, start: Array | None, *, exact: bool, patience: int
+) -> Solution:
+    """`exact` ends on a Newton step, which gives the Hessian at the optimum.
+
+    `patience` bounds the Newton steps, for a caller that suspects there is no optimum.
+    """
+    likelihood = objective.likelihood
+    steps, size = min(patience, spec.max_iter), hessian_size(likelihood)
+    if _hessian_cost(likelihood) < NEWTON_COST:
+        tolerance = 1e-7 if spec.precise or exact or spec.strictness < 1 else 1e-3
+        return newton(objective, objective.start(start), steps, tolerance)
+
+    can_finish = size <= MAX_COVARIANCE
+    passes = PASSES_PER_ITERATION * spec.max_iter
+    plan = _plan(likelihood, passes, 1e-5 if spec.precise or exact else spec.strictness)
+    if can_finish:  # by then, exact Newton would have been cheaper
+        budget = 25 + _hessian_cost(likelihood) / (5 * likelihood.cells * likelihood.shape[0])
+        plan = replace(plan, max_passes=int(min(passes, budget, 8 * patience)))
+    few = max(likelihood.n_rows // 100, 30 * size, 3000)
+    if start is None and plan.shape is Shape.WHOLE and likelihood.n_rows > 5 * few:
+        start = pilot(objective, few)
+    near = quasi_newton(objective, objective.start(start), plan, warm=start is not None)
+    if not can_finish or (near.converged and not exact):
+        return near
+    state = objective.at(near.coef) if near.converged else near.state
+    history = near.history
+    del near  # its scores are as long as the data
+    finished = newton(objective, state, steps)
+    return replace(finished, history=history + finished.history[1:])

@@ -1,0 +1,154 @@
+"""Maximum likelihood where it exists, and Firth's estimate where it does not."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from oddsmith.arrays import Array
+from oddsmith.errors import DataError, counted
+from oddsmith.families import Family
+from oddsmith.fitting.smooth import hessian_size, minimise
+from oddsmith.fitting.spec import MAX_COVARIANCE, MAX_FIRTH, Fit, FitSpec, Separated, TooWideError
+from oddsmith.fitting.storage import centred, likelihood_for, uncentred
+from oddsmith.identification import Separation, find_separation, independent_columns
+from oddsmith.likelihood import RowLikelihood, RowPoint, Rows
+from oddsmith.likelihood.factor import WELL_CONDITIONED
+from oddsmith.penalties import Penalty
+from oddsmith.solvers.base import NotFiniteError, Objective, Solution
+from oddsmith.solvers.firth import firth
+from oddsmith.solvers.newton import newton
+
+
+def fit_unpenalised(spec: FitSpec) -> Fit:
+    """With method="ml" and separated data, the Fit says so and its numbers mean nothing."""
+    design, family = spec.rows.design, spec.family
+    n, p = design.n_rows, design.n_columns
+    if p > n and spec.method == "auto":
+        raise TooWideError(f"The model has {p:,} columns but only {counted(n, 'row')}")
+    size = p * family.n_logits if family.coupled else p
+    if size > MAX_COVARIANCE:
+        raise DataError(
+            f"The model has {size:,} coefficients, and an unpenalised fit takes at most "
+            f"{MAX_COVARIANCE:,}. Merge rare levels, drop terms, or fit with a penalty."
+        )
+    if not np.isfinite(design.rmatvec(np.ones((1, n)))).all():
+        raise NotFiniteError
+    kept = independent_columns(design)
+    if len(kept) == 0:
+        raise DataError("Every column of the model is zero, so there is nothing to fit.")
+    rows = spec.rows.select(kept)
+    start = None if spec.start is None else centred(spec.start[:, kept], rows.design)
+
+    if family.one_vs_rest:
+        solved = _solve_each(spec, rows, start)
+    else:
+        solved = [_solve(spec, likelihood_for(rows, family), start)]
+    solutions = [solution for solution, _ in solved]
+    separated = tuple(
+        Separated(
+            logit if family.one_vs_rest else None,
+            tuple(kept[found.columns].tolist()),
+            found.rows,
+            found.complete,
+        )
+        for logit, (_, found) in enumerate(solved)
+        if found is not None
+    )
+    coef = np.zeros((family.n_logits, p))
+    coef[:, kept] = uncentred(np.vstack([s.coef for s in solutions]), rows.design)
+    longest = max(len(s.history) for s in solutions)
+    history = sum(np.pad(s.history, (0, longest - len(s.history)), "edge") for s in solutions)
+    by_firth = spec.method == "firth" or (bool(separated) and spec.method == "auto")
+    roots = [_root(s, rows, kept, p) for s in solutions if spec.precise and s.factor is not None]
+    return Fit(
+        coef,
+        "firth" if by_firth else "ml",
+        all(s.converged for s in solutions),
+        sum(s.state.point.loss for s in solutions),
+        tuple((np.asarray(history) / rows.total_weight).tolist()),
+        aliased=tuple(np.delete(np.arange(p), kept).tolist()),
+        separated=separated,
+        root=np.concatenate(roots) if len(roots) == len(solutions) else None,
+    )
+
+
+def _solve_each(
+    spec: FitSpec, rows: Rows, start: Array | None
+) -> list[tuple[Solution, Separation | None]]:
+    """One-vs-rest. The equations share their passes, unless one of them may be separated."""
+    together, certain = _attempt(spec, likelihood_for(rows, spec.family), start)
+    if certain and spec.method != "firth":
+        return [(together, None)]
+    binary = Family.against(0, 2)
+    return [
+        _solve(spec, likelihood_for(rows.one_against_rest(c), binary), None)
+        for c in spec.family.modelled
+    ]
+
+
+def _attempt(
+    spec: FitSpec, likelihood: RowLikelihood, start: Array | None
+) -> tuple[Solution, bool]:
+    """Try maximum likelihood, and say whether the result proves that the classes overlap.
+
+    By Stiemke's lemma they overlap if some positive row weights balance the design. The residuals
+    after a Newton step are such weights, provided that the step moves no score by as much as 1.
+    Rounding can only spoil this where the Hessian is ill conditioned and some residuals vanish.
+    """
+    objective = Objective(likelihood, Penalty.none(likelihood.shape[1]))
+    patience = 30 if likelihood.cells < 100_000 else 12
+    solution = minimise(objective, spec, start, exact=spec.precise, patience=patience)
+    if not solution.converged:
+        return solution, False
+    if solution.factor is None:  # no Newton step yet: one is needed only if residuals vanish
+        if not _vanishing(solution):
+            return solution, True
+        exact = newton(objective, objective.at(solution.coef), patience, tolerance=1e-2)
+        solution = replace(exact, history=solution.history + exact.history[1:])
+    sound = solution.factor is not None and solution.factor.floor > WELL_CONDITIONED
+    return solution, solution.converged and (sound or not _vanishing(solution))
+
+
+def _vanishing(solution: Solution) -> bool:
+    """Whether some row's curvature is small enough to pass for converged while it runs away."""
+    point = solution.state.point
+    assert isinstance(point, RowPoint)
+    return bool(max(point.scores.max(), -point.scores.min()) > (15 if solution.factor else 4))
+
+
+def _solve(
+    spec: FitSpec, likelihood: RowLikelihood, start: Array | None
+) -> tuple[Solution, Separation | None]:
+    solution, certain = _attempt(spec, likelihood, start)
+    separation = None
+    if not certain:
+        size = hessian_size(likelihood)
+        hints = [solution.coef] if solution.step is None else [solution.coef, solution.step]
+        too_wide = size > MAX_FIRTH and spec.method == "auto"
+        separation = find_separation(
+            likelihood.rows, likelihood.family, hints, describe=not too_wide
+        )
+        if separation is not None and too_wide:
+            raise TooWideError(f"The data are separated and the model has {size:,} coefficients")
+    if spec.method == "firth" or (separation is not None and spec.method == "auto"):
+        return firth(likelihood), separation
+    left = spec.max_iter - len(solution.history) + 1 if solution.factor else spec.max_iter
+    if separation is None and not solution.converged and left > 0:
+        objective = Objective(likelihood, Penalty.none(likelihood.shape[1]))
+        more = newton(objective, solution.state, left)
+        solution = replace(more, history=solution.history + more.history[1:])
+    return solution, separation
+
+
+def _root(solution: Solution, rows: Rows, kept: Array, n_columns: int) -> Array:
+    """The covariance's root on the user's scale, with zeros at aliased columns."""
+    assert solution.factor is not None
+    root = solution.factor.inverse_root()
+    n_blocks, size, _ = root.shape
+    k = size // len(kept)
+    by_column = root.reshape(n_blocks, k, len(kept), size).swapaxes(2, 3)
+    root = uncentred(by_column, rows.design).swapaxes(2, 3).reshape(root.shape)
+    places = (np.arange(k)[:, None] * n_columns + kept).ravel()
+    full = np.zeros((n_blocks, k * n_columns, k * n_columns))
+    full[:, places[:, None], places] = root
+    return full

@@ -1,0 +1,6 @@
+"""Whether the data pin the coefficients down: redundant columns, and separation."""
+
+from oddsmith.identification.rank import independent_columns
+from oddsmith.identification.separation import Separation, find_separation
+
+__all__ = ["Separation", "find_separation", "independent_columns"]

@@ -1,0 +1,7 @@
+"""The formula interface: fit, load and Model."""
+
+from oddsmith.model.api import fit, load
+from oddsmith.model.model import Model
+from oddsmith.model.summary import Summary
+
+__all__ = ["Model", "Summary", "fit", "load"]

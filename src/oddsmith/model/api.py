@@ -1,0 +1,65 @@
+"""fit and load."""
+
+from typing import Any
+
+from oddsmith.errors import warn
+from oddsmith.model import storage
+from oddsmith.model.model import Model
+from oddsmith.output.files import PathLike
+from oddsmith.pipeline.dataset import read_dataset, read_formula
+from oddsmith.pipeline.options import Options
+from oddsmith.pipeline.training import train
+from oddsmith.tables.table import as_table
+from oddsmith.tables.values import label_of
+
+
+def fit(
+    formula: str,
+    data: Any,
+    *,
+    method: str | None = None,
+    event: object = None,
+    reference: object = None,
+    weights: str | None = None,
+    offset: str | None = None,
+    multiclass: str = "softmax",
+    alpha: float | str | None = None,
+    l1_ratio: float = 0.0,
+    standardize: bool = True,
+) -> Model:
+    """Fit a logistic regression, unpenalised unless `alpha` is given.
+
+    Args:
+        formula: Such as "low ~ age + C(race)". It is parsed, never executed.
+        data: A file's path, or a pandas, polars or Arrow table.
+        method: "ml" or "firth". By default maximum likelihood, or Firth for separated data.
+        event: The class whose odds are modelled, of two. By default yes, true or 1, else the last.
+        reference: The baseline class.
+        weights: A column of frequency weights: k means k copies of the row.
+        offset: A column added to the log-odds.
+        multiclass: "softmax", or "ovr" for one binary model per class.
+        alpha: The strength of the penalty, beside the mean log loss.
+        l1_ratio: 0 for ridge.
+        standardize: Whether the penalty sees each column divided by its standard deviation.
+    """
+    options = Options(
+        method="auto" if method is None else method,
+        event=None if event is None else label_of(event),
+        reference=None if reference is None else label_of(reference),
+        weights=weights,
+        offset=offset,
+        multiclass=multiclass,
+        alpha=0.0 if alpha is None else alpha,
+        l1_ratio=l1_ratio,
+        standardize=standardize,
+    )
+    table = as_table(data)
+    trained = train(read_dataset(read_formula(formula, table, options), table, options), options)
+    for note in trained.warnings:
+        warn(note.text, note.warning or UserWarning)
+    return Model(trained.record, trained)
+
+
+def load(path: PathLike) -> Model:
+    """Open a file that `Model.save` wrote. Loading runs no code."""
+    return Model(storage.read(path))

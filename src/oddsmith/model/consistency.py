@@ -1,0 +1,71 @@
+"""Check that the parts of a loaded record agree, so that using it cannot fail obscurely."""
+
+from oddsmith.families import Family
+from oddsmith.pipeline.record import Record
+from oddsmith.tables.calls import arity
+from oddsmith.tables.encoding import MAX_COLUMNS
+from oddsmith.tables.expressions import OPERATIONS, Expr
+from oddsmith.tables.factors import Category, Factor, Numeric
+from oddsmith.tables.formula import MAX_ORDER
+from oddsmith.tables.outcome import MAX_CLASSES
+from oddsmith.tables.variables import KINDS, NUMERIC_KINDS
+
+
+def _require(condition: object, what: str) -> None:
+    if not condition:
+        raise ValueError(f"its {what} do not fit together")
+
+
+def check_record(record: Record) -> None:
+    outcome, family, encoding = record.outcome, record.family, record.encoding
+    count = len(outcome.classes)
+    _require(2 <= count == len(set(outcome.values)) <= MAX_CLASSES, "classes")
+    allowed = [Family.against(outcome.baseline, count)]
+    allowed += [Family.every_class(count, coupled=c) for c in (True, False) if count > 2]
+    _require(0 <= outcome.baseline < count and family in allowed, "classes and equations")
+    _require(record.class_totals.shape == (count,) and record.class_totals.min() > 0, "counts")
+    _require(len(record.dropped.shares) in (0, count), "counts")
+
+    kinds = {variable.name: variable.kind for variable in record.variables}
+    for variable in record.variables:
+        numeric = isinstance(variable.typical, float)
+        _require(variable.kind in KINDS and numeric == (variable.kind in NUMERIC_KINDS), "columns")
+    _check_expr(outcome.expr, None)
+    for factor in encoding.factors:
+        _check_factor(factor, kinds)
+    for block in encoding.blocks:
+        used = [*block.term, *(part.factor for part in block.parts)]
+        _require(0 < len(block.parts) <= len(block.term) <= MAX_ORDER, "terms")
+        _require(all(0 <= i < len(encoding.factors) for i in used), "terms")
+
+    k, p = family.n_logits, sum(encoding.widths) + encoding.intercept
+    _require(
+        0 < p <= MAX_COLUMNS + 1 and record.coefficients.shape == (k, p), "coefficients and terms"
+    )
+    _require(all(0 <= j < p for j in (*record.aliased, *record.infinite)), "terms")
+    _require(len(record.kept), "terms")
+    if record.covariance_root is not None:
+        shape = (k, p, p) if family.one_vs_rest else (1, k * p, k * p)
+        _require(record.covariance_root.shape == shape, "covariance and terms")
+
+
+def _check_expr(expr: Expr, kinds: dict[str, str] | None) -> None:
+    for node in expr.walk():
+        leaf = node.op in ("number", "column", "missing", "is")
+        _require(leaf or node.op in OPERATIONS, "expressions")
+        _require(len(node.args) == (0 if leaf else arity(node.op)), "expressions")
+    _require(kinds is None or kinds.keys() >= set(expr.columns()), "expressions and columns")
+
+
+def _check_factor(factor: Factor, kinds: dict[str, str]) -> None:
+    _check_expr(factor.expr, kinds)
+    if isinstance(factor, Category):
+        count = len(factor.levels)
+        _require(0 <= factor.baseline < count == len(set(factor.levels)), "levels")
+        _require(factor.shares.shape == (count,), "levels")
+    if isinstance(factor, Numeric) and (basis := factor.basis) is not None:
+        shape = basis.coefficients.shape
+        _require(len(shape) == 3 and min(shape) > 0 and basis.unit > 0, "polynomials")
+        _require(basis.origins.shape == shape[1:2], "polynomials")
+        _require(basis.breaks.shape == (shape[1] - 1,), "polynomials")
+        _require(len(factor.names(False)) == shape[0], "polynomials")

@@ -1,0 +1,1 @@
+"""Getting text and files out safely."""

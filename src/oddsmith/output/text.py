@@ -1,0 +1,109 @@
+"""Numbers and small tables, for a terminal or a notebook. Users' text stays text."""
+
+import html
+import math
+import re
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def inert(text: str) -> str:
+    """Spell out the control characters that a terminal would obey."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    """To `digits` significant figures, without an exponent where that is easier to read."""
+    if value is None or math.isnan(value):
+        return "undefined"
+    if math.isinf(value) or value == 0:
+        return f"{value:g}"
+    if not 1e-4 <= abs(value) < 1e6:
+        return f"{value:.{digits - 1}e}"
+    return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
+
+
+def ratio(log_value: float) -> str:
+    """An odds ratio from its logarithm, with enough digits to tell it from 1."""
+    if abs(log_value) > 700:
+        return ">1e300" if log_value > 0 else "<1e-300"
+    if 0 < abs(log_value) < 0.01:
+        return f"{math.exp(log_value):.{min(12, 1 - math.floor(math.log10(abs(log_value))))}f}"
+    return number(math.exp(log_value))
+
+
+def p_value(value: float) -> str:
+    return "undefined" if math.isnan(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+@dataclass(frozen=True, slots=True)
+class Grid:
+    """A table of text. The first `left` columns are aligned left, and the others right."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    title: str = ""
+    left: int = 1
+
+    def text(self) -> str:
+        lines = [[inert(cell) for cell in row] for row in (self.header, *self.rows) if row]
+        widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+        if self.header:
+            lines.insert(1, ["-" * width for width in widths])
+
+        def padded(i: int, cell: str) -> str:
+            space = " " * (widths[i] - cell_len(cell))
+            return cell + space if i < self.left else space + cell
+
+        body = ["  ".join(padded(*cell) for cell in enumerate(line)).rstrip() for line in lines]
+        return "\n".join([inert(self.title)] * bool(self.title) + body)
+
+    def html(self) -> str:
+        def line(cells: Sequence[str], tag: str) -> str:
+            return "<tr>{}</tr>".format(
+                "".join(
+                    f'<{tag} style="text-align:{"left" if i < self.left else "right"}">'
+                    f"{html.escape(cell)}</{tag}>"
+                    for i, cell in enumerate(cells)
+                )
+            )
+
+        caption = f"<caption>{html.escape(self.title)}</caption>" if self.title else ""
+        head = f"<thead>{line(self.header, 'th')}</thead>" if self.header else ""
+        body = "\n".join(line(row, "td") for row in self.rows)
+        return f"<table>{caption}{head}<tbody>\n{body}\n</tbody></table>"
+
+
+class Shown:
+    """Something that prints as tables and notes, in a terminal and in a notebook."""
+
+    notes: Sequence[str]
+
+    def grids(self) -> list[Grid]:
+        raise NotImplementedError
+
+    def text(self, *, notes: bool = True) -> str:
+        parts = [grid.text() for grid in self.grids()]
+        if notes and self.notes:
+            parts.append("\n".join(map(note_text, self.notes)))
+        return "\n\n".join(parts)
+
+    def __repr__(self) -> str:
+        return self.text()
+
+    def _repr_html_(self) -> str:
+        notes = "".join(f"<li>{html.escape(note)}</li>" for note in self.notes)
+        tables = "\n".join(grid.html() for grid in self.grids())
+        # These classes keep MathJax from reading $...$ in a label as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{tables}<ul>{notes}</ul></div>'
+
+
+def note_text(note: str) -> str:
+    return textwrap.fill(
+        f"Note: {inert(note)}", 100, subsequent_indent="      ", break_on_hyphens=False
+    )

@@ -1,0 +1,60 @@
+"""All that a model knows, and all that its file holds. There are no rows here."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from oddsmith.arrays import Array
+from oddsmith.families import Family
+from oddsmith.pipeline.dataset import Dropped
+from oddsmith.pipeline.options import Options
+from oddsmith.tables.encoding import Encoding
+from oddsmith.tables.outcome import Outcome
+from oddsmith.tables.variables import Variable
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Record:
+    formula: str
+    options: Options
+    outcome: Outcome
+    variables: tuple[Variable, ...]
+    encoding: Encoding
+    family: Family
+    coefficients: Array  # (k, p); zero at aliased columns
+    covariance_root: Array | None  # as Fit.root
+    method: str
+    alpha: float
+    converged: bool
+    aliased: tuple[int, ...]
+    separated: bool
+    infinite: tuple[int, ...]  # columns with no finite maximum-likelihood estimate
+    n_rows: int
+    class_totals: Array  # (K,) weights
+    dropped: Dropped
+    log_likelihood: float
+    null_log_likelihood: float
+    history: tuple[float, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def n(self) -> float:
+        return float(self.class_totals.sum())
+
+    @property
+    def penalised(self) -> bool:
+        return self.alpha > 0
+
+    @property
+    def kept(self) -> Array:
+        return np.delete(np.arange(self.coefficients.shape[1]), self.aliased)
+
+    @property
+    def logit_classes(self) -> list[str]:
+        return [self.outcome.classes[c] for c in self.family.modelled]
+
+    def whole_root(self) -> Array:
+        """(kp, kp) F with covariance F F'."""
+        assert self.covariance_root is not None
+        return block_diag(*self.covariance_root)

@@ -1,0 +1,95 @@
+"""Score new rows. A row that cannot be scored gets a note, and does not stop the others."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.arrays import Array, blocks
+from oddsmith.errors import counted
+from oddsmith.pipeline.record import Record
+from oddsmith.pipeline.training import offsets
+from oddsmith.tables.encoding import Encoded
+from oddsmith.tables.expressions import Frame, evaluate
+from oddsmith.tables.factors import Category, labels_of
+from oddsmith.tables.table import Table
+from oddsmith.tables.values import UNSEEN, Labels, is_missing
+from oddsmith.tables.variables import read_column
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Scored:
+    scores: Array  # (k, n); NaN for a row that cannot be scored
+    notes: Array  # (n,) text, mostly empty
+
+    @property
+    def failed(self) -> Array:
+        return np.isnan(self.scores[0])
+
+    def warning(self) -> str | None:
+        if not self.failed.any():
+            return None
+        return unscored_warning(int(self.failed.sum()), len(self.notes), self.notes[self.failed][0])
+
+
+def unscored_warning(count: int, n_rows: int, first: str) -> str:
+    return f"No probability for {count:,} of {counted(n_rows, 'row')}. The first: {first}."
+
+
+def read_frame(record: Record, table: Table) -> tuple[Frame, Array | None]:
+    """The model's columns, read with the types that it learned, and the offset."""
+    columns = {v.name: read_column(table, v.name, v.kind) for v in record.variables}
+    offset = None if record.options.offset is None else table.numbers(record.options.offset)
+    return Frame(columns, table.n_rows, {}), offset
+
+
+def linear(encoded: Encoded, coef: Array, intercept: bool) -> Array:
+    """(k, n): coef times the columns."""
+    slopes = coef[:, int(intercept) :]
+    scores = slopes[:, encoded.is_dense] @ encoded.dense.T
+    if encoded.sparse is not None:
+        scores += (encoded.sparse @ slopes[:, ~encoded.is_dense].T).T
+    return scores + coef[:, :1] if intercept else scores
+
+
+def raw_scores(record: Record, frame: Frame, offset: Array | None) -> Array:
+    """(k, n), with no checks. An unknown level gets the average effect."""
+    encoding = record.encoding
+    scores = np.empty((record.family.n_logits, frame.n_rows))
+    with np.errstate(all="ignore"):
+        for span in blocks(frame.n_rows, max(1024, 20_000_000 // record.coefficients.shape[1])):
+            part = frame if span.stop - span.start == frame.n_rows else frame.take(np.r_[span])
+            scores[:, span] = linear(encoding.encode(part), record.coefficients, encoding.intercept)
+        if offset is not None:
+            scores += offsets(offset, record.family, record.outcome.baseline)
+    return scores
+
+
+def score(record: Record, frame: Frame, offset: Array | None) -> Scored:
+    notes = np.full(frame.n_rows, "", dtype=object)
+    failed = np.zeros(frame.n_rows, dtype=bool)
+
+    def note(rows: Array, text: str | Array) -> None:
+        if rows.any():
+            notes[rows] += np.where(notes[rows] == "", "", "; ").astype(object) + text
+            failed[rows] = True
+
+    columns = dict(frame.columns)
+    if record.options.offset is not None and offset is not None:
+        columns[record.options.offset] = offset
+    for name, values in columns.items():
+        note(is_missing(values), f"{name} is missing")
+        if not isinstance(values, Labels):
+            note(np.isinf(values), f"{name} is infinite")
+    for factor in record.encoding.factors:
+        if factor.expr.op != "column":
+            note(np.isnan(evaluate(factor.expr, frame)) & ~failed, f"{factor.label} is undefined")
+        if isinstance(factor, Category):
+            labels = labels_of(factor.expr, frame)
+            unseen = labels.codes_in(factor.levels) == UNSEEN
+            if unseen.any():
+                texts = [f"{factor.label} has the unseen level {v!r}" for v in labels.levels]
+                note(unseen, np.array(texts, dtype=object)[labels.codes[unseen]])
+    scores = raw_scores(record, frame, offset)
+    note(~np.isfinite(scores).all(axis=0) & ~failed, "the values are too large to score")
+    scores[:, failed] = np.nan
+    return Scored(scores, notes)

@@ -1,0 +1,1 @@
+"""From files and data frames, through a formula, to the columns of a model."""

@@ -1,0 +1,122 @@
+"""Factors: what a formula's pieces become once they have learned from the data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from oddsmith.arrays import Array
+from oddsmith.errors import DataError, FormulaError, suggestion
+from oddsmith.tables.bases import Basis, learn_basis
+from oddsmith.tables.calls import Call
+from oddsmith.tables.expressions import Expr, Frame, evaluate
+from oddsmith.tables.values import UNSEEN, Labels, LevelFinder, label_of
+
+Names = list[tuple[str, str]]  # for each column: formulaic's name, and a plain label
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Numeric:
+    name: str
+    label: str
+    expr: Expr
+    transform: str = ""
+    basis: Basis | None = None
+
+    def names(self, reduced: bool) -> Names:
+        if self.basis is None:
+            return [(self.name, self.label)]
+        if self.transform in ("scale", "center"):
+            how = "per SD" if self.transform == "scale" else "centred"
+            return [(self.name, f"{self.label} ({how})")]
+        what = "degree" if self.transform == "poly" else "spline"
+        numbers = range(1, len(self.basis.coefficients) + 1)
+        return [(f"{self.name}[{i}]", f"{self.label}: {what} {i}") for i in numbers]
+
+    def columns(self, frame: Frame, reduced: bool) -> Array:
+        """(columns, n)."""
+        x = evaluate(self.expr, frame)
+        return x[None] if self.basis is None else self.basis(x)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Category:
+    name: str
+    label: str
+    expr: Expr
+    levels: tuple[str, ...]
+    baseline: int
+    shares: Array  # of the training weight; an unknown level gets this average of the effects
+
+    def coded(self, reduced: bool) -> list[int]:
+        """The levels that have a column."""
+        return [i for i in range(len(self.levels)) if not (reduced and i == self.baseline)]
+
+    def names(self, reduced: bool) -> Names:
+        mark, against = ("T.", f" vs {self.levels[self.baseline]}") if reduced else ("", "")
+        levels = [self.levels[i] for i in self.coded(reduced)]
+        return [(f"{self.name}[{mark}{lv}]", f"{self.label}: {lv}{against}") for lv in levels]
+
+    def codes(self, frame: Frame) -> Array:
+        return labels_of(self.expr, frame).codes_in(self.levels)
+
+    def columns(self, frame: Frame, reduced: bool) -> sp.csr_array:
+        """(n, columns), whose indices are the rows' codes."""
+        codes, coded = self.codes(frame), self.coded(reduced)
+        unknown = codes < 0
+        stored = ~unknown & (codes != self.baseline) if reduced else ~unknown
+        indices = codes[stored].astype(np.int32, copy=False)
+        if reduced:
+            indices -= indices > self.baseline
+        indptr = np.zeros(len(codes) + 1, dtype=np.int32)
+        np.cumsum(stored, out=indptr[1:])
+        matrix = sp.csr_array((np.ones(len(indices)), indices, indptr), (len(codes), len(coded)))
+        if unknown.any():
+            matrix += sp.csr_array(unknown[:, None] * 1.0) @ sp.csr_array(self.shares[None, coded])
+        return matrix
+
+
+Factor = Numeric | Category
+
+
+def labels_of(expr: Expr, frame: Frame) -> Labels:
+    if expr.op == "column" and isinstance(values := frame.columns[expr.name], Labels):
+        return values
+    return Labels.of_numbers(evaluate(expr, frame), boolean=expr.boolean)
+
+
+def learn_factor(call: Call, frame: Frame, weights: Array | None) -> Factor:
+    expr = call.expr
+    holds_labels = expr.op == "column" and isinstance(frame.columns[expr.name], Labels)
+    if call.transform == "C" or (holds_labels and not call.transform):
+        return _learn_category(call, labels_of(expr, frame).used(), weights)
+    basis = learn_basis(call, evaluate(expr, frame), weights) if call.transform else None
+    return Numeric(call.name, call.inner, expr, call.transform, basis)
+
+
+def _learn_category(call: Call, labels: Labels, weights: Array | None) -> Category:
+    finder = LevelFinder(labels.levels)
+
+    def place(value: object) -> int:
+        if (found := finder.find(label_of(value))) == UNSEEN:
+            raise DataError(
+                f"{call.name}: no row that is used has the level {label_of(value)!r}. "
+                + suggestion(label_of(value), labels.levels)
+            )
+        return found
+
+    order = list(range(len(labels.levels)))
+    if (listed := call.options.get("levels")) is not None:
+        if not isinstance(listed, list):
+            raise FormulaError(f"In {call.name}, levels must be a list.")
+        order = list(dict.fromkeys([*map(place, listed), *order]))
+    reference = call.options.get("reference")
+    totals = labels.totals(weights)[order]
+    return Category(
+        call.name,
+        call.inner,
+        call.expr,
+        tuple(labels.levels[i] for i in order),
+        0 if reference is None else order.index(place(reference)),
+        totals / totals.sum(),
+    )

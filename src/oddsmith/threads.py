@@ -1,0 +1,119 @@
+"""A thread pool that lasts for one fit.
+
+A module-level pool would hang in a forked child. Work is always cut into the same pieces and
+summed in the same order, so results do not depend on the number of threads.
+"""
+
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_pool: ContextVar[tuple[ThreadPoolExecutor | None, int] | None] = ContextVar("pool", default=None)
+_SERIAL = (None, 1)
+
+
+class _BlasLimit:
+    """Holds BLAS to one thread while any pool runs. The limit is process-wide, so count users."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.users = 0
+        self.limit: Any = None
+        self.blas: Any = None
+        self.n_modules = 0
+
+    def libraries(self) -> Any:
+        from threadpoolctl import ThreadpoolController
+
+        # Finding the libraries takes milliseconds, and only an import can add one.
+        if self.n_modules != len(sys.modules):
+            self.blas = ThreadpoolController().select(user_api="blas")
+            self.n_modules = len(sys.modules)
+        return self.blas
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if self.users == 0:
+                self.limit = self.libraries().limit(limits=1)
+            self.users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if self.users == 0:
+                self.limit.restore_original_limits()
+
+    def after_fork(self) -> None:
+        if self.users:
+            self.limit.restore_original_limits()
+        self.lock, self.users = threading.Lock(), 0
+
+
+_blas_limit = _BlasLimit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_blas_limit.after_fork)
+
+
+def available() -> int:
+    """The cores that this process may use. joblib sets OMP_NUM_THREADS in its workers."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cores or 1, int(asked)) if asked.isdecimal() and int(asked) else cores or 1
+
+
+def _start_worker() -> None:
+    _pool.set(_SERIAL)
+    np.seterr(all="ignore")  # as in the fit that owns the pool, which checks its results
+
+
+@contextmanager
+def pool(n_threads: int | None = None) -> Iterator[None]:
+    """Let `spread` use threads. Within a pool, or in one of its workers, this does nothing."""
+    if _pool.get() is not None:
+        yield
+        return
+    n_threads = n_threads or available()
+    executor = ThreadPoolExecutor(n_threads, initializer=_start_worker) if n_threads > 1 else None
+    token = _pool.set((executor, n_threads))
+    try:
+        with _blas_limit:
+            yield
+    finally:
+        _pool.reset(token)
+        if executor is not None:
+            executor.shutdown(wait=False, cancel_futures=True)
+
+
+def spread(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """map(function, items), on the current pool if there is one. Few results are held at once."""
+    executor, n_threads = _pool.get() or _SERIAL
+    if executor is None or len(items) == 1:
+        yield from map(function, items)
+        return
+    running: deque[Future[R]] = deque()
+    for item in items:
+        running.append(executor.submit(function, item))
+        if len(running) > 2 * n_threads:
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
+
+
+def total(function: Callable[[T], Any], items: Sequence[T]) -> Any:
+    """The sum of function(item) over items, in order. The first result is added to in place."""
+    results = spread(function, items)
+    result = next(results)
+    for part in results:
+        result += part
+    return result
