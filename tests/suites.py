@@ -1,6 +1,8 @@
 """The stored cases: R's answers on public data, and 80-digit answers on hard data."""
 
 import json
+import subprocess
+import sys
 import warnings
 from pathlib import Path
 
@@ -39,3 +41,9 @@ def fit_case(case):
 
 def by_key(rows):
     return {(row.get("class"), row["term"]): row for row in rows}
+
+
+def cli(*args, cwd=None, stdin=None):
+    """Run the command line in a process of its own."""
+    command = [sys.executable, "-m", "oddsmith", *map(str, args)]
+    return subprocess.run(command, cwd=cwd, input=stdin, capture_output=True, encoding="utf-8")

@@ -1,20 +1,10 @@
 import numpy as np
 import pytest
-
-import oddsmith
-from oddsmith.fitting import smooth, storage
 from suites import HARD, by_key, fit_case
 
+import oddsmith
+
 FITS = [name for name, case in HARD.items() if "error_mentions" not in case["expected"]]
-
-
-@pytest.fixture(params=["by size", "as if large"])
-def route(request, monkeypatch):
-    """The second route sends small data through the kernels, sparse storage and L-BFGS."""
-    if request.param == "as if large":
-        monkeypatch.setattr(storage, "FUSED_CELLS", 0)
-        monkeypatch.setattr(storage, "SMALL_CELLS", 0)
-        monkeypatch.setattr(smooth, "NEWTON_COST", 0)
 
 
 @pytest.mark.parametrize("name", FITS)

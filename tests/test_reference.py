@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-
 from suites import REFERENCE, by_key, fit_case
 
 NAMES = [

@@ -68,5 +68,5 @@ def triangular_root(pieces: Iterable[Array], width: int) -> Array:
     """Upper triangular R with R'R = A'A, for the rows of A given a few at a time (tall QR)."""
     root = np.zeros((width, width))
     for piece in pieces:
-        root = np.linalg.qr(np.vstack([piece, root]), mode="r")
+        root = np.asarray(np.linalg.qr(np.vstack([piece, root]), mode="r"))
     return root

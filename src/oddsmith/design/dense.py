@@ -108,7 +108,12 @@ class DenseDesign:
         return np.concatenate([np.ones(self.first), size])
 
     def take(self, rows: RowIndex) -> "DenseDesign":
-        return DenseDesign(self.values[rows], self.shift, intercept=self.intercept, far=self.far)
+        values = self.values
+        if isinstance(rows, slice) or not values.flags.f_contiguous:
+            values = values[rows]
+        else:
+            values = values.T.take(rows, axis=1).T
+        return DenseDesign(values, self.shift, intercept=self.intercept, far=self.far)
 
     def select(self, columns: Array) -> "DenseDesign":
         if len(columns) == self.n_columns:

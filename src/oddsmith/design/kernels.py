@@ -42,9 +42,12 @@ def rough_gram(design: DenseDesign, rows: Array, weights: Array) -> Array:
     """design.take(rows).gram(weights) in single precision, which is twice as fast."""
     result = np.zeros((design.n_columns, design.n_columns), dtype=np.float32)
     buffer = np.empty((max(1024, 2 * design.n_columns), design.n_columns), dtype=np.float32)
-    values, shift, roots = frozen(design.values), frozen(design.shift), np.sqrt(weights)
+    shift, roots = frozen(design.shift), np.sqrt(weights)
     for span in blocks(len(rows), len(buffer)):
         block = buffer[: span.stop - span.start]
-        _gather(values, shift, rows[span], roots[span], block)
+        values, chosen = design.values, rows[span]
+        if not values.flags.c_contiguous:
+            values, chosen = design.take(chosen).values, np.arange(len(block))
+        _gather(frozen(values), shift, chosen, roots[span], block)
         result += block.T @ block
     return result.astype(np.float64)

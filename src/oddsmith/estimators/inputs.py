@@ -1,7 +1,7 @@
 """Check arrays as scikit-learn does, without a pass over X: the first pass of a fit finds NaN."""
 
-from contextlib import contextmanager
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 

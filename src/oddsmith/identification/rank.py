@@ -73,7 +73,7 @@ def _by_gram(design: Design, weights: Array) -> Array | None:
             lower[j:, j] = left / np.sqrt(left[0])
     columns = np.flatnonzero(kept)
     factor = lower[np.ix_(columns, columns)]
-    for j in np.flatnonzero(~kept & (lengths > 0)):
+    for j in np.flatnonzero(~kept & (lengths > 0)).tolist():
         earlier = columns[columns < j]
         part = factor[: len(earlier), : len(earlier)], True
         mix = np.zeros((1, design.n_columns))

@@ -108,7 +108,7 @@ def find_separation(
         return None
     complete = not (cone.real & ~strict).any()
     columns = _moving(cone, cone.real & ~strict) if describe else np.empty(0, dtype=np.intp)
-    return Separation(columns, strict.any(axis=0), complete)
+    return Separation(columns, strict.max(axis=0), complete)
 
 
 def _some(mask: Array, count: int, rng: np.random.Generator) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from oddsmith.arrays import Array
 from oddsmith.design import DenseDesign
-from oddsmith.jit import frozen, kernel, less
+from oddsmith.jit import fetch, frozen, kernel, less
 from oddsmith.likelihood.plain import Chunk, RowLikelihood
 
 _NONE = frozen(np.empty(0))
@@ -34,42 +34,52 @@ def link(scores: Array, y: Array, event: int, weights: Array, slope: Array, bend
 
 
 @kernel
+def _four(first: int, last: int) -> tuple[np.uint64, np.uint64, np.uint64, np.uint64]:
+    second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+    return np.uint64(first), np.uint64(second), np.uint64(third), np.uint64(fourth)
+
+
+@kernel
 def _by_rows(
     X: Array, start: int, shift: Array, coef: Array, y: Array, event: int, weights: Array,
     scores: Array, sums: Array,
 ) -> float:  # fmt: skip
-    """C order: a few rows at a time, used again for the gradient while they are in cache."""
+    """C order: a few rows at a time, four abreast, used again while they are in cache."""
     n, p = len(scores), len(shift)
+    height = 4 * min(16, max(1, 600 // p))
     gradient, diagonal = sums[0, 1:], sums[1, 1:]
-    slope, bend = np.zeros(4), np.zeros(4)
+    slope, bend, found = np.zeros(height), np.zeros(height), np.zeros(height)
+    last, stride = start + n - 1, X.strides[0]
     loss = 0.0
-    for i in range(0, n, 4):
-        count = min(4, n - i)
-        a, b = X[start + i], X[start + min(i + 1, n - 1)]
-        c, d = X[start + min(i + 2, n - 1)], X[start + min(i + 3, n - 1)]
-        sa = sb = sc = sd = 0.0
-        for j in range(p):
-            sa += less(a[j], shift[j]) * coef[j]
-            sb += less(b[j], shift[j]) * coef[j]
-            sc += less(c[j], shift[j]) * coef[j]
-            sd += less(d[j], shift[j]) * coef[j]
-        found = (sa, sb, sc, sd)
-        for r in range(4):
-            if r < count:
-                scores[i + r] += found[r]
-            else:
-                slope[r] = bend[r] = 0.0
-        rows = slice(i, i + count)
+    for top in range(0, n, height):
+        count = min(height, n - top)
+        for r in range(0, count, 4):
+            a, b, c, d = _four(start + top + r, last)
+            sa = sb = sc = sd = 0.0
+            for j in range(p):
+                sa += less(X[a, j], shift[j]) * coef[j]
+                sb += less(X[b, j], shift[j]) * coef[j]
+                sc += less(X[c, j], shift[j]) * coef[j]
+                sd += less(X[d, j], shift[j]) * coef[j]
+            found[r], found[r + 1], found[r + 2], found[r + 3] = sa, sb, sc, sd
+        for r in range(count):
+            scores[top + r] += found[r]
+        for r in range(count, height):  # these repeat the last row, and must add nothing
+            slope[r] = bend[r] = 0.0
+        rows = slice(top, top + count)
         loss += link(scores[rows], y[rows], event, weights[rows], slope, bend)
-        ra, rb, rc, rd = slope[0], slope[1], slope[2], slope[3]
-        ha, hb, hc, hd = bend[0], bend[1], bend[2], bend[3]
-        sums[0, 0] += ra + rb + rc + rd
-        sums[1, 0] += ha + hb + hc + hd
-        for j in range(p):
-            xa, xb = less(a[j], shift[j]), less(b[j], shift[j])
-            xc, xd = less(c[j], shift[j]), less(d[j], shift[j])
-            gradient[j] += ra * xa + rb * xb + rc * xc + rd * xd
-            diagonal[j] += ha * xa * xa + hb * xb * xb + hc * xc * xc + hd * xd * xd
+        for r in range(0, count, 4):
+            fetch(X, (start + top + height + r) * stride, 4 * stride)
+            a, b, c, d = _four(start + top + r, last)
+            ra, rb, rc, rd = slope[r], slope[r + 1], slope[r + 2], slope[r + 3]
+            ha, hb, hc, hd = bend[r], bend[r + 1], bend[r + 2], bend[r + 3]
+            sums[0, 0] += ra + rb + rc + rd
+            sums[1, 0] += ha + hb + hc + hd
+            for j in range(p):
+                xa, xb = less(X[a, j], shift[j]), less(X[b, j], shift[j])
+                xc, xd = less(X[c, j], shift[j]), less(X[d, j], shift[j])
+                gradient[j] += ra * xa + rb * xb + rc * xc + rd * xd
+                diagonal[j] += ha * xa * xa + hb * xb * xb + hc * xc * xc + hd * xd * xd
     return loss
 
 
@@ -80,7 +90,7 @@ def _by_columns(
 ) -> float:  # fmt: skip
     """Fortran order, given as its transpose: a block of rows at a time, four columns abreast."""
     n, p = len(scores), len(shift)
-    height = min(1000, max(200, 80_000 // p))
+    height = min(1000, max(64, 25_600 // p))
     slope, bend = np.empty(height), np.empty(height)
     loss = 0.0
     for top in range(0, n, height):
@@ -103,6 +113,7 @@ def _by_columns(
             sums[0, 0] += slope[i]
             sums[1, 0] += bend[i]
         for j in range(p):
+            fetch(X, j * X.strides[0] + (start + top + height) * X.itemsize, height * X.itemsize)
             a, ma = X[j, stored], shift[j]
             gradient = diagonal = 0.0
             for i in range(count):

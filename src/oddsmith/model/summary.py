@@ -134,7 +134,9 @@ class Summary(Shown):
                 largest = np.argsort(-np.abs(columns["estimate"][places]), kind="stable")[:30]
                 places = places[np.sort(largest)]
                 title += f": the 30 largest of {counted(count, 'coefficient')}"
-            rows = [self._row(i, i % count == 0 and record.encoding.intercept) for i in places]
+            rows = [
+                self._row(i, i % count == 0 and record.encoding.intercept) for i in places.tolist()
+            ]
             grids.append(Grid(header + ["Std. error"] * tested, rows, title))
         return grids
 

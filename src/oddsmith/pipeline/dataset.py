@@ -1,6 +1,5 @@
 """The rows of a table that a fit can use."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -37,7 +36,6 @@ class Dataset:
     weights: Array | None
     offset: Array | None
     positions: Array  # of these rows in the table
-    place: Callable[[int], str]  # names a position, for messages
     dropped: Dropped
 
     def take(self, rows: Array) -> "Dataset":
@@ -115,7 +113,6 @@ def read_dataset(formula: Formula, table: Table, options: Options) -> Dataset:
         None if weights is None else weights[positions],
         None if offset is None else offset[positions],
         positions,
-        table.place,
         dropped,
     )
 

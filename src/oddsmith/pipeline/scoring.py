@@ -59,8 +59,8 @@ def raw_scores(record: Record, frame: Frame, offset: Array | None) -> Array:
         for span in blocks(frame.n_rows, max(1024, 20_000_000 // record.coefficients.shape[1])):
             part = frame if span.stop - span.start == frame.n_rows else frame.take(np.r_[span])
             scores[:, span] = linear(encoding.encode(part), record.coefficients, encoding.intercept)
-        if offset is not None:
-            scores += offsets(offset, record.family, record.outcome.baseline)
+        if (shift := offsets(offset, record.family, record.outcome.baseline)) is not None:
+            scores += shift
     return scores
 
 

@@ -92,7 +92,7 @@ class Objective:
         factor = Factor.cholesky(self.penalised(point.hessian()))
         if factor.floor > WELL_CONDITIONED:
             return factor
-        k, p = self.likelihood.shape
+        k = self.likelihood.shape[0]
         roots = point.hessian_root()
         extra = [np.diag(np.sqrt(np.tile(self.penalty.l2, k // len(roots))))]
         if self.likelihood.family.symmetric:

@@ -98,7 +98,7 @@ def pilot(objective: Objective, size: int) -> Array:
             break
         hessian = state.point.sampled_hessian(size // 3, whole=True, rough=False)
         step = -Factor.cholesky(small.penalised(hessian)).solve(state.gradient)
-        if -np.vdot(state.gradient, step) < noise:
+        if -float(np.vdot(state.gradient, step)) < noise:
             return state.coef + step
         state = line_search(small.at, state, step, longest=2) or state
     return state.coef

@@ -29,9 +29,10 @@ class Numeric:
         if self.transform in ("scale", "center"):
             how = "per SD" if self.transform == "scale" else "centred"
             return [(self.name, f"{self.label} ({how})")]
-        what = "degree" if self.transform == "poly" else "spline"
+        what = "degree" if self.transform in ("poly", "powers") else "spline"
         numbers = range(1, len(self.basis.coefficients) + 1)
-        return [(f"{self.name}[{i}]", f"{self.label}: {what} {i}") for i in numbers]
+        raw = self.transform == "powers"  # formulaic counts these from zero
+        return [(f"{self.name}[{i - raw}]", f"{self.label}: {what} {i}") for i in numbers]
 
     def columns(self, frame: Frame, reduced: bool) -> Array:
         """(columns, n)."""
@@ -91,7 +92,8 @@ def learn_factor(call: Call, frame: Frame, weights: Array | None) -> Factor:
     if call.transform == "C" or (holds_labels and not call.transform):
         return _learn_category(call, labels_of(expr, frame).used(), weights)
     basis = learn_basis(call, evaluate(expr, frame), weights) if call.transform else None
-    return Numeric(call.name, call.inner, expr, call.transform, basis)
+    transform = "powers" if call.options.get("raw") else call.transform
+    return Numeric(call.name, call.inner, expr, transform, basis)
 
 
 def _learn_category(call: Call, labels: Labels, weights: Array | None) -> Category:

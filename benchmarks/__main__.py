@@ -1,0 +1,24 @@
+"""python -m benchmarks [NAME ...]: run these benchmarks, or all, each in a process of its own."""
+
+import subprocess
+import sys
+from importlib import import_module
+
+HOMES = {
+    "dense": ["easy", "tabular", "layouts", "scaling", "small", "startup", "first_fit"],
+}
+
+
+def main(asked: list[str]) -> None:
+    homes = {name: module for module, names in HOMES.items() for name in names}
+    if unknown := set(asked) - homes.keys():
+        sys.exit(f"Unknown: {', '.join(sorted(unknown))}. Choose from: {', '.join(homes)}.")
+    if len(asked) == 1:
+        getattr(import_module(f"benchmarks.{homes[asked[0]]}"), asked[0])()
+        return
+    failed = [n for n in asked or homes if subprocess.call([sys.executable, "-m", "benchmarks", n])]
+    sys.exit(f"Could not run: {', '.join(failed)}" if failed else 0)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

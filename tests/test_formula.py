@@ -1,0 +1,94 @@
+import formulaic
+import numpy as np
+import pandas as pd
+import pytest
+
+import oddsmith
+from oddsmith.pipeline.dataset import read_dataset, read_formula
+from oddsmith.pipeline.options import Options
+from oddsmith.tables.encoding import learn_encoding
+from oddsmith.tables.table import as_table
+
+rng = np.random.default_rng(0)
+TABLE = pd.DataFrame(
+    {
+        "y": rng.integers(2, size=200),
+        "a": rng.choice(["x", "y", "z"], 200),
+        "b": rng.choice(["p", "q", "r"], 200),
+        "c": rng.integers(8, 11, 200),
+        "u": rng.normal(size=200),
+        "v v": rng.random(200) + 1,
+        "나이": rng.integers(20, 70, 200),
+    }
+)
+
+
+def columns(formula, frame=TABLE):
+    table = as_table(frame)
+    parsed = read_formula(formula, table, Options())
+    dataset = read_dataset(parsed, table, Options())
+    encoding = learn_encoding(parsed.terms, parsed.intercept, dataset.frame, None)
+    encoded = encoding.encode(dataset.frame)
+    matrix = np.empty((len(frame), len(encoded.is_dense)))
+    matrix[:, encoded.is_dense] = encoded.dense
+    if encoded.sparse is not None:
+        matrix[:, ~encoded.is_dense] = encoded.sparse.toarray()
+    return pd.DataFrame(
+        np.c_[np.ones((len(frame), int(parsed.intercept))), matrix], None, encoding.names
+    )
+
+
+@pytest.mark.parametrize(
+    "right",
+    [
+        ".", ". - a", "a:b", "0 + a:b", "a:u", "u + a:u", "b + a:b", "a + b - 1", "b:a + a + b",
+        "a*b*C(c)", "(a + b + u)**2", "a/u", "u %in% a", "a*poly(u, 3)", "a:b:C(c)", "1",
+        "poly(u, 2, raw=True):poly(나이, 2)", "np.log(`v v` + 1) + `v v` + 나이", "I(u > 0) + C(u > 1)",
+        "C(a, contr.treatment('y')) + C(c, Treatment(9))", "{u**2} + scale(u) + center(나이)",
+        "I(-u * 나이 / 3) + log10(`v v`) + exp(u)", "C(a, levels=['z', 'x', 'y'])", "I(a == 'x')",
+    ],
+)  # fmt: skip
+def test_columns_match_formulaic(right):
+    expected = pd.DataFrame(formulaic.model_matrix(f"y ~ {right}", TABLE).rhs).astype(float)
+    got = columns(f"y ~ {right}")
+    assert sorted(got.columns) == sorted(expected.columns)
+    np.testing.assert_allclose(got[expected.columns], expected, atol=1e-12)
+
+
+def test_awkward_names():
+    names = {"u": "class", "v v": "BMI²", "나이": "체중(kg)", "c": "Sepal.Length"}
+    table = TABLE.rename(columns=names)
+    got = columns("y ~ I(`class`) + log(`BMI²`) + 체중(kg) + sqrt(Sepal.Length)", table)
+    expected = [TABLE["u"], np.log(TABLE["v v"]), TABLE["나이"], np.sqrt(TABLE["c"])]
+    np.testing.assert_allclose(got.values[:, 1:], np.transpose(expected))
+
+
+@pytest.mark.parametrize(
+    "piece",
+    [
+        "I(open({path!r}, 'w'))", "{{open({path!r}, 'w')}}", "np.save({path!r}, u)", "u.tofile({path!r})",
+        "C(a, contr.treatment(open({path!r}, 'w')))", "I([open({path!r}, 'w') for _ in u])",
+        "I((lambda: open({path!r}, 'w'))())", "poly(u, degree=__import__('os').mkdir({path!r}))",
+        "I(u.__class__)", "I(9**9**9**9 * u)", "I(u[0])",
+    ],
+)  # fmt: skip
+def test_a_formula_runs_no_code(piece, tmp_path):
+    piece = piece.format(path=str(tmp_path / "made"))
+    for formula in (f"y ~ {piece}", f"{piece} ~ u"):
+        with pytest.raises(oddsmith.OddsmithError):
+            oddsmith.fit(formula, TABLE)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("y ~ 나의", "no column '나의'"), ("y ~ v v", "backticks"), ("y + u", "one outcome"),
+        ("y ~ (u", "brackets"), ("y ~ log(u)", r"log\(u\) is infinite or undefined in row"),
+        ("y ~ log(a)", "holds text"), ("y ~ u^2", r"I\(x\*\*2\)"), ("y ~ y + u", "also among"),
+        ("y ~ C(a, reference='w')", "level 'w'"), ("y ~ 0", "neither"), ("y ~ I(a == 'w')", "no level 'w'"),
+    ],
+)  # fmt: skip
+def test_mistakes_are_explained(formula, message):
+    with pytest.raises(oddsmith.OddsmithError, match=message):
+        oddsmith.fit(formula, TABLE)

@@ -1,0 +1,144 @@
+import json
+import os
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from suites import CASES, REFERENCE, data, fit_case
+
+import oddsmith
+
+BIRTHS = data("birthwt")
+FORMULA = "low ~ age + lwt + C(race) + smoke"
+
+
+@pytest.fixture(scope="module")
+def model():
+    return oddsmith.fit(FORMULA, BIRTHS)
+
+
+def test_every_kind_of_table_gives_one_model(model, tmp_path):
+    BIRTHS.to_parquet(tmp_path / "b.parquet")
+    path = CASES / "reference/data/birthwt.csv"
+    for table in (
+        path,
+        str(path),
+        tmp_path / "b.parquet",
+        pl.from_pandas(BIRTHS),
+        pa.table(BIRTHS),
+    ):
+        assert oddsmith.fit(FORMULA, table).summary().to_dict() == model.summary().to_dict()
+        assert_array_equal(model.predict_proba(table), model.predict_proba(BIRTHS))
+
+
+@pytest.mark.parametrize(
+    ("no", "yes"),
+    [("no", "yes"), ("no", "YES"), ("z", "True"), (False, True), (0.0, 1.0), (-1, 1), ("a", "b")],
+)
+def test_the_event(no, yes, model):
+    table = BIRTHS.assign(low=np.where(BIRTHS["low"], yes, no))
+    fitted = oddsmith.fit(FORMULA, table)
+    assert fitted.event == yes
+    assert_allclose(fitted.odds_ratios()["odds_ratio"], model.odds_ratios()["odds_ratio"])
+    assert_array_equal(fitted.predict(table) == yes, model.predict(BIRTHS) == 1)
+    flipped = oddsmith.fit(FORMULA, table, event=no)
+    assert_allclose(flipped.decision_function(table), -model.decision_function(BIRTHS))
+    assert_allclose(flipped.predict_proba(table), fitted.predict_proba(table))
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"method": "firth"}, {"alpha": 0.02}, {"multiclass": "ovr"}]
+)
+@pytest.mark.parametrize("outcome", ["low", "race"])
+def test_weights_equal_repeated_rows(outcome, options, route):
+    table = BIRTHS.assign(w=np.random.default_rng(0).integers(4, size=len(BIRTHS)))
+    formula = f"{outcome} ~ poly(age, 2) + scale(lwt) + C(smoke)"
+    weighted = oddsmith.fit(formula, table, weights="w", **options).coefficients()
+    repeated = oddsmith.fit(formula, table.loc[table.index.repeat(table["w"])], **options)
+    pd.testing.assert_frame_equal(weighted, repeated.coefficients(), rtol=1e-6)
+
+
+def test_rows_that_cannot_be_scored_do_not_stop_the_rest(model):
+    new = BIRTHS.head(4).assign(race=[1, 7, 2, 3], age=[20, 20, None, 20]).set_axis(list("wxyz"))
+    with pytest.warns(oddsmith.OddsmithWarning, match="2 of 4 rows") as caught:
+        scored = model.score_rows(new)
+    assert len(caught) == 1
+    assert list(scored["note"]) == ["", "race has the unseen level '7'", "age is missing", ""]
+    assert (
+        list(scored["predicted"].isna()) == list(scored["p_1"].isna()) == [False, True, True, False]
+    )
+    assert_allclose(scored.loc[["w", "z"], "p_1"], model.predict_proba(new.loc[["w", "z"]])[1])
+    assert model.predict_proba(new.head(0)).shape == (0, 2)
+
+
+def test_dropped_rows_are_reported_with_their_event_rate():
+    table = BIRTHS.assign(age=BIRTHS["age"].mask(BIRTHS.index >= 180))
+    fitted = oddsmith.fit(FORMULA, table)
+    got = fitted.summary().to_dict()
+    assert (got["n"], got["n_dropped"], got["dropped_event_rate"]) == (180, 9, 1.0)
+    assert "Dropped 9 rows with missing values in 'age'" in str(fitted)
+
+
+def test_labels_stay_text():
+    table = BIRTHS.assign(race=BIRTHS["race"].map({1: "A", 2: "<img src=x>", 3: "\x1b[31m서울"}))
+    fitted = oddsmith.fit("low ~ race", table)
+    assert "\x1b" not in str(fitted) and "서울" in str(fitted)
+    assert "<img" not in fitted._repr_html_() and "&lt;img" in fitted._repr_html_()
+
+
+@pytest.mark.parametrize(
+    "name", ["birthwt_interaction", "pima_offset", "womenlf_ovr", "iris_separated", "biopsy_ridge"]
+)
+@pytest.mark.filterwarnings("ignore:No probability")
+def test_a_loaded_model_is_the_same_to_the_bit(name, tmp_path):
+    fresh, path = fit_case(REFERENCE[name]), REFERENCE[name]["path"]
+    fresh.save(tmp_path / "model.json")
+    for copy in (oddsmith.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fresh))):
+        assert_array_equal(copy.predict_proba(path), fresh.predict_proba(path))
+        assert str(copy) == str(fresh)
+        pd.testing.assert_frame_equal(copy.odds_ratios(), fresh.odds_ratios(), check_exact=True)
+
+
+def test_damaged_and_newer_files(model, tmp_path):
+    path = tmp_path / "model.json"
+    model.save(path)
+    text = path.read_text()
+    edited = json.loads(text)
+    edited["model"]["coefficients"][0][1] += 1
+    for content, message in [
+        (text[:-40], "damaged"),
+        (json.dumps(edited), "changed since"),
+        (json.dumps(json.loads(text) | {"version": 99}), "newer"),
+        ("[1, 2]", "not an oddsmith model"),
+        ("[" * 100_000, "damaged"),
+    ]:
+        path.write_text(content)
+        with pytest.raises(oddsmith.ModelFileError, match=message):
+            oddsmith.load(path)
+    path.write_text(json.dumps(json.loads(text), indent=2))
+    assert str(oddsmith.load(path)) == str(model)
+
+
+def test_a_failed_save_leaves_the_old_file(model, tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "model.json").write_text("old")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(oddsmith.OddsmithError, match="No space"):
+        model.save(tmp_path / "model.json")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"method": "bayes"}, {"alpha": -1}, {"alpha": np.nan}, {"event": 5}, {"weights": [1]},
+     {"event": 1, "reference": 1}, {"alpha": 1, "method": "firth"}, {"multiclass": "all"}],
+)  # fmt: skip
+def test_bad_options(options):
+    with pytest.raises(oddsmith.OptionError, match=next(iter(options))):
+        oddsmith.fit(FORMULA, BIRTHS, **options)
