@@ -56,7 +56,7 @@ def minimise(
     if can_finish:  # by then, exact Newton would have been cheaper
         budget = 25 + _hessian_cost(likelihood) / (5 * likelihood.cells * likelihood.shape[0])
         plan = replace(plan, max_passes=int(min(passes, budget, 8 * patience)))
-    few = max(likelihood.n_rows // 100, 30 * size, 3000)
+    few = max(likelihood.n_rows // 33, 30 * size, 3000)
     if start is None and plan.shape is Shape.WHOLE and likelihood.n_rows > 5 * few:
         start = pilot(objective, few)
     near = quasi_newton(objective, objective.start(start), plan, warm=start is not None)

@@ -48,24 +48,27 @@ def root_rows(rows: Rows, family: Family, scores: Array, logit: int) -> Iterator
         yield (side.T[:, :, None] * matrix[:, None, :]).reshape(len(matrix), -1)
 
 
-def draw(chance: Callable[[slice], Array], n_rows: int) -> tuple[Array, Array]:
+def draw(chance: Callable[[slice], Array], design: Design) -> tuple[Array, Array]:
     """Take each row with its own chance, capped at 1. Seeded: the same input, the same rows."""
+    # In Fortran order a row's neighbours are read with it anyway, so they share its luck.
+    by_column = isinstance(design, DenseDesign) and design.values.flags.f_contiguous
+    run = 8 if by_column and design.n_rows > 500_000 else 1
 
     def within(span: slice) -> tuple[Array, Array]:
         chances = chance(span)
-        luck = np.random.default_rng(span.start).random(len(chances), dtype=np.float32)
-        chosen = np.flatnonzero(luck < chances)
+        luck = np.random.default_rng(span.start).random(len(chances) // run + 1, dtype=np.float32)
+        chosen = np.flatnonzero((luck.repeat(run) if run > 1 else luck)[: len(chances)] < chances)
         return chosen + span.start, np.minimum(chances[chosen], 1)
 
-    chosen, chances = zip(*threads.spread(within, blocks(n_rows, 131_072)), strict=True)
+    chosen, chances = zip(*threads.spread(within, blocks(design.n_rows, 131_072)), strict=True)
     return np.concatenate(chosen), np.concatenate(chances).astype(np.float64)
 
 
-def _draw_by(importance: Array, size: int) -> tuple[Array, Array]:
+def _draw_by(importance: Array, size: int, design: Design) -> tuple[Array, Array]:
     if size >= len(importance):
         return np.arange(len(importance)), np.ones(len(importance))
     rate = np.float32(size / max(importance.sum(dtype=np.float64), 1e-25))
-    return draw(lambda span: importance[span] * rate, len(importance))
+    return draw(lambda span: importance[span] * rate, design)
 
 
 def _pieces(count: int) -> list[slice]:
@@ -75,7 +78,7 @@ def _pieces(count: int) -> list[slice]:
 def sampled_whole(rows: Rows, family: Family, scores: Array, curvature: Array, size: int) -> Array:
     """The coupled Hessian, from rows drawn by curvature. Each logit gets an equal say."""
     say = 1 / np.maximum(curvature.sum(axis=1), 1e-25)
-    chosen, chance = _draw_by(say @ curvature, size)
+    chosen, chance = _draw_by(say @ curvature, size, rows.design)
 
     def part(span: slice) -> Array:
         few = rows.take(chosen[span])
@@ -89,7 +92,7 @@ def sampled_blocks(design: Design, curvature: Array, size: int, rough: bool) -> 
     """Each logit's own Hessian, from rows drawn by that logit's curvature."""
 
     def block(importance: Array) -> Array:
-        chosen, chance = _draw_by(importance, size)
+        chosen, chance = _draw_by(importance, size, design)
         weights = importance[chosen] / chance
 
         def part(span: slice) -> Array:

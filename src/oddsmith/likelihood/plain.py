@@ -73,10 +73,10 @@ class RowLikelihood:
         rows = self.rows
         rate = size / self.family.n_classes / np.maximum(self.class_weights, 1e-300)
         chosen, chance = hessians.draw(
-            lambda span: rows.weighted(rate.take(rows.y[span]), span), self.n_rows
+            lambda span: rows.weighted(rate.take(rows.y[span]), span), rows.design
         )
         few = rows.take(chosen)
-        return RowLikelihood(replace(few, weights=few.weighted(1 / chance)), self.family)
+        return type(self)(replace(few, weights=few.weighted(1 / chance)), self.family)
 
 
 def null_intercepts(family: Family, totals: Array) -> Array:

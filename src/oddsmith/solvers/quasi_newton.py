@@ -88,7 +88,7 @@ def pilot(objective: Objective, size: int) -> Array:
     likelihood = objective.likelihood
     sample = likelihood.sample(size)
     coef = likelihood.null_coef()
-    ridge = 2 * sample.at(coef).diagonal().mean(axis=0) / size
+    ridge = sample.at(coef).diagonal().mean(axis=0) / size
     ridge[0] *= not likelihood.intercept
     small = Objective(sample, Penalty(objective.penalty.l1, objective.penalty.l2 + ridge))
     state = small.at(coef)
@@ -96,7 +96,7 @@ def pilot(objective: Objective, size: int) -> Array:
     for _ in range(10):
         if not state.finite:
             break
-        hessian = state.point.sampled_hessian(size // 3, whole=True, rough=False)
+        hessian = state.point.sampled_hessian(30 * coef.size, whole=True, rough=False)
         step = -Factor.cholesky(small.penalised(hessian)).solve(state.gradient)
         if -float(np.vdot(state.gradient, step)) < noise:
             return state.coef + step
