@@ -14,8 +14,14 @@ test: .venv/has-dev
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q
 
-bench: .venv/has-bench
+bench: .venv/has-bench .venv-adelie/ready
 	$(BIN)/python -m benchmarks $(ONLY)
+
+# adelie needs NumPy 1, so it gets an environment of its own.
+.venv-adelie/ready:
+	$(PYTHON) -m venv .venv-adelie
+	.venv-adelie/bin/python -m pip install -q adelie "numpy<2" pandas
+	@touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -6,6 +6,8 @@ from importlib import import_module
 
 HOMES = {
     "dense": ["easy", "tabular", "layouts", "scaling", "small", "startup", "first_fit"],
+    "shapes": ["text", "fashion", "flights", "levels", "predict"],
+    "paths": ["wide", "sparse_lasso", "ten_fold"],
 }
 
 

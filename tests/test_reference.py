@@ -8,9 +8,7 @@ from suites import REFERENCE, by_key, fit_case
 NAMES = [
     name
     for name, case in REFERENCE.items()
-    if not case["options"].get("l1_ratio")
-    and "cov" not in case["options"]
-    and "bs(" not in case["formula"]
+    if "cov" not in case["options"] and "bs(" not in case["formula"]
 ]
 
 

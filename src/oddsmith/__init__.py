@@ -16,7 +16,7 @@ from oddsmith.errors import (
 )
 
 if TYPE_CHECKING:
-    from oddsmith.estimators import LogisticRegression
+    from oddsmith.estimators import LogisticRegression, LogisticRegressionCV, logistic_path
     from oddsmith.model import Model, Summary, fit, load
 
 __version__ = "0.1.0"
@@ -25,6 +25,7 @@ __all__ = [
     "DataError",
     "FormulaError",
     "LogisticRegression",
+    "LogisticRegressionCV",
     "Model",
     "ModelFileError",
     "OddsmithError",
@@ -35,6 +36,7 @@ __all__ = [
     "Summary",
     "fit",
     "load",
+    "logistic_path",
 ]
 
 
@@ -42,7 +44,7 @@ def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `oddsmith --help` imports nothing heavy.
     if name not in __all__:
         raise AttributeError(f"module 'oddsmith' has no attribute {name!r}")
-    home = "estimators" if name.startswith("LogisticRegression") else "model"
+    home = "estimators" if name.lower().startswith("logistic") else "model"
     return getattr(import_module(f"oddsmith.{home}"), name)
 
 

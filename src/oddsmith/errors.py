@@ -1,10 +1,13 @@
 """What oddsmith raises and warns, and helpers that word the messages."""
 
 import difflib
+import math
 import os
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
+from numbers import Integral, Real
+from typing import Any
 
 
 class OddsmithError(ValueError):
@@ -74,3 +77,13 @@ def suggestion(name: str, choices: Sequence[str]) -> str:
 def check_choice(option: str, value: object, choices: Sequence[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise OptionError(f"{option} cannot be {value!r}. Choose from {listing(choices, 12)}.")
+
+
+def check_number(
+    option: str, value: Any, least: float, most: float = math.inf, *, whole: bool = False
+) -> None:
+    fits = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    if not fits or not least <= value <= most or not math.isfinite(value):
+        span = f" of {least:g} or more" if most == math.inf else f" from {least:g} to {most:g}"
+        kind = "a whole number" if whole else "a number"
+        raise OptionError(f"{option} must be {kind}{span * (least > -math.inf)}, not {value!r}.")

@@ -43,7 +43,7 @@ def _prefetch(_typing: Any, address: Any) -> Any:
 
 
 @numba.njit(inline="always")
-def fetch(array: Array, start: int, length: int) -> None:
+def fetch(array: Array, start: Any, length: Any) -> None:
     """Ask for these bytes of the array ahead of their use. A hint: it is safe past the end.
 
     Otherwise memory stands idle while a kernel works on what is already in cache.

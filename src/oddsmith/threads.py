@@ -9,7 +9,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -21,6 +21,7 @@ R = TypeVar("R")
 
 _pool: ContextVar[tuple[ThreadPoolExecutor | None, int] | None] = ContextVar("pool", default=None)
 _SERIAL = (None, 1)
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
 class _BlasLimit:
@@ -72,7 +73,8 @@ def available() -> int:
     return min(cores or 1, int(asked)) if asked.isdecimal() and int(asked) else cores or 1
 
 
-def _start_worker() -> None:
+def _start_worker(abandoned: threading.Event) -> None:
+    _abandoned.set(abandoned)
     _pool.set(_SERIAL)
     np.seterr(all="ignore")  # as in the fit that owns the pool, which checks its results
 
@@ -84,15 +86,29 @@ def pool(n_threads: int | None = None) -> Iterator[None]:
         yield
         return
     n_threads = n_threads or available()
-    executor = ThreadPoolExecutor(n_threads, initializer=_start_worker) if n_threads > 1 else None
+    abandoned = threading.Event()
+    executor = None
+    if n_threads > 1:
+        executor = ThreadPoolExecutor(n_threads, initializer=_start_worker, initargs=(abandoned,))
     token = _pool.set((executor, n_threads))
     try:
         with _blas_limit:
             yield
     finally:
         _pool.reset(token)
+        abandoned.set()
         if executor is not None:
             executor.shutdown(wait=False, cancel_futures=True)
+
+
+def in_worker() -> bool:
+    return _abandoned.get() is not None
+
+
+def check_wanted() -> None:
+    """End a worker's long job once its pool has closed, as it does on Ctrl-C."""
+    if (abandoned := _abandoned.get()) is not None and abandoned.is_set():
+        raise CancelledError
 
 
 def spread(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:

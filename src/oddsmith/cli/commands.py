@@ -29,6 +29,13 @@ ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file saved b
 Json = Annotated[bool, _flag("Print JSON.", "--json")]
 
 
+def _number_or_word(text: str | None) -> float | str | None:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return text
+
+
 def _version(asked: bool) -> None:
     if asked:
         print(f"oddsmith {oddsmith.__version__}")
@@ -74,9 +81,19 @@ def fit(
     multiclass: Annotated[
         str, _flag("For three or more classes.", metavar="softmax|ovr")
     ] = "softmax",
-    alpha: Annotated[float | None, _flag("Strength of the penalty. Default: none.")] = None,
-    l1_ratio: Annotated[float, _flag("0 is ridge.", "--l1-ratio", "--l1_ratio")] = 0.0,
+    alpha: Annotated[
+        str | None, _flag("Strength of the penalty. Default: none.", metavar="NUMBER|cv|cv1se")
+    ] = None,
+    l1_ratio: Annotated[float, _flag("0 is ridge, 1 is lasso.", "--l1-ratio", "--l1_ratio")] = 0.0,
     standardize: Annotated[bool, _flag("Penalise standardised columns. Default: on.")] = True,
+    folds: Annotated[int, _flag("For cross-validation. Default: 5.")] = 5,
+    groups: Annotated[str | None, _flag("Keep these together in folds.", metavar="COLUMN")] = None,
+    solver: Annotated[str, _flag("gd and sgd are for teaching.", metavar="auto|gd|sgd")] = "auto",
+    learning_rate: Annotated[
+        float | None, _flag("For gd and sgd.", "--learning-rate", "--learning_rate")
+    ] = None,
+    epochs: Annotated[int | None, _flag("For gd and sgd.")] = None,
+    batch_size: Annotated[int | None, _flag("For sgd.", "--batch-size", "--batch_size")] = None,
 ) -> None:
     """Fit a model to a table and print its odds ratios."""
     if (target is None) == (formula is None):
@@ -93,9 +110,15 @@ def fit(
             weights=weights,
             offset=offset,
             multiclass=multiclass,
-            alpha=alpha,
+            alpha=_number_or_word(alpha),
             l1_ratio=l1_ratio,
             standardize=standardize,
+            folds=folds,
+            groups=groups,
+            solver=solver,
+            learning_rate=learning_rate,
+            epochs=epochs,
+            batch_size=batch_size,
         )
     summary = model.summary(full)
     if output is not None:

@@ -108,12 +108,7 @@ class DenseDesign:
         return np.concatenate([np.ones(self.first), size])
 
     def take(self, rows: RowIndex) -> "DenseDesign":
-        values = self.values
-        if isinstance(rows, slice) or not values.flags.f_contiguous:
-            values = values[rows]
-        else:
-            values = values.T.take(rows, axis=1).T
-        return DenseDesign(values, self.shift, intercept=self.intercept, far=self.far)
+        return DenseDesign(self.values[rows], self.shift, intercept=self.intercept, far=self.far)
 
     def select(self, columns: Array) -> "DenseDesign":
         if len(columns) == self.n_columns:
@@ -127,6 +122,14 @@ class DenseDesign:
         result = np.ones((self.n_rows, self.n_columns))
         np.subtract(self.values, self.shift, out=result[:, self.first :])
         return result
+
+    def by_columns(self, columns: Array) -> Array:
+        result = np.ones((len(columns), self.n_rows))
+        kept = columns[self.first :] - self.first
+        for span in blocks(len(kept), 32 if self.values.flags.f_contiguous else len(kept)):
+            out = result[self.first :][span]
+            np.subtract(self.values.T[kept[span]], self.shift[kept[span], None], out=out)
+        return result.T
 
 
 def _scattered(values: Array, count: int) -> Array:

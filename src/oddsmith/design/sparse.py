@@ -3,6 +3,8 @@
 A category is stored this way too: each row's index is its level's code.
 """
 
+from functools import cached_property
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -75,6 +77,13 @@ class SparseDesign:
 
     def toarray(self) -> Array:
         return self.matrix.toarray().astype(np.float64, copy=False)
+
+    @cached_property
+    def _compressed_columns(self) -> sp.csc_array:
+        return self.matrix.tocsc().astype(np.float64, copy=False)
+
+    def by_columns(self, columns: Array) -> sp.csc_array:
+        return self._compressed_columns[:, columns]
 
 
 def _view(data: Array, indices: Array, indptr: Array, n_columns: int) -> sp.csr_array:

@@ -1,6 +1,7 @@
 """Dense columns and sparse ones side by side: numbers with categories, or an intercept with text."""
 
 import numpy as np
+import scipy.sparse as sp
 
 from oddsmith.arrays import Array, RowIndex
 from oddsmith.design.dense import DenseDesign
@@ -20,40 +21,44 @@ class SplitDesign:
         self._sparse_at: RowIndex = slice(dense.n_columns, None)
         if not is_dense[self._dense_at].all():
             self._dense_at, self._sparse_at = np.flatnonzero(is_dense), np.flatnonzero(~is_dense)
-        self.centre = self._merge(dense.centre, sparse.centre)
+        self.centre = self.merge(dense.centre, sparse.centre)
 
-    def _merge(self, dense: Array, sparse: Array) -> Array:
+    def split(self, values: Array) -> tuple[Array, Array]:
+        return values[..., self._dense_at], values[..., self._sparse_at]
+
+    def merge(self, dense: Array, sparse: Array) -> Array:
         result = np.empty((*dense.shape[:-1], self.n_columns))
         result[..., self._dense_at] = dense
         result[..., self._sparse_at] = sparse
         return result
 
     def matvec(self, coef: Array) -> Array:
-        scores = self.dense.matvec(coef[:, self._dense_at])
-        scores += self.sparse.matvec(coef[:, self._sparse_at])
+        dense, sparse = self.split(coef)
+        scores = self.dense.matvec(dense)
+        scores += self.sparse.matvec(sparse)
         return scores
 
     def rmatvec(self, values: Array) -> Array:
-        return self._merge(self.dense.rmatvec(values), self.sparse.rmatvec(values))
+        return self.merge(self.dense.rmatvec(values), self.sparse.rmatvec(values))
 
     def gram(self, weights: Array) -> Array:
         weighted = self.dense.toarray()
         weighted *= weights[:, None]
         cross = self.sparse.rmatvec(weighted.T)
         result = np.empty((self.n_columns, self.n_columns))
-        result[self._dense_at] = self._merge(self.dense.gram(weights), cross)
-        result[self._sparse_at] = self._merge(cross.T, self.sparse.gram(weights))
+        result[self._dense_at] = self.merge(self.dense.gram(weights), cross)
+        result[self._sparse_at] = self.merge(cross.T, self.sparse.gram(weights))
         return result
 
     def gram_diagonal(self, weights: Array) -> Array:
-        return self._merge(self.dense.gram_diagonal(weights), self.sparse.gram_diagonal(weights))
+        return self.merge(self.dense.gram_diagonal(weights), self.sparse.gram_diagonal(weights))
 
     def row_squares(self, scale: Array) -> Array:
-        dense = self.dense.row_squares(scale[self._dense_at])
-        return dense + self.sparse.row_squares(scale[self._sparse_at])
+        dense, sparse = self.split(scale)
+        return self.dense.row_squares(dense) + self.sparse.row_squares(sparse)
 
     def typical_size(self) -> Array:
-        return self._merge(self.dense.typical_size(), self.sparse.typical_size())
+        return self.merge(self.dense.typical_size(), self.sparse.typical_size())
 
     def take(self, rows: RowIndex) -> "SplitDesign":
         return SplitDesign(self.dense.take(rows), self.sparse.take(rows), self.is_dense)
@@ -66,4 +71,14 @@ class SplitDesign:
         return SplitDesign(dense, sparse, self.is_dense[columns])
 
     def toarray(self) -> Array:
-        return self._merge(self.dense.toarray(), self.sparse.toarray())
+        return self.merge(self.dense.toarray(), self.sparse.toarray())
+
+    def by_columns(self, columns: Array) -> sp.csc_array:
+        is_dense = self.is_dense[columns]
+        within = (
+            np.where(self.is_dense, self.is_dense.cumsum(), (~self.is_dense).cumsum())[columns] - 1
+        )
+        dense = sp.csc_array(self.dense.by_columns(within[is_dense]))
+        both = sp.hstack([dense, self.sparse.by_columns(within[~is_dense])], format="csc")
+        in_order = is_dense[: dense.shape[1]].all()
+        return both if in_order else both[:, np.argsort(np.argsort(~is_dense, kind="stable"))]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,9 +12,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from oddsmith import errors
-from oddsmith.arrays import Array
+from oddsmith.arrays import Array, blocks
 from oddsmith.errors import DataError, SeparationWarning, listing, warn
 from oddsmith.estimators.inputs import Inputs, not_finite, read_matrix
+from oddsmith.estimators.parameters import family_of
 from oddsmith.families import Family
 from oddsmith.fitting import Fit
 from oddsmith.solvers.base import NotFiniteError
@@ -26,6 +27,8 @@ class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarnin
 
 class LinearClassifier(ClassifierMixin, BaseEstimator):
     fit_intercept: bool
+    multiclass: str
+    n_features_in_: int
     coef_: Any
     intercept_: Array
     classes_: Array
@@ -55,15 +58,23 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             return coef - coef.mean(axis=0)
         return coef
 
-    def _adopt(self, fit: Fit, family: Family, inputs: Inputs) -> None:
-        coef = self._split(fit.coef, family)
-        self.classes_ = inputs.classes
+    def _set_coef(self, coef: Array, family: Family, classes: Array) -> None:
+        coef = self._split(coef, family)
+        self.classes_ = classes
         self.coef_ = np.ascontiguousarray(coef[:, int(self.fit_intercept) :])
         self.intercept_ = coef[:, 0].copy() if self.fit_intercept else np.zeros(len(coef))
+
+    def _adopt(self, fit: Fit, family: Family, inputs: Inputs) -> None:
+        self._set_coef(fit.coef, family, inputs.classes)
         self.method_ = fit.method
         self.converged_ = fit.converged
         self.aliased_ = self._column_names(fit.aliased)
         self.loss_history_ = np.array(fit.history)
+        if fit.shortfall:
+            self.shortfall_ = fit.shortfall
+            if not fit.converged:
+                warn(fit.shortfall, ConvergenceWarning)
+            return
         if fit.aliased:
             warn(
                 f"These columns are redundant, and get a zero coefficient: {listing(self.aliased_)}."
@@ -78,14 +89,42 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         if not fit.converged:
             warn("The fit stopped short of the optimum. Raise max_iter.", ConvergenceWarning)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _dense_coef(self) -> Array:
+        return (
+            self.coef_
+            if type(self.coef_) is np.ndarray
+            else np.asarray(sp.csr_array(self.coef_).toarray())
+        )
+
+    def densify(self) -> Self:
+        """Hold coef_ as an array."""
+        check_is_fitted(self)
+        self.coef_ = self._dense_coef()
+        return self
+
+    def sparsify(self) -> Self:
+        """Hold coef_ as a sparse matrix."""
+        check_is_fitted(self)
+        self.coef_ = sp.csr_matrix(self.coef_)
+        return self
+
     def _scores(self, X: Any) -> Array:
         """(n, k)."""
         if "coef_" not in self.__dict__:
             check_is_fitted(self)
         X = read_matrix(self, X, reset=False)
-        coef = self.coef_.toarray() if sp.issparse(self.coef_) else self.coef_
+        coef = self._dense_coef()
         with np.errstate(all="ignore"):
-            scores = X @ coef.T
+            # Single-precision X would be copied whole to meet double-precision coefficients.
+            single = X.dtype == np.float32 and X.shape[0] > 4096 and not sp.issparse(X)
+            scores = (
+                np.vstack([X[s] @ coef.T for s in blocks(len(X), 1024)]) if single else X @ coef.T
+            )
             scores += self.intercept_
             # NaN and infinity in X show in the scores, so X itself needs no scan.
             if not np.isfinite(scores.sum()):
@@ -114,13 +153,14 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             expit(scores[:, 0], out=result[:, 1])
             np.subtract(1, result[:, 1], out=result[:, 0])
             return result
-        scores -= scores.max(axis=1, keepdims=True)
-        np.exp(scores, out=scores)
-        scores /= scores.sum(axis=1, keepdims=True)
+        family = self._family()
+        for span in blocks(len(scores), 8192):
+            scores[span] = family.probabilities(np.ascontiguousarray(scores[span].T)).T
         return scores
 
     def predict_log_proba(self, X: Any) -> Array:
-        scores = self._scores(X).T
-        count = len(self.classes_)
-        family = Family.against(0, 2) if count == 2 else Family.every_class(count, coupled=True)
-        return family.log_probabilities(scores).T
+        scores = self._scores(X)
+        return self._family().log_probabilities(np.ascontiguousarray(scores.T)).T
+
+    def _family(self) -> Family:
+        return family_of(self, len(self.classes_), penalised=True)

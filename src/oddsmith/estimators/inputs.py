@@ -24,15 +24,41 @@ class Inputs:
     X: Any
     classes: Array
     y: Array  # class numbers
-    weights: Array | None  # of the samples, times those of their classes
+    weights: Array | None  # of the samples
+    class_weight: Any
+
+    def take(self, rows: Array, class_weight: Any) -> "Inputs":
+        weights = None if self.weights is None else self.weights[rows]
+        return Inputs(self.X[rows], self.classes, self.y[rows], weights, class_weight)
+
+    def _all_weights(self) -> Array | None:
+        if self.class_weight is None:
+            return self.weights
+        present = np.unique(self.y)
+        each = np.zeros(len(self.classes))
+        with as_data_error(), np.errstate(divide="ignore"):
+            each[present] = compute_class_weight(
+                self.class_weight,
+                classes=self.classes[present],
+                y=self.classes[self.y],
+                sample_weight=self.weights,
+            )
+            each[np.bincount(self.y, self.weights, len(each)) == 0] = 0
+            product = each[self.y] * (1 if self.weights is None else self.weights)
+            return _sample_weights(product, len(self.y))
 
     def rows(self, intercept: bool) -> Rows:
         """Rows of zero weight are left out."""
-        X, y, weights = self.X, self.y, self.weights
+        X, y, weights = self.X, self.y, self._all_weights()
         if weights is not None and not weights.all():
             kept = np.flatnonzero(weights)
             X, y, weights = X[kept], y[kept], weights[kept]
-        return Rows(fitting.design_for(X, intercept=intercept), y, weights)
+        if y.min() == y.max():
+            raise DataError(
+                "This solver needs samples of at least 2 classes in the data, but the data "
+                f"contains only one class: {listing(self.classes[y[:1]])}."
+            )
+        return Rows(fitting.design_for_matrix(X, intercept=intercept), y, weights)
 
 
 @contextmanager
@@ -54,7 +80,14 @@ def read_matrix(estimator: Any, X: Any, *, reset: bool) -> Any:
         if X.shape[1] == estimator.n_features_in_:
             return X
     with as_data_error():
-        return validate_data(estimator, X, reset=reset, dtype=_FLOATS, ensure_all_finite=False)
+        return validate_data(
+            estimator,
+            X,
+            reset=reset,
+            accept_sparse=["csr", "csc"],
+            dtype=_FLOATS,
+            ensure_all_finite=False,
+        )
 
 
 def read_inputs(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Inputs:
@@ -69,18 +102,9 @@ def read_inputs(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Inputs:
                 f"X has {X.shape[0]} rows and y has {len(codes)}."
             )
         weights = _sample_weights(sample_weight, len(codes))
-        if estimator.class_weight is not None:
-            each = compute_class_weight(
-                estimator.class_weight, classes=classes, y=classes[codes], sample_weight=weights
-            )
-            weights = _sample_weights(each[codes] * (1 if weights is None else weights), len(codes))
-    present = classes if weights is None else classes[np.bincount(codes, weights) > 0]
-    if len(present) < 2:
-        raise DataError(
-            "This solver needs samples of at least 2 classes in the data, but the data contains "
-            f"only one class: {listing(present)}."
-        )
-    return Inputs(X, classes, codes, weights)
+    return Inputs(
+        X.tocsr() if sp.issparse(X) else X, classes, codes, weights, estimator.class_weight
+    )
 
 
 def _classes(y: Any) -> tuple[Array, Array]:
@@ -117,6 +141,7 @@ def _sample_weights(given: Any, n_rows: int) -> Array | None:
 
 def not_finite(X: Any, names: Any = None) -> DataError | None:
     """The error for the first cell of X that is NaN or infinite, if there is one."""
+    X = X.tocsr() if sp.issparse(X) else X
     for span in blocks(X.shape[0], 65_536):
         part = X[span].tocoo() if sp.issparse(X) else X[span]
         bad = np.argwhere(~np.isfinite(part.data if sp.issparse(X) else part))

@@ -1,5 +1,9 @@
 """Fits with a penalty, which always have an optimum."""
 
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
 import numpy as np
 
 from oddsmith import threads
@@ -8,44 +12,135 @@ from oddsmith.design import chunks
 from oddsmith.fitting.smooth import minimise
 from oddsmith.fitting.spec import Fit, FitSpec
 from oddsmith.fitting.storage import centred, likelihood_for, uncentred
-from oddsmith.likelihood import Rows
+from oddsmith.likelihood import RowLikelihood, Rows
 from oddsmith.penalties import Penalty
-from oddsmith.solvers.base import Objective
+from oddsmith.solvers.base import NotFiniteError, Objective, Stop
 
 
-def penalty_scale(rows: Rows, *, standardize: bool) -> Array:
-    """What each coefficient is multiplied by before it is penalised: zero for the intercept."""
+def variances(rows: Rows) -> Array:
+    """Of each column, weighted, with divisor n. Exactly zero for a constant column."""
     design = rows.design
-    scale = np.ones(design.n_columns)
-    if standardize:
-        shares = rows.weighted(np.full((1, design.n_rows), 1 / rows.total_weight))
+    shares = rows.weighted(np.full((1, design.n_rows), 1 / rows.total_weight))
 
-        def moments(span: slice) -> Array:
-            part = design.take(span)
-            return np.vstack([part.rmatvec(shares[:, span]), part.gram_diagonal(shares[:, span])])
+    def moments(span: slice) -> Array:
+        part = design.take(span)
+        return np.vstack([part.rmatvec(shares[:, span]), part.gram_diagonal(shares[:, span])])
 
-        mean, square = threads.total(moments, chunks(design))
-        variance = square - mean**2
-        rounding = 1e-13 * square + (4 * design.epsilon * design.centre) ** 2
-        scale = np.sqrt(np.where(variance > rounding, variance, 1.0))  # a constant stays as it is
+    mean, square = threads.total(moments, chunks(design))
+    if not np.isfinite(square).all():
+        raise NotFiniteError
+    rounding = 1e-13 * square + (4 * design.epsilon * design.centre) ** 2
+    return np.where(square - mean**2 > rounding, square - mean**2, 0)
+
+
+def penalty_scale(spec: FitSpec) -> Array:
+    """What each coefficient is multiplied by before it is penalised: zero for the intercept."""
+    design = spec.rows.design
+    scale = np.sqrt(variances(spec.rows)) if spec.standardize else np.ones(design.n_columns)
+    scale[scale == 0] = 1
+    if spec.unscaled is not None:
+        scale[spec.unscaled] = 1
     scale[: int(design.intercept)] = 0
     return scale
 
 
-def fit_penalised(spec: FitSpec) -> Fit:
+def fit_path(spec: FitSpec, alphas: Iterable[float]) -> Iterator[Fit]:
+    """A fit for each alpha, each started from the one before. Call it within `working_on`."""
     rows, total = spec.rows, spec.rows.total_weight
-    scale = penalty_scale(rows, standardize=spec.standardize)
-    penalty = Penalty.elastic_net(spec.alpha * total, spec.l1_ratio, scale)
-    objective = Objective(likelihood_for(rows, spec.family), penalty)
+    scale, likelihood = penalty_scale(spec), likelihood_for(rows, spec.family)
     start = None if spec.start is None else centred(spec.start, rows.design)
+    alphas, again = itertools.tee(alphas)
+    penalties = (Penalty.elastic_net(alpha * total, spec.l1_ratio, scale) for alpha in again)
+    solve = _lasso_path if spec.l1_ratio else _ridge_path
+    method = {0.0: "ridge", 1.0: "lasso"}.get(spec.l1_ratio, "elastic_net")
+    for alpha, (coef, stop, loss, history) in zip(
+        alphas, solve(spec, likelihood, penalties, start), strict=True
+    ):
+        coef = uncentred(coef, rows.design)
+        if spec.family.symmetric and rows.design.intercept:
+            coef[:, 0] -= coef[:, 0].mean()
+        mean = tuple(value / total for value in history)
+        yield Fit(coef, method, stop is Stop.CONVERGED, loss, mean, float(alpha))
+
+
+Step = tuple[Array, Stop, float, list[float]]
+
+
+def _ridge_path(
+    spec: FitSpec, likelihood: RowLikelihood, penalties: Iterable[Penalty], start: Array | None
+) -> Iterator[Step]:
     if start is not None and spec.family.symmetric:
-        start -= start.mean(axis=0)
-    solution = minimise(objective, spec, start, exact=False, patience=spec.max_iter)
-    return Fit(
-        uncentred(solution.coef, rows.design),
-        "ridge",
-        solution.converged,
-        solution.state.point.loss,
-        tuple(value / total for value in solution.history),
-        spec.alpha,
-    )
+        start = start - start.mean(axis=0)
+    for penalty in penalties:
+        objective = Objective(likelihood, penalty)
+        solution = minimise(objective, spec, start, exact=False, patience=spec.max_iter)
+        start = solution.coef
+        yield solution.coef, solution.stop, solution.state.point.loss, solution.history
+
+
+def _lasso_path(
+    spec: FitSpec, likelihood: RowLikelihood, penalties: Iterable[Penalty], start: Array | None
+) -> Iterator[Step]:
+    from oddsmith.solvers.proximal import proximal_newton, starting_at
+    from oddsmith.solvers.quadratic import ColumnQuadratic, GramQuadratic, Quadratic
+
+    rows, family = spec.rows, spec.family
+
+    def quadratic_for(columns: Array) -> Quadratic:
+        size, n = len(columns) * family.n_logits, likelihood.n_rows
+        per_row = likelihood.cells / n
+        if size <= 200 or (
+            size <= 1200 and n >= 10 * size and per_row <= max(30, 2 * len(columns))
+        ):
+            whole = len(columns) == likelihood.shape[1]
+            return GramQuadratic(
+                likelihood if whole else likelihood_for(rows.select(columns), family)
+            )
+        return ColumnQuadratic(rows, family, columns)
+
+    found = starting_at(likelihood, likelihood.null_coef() if start is None else start)
+    if start is not None and found.loss > likelihood.null_loss():
+        found = starting_at(likelihood, likelihood.null_coef())
+    strictness = 1e-5 if spec.precise else spec.strictness
+    trail: list[tuple[float, Array]] = []
+    for penalty in penalties:
+        place, guess = float(np.log(penalty.l1.sum())), None
+        if (
+            len(trail) == 2
+            and 0 < (ahead := np.divide(place - trail[1][0], trail[1][0] - trail[0][0])) < 2
+        ):
+            # The path is smooth between its kinks, so carry on in a straight line.
+            guess = found.coef + ahead * (found.coef - trail[0][1])
+            guess[guess * found.coef <= 0] = 0
+        steps = 5 * spec.max_iter
+        found = proximal_newton(likelihood, penalty, found, quadratic_for, strictness, steps, guess)
+        trail = [*trail[-1:], (place, found.coef)]
+        yield found.coef, found.stop, found.loss, found.history
+
+
+def alpha_grid(spec: FitSpec, count: int | None = None, depth: float | None = None) -> Array:
+    """Falling alphas, from one that leaves no slopes to one `depth` times that."""
+    rows, design = spec.rows, spec.rows.design
+    scale = penalty_scale(spec)
+    free = scale > 0
+    if not free.any():
+        return np.ones(1)
+    if spec.l1_ratio == 0:
+        # Ridge shrinks a column once alpha nears its variance, and is idle far below that.
+        spread = variances(rows)[free] / scale[free] ** 2
+        spread = spread[spread > 0] if spread.any() else np.ones(1)
+        top = 10 * spread.sum()
+        depth = depth or 1e-2 * np.median(spread) / rows.total_weight / top
+        count = count or int(np.clip(-4 * np.log10(depth), 10, 60))
+    else:
+        likelihood = likelihood_for(rows, spec.family)
+        coef = likelihood.null_coef()
+        if rows.offset is not None and design.intercept:
+            bare = replace(spec, rows=rows.select(np.zeros(1, dtype=np.intp)), unscaled=None)
+            coef[:, :1] = next(fit_path(replace(bare, l1_ratio=0, start=None), [1.0])).coef
+        pressure = np.abs(likelihood.at(coef).gradient[:, free]) / scale[free]
+        top = pressure.max() / rows.total_weight / max(spec.l1_ratio, 1e-3) * (1 + 1e-9) or 1.0
+        depth = depth or (1e-2 if design.n_columns > design.n_rows else 1e-4)
+    if not np.isfinite(top):
+        raise NotFiniteError
+    return np.geomspace(top, top * depth, count or 100)

@@ -46,8 +46,8 @@ def minimise(
     """
     likelihood = objective.likelihood
     steps, size = min(patience, spec.max_iter), hessian_size(likelihood)
+    tolerance = 1e-7 if spec.precise or exact or spec.strictness < 1 else 1e-3
     if _hessian_cost(likelihood) < NEWTON_COST:
-        tolerance = 1e-7 if spec.precise or exact or spec.strictness < 1 else 1e-3
         return newton(objective, objective.start(start), steps, tolerance)
 
     can_finish = size <= MAX_COVARIANCE
@@ -59,6 +59,10 @@ def minimise(
     few = max(likelihood.n_rows // 33, 30 * size, 3000)
     if start is None and plan.shape is Shape.WHOLE and likelihood.n_rows > 5 * few:
         start = pilot(objective, few)
+    # A few codes a row make the exact Hessian cost little more than the gradient.
+    coded = likelihood.cells < likelihood.n_rows * likelihood.shape[1] / 3
+    if coded and can_finish and _hessian_cost(likelihood) < 12 * likelihood.cells + 5e8 * exact:
+        return newton(objective, objective.start(start), steps, tolerance)
     near = quasi_newton(objective, objective.start(start), plan, warm=start is not None)
     if not can_finish or (near.converged and not exact):
         return near

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from oddsmith import threads
+from oddsmith import progress, threads
 from oddsmith.arrays import Array
 from oddsmith.design import DenseDesign, Design, SparseDesign, SplitDesign
 from oddsmith.families import Family
@@ -17,19 +17,51 @@ SMALL_CELLS = 100_000
 
 
 def design_for(
-    dense: Array, sparse: sp.csr_array | None = None, is_dense: Any = None, *, intercept: bool
+    dense: Array,
+    sparse: sp.csr_array | None = None,
+    is_dense: Any = None,
+    *,
+    intercept: bool,
+    categories: bool = True,
 ) -> Design:
-    """The columns of `dense` and `sparse`, merged in the order that the mask `is_dense` gives."""
+    """The columns of `dense` and `sparse`, merged in the order that the mask `is_dense` gives.
+
+    The `categories` of a small table are quicker to fit as dense columns.
+    """
     numbers = DenseDesign.centred(dense, intercept=intercept)
     if sparse is None:
         return numbers
     mask = np.concatenate([np.ones(int(intercept), dtype=bool), is_dense])
     design = SplitDesign(numbers, SparseDesign(sparse), mask)
-    if design.n_rows * design.n_columns <= SMALL_CELLS:
+    if design.n_rows * design.n_columns <= SMALL_CELLS and categories:
         merged = np.empty((design.n_rows, len(is_dense)))
         merged[:, is_dense], merged[:, ~is_dense] = dense, sparse.toarray()
         return DenseDesign.centred(merged, intercept=intercept)
     return design
+
+
+def design_for_matrix(X: Any, *, intercept: bool) -> Design:
+    """For a dense array or any SciPy sparse matrix, which is left as it is and stays sparse."""
+    if not sp.issparse(X):
+        return design_for(X, intercept=intercept)
+    matrix = sp.csr_array(X)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    is_dense = _far_from_zero(matrix) if intercept else np.zeros(X.shape[1], dtype=bool)
+    dense = np.empty((X.shape[0], 0))
+    if is_dense.any():
+        dense, matrix = matrix[:, is_dense].toarray(), matrix[:, ~is_dense]
+    return design_for(dense, matrix, is_dense, intercept=intercept, categories=False)
+
+
+def _far_from_zero(matrix: sp.csr_array) -> Array:
+    """Columns such as a timestamp, which have no zeros and need centring."""
+    few = matrix[np.linspace(0, matrix.shape[0] - 1, 16).astype(np.intp)]
+    found = np.bincount(few.indices, minlength=matrix.shape[1]) == 16
+    values = few[:, found].toarray()
+    found[found] = np.abs(values).min(axis=0) > 10 * np.ptp(values, axis=0)
+    return found
 
 
 def family_for(n_classes: int, baseline: int, *, one_vs_rest: bool, penalised: bool) -> Family:
@@ -44,9 +76,20 @@ def is_large(design: Design, family: Family) -> bool:
 
 def likelihood_for(rows: Rows, family: Family) -> RowLikelihood:
     design = rows.design
-    if is_large(design, family) and family.n_logits == 1 and isinstance(design, DenseDesign):
+    if not is_large(design, family):
+        return RowLikelihood(rows, family)
+    if family.n_logits > 1:
+        from oddsmith.likelihood.fused_classes import FusedClasses
+
+        return FusedClasses(rows, family)
+    if isinstance(design, SplitDesign):
+        from oddsmith.likelihood.fused_sparse import FusedSparse
+
+        return FusedSparse(rows, family)
+    if isinstance(design, DenseDesign) and design.values.size:
         flags = design.values.flags
-        if design.values.size and (flags.c_contiguous or flags.f_contiguous):
+        # In Fortran order, a block of a very wide array would be too thin to stream.
+        if flags.c_contiguous or (flags.f_contiguous and design.n_columns <= 2000):
             from oddsmith.likelihood.fused_dense import FusedDense
 
             return FusedDense(rows, family)
@@ -58,6 +101,7 @@ def working_on(design: Design, n_threads: int | None = None) -> AbstractContextM
     stack = ExitStack()
     stack.enter_context(np.errstate(all="ignore"))
     if design.cells > 20_000:
+        stack.enter_context(progress.task("Fitting"))
         stack.enter_context(threads.pool(n_threads))
     return stack
 

@@ -8,7 +8,15 @@ from oddsmith.arrays import Array
 from oddsmith.errors import DataError, counted
 from oddsmith.families import Family
 from oddsmith.fitting.smooth import hessian_size, minimise
-from oddsmith.fitting.spec import MAX_COVARIANCE, MAX_FIRTH, Fit, FitSpec, Separated, TooWideError
+from oddsmith.fitting.spec import (
+    MAX_COVARIANCE,
+    MAX_FIRTH,
+    Fit,
+    FitSpec,
+    Separated,
+    TooLargeError,
+    TooWideError,
+)
 from oddsmith.fitting.storage import centred, likelihood_for, uncentred
 from oddsmith.identification import Separation, find_separation, independent_columns
 from oddsmith.likelihood import RowLikelihood, RowPoint, Rows
@@ -27,7 +35,7 @@ def fit_unpenalised(spec: FitSpec) -> Fit:
         raise TooWideError(f"The model has {p:,} columns but only {counted(n, 'row')}")
     size = p * family.n_logits if family.coupled else p
     if size > MAX_COVARIANCE:
-        raise DataError(
+        raise TooLargeError(
             f"The model has {size:,} coefficients, and an unpenalised fit takes at most "
             f"{MAX_COVARIANCE:,}. Merge rare levels, drop terms, or fit with a penalty."
         )

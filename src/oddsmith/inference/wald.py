@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from oddsmith.arrays import Array
-from oddsmith.pipeline.options import check_number
+from oddsmith.errors import check_number
 from oddsmith.pipeline.record import Record
 
 

@@ -10,7 +10,7 @@ from oddsmith.design import DenseDesign
 from oddsmith.jit import fetch, frozen, kernel, less
 from oddsmith.likelihood.plain import Chunk, RowLikelihood
 
-_NONE = frozen(np.empty(0))
+NO_WEIGHTS = frozen(np.empty(0))
 
 
 @kernel
@@ -144,7 +144,7 @@ class FusedDense(RowLikelihood):
             frozen(coef[0, design.first :]),
             frozen(rows.y),
             self.family.modelled[0],
-            _NONE if rows.weights is None else frozen(rows.weights),
+            NO_WEIGHTS if rows.weights is None else frozen(rows.weights),
             out,
             sums,
         )

@@ -26,6 +26,12 @@ def fit(
     alpha: float | str | None = None,
     l1_ratio: float = 0.0,
     standardize: bool = True,
+    folds: int = 5,
+    groups: str | None = None,
+    solver: str = "auto",
+    learning_rate: float | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
 ) -> Model:
     """Fit a logistic regression, unpenalised unless `alpha` is given.
 
@@ -38,9 +44,14 @@ def fit(
         weights: A column of frequency weights: k means k copies of the row.
         offset: A column added to the log-odds.
         multiclass: "softmax", or "ovr" for one binary model per class.
-        alpha: The strength of the penalty, beside the mean log loss.
-        l1_ratio: 0 for ridge.
+        alpha: The strength of the penalty, beside the mean log loss. "cv" chooses it by
+            cross-validation, and "cv1se" takes the strongest within one standard error.
+        l1_ratio: 0 for ridge, 1 for lasso, and between them elastic net.
         standardize: Whether the penalty sees each column divided by its standard deviation.
+        folds: How many, wherever the model is cross-validated.
+        groups: A column, such as a patient's ID, whose rows stay together in a fold.
+        solver: "gd" or "sgd" for plain gradient descent, with `learning_rate`, `epochs` and,
+            for "sgd", `batch_size`.
     """
     options = Options(
         method="auto" if method is None else method,
@@ -52,6 +63,12 @@ def fit(
         alpha=0.0 if alpha is None else alpha,
         l1_ratio=l1_ratio,
         standardize=standardize,
+        folds=folds,
+        groups=groups,
+        solver=solver,
+        learning_rate=learning_rate,
+        epochs=epochs,
+        batch_size=batch_size,
     )
     table = as_table(data)
     trained = train(read_dataset(read_formula(formula, table, options), table, options), options)

@@ -44,6 +44,9 @@ def check_record(record: Record) -> None:
     )
     _require(all(0 <= j < p for j in (*record.aliased, *record.infinite)), "terms")
     _require(len(record.kept), "terms")
+    if (curve := record.curve) is not None:
+        columns = curve.alphas, curve.log_loss, curve.std_error, curve.nonzero
+        _require({column.shape for column in columns} == {(curve.alphas.size or -1,)}, "folds")
     if record.covariance_root is not None:
         shape = (k, p, p) if family.one_vs_rest else (1, k * p, k * p)
         _require(record.covariance_root.shape == shape, "covariance and terms")

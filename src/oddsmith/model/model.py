@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oddsmith.errors import warn
+from oddsmith.errors import OptionError, warn
 from oddsmith.inference.wald import coefficient_columns
 from oddsmith.model import storage
 from oddsmith.model.summary import Summary
 from oddsmith.output.files import PathLike
+from oddsmith.pipeline import paths
 from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.scoring import Scored, read_frame, score
-from oddsmith.pipeline.training import Trained
+from oddsmith.pipeline.training import Trained, reattach
 from oddsmith.tables.table import as_table
 
 
@@ -53,6 +54,35 @@ class Model:
     @property
     def notes(self) -> list[str]:
         return list(self._record.notes)
+
+    @property
+    def alpha(self) -> float:
+        """The strength of the penalty, as given or chosen; 0 for none."""
+        return self._record.alpha
+
+    @property
+    def loss_history(self) -> list[float]:
+        """The objective per row: at the solver's start, then after each iteration or epoch."""
+        return list(self._record.history)
+
+    def _rows(self, data: Any, purpose: str) -> Trained:
+        """The rows of the fit: those in memory or, for a loaded model, those given again."""
+        if data is not None:
+            return reattach(self._record, as_table(data))
+        if self._trained is None:
+            raise OptionError(
+                f"A saved model holds no rows, and {purpose} needs them. Pass data=, the table "
+                "that it was fitted to."
+            )
+        return self._trained
+
+    def cv_curve(self) -> pd.DataFrame:
+        """The cross-validated log loss at each alpha, with the two choices marked."""
+        return paths.curve_table(self._record)
+
+    def path(self, data: Any = None) -> pd.DataFrame:
+        """The coefficients down the automatic grid: a row for each alpha."""
+        return paths.path_table(self._rows(data, "the path"))
 
     def summary(self, full: bool = False) -> Summary:
         return Summary(self._record, self._trained)

@@ -13,7 +13,12 @@ from oddsmith.pipeline.scoring import raw_scores
 from oddsmith.pipeline.training import Trained
 
 MAX_SHOWN = 150  # coefficients in one printed table
-_METHODS = {"ml": "maximum likelihood", "firth": "Firth's penalised likelihood"}
+_METHODS = {
+    "ml": "maximum likelihood",
+    "firth": "Firth's penalised likelihood",
+    "gd": "gradient descent",
+    "sgd": "stochastic gradient descent",
+}
 
 
 def plain(value: Any) -> Any:
@@ -42,6 +47,10 @@ class Summary(Shown):
             self.notes.append(
                 "A penalty shrinks the estimates on purpose, so they have no valid standard "
                 "errors, intervals or p-values."
+            )
+        elif record.covariance_root is None:
+            self.notes.append(
+                "Standard errors hold only at the optimum. For them, use solver='auto'."
             )
         if record.family.one_vs_rest:
             self.notes.append(

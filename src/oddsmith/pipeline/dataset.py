@@ -7,6 +7,7 @@ import numpy as np
 from oddsmith.arrays import Array
 from oddsmith.errors import DataError, counted, listing, suggestion
 from oddsmith.pipeline.options import Options
+from oddsmith.selection.folds import Share
 from oddsmith.tables.calls import Call
 from oddsmith.tables.expressions import Frame, evaluate
 from oddsmith.tables.factors import labels_of
@@ -35,6 +36,7 @@ class Dataset:
     y: Array
     weights: Array | None
     offset: Array | None
+    groups: Array | None  # codes of the groups that folds keep whole
     positions: Array  # of these rows in the table
     dropped: Dropped
 
@@ -45,8 +47,12 @@ class Dataset:
             y=self.y[rows],
             weights=None if self.weights is None else self.weights[rows],
             offset=None if self.offset is None else self.offset[rows],
+            groups=None if self.groups is None else self.groups[rows],
             positions=self.positions[rows],
         )
+
+    def share(self, share: Share) -> "Dataset":
+        return replace(self.take(share.rows), weights=share.weights)
 
 
 def read_formula(text: str, table: Table, options: Options) -> Formula:
@@ -67,9 +73,10 @@ def read_dataset(formula: Formula, table: Table, options: Options) -> Dataset:
     labels, kind = read_outcome(formula.outcome, table)
     weights = read_weights(table, options.weights)
     offset = None if options.offset is None else table.numbers(options.offset)
-    extra = {options.weights: weights, options.offset: offset}
+    groups = None if options.groups is None else table.labels(options.groups)
+    extra = {options.weights: weights, options.offset: offset, options.groups: groups}
     used = {formula.outcome.inner: labels, **columns}
-    used |= {name: values for name, values in extra.items() if name and values is not None}
+    used = {name: values for name, values in extra.items() if name and values is not None} | used
 
     counts = np.ones(table.n_rows, dtype=bool) if weights is None else weights != 0
     gaps = {
@@ -108,12 +115,19 @@ def read_dataset(formula: Formula, table: Table, options: Options) -> Dataset:
         formula,
         outcome,
         kinds,
-        frame if everything else frame.take(positions),
+        _tidied(frame if everything else frame.take(positions)),
         class_numbers(kept),
         None if weights is None else weights[positions],
         None if offset is None else offset[positions],
+        None if groups is None else groups.codes[positions],
         positions,
         dropped,
+    )
+
+
+def _tidied(frame: Frame) -> Frame:
+    return frame.with_columns(
+        {k: v.used() for k, v in frame.columns.items() if isinstance(v, Labels)}
     )
 
 

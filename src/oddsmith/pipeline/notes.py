@@ -16,6 +16,7 @@ from oddsmith.fitting import Fit
 from oddsmith.fitting.spec import Separated
 from oddsmith.likelihood import Rows
 from oddsmith.pipeline.dataset import Dataset
+from oddsmith.selection.tuning import Curve
 from oddsmith.tables.encoding import Encoding
 from oddsmith.tables.factors import Category, labels_of
 
@@ -36,6 +37,8 @@ def of_fit(fit: Fit, dataset: Dataset, encoding: Encoding, family: Family) -> li
     if fit.aliased:
         names = listing([encoding.names[j] for j in fit.aliased], 12)
         notes.append(Note(f"Left out as constant, or as redundant given earlier columns: {names}."))
+    if fit.shortfall:
+        return [*notes, Note(fit.shortfall, None if fit.converged else ConvergenceWarning)]
     if fit.separated:
         which = " for those classes" if family.one_vs_rest else ""
         text = f"{separation(fit, dataset, encoding, family)} Firth's method was used{which}."
@@ -44,6 +47,21 @@ def of_fit(fit: Fit, dataset: Dataset, encoding: Encoding, family: Family) -> li
         text = "The fit stopped short of the optimum, so its numbers may be wrong."
         notes.append(Note(f"{text} Look for extreme values, or simplify it.", ConvergenceWarning))
     return notes
+
+
+def too_wide(reason: Exception) -> Note:
+    return Note(f"{reason}, so ridge was used in place of maximum likelihood.", SeparationWarning)
+
+
+def tuned(curve: Curve, alpha: float) -> Note:
+    best, cautious = curve.alphas[[curve.best, curve.one_standard_error]]
+    other = f"within one standard error is {cautious:.3g} (alpha='cv1se')"
+    if alpha != best:
+        other = f"within one standard error of the best, {best:.3g}, was taken"
+    return Note(
+        f"alpha = {alpha:.3g} was chosen by {curve.n_folds}-fold cross-validation of the log "
+        f"loss. The strongest penalty {other}."
+    )
 
 
 def _dropped(dataset: Dataset) -> str:

@@ -1,11 +1,9 @@
 """The keywords of `fit`."""
 
-import math
 from dataclasses import dataclass
-from numbers import Real
-from typing import Any
 
-from oddsmith.errors import OptionError, check_choice
+from oddsmith.errors import OptionError, check_choice, check_number
+from oddsmith.fitting import descent_for
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,28 +17,43 @@ class Options:
     alpha: float | str = 0.0
     l1_ratio: float = 0.0
     standardize: bool = True
+    folds: int = 5
+    groups: str | None = None
+    solver: str = "auto"
+    learning_rate: float | None = None
+    epochs: int | None = None
+    batch_size: int | None = None
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, ("auto", "ml", "firth"))
         check_choice("multiclass", self.multiclass, ("softmax", "ovr"))
-        for option in ("weights", "offset"):
+        for option in ("weights", "offset", "groups"):
             if not isinstance(getattr(self, option), str | None):
                 raise OptionError(f"{option} must be the name of a column of the data.")
-        check_number("alpha", self.alpha, 0)
-        check_number("l1_ratio", self.l1_ratio, 0, 0)
+        if self.tuned:
+            check_choice("alpha", self.alpha, ("cv", "cv1se"))
+        else:
+            check_number("alpha", self.alpha, 0)
+        check_number("l1_ratio", self.l1_ratio, 0, 1)
+        if self.l1_ratio and not self.alpha:
+            raise OptionError("l1_ratio needs alpha, the penalty's strength. Try alpha='cv'.")
+        check_number("folds", self.folds, 2, 1000, whole=True)
+        check_choice("solver", self.solver, ("auto", "gd", "sgd"))
+        descent = descent_for(self.solver, self.learning_rate, self.epochs, self.batch_size)
+        if descent and (self.tuned or self.method == "firth"):
+            raise OptionError(
+                f"solver={self.solver!r} cannot go with Firth's method or alpha='cv'."
+            )
         if not isinstance(self.standardize, bool):
             raise OptionError("standardize must be True or False.")
         if self.alpha and self.method != "auto":
             raise OptionError(f"method={self.method!r} is unpenalised, so it cannot go with alpha.")
 
     @property
+    def tuned(self) -> bool:
+        return isinstance(self.alpha, str)
+
+    @property
     def columns(self) -> list[str]:
         """Those named by options, which "." leaves out."""
-        return [name for name in (self.weights, self.offset) if name is not None]
-
-
-def check_number(option: str, value: Any, least: float, most: float = math.inf) -> None:
-    real = isinstance(value, Real) and not isinstance(value, bool)
-    if not real or not least <= value <= most or not math.isfinite(value):
-        span = f"of {least:g} or more" if most == math.inf else f"from {least:g} to {most:g}"
-        raise OptionError(f"{option} must be a number {span}, not {value!r}.")
+        return [name for name in (self.weights, self.offset, self.groups) if name is not None]

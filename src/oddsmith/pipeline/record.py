@@ -9,6 +9,7 @@ from oddsmith.arrays import Array
 from oddsmith.families import Family
 from oddsmith.pipeline.dataset import Dropped
 from oddsmith.pipeline.options import Options
+from oddsmith.selection.tuning import Curve
 from oddsmith.tables.encoding import Encoding
 from oddsmith.tables.outcome import Outcome
 from oddsmith.tables.variables import Variable
@@ -36,6 +37,7 @@ class Record:
     log_likelihood: float
     null_log_likelihood: float
     history: tuple[float, ...]
+    curve: Curve | None  # where alpha was chosen by cross-validation
     notes: tuple[str, ...]
 
     @property

@@ -9,15 +9,19 @@ from oddsmith.design import Design
 from oddsmith.errors import DataError, SeparationError
 from oddsmith.families import Family
 from oddsmith.fitting import Fit, FitSpec, TooWideError
-from oddsmith.likelihood import Rows
+from oddsmith.fitting.storage import centred
+from oddsmith.likelihood import RowLikelihood, Rows
 from oddsmith.likelihood.plain import null_loss
 from oddsmith.pipeline import notes
-from oddsmith.pipeline.dataset import Dataset
+from oddsmith.pipeline.dataset import Dataset, read_dataset, read_formula
 from oddsmith.pipeline.options import Options
 from oddsmith.pipeline.record import Record
+from oddsmith.selection.folds import Fold, make_folds
+from oddsmith.selection.tuning import Curve, tune
 from oddsmith.solvers.base import NotFiniteError
 from oddsmith.tables.encoding import Encoding, learn_encoding
 from oddsmith.tables.expressions import Frame
+from oddsmith.tables.table import Table
 from oddsmith.tables.variables import learn_variable
 
 
@@ -52,7 +56,7 @@ def rows_of(dataset: Dataset, encoding: Encoding, family: Family) -> Rows:
     return Rows(design_of(encoding, dataset.frame), dataset.y, dataset.weights, offset)
 
 
-def train(dataset: Dataset, options: Options) -> Trained:
+def problem(dataset: Dataset, options: Options) -> tuple[Encoding, FitSpec]:
     formula, outcome = dataset.formula, dataset.outcome
     encoding = learn_encoding(formula.terms, formula.intercept, dataset.frame, dataset.weights)
     family = fitting.family_for(
@@ -61,35 +65,65 @@ def train(dataset: Dataset, options: Options) -> Trained:
         one_vs_rest=options.multiclass == "ovr",
         penalised=bool(options.alpha),
     )
-    rows = rows_of(dataset, encoding, family)
-    spec = FitSpec(
-        rows, family, float(options.alpha), options.l1_ratio, options.standardize, options.method
+    return encoding, FitSpec(
+        rows_of(dataset, encoding, family),
+        family,
+        0.0 if options.tuned else float(options.alpha),
+        options.l1_ratio,
+        options.standardize,
+        options.method,
+        descent=fitting.descent_for(
+            options.solver, options.learning_rate, options.epochs, options.batch_size
+        ),
     )
+
+
+def _tuned(dataset: Dataset, options: Options, spec: FitSpec) -> tuple[Fit, Curve]:
+    def prepare(fold: Fold) -> tuple[FitSpec, Rows]:
+        encoding, part = problem(dataset.share(fold[0]), options)
+        return part, rows_of(dataset.share(fold[1]), encoding, part.family)
+
+    folds = make_folds(dataset.y, dataset.weights, options.folds, dataset.groups)
+    return tune(spec, folds, prepare, cautious=options.alpha == "cv1se")
+
+
+def train(dataset: Dataset, options: Options) -> Trained:
+    encoding, spec = problem(dataset, options)
+    said, curve = [], None
     try:
-        fit = fitting.run(spec)
-    except TooWideError as error:
-        raise DataError(f"{error}. Fit with a penalty, as in alpha=0.01.") from None
+        try:
+            fit, curve = (
+                _tuned(dataset, options, spec) if options.tuned else (fitting.run(spec), None)
+            )
+        except TooWideError as error:
+            said.append(notes.too_wide(error))
+            ridge = replace(options, alpha="cv")
+            encoding, spec = problem(dataset, ridge)
+            fit, curve = _tuned(dataset, ridge, spec)
     except NotFiniteError:
-        raise DataError(notes.overflow(encoding, rows)) from None
-    if fit.separated and options.method == "ml":
+        raise DataError(notes.overflow(encoding, spec.rows)) from None
+    if fit.separated and options.method == "ml" and spec.descent is None:
         raise SeparationError(
-            f"{notes.separation(fit, dataset, encoding, family)} Merge levels or drop the term, "
-            "or fit with method='firth'."
+            f"{notes.separation(fit, dataset, encoding, spec.family)} Merge levels or drop the "
+            "term, or fit with method='firth'."
         )
-    said = notes.of_fit(fit, dataset, encoding, family)
-    record = _record(dataset, options, encoding, family, rows, fit, said)
-    return Trained(record, dataset, rows, tuple(note for note in said if note.warning))
+    said += notes.of_fit(fit, dataset, encoding, spec.family)
+    if curve is not None:
+        said.append(notes.tuned(curve, fit.alpha))
+    record = _record(dataset, options, encoding, spec, fit, curve, said)
+    return Trained(record, dataset, spec.rows, tuple(note for note in said if note.warning))
 
 
 def _record(
     dataset: Dataset,
     options: Options,
     encoding: Encoding,
-    family: Family,
-    rows: Rows,
+    spec: FitSpec,
     fit: Fit,
+    curve: Curve | None,
     said: list[notes.Note],
 ) -> Record:
+    rows, family = spec.rows, spec.family
     return Record(
         formula=dataset.formula.text,
         options=options,
@@ -114,6 +148,7 @@ def _record(
         log_likelihood=-fit.loss,
         null_log_likelihood=-_null_loss(dataset, rows, family),
         history=fit.history,
+        curve=curve,
         notes=tuple(note.text for note in said),
     )
 
@@ -127,3 +162,17 @@ def _null_loss(dataset: Dataset, rows: Rows, family: Family) -> float:
     ones = fitting.design_for(np.empty((len(rows.y), 0)), intercept=True)
     bare = replace(rows, design=ones, offset=dataset.offset[None])
     return fitting.run(FitSpec(bare, family, method="ml")).loss
+
+
+def reattach(record: Record, table: Table) -> Trained:
+    """Give a loaded record its rows again, after checking that they are the same rows."""
+    dataset = read_dataset(
+        read_formula(record.formula, table, record.options), table, record.options
+    )
+    same = dataset.outcome.classes == record.outcome.classes and len(dataset.y) == record.n_rows
+    if same and list(dataset.kinds.items()) == [(v.name, v.kind) for v in record.variables]:
+        rows = rows_of(dataset, record.encoding, record.family)
+        loss = RowLikelihood(rows, record.family).at(centred(record.coefficients, rows.design)).loss
+        if np.isclose(loss, -record.log_likelihood, rtol=1e-8):
+            return Trained(record, dataset, rows)
+    raise DataError("These are not the data that the model was fitted to. Give that very table.")

@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 import numpy as np
 
+from oddsmith import progress
 from oddsmith.arrays import Array
 from oddsmith.design import triangular_root
 from oddsmith.likelihood import Factor, Likelihood, Point
@@ -115,6 +116,7 @@ def line_search(
     noise = 1e-10 * (abs(state.value) + 1e-300)
     length = 1.0
     for _ in range(60):
+        progress.tick()
         trial = evaluate(state.coef + length * step)
         rise, new_slope = trial.value - state.value, float(np.vdot(trial.gradient, step))
         if not np.isfinite(rise + new_slope):

@@ -51,6 +51,10 @@ def build(
 
 
 def _sampled(objective: Objective, point: Point, shape: Shape, size: int, rough: bool) -> Factor:
+    return Factor.cholesky(objective.penalised(corrected_sample(point, shape, size, rough)))
+
+
+def corrected_sample(point: Point, shape: Shape, size: int, rough: bool) -> Array:
     """A sample misses rare columns and outliers, or overcounts them. The diagonal shows which."""
     hessian = point.sampled_hessian(size, whole=shape is Shape.WHOLE, rough=rough)
     seen = np.einsum("bii->bi", hessian)
@@ -61,7 +65,7 @@ def _sampled(objective: Objective, point: Point, shape: Shape, size: int, rough:
         hessian *= shrink[:, :, None]
         hessian *= shrink[:, None, :]
     np.copyto(seen, exact, where=exact > 1.5 * seen)
-    return Factor.cholesky(objective.penalised(hessian))
+    return hessian
 
 
 def _centred_diagonal(point: Point, diagonal: Array, intercept: bool) -> Solve:

@@ -90,17 +90,20 @@ def learn_factor(call: Call, frame: Frame, weights: Array | None) -> Factor:
     expr = call.expr
     holds_labels = expr.op == "column" and isinstance(frame.columns[expr.name], Labels)
     if call.transform == "C" or (holds_labels and not call.transform):
-        return _learn_category(call, labels_of(expr, frame).used(), weights)
+        return _learn_category(call, labels_of(expr, frame), weights)
     basis = learn_basis(call, evaluate(expr, frame), weights) if call.transform else None
     transform = "powers" if call.options.get("raw") else call.transform
     return Numeric(call.name, call.inner, expr, transform, basis)
 
 
-def _learn_category(call: Call, labels: Labels, weights: Array | None) -> Category:
+def _learn_category(call: Call, offered: Labels, weights: Array | None) -> Category:
+    labels = offered.used()
     finder = LevelFinder(labels.levels)
 
     def place(value: object) -> int:
         if (found := finder.find(label_of(value))) == UNSEEN:
+            if LevelFinder(offered.levels).find(label_of(value)) != UNSEEN:
+                return 0  # only this fold lacks it
             raise DataError(
                 f"{call.name}: no row that is used has the level {label_of(value)!r}. "
                 + suggestion(label_of(value), labels.levels)

@@ -1,0 +1,76 @@
+"""A path of penalised fits to arrays."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from oddsmith import fitting, progress
+from oddsmith.arrays import Array
+from oddsmith.errors import OptionError, check_number, warn
+from oddsmith.estimators.base import ConvergenceWarning
+from oddsmith.estimators.inputs import read_inputs
+from oddsmith.estimators.logistic import LogisticRegression
+from oddsmith.estimators.parameters import base_spec
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Path:
+    classes: Array
+    alphas: Array  # falling
+    coef: Array  # (alphas, 1 or classes, features)
+    intercept: Array  # (alphas, 1 or classes)
+    log_loss: Array  # mean, in-sample
+
+    def to_frame(self) -> pd.DataFrame:
+        nonzero = np.count_nonzero(self.coef, axis=(1, 2))
+        return pd.DataFrame({"alpha": self.alphas, "nonzero": nonzero, "log_loss": self.log_loss})
+
+
+def logistic_path(
+    X: Any,
+    y: Any,
+    *,
+    l1_ratio: float = 1.0,
+    alphas: Any = None,
+    n_alphas: int = 100,
+    min_ratio: float | None = None,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+) -> Path:
+    """Minimise mean log loss + alpha * penalty for each alpha, with warm starts.
+
+    Unless `alphas` is given, the grid runs from the least alpha that leaves no slopes down to
+    `min_ratio` times that: by default 0.01 with more columns than rows, and otherwise 0.0001.
+    """
+    check_number("l1_ratio", l1_ratio, 0, 1)
+    check_number("n_alphas", n_alphas, 1, whole=True)
+    if min_ratio is not None:
+        check_number("min_ratio", min_ratio, 1e-300, 1)
+    if alphas is not None:
+        alphas = np.sort(np.asarray(alphas, dtype=np.float64), axis=None)[::-1]
+        if not (len(alphas) and alphas[-1] > 0 and np.isfinite(alphas[0])):
+            raise OptionError("alphas must be finite numbers above 0.")
+    model = LogisticRegression(fit_intercept=fit_intercept)
+    inputs = read_inputs(model, X, y, sample_weight)
+    rows = inputs.rows(fit_intercept)
+    spec = base_spec(model, rows, len(inputs.classes), penalised=True)
+    spec = replace(spec, l1_ratio=l1_ratio, standardize=standardize)
+    fits = []
+    with (
+        progress.task("Fitting the path", n_alphas if alphas is None else len(alphas)) as advance,
+        model._naming_bad_cells(inputs),
+        fitting.working_on(rows.design),
+    ):
+        alphas = fitting.alpha_grid(spec, n_alphas, min_ratio) if alphas is None else alphas
+        for fit in fitting.fit_path(spec, alphas):
+            fits.append(fit)
+            advance()
+    if not all(fit.converged for fit in fits):
+        warn("Some fits of the path stopped short of the optimum.", ConvergenceWarning)
+    coef = np.stack([fit.coef for fit in fits])
+    losses = np.array([fit.loss for fit in fits]) / rows.total_weight
+    intercept = coef[:, :, 0] * fit_intercept
+    return Path(inputs.classes, alphas, coef[:, :, int(fit_intercept) :], intercept, losses)

@@ -1,0 +1,1 @@
+"""Paths of penalties, and the choice of one by cross-validation."""

@@ -1,0 +1,76 @@
+"""Ways to hold rows out. All are seeded, so the same data give the same folds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.arrays import Array
+from oddsmith.errors import DataError
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Share:
+    """Some rows, with the weight that each has here."""
+
+    rows: Array
+    weights: Array | None
+
+    @classmethod
+    def of(cls, amounts: Array, weighted: bool) -> "Share":
+        rows = np.flatnonzero(amounts)
+        return cls(rows, amounts[rows].astype(np.float64) if weighted else None)
+
+
+Fold = tuple[Share, Share]  # to train on, and to test on
+
+
+def are_counts(weights: Array | None) -> bool:
+    return (
+        weights is not None and bool((weights == weights.round()).all()) and weights.sum() < 2**52
+    )
+
+
+def make_folds(
+    y: Array, weights: Array | None, n_folds: int, groups: Array | None = None, seed: int = 0
+) -> list[Fold]:
+    """Stratified folds or, with `groups`, folds that keep each group whole.
+
+    A row with a whole-number weight stands for that many rows, which are dealt out one by one.
+    A class that lies wholly in one fold is never held out, since no model could learn it.
+    """
+    rng = np.random.default_rng(seed)
+    whole = np.ones(len(y)) if weights is None else weights
+    if groups is None:
+        order = rng.permutation(len(y))
+        order = order[np.argsort(y[order], kind="stable")]
+        counts = whole.astype(np.int64) if are_counts(weights) else np.ones(len(y), dtype=np.int64)
+        ends = np.empty_like(counts)
+        ends[order] = np.cumsum(counts[order])
+        held = (
+            ((ends + f) // n_folds - (ends - counts + f) // n_folds) * (whole / counts)
+            for f in range(n_folds)
+        )
+    else:
+        _, group = np.unique(groups, return_inverse=True)
+        sizes = np.bincount(group, whole)
+        mix = np.bincount(group, whole * y) / sizes
+        turn = np.argsort(np.lexsort([rng.random(len(sizes)), sizes, mix]))
+        held = (whole * (turn[group] % n_folds == f) for f in range(n_folds))
+    return checked_folds(y, weights, [(whole - test, test) for test in held])
+
+
+def checked_folds(
+    y: Array, weights: Array | None, amounts: list[tuple[Array, Array]]
+) -> list[Fold]:
+    """From the weight of each row in training and in testing."""
+    folds = []
+    for train, test in amounts:
+        unlearnable = (np.bincount(y, train) == 0)[y]
+        train, test = train + test * unlearnable, test * ~unlearnable
+        if test.any():
+            folds.append(
+                (Share.of(train, weights is not None), Share.of(test, weights is not None))
+            )
+    if len(folds) < 2:
+        raise DataError("There are too few rows or groups of each class to cross-validate.")
+    return folds

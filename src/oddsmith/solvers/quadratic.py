@@ -1,0 +1,176 @@
+"""Two ways to minimise the l1-penalised quadratic model of the loss on a working set of columns."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import block_diag
+
+from oddsmith import progress
+from oddsmith.arrays import Array
+from oddsmith.families import Family
+from oddsmith.jit import frozen, unsigned
+from oddsmith.likelihood import Factor, RowLikelihood, Rows
+from oddsmith.penalties import Penalty
+from oddsmith.solvers import coordinate
+from oddsmith.solvers.preconditioners import Shape, corrected_sample
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Local:
+    """The loss at some coefficients."""
+
+    loss: float
+    gradient: Array
+    scores: Array
+    point: Any = None
+
+
+class Quadratic(Protocol):
+    doubt: float  # the factor by which the model may understate the gain that is left
+    diagonal: Array  # (k, m), of the Hessian in use
+
+    def at(self, coef: Array) -> Local: ...
+
+    def minimum(
+        self, coef: Array, local: Local, penalty: Penalty, slow: bool, enough: float
+    ) -> Array:
+        """`slow`: the last step disappointed. Gains below `enough` do not matter."""
+
+
+class GramQuadratic:
+    """Forms the Hessian, perhaps from a sample, and keeps it while it serves.
+
+    Sweeps then cost nothing per row, and Cholesky on the support finishes what they leave.
+    """
+
+    def __init__(self, likelihood: RowLikelihood) -> None:
+        self.likelihood = likelihood
+        k, m = likelihood.shape
+        self.size = max(likelihood.n_rows // 8, 50 * k * m, 20_000)
+        self.hessian: Array | None = None
+        self.doubt, self.diagonal = 2.0, np.ones(likelihood.shape)
+
+    def at(self, coef: Array) -> Local:
+        point = self.likelihood.at(coef)
+        return Local(point.loss, point.gradient, point.scores, point)
+
+    def _form(self, local: Local, penalty: Penalty) -> Array:
+        likelihood, (k, m) = self.likelihood, self.likelihood.shape
+        self.doubt = max(2.0, likelihood.n_rows / self.size)
+        if self.size < likelihood.n_rows:
+            stack = corrected_sample(local.point, Shape.WHOLE, self.size, rough=False)
+            self.size += self.size // 2
+        else:
+            stack = local.point.hessian()
+        hessian = stack[0] if len(stack) == 1 else block_diag(*stack)
+        hessian[np.diag_indices(k * m)] += np.tile(penalty.l2, k)
+        self.diagonal = hessian.diagonal().reshape(k, m).copy()
+        if likelihood.family.symmetric and likelihood.intercept:  # pin the intercepts' sum
+            hessian[::m, ::m] += self.diagonal[:, 0].mean() / k
+        return hessian
+
+    def minimum(
+        self, coef: Array, local: Local, penalty: Penalty, slow: bool, enough: float
+    ) -> Array:
+        if self.hessian is None or slow:
+            self.hessian = self._form(local, penalty)
+        hessian, l1 = self.hessian, np.tile(penalty.l1, len(coef))
+        new, slope = coef.flatten(), (local.gradient + penalty.l2 * coef).ravel()
+        enough = max(1e-4 * enough, 1e-7 * coordinate.gram_sweeps(hessian, l1, new, slope, 0.0, 1))
+        for _ in range(50):
+            progress.tick()
+            settled = coordinate.gram_sweeps(hessian, l1, new, slope, enough, 40) <= enough
+            # Sweeps crawl along collinear columns, so a small gain proves nothing there.
+            if _solve_support(hessian, l1, new, slope) <= enough and settled:
+                break
+        return new.reshape(coef.shape)
+
+
+def _solve_support(hessian: Array, l1: Array, coef: Array, slope: Array) -> float:
+    """Newton's step for the coefficients that are not zero, as far as the first change of sign."""
+    free = np.flatnonzero((coef != 0) | (l1 == 0))
+    if len(free) == 0:
+        return 0.0
+    pull = slope[free] + l1[free] * np.sign(coef[free])
+    step = -Factor.cholesky(hessian[np.ix_(free, free)][None]).solve(pull)
+    reach = np.where((step * coef[free] < 0) & (l1[free] > 0), -coef[free] / step, np.inf)
+    length = min(1.0, reach.min())
+    if not np.isfinite(step).all():
+        return 0.0
+    coef[free] = np.where(reach <= length, 0, coef[free] + length * step)
+    slope += length * step @ hessian[free]
+    return -float(pull @ step)
+
+
+class ColumnQuadratic:
+    """Sweeps the columns themselves, with Anderson extrapolation (Bertrand and Massias 2021)."""
+
+    doubt = 4.0
+    _DEPTH = 5
+
+    def __init__(self, rows: Rows, family: Family, columns: Array) -> None:
+        self.rows, self.family = rows, family
+        self.matrix = matrix = rows.design.by_columns(columns)
+        self.diagonal = np.ones((family.n_logits, len(columns)))
+        self.stored: tuple[Array, Array | None, Array]
+        if sp.issparse(matrix):
+            self.stored = frozen(matrix.data), unsigned(matrix.indices), unsigned(matrix.indptr)
+        else:
+            starts = np.arange(len(columns) + 1) * len(matrix)
+            self.stored = frozen(matrix.ravel(order="F")), None, unsigned(starts)
+
+    def at(self, coef: Array) -> Local:
+        rows = self.rows
+        scores = np.ascontiguousarray((self.matrix @ coef.T).T)
+        if rows.offset is not None:
+            scores += rows.offset
+        losses, residuals = self.family.losses(scores, rows.y)
+        gradient = np.ascontiguousarray((self.matrix.T @ rows.weighted(residuals).T).T)
+        return Local(float(rows.weighted(losses).sum()), gradient, scores)
+
+    def minimum(
+        self, coef: Array, local: Local, penalty: Penalty, slow: bool, enough: float
+    ) -> Array:
+        own = self.rows.weighted(self.family.curvature(local.scores))
+        squares = coordinate.column_squares(*self.stored, own)
+        self.diagonal, chance = squares + penalty.l2, None
+        if self.family.coupled:
+            chance = self.family.probabilities(local.scores)
+            own = self.rows.weighted(chance)
+        fixed = penalty.l1, penalty.l2, local.gradient, squares, own, chance
+
+        def value(new: Array, moved: Array, mean: Array) -> float:
+            bend = np.vdot(own * (moved - mean), moved)
+            return float(np.vdot(local.gradient, new - coef) + bend / 2 + penalty.value(new))
+
+        state = [coef.copy(), np.zeros_like(own), np.zeros(own.shape[1])]
+        # Column by column, so that one column serves all the classes while it is in cache.
+        everything = np.arange(coef.size).reshape(coef.shape).T.ravel()
+        total = 0.0
+        for _ in range(200):
+            progress.tick()
+            gained = coordinate.column_sweep(*self.stored, everything, *fixed, *state)
+            total += gained
+            if gained <= max(1e-3 * total, 1e-2 * enough):
+                break
+            active = everything[(state[0] != 0).ravel()[everything]]
+            trail = [[part.copy() for part in state]]
+            for _ in range(self._DEPTH):
+                total += coordinate.column_sweep(*self.stored, active, *fixed, *state)
+                trail.append([part.copy() for part in state])
+            guess = _extrapolated(trail, self.diagonal)
+            if value(*guess) < value(*state):
+                state = guess
+        return state[0]
+
+
+def _extrapolated(trail: list[list[Array]], diagonal: Array) -> list[Array]:
+    """The mix of the latest iterates whose changes come nearest to cancelling."""
+    changes = np.diff([(state[0] * np.sqrt(diagonal)).ravel() for state in trail], axis=0)
+    gram = changes @ changes.T
+    if not 0 < gram.trace() < np.inf:
+        return trail[-1]
+    mix = np.linalg.solve(gram / gram.trace() + 1e-12 * np.eye(len(gram)), np.ones(len(gram)))
+    return [np.tensordot(mix / mix.sum(), parts, 1) for parts in zip(*trail[1:], strict=True)]
