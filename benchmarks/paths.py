@@ -46,7 +46,7 @@ def sparse_lasso():
 
         def liblinear(tol, c=c):
             # liblinear penalises the intercept; a large scaling makes that negligible.
-            options = {"solver": "liblinear", "intercept_scaling": 100, "max_iter": 1000}
+            options = {"solver": "liblinear", "intercept_scaling": 10, "max_iter": 1000}
             return linear_model.LogisticRegression(C=c, l1_ratio=1, tol=tol, **options).fit(X, y)
 
         def by_skglm(tol, alpha=alpha, rows=slice(None)):
@@ -55,8 +55,8 @@ def sparse_lasso():
         by_skglm(1e-3, rows=slice(500))  # compile
         runs = [ours(lambda c=c: oddsmith.LogisticRegression(C=c, l1_ratio=1).fit(X, y), score)]
         best = runs[0].objective
-        runs.append(at_its_best("liblinear", liblinear, (1e-4, 1e-5, 1e-6, 1e-7), score, best))
-        runs.append(at_its_best("skglm", by_skglm, (1e-6, 1e-7, 1e-8), score, best))
+        runs.append(at_its_best("liblinear", liblinear, (1e-2, 3e-3, 1e-3, 1e-4, 1e-5), score, best))
+        runs.append(at_its_best("skglm", by_skglm, (1e-5, 3e-6, 1e-6, 1e-7), score, best))
         report(
             f"text, lasso, C={c}: {np.count_nonzero(runs[0].result.coef_):,} words kept", runs, 1
         )

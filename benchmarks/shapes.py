@@ -11,7 +11,7 @@ from benchmarks.harness import Run, at_its_best, measure, ours, report
 
 
 def text():
-    peers = {"liblinear": (1e-1, 3e-2, 1e-2, 1e-3), "newton-cg": (1e-6, 1e-7, 1e-8)}
+    peers = {"liblinear": (3, 1, 0.3, 0.1, 1e-2), "newton-cg": (1e-6, 1e-7, 1e-8)}
     report("text", beside_sklearn(*workloads.text(), peers, c=10), 8, 0.364233691460)
 
 

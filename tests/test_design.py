@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
-from oddsmith.design import sparse as sparse_module
+from oddsmith.design import split
 from oddsmith.families import Family
 from oddsmith.fitting import design_for, likelihood_for, storage
 from oddsmith.likelihood import RowLikelihood, Rows
@@ -24,7 +24,7 @@ FAMILIES = {
 def as_if_large(monkeypatch):
     monkeypatch.setattr(storage, "FUSED_CELLS", 0)
     monkeypatch.setattr(storage, "SMALL_CELLS", 0)
-    monkeypatch.setattr(sparse_module, "KERNEL_CELLS", 0)
+    monkeypatch.setattr(split, "KERNEL_CELLS", 0)
 
 
 def stored(kind, intercept, rng, n=203, p=7):

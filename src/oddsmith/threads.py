@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
 import numpy as np
@@ -114,8 +114,15 @@ def check_wanted() -> None:
 def spread(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """map(function, items), on the current pool if there is one. Few results are held at once."""
     executor, n_threads = _pool.get() or _SERIAL
-    if executor is None or len(items) == 1:
+    if executor is None or len(items) <= 1:
         yield from map(function, items)
+        return
+    if len(items) <= n_threads:  # waking every worker can take as long as a short job
+        others = [executor.submit(function, item) for item in items[1:]]
+        alone = copy_context()
+        alone.run(_pool.set, _SERIAL)
+        yield alone.run(function, items[0])
+        yield from (other.result() for other in others)
         return
     running: deque[Future[R]] = deque()
     for item in items:

@@ -1,7 +1,7 @@
 """The Design protocol, and what can be said of any Design."""
 
 from collections.abc import Iterable
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -50,9 +50,6 @@ class Design(Protocol):
 
     def toarray(self) -> Array:
         """Z, as a new array"""
-
-    def by_columns(self, columns: Array) -> Any:
-        """Z[:, columns], as a Fortran-ordered array or as compressed sparse columns"""
 
 
 def chunks(design: Design, n_logits: int = 1) -> list[slice]:

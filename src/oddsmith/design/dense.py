@@ -123,14 +123,6 @@ class DenseDesign:
         np.subtract(self.values, self.shift, out=result[:, self.first :])
         return result
 
-    def by_columns(self, columns: Array) -> Array:
-        result = np.ones((len(columns), self.n_rows))
-        kept = columns[self.first :] - self.first
-        for span in blocks(len(kept), 32 if self.values.flags.f_contiguous else len(kept)):
-            out = result[self.first :][span]
-            np.subtract(self.values.T[kept[span]], self.shift[kept[span], None], out=out)
-        return result.T
-
 
 def _scattered(values: Array, count: int) -> Array:
     """`count` rows from all over, by golden-ratio steps, which no periodic pattern matches."""

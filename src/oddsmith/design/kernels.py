@@ -9,22 +9,30 @@ from oddsmith.jit import frozen, kernel, less, unsigned
 
 
 @kernel
-def _upper_gram(data: Array, indices: Array, indptr: Array, weights: Array, out: Array) -> None:
+def _lower_gram(
+    dense: Array, data: Array, indices: Array, indptr: Array, weights: Array, out: Array
+) -> None:
+    first = np.uint64(len(dense))
     for i in range(len(weights)):
-        stop = indptr[i + 1]
-        for a in range(indptr[i], stop):
-            row = out[indices[a]]
-            scaled = weights[i] * data[a]
-            for b in range(a, stop):
-                row[indices[b]] += scaled * data[b]
+        start = np.uint64(indptr[i])
+        for a in range(start, np.uint64(indptr[i + 1])):
+            row, scaled = first + indices[a], weights[i] * data[a]
+            for j in range(first):
+                out[row, j] += scaled * dense[j, i]
+            for b in range(start, a + np.uint64(1)):
+                out[row, first + indices[b]] += scaled * data[b]
 
 
-def sparse_gram(matrix: sp.csr_array, weights: Array) -> Array:
-    """Each row adds to the cells named by pairs of its indices: for categories, its codes."""
-    out = np.zeros((matrix.shape[1], matrix.shape[1]))
+def sparse_gram(matrix: sp.csr_array, weights: Array, dense: Array) -> Array:
+    """The Gram matrix of the columns (d, n) `dense`, then those of `matrix`; without dense by dense.
+
+    Each row adds to the cells named by pairs of its indices: for categories, its codes.
+    """
+    size = len(dense) + matrix.shape[1]
+    out = np.zeros((size, size))
     stored = frozen(matrix.data), unsigned(matrix.indices), unsigned(matrix.indptr)
-    _upper_gram(*stored, frozen(np.ascontiguousarray(weights)), out)
-    out += np.triu(out, 1).T
+    _lower_gram(frozen(dense), *stored, frozen(np.ascontiguousarray(weights)), out)
+    out += np.tril(out, -1).T
     return out
 
 

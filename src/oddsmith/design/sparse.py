@@ -3,14 +3,10 @@
 A category is stored this way too: each row's index is its level's code.
 """
 
-from functools import cached_property
-
 import numpy as np
 import scipy.sparse as sp
 
 from oddsmith.arrays import Array, RowIndex
-
-KERNEL_CELLS = 100_000  # below this, SciPy is done before Numba has loaded
 
 
 class SparseDesign:
@@ -43,12 +39,8 @@ class SparseDesign:
 
     def gram(self, weights: Array) -> Array:
         matrix = self.matrix
-        if self.cells < KERNEL_CELLS:
-            weighted = self._like(matrix.data * np.repeat(weights, np.diff(matrix.indptr)))
-            return (matrix.T @ weighted).toarray()
-        from oddsmith.design.kernels import sparse_gram
-
-        return sparse_gram(matrix, weights)
+        weighted = self._like(matrix.data * np.repeat(weights, np.diff(matrix.indptr)))
+        return (matrix.T @ weighted).toarray()
 
     def gram_diagonal(self, weights: Array) -> Array:
         return self._times(weights, np.square(self.matrix.data, dtype=np.float64))
@@ -77,13 +69,6 @@ class SparseDesign:
 
     def toarray(self) -> Array:
         return self.matrix.toarray().astype(np.float64, copy=False)
-
-    @cached_property
-    def _compressed_columns(self) -> sp.csc_array:
-        return self.matrix.tocsc().astype(np.float64, copy=False)
-
-    def by_columns(self, columns: Array) -> sp.csc_array:
-        return self._compressed_columns[:, columns]
 
 
 def _view(data: Array, indices: Array, indptr: Array, n_columns: int) -> sp.csr_array:

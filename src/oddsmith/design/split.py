@@ -1,11 +1,12 @@
 """Dense columns and sparse ones side by side: numbers with categories, or an intercept with text."""
 
 import numpy as np
-import scipy.sparse as sp
 
 from oddsmith.arrays import Array, RowIndex
 from oddsmith.design.dense import DenseDesign
 from oddsmith.design.sparse import SparseDesign
+
+KERNEL_CELLS = 100_000  # below this, SciPy is done before Numba has loaded
 
 
 class SplitDesign:
@@ -42,13 +43,24 @@ class SplitDesign:
         return self.merge(self.dense.rmatvec(values), self.sparse.rmatvec(values))
 
     def gram(self, weights: Array) -> Array:
-        weighted = self.dense.toarray()
-        weighted *= weights[:, None]
-        cross = self.sparse.rmatvec(weighted.T)
-        result = np.empty((self.n_columns, self.n_columns))
-        result[self._dense_at] = self.merge(self.dense.gram(weights), cross)
-        result[self._sparse_at] = self.merge(cross.T, self.sparse.gram(weights))
-        return result
+        dense, width = self.dense, self.dense.n_columns
+        columns = np.ones((width, self.n_rows))
+        np.subtract(dense.values.T, dense.shift[:, None], out=columns[dense.first :])
+        if self.sparse.cells < KERNEL_CELLS:
+            cross = self.sparse.rmatvec(columns * weights)
+            result = np.block(
+                [[np.zeros((width, width)), cross], [cross.T, self.sparse.gram(weights)]]
+            )
+        else:
+            from oddsmith.design.kernels import sparse_gram
+
+            result = sparse_gram(self.sparse.matrix, weights, columns)
+        columns *= np.sqrt(weights)
+        result[:width, :width] = columns @ columns.T
+        if isinstance(self._dense_at, slice):
+            return result
+        order = np.argsort(np.argsort(~self.is_dense, kind="stable"))
+        return result[np.ix_(order, order)]
 
     def gram_diagonal(self, weights: Array) -> Array:
         return self.merge(self.dense.gram_diagonal(weights), self.sparse.gram_diagonal(weights))
@@ -72,13 +84,3 @@ class SplitDesign:
 
     def toarray(self) -> Array:
         return self.merge(self.dense.toarray(), self.sparse.toarray())
-
-    def by_columns(self, columns: Array) -> sp.csc_array:
-        is_dense = self.is_dense[columns]
-        within = (
-            np.where(self.is_dense, self.is_dense.cumsum(), (~self.is_dense).cumsum())[columns] - 1
-        )
-        dense = sp.csc_array(self.dense.by_columns(within[is_dense]))
-        both = sp.hstack([dense, self.sparse.by_columns(within[~is_dense])], format="csc")
-        in_order = is_dense[: dense.shape[1]].all()
-        return both if in_order else both[:, np.argsort(np.argsort(~is_dense, kind="stable"))]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -125,7 +126,7 @@ def _classes(y: Any) -> tuple[Array, Array]:
 def _sample_weights(given: Any, n_rows: int) -> Array | None:
     if given is None:
         return None
-    if np.ndim(given) == 0:
+    if isinstance(given, Real):
         given = np.full(n_rows, given)
     weights = check_array(
         given, ensure_2d=False, dtype=np.float64, order="C", input_name="sample_weight"

@@ -81,23 +81,10 @@ def _ridge_path(
 def _lasso_path(
     spec: FitSpec, likelihood: RowLikelihood, penalties: Iterable[Penalty], start: Array | None
 ) -> Iterator[Step]:
+    from oddsmith.fitting.lasso import LassoProblem
     from oddsmith.solvers.proximal import proximal_newton, starting_at
-    from oddsmith.solvers.quadratic import ColumnQuadratic, GramQuadratic, Quadratic
 
-    rows, family = spec.rows, spec.family
-
-    def quadratic_for(columns: Array) -> Quadratic:
-        size, n = len(columns) * family.n_logits, likelihood.n_rows
-        per_row = likelihood.cells / n
-        if size <= 200 or (
-            size <= 1200 and n >= 10 * size and per_row <= max(30, 2 * len(columns))
-        ):
-            whole = len(columns) == likelihood.shape[1]
-            return GramQuadratic(
-                likelihood if whole else likelihood_for(rows.select(columns), family)
-            )
-        return ColumnQuadratic(rows, family, columns)
-
+    problem = LassoProblem(likelihood)
     found = starting_at(likelihood, likelihood.null_coef() if start is None else start)
     if start is not None and found.loss > likelihood.null_loss():
         found = starting_at(likelihood, likelihood.null_coef())
@@ -113,7 +100,7 @@ def _lasso_path(
             guess = found.coef + ahead * (found.coef - trail[0][1])
             guess[guess * found.coef <= 0] = 0
         steps = 5 * spec.max_iter
-        found = proximal_newton(likelihood, penalty, found, quadratic_for, strictness, steps, guess)
+        found = proximal_newton(problem, penalty, found, strictness, steps, guess)
         trail = [*trail[-1:], (place, found.coef)]
         yield found.coef, found.stop, found.loss, found.history
 

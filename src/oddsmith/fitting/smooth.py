@@ -56,13 +56,13 @@ def minimise(
     if can_finish:  # by then, exact Newton would have been cheaper
         budget = 25 + _hessian_cost(likelihood) / (5 * likelihood.cells * likelihood.shape[0])
         plan = replace(plan, max_passes=int(min(passes, budget, 8 * patience)))
-    few = max(likelihood.n_rows // 33, 30 * size, 3000)
-    if start is None and plan.shape is Shape.WHOLE and likelihood.n_rows > 5 * few:
-        start = pilot(objective, few)
     # A few codes a row make the exact Hessian cost little more than the gradient.
     coded = likelihood.cells < likelihood.n_rows * likelihood.shape[1] / 3
     if coded and can_finish and _hessian_cost(likelihood) < 12 * likelihood.cells + 5e8 * exact:
         return newton(objective, objective.start(start), steps, tolerance)
+    few = max(likelihood.n_rows // 33, 30 * size, 3000)
+    if start is None and plan.shape is Shape.WHOLE and likelihood.n_rows > 5 * few:
+        start = pilot(objective, few)
     near = quasi_newton(objective, objective.start(start), plan, warm=start is not None)
     if not can_finish or (near.converged and not exact):
         return near

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Array
-from oddsmith.jit import kernel
+from oddsmith.jit import fetch, kernel
 
 
 @kernel
@@ -41,50 +41,39 @@ def gram_sweeps(
 
 @kernel
 def column_sweep(
-    data: Array, indices: Any, indptr: Array, order: Array, l1: Array, l2: Array, gradient: Array,
-    diagonal: Array, own: Array, chance: Any, coef: Array, moved: Array, mean: Array,
+    data: Array, indices: Any, spans: Array, order: Array, l1: Array, l2: Array, gradient: Array,
+    diagonal: Array, own: Array, chance: Any, coef: Array, pulled: Array, mean: Array,
 ) -> float:  # fmt: skip
     """One sweep over the flat coefficients `order`, straight from the columns.
 
-    `indices` is None for dense columns. `moved` (k, n) is the change of the scores so far. The
-    Hessian turns it into own * moved or, where logits are coupled, into own * (moved - mean), with
-    `mean` its average under the class probabilities `chance`.
+    The first three arguments are those of a `Columns`. With u (k, n) the change of the scores so
+    far, `pulled` is own * u. The Hessian times u is that or, where logits are coupled, that less
+    own * mean, with `mean` the average of u under the class probabilities `chance`.
     """
     gained, width = 0.0, coef.shape[1]
-    for flat in order:
-        a, j = flat // width, flat % width
-        values = data[indptr[j] : indptr[j + 1]]
-        weight, shift = own[a], moved[a]
-        rows = indptr if indices is None else indices[indptr[j] : indptr[j + 1]]
-        slope = 0.0
+    number = data.dtype.type
+    for place in range(len(order)):
+        a, j = order[place] // width, order[place] % width
+        values = data[spans[j, 0] : spans[j, 1]]
+        ahead = spans[order[min(place + 1, len(order) - 1)] % width, 0]
+        fetch(data, ahead * data.itemsize, 1024)
+        weight, pull = own[a], pulled[a]
+        if indices is not None:
+            rows = indices[spans[j, 0] : spans[j, 1]]
+        slope = number(0)
         for at in range(len(values)):
             i = np.uint64(at) if indices is None else np.uint64(rows[at])
-            slope += values[at] * weight[i] * (shift[i] if chance is None else shift[i] - mean[i])
+            slope += values[at] * (pull[i] if chance is None else pull[i] - weight[i] * mean[i])
         bend = diagonal[a, j] + l2[j]
         new = _shrunk(coef[a, j], slope + gradient[a, j] + l2[j] * coef[a, j], bend, l1[j])
         change = new - coef[a, j]
         if change != 0:
             coef[a, j] = new
             gained += bend * change * change
+            amount = number(change)
             for at in range(len(values)):
                 i = np.uint64(at) if indices is None else np.uint64(rows[at])
-                shift[i] += change * values[at]
+                pull[i] += amount * values[at] * weight[i]
                 if chance is not None:
-                    mean[i] += change * values[at] * chance[a, i]
+                    mean[i] += amount * values[at] * chance[a, i]
     return gained
-
-
-@kernel
-def column_squares(data: Array, indices: Any, indptr: Array, curvature: Array) -> Array:
-    """curvature @ Z**2."""
-    result = np.zeros((len(curvature), len(indptr) - 1))
-    for j in range(len(indptr) - 1):
-        values = data[indptr[j] : indptr[j + 1]]
-        rows = indptr if indices is None else indices[indptr[j] : indptr[j + 1]]
-        for a in range(len(curvature)):
-            weight, total = curvature[a], 0.0
-            for at in range(len(values)):
-                i = np.uint64(at) if indices is None else np.uint64(rows[at])
-                total += weight[i] * values[at] * values[at]
-            result[a, j] = total
-    return result

@@ -1,7 +1,7 @@
 """Lasso and elastic net: proximal Newton on a working set, until the KKT conditions hold for all."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -26,6 +26,14 @@ class Sparse:
     history: list[float]
 
 
+class Problem(Protocol):
+    def quadratic(self, columns: Array) -> Quadratic:
+        """The loss with every other coefficient held at zero."""
+
+    def gradient(self, scores: Array, penalty: Penalty, known: Array) -> Array:
+        """Of the loss. It need be exact only where it may exceed the l1 penalty and is not `known`."""
+
+
 def starting_at(likelihood: RowLikelihood, coef: Array) -> Sparse:
     point = likelihood.at(coef)
     if not np.isfinite(point.loss + point.gradient.sum()):
@@ -34,10 +42,9 @@ def starting_at(likelihood: RowLikelihood, coef: Array) -> Sparse:
 
 
 def proximal_newton(
-    likelihood: RowLikelihood,
+    problem: Problem,
     penalty: Penalty,
     start: Sparse,
-    quadratic_for: Callable[[Array], Quadratic],
     strictness: float,
     max_steps: int,
     guess: Array | None = None,
@@ -52,7 +59,7 @@ def proximal_newton(
         pressure = np.abs(gradient).max(axis=0) / penalty.l1
         support = coef.any(axis=0) | (penalty.l1 == 0)
         wanting = np.flatnonzero((pressure > 1) & ~support)
-        room = max(100, int(support.sum()))
+        room = max(100, 3 * int(support.sum()))
         crowded = len(wanting) > room and not everything
         if crowded:
             wanting = wanting[np.argpartition(-pressure[wanting], room)[:room]]
@@ -67,18 +74,19 @@ def proximal_newton(
         first = (coef if guess is None else guess)[:, columns]
         allowed = allowed_decrement(history[-1], int(np.count_nonzero(coef)), strictness)
         found, local, stop = _descend(
-            quadratic_for(columns), inner, first, allowed, history, max_steps, roughly=crowded
+            problem.quadratic(columns), inner, first, allowed, history, max_steps, roughly=crowded
         )
         coef, guess, loss = np.zeros_like(coef), None, local.loss
         coef[:, columns] = found
-        gradient = local.gradient if held.all() else _gradient(likelihood, local.scores)
+        gradient = local.gradient if held.all() else problem.gradient(local.scores, penalty, held)
+        gradient[:, columns] = local.gradient
         if not crowded and not (np.abs(gradient[:, ~held]) > penalty.l1[~held]).any():
             break
         stop = Stop.ITERATION_LIMIT
     return Sparse(coef, loss, gradient, stop, history)
 
 
-def _gradient(likelihood: RowLikelihood, scores: Array) -> Array:
+def full_gradient(likelihood: RowLikelihood, scores: Array) -> Array:
     def part(chunk: Chunk) -> Array:
         span, rows = chunk
         return rows.design.rmatvec(

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-import scipy.sparse as sp
 from scipy.linalg import block_diag
 
 from oddsmith import progress
 from oddsmith.arrays import Array
+from oddsmith.design.columns import Columns
 from oddsmith.families import Family
-from oddsmith.jit import frozen, unsigned
 from oddsmith.likelihood import Factor, RowLikelihood, Rows
 from oddsmith.penalties import Penalty
 from oddsmith.solvers import coordinate
@@ -110,42 +109,38 @@ class ColumnQuadratic:
     doubt = 4.0
     _DEPTH = 5
 
-    def __init__(self, rows: Rows, family: Family, columns: Array) -> None:
-        self.rows, self.family = rows, family
-        self.matrix = matrix = rows.design.by_columns(columns)
-        self.diagonal = np.ones((family.n_logits, len(columns)))
-        self.stored: tuple[Array, Array | None, Array]
-        if sp.issparse(matrix):
-            self.stored = frozen(matrix.data), unsigned(matrix.indices), unsigned(matrix.indptr)
-        else:
-            starts = np.arange(len(columns) + 1) * len(matrix)
-            self.stored = frozen(matrix.ravel(order="F")), None, unsigned(starts)
+    def __init__(self, rows: Rows, family: Family, columns: Columns) -> None:
+        self.rows, self.family, self.columns = rows, family, columns
+        self.stored = columns.rough, columns.indices, columns.spans
+        self.squares: Array | None = None
+        self.diagonal = np.ones((family.n_logits, len(columns.spans)))
 
     def at(self, coef: Array) -> Local:
-        rows = self.rows
-        scores = np.ascontiguousarray((self.matrix @ coef.T).T)
+        rows, scores = self.rows, self.columns.matvec(coef)
         if rows.offset is not None:
             scores += rows.offset
         losses, residuals = self.family.losses(scores, rows.y)
-        gradient = np.ascontiguousarray((self.matrix.T @ rows.weighted(residuals).T).T)
+        gradient = self.columns.rmatvec(rows.weighted(residuals))
         return Local(float(rows.weighted(losses).sum()), gradient, scores)
 
     def minimum(
         self, coef: Array, local: Local, penalty: Penalty, slow: bool, enough: float
     ) -> Array:
-        own = self.rows.weighted(self.family.curvature(local.scores))
-        squares = coordinate.column_squares(*self.stored, own)
-        self.diagonal, chance = squares + penalty.l2, None
+        own, chance = self.rows.weighted(self.family.curvature(local.scores)), None
+        if self.squares is None or slow:  # these only size the sweeps' moves
+            self.squares = self.columns.rmatvec(own, squared=True)
+        self.diagonal, number = self.squares + penalty.l2, self.columns.rough.dtype
         if self.family.coupled:
             chance = self.family.probabilities(local.scores)
-            own = self.rows.weighted(chance)
-        fixed = penalty.l1, penalty.l2, local.gradient, squares, own, chance
+            own, chance = self.rows.weighted(chance), chance.astype(number)
+        own = np.maximum(own, 1e-30).astype(number)
+        fixed = penalty.l1, penalty.l2, local.gradient, self.squares, own, chance
 
-        def value(new: Array, moved: Array, mean: Array) -> float:
-            bend = np.vdot(own * (moved - mean), moved)
+        def value(new: Array, pulled: Array, mean: Array) -> float:
+            bend = np.vdot(pulled.astype(np.float64) / own - mean, pulled)
             return float(np.vdot(local.gradient, new - coef) + bend / 2 + penalty.value(new))
 
-        state = [coef.copy(), np.zeros_like(own), np.zeros(own.shape[1])]
+        state = [coef.copy(), np.zeros_like(own), np.zeros_like(own[0])]
         # Column by column, so that one column serves all the classes while it is in cache.
         everything = np.arange(coef.size).reshape(coef.shape).T.ravel()
         total = 0.0
@@ -173,4 +168,8 @@ def _extrapolated(trail: list[list[Array]], diagonal: Array) -> list[Array]:
     if not 0 < gram.trace() < np.inf:
         return trail[-1]
     mix = np.linalg.solve(gram / gram.trace() + 1e-12 * np.eye(len(gram)), np.ones(len(gram)))
-    return [np.tensordot(mix / mix.sum(), parts, 1) for parts in zip(*trail[1:], strict=True)]
+    mix /= mix.sum()
+    return [
+        (mix @ np.reshape(parts, (len(mix), -1))).reshape(parts[0].shape).astype(parts[0].dtype)
+        for parts in zip(*trail[1:], strict=True)
+    ]

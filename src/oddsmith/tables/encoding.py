@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -103,9 +104,16 @@ class Encoding:
     def encode(self, frame: Frame) -> Encoded:
         is_dense = np.repeat(np.array(list(map(self._is_dense, self.blocks)), bool), self.widths)
         dense = np.empty((int(is_dense.sum()), frame.n_rows))
-        filled, sparse = 0, []
+        filled = 0
+        sparse: list[Any] = []
         with np.errstate(all="ignore"):
             for block, width in zip(self.blocks, self.widths, strict=True):
+                first = self.factors[block.parts[0].factor]
+                if len(block.parts) == 1 and isinstance(first, Category):
+                    codes = first.column_codes(frame, block.parts[0].reduced)
+                    if codes is not None:
+                        sparse.append((codes, width))
+                        continue
                 sides = [self.factors[p.factor].columns(frame, p.reduced) for p in block.parts]
                 if self._is_dense(block):
                     dense[filled : filled + width] = reduce(_dense_product, sides)
@@ -113,8 +121,25 @@ class Encoding:
                 else:
                     sides = [side if sp.issparse(side) else _stored(side) for side in sides]
                     sparse.append(reduce(_sparse_product, sides))
-        merged = sp.hstack(sparse, format="csr") if len(sparse) > 1 else next(iter(sparse), None)
-        return Encoded(dense.T, merged, is_dense)
+        return Encoded(dense.T, _side_by_side(sparse) if sparse else None, is_dense)
+
+
+def _side_by_side(matrices: list[Any]) -> sp.csr_array:
+    """Join sparse matrices and the codes of plain categories, given as (codes, width)."""
+    if not all(isinstance(item, tuple) for item in matrices):
+        singly = [_side_by_side([item]) if isinstance(item, tuple) else item for item in matrices]
+        return sp.hstack(singly, format="csr") if len(singly) > 1 else singly[0]
+    n, width = len(matrices[0][0]), 0
+    places = np.empty((n, len(matrices)), dtype=np.int32)
+    indptr: Array = np.zeros(n + 1, dtype=np.int64 if places.size >= 2**31 else np.int32)
+    for i, (codes, count) in enumerate(matrices):
+        places[:, i] = np.append(
+            np.arange(width, width + count, dtype=np.int32), np.int32(-1)
+        ).take(codes)
+        indptr[1:] += codes >= 0
+        width += count
+    indices = places.ravel().compress(places.ravel() >= 0)
+    return sp.csr_array((np.ones(len(indices)), indices, np.cumsum(indptr, out=indptr)), (n, width))
 
 
 def _dense_product(fast: Array, slow: Array) -> Array:

@@ -61,14 +61,23 @@ class Category:
     def codes(self, frame: Frame) -> Array:
         return labels_of(self.expr, frame).codes_in(self.levels)
 
+    def _places(self, reduced: bool) -> Array:
+        """Each level's column, or -1. Two more entries take the codes of unknown levels."""
+        places = np.full(len(self.levels) + 2, -1, dtype=np.int32)
+        places[self.coded(reduced)] = np.arange(len(self.levels) - reduced)
+        return places
+
+    def column_codes(self, frame: Frame, reduced: bool) -> Array | None:
+        """The one column that each row has, or -1. None if some row's level is unknown."""
+        codes = self.codes(frame)
+        return None if (codes < 0).any() else self._places(reduced).take(codes)
+
     def columns(self, frame: Frame, reduced: bool) -> sp.csr_array:
         """(n, columns), whose indices are the rows' codes."""
         codes, coded = self.codes(frame), self.coded(reduced)
-        unknown = codes < 0
-        stored = ~unknown & (codes != self.baseline) if reduced else ~unknown
-        indices = codes[stored].astype(np.int32, copy=False)
-        if reduced:
-            indices -= indices > self.baseline
+        unknown, places = codes < 0, self._places(reduced).take(codes)
+        stored = places >= 0
+        indices = places[stored]
         indptr = np.zeros(len(codes) + 1, dtype=np.int32)
         np.cumsum(stored, out=indptr[1:])
         matrix = sp.csr_array((np.ones(len(indices)), indices, indptr), (len(codes), len(coded)))

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ class Table:
         self.names, self.n_rows = list(names), n_rows
         self.index = pd.RangeIndex(n_rows) if index is None else index
         self.notes: list[str] = []
-        self._column = column
+        self._column = cache(column)
         self._counts = Counter(self.names)
         self._places = {name: i for i, name in enumerate(self.names)}
 
@@ -109,6 +110,11 @@ def _from_pandas(series: pd.Series) -> pa.Array:
         # In pandas the order of the categories is the user's choice of baseline.
         series = series.cat.as_ordered()
     try:
+        if series.dtype == object and pd.api.types.infer_dtype(series.iloc[:100]) == "string":
+            codes, found = pd.factorize(series.to_numpy())  # hashes the objects, and copies no text
+            return pa.DictionaryArray.from_arrays(
+                codes, pa.array(found, pa.string()), mask=codes < 0
+            )
         return _whole(pa.array(series, from_pandas=True))
     except (pa.ArrowException, TypeError, OverflowError):  # Python objects of several types
         return pa.array(

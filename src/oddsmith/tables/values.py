@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ MISSING = -1
 UNSEEN = -2
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Labels:
     codes: Array  # (n,) places in `levels`, or MISSING
     levels: tuple[str, ...]  # in their sorted order
@@ -37,6 +38,13 @@ class Labels:
 
     def totals(self, weights: Array | None) -> Array:
         """The weight of each level."""
+        return self._counts if weights is None else self._tally(weights)
+
+    @cached_property
+    def _counts(self) -> Array:
+        return self._tally(None)
+
+    def _tally(self, weights: Array | None) -> Array:
         return np.bincount(self.codes + 1, weights, len(self.levels) + 1)[1:].astype(np.float64)
 
     def used(self) -> "Labels":
