@@ -55,7 +55,9 @@ def sparse_lasso():
         by_skglm(1e-3, rows=slice(500))  # compile
         runs = [ours(lambda c=c: oddsmith.LogisticRegression(C=c, l1_ratio=1).fit(X, y), score)]
         best = runs[0].objective
-        runs.append(at_its_best("liblinear", liblinear, (1e-2, 3e-3, 1e-3, 1e-4, 1e-5), score, best))
+        runs.append(
+            at_its_best("liblinear", liblinear, (1e-2, 3e-3, 1e-3, 1e-4, 1e-5), score, best)
+        )
         runs.append(at_its_best("skglm", by_skglm, (1e-5, 3e-6, 1e-6, 1e-7), score, best))
         report(
             f"text, lasso, C={c}: {np.count_nonzero(runs[0].result.coef_):,} words kept", runs, 1

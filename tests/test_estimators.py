@@ -242,3 +242,13 @@ def test_threads_forks_and_grid_search():
     search = GridSearchCV(pipeline, {"logisticregression__C": [1e-6, 1]}, n_jobs=2, cv=3).fit(X, y)
     assert search.best_params_ == {"logisticregression__C": 1}
     assert_array_equal(pickle.loads(pickle.dumps(search)).predict_proba(X), search.predict_proba(X))
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_ridge_on_wide_unscaled_correlated_columns(classes):
+    X, y = problem(90, 700, classes, density=1)
+    rng = np.random.default_rng(5)
+    X = (X + 10 * rng.standard_normal((90, 1))) * 10 ** rng.uniform(-3, 2, 700)
+    model = LogisticRegression(tol=1e-8).fit(X, y)
+    assert oracle.kkt_violation(X, y, model.coef_, model.intercept_, 1 / 90, 0) < 1e-7
+    assert LogisticRegression().fit(X, y).loss_history_[-1] <= model.loss_history_[-1] * (1 + 1e-6)

@@ -29,6 +29,18 @@ class Penalty:
     def value(self, coef: Array) -> float:
         return self.smooth_value(coef) + float(np.abs(coef).sum(axis=0) @ self.l1)
 
+    def best_shift(self, coef: Array) -> Array:
+        """(p,): what to take from every class of each column, which leaves a softmax unchanged.
+
+        The minimiser is a median (Li and Osher 2009). Zero for columns with no l1 penalty.
+        """
+        k = len(coef)
+        ordered = np.sort(coef, axis=0)
+        reach = np.outer(np.linspace(-1, 1, k + 1), self.l1 / np.maximum(self.l2, 1e-300))
+        shift = np.median(np.vstack([coef, coef.mean(axis=0) + reach]), axis=0)
+        lasso = np.clip(0, ordered[(k - 1) // 2], ordered[k // 2])
+        return np.where(self.l1 == 0, 0, np.where(self.l2 > 0, shift, lasso))
+
 
 def alpha_from_c(c: float, total_weight: float) -> float:
     """scikit-learn's C as a multiplier of the penalty beside the mean loss. Its own inverse."""

@@ -27,7 +27,7 @@ class LassoProblem:
         # Picking a few columns out of very many costs a pass; the store does it only once.
         narrow = p <= max(5 * len(columns), 1000) or not is_large(rows.design, family)
         tall = size <= 1200 and n >= 10 * size and likelihood.cells / n <= max(30, 2 * len(columns))
-        if narrow and (size <= 200 or tall):
+        if narrow and (size <= 200 or tall or (size <= 700 and p <= 1000)):
             whole = len(columns) == p
             return GramQuadratic(
                 likelihood if whole else likelihood_for(rows.select(columns), family)

@@ -3,12 +3,14 @@
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from oddsmith import threads
 from oddsmith.arrays import Array
-from oddsmith.design import chunks
+from oddsmith.design import DenseDesign, chunks
+from oddsmith.fitting.row_space import RowSpace
 from oddsmith.fitting.smooth import minimise
 from oddsmith.fitting.spec import Fit, FitSpec
 from oddsmith.fitting.storage import centred, likelihood_for, uncentred
@@ -71,11 +73,30 @@ def _ridge_path(
 ) -> Iterator[Step]:
     if start is not None and spec.family.symmetric:
         start = start - start.mean(axis=0)
+    design = spec.rows.design
+    wide = isinstance(design, DenseDesign) and design.n_rows < min(design.n_columns - 1, 4000)
+    space = None
     for penalty in penalties:
-        objective = Objective(likelihood, penalty)
-        solution = minimise(objective, spec, start, exact=False, patience=spec.max_iter)
-        start = solution.coef
-        yield solution.coef, solution.stop, solution.state.point.loss, solution.history
+        if space is None:
+            # For wide data, spend on passes about what the rotation would cost.
+            limit = 50 + design.n_rows // 3 if wide else None
+            objective = Objective(likelihood, penalty)
+            solution = minimise(
+                objective, spec, start, exact=False, patience=spec.max_iter, passes=limit
+            )
+            start = solution.coef
+            if wide and not solution.converged:
+                space = RowSpace(spec.rows, spec.family, penalty)
+        if space is not None:
+            solution = minimise(
+                space.objective(penalty),
+                spec,
+                space.inward(cast(Array, start)),
+                exact=False,
+                patience=spec.max_iter,
+            )
+            start = space.outward(solution.coef)
+        yield cast(Array, start), solution.stop, solution.state.point.loss, solution.history
 
 
 def _lasso_path(

@@ -38,11 +38,18 @@ def _plan(likelihood: Likelihood, max_passes: int, strictness: float) -> Plan:
 
 
 def minimise(
-    objective: Objective, spec: FitSpec, start: Array | None, *, exact: bool, patience: int
+    objective: Objective,
+    spec: FitSpec,
+    start: Array | None,
+    *,
+    exact: bool,
+    patience: int,
+    passes: int | None = None,
 ) -> Solution:
     """`exact` ends on a Newton step, which gives the Hessian at the optimum.
 
     `patience` bounds the Newton steps, for a caller that suspects there is no optimum.
+    `passes` bounds L-BFGS and rules out the Newton finish, for one that has another way.
     """
     likelihood = objective.likelihood
     steps, size = min(patience, spec.max_iter), hessian_size(likelihood)
@@ -50,8 +57,8 @@ def minimise(
     if _hessian_cost(likelihood) < NEWTON_COST:
         return newton(objective, objective.start(start), steps, tolerance)
 
-    can_finish = size <= MAX_COVARIANCE
-    passes = PASSES_PER_ITERATION * spec.max_iter
+    can_finish = size <= MAX_COVARIANCE and passes is None
+    passes = passes or PASSES_PER_ITERATION * spec.max_iter
     plan = _plan(likelihood, passes, 1e-5 if spec.precise or exact else spec.strictness)
     if can_finish:  # by then, exact Newton would have been cheaper
         budget = 25 + _hessian_cost(likelihood) / (5 * likelihood.cells * likelihood.shape[0])
@@ -69,5 +76,5 @@ def minimise(
     state = objective.at(near.coef) if near.converged else near.state
     history = near.history
     del near  # its scores are as long as the data
-    finished = newton(objective, state, steps)
+    finished = newton(objective, state, steps if patience < spec.max_iter else 3 * steps)
     return replace(finished, history=history + finished.history[1:])

@@ -22,7 +22,7 @@ from oddsmith.identification import Separation, find_separation, independent_col
 from oddsmith.likelihood import RowLikelihood, RowPoint, Rows
 from oddsmith.likelihood.factor import WELL_CONDITIONED
 from oddsmith.penalties import Penalty
-from oddsmith.solvers.base import NotFiniteError, Objective, Solution
+from oddsmith.solvers.base import NotFiniteError, Objective, Solution, Stop
 from oddsmith.solvers.firth import firth
 from oddsmith.solvers.newton import newton
 
@@ -104,8 +104,15 @@ def _attempt(
     Rounding can only spoil this where the Hessian is ill conditioned and some residuals vanish.
     """
     objective = Objective(likelihood, Penalty.none(likelihood.shape[1]))
-    patience = 30 if likelihood.cells < 100_000 else 12
-    solution = minimise(objective, spec, start, exact=spec.precise, patience=patience)
+    patience = 30 if likelihood.cells * likelihood.shape[0] < 100_000 else 12
+    # A runaway fit is always ill conditioned, and not worth a large QR at every step.
+    hasty = replace(objective, careful=hessian_size(likelihood) ** 2 * likelihood.n_rows < 1e8)
+    solution = minimise(hasty, spec, start, exact=spec.precise, patience=patience)
+    if not hasty.careful and solution.factor and solution.factor.floor <= WELL_CONDITIONED:
+        if _vanishing(solution):
+            return replace(solution, stop=Stop.ITERATION_LIMIT), False
+        more = newton(objective, solution.state, patience)
+        solution = replace(more, history=solution.history + more.history[1:])
     if not solution.converged:
         return solution, False
     if solution.factor is None:  # no Newton step yet: one is needed only if residuals vanish

@@ -59,6 +59,7 @@ class Objective:
 
     likelihood: Likelihood
     penalty: Penalty
+    careful: bool = True  # whether an ill-conditioned Hessian is factored again, by QR
 
     def at(self, coef: Array) -> State:
         point = self.likelihood.at(coef)
@@ -91,7 +92,7 @@ class Objective:
     def factor(self, point: Point) -> Factor:
         """Of the exact Hessian: by Cholesky where that is accurate, else by QR."""
         factor = Factor.cholesky(self.penalised(point.hessian()))
-        if factor.floor > WELL_CONDITIONED:
+        if factor.floor > WELL_CONDITIONED or not self.careful:
             return factor
         k = self.likelihood.shape[0]
         roots = point.hessian_root()
@@ -114,21 +115,32 @@ def line_search(
     if not slope < 0:
         return None
     noise = 1e-10 * (abs(state.value) + 1e-300)
-    length = 1.0
+    if state.factor is not None:  # the value holds a log-determinant
+        noise += min(1e-14 / state.factor.floor, 1e-5)
+    length = too_long = 1.0
     for _ in range(60):
         progress.tick()
         trial = evaluate(state.coef + length * step)
         rise, new_slope = trial.value - state.value, float(np.vdot(trial.gradient, step))
         if not np.isfinite(rise + new_slope):
-            length /= 100
+            too_long, length = length, length / 100
         elif rise <= 1e-4 * length * slope or (rise <= noise and new_slope <= -0.8 * slope):
             break
         elif -length * slope < 1e-8 * noise:
             return None
         else:  # to the minimum of a parabola, within bounds
+            too_long = length
             length *= np.clip(-length * slope / (2 * max(rise - length * slope, 1e-300)), 0.02, 0.5)
     else:
         return None
+    # Near separation the objective is a slope and then a wall, and a parabola stops far short of it.
+    while too_long > 1.3 * length and new_slope < 0.5 * slope:
+        middle = np.sqrt(length * too_long)
+        further = evaluate(state.coef + middle * step)
+        if further.value < trial.value:
+            trial, length, new_slope = further, middle, float(np.vdot(further.gradient, step))
+        else:
+            too_long = middle
     while 1 <= length < longest and new_slope < 0.3 * slope:
         length *= 2
         further = evaluate(state.coef + length * step)

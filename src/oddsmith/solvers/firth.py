@@ -61,20 +61,24 @@ def firth(likelihood: RowLikelihood, max_steps: int = 1000) -> Solution:
     objective = FirthObjective(likelihood)
     state = objective.at(likelihood.null_coef())
     history, memory, stop = [state.value], Memory(8), Stop.STALLED
+    best, idle = np.inf, 0  # steps that gain nothing, near the end, have met rounding error
     while state.finite:
         solve = cast(Factor, state.factor).solve
         decrement = float(np.vdot(state.gradient, solve(state.gradient)))
+        # Rounding in the gradient grows with the condition number.
+        rounding = min(1e-6, 1e-24 / cast(Factor, state.factor).floor)
+        near = decrement < max(1e-12, 1e-18 * abs(state.value), rounding)
+        best, idle = (decrement, 0) if decrement < best else (best, idle + near)
         trial = None
-        if decrement > 1e-20 and len(history) <= max_steps:
+        if decrement > 1e-20 and idle < 10 and len(history) <= max_steps:
             step = memory.step(state.gradient, solve)
             trial = line_search(objective.at, state, step)
-        if trial is None and memory.pairs and decrement > 1e-12:
+        if trial is None and memory.pairs and not near:
             memory.pairs.clear()
             continue
         # Far from the optimum the information changes faster than old steps can describe.
         moved = np.inf if trial is None else trial.point.movement(state.point)
         if trial is None or moved < 1e-11:
-            near = decrement < 1e-12 * max(1.0, 1e-6 * abs(state.value))
             stop = Stop.CONVERGED if near else Stop.STALLED
             break
         if moved > 1:

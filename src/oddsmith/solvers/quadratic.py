@@ -77,30 +77,54 @@ class GramQuadratic:
             self.hessian = self._form(local, penalty)
         hessian, l1 = self.hessian, np.tile(penalty.l1, len(coef))
         new, slope = coef.flatten(), (local.gradient + penalty.l2 * coef).ravel()
-        enough = max(1e-4 * enough, 1e-7 * coordinate.gram_sweeps(hessian, l1, new, slope, 0.0, 1))
-        for _ in range(50):
-            progress.tick()
-            settled = coordinate.gram_sweeps(hessian, l1, new, slope, enough, 40) <= enough
+        total = 0.0
+        for _ in range(200):
+            total += coordinate.gram_sweeps(hessian, l1, new, slope, 0.0, 1)
+            coordinate.gram_sweeps(hessian, l1, new, slope, 1e-7 * total, 30)
+            if self.likelihood.family.symmetric:
+                shift = np.tile(penalty.best_shift(new.reshape(coef.shape)), len(coef))
+                new -= shift
+                slope -= shift * np.tile(penalty.l2, len(coef))
             # Sweeps crawl along collinear columns, so a small gain proves nothing there.
-            if _solve_support(hessian, l1, new, slope) <= enough and settled:
+            gained, arrived = _solve_support(hessian, l1, new, slope)
+            last = coordinate.gram_sweeps(hessian, l1, new, slope, 0.0, 1)
+            total += gained
+            if arrived and last <= max(1e-9 * total, 1e-6 * enough):
+                break
+            if not arrived and gained + last < 1e-5 * enough:
+                break
+            if (
+                total > 30 * enough and gained + last < 1e-2 * total
+            ):  # far off: a rough step will do
                 break
         return new.reshape(coef.shape)
 
 
-def _solve_support(hessian: Array, l1: Array, coef: Array, slope: Array) -> float:
-    """Newton's step for the coefficients that are not zero, as far as the first change of sign."""
-    free = np.flatnonzero((coef != 0) | (l1 == 0))
-    if len(free) == 0:
-        return 0.0
-    pull = slope[free] + l1[free] * np.sign(coef[free])
-    step = -Factor.cholesky(hessian[np.ix_(free, free)][None]).solve(pull)
-    reach = np.where((step * coef[free] < 0) & (l1[free] > 0), -coef[free] / step, np.inf)
-    length = min(1.0, reach.min())
-    if not np.isfinite(step).all():
-        return 0.0
-    coef[free] = np.where(reach <= length, 0, coef[free] + length * step)
-    slope += length * step @ hessian[free]
-    return -float(pull @ step)
+def _solve_support(hessian: Array, l1: Array, coef: Array, slope: Array) -> tuple[float, bool]:
+    """Newton steps for the coefficients that are not zero, dropping each that reaches zero.
+
+    Returns the gain, and whether the last step was whole.
+    """
+    gained = 0.0
+    for _ in range(max(4, 2000 // len(coef))):
+        progress.tick()
+        if not len(free := np.flatnonzero((coef != 0) | (l1 == 0))):
+            return gained, True
+        pull = slope[free] + l1[free] * np.sign(coef[free])
+        block = hessian[np.ix_(free, free)]
+        # The loss is flat along duplicate columns, and along a shift of all classes.
+        block[np.diag_indices(len(free))] *= 1 + 1e-14
+        step = -Factor.cholesky(block[None]).solve(pull)
+        if not np.isfinite(step).all():
+            break
+        reach = np.where((step * coef[free] < 0) & (l1[free] > 0), -coef[free] / step, np.inf)
+        length = min(1.0, reach.min())
+        coef[free] = np.where(reach <= length, 0, coef[free] + length * step)
+        slope += length * step @ hessian[free]
+        gained -= length * float(pull @ step)
+        if length == 1:
+            return gained, True
+    return gained, False
 
 
 class ColumnQuadratic:
@@ -113,6 +137,7 @@ class ColumnQuadratic:
         self.rows, self.family, self.columns = rows, family, columns
         self.stored = columns.rough, columns.indices, columns.spans
         self.squares: Array | None = None
+        self.cycles = 1
         self.diagonal = np.ones((family.n_logits, len(columns.spans)))
 
     def at(self, coef: Array) -> Local:
@@ -144,11 +169,13 @@ class ColumnQuadratic:
         # Column by column, so that one column serves all the classes while it is in cache.
         everything = np.arange(coef.size).reshape(coef.shape).T.ravel()
         total = 0.0
-        for _ in range(200):
+        for cycle in range(300):
             progress.tick()
             gained = coordinate.column_sweep(*self.stored, everything, *fixed, *state)
             total += gained
-            if gained <= max(1e-3 * total, 1e-2 * enough):
+            # The more cycles a problem has needed, the less one sweep says of the gain that is left.
+            self.cycles = max(self.cycles, cycle)
+            if gained <= max(1e-3 * total / max(cycle, 1), 1e-2 * enough / self.cycles**2):
                 break
             active = everything[(state[0] != 0).ravel()[everything]]
             trail = [[part.copy() for part in state]]
@@ -158,7 +185,7 @@ class ColumnQuadratic:
             guess = _extrapolated(trail, self.diagonal)
             if value(*guess) < value(*state):
                 state = guess
-        return state[0]
+        return state[0] - penalty.best_shift(state[0]) if self.family.symmetric else state[0]
 
 
 def _extrapolated(trail: list[list[Array]], diagonal: Array) -> list[Array]:

@@ -45,6 +45,9 @@ def quasi_newton(objective: Objective, state: State, plan: Plan, *, warm: bool) 
         decrement = -float(np.vdot(state.gradient, step))
         allowed = allowed_decrement(state.value, step.size, plan.strictness)
         near = decrement * guide.doubt <= allowed and done > built
+        if guide.rescale:  # slow progress shows that the decrement understates what is left
+            lately = history[-1 - done // 8] - state.value
+            near = near and max(lately, decrement * done / 3) <= max(allowed, 1e-14 * state.value)
         if near and not guide.singular and not _drifted(objective, state, guide.diagonal):
             return Solution(state.coef + step, Stop.CONVERGED, state, history, step=step)
         if done == plan.max_passes:
