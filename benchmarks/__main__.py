@@ -8,6 +8,7 @@ HOMES = {
     "dense": ["easy", "tabular", "layouts", "scaling", "small", "startup", "first_fit"],
     "shapes": ["text", "fashion", "flights", "levels", "predict"],
     "paths": ["wide", "sparse_lasso", "ten_fold"],
+    "refits": ["firth", "term_tests"],
 }
 
 

@@ -46,6 +46,7 @@ def columns(formula, frame=TABLE):
         "poly(u, 2, raw=True):poly(나이, 2)", "np.log(`v v` + 1) + `v v` + 나이", "I(u > 0) + C(u > 1)",
         "C(a, contr.treatment('y')) + C(c, Treatment(9))", "{u**2} + scale(u) + center(나이)",
         "I(-u * 나이 / 3) + log10(`v v`) + exp(u)", "C(a, levels=['z', 'x', 'y'])", "I(a == 'x')",
+        "bs(u, df=6)", "a:bs(u, knots=[0, 1], degree=2)",
     ],
 )  # fmt: skip
 def test_columns_match_formulaic(right):

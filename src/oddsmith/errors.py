@@ -30,6 +30,10 @@ class SeparationError(OddsmithError):
     """Maximum likelihood was demanded, but no finite estimate exists."""
 
 
+class NotValidError(OddsmithError):
+    """The quantity asked for has no valid value for this kind of fit. The message says why."""
+
+
 class ModelFileError(OddsmithError):
     """A model file is missing, damaged, or from a newer release."""
 

@@ -67,8 +67,13 @@ def fit(
     ] = None,
     formula: Annotated[str | None, _flag("Such as 'low ~ age + C(race)'.")] = None,
     output: Annotated[Path | None, _flag("Save the model here.", "--output", "-o")] = None,
+    table: Annotated[
+        Path | None, _flag("Write a table for a paper: .md, .html, .tex or .csv.")
+    ] = None,
     as_json: Json = False,
-    full: Annotated[bool, _flag("Add what needs refits.", "--full")] = False,
+    full: Annotated[
+        bool, _flag("Add profile intervals, term tests and marginal effects.", "--full")
+    ] = False,
     method: Annotated[
         str | None, _flag("Default: ml, or firth if separated.", metavar="ml|firth")
     ] = None,
@@ -78,6 +83,14 @@ def fit(
     reference: Annotated[str | None, _flag("The baseline class.", metavar="CLASS")] = None,
     weights: Annotated[str | None, _flag("Frequency weights.", metavar="COLUMN")] = None,
     offset: Annotated[str | None, _flag("Added to the log-odds.", metavar="COLUMN")] = None,
+    trials: Annotated[
+        str | None, _flag("The outcome counts events out of these.", metavar="COLUMN")
+    ] = None,
+    cov: Annotated[str | None, _flag("Robust standard errors.", metavar="HC0|HC1|cluster")] = None,
+    cluster: Annotated[str | None, _flag("Cluster names.", metavar="COLUMN")] = None,
+    missing: Annotated[
+        str, _flag("Incomplete rows. Default: drop.", metavar="drop|impute")
+    ] = "drop",
     multiclass: Annotated[
         str, _flag("For three or more classes.", metavar="softmax|ovr")
     ] = "softmax",
@@ -98,7 +111,7 @@ def fit(
     """Fit a model to a table and print its odds ratios."""
     if (target is None) == (formula is None):
         raise OptionError("Give either --target COLUMN or --formula 'y ~ x + z'.")
-    check_outputs([output], [file])
+    check_outputs([output, table], [file])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", OddsmithWarning)  # each is also a note of the model
         model = oddsmith.fit(
@@ -109,6 +122,10 @@ def fit(
             reference=reference,
             weights=weights,
             offset=offset,
+            trials=trials,
+            cov=cov,
+            cluster=cluster,
+            missing=missing,
             multiclass=multiclass,
             alpha=_number_or_word(alpha),
             l1_ratio=l1_ratio,
@@ -121,6 +138,8 @@ def fit(
             batch_size=batch_size,
         )
     summary = model.summary(full)
+    if table is not None:
+        model.table().save(table)
     if output is not None:
         model.save(output)
     show(summary, as_json)
@@ -145,3 +164,29 @@ def predict(
     cells = pd.read_parquet(file) if parquet else pd.read_csv(file, dtype=str, na_filter=False)
     text = pd.concat([cells.reset_index(drop=True), scored], axis=1).to_csv(index=False)
     sys.stdout.write(text) if output is None else write_text(output, text)
+
+
+@app.command("table")
+def paper_table(
+    model: ModelFile,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The data that it was fitted to.")],
+    to: Annotated[
+        str | None, _flag("Default: by -o's ending.", metavar="text|markdown|html|latex|csv")
+    ] = None,
+    per: Annotated[
+        list[str] | None, _flag("Such as weight=10. Repeatable.", metavar="COLUMN=UNITS")
+    ] = None,
+    output: Annotated[
+        Path | None, _flag("Write here, not to the screen.", "--output", "-o")
+    ] = None,
+) -> None:
+    """A table for a paper: crude and adjusted odds ratios, a row for each level."""
+    check_outputs([output], [model, file])
+    units: Any = {
+        name: _number_or_word(amount) for name, _, amount in (p.rpartition("=") for p in per or [])
+    }
+    result = oddsmith.load(model).table(per=units, data=file)
+    if output is None:
+        sys.stdout.write(result.render(to or "text"))
+    else:
+        result.save(output, to)

@@ -15,9 +15,33 @@ def quantile(level: float) -> float:
     return float(ndtri((1 + level) / 2))
 
 
-def p_values(estimate: Array, error: Array) -> Array:
+def interval_columns(estimate: Array, error: Array | None, level: float) -> dict[str, Array]:
+    if error is None:
+        return {"estimate": estimate}
+    half = quantile(level) * error
     with np.errstate(all="ignore"):
-        return 2 * ndtr(-np.abs(estimate / error))
+        p = 2 * ndtr(-np.abs(estimate / error))
+    return {
+        "estimate": estimate,
+        "std_error": error,
+        "p_value": p,
+        "low": estimate - half,
+        "high": estimate + half,
+    }
+
+
+def interval_kind(record: Record, profiled: bool = False) -> str:
+    if profiled or record.profile is not None:
+        penalised = record.method == "firth"
+        return (
+            "profile penalised likelihood, with likelihood-ratio p-values"
+            if penalised
+            else "profile likelihood, with Wald p-values"
+        )
+    options = record.options
+    if options.cov == "cluster":
+        return f"Wald, robust to {record.n_clusters:,} clusters of {options.cluster}"
+    return f"Wald, robust ({options.cov})" if options.cov else "Wald"
 
 
 def standard_errors(record: Record) -> Array | None:
@@ -27,19 +51,21 @@ def standard_errors(record: Record) -> Array | None:
     return np.linalg.norm(record.covariance_root, axis=2).reshape(record.coefficients.shape)
 
 
-def coefficient_columns(record: Record, level: float = 0.95) -> dict[str, Any]:
+def coefficient_columns(record: Record, level: float, profile: Array | None) -> dict[str, Any]:
     """A table by columns, with a row for each logit and column that is not aliased."""
     kept, encoding, k = record.kept, record.encoding, record.family.n_logits
-    estimate = record.coefficients[:, kept].ravel()
-    columns = {
+    errors = standard_errors(record)
+    found = interval_columns(
+        record.coefficients[:, kept].ravel(),
+        None if errors is None else errors[:, kept].ravel(),
+        level,
+    )
+    columns: dict[str, Any] = {
         "class": [name for name in record.logit_classes for _ in kept],
         "term": [encoding.names[j] for j in kept] * k,
         "label": [encoding.labels[j] for j in kept] * k,
-        "estimate": estimate,
     }
-    if (errors := standard_errors(record)) is not None:
-        error = errors[:, kept].ravel()
-        columns["std_error"], columns["p_value"] = error, p_values(estimate, error)
-        columns["wald_low"] = estimate - quantile(level) * error
-        columns["wald_high"] = estimate + quantile(level) * error
+    columns |= {f"wald_{key}" if key in ("low", "high") else key: found[key] for key in found}
+    if profile is not None:
+        columns |= dict(zip(("profile_low", "profile_high", "p_value"), profile, strict=False))
     return columns

@@ -3,6 +3,7 @@
 from typing import Any
 
 from oddsmith.errors import warn
+from oddsmith.inference.refits import with_routine_profile
 from oddsmith.model import storage
 from oddsmith.model.model import Model
 from oddsmith.output.files import PathLike
@@ -22,6 +23,10 @@ def fit(
     reference: object = None,
     weights: str | None = None,
     offset: str | None = None,
+    trials: str | None = None,
+    cov: str | None = None,
+    cluster: str | None = None,
+    missing: str = "drop",
     multiclass: str = "softmax",
     alpha: float | str | None = None,
     l1_ratio: float = 0.0,
@@ -43,6 +48,10 @@ def fit(
         reference: The baseline class.
         weights: A column of frequency weights: k means k copies of the row.
         offset: A column added to the log-odds.
+        trials: A column of numbers of trials. The outcome is then the number of events.
+        cov: "HC0", "HC1" or "cluster", for robust standard errors.
+        cluster: The column of cluster names. It implies cov="cluster".
+        missing: "drop" incomplete rows, or "impute" their predictors.
         multiclass: "softmax", or "ovr" for one binary model per class.
         alpha: The strength of the penalty, beside the mean log loss. "cv" chooses it by
             cross-validation, and "cv1se" takes the strongest within one standard error.
@@ -59,6 +68,10 @@ def fit(
         reference=None if reference is None else label_of(reference),
         weights=weights,
         offset=offset,
+        trials=trials,
+        cov="cluster" if cov is None and cluster is not None else cov,
+        cluster=cluster,
+        missing=missing,
         multiclass=multiclass,
         alpha=0.0 if alpha is None else alpha,
         l1_ratio=l1_ratio,
@@ -72,6 +85,7 @@ def fit(
     )
     table = as_table(data)
     trained = train(read_dataset(read_formula(formula, table, options), table, options), options)
+    trained = with_routine_profile(trained)
     for note in trained.warnings:
         warn(note.text, note.warning or UserWarning)
     return Model(trained.record, trained)

@@ -47,6 +47,7 @@ def check_record(record: Record) -> None:
     if (curve := record.curve) is not None:
         columns = curve.alphas, curve.log_loss, curve.std_error, curve.nonzero
         _require({column.shape for column in columns} == {(curve.alphas.size or -1,)}, "folds")
+    _require(record.profile is None or record.profile.shape == (3, k * len(record.kept)), "limits")
     if record.covariance_root is not None:
         shape = (k, p, p) if family.one_vs_rest else (1, k * p, k * p)
         _require(record.covariance_root.shape == shape, "covariance and terms")

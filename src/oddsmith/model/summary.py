@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from oddsmith.errors import counted
-from oddsmith.inference.wald import coefficient_columns
+from oddsmith.inference import validity
+from oddsmith.inference.wald import coefficient_columns, interval_kind
+from oddsmith.model.full import Full
 from oddsmith.output.text import Grid, Shown, number, p_value, ratio
 from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.scoring import raw_scores
@@ -39,24 +41,16 @@ def _by_row(columns: dict[str, Any]) -> list[dict[str, Any]]:
 class Summary(Shown):
     """Print it, show it in a notebook, or call `to_dict`."""
 
-    def __init__(self, record: Record, trained: Trained | None) -> None:
-        self._record, self._trained = record, trained
-        self._columns = coefficient_columns(record)
-        self.notes = list(record.notes)
-        if record.penalised:
-            self.notes.append(
-                "A penalty shrinks the estimates on purpose, so they have no valid standard "
-                "errors, intervals or p-values."
+    def __init__(self, record: Record, trained: Trained | None, full: Full | None = None) -> None:
+        self._record, self._trained, self._full = record, trained, full
+        self._columns = coefficient_columns(record, 0.95, full.profile if full else record.profile)
+        notes = [*record.notes, validity.why_no_errors(record), validity.why_not_joint(record)]
+        unprofiled = "profile_low" not in self._columns and not validity.why_no_profile(record)
+        if record.method == "firth" and unprofiled:
+            notes.append(
+                "These are Wald intervals. Profile ones are better here, but slow: ask for the full summary."
             )
-        elif record.covariance_root is None:
-            self.notes.append(
-                "Standard errors hold only at the optimum. For them, use solver='auto'."
-            )
-        if record.family.one_vs_rest:
-            self.notes.append(
-                "One-vs-rest equations are separate fits with no joint likelihood, so there is "
-                "no AIC, BIC or R²."
-            )
+        self.notes = list(dict.fromkeys(filter(None, notes + (full.notes if full else []))))
 
     def _fit_statistics(self) -> dict[str, float]:
         record = self._record
@@ -95,6 +89,7 @@ class Summary(Shown):
         if record.penalised:
             result |= {"alpha": record.alpha, "l1_ratio": record.options.l1_ratio}
         else:
+            result["cov"] = record.options.cov
             result["separated"] = record.separated
             result["infinite_terms"] = [names[j] for j in record.infinite]
         result |= self._fit_statistics()
@@ -102,13 +97,19 @@ class Summary(Shown):
             odds_ratio = np.exp(self._columns["estimate"])
         result["coefficients"] = _by_row(self._columns | {"odds_ratio": odds_ratio})
         if self._trained is not None:
-            first = self._trained.dataset.take(np.arange(min(5, record.n_rows)))
-            scores = raw_scores(record, first.frame, first.offset)
+            dataset = self._trained.dataset
+            first = dataset.take(np.unique(dataset.positions[:10], return_index=True)[1][:5])
+            scores = raw_scores(record, record.recipe.prepare(first.frame), first.offset)
             result["probabilities"] = record.family.probabilities(scores).T
+        result |= self._full.to_dict() if self._full else {}
         return plain(result | {"notes": self.notes})
 
     def grids(self) -> list[Grid]:
-        return [self._heading(), *self._coefficient_grids()]
+        return [
+            self._heading(),
+            *self._coefficient_grids(),
+            *(self._full.grids() if self._full else []),
+        ]
 
     def _heading(self) -> Grid:
         record, outcome = self._record, self._record.outcome
@@ -122,9 +123,11 @@ class Summary(Shown):
             rows.append(["Event", f"{outcome.name} = {shares[outcome.event]}, against {against}"])
         else:
             rows.append(["Classes", ", ".join(shares[:12]) + ", ..." * (len(shares) > 12)])
-        weighted = f" (total weight {record.n:,.10g})" if record.options.weights else ""
+        weighted = f" (total weight {record.n:,.10g})" if record.n != record.n_rows else ""
         rows.append(["Rows", f"{record.n_rows:,} used{weighted}, {record.dropped.rows:,} dropped"])
         rows.append(["Method", method_text(record)])
+        if "std_error" in self._columns:
+            rows.append(["Intervals", interval_kind(record, "profile_low" in self._columns)])
         found = self._fit_statistics()
         titles = {"log_likelihood": "log-likelihood", "aic": "AIC", "bic": "BIC"}
         if parts := [f"{title} {found[key]:,.2f}" for key, title in titles.items() if key in found]:
@@ -154,7 +157,8 @@ class Summary(Shown):
         odds = "" if intercept else ratio(row["estimate"])
         if "std_error" not in row:
             return [row["label"], odds, number(row["estimate"])]
-        interval = "" if intercept else f"{ratio(row['wald_low'])} to {ratio(row['wald_high'])}"
+        low, high = (row.get(f"profile_{end}", row[f"wald_{end}"]) for end in ("low", "high"))
+        interval = "" if intercept else f"{ratio(low)} to {ratio(high)}"
         tail = [p_value(row["p_value"]), number(row["estimate"]), number(row["std_error"])]
         return [row["label"], odds, interval, *tail]
 

@@ -30,6 +30,8 @@ def number(value: float | None, digits: int = 3) -> str:
 
 def ratio(log_value: float) -> str:
     """An odds ratio from its logarithm, with enough digits to tell it from 1."""
+    if math.isnan(log_value):
+        return "undefined"
     if abs(log_value) > 700:
         return ">1e300" if log_value > 0 else "<1e-300"
     if 0 < abs(log_value) < 0.01:

@@ -1,10 +1,12 @@
 """The rows of a table that a fit can use."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
-from oddsmith.arrays import Array
+from oddsmith.arrays import Array, RowIndex
 from oddsmith.errors import DataError, counted, listing, suggestion
 from oddsmith.pipeline.options import Options
 from oddsmith.selection.folds import Share
@@ -14,7 +16,7 @@ from oddsmith.tables.factors import labels_of
 from oddsmith.tables.formula import Formula, parse
 from oddsmith.tables.outcome import Outcome, check_classes, choose_baseline, class_numbers
 from oddsmith.tables.table import Table
-from oddsmith.tables.values import UNSEEN, Labels, LevelFinder, is_missing
+from oddsmith.tables.values import UNSEEN, Labels, LevelFinder, Values, is_missing
 from oddsmith.tables.variables import kinds_for, read_column
 
 
@@ -32,24 +34,20 @@ class Dataset:
     formula: Formula
     outcome: Outcome
     kinds: dict[str, str]  # of the predictors' columns
-    frame: Frame
+    frame: Frame  # with its gaps, if they are to be imputed
     y: Array
     weights: Array | None
     offset: Array | None
     groups: Array | None  # codes of the groups that folds keep whole
-    positions: Array  # of these rows in the table
+    clusters: Array | None
+    positions: Array  # of these rows in the table; events and non-events of a row share one
+    index: Any  # the table's row labels
     dropped: Dropped
 
     def take(self, rows: Array) -> "Dataset":
-        return replace(
-            self,
-            frame=self.frame.take(rows),
-            y=self.y[rows],
-            weights=None if self.weights is None else self.weights[rows],
-            offset=None if self.offset is None else self.offset[rows],
-            groups=None if self.groups is None else self.groups[rows],
-            positions=self.positions[rows],
-        )
+        names = "y", "weights", "offset", "groups", "clusters", "positions"
+        taken = {name: v[rows] for name in names if (v := getattr(self, name)) is not None}
+        return replace(self, frame=self.frame.take(rows), **taken)
 
     def share(self, share: Share) -> "Dataset":
         return replace(self.take(share.rows), weights=share.weights)
@@ -69,59 +67,55 @@ def read_dataset(formula: Formula, table: Table, options: Options) -> Dataset:
         raise DataError("The data have no rows.")
     kinds = kinds_for(formula.calls, table)
     columns = {name: read_column(table, name, kind) for name, kind in kinds.items()}
-    frame = Frame(columns, table.n_rows, {})
-    labels, kind = read_outcome(formula.outcome, table)
-    weights = read_weights(table, options.weights)
+    frame, target = Frame(columns, table.n_rows, {}), formula.outcome
+    labels, kind, weights, source = read_outcomes(target, table, options.weights, options.trials)
     offset = None if options.offset is None else table.numbers(options.offset)
-    groups = None if options.groups is None else table.labels(options.groups)
-    extra = {options.weights: weights, options.offset: offset, options.groups: groups}
-    used = {formula.outcome.inner: labels, **columns}
-    used = {name: values for name, values in extra.items() if name and values is not None} | used
+    groups, clusters = (
+        None if name is None else table.labels(name) for name in (options.groups, options.cluster)
+    )
+    extra = {options.offset: offset, options.groups: groups, options.cluster: clusters}
+    used = {name: values for name, values in extra.items() if name and values is not None} | columns
 
-    counts = np.ones(table.n_rows, dtype=bool) if weights is None else weights != 0
-    gaps = {
-        name: gap for name, values in used.items() if (gap := is_missing(values) & counts).any()
-    }
-    incomplete = np.zeros(table.n_rows, dtype=bool)
-    for gap in gaps.values():
-        incomplete |= gap
+    counts = np.ones(len(labels), dtype=bool) if weights is None else weights != 0
+    needed = used.keys() - (columns.keys() - extra.keys() if options.missing == "impute" else set())
+    gaps = {name: is_missing(values)[source] for name, values in used.items() if name in needed}
+    gaps[target.inner] = is_missing(labels)
+    if weights is not None:
+        gaps[options.weights or target.inner] = np.isnan(weights) | gaps.get(
+            options.weights or target.inner, False
+        )
+    gaps = {name: gap for name, gap in gaps.items() if (gap & counts).any()}
+    incomplete = reduce(np.logical_or, gaps.values(), np.zeros_like(counts)) & counts
     worst = tuple(sorted(gaps, key=lambda name: -gaps[name].sum()))
-    positions = np.flatnonzero(counts & ~incomplete)
-    if len(positions) == 0:
+    chosen = np.flatnonzero(counts & ~incomplete)
+    if len(chosen) == 0:
         cause = f"a missing value, most often in {listing(worst, 3)}" if gaps else "zero weight"
         raise DataError(f"No row can be used: each has {cause}.")
-    for name, values in used.items():
-        if not isinstance(values, Labels) and (bad := np.isinf(values)).any():
-            _refuse(
-                bad & counts & ~incomplete,
-                table,
-                f"Column {name!r} is infinite",
-                "Correct it, or leave it empty.",
-            )
-    _check_expressions(formula, frame, counts & ~incomplete, table)
+    origin = np.arange(table.n_rows)[source]
+    positions, everything = origin[chosen], len(chosen) == table.n_rows and not options.trials
+    _check_values(formula, frame, used, np.bincount(positions, minlength=table.n_rows) > 0, table)
 
-    everything = len(positions) == table.n_rows
-    kept = (labels if everything else labels[positions]).used()
-    target = formula.outcome
+    kept = (labels if everything else labels[chosen]).used()
     check_classes(target.inner, kind, kept, declared=target.transform == "C")
     baseline = choose_baseline(target.inner, kept.levels, options.event, options.reference)
-    outcome = Outcome(target.inner, target.expr, kind, kept.levels, baseline)
     lost = labels[incomplete].codes_in(kept.levels)
     mass = np.ones(len(lost)) if weights is None else np.nan_to_num(weights[incomplete])
     totals = np.bincount(lost[lost >= 0], mass[lost >= 0], len(kept.levels))
     shares = tuple((totals / totals.sum()).tolist()) if totals.sum() else ()
-    dropped = Dropped(len(lost), worst, shares)
+    groups = clusters if groups is None else groups
     return Dataset(
         formula,
-        outcome,
+        Outcome(target.inner, target.expr, kind, kept.levels, baseline),
         kinds,
         _tidied(frame if everything else frame.take(positions)),
         class_numbers(kept),
-        None if weights is None else weights[positions],
+        None if weights is None else weights[chosen],
         None if offset is None else offset[positions],
         None if groups is None else groups.codes[positions],
+        None if clusters is None else clusters.codes[positions],
         positions,
-        dropped,
+        table.index,
+        Dropped(len(np.unique(origin[incomplete])), worst, shares),
     )
 
 
@@ -131,7 +125,28 @@ def _tidied(frame: Frame) -> Frame:
     )
 
 
-def read_outcome(call: Call, table: Table) -> tuple[Labels, str]:
+def read_outcomes(
+    call: Call, table: Table, weights_name: str | None, trials_name: str | None
+) -> tuple[Labels, str, Array | None, RowIndex]:
+    """Labels, their kind, weights, and the table's row for each.
+
+    With trials, each row of the table becomes two: its events, and its other trials.
+    """
+    weights = read_weights(table, weights_name)
+    if trials_name is None:
+        return *_read_outcome(call, table), weights, slice(None)
+    frame = Frame({name: table.numbers(name) for name in call.expr.columns()}, table.n_rows, {})
+    events, trials = evaluate(call.expr, frame), table.numbers(trials_name)
+    wrong = (events < 0) | (events > trials) | np.isinf(trials) | (events - np.floor(events) > 0)
+    what = f"{call.inner!r} is not a whole number from 0 to {trials_name!r}"
+    _refuse(wrong, table, what, "With trials, the outcome is the count of events, not their share.")
+    counts = np.column_stack([trials - events, events + 0 * trials])
+    counts = counts if weights is None else counts * weights[:, None]
+    labels = Labels(np.tile(np.arange(2, dtype=np.int32), table.n_rows), ("0", "1"))
+    return labels, "number", counts.ravel(), np.arange(table.n_rows).repeat(2)
+
+
+def _read_outcome(call: Call, table: Table) -> tuple[Labels, str]:
     """The outcome's labels in sorted order, and the kind of value that they stand for."""
     expr = call.expr
     if expr.op != "column":
@@ -168,7 +183,15 @@ def _refuse(bad: Array, table: Table, what: str, way_out: str) -> None:
         raise DataError(f"{what} in {first}{more}. {way_out}")
 
 
-def _check_expressions(formula: Formula, frame: Frame, used: Array, table: Table) -> None:
+def _check_values(
+    formula: Formula, frame: Frame, columns: dict[str, Values], used: Array, table: Table
+) -> None:
+    for name, values in columns.items():
+        if not isinstance(values, Labels):
+            what = f"Column {name!r} is infinite"
+            _refuse(np.isinf(values) & used, table, what, "Correct it, or leave it empty.")
+        elif not values.levels:
+            raise DataError(f"Column {name!r} is empty. Leave it out of the formula.")
     for call in formula.calls:
         if call.expr.op == "column":
             continue
@@ -177,8 +200,9 @@ def _check_expressions(formula: Formula, frame: Frame, used: Array, table: Table
             if isinstance(labels, Labels) and LevelFinder(labels.levels).find(node.level) == UNSEEN:
                 hint = suggestion(node.level, labels.levels)
                 raise DataError(f"{call.name}: {node.name!r} has no level {node.level!r}. {hint}")
+        given = [~is_missing(frame.columns[name]) for name in call.expr.columns()]
         _refuse(
-            np.isnan(evaluate(call.expr, frame)) & used,
+            reduce(np.logical_and, given, np.isnan(evaluate(call.expr, frame)) & used),
             table,
             f"{call.name} is infinite or undefined",
             "Change the term, as log(x) to log1p(x), or remove those rows.",

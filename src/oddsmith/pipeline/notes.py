@@ -31,6 +31,11 @@ def of_fit(fit: Fit, dataset: Dataset, encoding: Encoding, family: Family) -> li
     notes = []
     if dataset.dropped.rows:
         notes.append(Note(_dropped(dataset)))
+    if gaps := [f"{name} ({int(mask.sum()):,})" for name, mask in dataset.frame.imputed.items()]:
+        how = "A number got its median and an indicator, and a category a level of its own."
+        notes.append(Note(f"Imputed missing values in {listing(gaps)}. {how}"))
+    if dataset.clusters is not None and (count := len(np.unique(dataset.clusters))) < 30:
+        notes.append(Note(f"With only {count} clusters, robust intervals tend to be too narrow."))
     for factor in encoding.factors:
         if isinstance(factor, Category) and len(factor.levels) == 1:
             notes.append(Note(f"{factor.label!r} is {factor.levels[0]!r} in every row used."))

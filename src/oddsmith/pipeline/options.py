@@ -1,6 +1,6 @@
 """The keywords of `fit`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from oddsmith.errors import OptionError, check_choice, check_number
 from oddsmith.fitting import descent_for
@@ -13,6 +13,10 @@ class Options:
     reference: str | None = None
     weights: str | None = None
     offset: str | None = None
+    trials: str | None = None
+    cov: str | None = None
+    cluster: str | None = None
+    missing: str = "drop"
     multiclass: str = "softmax"
     alpha: float | str = 0.0
     l1_ratio: float = 0.0
@@ -27,9 +31,20 @@ class Options:
     def __post_init__(self) -> None:
         check_choice("method", self.method, ("auto", "ml", "firth"))
         check_choice("multiclass", self.multiclass, ("softmax", "ovr"))
-        for option in ("weights", "offset", "groups"):
+        for option in ("weights", "offset", "groups", "trials", "cluster"):
             if not isinstance(getattr(self, option), str | None):
                 raise OptionError(f"{option} must be the name of a column of the data.")
+        check_choice("missing", self.missing, ("drop", "impute"))
+        if self.cov is not None:
+            check_choice("cov", self.cov, ("HC0", "HC1", "cluster"))
+            if self.alpha or self.solver != "auto":
+                raise OptionError(
+                    "cov is for standard errors, which only an exact unpenalised fit has."
+                )
+        if (self.cov == "cluster") != (self.cluster is not None):
+            raise OptionError(
+                "cov='cluster' and cluster, the column of cluster names, go together."
+            )
         if self.tuned:
             check_choice("alpha", self.alpha, ("cv", "cv1se"))
         else:
@@ -49,6 +64,9 @@ class Options:
         if self.alpha and self.method != "auto":
             raise OptionError(f"method={self.method!r} is unpenalised, so it cannot go with alpha.")
 
+    def by_default_solver(self) -> "Options":
+        return replace(self, solver="auto", learning_rate=None, epochs=None, batch_size=None)
+
     @property
     def tuned(self) -> bool:
         return isinstance(self.alpha, str)
@@ -56,4 +74,8 @@ class Options:
     @property
     def columns(self) -> list[str]:
         """Those named by options, which "." leaves out."""
-        return [name for name in (self.weights, self.offset, self.groups) if name is not None]
+        return [
+            name
+            for name in (self.weights, self.offset, self.groups, self.trials, self.cluster)
+            if name is not None
+        ]

@@ -9,6 +9,7 @@ from oddsmith.arrays import Array
 from oddsmith.families import Family
 from oddsmith.pipeline.dataset import Dropped
 from oddsmith.pipeline.options import Options
+from oddsmith.pipeline.recipe import Recipe
 from oddsmith.selection.tuning import Curve
 from oddsmith.tables.encoding import Encoding
 from oddsmith.tables.outcome import Outcome
@@ -38,7 +39,13 @@ class Record:
     null_log_likelihood: float
     history: tuple[float, ...]
     curve: Curve | None  # where alpha was chosen by cross-validation
+    n_clusters: int
     notes: tuple[str, ...]
+    profile: Array | None = None  # (3, kept): Firth's 95% profile limits, and p-values
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(self.variables, self.encoding, self.options.missing == "impute")
 
     @property
     def n(self) -> float:

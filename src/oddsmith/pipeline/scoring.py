@@ -8,7 +8,6 @@ from oddsmith.arrays import Array, blocks
 from oddsmith.errors import counted
 from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.training import offsets
-from oddsmith.tables.encoding import Encoded
 from oddsmith.tables.expressions import Frame, evaluate
 from oddsmith.tables.factors import Category, labels_of
 from oddsmith.tables.table import Table
@@ -20,6 +19,7 @@ from oddsmith.tables.variables import read_column
 class Scored:
     scores: Array  # (k, n); NaN for a row that cannot be scored
     notes: Array  # (n,) text, mostly empty
+    frame: Frame
 
     @property
     def failed(self) -> Array:
@@ -39,16 +39,11 @@ def read_frame(record: Record, table: Table) -> tuple[Frame, Array | None]:
     """The model's columns, read with the types that it learned, and the offset."""
     columns = {v.name: read_column(table, v.name, v.kind) for v in record.variables}
     offset = None if record.options.offset is None else table.numbers(record.options.offset)
-    return Frame(columns, table.n_rows, {}), offset
+    return prepared(record, Frame(columns, table.n_rows, {})), offset
 
 
-def linear(encoded: Encoded, coef: Array, intercept: bool) -> Array:
-    """(k, n): coef times the columns."""
-    slopes = coef[:, int(intercept) :]
-    scores = slopes[:, encoded.is_dense] @ encoded.dense.T
-    if encoded.sparse is not None:
-        scores += (encoded.sparse @ slopes[:, ~encoded.is_dense].T).T
-    return scores + coef[:, :1] if intercept else scores
+def prepared(record: Record, frame: Frame) -> Frame:
+    return record.recipe.prepare(frame)
 
 
 def raw_scores(record: Record, frame: Frame, offset: Array | None) -> Array:
@@ -58,26 +53,32 @@ def raw_scores(record: Record, frame: Frame, offset: Array | None) -> Array:
     with np.errstate(all="ignore"):
         for span in blocks(frame.n_rows, max(1024, 20_000_000 // record.coefficients.shape[1])):
             part = frame if span.stop - span.start == frame.n_rows else frame.take(np.r_[span])
-            scores[:, span] = linear(encoding.encode(part), record.coefficients, encoding.intercept)
+            scores[:, span] = encoding.encode(part).times(record.coefficients, encoding.intercept)
         if (shift := offsets(offset, record.family, record.outcome.baseline)) is not None:
             scores += shift
     return scores
 
 
-def score(record: Record, frame: Frame, offset: Array | None) -> Scored:
+def row_notes(
+    record: Record, frame: Frame, offset: Array | None, *, strict: bool = False
+) -> tuple[Array, Array]:
+    """What to say of each row, and whether it fails. If `strict`, no unseen level is averaged."""
     notes = np.full(frame.n_rows, "", dtype=object)
     failed = np.zeros(frame.n_rows, dtype=bool)
+    lenient = record.options.missing == "impute" and not strict
 
-    def note(rows: Array, text: str | Array) -> None:
+    def note(rows: Array, text: str | Array, fails: bool = True) -> None:
         if rows.any():
             notes[rows] += np.where(notes[rows] == "", "", "; ").astype(object) + text
-            failed[rows] = True
+            failed[rows] |= fails
 
     columns = dict(frame.columns)
     if record.options.offset is not None and offset is not None:
         columns[record.options.offset] = offset
     for name, values in columns.items():
         note(is_missing(values), f"{name} is missing")
+        if name in frame.imputed:
+            note(frame.imputed[name], f"{name} was missing and is imputed", fails=False)
         if not isinstance(values, Labels):
             note(np.isinf(values), f"{name} is infinite")
     for factor in record.encoding.factors:
@@ -85,11 +86,28 @@ def score(record: Record, frame: Frame, offset: Array | None) -> Scored:
             note(np.isnan(evaluate(factor.expr, frame)) & ~failed, f"{factor.label} is undefined")
         if isinstance(factor, Category):
             labels = labels_of(factor.expr, frame)
-            unseen = labels.codes_in(factor.levels) == UNSEEN
+            unseen = (labels.codes_in(factor.levels) == UNSEEN) & ~frame.imputed.get(
+                factor.expr.name, np.False_
+            )
             if unseen.any():
-                texts = [f"{factor.label} has the unseen level {v!r}" for v in labels.levels]
-                note(unseen, np.array(texts, dtype=object)[labels.codes[unseen]])
+                how = ", and gets the average effect" * lenient
+                texts = [f"{factor.label} has the unseen level {v!r}{how}" for v in labels.levels]
+                note(unseen, np.array(texts, dtype=object)[labels.codes[unseen]], fails=not lenient)
+    return notes, failed
+
+
+def score(record: Record, frame: Frame, offset: Array | None) -> Scored:
+    notes, failed = row_notes(record, frame, offset)
     scores = raw_scores(record, frame, offset)
-    note(~np.isfinite(scores).all(axis=0) & ~failed, "the values are too large to score")
-    scores[:, failed] = np.nan
-    return Scored(scores, notes)
+    overflowed = ~np.isfinite(scores).all(axis=0) & ~failed
+    notes[overflowed] = "the values are too large to score"
+    scores[:, failed | overflowed] = np.nan
+    return Scored(scores, notes, frame)
+
+
+def decide(record: Record, chance: Array) -> Array:
+    """Each row's class, from probabilities (K, n)."""
+    event = record.outcome.event
+    return (
+        chance.argmax(axis=0) if event is None else np.where(chance[event] >= 0.5, event, 1 - event)
+    )

@@ -15,14 +15,15 @@ from oddsmith.likelihood.plain import null_loss
 from oddsmith.pipeline import notes
 from oddsmith.pipeline.dataset import Dataset, read_dataset, read_formula
 from oddsmith.pipeline.options import Options
+from oddsmith.pipeline.recipe import Recipe, learn_recipe
 from oddsmith.pipeline.record import Record
+from oddsmith.pipeline.robust import robust_root
 from oddsmith.selection.folds import Fold, make_folds
 from oddsmith.selection.tuning import Curve, tune
 from oddsmith.solvers.base import NotFiniteError
-from oddsmith.tables.encoding import Encoding, learn_encoding
+from oddsmith.tables.encoding import Encoding
 from oddsmith.tables.expressions import Frame
 from oddsmith.tables.table import Table
-from oddsmith.tables.variables import learn_variable
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -33,6 +34,10 @@ class Trained:
     dataset: Dataset
     rows: Rows
     warnings: tuple[notes.Note, ...] = ()
+
+    @property
+    def frame(self) -> Frame:
+        return self.record.recipe.prepare(self.dataset.frame)
 
 
 def design_of(encoding: Encoding, frame: Frame) -> Design:
@@ -51,22 +56,22 @@ def offsets(offset: np.ndarray | None, family: Family, baseline: int) -> np.ndar
     return offset[None]
 
 
-def rows_of(dataset: Dataset, encoding: Encoding, family: Family) -> Rows:
+def rows_of(dataset: Dataset, recipe: Recipe, family: Family) -> Rows:
     offset = offsets(dataset.offset, family, dataset.outcome.baseline)
-    return Rows(design_of(encoding, dataset.frame), dataset.y, dataset.weights, offset)
+    design = design_of(recipe.encoding, recipe.prepare(dataset.frame))
+    return Rows(design, dataset.y, dataset.weights, offset)
 
 
-def problem(dataset: Dataset, options: Options) -> tuple[Encoding, FitSpec]:
-    formula, outcome = dataset.formula, dataset.outcome
-    encoding = learn_encoding(formula.terms, formula.intercept, dataset.frame, dataset.weights)
+def problem(dataset: Dataset, options: Options) -> tuple[Recipe, FitSpec]:
+    outcome, recipe = dataset.outcome, learn_recipe(dataset, impute=options.missing == "impute")
     family = fitting.family_for(
         len(outcome.classes),
         outcome.baseline,
         one_vs_rest=options.multiclass == "ovr",
         penalised=bool(options.alpha),
     )
-    return encoding, FitSpec(
-        rows_of(dataset, encoding, family),
+    return recipe, FitSpec(
+        rows_of(dataset, recipe, family),
         family,
         0.0 if options.tuned else float(options.alpha),
         options.l1_ratio,
@@ -80,15 +85,15 @@ def problem(dataset: Dataset, options: Options) -> tuple[Encoding, FitSpec]:
 
 def _tuned(dataset: Dataset, options: Options, spec: FitSpec) -> tuple[Fit, Curve]:
     def prepare(fold: Fold) -> tuple[FitSpec, Rows]:
-        encoding, part = problem(dataset.share(fold[0]), options)
-        return part, rows_of(dataset.share(fold[1]), encoding, part.family)
+        recipe, part = problem(dataset.share(fold[0]), options)
+        return part, rows_of(dataset.share(fold[1]), recipe, part.family)
 
     folds = make_folds(dataset.y, dataset.weights, options.folds, dataset.groups)
     return tune(spec, folds, prepare, cautious=options.alpha == "cv1se")
 
 
 def train(dataset: Dataset, options: Options) -> Trained:
-    encoding, spec = problem(dataset, options)
+    recipe, spec = problem(dataset, options)
     said, curve = [], None
     try:
         try:
@@ -98,26 +103,35 @@ def train(dataset: Dataset, options: Options) -> Trained:
         except TooWideError as error:
             said.append(notes.too_wide(error))
             ridge = replace(options, alpha="cv")
-            encoding, spec = problem(dataset, ridge)
+            recipe, spec = problem(dataset, ridge)
             fit, curve = _tuned(dataset, ridge, spec)
     except NotFiniteError:
-        raise DataError(notes.overflow(encoding, spec.rows)) from None
+        raise DataError(notes.overflow(recipe.encoding, spec.rows)) from None
+    complete = replace(dataset, frame=recipe.prepare(dataset.frame))
+    if options.cov and fit.root is not None:
+        usable = not fit.separated
+        root = (
+            robust_root(fit, spec.rows, spec.family, options.cov, dataset.clusters)
+            if usable
+            else None
+        )
+        fit = replace(fit, root=root)
     if fit.separated and options.method == "ml" and spec.descent is None:
         raise SeparationError(
-            f"{notes.separation(fit, dataset, encoding, spec.family)} Merge levels or drop the "
+            f"{notes.separation(fit, complete, recipe.encoding, spec.family)} Merge levels or drop the "
             "term, or fit with method='firth'."
         )
-    said += notes.of_fit(fit, dataset, encoding, spec.family)
+    said += notes.of_fit(fit, complete, recipe.encoding, spec.family)
     if curve is not None:
         said.append(notes.tuned(curve, fit.alpha))
-    record = _record(dataset, options, encoding, spec, fit, curve, said)
+    record = _record(dataset, options, recipe, spec, fit, curve, said)
     return Trained(record, dataset, spec.rows, tuple(note for note in said if note.warning))
 
 
 def _record(
     dataset: Dataset,
     options: Options,
-    encoding: Encoding,
+    recipe: Recipe,
     spec: FitSpec,
     fit: Fit,
     curve: Curve | None,
@@ -128,11 +142,8 @@ def _record(
         formula=dataset.formula.text,
         options=options,
         outcome=dataset.outcome,
-        variables=tuple(
-            learn_variable(name, kind, dataset.frame, dataset.weights)
-            for name, kind in dataset.kinds.items()
-        ),
-        encoding=encoding,
+        variables=recipe.variables,
+        encoding=recipe.encoding,
         family=family,
         coefficients=fit.coef,
         covariance_root=fit.root,
@@ -142,13 +153,14 @@ def _record(
         aliased=fit.aliased,
         separated=bool(fit.separated),
         infinite=tuple(sorted({j for found in fit.separated for j in found.columns})),
-        n_rows=len(rows.y),
+        n_rows=int(np.count_nonzero(np.diff(dataset.positions))) + 1,
         class_totals=rows.class_weights(family.n_classes),
         dropped=dataset.dropped,
         log_likelihood=-fit.loss,
         null_log_likelihood=-_null_loss(dataset, rows, family),
         history=fit.history,
         curve=curve,
+        n_clusters=0 if dataset.clusters is None else len(np.unique(dataset.clusters)),
         notes=tuple(note.text for note in said),
     )
 
@@ -169,9 +181,9 @@ def reattach(record: Record, table: Table) -> Trained:
     dataset = read_dataset(
         read_formula(record.formula, table, record.options), table, record.options
     )
-    same = dataset.outcome.classes == record.outcome.classes and len(dataset.y) == record.n_rows
+    same = dataset.outcome.classes == record.outcome.classes
     if same and list(dataset.kinds.items()) == [(v.name, v.kind) for v in record.variables]:
-        rows = rows_of(dataset, record.encoding, record.family)
+        rows = rows_of(dataset, record.recipe, record.family)
         loss = RowLikelihood(rows, record.family).at(centred(record.coefficients, rows.design)).loss
         if np.isclose(loss, -record.log_likelihood, rtol=1e-8):
             return Trained(record, dataset, rows)

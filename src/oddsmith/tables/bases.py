@@ -34,6 +34,10 @@ class Basis:
                 result += self.coefficients[:, piece, power]
         return result
 
+    def derivative(self) -> "Basis":
+        powers = np.arange(1, self.coefficients.shape[2]) / self.unit
+        return Basis(self.breaks, self.origins, self.unit, self.coefficients[:, :, 1:] * powers)
+
 
 def _polynomials(origin: float, unit: float, coefficients: Any) -> Basis:
     return Basis(np.empty(0), np.array([origin]), float(unit), np.array(coefficients)[:, None, :])

@@ -18,6 +18,10 @@ MAX_NESTING = 50
 TRANSFORMS = {
     "C": ("reference", "levels"),
     "poly": ("degree", "raw"),
+    "bs": ("df", "knots", "degree"),
+    "rcs": ("knots",),
+    "ns": ("df", "knots"),
+    "cr": ("df", "knots"),
     "scale": (),
     "center": (),
 }

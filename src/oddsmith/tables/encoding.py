@@ -41,6 +41,25 @@ class Encoded:
     sparse: sp.csr_array | None
     is_dense: Array  # for each column
 
+    def times(self, coef: Array, intercept: bool) -> Array:
+        """(k, n): coef @ X.T, where X starts with a column of ones if `intercept`."""
+        slopes = coef[:, int(intercept) :]
+        scores = slopes[:, self.is_dense] @ self.dense.T
+        if self.sparse is not None:
+            scores += (self.sparse @ slopes[:, ~self.is_dense].T).T
+        return scores + coef[:, :1] if intercept else scores
+
+    def weighed(self, values: Array, intercept: bool) -> Array:
+        """(k, p): values @ X."""
+        result = np.empty((len(values), len(self.is_dense)))
+        result[:, self.is_dense] = values @ self.dense
+        if self.sparse is not None:
+            result[:, ~self.is_dense] = (self.sparse.T @ values.T).T
+        return np.column_stack([values.sum(axis=1), result]) if intercept else result
+
+    def toarray(self, intercept: bool) -> Array:
+        return self.weighed(np.eye(len(self.dense)), intercept)
+
 
 @dataclass(frozen=True, eq=False)
 class Encoding:

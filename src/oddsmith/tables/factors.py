@@ -10,6 +10,7 @@ from oddsmith.errors import DataError, FormulaError, suggestion
 from oddsmith.tables.bases import Basis, learn_basis
 from oddsmith.tables.calls import Call
 from oddsmith.tables.expressions import Expr, Frame, evaluate
+from oddsmith.tables.splines import SPLINES, learn_spline
 from oddsmith.tables.values import UNSEEN, Labels, LevelFinder, label_of
 
 Names = list[tuple[str, str]]  # for each column: formulaic's name, and a plain label
@@ -100,7 +101,8 @@ def learn_factor(call: Call, frame: Frame, weights: Array | None) -> Factor:
     holds_labels = expr.op == "column" and isinstance(frame.columns[expr.name], Labels)
     if call.transform == "C" or (holds_labels and not call.transform):
         return _learn_category(call, labels_of(expr, frame), weights)
-    basis = learn_basis(call, evaluate(expr, frame), weights) if call.transform else None
+    learn = learn_spline if call.transform in SPLINES else learn_basis
+    basis = learn(call, evaluate(expr, frame), weights) if call.transform else None
     transform = "powers" if call.options.get("raw") else call.transform
     return Numeric(call.name, call.inner, expr, transform, basis)
 

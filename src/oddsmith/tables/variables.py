@@ -7,10 +7,11 @@ import numpy as np
 
 from oddsmith.arrays import Array
 from oddsmith.tables.calls import Call
-from oddsmith.tables.expressions import Frame
+from oddsmith.tables.expressions import Expr, Frame
 from oddsmith.tables.table import Table
-from oddsmith.tables.values import Labels, Values, quantiles
+from oddsmith.tables.values import Labels, Values, is_missing, quantiles
 
+MISSING_LEVEL = "(missing)"
 NUMERIC_KINDS = ("number", "boolean", "date")
 KINDS = (*NUMERIC_KINDS, "category")
 
@@ -22,6 +23,7 @@ class Variable:
     typical: float | str  # the median, or the commonest level
     low: float = 0.0
     high: float = 0.0
+    binary: bool = False  # whether it held only 0 and 1
 
 
 def kinds_for(calls: Iterable[Call], table: Table) -> dict[str, str]:
@@ -41,11 +43,40 @@ def read_column(table: Table, name: str, kind: str) -> Values:
     return table.numbers(name) if kind in NUMERIC_KINDS else table.labels(name)
 
 
-def learn_variable(name: str, kind: str, frame: Frame, weights: Array | None) -> Variable:
-    values = frame.columns[name]
+def learn_variable(
+    name: str, kind: str, values: Values, weights: Array | None, *, exact: bool
+) -> Variable:
+    """Unless `exact`, the median only places plots and examples, and a sample of rows will do."""
     if isinstance(values, Labels):
         return Variable(name, kind, values.levels[int(np.argmax(values.totals(weights)))])
-    # Here the median only places plots and examples, so a sample of the rows will do.
-    step = len(values) // 20_000 + 1
+    if exact and (gaps := np.isnan(values)).any():
+        values, weights = values[~gaps], None if weights is None else weights[~gaps]
+        if len(values) == 0:
+            return Variable(name, kind, 0.0)
+    step = 1 if exact else len(values) // 20_000 + 1
     typical = quantiles(values[::step], None if weights is None else weights[::step], 0.5)
-    return Variable(name, kind, float(typical), float(values.min()), float(values.max()))
+    low, high = float(values.min()), float(values.max())
+    binary = (low, high) == (0, 1) and bool((values == values.round()).all())
+    return Variable(name, kind, float(typical), low, high, binary)
+
+
+def filled(frame: Frame, variables: Iterable[Variable]) -> Frame:
+    """Gaps in numbers become the median, and are marked. In labels they become a level."""
+    columns, imputed = dict(frame.columns), {}
+    for variable in variables:
+        values = columns[variable.name]
+        if not (gaps := is_missing(values)).any():
+            continue
+        imputed[variable.name] = gaps
+        if isinstance(values, Labels):
+            levels = tuple(dict.fromkeys([*values.levels, MISSING_LEVEL]))
+            columns[variable.name] = Labels(
+                np.where(gaps, levels.index(MISSING_LEVEL), values.codes), levels
+            )
+        else:
+            columns[variable.name] = np.where(gaps, variable.typical, values)
+    return Frame(columns, frame.n_rows, imputed)
+
+
+def missing_indicator(name: str) -> Call:
+    return Call(f"missing({name})", Expr("missing", name=name), f"{name} is missing")

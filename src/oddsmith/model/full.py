@@ -1,0 +1,87 @@
+"""What `summary(full=True)` adds: all that needs the rows again."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from oddsmith.arrays import Array
+from oddsmith.errors import NotValidError
+from oddsmith.evaluation import metrics, ranking
+from oddsmith.inference import effects, tests, validity
+from oddsmith.inference.refits import Refits
+from oddsmith.output.text import Grid, number, p_value
+from oddsmith.pipeline.scoring import decide, raw_scores
+from oddsmith.pipeline.training import Trained
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Full:
+    profile: Array | None
+    tables: dict[str, pd.DataFrame]
+    in_sample: dict[str, Any]
+    notes: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            key: table.to_dict("records") for key, table in self.tables.items()
+        } | self.in_sample
+
+    def grids(self) -> list[Grid]:
+        grids = []
+        for key, title in (
+            ("term_tests", "Tests of terms (type II)"),
+            ("nonlinearity_tests", "Tests of non-linearity"),
+        ):
+            if len(table := self.tables.get(key, pd.DataFrame())):
+                rows = [
+                    [r.label, number(r.chi2), str(r.df), p_value(r.p_value)]
+                    for r in table.itertuples()
+                ]
+                grids.append(
+                    Grid(["Term", "Chi²", "df", "p-value"], rows, f"{title}: {table['test'][0]}")
+                )
+        if len(table := self.tables.get("marginal_effects", pd.DataFrame())):
+            limits = "low" in table
+            rows = [
+                [r["label"], r["class"], number(r["estimate"])]
+                + ([f"{number(r['low'])} to {number(r['high'])}"] if limits else [])
+                for r in table.to_dict("records")
+            ]
+            header = ["Variable", "Class", "Change in probability", *["95% interval"] * limits]
+            grids.append(Grid(header, rows, "Average marginal effects", left=2))
+        names = {"auc": "ROC AUC", "brier": "Brier score"}
+        rows = [
+            [name, number(self.in_sample[key])]
+            for key, name in names.items()
+            if key in self.in_sample
+        ]
+        return [*grids, Grid([], rows, "In-sample, and so optimistic")]
+
+
+def compute(trained: Trained) -> Full:
+    record, rows = trained.record, trained.rows
+    reason, profile = validity.why_no_profile(record), record.profile
+    if profile is None and not reason:
+        profile = Refits(trained).profile()
+    tables, notes = {}, [reason] * bool(reason)
+    for key, work in {
+        "term_tests": lambda: tests.term_tests(record, lambda: trained),
+        "nonlinearity_tests": lambda: tests.nonlinearity_tests(record, lambda: trained),
+        "marginal_effects": lambda: effects.marginal_effects(trained, 0.95),
+    }.items():
+        try:
+            tables[key] = work()
+        except NotValidError as error:
+            notes.append(str(error))
+    scores = raw_scores(record, trained.frame, trained.dataset.offset)
+    chance, weights = record.family.probabilities(scores), rows.weighted(np.ones(len(rows.y)))
+    in_sample: dict[str, Any] = {}
+    if (event := record.outcome.event) is not None:
+        found = ranking.auc(scores[0], rows.y == event, weights)
+        in_sample = dict(zip(("auc", "auc_low", "auc_high"), found, strict=True))
+    in_sample["brier"] = metrics.brier(chance, rows.y, weights)
+    counts = metrics.confusion(rows.y, decide(record, chance), weights, len(chance))
+    in_sample["confusion"] = counts.astype(int) if (counts % 1 == 0).all() else counts
+    return Full(profile, tables, in_sample | {"metrics_from": "in-sample"}, notes)
