@@ -1,3 +1,4 @@
+import matplotlib
 import pytest
 from hypothesis import settings
 
@@ -5,6 +6,7 @@ from oddsmith.fitting import smooth, storage
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+matplotlib.use("agg")
 
 
 @pytest.fixture(params=["by size", "as if large"])

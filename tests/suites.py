@@ -6,6 +6,7 @@ import sys
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import oddsmith
@@ -47,3 +48,26 @@ def cli(*args, cwd=None, stdin=None):
     """Run the command line in a process of its own."""
     command = [sys.executable, "-m", "oddsmith", *map(str, args)]
     return subprocess.run(command, cwd=cwd, input=stdin, capture_output=True, encoding="utf-8")
+
+
+def messages(count=600, korean=False):
+    """Made-up messages, whose words lean one way or the other."""
+    rng = np.random.default_rng(0)
+    spam, ham = "free prize winner cash claim offer", "lunch meeting mum tonight report bus"
+    common, endings = "the you to a now for is call today please at me", [""]
+    if korean:
+        spam, ham = "무료 당첨 대출 상품권 할인 광고", "점심 회의 엄마 저녁 보고서 버스"
+        common, endings = (
+            "오늘 지금 전화 내일 확인 시간 우리 문자",
+            ["", "이", "을", "에서", "입니다", "은"],
+        )
+    rows = []
+    for is_spam in rng.random(count) < 0.3:
+        leaning = [
+            rng.choice((spam if is_spam ^ (rng.random() < 0.12) else ham).split()) for _ in range(3)
+        ]
+        words = rng.permutation([*leaning, *rng.choice(common.split(), 5)])
+        rows.append(
+            ("spam" if is_spam else "ham", " ".join(w + rng.choice(endings) for w in words))
+        )
+    return pd.DataFrame(rows, columns=["label", "message"])

@@ -18,12 +18,13 @@ from oddsmith.errors import (
 
 if TYPE_CHECKING:
     from oddsmith.estimators import LogisticRegression, LogisticRegressionCV, logistic_path
-    from oddsmith.model import Model, Summary, fit, load
+    from oddsmith.model import Evaluation, Model, Summary, fit, load
 
 __version__ = "0.1.0"
 __all__ = [
     "ConvergenceWarning",
     "DataError",
+    "Evaluation",
     "FormulaError",
     "LogisticRegression",
     "LogisticRegressionCV",

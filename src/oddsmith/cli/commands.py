@@ -1,5 +1,6 @@
 """The commands and their flags."""
 
+import json
 import sys
 import warnings
 from pathlib import Path
@@ -10,6 +11,7 @@ import typer
 import oddsmith
 from oddsmith.cli.console import check_outputs, show
 from oddsmith.errors import OddsmithWarning, OptionError
+from oddsmith.output.files import write_bytes
 
 app = typer.Typer(
     help="Logistic regression that is right, fast and explained. Start with: oddsmith demo",
@@ -26,6 +28,7 @@ def _flag(text: str, *names: str, metavar: str | None = None) -> Any:
 
 DataFile = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV or Parquet file.")]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file saved by fit -o.")]
+Report = Annotated[Path | None, _flag("Write an HTML report here.")]
 Json = Annotated[bool, _flag("Print JSON.", "--json")]
 
 
@@ -34,6 +37,24 @@ def _number_or_word(text: str | None) -> float | str | None:
         return None if text is None else float(text)
     except ValueError:
         return text
+
+
+def _costs(text: str | None) -> Any:
+    if text is None:
+        return None
+    try:
+        if "=" in text:
+            return {
+                key.strip(): float(cost) for key, cost in (p.split("=") for p in text.split(","))
+            }
+        if text.lstrip().startswith(("[", "{")):
+            return json.loads(text)
+        rows = [[float(cost) for cost in row.split(",")] for row in text.split(";")]
+    except (ValueError, RecursionError):
+        raise OptionError(
+            "--costs takes fp=1,fn=5, or the rows of a matrix, as in '0,1;5,0'."
+        ) from None
+    return rows if len(rows) > 1 else rows[0]
 
 
 def _version(asked: bool) -> None:
@@ -70,6 +91,7 @@ def fit(
     table: Annotated[
         Path | None, _flag("Write a table for a paper: .md, .html, .tex or .csv.")
     ] = None,
+    report: Report = None,
     as_json: Json = False,
     full: Annotated[
         bool, _flag("Add profile intervals, term tests and marginal effects.", "--full")
@@ -107,11 +129,15 @@ def fit(
     ] = None,
     epochs: Annotated[int | None, _flag("For gd and sgd.")] = None,
     batch_size: Annotated[int | None, _flag("For sgd.", "--batch-size", "--batch_size")] = None,
+    threshold: Annotated[str | None, _flag("A number, f1, youden, or such as recall=0.9.")] = None,
+    costs: Annotated[
+        str | None, _flag("fp=1,fn=5, or a matrix such as '0,1,2;1,0,1;9,3,0'.")
+    ] = None,
 ) -> None:
     """Fit a model to a table and print its odds ratios."""
     if (target is None) == (formula is None):
         raise OptionError("Give either --target COLUMN or --formula 'y ~ x + z'.")
-    check_outputs([output, table], [file])
+    check_outputs([output, table, report], [file])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", OddsmithWarning)  # each is also a note of the model
         model = oddsmith.fit(
@@ -136,10 +162,15 @@ def fit(
             learning_rate=learning_rate,
             epochs=epochs,
             batch_size=batch_size,
+            threshold=_number_or_word(threshold),
+            costs=_costs(costs),
         )
     summary = model.summary(full)
-    if table is not None:
-        model.table().save(table)
+    # All that can fail comes before any file is written.
+    written = {} if table is None else {table: model.table().encoded(table)}
+    written |= {} if report is None else {report: model.report_html().encode()}
+    for path, content in written.items():
+        write_bytes(path, content)
     if output is not None:
         model.save(output)
     show(summary, as_json)
@@ -190,3 +221,32 @@ def paper_table(
         sys.stdout.write(result.render(to or "text"))
     else:
         result.save(output, to)
+
+
+@app.command()
+def evaluate(
+    model: ModelFile,
+    file: DataFile,
+    report: Report = None,
+    as_json: Json = False,
+    weights: Annotated[
+        str | None, _flag("Frequency weights. Default: the model's.", metavar="COLUMN")
+    ] = None,
+    folds: Annotated[int | None, _flag("Cross-validate in this many folds.")] = None,
+    groups: Annotated[str | None, _flag("Keep these together.", metavar="COLUMN")] = None,
+    time: Annotated[
+        str | None, _flag("Test on later rows than those fitted.", metavar="COLUMN")
+    ] = None,
+    bootstrap: Annotated[int | None, _flag("Correct for optimism by this many refits.")] = None,
+) -> None:
+    """Judge a model on test data or, given the data that it was fitted to, by refitting."""
+    from oddsmith.tables.table import as_table
+
+    check_outputs([report], [model, file])
+    loaded, table = oddsmith.load(model), as_table(file)
+    result = loaded.evaluate(
+        table, weights=weights, folds=folds, groups=groups, time=time, bootstrap=bootstrap
+    )
+    if report is not None:
+        loaded.report(report, result, data=None if result.source == "test" else table)
+    show(result, as_json)

@@ -42,11 +42,15 @@ def run_demo() -> None:
     write_text(data, table.to_csv(index=False))
     model = oddsmith.fit("diagnosis ~ radius + texture + concavity_pct", data)
     model.save(saved)
+    model.report(folder / "report.html")
     print("Which breast tumours are malignant? Cell nuclei from 569 biopsies")
     print("(Wolberg, Street and Mangasarian, University of Wisconsin).\n")
     show(model.summary(), as_json=False)
     radius = model.odds_ratios()["odds_ratio"][0]
     print(f"\nOther things equal, one more unit of radius goes with {radius:.1f} times the odds.")
-    print(f"\nThe data and the model are in {folder}/. Try next:\n")
+    print(
+        f"\nThe data and the model are in {folder}/. Open {folder / 'report.html'}, and try next:\n"
+    )
     print(f"  oddsmith predict {saved} {data} -o {folder.as_posix()}/scored.csv")
+    print(f"  oddsmith evaluate {saved} {data}")
     print(f"  oddsmith fit {data} --formula 'diagnosis ~ radius * texture'")

@@ -40,7 +40,8 @@ def class_pairs(
     classes = range(family.n_classes)
     if pairwise:
         return [(b, a) for a, b in itertools.combinations(classes, 2)]
-    against = family.baseline if reference is None else outcome.find(reference, "reference")
+    usual = None if family.one_vs_rest else outcome.baseline
+    against = usual if reference is None else outcome.find(reference, "reference")
     if event is None:
         return [(c, against) for c in classes if c != against]
     chosen = outcome.find(event, "event")
@@ -68,8 +69,10 @@ def _between(record: Record, pair: Pair) -> tuple[Array, Array | None]:
 
 def _class_columns(record: Record, pair: Pair) -> dict[str, str]:
     classes = record.outcome.classes
-    rest = "the rest" if record.family.one_vs_rest else "the average class"
-    return {"class": classes[pair[0]], "reference": rest if pair[1] is None else classes[pair[1]]}
+    return {
+        "class": classes[pair[0]],
+        "reference": "the rest" if pair[1] is None else classes[pair[1]],
+    }
 
 
 def units(record: Record, per: Mapping[str, float] | None) -> tuple[Array, list[str]]:
@@ -136,8 +139,13 @@ def _as_ratios(columns: dict[str, Array]) -> dict[str, Array]:
     return ratios
 
 
-def typical_frame(record: Record, given: Mapping[str, Any], n_rows: int) -> Frame:
-    """Rows with the `given` columns, and every other variable at its median or commonest level."""
+def typical_frame(
+    record: Record, given: Mapping[str, Any], n_rows: int, *, checked: bool = True
+) -> Frame:
+    """Rows with the `given` columns, and every other variable at its median or commonest level.
+
+    Unless `checked`, it is enough that some of the rows can be scored.
+    """
     table = as_table(
         {name: np.broadcast_to(np.array(v, object), n_rows).tolist() for name, v in given.items()}
     )
@@ -149,13 +157,13 @@ def typical_frame(record: Record, given: Mapping[str, Any], n_rows: int) -> Fram
                 Labels(np.zeros(n_rows, np.int32), (str(v.typical),)) if fixed is None else fixed
             )
     frame = Frame(columns, n_rows, {})
-    notes, _ = row_notes(record, prepared(record, frame), None, strict=True)
-    if problem := next(filter(None, notes), ""):
+    notes, failed = row_notes(record, prepared(record, frame), None, strict=True)
+    if (failed.any() if checked else failed.all()) and (problem := notes[failed][0]):
         raise DataError(f"The model cannot be evaluated there: {problem}.")
     return prepared(record, frame)
 
 
-def _modifiers(record: Record, name: str) -> list[str]:
+def modifiers(record: Record, name: str) -> list[str]:
     """The variables on which the effect of `name` depends."""
     found: dict[str, None] = {}
     for term in record.encoding.terms:
@@ -183,7 +191,7 @@ def odds_ratio(
     """Where the effect depends on a category that `at` leaves open, a row for each of its levels."""
     variable_named(record, name)
     choices = {other: [value] for other, value in at.items() if other != name}
-    for other in _modifiers(record, name):
+    for other in modifiers(record, name):
         choices.setdefault(
             other, levels_of(record, other) or [variable_named(record, other).typical]
         )

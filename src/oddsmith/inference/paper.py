@@ -14,7 +14,7 @@ from oddsmith.inference import contrasts, validity
 from oddsmith.inference.refits import with_routine_profile
 from oddsmith.inference.wald import interval_kind
 from oddsmith.output import markup
-from oddsmith.output.files import PathLike, write_text
+from oddsmith.output.files import PathLike, write_bytes
 from oddsmith.output.text import Grid, Shown, p_value, ratio
 from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.training import Trained, train
@@ -65,11 +65,14 @@ class PaperTable(Shown):
         check_choice("The format", form, list(FORMATS.values()))
         return self.text() + "\n" if form == "text" else getattr(self, f"to_{form}")()
 
-    def save(self, path: PathLike, form: str | None = None) -> None:
-        """In the format that the file's ending names."""
+    def encoded(self, path: PathLike, form: str | None = None) -> bytes:
         form = form or format_of(path)
         # The byte-order mark tells Excel and browsers that the file is UTF-8.
-        write_text(path, self.render(form), "utf-8-sig" if form in ("csv", "html") else "utf-8")
+        return self.render(form).encode("utf-8-sig" if form in ("csv", "html") else "utf-8")
+
+    def save(self, path: PathLike, form: str | None = None) -> None:
+        """In the format that the file's ending names."""
+        write_bytes(path, self.encoded(path, form))
 
 
 def format_of(path: PathLike) -> str:
@@ -148,7 +151,7 @@ def paper_table(trained: Trained, per: Mapping[str, float]) -> PaperTable:
     record, encoding = trained.record, trained.record.encoding
     contrasts.units(record, per)
     baseline = record.outcome.classes[record.outcome.baseline]
-    pairs = contrasts.class_pairs(record, None, baseline if record.family.symmetric else None)
+    pairs = contrasts.class_pairs(record, None, None)
     adjusted, lines, firth = _ratios(record, per, pairs), [], []
     for term in encoding.terms:
         plain = len(term) == 1 and isinstance(encoding.factors[term[0]], Numeric | Category)

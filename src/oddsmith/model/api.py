@@ -37,6 +37,8 @@ def fit(
     learning_rate: float | None = None,
     epochs: int | None = None,
     batch_size: int | None = None,
+    threshold: Any = None,
+    costs: Any = None,
 ) -> Model:
     """Fit a logistic regression, unpenalised unless `alpha` is given.
 
@@ -61,6 +63,9 @@ def fit(
         groups: A column, such as a patient's ID, whose rows stay together in a fold.
         solver: "gd" or "sgd" for plain gradient descent, with `learning_rate`, `epochs` and,
             for "sgd", `batch_size`.
+        threshold: Where `predict` cuts: a number, or a target to meet out of fold, such as
+            "recall>=0.9", "precision>=0.8", "f1" or "youden".
+        costs: {"fp": 1, "fn": 5}, or a matrix of actual by predicted classes.
     """
     options = Options(
         method="auto" if method is None else method,
@@ -88,7 +93,8 @@ def fit(
     trained = with_routine_profile(trained)
     for note in trained.warnings:
         warn(note.text, note.warning or UserWarning)
-    return Model(trained.record, trained)
+    model = Model(trained.record, trained, table)
+    return model if threshold is None and costs is None else model.with_rule(threshold, costs)
 
 
 def load(path: PathLike) -> Model:

@@ -1,5 +1,6 @@
 """Check that the parts of a loaded record agree, so that using it cannot fail obscurely."""
 
+from oddsmith.evaluation.decisions import TARGET
 from oddsmith.families import Family
 from oddsmith.pipeline.record import Record
 from oddsmith.tables.calls import arity
@@ -8,6 +9,7 @@ from oddsmith.tables.expressions import OPERATIONS, Expr
 from oddsmith.tables.factors import Category, Factor, Numeric
 from oddsmith.tables.formula import MAX_ORDER
 from oddsmith.tables.outcome import MAX_CLASSES
+from oddsmith.tables.text import ANALYZERS, MAX_NGRAM, Text
 from oddsmith.tables.variables import KINDS, NUMERIC_KINDS
 
 
@@ -48,6 +50,13 @@ def check_record(record: Record) -> None:
         columns = curve.alphas, curve.log_loss, curve.std_error, curve.nonzero
         _require({column.shape for column in columns} == {(curve.alphas.size or -1,)}, "folds")
     _require(record.profile is None or record.profile.shape == (3, k * len(record.kept)), "limits")
+    _require(record.column_means.shape == (p,), "coefficients and means")
+    rule = record.rule
+    _require(
+        0 <= rule.threshold <= 1 and (not rule.target or TARGET.fullmatch(rule.target)),
+        "thresholds",
+    )
+    _require(rule.costs is None or rule.costs.shape == (count, count), "costs and classes")
     if record.covariance_root is not None:
         shape = (k, p, p) if family.one_vs_rest else (1, k * p, k * p)
         _require(record.covariance_root.shape == shape, "covariance and terms")
@@ -63,6 +72,13 @@ def _check_expr(expr: Expr, kinds: dict[str, str] | None) -> None:
 
 def _check_factor(factor: Factor, kinds: dict[str, str]) -> None:
     _check_expr(factor.expr, kinds)
+    reads_text = any(kinds[name] == "text" for name in factor.expr.columns())
+    _require(reads_text == isinstance(factor, Text), "columns")
+    if isinstance(factor, Text):
+        _require(factor.analyzer in ANALYZERS and 1 <= factor.ngrams <= MAX_NGRAM, "words")
+        _require(
+            factor.expr.op == "column" and factor.idf.shape == (len(factor.vocabulary),), "words"
+        )
     if isinstance(factor, Category):
         count = len(factor.levels)
         _require(0 <= factor.baseline < count == len(set(factor.levels)), "levels")

@@ -17,6 +17,7 @@ from oddsmith.model.consistency import check_record
 from oddsmith.output.files import PathLike, write_text
 from oddsmith.pipeline.record import Record
 from oddsmith.tables.factors import Category, Numeric
+from oddsmith.tables.text import Text
 
 FORMAT = "oddsmith-model"
 VERSION = 1
@@ -33,7 +34,7 @@ def _checksum(text: str) -> str:
 
 
 def write(record: Record, path: PathLike) -> None:
-    body = to_json(replace(record, covariance_root=None), (Numeric, Category))
+    body = to_json(replace(record, covariance_root=None), (Numeric, Category, Text))
     if record.covariance_root is not None:
         body["covariance_root"] = [
             [row[i:].tolist() for i, row in enumerate(block)] for block in record.covariance_root

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from oddsmith.arrays import Array
 from oddsmith.errors import counted
 from oddsmith.inference import validity
 from oddsmith.inference.wald import coefficient_columns, interval_kind
 from oddsmith.model.full import Full
-from oddsmith.output.text import Grid, Shown, number, p_value, ratio
+from oddsmith.output.text import Grid, Shown, number, p_value, plain, ratio
 from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.scoring import raw_scores
 from oddsmith.pipeline.training import Trained
@@ -21,17 +22,6 @@ _METHODS = {
     "gd": "gradient descent",
     "sgd": "stochastic gradient descent",
 }
-
-
-def plain(value: Any) -> Any:
-    """Plain JSON types. What is not finite becomes None."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _by_row(columns: dict[str, Any]) -> list[dict[str, Any]]:
@@ -82,6 +72,8 @@ class Summary(Shown):
             "dropped_event_rate": dropped.shares[event]
             if dropped.shares and event is not None
             else None,
+            "threshold": None if event is None else record.rule.threshold,
+            "costs": record.rule.costs,
             "method": record.method,
             "converged": record.converged,
             "aliased": [names[j] for j in record.aliased],
@@ -128,6 +120,9 @@ class Summary(Shown):
         rows.append(["Method", method_text(record)])
         if "std_error" in self._columns:
             rows.append(["Intervals", interval_kind(record, "profile_low" in self._columns)])
+        if record.rule.reason:
+            cut = "" if outcome.event is None else f"threshold {record.rule.threshold:.3g}: "
+            rows.append(["Decision", cut + record.rule.reason])
         found = self._fit_statistics()
         titles = {"log_likelihood": "log-likelihood", "aic": "AIC", "bic": "BIC"}
         if parts := [f"{title} {found[key]:,.2f}" for key, title in titles.items() if key in found]:
@@ -138,22 +133,45 @@ class Summary(Shown):
         record, columns = self._record, self._columns
         count, tested = len(record.kept), "std_error" in columns
         header = ["Term", "Odds ratio", *["95% interval", "p-value"] * tested, "Log-odds"]
-        grids = []
+        header = ["Term", "Coefficient"] if record.family.symmetric else header
+        grids, worded = [], np.isin(record.kept, record.encoding.text_columns)
         for logit, name in enumerate(record.logit_classes):
-            places = np.arange(count) + logit * count
+            places = np.flatnonzero(~worded) + logit * count
             title = equation_title(record, name)
-            if count > MAX_SHOWN:
+            if len(places) > MAX_SHOWN:
                 largest = np.argsort(-np.abs(columns["estimate"][places]), kind="stable")[:30]
                 places = places[np.sort(largest)]
-                title += f": the 30 largest of {counted(count, 'coefficient')}"
+                title += f": the 30 largest of {counted(int((~worded).sum()), 'coefficient')}"
             rows = [
                 self._row(i, i % count == 0 and record.encoding.intercept) for i in places.tolist()
             ]
             grids.append(Grid(header + ["Std. error"] * tested, rows, title))
+            if worded.any():
+                grids.append(self._top_words(name, np.flatnonzero(worded) + logit * count))
         return grids
+
+    def _top_words(self, name: str, places: Array) -> Grid:
+        estimates, labels = self._columns["estimate"], self._columns["label"]
+        order = places[np.argsort(-estimates[places], kind="stable")]
+        rows = [
+            [
+                cell
+                for i, sign in ((a, 1), (b, -1))
+                for cell in (
+                    [labels[i], number(estimates[i])] if sign * estimates[i] > 0 else ["", ""]
+                )
+            ]
+            for a, b in zip(order[:12], order[::-1], strict=False)
+        ]
+        header = [f"Most for {name}", "Weight", "Most against", "Weight"]
+        return Grid(
+            header, [row for row in rows if any(row)], f"Top words, of {len(places):,}", left=4
+        )
 
     def _row(self, i: int, intercept: bool) -> list[str]:
         row = {key: values[i] for key, values in self._columns.items()}
+        if self._record.family.symmetric:
+            return [row["label"], number(row["estimate"])]
         odds = "" if intercept else ratio(row["estimate"])
         if "std_error" not in row:
             return [row["label"], odds, number(row["estimate"])]
@@ -178,5 +196,6 @@ def equation_title(record: Record, name: str) -> str:
     family, outcome = record.family, record.outcome
     if family.baseline is not None:
         return f"Odds of {outcome.name} = {name} rather than {outcome.classes[family.baseline]}"
-    other = "any other class" if family.one_vs_rest else "the average class"
-    return f"Odds of {outcome.name} = {name} against {other}"
+    if family.symmetric:
+        return f"Score of {outcome.name} = {name} (differences between classes are log-odds)"
+    return f"Odds of {outcome.name} = {name} rather than any other class"

@@ -34,6 +34,10 @@ def replacing(path: PathLike) -> Iterator[Path]:
             draft.unlink()
 
 
-def write_text(path: PathLike, text: str, encoding: str = "utf-8") -> None:
+def write_bytes(path: PathLike, content: bytes) -> None:
     with replacing(path) as draft:
-        draft.write_text(text, encoding=encoding, newline="")
+        draft.write_bytes(content)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    write_bytes(path, text.encode())

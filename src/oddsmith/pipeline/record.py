@@ -1,6 +1,6 @@
 """All that a model knows, and all that its file holds. There are no rows here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -10,6 +10,7 @@ from oddsmith.families import Family
 from oddsmith.pipeline.dataset import Dropped
 from oddsmith.pipeline.options import Options
 from oddsmith.pipeline.recipe import Recipe
+from oddsmith.pipeline.rule import Rule
 from oddsmith.selection.tuning import Curve
 from oddsmith.tables.encoding import Encoding
 from oddsmith.tables.outcome import Outcome
@@ -37,10 +38,14 @@ class Record:
     dropped: Dropped
     log_likelihood: float
     null_log_likelihood: float
+    training_log_score: float  # the log-likelihood of predict_proba, by which rows are recognised
     history: tuple[float, ...]
     curve: Curve | None  # where alpha was chosen by cross-validation
     n_clusters: int
+    column_means: Array  # (p,)
+    mean_offset: float
     notes: tuple[str, ...]
+    rule: Rule = field(default_factory=Rule)
     profile: Array | None = None  # (3, kept): Firth's 95% profile limits, and p-values
 
     @property

@@ -20,6 +20,7 @@ class Scored:
     scores: Array  # (k, n); NaN for a row that cannot be scored
     notes: Array  # (n,) text, mostly empty
     frame: Frame
+    offset: Array | None
 
     @property
     def failed(self) -> Array:
@@ -102,12 +103,9 @@ def score(record: Record, frame: Frame, offset: Array | None) -> Scored:
     overflowed = ~np.isfinite(scores).all(axis=0) & ~failed
     notes[overflowed] = "the values are too large to score"
     scores[:, failed | overflowed] = np.nan
-    return Scored(scores, notes, frame)
+    return Scored(scores, notes, frame, offset)
 
 
 def decide(record: Record, chance: Array) -> Array:
     """Each row's class, from probabilities (K, n)."""
-    event = record.outcome.event
-    return (
-        chance.argmax(axis=0) if event is None else np.where(chance[event] >= 0.5, event, 1 - event)
-    )
+    return record.rule.decide(chance, record.outcome.event)

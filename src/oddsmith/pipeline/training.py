@@ -6,11 +6,10 @@ import numpy as np
 
 from oddsmith import fitting
 from oddsmith.design import Design
-from oddsmith.errors import DataError, SeparationError
+from oddsmith.errors import DataError, OptionError, SeparationError
 from oddsmith.families import Family
 from oddsmith.fitting import Fit, FitSpec, TooWideError
-from oddsmith.fitting.storage import centred
-from oddsmith.likelihood import RowLikelihood, Rows
+from oddsmith.likelihood import Rows
 from oddsmith.likelihood.plain import null_loss
 from oddsmith.pipeline import notes
 from oddsmith.pipeline.dataset import Dataset, read_dataset, read_formula
@@ -19,11 +18,13 @@ from oddsmith.pipeline.recipe import Recipe, learn_recipe
 from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.robust import robust_root
 from oddsmith.selection.folds import Fold, make_folds
-from oddsmith.selection.tuning import Curve, tune
+from oddsmith.selection.tuning import Curve, mean_log_loss, tune
 from oddsmith.solvers.base import NotFiniteError
 from oddsmith.tables.encoding import Encoding
 from oddsmith.tables.expressions import Frame
 from oddsmith.tables.table import Table
+
+SAME_ROWS = 1e-8  # how nearly the same rows give the same log-likelihood again
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -77,6 +78,7 @@ def problem(dataset: Dataset, options: Options) -> tuple[Recipe, FitSpec]:
         options.l1_ratio,
         options.standardize,
         options.method,
+        unscaled=recipe.encoding.text_columns,  # dividing by the SD would inflate rare words
         descent=fitting.descent_for(
             options.solver, options.learning_rate, options.epochs, options.batch_size
         ),
@@ -93,6 +95,12 @@ def _tuned(dataset: Dataset, options: Options, spec: FitSpec) -> tuple[Fit, Curv
 
 
 def train(dataset: Dataset, options: Options) -> Trained:
+    if "text" in dataset.kinds.values() and not options.alpha:
+        if options.method != "auto" or options.solver != "auto" or options.cov:
+            raise OptionError(
+                "text() needs a penalty, so no method or cov; and solver needs alpha."
+            )
+        options = replace(options, alpha="cv")
     recipe, spec = problem(dataset, options)
     said, curve = [], None
     try:
@@ -138,6 +146,7 @@ def _record(
     said: list[notes.Note],
 ) -> Record:
     rows, family = spec.rows, spec.family
+    shares = rows.weighted(np.full(len(rows.y), 1 / rows.total_weight))
     return Record(
         formula=dataset.formula.text,
         options=options,
@@ -158,8 +167,13 @@ def _record(
         dropped=dataset.dropped,
         log_likelihood=-fit.loss,
         null_log_likelihood=-_null_loss(dataset, rows, family),
+        training_log_score=-rows.total_weight * mean_log_loss(rows, family, fit.coef)
+        if family.one_vs_rest
+        else -fit.loss,
         history=fit.history,
         curve=curve,
+        column_means=rows.design.rmatvec(shares[None])[0] + rows.design.centre,
+        mean_offset=0.0 if dataset.offset is None else float(dataset.offset @ shares),
         n_clusters=0 if dataset.clusters is None else len(np.unique(dataset.clusters)),
         notes=tuple(note.text for note in said),
     )
@@ -184,7 +198,7 @@ def reattach(record: Record, table: Table) -> Trained:
     same = dataset.outcome.classes == record.outcome.classes
     if same and list(dataset.kinds.items()) == [(v.name, v.kind) for v in record.variables]:
         rows = rows_of(dataset, record.recipe, record.family)
-        loss = RowLikelihood(rows, record.family).at(centred(record.coefficients, rows.design)).loss
-        if np.isclose(loss, -record.log_likelihood, rtol=1e-8):
+        loss = rows.total_weight * mean_log_loss(rows, record.family, record.coefficients)
+        if np.isclose(loss, -record.training_log_score, rtol=SAME_ROWS):
             return Trained(record, dataset, rows)
     raise DataError("These are not the data that the model was fitted to. Give that very table.")

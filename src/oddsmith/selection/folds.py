@@ -74,3 +74,13 @@ def checked_folds(
     if len(folds) < 2:
         raise DataError("There are too few rows or groups of each class to cross-validate.")
     return folds
+
+
+def ordered_folds(y: Array, weights: Array | None, n_folds: int, times: Array) -> list[Fold]:
+    """Cut time into n_folds + 1 spans, and test each on a model of all that came before it."""
+    whole = np.ones(len(y)) if weights is None else weights
+    _, moment = np.unique(times, return_inverse=True)
+    mass = np.bincount(moment, whole)
+    span = ((np.cumsum(mass) - mass / 2) / mass.sum() * (n_folds + 1)).astype(int)[moment]
+    amounts = [(whole * (span < s), whole * (span == s)) for s in range(1, n_folds + 1)]
+    return checked_folds(y, weights, [pair for pair in amounts if np.bincount(y, pair[0]).all()])

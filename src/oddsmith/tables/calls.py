@@ -22,6 +22,7 @@ TRANSFORMS = {
     "rcs": ("knots",),
     "ns": ("df", "knots"),
     "cr": ("df", "knots"),
+    "text": ("analyzer", "ngrams", "min_count", "max_terms"),
     "scale": (),
     "center": (),
 }

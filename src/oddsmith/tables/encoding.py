@@ -15,6 +15,7 @@ from oddsmith.errors import FormulaError
 from oddsmith.tables.calls import Call
 from oddsmith.tables.expressions import Frame
 from oddsmith.tables.factors import Category, Factor, Numeric, learn_factor
+from oddsmith.tables.text import Text
 
 MAX_COLUMNS = 2_000_000
 
@@ -75,7 +76,7 @@ class Encoding:
         factor = self.factors[part.factor]
         if isinstance(factor, Category):
             return len(factor.levels) - part.reduced
-        return len(factor.names(part.reduced))
+        return len(factor.vocabulary) if isinstance(factor, Text) else len(factor.names(False))
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -90,6 +91,11 @@ class Encoding:
         for block, span in zip(self.blocks, self.spans, strict=True):
             found.setdefault(block.term, []).extend(range(span.start, span.stop))
         return {term: np.array(columns, dtype=np.intp) for term, columns in found.items()}
+
+    @cached_property
+    def text_columns(self) -> Array:
+        found = [at for term, at in self.terms.items() if isinstance(self.factors[term[0]], Text)]
+        return np.concatenate([np.empty(0, dtype=np.intp), *found])
 
     def term_name(self, term: tuple[int, ...]) -> str:
         return ":".join(self.factors[i].name for i in term)

@@ -11,6 +11,7 @@ from oddsmith.tables.bases import Basis, learn_basis
 from oddsmith.tables.calls import Call
 from oddsmith.tables.expressions import Expr, Frame, evaluate
 from oddsmith.tables.splines import SPLINES, learn_spline
+from oddsmith.tables.text import Text, learn_text
 from oddsmith.tables.values import UNSEEN, Labels, LevelFinder, label_of
 
 Names = list[tuple[str, str]]  # for each column: formulaic's name, and a plain label
@@ -87,7 +88,7 @@ class Category:
         return matrix
 
 
-Factor = Numeric | Category
+Factor = Numeric | Category | Text
 
 
 def labels_of(expr: Expr, frame: Frame) -> Labels:
@@ -97,6 +98,8 @@ def labels_of(expr: Expr, frame: Frame) -> Labels:
 
 
 def learn_factor(call: Call, frame: Frame, weights: Array | None) -> Factor:
+    if call.transform == "text":
+        return learn_text(call, frame, weights)
     expr = call.expr
     holds_labels = expr.op == "column" and isinstance(frame.columns[expr.name], Labels)
     if call.transform == "C" or (holds_labels and not call.transform):

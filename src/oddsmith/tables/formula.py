@@ -90,7 +90,8 @@ def _parse(
 
     def leaf(word: str) -> Terms:
         if word == "dot":
-            return _terms((call,) for call in others(outcome))
+            worded = {call.expr for call in calls.values() if call.transform == "text"}
+            return _terms((call,) for call in others(outcome) if call.expr not in worded)
         if word != "1" and word not in calls:
             raise FormulaError(f"The formula has a stray number {word}. Put arithmetic in I().")
         return _terms([(calls[word],) if word in calls else ()])
@@ -104,6 +105,10 @@ def _parse(
     )
     if not terms:
         raise FormulaError("The formula has neither an intercept nor a predictor.")
+    if any(len(term) > 1 and call.transform == "text" for term in formula.terms for call in term):
+        raise FormulaError("text() cannot be part of an interaction.")
+    if outcome.transform not in ("", "C"):
+        raise FormulaError(f"The outcome cannot be {outcome.name}.")
     if outcome in formula.calls:
         raise FormulaError(f"The outcome {outcome.name!r} is also among the predictors.")
     return formula

@@ -35,6 +35,9 @@ class Table:
             raise DataError(f"{self._counts[name]} columns are named {name!r}. Rename them.")
         return name
 
+    def has(self, name: str) -> bool:
+        return name in self._places
+
     def place(self, row: int) -> str:
         return f"row {row + 1}"
 
@@ -68,6 +71,11 @@ class Table:
         order = dict.fromkeys(n for _, n in (pairs if declared else sorted(pairs)))
         codes = coded.indices.cast(pa.int32()).fill_null(MISSING).to_numpy()
         return Labels.merged(codes, names, list(order))
+
+    def messages(self, name: str) -> Labels:
+        """Free text. An empty cell is a message with no words, and not a missing one."""
+        coded = self.raw(name).cast(pa.large_string()).fill_null("").dictionary_encode()
+        return Labels(coded.indices.to_numpy(), tuple(coded.dictionary.to_pylist()))
 
 
 def as_table(data: Any) -> Table:

@@ -1,8 +1,9 @@
 """Typed columns: numbers are float arrays with NaN for missing, and everything else is Labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,12 +18,13 @@ UNSEEN = -2
 class Labels:
     codes: Array  # (n,) places in `levels`, or MISSING
     levels: tuple[str, ...]  # in their sorted order
+    memo: dict[Any, Any] = field(default_factory=dict)  # work on the levels, shared by subsets
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __getitem__(self, rows: RowIndex) -> "Labels":
-        return Labels(self.codes[rows], self.levels)
+        return Labels(self.codes[rows], self.levels, self.memo)
 
     @classmethod
     def of_numbers(cls, values: Array, *, boolean: bool = False) -> "Labels":

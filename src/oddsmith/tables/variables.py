@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.arrays import Array
+from oddsmith.errors import FormulaError
 from oddsmith.tables.calls import Call
 from oddsmith.tables.expressions import Expr, Frame
 from oddsmith.tables.table import Table
@@ -13,13 +14,13 @@ from oddsmith.tables.values import Labels, Values, is_missing, quantiles
 
 MISSING_LEVEL = "(missing)"
 NUMERIC_KINDS = ("number", "boolean", "date")
-KINDS = (*NUMERIC_KINDS, "category")
+KINDS = (*NUMERIC_KINDS, "category", "text")
 
 
 @dataclass(frozen=True, slots=True)
 class Variable:
     name: str
-    kind: str  # "number", "boolean", "date" (days since 1970) or "category"
+    kind: str  # "number", "boolean", "date" (days since 1970), "category" or "text"
     typical: float | str  # the median, or the commonest level
     low: float = 0.0
     high: float = 0.0
@@ -28,18 +29,25 @@ class Variable:
 
 def kinds_for(calls: Iterable[Call], table: Table) -> dict[str, str]:
     """How to read each column. One that is only ever wrapped in C() is read as labels."""
-    as_labels: dict[str, bool] = {}
+    uses: dict[str, set[str]] = {}
     for call in calls:
-        wrapped = call.transform == "C" and call.expr.op == "column"
+        wrapper = (
+            {"C": "category", "text": "text"}.get(call.transform, "")
+            if call.expr.op == "column"
+            else ""
+        )
         for node in call.expr.walk():
             if node.op in ("column", "is"):
-                as_labels[node.name] = as_labels.get(node.name, True) and (
-                    wrapped or node.op == "is"
-                )
-    return {name: "category" if only else table.kind(name) for name, only in as_labels.items()}
+                uses.setdefault(node.name, set()).add("category" if node.op == "is" else wrapper)
+    for name, found in uses.items():
+        if "text" in found and len(found) > 1:
+            raise FormulaError(f"{name!r} is in text(), so it cannot also be another term.")
+    return {name: table.kind(name) if "" in found else min(found) for name, found in uses.items()}
 
 
 def read_column(table: Table, name: str, kind: str) -> Values:
+    if kind == "text":
+        return table.messages(name)
     return table.numbers(name) if kind in NUMERIC_KINDS else table.labels(name)
 
 
@@ -47,6 +55,8 @@ def learn_variable(
     name: str, kind: str, values: Values, weights: Array | None, *, exact: bool
 ) -> Variable:
     """Unless `exact`, the median only places plots and examples, and a sample of rows will do."""
+    if kind == "text":
+        return Variable(name, kind, "")
     if isinstance(values, Labels):
         return Variable(name, kind, values.levels[int(np.argmax(values.totals(weights)))])
     if exact and (gaps := np.isnan(values)).any():

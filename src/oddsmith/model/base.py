@@ -1,0 +1,42 @@
+"""What a Model holds."""
+
+from typing import Any
+
+import pandas as pd
+
+from oddsmith.errors import OptionError, warn
+from oddsmith.pipeline.record import Record
+from oddsmith.pipeline.scoring import Scored, read_frame, score
+from oddsmith.pipeline.training import Trained, reattach
+from oddsmith.tables.table import Table, as_table
+
+
+class ModelBase:
+    """A record and, until it is saved, the rows behind it."""
+
+    def __init__(
+        self, record: Record, trained: Trained | None = None, table: Table | None = None
+    ) -> None:
+        self._record, self._trained, self._table = record, trained, table
+        self._validated: Any = None  # the default cross-validation, once it has been run
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_table": None}
+
+    def _rows(self, data: Any, purpose: str) -> Trained:
+        """The rows of the fit: those in memory or, for a loaded model, those given again."""
+        if data is not None:
+            return reattach(self._record, as_table(data))
+        if self._trained is None:
+            raise OptionError(
+                f"A saved model holds no rows, and {purpose} needs them. Pass data=, the table "
+                "that it was fitted to."
+            )
+        return self._trained
+
+    def _score(self, data: Any) -> tuple[Scored, pd.Index]:
+        table = as_table(data)
+        scored = score(self._record, *read_frame(self._record, table))
+        if message := scored.warning():
+            warn(message)
+        return scored, table.index

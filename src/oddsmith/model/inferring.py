@@ -1,0 +1,138 @@
+"""The methods of Model that give intervals, tests and effects."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from oddsmith.arrays import Array
+from oddsmith.errors import OptionError, check_choice
+from oddsmith.inference import contrasts, effects, tests, validity
+from oddsmith.inference.diagnostics import Diagnostics, diagnose
+from oddsmith.inference.paper import PaperTable, paper_table
+from oddsmith.inference.refits import Refits
+from oddsmith.inference.wald import coefficient_columns
+from oddsmith.model.base import ModelBase
+from oddsmith.tables.table import as_table
+
+
+class Inferring(ModelBase):
+    def _profile(self, interval: str | None, level: float, data: Any) -> Array | None:
+        """By default Wald, except for a binary Firth fit."""
+        record = self._record
+        if interval is not None:
+            check_choice("interval", interval, ("wald", "profile"))
+        if interval == "wald" or (interval is None and record.profile is None):
+            return None
+        if record.profile is not None and level == 0.95:
+            return record.profile
+        validity.require(validity.why_no_profile(record))
+        return Refits(self._rows(data, "a profile interval")).profile(level)
+
+    def coefficients(
+        self, level: float = 0.95, *, interval: str | None = None, data: Any = None
+    ) -> pd.DataFrame:
+        """On the log-odds scale: a row for each class and term."""
+        profile = self._profile(interval, level, data)
+        return pd.DataFrame(coefficient_columns(self._record, level, profile))
+
+    def covariance(self) -> pd.DataFrame:
+        """Of the coefficients, by (class, term)."""
+        record = self._record
+        validity.require(validity.why_no_errors(record) or validity.why_not_joint(record))
+        root = record.whole_root()
+        root = root.reshape(*record.coefficients.shape, -1)[:, record.kept].reshape(-1, len(root))
+        names = pd.MultiIndex.from_frame(self.coefficients(interval="wald")[["class", "term"]])
+        return pd.DataFrame(root @ root.T, names, names)
+
+    def odds_ratios(
+        self,
+        level: float = 0.95,
+        *,
+        per: Mapping[str, float] | None = None,
+        event: object = None,
+        reference: object = None,
+        pairwise: bool = False,
+        interval: str | None = None,
+        data: Any = None,
+    ) -> pd.DataFrame:
+        """A row for each class and term but the intercept. A penalised fit has no intervals.
+
+        `per={"weight": 10}` changes a unit. `event` and `reference` choose any two classes, and
+        `pairwise` gives every pair. `interval` is "wald" or "profile".
+        """
+        pairs = contrasts.class_pairs(self._record, event, reference, pairwise)
+        baseline = self._record.family.baseline
+        if interval == "profile" and baseline is not None and any(baseline not in p for p in pairs):
+            raise OptionError(
+                "Profile intervals are against the fit's own baseline. Fit with reference=."
+            )
+        return contrasts.odds_ratios(
+            self._record, level, per, pairs, self._profile(interval, level, data)
+        )
+
+    def odds_ratio(
+        self,
+        variable: str,
+        value: Any,
+        versus: Any,
+        *,
+        at: Mapping[str, Any] | None = None,
+        event: object = None,
+        reference: object = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Between two values or levels, through splines and interactions, with a Wald interval.
+
+        `at` fixes the variables that it interacts with. Any left open is held at its median or,
+        if it is a category, gets a row for each level.
+        """
+        pairs = contrasts.class_pairs(self._record, event, reference)
+        return contrasts.odds_ratio(self._record, variable, (value, versus), at or {}, pairs, level)
+
+    def term_tests(self, data: Any = None) -> pd.DataFrame:
+        """Type II likelihood-ratio tests; Wald tests for a robust or multinomial Firth fit."""
+        return tests.term_tests(self._record, lambda: self._rows(data, "a likelihood-ratio test"))
+
+    def nonlinearity_tests(self, data: Any = None) -> pd.DataFrame:
+        """Each spline or polynomial against a straight line."""
+        return tests.nonlinearity_tests(
+            self._record, lambda: self._rows(data, "a likelihood-ratio test")
+        )
+
+    def compare(self, other: ModelBase, data: Any = None) -> pd.DataFrame:
+        """Test the smaller of two nested models against the larger. Their rows must be the same."""
+        return tests.compare(self._rows(data, "a comparison"), other._rows(data, "a comparison"))
+
+    def marginal_effects(self, level: float = 0.95, *, data: Any = None) -> pd.DataFrame:
+        """The average change in probability per unit, or against the baseline level."""
+        return effects.marginal_effects(self._rows(data, "a marginal effect"), level)
+
+    def diagnostics(self, data: Any = None) -> Diagnostics:
+        """Variance inflation, leverage, Cook's distance, residuals and events per coefficient."""
+        return diagnose(self._rows(data, "a diagnosis"))
+
+    def table(self, *, per: Mapping[str, float] | None = None, data: Any = None) -> PaperTable:
+        """For a paper: a row for each level, with events/N and crude and adjusted odds ratios."""
+        return paper_table(self._rows(data, "the table"), per or {})
+
+    def predict_interval(self, data: Any, level: float = 0.95) -> pd.DataFrame:
+        """p_<class>, low_<class> and high_<class> for each row."""
+        scored, index = self._score(data)
+        limits = effects.probability_intervals(self._record, scored.frame, scored.scores, level)
+        parts = self._record.family.probabilities(scored.scores), *limits
+        columns = {
+            f"{kind}_{name}": part[c]
+            for c, name in enumerate(self._record.outcome.classes)
+            for kind, part in zip(("p", "low", "high"), parts, strict=True)
+        }
+        return pd.DataFrame(columns, index)
+
+    def expected(
+        self, data: Any, *, weights: str | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """The share and count of each class in a population: the mean of its probabilities.
+
+        `weights` names a column of the number of people that each row stands for.
+        """
+        return effects.population(self._record, as_table(data), weights, level)

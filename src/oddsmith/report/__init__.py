@@ -1,0 +1,1 @@
+"""One offline HTML page of findings, tables and plots. It holds aggregates, never rows."""
