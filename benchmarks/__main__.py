@@ -9,6 +9,7 @@ HOMES = {
     "shapes": ["text", "fashion", "flights", "levels", "predict"],
     "paths": ["wide", "sparse_lasso", "ten_fold"],
     "refits": ["firth", "term_tests"],
+    "files": ["read_csv"],
 }
 
 

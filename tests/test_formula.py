@@ -6,8 +6,8 @@ import pytest
 import oddsmith
 from oddsmith.pipeline.dataset import read_dataset, read_formula
 from oddsmith.pipeline.options import Options
+from oddsmith.reading.files import as_table
 from oddsmith.tables.encoding import learn_encoding
-from oddsmith.tables.table import as_table
 
 rng = np.random.default_rng(0)
 TABLE = pd.DataFrame(

@@ -18,7 +18,7 @@ from oddsmith.errors import (
 
 if TYPE_CHECKING:
     from oddsmith.estimators import LogisticRegression, LogisticRegressionCV, logistic_path
-    from oddsmith.model import Evaluation, Model, Summary, fit, load
+    from oddsmith.model import Evaluation, Model, Summary, fit, load, read
 
 __version__ = "0.1.0"
 __all__ = [
@@ -40,6 +40,7 @@ __all__ = [
     "fit",
     "load",
     "logistic_path",
+    "read",
 ]
 
 

@@ -1,12 +1,14 @@
 """Results go to standard output, and notes to standard error."""
 
 import json
+import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from oddsmith.errors import OptionError
-from oddsmith.output.text import note_text
+from oddsmith.output.text import inert, note_text
 
 _said: set[str] = set()
 
@@ -25,10 +27,21 @@ def show(result: Any, as_json: bool) -> None:
         note(text)
 
 
+def write_out(chunks: Iterable[str]) -> None:
+    """Data goes down a pipe as UTF-8, untouched. A terminal gets it with its escapes spelled out."""
+    for chunk in chunks:
+        if sys.stdout.isatty():
+            sys.stdout.write("\n".join(map(inert, chunk.split("\n"))))
+        else:
+            sys.stdout.buffer.write(chunk.encode())
+
+
 def check_outputs(outputs: list[Path | None], inputs: list[Path]) -> None:
     """Refuse, before any work, to write over an input or into a folder that is not there."""
     seen = list(inputs)
     for output in filter(None, outputs):
+        if Path("-") in inputs and output.exists() and os.path.samestat(output.stat(), os.fstat(0)):
+            raise OptionError(f"Writing {output} would overwrite the input. Choose another name.")
         for other in seen:
             both = output.exists() and other.exists()
             if output.samefile(other) if both else output.resolve() == other.resolve():

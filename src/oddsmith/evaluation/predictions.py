@@ -11,11 +11,11 @@ from oddsmith.pipeline.dataset import Dataset, read_outcomes
 from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.scoring import raw_scores, read_frame, score
 from oddsmith.pipeline.training import Trained, train
+from oddsmith.reading.table import Table
+from oddsmith.reading.values import UNSEEN
 from oddsmith.selection.folds import Fold, Share, are_counts
 from oddsmith.selection.tuning import over_folds
 from oddsmith.tables.calls import Call
-from oddsmith.tables.table import Table
-from oddsmith.tables.values import UNSEEN
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -19,9 +19,9 @@ from oddsmith.evaluation.predictions import (
 from oddsmith.evaluation.result import Evaluation, figures
 from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.training import Trained
+from oddsmith.reading.table import Table
 from oddsmith.selection.folds import Fold, make_folds, ordered_folds
 from oddsmith.selection.tuning import over_folds
-from oddsmith.tables.table import Table
 
 
 def _decided(record: Record, found: Predictions) -> Array:
@@ -43,7 +43,7 @@ def in_sample(trained: Trained) -> Evaluation:
 def _column(trained: Trained, table: Table, name: str, *, ordered: bool) -> Array:
     if ordered and table.kind(name) == "category":
         raise DataError(f"Column {name!r} must hold dates or numbers to put the rows in order.")
-    values = table.numbers(name) if ordered else table.labels(name).codes
+    values = table.numbers(name, table.kind(name)) if ordered else table.labels(name).codes
     values = values[trained.dataset.positions]
     if (gaps := np.isnan(values) if ordered else values < 0).any():
         raise DataError(

@@ -14,10 +14,10 @@ from oddsmith.inference import validity
 from oddsmith.inference.wald import interval_columns
 from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.scoring import prepared, row_notes
+from oddsmith.reading.files import as_table
+from oddsmith.reading.values import Labels, number_label
 from oddsmith.tables.expressions import Frame
 from oddsmith.tables.factors import Category, Numeric
-from oddsmith.tables.table import as_table
-from oddsmith.tables.values import Labels, number_label
 from oddsmith.tables.variables import NUMERIC_KINDS, Variable, read_column
 
 Pair = tuple[int, int | None]  # a class, and the class that it is set against

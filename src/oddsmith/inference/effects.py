@@ -15,12 +15,12 @@ from oddsmith.pipeline.dataset import read_weights
 from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.scoring import read_frame, score
 from oddsmith.pipeline.training import Trained, offsets
+from oddsmith.reading.table import Table
+from oddsmith.reading.values import Labels
 from oddsmith.tables.encoding import Encoded
 from oddsmith.tables.expressions import Frame
 from oddsmith.tables.factors import Category
 from oddsmith.tables.slopes import slopes
-from oddsmith.tables.table import Table
-from oddsmith.tables.values import Labels
 from oddsmith.tables.variables import NUMERIC_KINDS
 
 Estimate = tuple[Array, Array]  # a value for each class (K,), and its Jacobian (K, k, p)

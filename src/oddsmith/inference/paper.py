@@ -18,8 +18,8 @@ from oddsmith.output.files import PathLike, write_bytes
 from oddsmith.output.text import Grid, Shown, p_value, ratio
 from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.training import Trained, train
+from oddsmith.reading.values import quantiles
 from oddsmith.tables.factors import Category, Numeric, labels_of
-from oddsmith.tables.values import quantiles
 
 FORMATS = {".md": "markdown", ".html": "html", ".tex": "latex", ".csv": "csv", ".txt": "text"}
 _FIGURES = {"odds_ratio": "or", "low": "low", "high": "high", "p_value": "p"}

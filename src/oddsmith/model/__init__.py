@@ -4,5 +4,6 @@ from oddsmith.evaluation.result import Evaluation
 from oddsmith.model.api import fit, load
 from oddsmith.model.model import Model
 from oddsmith.model.summary import Summary
+from oddsmith.reading.files import read
 
-__all__ = ["Evaluation", "Model", "Summary", "fit", "load"]
+__all__ = ["Evaluation", "Model", "Summary", "fit", "load", "read"]

@@ -10,8 +10,8 @@ from oddsmith.output.files import PathLike
 from oddsmith.pipeline.dataset import read_dataset, read_formula
 from oddsmith.pipeline.options import Options
 from oddsmith.pipeline.training import train
-from oddsmith.tables.table import as_table
-from oddsmith.tables.values import label_of
+from oddsmith.reading.files import as_table
+from oddsmith.reading.values import label_of
 
 
 def fit(
@@ -43,7 +43,8 @@ def fit(
     """Fit a logistic regression, unpenalised unless `alpha` is given.
 
     Args:
-        formula: Such as "low ~ age + C(race)". It is parsed, never executed.
+        formula: Such as "low ~ age + C(race)". It is parsed, never executed. The name of the
+            outcome alone stands for all other columns, less those that identify rows.
         data: A file's path, or a pandas, polars or Arrow table.
         method: "ml" or "firth". By default maximum likelihood, or Firth for separated data.
         event: The class whose odds are modelled, of two. By default yes, true or 1, else the last.

@@ -8,7 +8,8 @@ from oddsmith.errors import OptionError, warn
 from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.scoring import Scored, read_frame, score
 from oddsmith.pipeline.training import Trained, reattach
-from oddsmith.tables.table import Table, as_table
+from oddsmith.reading.files import as_table
+from oddsmith.reading.table import Table
 
 
 class ModelBase:

@@ -13,7 +13,7 @@ from oddsmith.inference.paper import PaperTable, paper_table
 from oddsmith.inference.refits import Refits
 from oddsmith.inference.wald import coefficient_columns
 from oddsmith.model.base import ModelBase
-from oddsmith.tables.table import as_table
+from oddsmith.reading.files import as_table
 
 
 class Inferring(ModelBase):

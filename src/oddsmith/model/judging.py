@@ -14,7 +14,8 @@ from oddsmith.model.base import ModelBase
 from oddsmith.model.summary import Summary
 from oddsmith.output.files import PathLike, write_text
 from oddsmith.pipeline.training import SAME_ROWS, Trained
-from oddsmith.tables.table import Table, as_table
+from oddsmith.reading.files import as_table
+from oddsmith.reading.table import Table
 
 
 class Judging(ModelBase):

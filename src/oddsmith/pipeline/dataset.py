@@ -1,5 +1,6 @@
 """The rows of a table that a fit can use."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -9,14 +10,15 @@ import numpy as np
 from oddsmith.arrays import Array, RowIndex
 from oddsmith.errors import DataError, counted, listing, suggestion
 from oddsmith.pipeline.options import Options
+from oddsmith.reading.table import Table
+from oddsmith.reading.values import UNSEEN, Labels, LevelFinder, Values, is_missing
 from oddsmith.selection.folds import Share
 from oddsmith.tables.calls import Call
 from oddsmith.tables.expressions import Frame, evaluate
 from oddsmith.tables.factors import labels_of
 from oddsmith.tables.formula import Formula, parse
 from oddsmith.tables.outcome import Outcome, check_classes, choose_baseline, class_numbers
-from oddsmith.tables.table import Table
-from oddsmith.tables.values import UNSEEN, Labels, LevelFinder, Values, is_missing
+from oddsmith.tables.target import formula_for
 from oddsmith.tables.variables import kinds_for, read_column
 
 
@@ -43,6 +45,8 @@ class Dataset:
     positions: Array  # of these rows in the table; events and non-events of a row share one
     index: Any  # the table's row labels
     dropped: Dropped
+    spellings: dict[str, str]
+    notes: list[str]  # what the reader assumed
 
     def take(self, rows: Array) -> "Dataset":
         names = "y", "weights", "offset", "groups", "clusters", "positions"
@@ -58,6 +62,8 @@ def read_formula(text: str, table: Table, options: Options) -> Formula:
         taken = {*outcome.expr.columns(), *map(table.find, options.columns)}
         return [Call.of_column(name) for name in table.names if name not in taken]
 
+    if isinstance(text, str) and (table.has(text) or not set(text) & set("~+=")):
+        text = formula_for(text, table, options.columns)
     return parse(text, table.names, table.find, others)
 
 
@@ -116,6 +122,8 @@ def read_dataset(formula: Formula, table: Table, options: Options) -> Dataset:
         positions,
         table.index,
         Dropped(len(np.unique(origin[incomplete])), worst, shares),
+        {name: table.spelling(name) for name in kinds},
+        table.notes,
     )
 
 
@@ -155,14 +163,23 @@ def _read_outcome(call: Call, table: Table) -> tuple[Labels, str]:
         return labels_of(
             expr, Frame(columns, table.n_rows, {})
         ), "boolean" if expr.boolean else "number"
-    labels, kind = table.labels(expr.name), table.kind(expr.name)
+    labels = table.labels(expr.name, "outcome")
+    try:
+        kind = table.kind(expr.name)
+    except DataError:
+        if not call.transform:
+            raise
+        kind = "category"  # C() says that the odd cells are classes too
     if kind in ("number", "boolean"):
         if infinite := {"inf", "-inf"} & set(labels.levels):
             bad = labels.codes == labels.levels.index(infinite.pop())
             _refuse(bad, table, f"The outcome {expr.name!r} is infinite", "Correct it.")
         return labels, kind
-    whole = all(level.isdecimal() and str(int(level)) == level for level in labels.levels)
-    order = sorted(labels.levels, key=int if whole else str)
+    whole = all(re.fullmatch("0|[1-9][0-9]{0,17}", level) for level in labels.levels)
+    merged_by_case = table.context.is_file and list(labels.levels) == sorted(
+        labels.levels, key=str.casefold
+    )
+    order = sorted(labels.levels, key=int if whole else str.casefold if merged_by_case else str)
     return Labels.merged(labels.codes, labels.levels, order), "category"
 
 

@@ -28,7 +28,7 @@ class Note:
 
 
 def of_fit(fit: Fit, dataset: Dataset, encoding: Encoding, family: Family) -> list[Note]:
-    notes = []
+    notes = [Note(text) for text in dataset.notes]
     if dataset.dropped.rows:
         notes.append(Note(_dropped(dataset)))
     if gaps := [f"{name} ({int(mask.sum()):,})" for name, mask in dataset.frame.imputed.items()]:

@@ -1,6 +1,6 @@
 """Everything that is learned about the predictors before any coefficient is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from oddsmith.pipeline.dataset import Dataset
 from oddsmith.tables.encoding import Encoding, learn_encoding
@@ -28,7 +28,10 @@ class Recipe:
 def learn_recipe(dataset: Dataset, *, impute: bool) -> Recipe:
     formula, frame, weights = dataset.formula, dataset.frame, dataset.weights
     variables = tuple(
-        learn_variable(name, kind, frame.columns[name], weights, exact=impute)
+        replace(
+            learn_variable(name, kind, frame.columns[name], weights, exact=impute),
+            spelling=dataset.spellings[name],
+        )
         for name, kind in dataset.kinds.items()
     )
     frame = filled(frame, variables) if impute else frame

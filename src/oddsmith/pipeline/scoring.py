@@ -1,6 +1,6 @@
 """Score new rows. A row that cannot be scored gets a note, and does not stop the others."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,11 +8,12 @@ from oddsmith.arrays import Array, blocks
 from oddsmith.errors import counted
 from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.training import offsets
+from oddsmith.reading.dates import date_label
+from oddsmith.reading.table import Table
+from oddsmith.reading.values import UNSEEN, Labels, Values, is_missing
 from oddsmith.tables.expressions import Frame, evaluate
 from oddsmith.tables.factors import Category, labels_of
-from oddsmith.tables.table import Table
-from oddsmith.tables.values import UNSEEN, Labels, is_missing
-from oddsmith.tables.variables import read_column
+from oddsmith.tables.variables import NUMERIC_KINDS, read_column
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -38,9 +39,19 @@ def unscored_warning(count: int, n_rows: int, first: str) -> str:
 
 def read_frame(record: Record, table: Table) -> tuple[Frame, Array | None]:
     """The model's columns, read with the types that it learned, and the offset."""
-    columns = {v.name: read_column(table, v.name, v.kind) for v in record.variables}
+    columns: dict[str, Values] = {}
+    unreadable = {}
+    for v in record.variables:
+        if v.kind not in NUMERIC_KINDS:
+            columns[v.name] = read_column(table, v.name, v.kind, "new")
+            continue
+        columns[v.name], texts = table.readable(v.name, v.kind, v.spelling)
+        if texts is not None:
+            unreadable[v.name] = texts
     offset = None if record.options.offset is None else table.numbers(record.options.offset)
-    return prepared(record, Frame(columns, table.n_rows, {})), offset
+    return replace(
+        prepared(record, Frame(columns, table.n_rows, {})), unreadable=unreadable
+    ), offset
 
 
 def prepared(record: Record, frame: Frame) -> Frame:
@@ -77,11 +88,27 @@ def row_notes(
     if record.options.offset is not None and offset is not None:
         columns[record.options.offset] = offset
     for name, values in columns.items():
-        note(is_missing(values), f"{name} is missing")
+        bad = frame.unreadable[name] != "" if name in frame.unreadable else np.zeros_like(failed)
+        if bad.any():
+            note(bad, f"{name} cannot be read: " + frame.unreadable[name][bad])
+        note(is_missing(values) & ~bad, f"{name} is missing")
         if name in frame.imputed:
-            note(frame.imputed[name], f"{name} was missing and is imputed", fails=False)
+            note(frame.imputed[name] & ~bad, f"{name} was missing and is imputed", fails=False)
         if not isinstance(values, Labels):
             note(np.isinf(values), f"{name} is infinite")
+    for v in record.variables:
+        if not isinstance(values := columns[v.name], Labels):
+            margin, shown = (
+                (v.high - v.low) / 2,
+                date_label if v.kind == "date" else "{:.6g}".format,
+            )
+            far = ((values < v.low - margin) | (values > v.high + margin)) & np.isfinite(values)
+            if far.any():
+                note(
+                    far,
+                    f"{v.name} is far outside the training range, {shown(v.low)} to {shown(v.high)}",
+                    fails=False,
+                )
     for factor in record.encoding.factors:
         if factor.expr.op != "column":
             note(np.isnan(evaluate(factor.expr, frame)) & ~failed, f"{factor.label} is undefined")

@@ -17,12 +17,12 @@ from oddsmith.pipeline.options import Options
 from oddsmith.pipeline.recipe import Recipe, learn_recipe
 from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.robust import robust_root
+from oddsmith.reading.table import Table
 from oddsmith.selection.folds import Fold, make_folds
 from oddsmith.selection.tuning import Curve, mean_log_loss, tune
 from oddsmith.solvers.base import NotFiniteError
 from oddsmith.tables.encoding import Encoding
 from oddsmith.tables.expressions import Frame
-from oddsmith.tables.table import Table
 
 SAME_ROWS = 1e-8  # how nearly the same rows give the same log-likelihood again
 

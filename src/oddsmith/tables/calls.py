@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from oddsmith.errors import FormulaError, listing
+from oddsmith.reading.values import label_of
 from oddsmith.tables.expressions import FUNCTIONS, OPERATIONS, Expr
-from oddsmith.tables.values import label_of
 
 MAX_NESTING = 50
 # The transforms that learn from the data, with their options in positional order.

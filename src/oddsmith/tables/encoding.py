@@ -18,6 +18,8 @@ from oddsmith.tables.factors import Category, Factor, Numeric, learn_factor
 from oddsmith.tables.text import Text
 
 MAX_COLUMNS = 2_000_000
+# A formula may not both multiply the width of the data this many times and exceed this size.
+MAX_EXPANSION, MAX_VALUES = 25, 100_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -207,6 +209,18 @@ def learn_encoding(
         raise FormulaError(
             f"The formula expands to more than {MAX_COLUMNS:,} columns, most of them from "
             f"{widest}. Drop interactions, or merge levels."
+        )
+    stored = sum(
+        math.prod(encoding.width(p) for p in block.parts if isinstance(factors[p.factor], Numeric))
+        for block in blocks
+    )
+    if (
+        stored > max(MAX_EXPANSION * len(frame.columns), 1000)
+        and stored * frame.n_rows > MAX_VALUES
+    ):
+        raise FormulaError(
+            f"The formula expands each row to {stored:,} values, and so the table to more than "
+            f"{MAX_VALUES:,}. Drop interactions, or lower the degrees."
         )
     return encoding
 

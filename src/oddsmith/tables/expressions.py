@@ -1,14 +1,14 @@
 """The closed set of arithmetic that a formula may do. Fitting, saving and exporting share it."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from oddsmith.arrays import Array
 from oddsmith.errors import FormulaError
-from oddsmith.tables.values import UNSEEN, Labels, LevelFinder, Values
+from oddsmith.reading.values import UNSEEN, Labels, LevelFinder, Values
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log": np.log,
@@ -80,6 +80,7 @@ class Frame:
     columns: Mapping[str, Values]
     n_rows: int
     imputed: Mapping[str, Array]  # True where a gap was filled
+    unreadable: Mapping[str, Array] = field(default_factory=dict)  # such cells' text, else ""
 
     def take(self, rows: Array) -> "Frame":
         return Frame(

@@ -7,12 +7,12 @@ import scipy.sparse as sp
 
 from oddsmith.arrays import Array
 from oddsmith.errors import DataError, FormulaError, suggestion
+from oddsmith.reading.values import UNSEEN, Labels, LevelFinder, label_of
 from oddsmith.tables.bases import Basis, learn_basis
 from oddsmith.tables.calls import Call
 from oddsmith.tables.expressions import Expr, Frame, evaluate
 from oddsmith.tables.splines import SPLINES, learn_spline
 from oddsmith.tables.text import Text, learn_text
-from oddsmith.tables.values import UNSEEN, Labels, LevelFinder, label_of
 
 Names = list[tuple[str, str]]  # for each column: formulaic's name, and a plain label
 

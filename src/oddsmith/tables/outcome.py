@@ -7,8 +7,8 @@ import numpy as np
 
 from oddsmith.arrays import Array
 from oddsmith.errors import DataError, OptionError, listing
+from oddsmith.reading.values import UNSEEN, Labels, LevelFinder, label_of
 from oddsmith.tables.expressions import Expr
-from oddsmith.tables.values import UNSEEN, Labels, LevelFinder, label_of
 
 MAX_CLASSES = 200
 _EVENT_WORDS = ("yes", "true", "1")

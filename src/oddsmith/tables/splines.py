@@ -7,9 +7,9 @@ import numpy as np
 
 from oddsmith.arrays import Array
 from oddsmith.errors import FormulaError
+from oddsmith.reading.values import quantiles
 from oddsmith.tables.bases import Basis, whole_option
 from oddsmith.tables.calls import Call
-from oddsmith.tables.values import quantiles
 
 SPLINES = ("bs", "rcs", "ns", "cr")
 MAX_KNOTS = 50

@@ -9,10 +9,10 @@ import scipy.sparse as sp
 
 from oddsmith.arrays import Array
 from oddsmith.errors import DataError, FormulaError
+from oddsmith.reading.values import Labels
 from oddsmith.tables.bases import whole_option
 from oddsmith.tables.calls import Call
 from oddsmith.tables.expressions import Expr, Frame
-from oddsmith.tables.values import Labels
 
 ANALYZERS = ("words", "chars")
 MAX_NGRAM = 6

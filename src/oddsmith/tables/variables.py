@@ -7,10 +7,10 @@ import numpy as np
 
 from oddsmith.arrays import Array
 from oddsmith.errors import FormulaError
+from oddsmith.reading.table import Table
+from oddsmith.reading.values import Labels, Values, is_missing, quantiles
 from oddsmith.tables.calls import Call
 from oddsmith.tables.expressions import Expr, Frame
-from oddsmith.tables.table import Table
-from oddsmith.tables.values import Labels, Values, is_missing, quantiles
 
 MISSING_LEVEL = "(missing)"
 NUMERIC_KINDS = ("number", "boolean", "date")
@@ -25,6 +25,9 @@ class Variable:
     low: float = 0.0
     high: float = 0.0
     binary: bool = False  # whether it held only 0 and 1
+    spelling: str = (
+        ""  # the decimal mark or date order of its file, for new ones that leave it open
+    )
 
 
 def kinds_for(calls: Iterable[Call], table: Table) -> dict[str, str]:
@@ -45,10 +48,10 @@ def kinds_for(calls: Iterable[Call], table: Table) -> dict[str, str]:
     return {name: table.kind(name) if "" in found else min(found) for name, found in uses.items()}
 
 
-def read_column(table: Table, name: str, kind: str) -> Values:
+def read_column(table: Table, name: str, kind: str, role: str = "predictor") -> Values:
     if kind == "text":
         return table.messages(name)
-    return table.numbers(name) if kind in NUMERIC_KINDS else table.labels(name)
+    return table.numbers(name, kind) if kind in NUMERIC_KINDS else table.labels(name, role)
 
 
 def learn_variable(

@@ -1,7 +1,9 @@
 """Typed columns: numbers are float arrays with NaN for missing, and everything else is Labels."""
 
+import datetime
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from oddsmith.arrays import Array, RowIndex
+from oddsmith.reading.numbers import tidy
 
 MISSING = -1
 UNSEEN = -2
@@ -83,7 +86,7 @@ class LevelFinder:
 
 def _loosely(label: str) -> str:
     """1, 1.0 and True are one level, and so are words that differ in case. 01 is a code."""
-    label = label.strip().casefold()
+    label = tidy(label).casefold()
     whole, point, zeros = label.partition(".")
     if point and not zeros.strip("0") and whole.lstrip("-").isdecimal():
         return whole
@@ -97,7 +100,13 @@ def number_label(value: float) -> str:
 
 def label_of(value: object) -> str:
     """How a level or class given in Python is spelled."""
-    return number_label(float(value)) if isinstance(value, float | np.floating) else str(value)
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return (
+        number_label(float(value))
+        if isinstance(value, float | np.floating | Decimal)
+        else str(value)
+    )
 
 
 def is_missing(values: Values) -> Array:

@@ -1,0 +1,82 @@
+"""Arguments and flags that commands share, and the reading of their values."""
+
+import inspect
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from oddsmith.errors import OptionError
+
+
+def flag(text: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, show_default=False)
+
+
+DataFile = Annotated[
+    Path, typer.Argument(metavar="FILE", help="CSV, Excel, Parquet and more; - for standard input.")
+]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file saved by fit -o.")]
+Report = Annotated[Path | None, flag("Write an HTML report here.")]
+Json = Annotated[bool, flag("Print JSON.", "--json")]
+
+
+def number_or_word(text: str | None) -> float | str | None:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return text
+
+
+def read_costs(text: str | None) -> Any:
+    if text is None:
+        return None
+    try:
+        if "=" in text:
+            return {
+                key.strip(): float(cost) for key, cost in (p.split("=") for p in text.split(","))
+            }
+        if text.lstrip().startswith(("[", "{")):
+            return json.loads(text)
+        rows = [[float(cost) for cost in row.split(",")] for row in text.split(";")]
+    except (ValueError, RecursionError):
+        raise OptionError(
+            "--costs takes fp=1,fn=5, or the rows of a matrix, as in '0,1;5,0'."
+        ) from None
+    return rows if len(rows) > 1 else rows[0]
+
+
+_READER = {
+    "sheet": (str, "NAME|NUMBER", "Of a workbook. Default: the first with a table."),
+    "encoding": (str, "NAME", "Such as utf-8 or cp949."),
+    "delimiter": (str, "CHARACTER|tab|space", "Between cells."),
+    "quote": (str, "CHARACTER|none", "Around cells."),
+    "header": (int, "ROW", "The header's row, from 1; 0 for none."),
+    "footer": (int, "ROWS", "How many rows at the end are not data."),
+    "decimal": (str, ".|,", "The decimal mark."),
+    "dates": (str, "dmy|mdy|ymd|none", "The order within dates."),
+    "case": (str, "merge|keep", "Levels that differ only in letter case."),
+    "na": (list[str], "TEXT", "Means missing, in any column. Repeatable."),
+}
+
+
+def with_reader_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Offer the reader's settings as flags, in place of the command's **reader."""
+    signature = inspect.signature(command)
+    added = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[
+                kind | None, flag(f"Reading: {text}", f"--{name}", metavar=metavar)
+            ],  # type: ignore[operator]
+        )
+        for name, (kind, metavar, text) in _READER.items()
+    ]
+    own = list(signature.parameters.values())[:-1]
+    command.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in own + added}
+    return command

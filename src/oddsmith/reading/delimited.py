@@ -1,0 +1,261 @@
+"""CSV and its kin, in batches of text cells."""
+
+import csv
+import gzip
+import io
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from oddsmith.errors import DataError, counted, listing
+from oddsmith.reading.layout import Row, find_layout
+from oddsmith.reading.settings import Context
+
+ENCODINGS = ["utf-8", "cp949", "cp1252"]
+DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+MAX_LINE = 16 * 2**20
+_CHUNK = 2**20
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    with open(path, "rb") as file:
+        zipped = file.read(2) == b"\x1f\x8b"
+    return gzip.open(path) if zipped else open(path, "rb")  # type: ignore[return-value]
+
+
+def _encoding(path: Path) -> str:
+    """Judged on the first lines that are not plain ASCII, wherever they are."""
+    sample = b""
+    with open_bytes(path) as file:
+        while len(sample) < 2 * _CHUNK and (chunk := file.read(_CHUNK)):
+            if b"\0" in chunk and not sample:  # wide characters: a byte-order mark will name them
+                sample = chunk[:4] if chunk.startswith((b"\xff\xfe", b"\xfe\xff")) else b""
+                break
+            chunk += file.readline(MAX_LINE)
+            sample += b"" if chunk.isascii() else chunk
+    if not sample:
+        return "utf-8"
+    from bs4 import UnicodeDammit
+
+    found = UnicodeDammit(sample, user_encodings=ENCODINGS).original_encoding or ""
+    # Its last resorts would read one stray byte in UTF-8 as some other alphabet altogether.
+    return found if found in ENCODINGS or found.startswith("utf") else "utf-8"
+
+
+def to_batch(rows: list[Row], width: int) -> pa.Table:
+    """Short rows are padded. Empty cells are null."""
+    columns = itertools.zip_longest(*rows, fillvalue="") if rows else ()
+    arrays = [
+        pa.array([cell or None for cell in column], pa.string())
+        for column in itertools.islice(columns, width)
+    ]
+    arrays += [pa.nulls(len(rows), pa.string())] * (width - len(arrays))
+    return pa.table(arrays, [str(j) for j in range(width)])
+
+
+class Delimited:
+    def __init__(self, path: Path, context: Context) -> None:
+        self.path, self.context, settings = path, context, context.settings
+        self.encoding = settings.encoding or _encoding(path)
+        if settings.encoding is None and self.encoding != "utf-8":
+            context.note(
+                f"The file was read as {self.encoding}. If its text looks wrong, give --encoding."
+            )
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+        with self._text() as text:
+            head = text.read(200_000) + text.readline(MAX_LINE)
+        if "\0" in head:
+            raise DataError(
+                "The file is not a table of text. If it is UTF-16, give --encoding utf-16-le."
+            )
+        context.typed, context.delimiter = False, settings.delimiter or self._delimiter(head)
+        if settings.delimiter is None and context.delimiter != ",":
+            mark = DELIMITERS.get(context.delimiter, "spaces")
+            context.note(f"The columns were split at {mark}. To change that, give --delimiter.")
+        self.layout = find_layout(self._sample(), context)
+        self._quotes_checked = False
+
+    def _sample(self) -> list[Row]:
+        sample: list[Row] = []
+        size = 0
+        for row in self._rows():
+            sample.append(row)
+            size += len(row)
+            if len(sample) >= 1000 or (
+                size > 200_000 and len(sample) > 5 + (self.context.settings.header or 0)
+            ):
+                break
+        return sample
+
+    @contextmanager
+    def _text(self) -> Iterator[IO[str]]:
+        with io.TextIOWrapper(open_bytes(self.path), self.encoding, newline="") as text:
+            if text.read(1) != "\ufeff":
+                text.seek(0)
+            yield text
+
+    def _delimiter(self, head: str) -> str:
+        lines = [line for line in io.StringIO(head, newline=None) if line.strip()][:40]
+        if (
+            lines
+            and lines[0].lower().strip('"\n').startswith("sep=")
+            and len(mark := lines[0].strip('"\n')[4:]) == 1
+        ):
+            return mark
+        common = [
+            mark
+            for mark in DELIMITERS
+            if sum(mark in line for line in lines) >= 0.5 * len(lines) > 0
+        ]
+        if len(common) > 1:
+            from clevercsv import Detector
+
+            sample = "".join(lines[: max(3, 20_000 // len(lines[-1]))])
+            dialect = Detector().detect(sample, delimiters=common)
+            if dialect is None or dialect.delimiter not in common:
+                raise DataError(
+                    f"The delimiter could be any of {listing(common)}. Give --delimiter."
+                )
+            return dialect.delimiter
+        if (
+            common == [","]
+            and "," not in lines[0]
+            and all(line.count(",") <= 1 for line in lines)
+            and not any(c.isalpha() for line in lines[1:] for c in line)
+        ):
+            return ";"  # one column, of numbers with decimal commas
+        spaced = (
+            len({len(line.split()) for line in lines}) == 1
+            and len(lines) > 2
+            and len(lines[0].split()) > 1
+        )
+        return common[0] if common else " " if spaced else ","
+
+    def _rows(self, strict: bool = False) -> Iterator[list[str]]:
+        quote, mark = self.context.settings.quote, self.context.delimiter
+        quoting: Any = {"quoting": csv.QUOTE_NONE} if quote == "none" else {"quotechar": quote}
+        with self._text() as text:
+            lines = iter(lambda: text.readline(MAX_LINE), "")
+            reader, line = (
+                csv.reader(
+                    map(_bounded, lines),
+                    delimiter=mark,
+                    skipinitialspace=True,
+                    strict=strict,
+                    **quoting,
+                ),
+                1,
+            )
+            try:
+                for row in reader:
+                    yield row
+                    line = reader.line_num + 1
+            except csv.Error:
+                raise DataError(
+                    f"A quotation mark on line {line:,} opens a cell that does not close properly. "
+                    "Correct it or, if quotation marks are ordinary text here, give --quote none."
+                ) from None
+
+    def _records(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row after the header, with its number. An empty line is a row only in one column."""
+        rows = itertools.islice(enumerate(self._rows(), 1), self.layout.header + 1, None)
+        return ((number, row) for number, row in rows if row or len(self.layout.names) == 1)
+
+    def row_number(self, record: int) -> int:
+        """As a spreadsheet would show it. It takes a scan, so it is only for messages."""
+        return next(itertools.islice(self._records(), record, None), (record + 2, []))[0]
+
+    def batches(self) -> Iterator[pa.Table]:
+        """Arrow reads for as long as the rows are regular, and Python's csv reads the rest."""
+        done = 0
+        try:
+            for batch in self._regular():
+                yield self._checked(batch)
+                done += batch.num_rows
+        except pa.ArrowInvalid:
+            yield from map(self._checked, self._ragged(done))
+
+    def _regular(self) -> Iterator[pa.Table]:
+        settings, mark, width = (
+            self.context.settings,
+            self.context.delimiter,
+            len(self.layout.names),
+        )
+        preamble = list(itertools.islice(self._rows(), self.layout.header + 1))
+        if (
+            width == 1
+            or mark == " "
+            or any("\n" in cell or "\r" in cell for row in preamble for cell in row)
+        ):
+            raise pa.ArrowInvalid
+        names = [str(j) for j in range(width)]
+        encoding = "utf8" if self.encoding == "utf-8" else self.encoding
+        with open_bytes(self.path) as file:
+            reader = arrow_csv.open_csv(
+                file if isinstance(file, gzip.GzipFile) else str(self.path),
+                arrow_csv.ReadOptions(
+                    column_names=names,
+                    skip_rows=len(preamble),
+                    encoding=encoding,
+                    block_size=_CHUNK * 2,
+                ),
+                arrow_csv.ParseOptions(
+                    delimiter=mark,
+                    quote_char=settings.quote != "none" and settings.quote,
+                    newlines_in_values=True,
+                ),
+                arrow_csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+            for batch in reader:
+                if settings.quote != "none" and any(
+                    _holds(c, " " + settings.quote)
+                    and pc.any(pc.match_substring_regex(c, "^ +" + settings.quote)).as_py()
+                    for c in batch.columns
+                ):
+                    raise pa.ArrowInvalid  # Arrow does not see a quote that follows padding
+                yield pa.table(batch)
+
+    def _ragged(self, skip: int) -> Iterator[pa.Table]:
+        width, records = len(self.layout.names), itertools.islice(self._records(), skip, None)
+        while chunk := list(itertools.islice(records, max(100, 500_000 // width))):
+            for number, row in chunk:
+                self._check_width(number, row)
+            yield to_batch([row for _, row in chunk], width)
+
+    def _check_width(self, number: int, row: Row) -> None:
+        named = len(self.layout.names)
+        if any(cell.strip() for cell in row[named:]):
+            raise DataError(
+                f"Row {number:,} has {counted(len(row), 'cell')}, but the header has {named}. Put "
+                "quotes around a cell that contains the delimiter, or give --delimiter."
+            )
+
+    def _checked(self, batch: pa.Table) -> pa.Table:
+        """One stray quote can swallow many rows into a cell, so doubt any cell of several lines."""
+        columns = (chunk for column in batch.columns for chunk in column.chunks)
+        if not self._quotes_checked and any(_holds(c, "\n") or _holds(c, "\r") for c in columns):
+            self._quotes_checked = True
+            for _ in self._rows(strict=True):
+                pass
+        return batch
+
+
+def _holds(column: pa.Array, text: str) -> bool:
+    data = column.buffers()[2]
+    return data is not None and text.encode() in data.to_pybytes()
+
+
+def _bounded(line: str) -> str:
+    if len(line) >= MAX_LINE:
+        raise DataError(f"The file has a line of over {MAX_LINE >> 20} MB, so it is not a table.")
+    return line

@@ -1,0 +1,134 @@
+"""Batches of a sheet's rows, with those that are not data set aside."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oddsmith.arrays import Array
+from oddsmith.errors import DataError
+from oddsmith.reading.delimited import to_batch
+from oddsmith.reading.layout import TAIL, Layout, trailing_rows
+from oddsmith.reading.numbers import flags, tidy
+from oddsmith.reading.settings import Context
+from oddsmith.reading.table import Table
+
+BLANK = "a blank row"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Batch:
+    cells: pa.Table
+    aside: dict[int, str]  # the rows that are not data, and what each is
+
+    @property
+    def kept(self) -> Array:
+        mask = np.ones(self.cells.num_rows, dtype=bool)
+        mask[list(self.aside)] = False
+        return mask
+
+    @classmethod
+    def joined(cls, batches: list["Batch"]) -> "Batch":
+        starts = itertools.accumulate((batch.cells.num_rows for batch in batches), initial=0)
+        aside = {
+            start + i: what
+            for b, start in zip(batches, starts, strict=False)
+            for i, what in b.aside.items()
+        }
+        return cls(pa.concat_tables([batch.cells for batch in batches]), aside)
+
+
+def _rows_equal(cells: pa.Table, texts: list[str]) -> list[int]:
+    """The rows that hold just these texts. Most are ruled out by their first cell."""
+    rows = None
+    for column, text in zip(cells.columns, texts, strict=True):
+        part = pc.utf8_trim(
+            column if rows is None else column.take(rows), " \t\xa0\ufeff"
+        ).fill_null("")
+        found = np.flatnonzero(flags(pc.equal(part, text)))
+        rows = found if rows is None else rows[found]
+        if len(rows) == 0:
+            break
+    return [] if rows is None else rows.tolist()
+
+
+def _texts(cells: pa.Table) -> list[list[str]]:
+    columns = [column.fill_null("").to_pylist() for column in cells.columns]
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
+def sheet_batches(parts: Iterator[pa.Table], layout: Layout, context: Context) -> Iterator[Batch]:
+    """The last rows are held back until it is known that they are the last."""
+    names, footer = layout.names, context.settings.footer
+    held, units_due = to_batch([], len(names)), layout.units
+    for part in itertools.chain(parts, [None]):
+        if part is not None:
+            held = pa.concat_tables([held, part])
+            if ((ready := held.num_rows - 2000) < 20_000 and held.nbytes < 2**24) or ready <= 0:
+                continue
+        cells, held = (held, held) if part is None else (held.slice(0, ready), held.slice(ready))
+        aside = dict.fromkeys(
+            _rows_equal(cells, [""] * len(names)) if len(names) > 1 else (), BLANK
+        )
+        if len(names) > 1:
+            aside |= dict.fromkeys(_rows_equal(cells, names), "the header again")
+        if (
+            units_due
+            and (first := next((i for i in range(cells.num_rows) if i not in aside), None))
+            is not None
+        ):
+            aside[first], units_due = "a row of units", False
+        if part is None:
+            end = cells.num_rows
+            while end and aside.get(end - 1) == BLANK:
+                del aside[end := end - 1]
+            cells = cells.slice(0, end)
+            aside |= (
+                _trailing(cells, layout)
+                if footer is None
+                else dict.fromkeys(range(max(end - footer, 0), end), "the footer")
+            )
+        for what in set(aside.values()) - {BLANK}:
+            flag = (
+                " To change that, give --footer."
+                if what in ("a row of totals", "a footnote")
+                else ""
+            )
+            context.note(f"Left out {what}.{flag}")
+        yield Batch(cells.rename_columns(names), aside)
+
+
+def _trailing(cells: pa.Table, layout: Layout) -> dict[int, str]:
+    start = max(cells.num_rows - TAIL, min(2, cells.num_rows))
+    tail, earlier = _texts(cells.slice(start)), cells.slice(max(start - 2000, 0), min(start, 2000))
+    repeats = {
+        tidy(text)
+        for column in earlier.columns[:50]
+        for text in column.unique().drop_null().to_pylist()
+    }
+    return {start + i: what for i, what in trailing_rows(list(tail), layout, repeats).items()}
+
+
+def without_sums(table: Table, batch: Batch) -> bool:
+    """Set aside a last row that has no label, but holds nothing except the sums of its columns."""
+    if table.n_rows < 10:
+        return False
+    sums = 0
+    for name in table.names:
+        try:
+            if table.raw(name)[-1].as_py() is None:
+                continue
+            values = table.numbers(name) if table.kind(name) == "number" else np.zeros(2)
+        except DataError:
+            return False
+        rest = values[:-1][~np.isnan(values[:-1])]
+        if np.count_nonzero(rest) < 3 or not np.isclose(rest.sum(), values[-1], rtol=1e-4, atol=0):
+            return False
+        sums += 1
+    if sums:
+        batch.aside[int(np.flatnonzero(batch.kept)[-1])] = "a row of totals"
+        table.context.note("Left out a row of totals. To change that, give --footer.")
+    return sums > 0

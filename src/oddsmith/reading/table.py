@@ -1,0 +1,219 @@
+"""A table from any source, whose columns are typed only when they are used."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from oddsmith.arrays import Array
+from oddsmith.errors import DataError, listing, suggestion
+from oddsmith.reading.cells import Cells
+from oddsmith.reading.dates import date_label, from_temporal
+from oddsmith.reading.levels import level_names
+from oddsmith.reading.numbers import tidy
+from oddsmith.reading.settings import Context
+from oddsmith.reading.values import MISSING, Labels, label_of
+
+types = pa.types
+
+
+def _loosely(name: str) -> str:
+    return unicodedata.normalize("NFKC", tidy(name)).casefold()
+
+
+class Table:
+    """What `oddsmith.read` gives. It goes wherever a path or a data frame does."""
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        column: Callable[[int], Any],
+        n_rows: int,
+        context: Context | None = None,
+        *,
+        index: Any = None,
+        place: Callable[[int], str] | None = None,
+    ) -> None:
+        self.names, self.n_rows, self.context = list(names), n_rows, context or Context()
+        self.index = pd.RangeIndex(n_rows) if index is None else index
+        self.place = place or (lambda row: f"row {row + 1}")
+        self._column = cache(column)
+        self._cells: dict[str, Cells] = {}
+        self._places: dict[str, list[int]] = defaultdict(list)
+        for i, name in enumerate(self.names):
+            self._places[name].append(i)
+
+    @property
+    def notes(self) -> list[str]:
+        """What was assumed, so far."""
+        return list(self.context.notes)
+
+    @cached_property
+    def _loose(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for name in dict.fromkeys(self.names):
+            found[_loosely(name)].append(name)
+        return dict(found)
+
+    def has(self, name: str) -> bool:
+        return name in self._places or _loosely(name) in self._loose
+
+    def find(self, name: str) -> str:
+        """The column that `name` means, in any case or padding."""
+        found = [name] if name in self._places else self._loose.get(_loosely(name), [])
+        if not found:
+            hint = (
+                " If that is not the header, give --header or --delimiter."
+                if not self.context.typed
+                else ""
+            )
+            advice = suggestion(name, self.names)
+            raise DataError(
+                f"There is no column {name!r}. {advice}{hint * advice.startswith('Choose')}"
+            )
+        if len(found) > 1 or len(self._places[found[0]]) > 1:
+            raise DataError(f"More than one column is named {name!r}. Rename them.")
+        return found[0]
+
+    def raw(self, name: str) -> Any:
+        column = self._column(self._places[self.find(name)][0])
+        kind = column.type.value_type if types.is_dictionary(column.type) else column.type
+        if (
+            types.is_nested(kind)
+            or types.is_binary(kind)
+            or types.is_large_binary(kind)
+            or isinstance(kind, pa.BaseExtensionType)
+        ):
+            raise DataError(f"Column {name!r} holds {kind} values, which a model cannot use.")
+        return column
+
+    def cells(self, name: str) -> Cells | None:
+        """None unless the column holds text."""
+        name, raw = self.find(name), self.raw(name)
+        kind = raw.type.value_type if types.is_dictionary(raw.type) else raw.type
+        if name not in self._cells and (types.is_string(kind) or types.is_large_string(kind)):
+            self._cells[name] = Cells(name, raw, self.context, self.place)
+        return self._cells.get(name)
+
+    def kind(self, name: str) -> str:
+        """'number', 'boolean', 'date' or 'category'."""
+        kind, cells = self.raw(name).type, self.cells(name)
+        if types.is_dictionary(kind) and (kind.ordered or cells is None):
+            return "category"
+        if cells is not None:
+            return cells.kind
+        if types.is_timestamp(kind) or types.is_date(kind):
+            return "date"
+        return (
+            "boolean" if types.is_boolean(kind) else "category" if types.is_time(kind) else "number"
+        )
+
+    def spelling(self, name: str) -> str:
+        return self.context.spellings.get(self.find(name), "")
+
+    def readable(self, name: str, kind: str, hint: str = "") -> tuple[Array, Array | None]:
+        """The column as numbers of that kind, and the text of each row that is not one."""
+        if (cells := self.cells(name)) is not None:
+            values, bad = cells.values(kind, hint)
+            if bad is None:
+                return values, None
+            return values, np.where(bad, cells.texts.to_numpy(zero_copy_only=False), "")[
+                cells.coded[1]
+            ]
+        column = self.raw(name)
+        column = column.dictionary_decode() if types.is_dictionary(column.type) else column
+        dated = types.is_timestamp(column.type) or types.is_date(column.type)
+        if (dated and kind != "date") or types.is_time(column.type):
+            raise DataError(f"Column {name!r} holds dates or times, where numbers are needed.")
+        if dated or types.is_duration(column.type):
+            return from_temporal(column), None
+        return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), None
+
+    def numbers(self, name: str, kind: str = "number") -> Array:
+        if (cells := self.cells(name)) is None:
+            return self.readable(name, kind)[0]
+        values, bad = cells.values(kind)
+        if bad is not None:
+            raise cells.refusal(
+                bad,
+                f"should hold {'dates in one spelling' if kind == 'date' else 'numbers'}, but has",
+            )
+        return values
+
+    def labels(self, name: str, role: str = "predictor") -> Labels:
+        """Numbers are sorted by value, and text by code point. `role` is as for level_names."""
+        raw, cells = self.raw(name), self.cells(name)
+        declared = types.is_dictionary(raw.type) and raw.type.ordered
+        if cells is None:
+            return _typed_labels(raw, declared)
+        if not self.context.typed and (found := self._labels_of_values(cells, role)) is not None:
+            return found
+        texts, codes = cells.coded[0].to_pylist(), cells.coded[1]
+        if self.context.is_file and not declared:
+            return Labels.merged(
+                codes,
+                *level_names(cells.name, texts, cells.counts.tolist(), self.context, role=role),
+            )
+        order = [text for text in dict.fromkeys(texts) if text]
+        return Labels.merged(codes, texts, order if declared else sorted(order))
+
+    def _labels_of_values(self, cells: Cells, role: str) -> Labels | None:
+        """In a column of numbers, 1 and 1.0 are one level and NA is missing."""
+        try:
+            kind = cells.kind
+            if kind == "category" or (role == "new" and not cells.present[cells.counts > 0].all()):
+                return None
+            if kind == "date":
+                found = Labels.of_numbers(values := self.numbers(cells.name, kind))
+                names = [date_label(day) for day in np.unique(values[~np.isnan(values)])]
+                return Labels.merged(found.codes, names, list(dict.fromkeys(names)))
+            return Labels.of_numbers(self.numbers(cells.name), boolean=kind == "boolean")
+        except DataError:
+            return None  # whatever else it is, it can be a category
+
+    def messages(self, name: str) -> Labels:
+        """Free text. An empty cell is a message with no words, and not a missing one."""
+        cells = self.cells(name) or Cells(
+            name, self.raw(name).cast(pa.string()), self.context, self.place
+        )
+        texts = [unicodedata.normalize("NFC", text) for text in cells.coded[0].to_pylist()]
+        return Labels(cells.coded[1], tuple(texts))
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Every column, as it would be typed for a fit."""
+        columns: dict[str, Any] = {}
+        for name in self.names:
+            if (kind := self.kind(name)) == "category":
+                labels = self.labels(name)
+                columns[name] = pd.Categorical.from_codes(labels.codes, list(labels.levels))
+            else:
+                values = self.numbers(name, kind)
+                columns[name] = (
+                    pd.to_datetime(np.round(values * 864e5), unit="ms")
+                    if kind == "date"
+                    else values
+                )
+        return pd.DataFrame(columns, copy=False).set_axis(self.index)
+
+    def __repr__(self) -> str:
+        return f"<Table of {self.n_rows:,} rows: {listing(self.names, 12)}>"
+
+
+def _typed_labels(column: Any, declared: bool) -> Labels:
+    if types.is_null(column.type):
+        return Labels(np.full(len(column), MISSING), ())
+    if types.is_floating(column.type):
+        return Labels.of_numbers(column.cast(pa.float64()).to_numpy(zero_copy_only=False))
+    coded = column if types.is_dictionary(column.type) else column.dictionary_encode()
+    found = coded.dictionary.to_pylist()
+    names = [None if v is None or v != v else label_of(v) for v in found]
+    pairs = [(v, name) for v, name in zip(found, names, strict=True) if name is not None]
+    order = dict.fromkeys(name for _, name in (pairs if declared else sorted(pairs)))
+    return Labels.merged(
+        coded.indices.cast(pa.int32()).fill_null(MISSING).to_numpy(), names, list(order)
+    )
