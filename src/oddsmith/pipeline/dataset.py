@@ -58,6 +58,9 @@ class Dataset:
 
 
 def read_formula(text: str, table: Table, options: Options) -> Formula:
+    if table.n_rows == 0:
+        raise DataError("The data have no rows.")
+
     def others(outcome: Call) -> list[Call]:
         taken = {*outcome.expr.columns(), *map(table.find, options.columns)}
         return [Call.of_column(name) for name in table.names if name not in taken]
@@ -69,8 +72,6 @@ def read_formula(text: str, table: Table, options: Options) -> Formula:
 
 def read_dataset(formula: Formula, table: Table, options: Options) -> Dataset:
     """Incomplete and zero-weight rows go first, before levels and classes are found."""
-    if table.n_rows == 0:
-        raise DataError("The data have no rows.")
     kinds = kinds_for(formula.calls, table)
     columns = {name: read_column(table, name, kind) for name, kind in kinds.items()}
     frame, target = Frame(columns, table.n_rows, {}), formula.outcome

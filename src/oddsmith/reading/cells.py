@@ -1,7 +1,7 @@
 """A column of text cells: what it holds, and its values."""
 
 from collections.abc import Callable
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +18,17 @@ FEW = 10  # distinct numbers that may well be the codes of a category
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 
+class _Once:
+    """As functools.cached_property, whose lock in Python 3.11 would make all columns take turns."""
+
+    def __init__(self, compute: Callable[[Any], Any]) -> None:
+        self.compute = compute
+
+    def __get__(self, instance: Any, _: Any = None) -> Any:
+        value = instance.__dict__[self.compute.__name__] = self.compute(instance)
+        return value
+
+
 class Cells:
     """Work is done on the distinct texts, and only where a plain cast to numbers fails."""
 
@@ -26,7 +37,7 @@ class Cells:
     ) -> None:
         self.name, self.raw, self.context, self.place = name, raw, context, place
 
-    @cached_property
+    @_Once
     def coded(self) -> tuple[pa.Array, Array]:
         """The distinct texts, and each row's place among them."""
         raw = self.raw
@@ -37,32 +48,38 @@ class Cells:
             ).to_numpy()
         coded = raw.fill_null("").dictionary_encode()
         coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
+        try:
+            coded.dictionary.validate(full=True)
+        except pa.ArrowInvalid:
+            raise DataError(
+                f"Column {self.name!r} is not all in one encoding. Give --encoding."
+            ) from None
         return coded.dictionary, coded.indices.to_numpy()
 
-    @cached_property
+    @_Once
     def counts(self) -> Array:
         return np.bincount(self.coded[1], minlength=len(self.coded[0]))
 
-    @cached_property
+    @_Once
     def texts(self) -> pa.Array:
         return numbers.tidied(self.coded[0])
 
-    @cached_property
+    @_Once
     def present(self) -> Array:
         """False for what would mean missing in a column of numbers."""
         return ~among(self.texts, (*MISSING_MARKS, *(self.context.settings.na or ()))) & (
             self.counts > 0
         )
 
-    @cached_property
+    @_Once
     def readings(self) -> Readings:
         return numbers.read_numbers(pc.if_else(self.present, self.texts, ""))
 
-    @cached_property
+    @_Once
     def dates(self) -> dict[str, Array]:
         return read_dates(self.texts, compact=True)
 
-    @cached_property
+    @_Once
     def plain(self) -> Array | None:
         """The numbers, if every cell is empty or written as a program would write it."""
         context, raw = self.context, self.raw
@@ -83,16 +100,21 @@ class Cells:
         except pa.ArrowInvalid:
             return None
 
-    @cached_property
+    @_Once
     def kind(self) -> str:
         """Raises for a column that is numbers or dates except in a few cells."""
         if self.plain is not None and not self.context.typed:
+            if (self.plain[:1000] > np.floor(self.plain[:1000])).any():
+                return "number"
+            # Whole numbers could be codes with leading zeros, long identifiers, or 20240131.
             padded = pc.any(
                 pc.and_(pc.greater_equal(self.raw, "00"), pc.less(self.raw, "0:"))
             ).as_py()
-            if not padded and not np.fmax.reduce(self.plain, initial=0) >= 19e6:
-                return "number"
-            if not padded and (self.plain[:1000] > np.floor(self.plain[:1000])).any():
+            low, high = (
+                np.fmin.reduce(self.plain, initial=np.inf),
+                np.fmax.reduce(self.plain, initial=0),
+            )
+            if not padded and high < 1e16 and not 19e6 < low <= high < 21e6:
                 return "number"
         present, typed = self.present, self.context.typed
         if not present.any():

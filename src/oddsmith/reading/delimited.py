@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import itertools
+import mmap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,7 +34,7 @@ def _encoding(path: Path) -> str:
     """Judged on the first lines that are not plain ASCII, wherever they are."""
     sample = b""
     with open_bytes(path) as file:
-        while len(sample) < 2 * _CHUNK and (chunk := file.read(_CHUNK)):
+        while len(sample) < _CHUNK and (chunk := file.read(_CHUNK)):
             if b"\0" in chunk and not sample:  # wide characters: a byte-order mark will name them
                 sample = chunk[:4] if chunk.startswith((b"\xff\xfe", b"\xfe\xff")) else b""
                 break
@@ -43,9 +44,7 @@ def _encoding(path: Path) -> str:
         return "utf-8"
     from bs4 import UnicodeDammit
 
-    found = UnicodeDammit(sample, user_encodings=ENCODINGS).original_encoding or ""
-    # Its last resorts would read one stray byte in UTF-8 as some other alphabet altogether.
-    return found if found in ENCODINGS or found.startswith("utf") else "utf-8"
+    return UnicodeDammit(sample, user_encodings=ENCODINGS).original_encoding or "utf-8"
 
 
 def to_batch(rows: list[Row], width: int) -> pa.Table:
@@ -69,10 +68,12 @@ class Delimited:
             )
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
         with self._text() as text:
-            head = text.read(200_000) + text.readline(MAX_LINE)
+            head = text.read(50_000) + text.readline(MAX_LINE)
         if "\0" in head:
+            line = head.count("\n", 0, head.index("\0")) + 1
             raise DataError(
-                "The file is not a table of text. If it is UTF-16, give --encoding utf-16-le."
+                f"Line {line:,} has a NUL character, so the file is damaged or is not text. If it "
+                "is UTF-16, give --encoding utf-16-le."
             )
         context.typed, context.delimiter = False, settings.delimiter or self._delimiter(head)
         if settings.delimiter is None and context.delimiter != ",":
@@ -87,8 +88,8 @@ class Delimited:
         for row in self._rows():
             sample.append(row)
             size += len(row)
-            if len(sample) >= 1000 or (
-                size > 200_000 and len(sample) > 5 + (self.context.settings.header or 0)
+            if (size > 3000 or len(sample) > 1000) and len(sample) > 22 + (
+                self.context.settings.header or 0
             ):
                 break
         return sample
@@ -171,19 +172,19 @@ class Delimited:
         """As a spreadsheet would show it. It takes a scan, so it is only for messages."""
         return next(itertools.islice(self._records(), record, None), (record + 2, []))[0]
 
-    def batches(self) -> Iterator[pa.Table]:
+    def batches(self, *, at_once: bool) -> Iterator[pa.Table]:
         """Arrow reads for as long as the rows are regular, and Python's csv reads the rest."""
         done = 0
         try:
-            for batch in self._regular():
+            for batch in self._regular(at_once):
                 yield self._checked(batch)
                 done += batch.num_rows
         except pa.ArrowInvalid:
             yield from map(self._checked, self._ragged(done))
 
-    def _regular(self) -> Iterator[pa.Table]:
-        settings, mark, width = (
-            self.context.settings,
+    def _regular(self, at_once: bool) -> Iterator[pa.Table]:
+        quote, mark, width = (
+            self.context.settings.quote,
             self.context.delimiter,
             len(self.layout.names),
         )
@@ -195,35 +196,51 @@ class Delimited:
         ):
             raise pa.ArrowInvalid
         names = [str(j) for j in range(width)]
-        encoding = "utf8" if self.encoding == "utf-8" else self.encoding
         with open_bytes(self.path) as file:
-            reader = arrow_csv.open_csv(
-                file if isinstance(file, gzip.GzipFile) else str(self.path),
+            zipped = isinstance(file, gzip.GzipFile)
+            quoted = quote != "none"
+            if at_once and not zipped:
+                content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                source, quoted = (
+                    pa.BufferReader(pa.py_buffer(content)),
+                    quoted and content.find(quote.encode()) >= 0,
+                )
+            else:
+                source = pa.input_stream(str(self.path), compression="gzip" if zipped else None)
+            self._quotes_checked |= not quoted
+            options = (
                 arrow_csv.ReadOptions(
                     column_names=names,
                     skip_rows=len(preamble),
-                    encoding=encoding,
-                    block_size=_CHUNK * 2,
+                    encoding=self.encoding,
+                    block_size=4 * _CHUNK if at_once else _CHUNK,
                 ),
                 arrow_csv.ParseOptions(
-                    delimiter=mark,
-                    quote_char=settings.quote != "none" and settings.quote,
-                    newlines_in_values=True,
+                    delimiter=mark, quote_char=quoted and quote, newlines_in_values=quoted
                 ),
                 arrow_csv.ConvertOptions(
                     column_types=dict.fromkeys(names, pa.string()),
                     null_values=[""],
                     strings_can_be_null=True,
+                    check_utf8=not at_once,  # Cells then checks the distinct texts, which are far fewer
                 ),
             )
-            for batch in reader:
-                if settings.quote != "none" and any(
-                    _holds(c, " " + settings.quote)
-                    and pc.any(pc.match_substring_regex(c, "^ +" + settings.quote)).as_py()
-                    for c in batch.columns
-                ):
+        with source:
+            parts = (
+                [arrow_csv.read_csv(source, *options)]
+                if at_once
+                else map(pa.table, arrow_csv.open_csv(source, *options))
+            )
+            for part in parts:
+                padded = (
+                    c
+                    for column in part.columns
+                    for c in column.chunks
+                    if quoted and _holds(c, " " + quote)
+                )
+                if any(pc.any(pc.match_substring_regex(c, "^ +" + quote)).as_py() for c in padded):
                     raise pa.ArrowInvalid  # Arrow does not see a quote that follows padding
-                yield pa.table(batch)
+                yield part
 
     def _ragged(self, skip: int) -> Iterator[pa.Table]:
         width, records = len(self.layout.names), itertools.islice(self._records(), skip, None)

@@ -89,7 +89,7 @@ class Source:
             reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
             raise DataError(f"Cannot read {self.name}: {reason}.") from None
 
-    def _batches(self) -> Iterator[Batch]:
+    def _batches(self, *, at_once: bool) -> Iterator[Batch]:
         path, context = self.path, self.context
         with open_bytes(path) as file:
             magic, zipped = file.read(1000), isinstance(file, gzip.GzipFile)
@@ -116,7 +116,7 @@ class Source:
         else:
             text = Delimited(path, context)
             self._row_number = text.row_number
-            yield from sheet_batches(text.batches(), text.layout, context)
+            yield from sheet_batches(text.batches(at_once=at_once), text.layout, context)
             return
         for cells in typed:
             yield Batch(cells.rename_columns([tidy(name) for name in cells.column_names]), {})
@@ -141,20 +141,16 @@ class Source:
         """In bounded memory, except for workbooks and statistical files. There is at least one."""
         first = 0
         with self._plain_errors():
-            for batch in self._batches():
+            for batch in self._batches(at_once=False):
                 yield Piece(batch, self._table(batch, first))
                 first += batch.cells.num_rows
 
     def whole(self) -> Table:
         with self._plain_errors():
-            batch = Batch.joined(list(self._batches()))
-        table = self._table(batch, 0)
-        if (
-            not self.context.typed
-            and self.context.settings.footer is None
-            and without_sums(table, batch)
-        ):
-            table = self._table(batch, 0)
+            batch = Batch.joined(list(self._batches(at_once=True)))
+            table, context = self._table(batch, 0), self.context
+            if not context.typed and context.settings.footer is None and without_sums(table, batch):
+                table = self._table(batch, 0)
         return table
 
 

@@ -1,7 +1,7 @@
 """Find the table in a sheet of text cells: its header, and the rows that are not data."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,7 +24,7 @@ _TOTAL = re.compile(
 )
 _NAMES_ROWS = re.compile(r"id|no|row|index|번호", re.I)
 _FOOTNOTE = re.compile(
-    r"[*#※†(]|(source|notes?|generated|exported|created|printed|end of|출처|자료|주)\b", re.I
+    r"[*#※†(`]|(source|notes?|generated|exported|created|printed|end of|출처|자료|주)\b", re.I
 )
 
 
@@ -41,7 +41,7 @@ def find_layout(sample: list[Row], context: Context) -> Layout:
     width = max(map(len, sample), default=0)
     if width > MAX_WIDTH:
         raise DataError(f"The file has more than {MAX_WIDTH:,} columns. Is --delimiter right?")
-    sample = sample[: max(context.settings.header or 0, 200_000 // max(width, 1), 3) + 2]
+    sample = sample[: max(context.settings.header or 0, 3000 // max(width, 1), 20) + 2]
     cells = np.array(
         [[*map(tidy, row), *[""] * (width - len(row))] for row in sample], dtype=object
     )
@@ -49,7 +49,8 @@ def find_layout(sample: list[Row], context: Context) -> Layout:
         raise DataError("The file is empty.")
     filled = cells != ""
     texts = numbers.tidied(pa.array(cells.ravel(), pa.string()))
-    numeric = numbers.read_numbers(texts).valid.reshape(cells.shape)
+    readings = numbers.read_numbers(texts)
+    numeric = readings.valid.reshape(cells.shape)
     absent = numbers.among(texts, MISSING_MARKS).reshape(cells.shape)
     header = (
         _header_row(cells, filled, numeric)
@@ -63,8 +64,7 @@ def find_layout(sample: list[Row], context: Context) -> Layout:
 
     body = header + 1 + np.flatnonzero(filled[header + 1 :].any(axis=1))
     mostly = numeric[body].sum(axis=0) > 0.7 * (~absent[body]).sum(axis=0)
-    for j in np.flatnonzero(mostly)[:50]:
-        context.decimals |= numbers.read_numbers(texts.take(body * width + j)).proved()
+    context.decimals |= readings.proved((body[:, None] * width + np.flatnonzero(mostly)).ravel())
     units = False
     if header >= 0 and len(body) > 2 and mostly.any():
         first, rest = body[0], cells[body[1:]]
@@ -120,8 +120,10 @@ def _header_row(cells: Array, filled: Array, numeric: Array) -> int:
     return chosen
 
 
-def trailing_rows(tail: list[Row], layout: Layout, repeats: set[str]) -> dict[int, str]:
-    """The totals and footnotes among the last rows. `repeats` are texts that earlier rows have."""
+def trailing_rows(
+    tail: list[Row], layout: Layout, repeats: Callable[[int, str], bool]
+) -> dict[int, str]:
+    """The totals and footnotes among the last rows. `repeats`: does that column have the text earlier?"""
     found: dict[int, str] = {}
     for i in reversed(range(len(tail))):
         cells = [(j, text) for j, cell in enumerate(tail[i]) if (text := tidy(cell))]
@@ -133,11 +135,11 @@ def trailing_rows(tail: list[Row], layout: Layout, repeats: set[str]) -> dict[in
         ]
         words = [word for word in words if word.lower() not in MISSING_MARKS]
         j, first = cells[0]
-        lone = len(cells) == 1 and words and len(layout.names) > 1 and first not in repeats
+        lone = len(cells) == 1 and words and len(layout.names) > 1 and not repeats(j, first)
         if (
             words
             and _TOTAL.fullmatch(words[0])
-            and words[0] not in repeats
+            and not repeats(cells[texts.index(words[0])][0], words[0])
             and len(set(words)) == 1
         ):
             found[i] = "a row of totals"

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oddsmith.arrays import Array
+from oddsmith.arrays import Array, RowIndex
 
 MISSING_MARKS = (
     "", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "none", "nil", "missing",
@@ -24,8 +24,10 @@ _STYLES = {
     ".": r"^(\d*|[1-9]\d{0,2}((,\d{3})+|( \d{3})+|('\d{3})+)|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?$",
     ",": r"^(\d*|[1-9]\d{0,2}((\.\d{3})+|( \d{3})+|('\d{3})+))(,\d+)?$",
 }
-_PLAIN = {ord("−"): "-", ord("’"): "'", **dict.fromkeys(map(ord, "\u200b\u200e\u200f\ufeff"))}
-_PLAIN |= {c: c - 0xFEE0 for c in range(0xFF01, 0xFF5F)} | {0xFFE6: "₩"}  # type: ignore[dict-item]
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\ufeff"))
+_PLAIN = {c: chr(c - 0xFEE0) for c in range(0xFF01, 0xFF5F)} | str.maketrans(
+    {"−": "-", "’": "'", "￦": "₩"}
+)
 
 
 def flags(mask: pa.Array) -> Array:
@@ -38,8 +40,8 @@ def matches(texts: pa.Array, pattern: str) -> Array:
 
 def tidy(text: str) -> str:
     """One spelling for what looks the same: composed letters, single spaces, no padding."""
-    invisible = dict.fromkeys(map(ord, "\u200b\u200e\u200f\ufeff"))
-    return " ".join(unicodedata.normalize("NFC", text).translate(invisible).split())
+    text = text if text.isascii() else unicodedata.normalize("NFC", text).translate(_INVISIBLE)
+    return " ".join(text.split())
 
 
 def tidied(texts: pa.Array) -> pa.Array:
@@ -67,10 +69,10 @@ class Readings:
     @property
     def ambiguous(self) -> Array:
         """Such as 1,234."""
-        return np.abs(self.by_mark["."] - self.by_mark[","]) > 0
+        return (self.by_mark["."] < self.by_mark[","]) | (self.by_mark["."] > self.by_mark[","])
 
-    def proved(self) -> set[str]:
-        valid = {mark: ~np.isnan(values) for mark, values in self.by_mark.items()}
+    def proved(self, among: RowIndex = slice(None)) -> set[str]:
+        valid = {mark: ~np.isnan(values[among]) for mark, values in self.by_mark.items()}
         return {mark for mark, other in (".,", ",.") if (valid[mark] & ~valid[other]).any()}
 
 

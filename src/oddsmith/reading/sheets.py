@@ -42,17 +42,16 @@ class Batch:
 
 
 def _rows_equal(cells: pa.Table, texts: list[str]) -> list[int]:
-    """The rows that hold just these texts. Most are ruled out by their first cell."""
-    rows = None
+    """The rows that hold just these texts. Most are ruled out, cheaply, by their first cell."""
+    first = cells.column(0)
+    maybe = pc.equal(first, texts[0]) if texts[0] else pc.less(first, "!").fill_null(True)
+    rows = np.flatnonzero(flags(maybe))
     for column, text in zip(cells.columns, texts, strict=True):
-        part = pc.utf8_trim(
-            column if rows is None else column.take(rows), " \t\xa0\ufeff"
-        ).fill_null("")
-        found = np.flatnonzero(flags(pc.equal(part, text)))
-        rows = found if rows is None else rows[found]
-        if len(rows) == 0:
-            break
-    return [] if rows is None else rows.tolist()
+        if len(rows):
+            rows = rows[
+                flags(pc.equal(pc.utf8_trim_whitespace(column.take(rows)).fill_null(""), text))
+            ]
+    return rows.tolist()
 
 
 def _texts(cells: pa.Table) -> list[list[str]]:
@@ -104,11 +103,10 @@ def sheet_batches(parts: Iterator[pa.Table], layout: Layout, context: Context) -
 def _trailing(cells: pa.Table, layout: Layout) -> dict[int, str]:
     start = max(cells.num_rows - TAIL, min(2, cells.num_rows))
     tail, earlier = _texts(cells.slice(start)), cells.slice(max(start - 2000, 0), min(start, 2000))
-    repeats = {
-        tidy(text)
-        for column in earlier.columns[:50]
-        for text in column.unique().drop_null().to_pylist()
-    }
+
+    def repeats(j: int, text: str) -> bool:
+        return text in map(tidy, earlier.column(j).unique().drop_null().to_pylist())
+
     return {start + i: what for i, what in trailing_rows(list(tail), layout, repeats).items()}
 
 

@@ -3,6 +3,7 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from oddsmith import threads
 from oddsmith.arrays import Array
 from oddsmith.errors import DataError, listing, suggestion
 from oddsmith.reading.cells import Cells
@@ -184,13 +186,28 @@ class Table:
         texts = [unicodedata.normalize("NFC", text) for text in cells.coded[0].to_pylist()]
         return Labels(cells.coded[1], tuple(texts))
 
+    def prepare(self, names: Sequence[str]) -> None:
+        """Do the slow part of typing these columns side by side. Arrow lets go of the GIL."""
+
+        def work(cells: Cells) -> None:
+            with suppress(DataError):  # it is raised again, in order, if it matters
+                _ = cells.kind
+
+        found = [cells for name in names if (cells := self.cells(name))]
+        if self.n_rows * len(found) > 500_000:
+            with threads.pool():
+                list(threads.spread(work, found))
+
     def to_pandas(self) -> pd.DataFrame:
         """Every column, as it would be typed for a fit."""
+        self.prepare(self.names)
         columns: dict[str, Any] = {}
         for name in self.names:
             if (kind := self.kind(name)) == "category":
                 labels = self.labels(name)
-                columns[name] = pd.Categorical.from_codes(labels.codes, list(labels.levels))
+                columns[name] = pd.Categorical.from_codes(
+                    labels.codes, list(labels.levels), validate=False
+                )
             else:
                 values = self.numbers(name, kind)
                 columns[name] = (
@@ -198,7 +215,7 @@ class Table:
                     if kind == "date"
                     else values
                 )
-        return pd.DataFrame(columns, copy=False).set_axis(self.index)
+        return pd.DataFrame(columns, self.index, copy=False)
 
     def __repr__(self) -> str:
         return f"<Table of {self.n_rows:,} rows: {listing(self.names, 12)}>"

@@ -3,6 +3,7 @@
 import datetime
 import re
 import zipfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -79,26 +80,27 @@ def read_workbook(path: Path, context: Context) -> list[Row]:
     try:
         with (
             open(path, "rb") as file,
-            CalamineWorkbook.from_filelike(file, load_merged_cells=not is_ods) as book,
+            CalamineWorkbook.from_filelike(file) as book,
         ):
             names, asked = book.sheet_names, context.settings.sheet
+            opened = partial(book.get_sheet_by_name, load_merged_cells=not is_ods)
             if asked is None:
                 visible = [
                     s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible
                 ]
-                sheets = map(book.get_sheet_by_name, visible)
-                sheet = next(
-                    (s for s in sheets if s.height > 1 and s.width > 1), None
-                ) or book.get_sheet_by_index(0)
+                sheets = map(opened, visible)
+                sheet = next((s for s in sheets if s.height > 1 and s.width > 1), None) or opened(
+                    names[0]
+                )
                 if len(names) > 1:
                     context.note(
                         f"The sheet {sheet.name!r} was read, of {listing(names)}. "
                         "To change that, give --sheet."
                     )
             elif str(asked) in names:
-                sheet = book.get_sheet_by_name(str(asked))
+                sheet = opened(str(asked))
             elif str(asked).isdecimal() and 1 <= int(asked) <= len(names):
-                sheet = book.get_sheet_by_index(int(asked) - 1)
+                sheet = opened(names[int(asked) - 1])
             else:
                 raise DataError(f"There is no sheet {asked!r}. {suggestion(str(asked), names)}")
             rows = [list(map(_text, row)) for row in sheet.to_python(skip_empty_area=False)]

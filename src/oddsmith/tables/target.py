@@ -68,6 +68,7 @@ def formula_for(target: str, table: Table, taken: list[str]) -> str:
     """Every other column: free text as text(), and without identifiers, of which a note tells."""
     target = table.find(target)
     spoken_for = {target, *map(table.find, taken)}
+    table.prepare(table.names)
     roles = {name: _role(table, name) for name in table.names if name not in spoken_for}
     for role, what in (("identifier", "identifying rows"), ("empty", "empty")):
         if names := [name for name in roles if roles[name] == role]:

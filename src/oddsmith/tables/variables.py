@@ -45,6 +45,7 @@ def kinds_for(calls: Iterable[Call], table: Table) -> dict[str, str]:
     for name, found in uses.items():
         if "text" in found and len(found) > 1:
             raise FormulaError(f"{name!r} is in text(), so it cannot also be another term.")
+    table.prepare([name for name, found in uses.items() if "" in found])
     return {name: table.kind(name) if "" in found else min(found) for name, found in uses.items()}
 
 
