@@ -5,7 +5,8 @@ import math
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any
 
@@ -91,3 +92,15 @@ def check_number(
         span = f" of {least:g} or more" if most == math.inf else f" from {least:g} to {most:g}"
         kind = "a whole number" if whole else "a number"
         raise OptionError(f"{option} must be {kind}{span * (least > -math.inf)}, not {value!r}.")
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """Around the import of an optional dependency."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise OddsmithError(
+            f"This needs the package {error.name}, from oddsmith's '{extra}' extra. In a clone of "
+            f'oddsmith, run: pip install ".[{extra}]"'
+        ) from None

@@ -19,7 +19,7 @@ from oddsmith.cli.flags import (
     read_costs,
     with_reader_flags,
 )
-from oddsmith.errors import OddsmithWarning, OptionError
+from oddsmith.errors import OddsmithWarning, OptionError, check_choice
 from oddsmith.output.files import write_bytes
 
 app = typer.Typer(
@@ -230,3 +230,31 @@ def evaluate(
     if report is not None:
         loaded.report(report, result, data=None if result.source == "test" else table)
     show(result, as_json)
+
+
+@app.command()
+def export(
+    model: ModelFile,
+    to: Annotated[str, flag("The format.", "--to", metavar="sql|onnx")],
+    output: Annotated[
+        Path | None, flag("Default: the screen for SQL, MODEL.onnx for ONNX.", "--output", "-o")
+    ] = None,
+    dialect: Annotated[str, flag("Such as postgres or sqlite. Default: duckdb.")] = "duckdb",
+    table: Annotated[str, flag("The table to score. Default: data.")] = "data",
+    keep: Annotated[
+        list[str] | None, flag("Also select this. Repeatable.", metavar="COLUMN")
+    ] = None,
+) -> None:
+    """Write a model as one SQL query, or for ONNX Runtime."""
+    check_choice("--to", to, ("sql", "onnx"))
+    output = output or (model.with_suffix(".onnx") if to == "onnx" else None)
+    check_outputs([output], [model])
+    if to == "onnx":
+        oddsmith.load(model).to_onnx(output)
+        note(f"Wrote {output}.")
+        return
+    query = oddsmith.load(model).to_sql(dialect, table, keep=keep or ()) + "\n"
+    if output is None:
+        write_out([query])
+    else:
+        write_bytes(output, query.encode())

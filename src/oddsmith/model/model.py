@@ -1,17 +1,19 @@
 """A fitted model. Its methods only hand work to the layers below."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from oddsmith.errors import needing
 from oddsmith.inference.explain import explain
 from oddsmith.model import storage
 from oddsmith.model.full import compute as compute_full
 from oddsmith.model.inferring import Inferring
 from oddsmith.model.judging import Judging
 from oddsmith.model.summary import Summary
-from oddsmith.output.files import PathLike
+from oddsmith.output.files import PathLike, write_bytes
 from oddsmith.pipeline import paths
 from oddsmith.pipeline.scoring import Scored, decide
 
@@ -119,6 +121,29 @@ class Model(Inferring, Judging):
         from oddsmith.model.plots import Plots
 
         return Plots(self)
+
+    def to_sql(
+        self,
+        dialect: str = "duckdb",
+        table: str | Sequence[str] = "data",
+        *,
+        keep: str | Sequence[str] = (),
+    ) -> str:
+        """One SELECT over `table` that gives the columns `keep`, then p_<class> and predicted."""
+        with needing("export"):
+            from oddsmith.export.sql import to_sql
+
+        return to_sql(self._record, dialect, table, [keep] if isinstance(keep, str) else keep)
+
+    def to_onnx(self, path: PathLike | None = None) -> Any:
+        """An onnx.ModelProto, which is also saved if `path` is given."""
+        with needing("export"):
+            from oddsmith.export.onnx_model import to_onnx
+
+        proto = to_onnx(self._record)
+        if path is not None:
+            write_bytes(path, proto.SerializeToString())
+        return proto
 
     def save(self, path: PathLike) -> None:
         """Write JSON, atomically. The file holds no rows."""

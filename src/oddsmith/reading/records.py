@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from oddsmith.errors import DataError
+from oddsmith.errors import DataError, needing
 from oddsmith.reading.delimited import open_bytes, to_batch
 from oddsmith.reading.frames import column_of
 from oddsmith.reading.layout import MAX_WIDTH
@@ -89,12 +89,8 @@ def json_batches(path: Path, context: Context) -> Iterator[pa.Table]:
 
 def statistical_batches(path: Path, form: str, context: Context) -> Iterator[pa.Table]:
     """Value labels take the place of their codes, and keep the codes' order."""
-    try:
+    with needing("statfiles"):
         import pyreadstat
-    except ImportError:
-        raise DataError(
-            "SPSS, Stata and SAS files need pyreadstat: pip install pyreadstat."
-        ) from None
 
     options: dict[str, Any] = {} if form == "por" else {"encoding": context.settings.encoding}
     try:

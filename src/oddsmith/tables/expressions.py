@@ -1,14 +1,14 @@
 """The closed set of arithmetic that a formula may do. Fitting, saving and exporting share it."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from oddsmith.arrays import Array
 from oddsmith.errors import FormulaError
-from oddsmith.reading.values import UNSEEN, Labels, LevelFinder, Values
+from oddsmith.reading.values import Labels, LevelFinder, Values
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log": np.log,
@@ -50,7 +50,7 @@ class Expr:
     """A node of an expression. `op` is one of OPERATIONS, applied to `args`, or a leaf:
 
     "number" is `value`; "column" is the column `name`; "missing" is 1 where that column was
-    imputed; and "is" is 1 where it has the level `level`.
+    imputed; and "is" is 1 where it has the level `level`: in any case, if `value` is 1.
     """
 
     op: str
@@ -93,6 +93,20 @@ class Frame:
         return Frame({**self.columns, **columns}, self.n_rows, self.imputed)
 
 
+def loosened(expr: Expr, frame: Frame) -> Expr:
+    """Let each "is" ignore case, unless the column has levels that differ by nothing else."""
+    if expr.op == "is" and isinstance(labels := frame.columns[expr.name], Labels):
+        return replace(
+            expr,
+            value=float(
+                sum(LevelFinder([expr.level]).find(name) == 0 for name in labels.levels) <= 1
+            ),
+        )
+    return (
+        replace(expr, args=tuple(loosened(arg, frame) for arg in expr.args)) if expr.args else expr
+    )
+
+
 def evaluate(expr: Expr, frame: Frame) -> Array:
     """(n,) floats. NaN where any step is undefined or infinite, as for log(0)."""
     with np.errstate(all="ignore"):
@@ -107,8 +121,11 @@ def _evaluate(expr: Expr, frame: Frame) -> Any:
     if expr.op == "is":
         labels = frame.columns[expr.name]
         labels = labels if isinstance(labels, Labels) else Labels.of_numbers(labels)
-        code = LevelFinder(labels.levels).find(expr.level)
-        return np.where(labels.codes < 0, np.nan, (labels.codes == code) & (code != UNSEEN))
+        finder = LevelFinder([expr.level])
+        same = [
+            finder.find(name) == 0 if expr.value else name == expr.level for name in labels.levels
+        ]
+        return np.array([*same, np.nan]).take(labels.codes)
     if expr.op == "column":
         values = frame.columns[expr.name]
         if isinstance(values, Labels):

@@ -1,6 +1,6 @@
 """Factors: what a formula's pieces become once they have learned from the data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,7 +10,7 @@ from oddsmith.errors import DataError, FormulaError, suggestion
 from oddsmith.reading.values import UNSEEN, Labels, LevelFinder, label_of
 from oddsmith.tables.bases import Basis, learn_basis
 from oddsmith.tables.calls import Call
-from oddsmith.tables.expressions import Expr, Frame, evaluate
+from oddsmith.tables.expressions import Expr, Frame, evaluate, loosened
 from oddsmith.tables.splines import SPLINES, learn_spline
 from oddsmith.tables.text import Text, learn_text
 
@@ -100,6 +100,7 @@ def labels_of(expr: Expr, frame: Frame) -> Labels:
 def learn_factor(call: Call, frame: Frame, weights: Array | None) -> Factor:
     if call.transform == "text":
         return learn_text(call, frame, weights)
+    call = replace(call, expr=loosened(call.expr, frame))
     expr = call.expr
     holds_labels = expr.op == "column" and isinstance(frame.columns[expr.name], Labels)
     if call.transform == "C" or (holds_labels and not call.transform):

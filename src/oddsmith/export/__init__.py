@@ -1,0 +1,1 @@
+"""A model as SQL or ONNX. Both are written from one graph of arithmetic."""

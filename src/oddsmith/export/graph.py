@@ -1,0 +1,168 @@
+"""Arithmetic that means the same in SQL and in ONNX.
+
+A value is a double, or undefined: NULL there and NaN here. Arithmetic passes that on, and no
+comparison with it holds. Databases raise errors where floating point would give NaN, so every
+function has its argument guarded.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+LARGEST = 1.7e308
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Node:
+    """`op` is one of:
+
+    - "constant", or "input": a numeric column, whose `value` is (name, kind);
+    - "level": a text column's place among levels, whose `value` is (name, levels). One past the
+      last means unseen, and two past means missing;
+    - "lookup": `value`[args[0]];
+    - + - * / pow ln exp sqrt abs sin cos floor ceil;
+    - the conditions < <= = and "undefined";
+    - "case": condition, result, condition, result, ..., and last the result otherwise.
+    """
+
+    op: str
+    args: tuple["Node", ...] = ()
+    value: Any = None
+
+    def __add__(self, other: "Value") -> "Node":
+        return apply("+", self, other)
+
+    def __sub__(self, other: "Value") -> "Node":
+        return apply("-", self, other)
+
+    def __mul__(self, other: "Value") -> "Node":
+        return apply("*", self, other)
+
+    def __truediv__(self, other: "Value") -> "Node":
+        return apply("/", self, other)
+
+    def __lt__(self, other: "Value") -> "Node":
+        return apply("<", self, other)
+
+    def __le__(self, other: "Value") -> "Node":
+        return apply("<=", self, other)
+
+    def __gt__(self, other: "Value") -> "Node":
+        return apply("<", other, self)
+
+    def __ge__(self, other: "Value") -> "Node":
+        return apply("<=", other, self)
+
+    def equals(self, other: "Value") -> "Node":
+        return apply("=", self, other)
+
+
+Value = Node | float
+
+
+def node(value: Value) -> Node:
+    return value if isinstance(value, Node) else Node("constant", value=float(value))
+
+
+def apply(op: str, *args: Value) -> Node:
+    return Node(op, tuple(map(node, args)))
+
+
+def case(*branches: tuple[Node, Value], otherwise: Value = math.nan) -> Node:
+    return apply("case", *(part for branch in branches for part in branch), otherwise)
+
+
+def finite(x: Node) -> Node:
+    return case((apply("abs", x) < LARGEST, x))
+
+
+def total(values: Sequence[Node], join: Callable[[Node, Node], Node] = Node.__add__) -> Node:
+    """As a balanced tree, since engines limit the depth of an expression."""
+    half = len(values) // 2
+    return join(total(values[:half], join), total(values[half:], join)) if half else values[0]
+
+
+def maximum(a: Node, b: Node) -> Node:
+    return case((a >= b, a), (a < b, b))
+
+
+def minimum(a: Node, b: Node) -> Node:
+    return case((a <= b, a), (a > b, b))
+
+
+def log(x: Node) -> Node:
+    return apply("ln", case((x > 0, x)))
+
+
+def exp(x: Node) -> Node:
+    """PostgreSQL raises an error on underflow, so what is below 1e-260 becomes zero."""
+    return case((x < -600, 0), otherwise=apply("exp", case((x < -600, 0), (x < 709.7, x))))
+
+
+def power(a: Node, b: Node) -> Node:
+    size = log(apply("abs", a)) * b
+    base = case(
+        (size < -600, math.nan),
+        (size > 709.7, math.nan),
+        (a > 0, a),
+        (b.equals(apply("floor", b)), a),
+    )
+    at_zero = case((b > 0, 0), (b.equals(0), 1))
+    return case(
+        (a.equals(0), at_zero),
+        (size < -600, 0),
+        otherwise=apply("pow", case((size < LARGEST, base)), b),
+    )
+
+
+def _holds(yes: Node, *no: Node) -> Node:
+    return case((yes, 1), *((condition, 0) for condition in no))
+
+
+def _nonzero(x: Node) -> Node:
+    return _holds(apply("abs", x) > 0, x.equals(0))
+
+
+# The operations of tables.expressions.
+OPERATIONS: dict[str, Callable[..., Node]] = {
+    "+": Node.__add__,
+    "-": Node.__sub__,
+    "*": Node.__mul__,
+    "/": lambda a, b: a / case((b.equals(0), math.nan), otherwise=b),
+    "**": power,
+    "log": log,
+    "log2": lambda x: log(x) / math.log(2),
+    "log10": lambda x: log(x) / math.log(10),
+    "log1p": lambda x: case(
+        (apply("abs", x) < 1e-5, x * (node(1) - x * (node(0.5) - x / 3))), otherwise=log(x + 1)
+    ),
+    "exp": exp,
+    "sqrt": lambda x: apply("sqrt", case((x >= 0, x))),
+    **{
+        name: lambda x, name=name: apply(name, x) for name in ("abs", "sin", "cos", "floor", "ceil")
+    },
+    "minimum": minimum,
+    "maximum": maximum,
+    "<": lambda a, b: _holds(a < b, a >= b),
+    "<=": lambda a, b: _holds(a <= b, a > b),
+    ">": lambda a, b: _holds(a > b, a <= b),
+    ">=": lambda a, b: _holds(a >= b, a < b),
+    "==": lambda a, b: _holds(a.equals(b), a < b, a > b),
+    "!=": lambda a, b: node(1) - _holds(a.equals(b), a < b, a > b),
+    "and": lambda a, b: _nonzero(a) * _nonzero(b),
+    "or": lambda a, b: maximum(_nonzero(a), _nonzero(b)),
+}
+
+
+def in_order(outputs: Sequence[Node]) -> Iterator[Node]:
+    """Each node once, after its arguments."""
+    done: set[Node] = set()
+    stack = list(reversed(outputs))
+    while stack:
+        waiting = [arg for arg in stack[-1].args if arg not in done]
+        if waiting:
+            stack += reversed(waiting)
+        elif (ready := stack.pop()) not in done:
+            done.add(ready)
+            yield ready

@@ -1,0 +1,119 @@
+"""The graph as an ONNX model, in double precision."""
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from oddsmith import __version__
+from oddsmith.errors import NotValidError
+from oddsmith.export.graph import Node, in_order
+from oddsmith.export.scoring import build
+from oddsmith.pipeline.record import Record
+
+_OPERATORS = {
+    "+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "pow": "Pow", "ln": "Log", "exp": "Exp",
+    "sqrt": "Sqrt", "abs": "Abs", "sin": "Sin", "cos": "Cos", "floor": "Floor", "ceil": "Ceil",
+    "<": "Less", "<=": "LessOrEqual", "=": "Equal", "undefined": "IsNaN",
+}  # fmt: skip
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self.inputs: dict[str, int] = {}
+        self.fresh = (f"oddsmith/{i}" for i in itertools.count())
+
+    def constant(self, values: Any) -> str:
+        self.constants.append(numpy_helper.from_array(np.asarray(values), next(self.fresh)))
+        return self.constants[-1].name
+
+    def add(self, operator: str, *inputs: str, output: str = "", **attributes: Any) -> str:
+        self.nodes.append(
+            helper.make_node(operator, inputs, [output or next(self.fresh)], **attributes)
+        )
+        return self.nodes[-1].output[0]
+
+    def level(self, name: str, levels: Sequence[str]) -> str:
+        """ONNX cannot fold case, so the usual spellings of each level are listed."""
+        self.inputs[name] = TensorProto.STRING
+        loose = Counter(level.strip().casefold() for level in levels)
+        places = {
+            spelling: i
+            for i, level in enumerate(levels)
+            for spelling in (level.lower(), level.upper(), level.title())
+            if loose[level.strip().casefold()] == 1
+        }
+        places |= {"": len(levels) + 1} | {level: i for i, level in enumerate(levels)}
+        table: dict[str, Any] = {
+            "keys_strings": list(places),
+            "values_int64s": list(places.values()),
+        }
+        found = self.add(
+            "LabelEncoder", name, domain="ai.onnx.ml", default_int64=len(levels), **table
+        )
+        return self.add("Cast", found, to=TensorProto.DOUBLE)
+
+    def lookup(self, values: Any, place: str, output: str = "") -> str:
+        index = self.add("Cast", place, to=TensorProto.INT64)
+        return self.add("Gather", self.constant(values), index, output=output)
+
+    def write(self, node: Node, args: list[str]) -> str:
+        if node.op == "constant":
+            return self.constant([node.value])
+        if node.op == "input":
+            self.inputs[node.value[0]] = TensorProto.DOUBLE
+            return node.value[0]
+        if node.op == "level":
+            return self.level(*node.value)
+        if node.op == "lookup":
+            return self.lookup(node.value, args[0])
+        if node.op != "case":
+            return self.add(_OPERATORS[node.op], *args)
+        result = args[-1]
+        for condition, value in reversed(list(zip(args[:-1:2], args[1::2], strict=True))):
+            result = self.add("Where", condition, value, result)
+        return result
+
+
+def to_onnx(record: Record) -> onnx.ModelProto:
+    (chance, chosen), outcome = build(record, "ONNX"), record.outcome
+    writer, names = _Writer(), {}  # type: ignore[var-annotated]
+    for node in in_order([*chance, chosen]):
+        names[node] = writer.write(node, [names[arg] for arg in node.args])
+    outputs = dict.fromkeys((f"p_{name}" for name in outcome.classes), TensorProto.DOUBLE)
+    for node, output in zip(chance, outputs, strict=True):
+        writer.add("Identity", names[node], output=output)
+    textual = outcome.kind == "category"
+    labels = (
+        np.array([*outcome.classes, ""], dtype=object)
+        if textual
+        else np.array([*outcome.values, np.nan])
+    )
+    undecided = writer.add("IsNaN", names[chosen])
+    place = writer.add("Where", undecided, writer.constant([len(labels) - 1.0]), names[chosen])
+    writer.lookup(labels, place, output="predicted")
+    outputs["predicted"] = TensorProto.STRING if textual else TensorProto.DOUBLE
+    if clash := outputs.keys() & writer.inputs.keys():
+        raise NotValidError(f"The column {min(clash)!r} has the name of an ONNX output. Rename it.")
+    if not writer.inputs:
+        raise NotValidError("A model with no columns has no ONNX inputs.")
+    inputs = {v.name: writer.inputs[v.name] for v in record.variables} | writer.inputs
+    ends = [
+        [helper.make_tensor_value_info(n, kind, ["rows"]) for n, kind in side.items()]
+        for side in (inputs, outputs)
+    ]
+    return helper.make_model(
+        helper.make_graph(
+            writer.nodes, "oddsmith", ends[0], ends[1], writer.constants, record.formula
+        ),
+        opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 2)],
+        ir_version=8,
+        producer_name="oddsmith",
+        producer_version=__version__,
+    )

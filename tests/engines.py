@@ -1,0 +1,123 @@
+"""Run exported models on the real engines."""
+
+import contextlib
+import glob
+import os
+import secrets
+import shutil
+import socket
+import sqlite3
+import subprocess
+import tempfile
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import psycopg
+
+
+@contextlib.contextmanager
+def postgres_server():
+    """A throwaway server on loopback; yields a connection, or None if PostgreSQL is not installed."""
+    initdb = shutil.which("initdb") or max(
+        glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None
+    )
+    if initdb is None:
+        yield None
+        return
+    user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
+    with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port, password = probe.getsockname()[1], secrets.token_hex()
+        probe.close()
+        Path(folder, "password").write_text(password)
+        if user:
+            shutil.chown(folder, user)
+
+        def run(program, *args):
+            command = [Path(initdb).with_name(program), "-D", "data", *args]
+            subprocess.run(command, cwd=folder, user=user, check=True, stdout=subprocess.DEVNULL)
+
+        run(
+            "initdb",
+            "-U",
+            "test",
+            "--pwfile=password",
+            "-A",
+            "scram-sha-256",
+            "-E",
+            "UTF8",
+            "--no-locale",
+            "-N",
+        )
+        run("pg_ctl", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k {folder} -c jit=off", "start")
+        try:
+            with psycopg.connect(
+                host="127.0.0.1",
+                port=port,
+                user="test",
+                password=password,
+                dbname="postgres",
+                autocommit=True,
+            ) as connection:
+                yield connection
+        finally:
+            run("pg_ctl", "-m", "immediate", "stop")
+
+
+def by_sql(model, table, dialect, postgres):
+    table = table.assign(row_id=np.arange(len(table)))
+    kinds = {"i": "BIGINT", "f": "DOUBLE PRECISION", "b": "BOOLEAN", "M": "TIMESTAMP"}
+    columns = ", ".join(
+        '"{}" {}'.format(n.replace('"', '""'), kinds.get(t.kind, "TEXT"))
+        for n, t in table.dtypes.items()
+    )
+    rows = [
+        [str(v) if isinstance(v, pd.Timestamp) else v for v in row]
+        for row in table.astype(object).where(table.notna(), None).values.tolist()
+    ]
+    with contextlib.ExitStack() as stack:
+        own = {"duckdb": duckdb.connect, "sqlite": sqlite3.connect}.get(dialect)
+        cursor = (
+            stack.enter_context(contextlib.closing(own(":memory:"))).cursor()
+            if own
+            else postgres.cursor()
+        )
+        cursor.execute('DROP TABLE IF EXISTS "order"')
+        cursor.execute(f'CREATE TABLE "order" ({columns})')
+        if dialect == "duckdb":
+            cursor.register("frame", table)
+            cursor.execute('INSERT INTO "order" SELECT * FROM frame')
+        else:
+            cursor.executemany(
+                f'INSERT INTO "order" VALUES ({", ".join(["?" if own else "%s"] * table.shape[1])})',
+                rows,
+            )
+        cursor.execute(model.to_sql(dialect, "order", keep="row_id"))
+        result = pd.DataFrame(
+            cursor.fetchall(), columns=[column[0] for column in cursor.description]
+        )
+    return result.sort_values("row_id").drop(columns="row_id")
+
+
+def by_onnx(model, table):
+    proto = model.to_onnx()
+    onnx.checker.check_model(proto, full_check=True)
+    session, feed = onnxruntime.InferenceSession(proto.SerializeToString()), {}
+    for given in session.get_inputs():
+        column = table[given.name]
+        if column.dtype.kind == "M":
+            column = (column - pd.Timestamp(0)) / pd.Timedelta(days=1)
+        textual = given.type == "tensor(string)"
+        feed[given.name] = (
+            column.fillna("").to_numpy(object)
+            if textual
+            else column.to_numpy(float, na_value=np.nan)
+        )
+    names = [output.name for output in session.get_outputs()]
+    return pd.DataFrame(dict(zip(names, session.run(None, feed), strict=True))).replace(
+        {"predicted": {"": None}}
+    )
