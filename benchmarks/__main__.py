@@ -10,6 +10,7 @@ HOMES = {
     "paths": ["wide", "sparse_lasso", "ten_fold"],
     "refits": ["firth", "term_tests"],
     "files": ["read_csv"],
+    "out_of_core": ["parquet", "cluster"],
 }
 
 

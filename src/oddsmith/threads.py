@@ -61,9 +61,9 @@ class _BlasLimit:
         self.lock, self.users = threading.Lock(), 0
 
 
-_blas_limit = _BlasLimit()
+single_blas = _BlasLimit()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_blas_limit.after_fork)
+    os.register_at_fork(after_in_child=single_blas.after_fork)
 
 
 def available() -> int:
@@ -92,7 +92,7 @@ def pool(n_threads: int | None = None) -> Iterator[None]:
         executor = ThreadPoolExecutor(n_threads, initializer=_start_worker, initargs=(abandoned,))
     token = _pool.set((executor, n_threads))
     try:
-        with _blas_limit:
+        with single_blas:
             yield
     finally:
         _pool.reset(token)

@@ -101,7 +101,7 @@ def calibration(ax: Axes, result: Evaluation) -> Axes:
 def threshold_range(result: Evaluation) -> float:
     """1 or, for a rare event, the power of ten that covers every probability."""
     record = result.record
-    reach = result.predictions.chance[record.outcome.event].max()
+    reach = result.predictions.versus(record.outcome.event or 0).chance.max()
     reach = max(reach, record.rule.threshold) if record.rule.reason else reach
     return float(10 ** np.ceil(np.log10(np.clip(reach, 1e-6, 1))))
 

@@ -14,8 +14,10 @@ from oddsmith.cli.flags import (
     Json,
     ModelFile,
     Report,
+    Scheduler,
     flag,
     number_or_word,
+    open_data,
     read_costs,
     with_reader_flags,
 )
@@ -57,6 +59,7 @@ def demo() -> None:
 @app.command()
 @with_reader_flags
 def fit(
+    context: typer.Context,
     file: DataFile,
     target: Annotated[
         str | None, flag("Predict this from all other columns.", metavar="COLUMN")
@@ -108,17 +111,18 @@ def fit(
     costs: Annotated[
         str | None, flag("fp=1,fn=5, or a matrix such as '0,1,2;1,0,1;9,3,0'.")
     ] = None,
+    scheduler: Scheduler = None,
     **reader: Any,
 ) -> None:
     """Fit a model to a table and print its odds ratios."""
     if (target is None) == (formula is None):
         raise OptionError("Give either --target COLUMN or --formula 'y ~ x + z'.")
     check_outputs([output, table, report], [file])
-    data = oddsmith.read(file, **reader)
+    data = open_data(context, file, scheduler, reader)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", OddsmithWarning)  # each is also a note of the model
         model = oddsmith.fit(
-            formula or data.find(str(target)),
+            formula or (str(target) if isinstance(data, Path) else data.find(target)),
             data,
             method=method,
             event=event,
@@ -206,6 +210,7 @@ def paper_table(
 @app.command()
 @with_reader_flags
 def evaluate(
+    context: typer.Context,
     model: ModelFile,
     file: DataFile,
     report: Report = None,
@@ -219,16 +224,19 @@ def evaluate(
         str | None, flag("Test on later rows than those fitted.", metavar="COLUMN")
     ] = None,
     bootstrap: Annotated[int | None, flag("Correct for optimism by this many refits.")] = None,
+    scheduler: Scheduler = None,
     **reader: Any,
 ) -> None:
     """Judge a model on test data or, given the data that it was fitted to, by refitting."""
     check_outputs([report], [model, file])
-    loaded, table = oddsmith.load(model), oddsmith.read(file, **reader)
+    loaded, table = oddsmith.load(model), open_data(context, file, scheduler, reader)
     result = loaded.evaluate(
         table, weights=weights, folds=folds, groups=groups, time=time, bootstrap=bootstrap
     )
     if report is not None:
-        loaded.report(report, result, data=None if result.source == "test" else table)
+        loaded.report(
+            report, result, data=None if result.source in ("test", "in-sample") else table
+        )
     show(result, as_json)
 
 

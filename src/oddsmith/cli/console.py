@@ -1,5 +1,6 @@
 """Results go to standard output, and notes to standard error."""
 
+import glob
 import json
 import os
 import sys
@@ -38,7 +39,10 @@ def write_out(chunks: Iterable[str]) -> None:
 
 def check_outputs(outputs: list[Path | None], inputs: list[Path]) -> None:
     """Refuse, before any work, to write over an input or into a folder that is not there."""
-    seen = list(inputs)
+    seen = [
+        *inputs,
+        *(Path(found) for path in inputs for found in glob.glob(str(path), recursive=True)),
+    ]
     for output in filter(None, outputs):
         if Path("-") in inputs and output.exists() and os.path.samestat(output.stat(), os.fstat(0)):
             raise OptionError(f"Writing {output} would overwrite the input. Choose another name.")

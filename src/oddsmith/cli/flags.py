@@ -1,5 +1,6 @@
 """Arguments and flags that commands share, and the reading of their values."""
 
+import glob
 import inspect
 import json
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from oddsmith.errors import OptionError
+from oddsmith.errors import OptionError, needing
 
 
 def flag(text: str, *names: str, metavar: str | None = None) -> Any:
@@ -80,3 +81,37 @@ def with_reader_flags(command: Callable[..., None]) -> Callable[..., None]:
     command.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in own + added}
     return command
+
+
+Scheduler = Annotated[
+    str | None, flag("Of a Dask cluster that can see the files.", metavar="ADDRESS")
+]
+
+
+def open_data(
+    context: typer.Context, file: Path, scheduler: str | None, reader: dict[str, Any]
+) -> Any:
+    """A table or, for Parquet files that are to be streamed, their pattern."""
+    from oddsmith.partitioned import is_partitioned
+    from oddsmith.reading.files import read
+
+    if scheduler is None and not is_partitioned(file):
+        return read(file, **reader)
+    if given := [name for name, value in reader.items() if value]:
+        raise OptionError(
+            f"--{given[0]} is for one file in memory, not for streamed Parquet files."
+        )
+    if scheduler is not None:
+        with needing("dask"):
+            from distributed import Client
+
+        try:
+            context.with_resource(Client(scheduler, timeout=10))
+        except (OSError, ValueError) as error:
+            raise OptionError(f"Cannot reach the scheduler {scheduler}: {error}") from None
+    # One file becomes a pattern that matches only itself.
+    return (
+        file
+        if is_partitioned(file)
+        else file.with_name(f"{glob.escape(file.name[:-1])}[{file.name[-1]}]")
+    )

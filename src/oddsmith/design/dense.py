@@ -36,6 +36,9 @@ class DenseDesign:
         far = bool(np.any(np.abs(middle) > np.where(spread > 0, 100 * spread, 1)))
         return cls(values, middle, intercept=True, far=far)
 
+    def about(self, shift: Array) -> "DenseDesign":
+        return DenseDesign(self.values, shift, intercept=self.intercept, far=self.far)
+
     def _blocks(self, least: int = 64) -> list[slice]:
         return blocks(self.n_rows, max(least, _BLOCK_CELLS // max(self.n_columns, 1)))
 

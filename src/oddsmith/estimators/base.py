@@ -1,7 +1,9 @@
 """What the two estimators share: turning a Fit into attributes, and predicting from them."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +25,25 @@ from oddsmith.solvers.base import NotFiniteError
 
 class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):
     """A filter for either library's warning catches this one."""
+
+
+def _or_lazily(method: Callable[[Any, Any], Array]) -> Callable[[Any, Any], Array]:
+    """Given a Dask collection, the method gives a Dask array."""
+
+    @wraps(method)
+    def wrapper(self: Any, X: Any) -> Array:
+        if not hasattr(type(X), "__dask_graph__"):
+            return method(self, X)
+        from oddsmith.partitioned.arrays import lazily
+
+        check_is_fitted(self)
+        plain = copy.copy(self)  # later fits must not change what is still to be computed
+        names = vars(plain).pop("feature_names_in_", None)
+        if names is not None and hasattr(X, "columns") and list(X.columns) != list(names):
+            raise DataError("The feature names should match those that were passed during fit.")
+        return lazily(getattr(plain, method.__name__), X)
+
+    return wrapper
 
 
 class LinearClassifier(ClassifierMixin, BaseEstimator):
@@ -64,8 +85,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         self.coef_ = np.ascontiguousarray(coef[:, int(self.fit_intercept) :])
         self.intercept_ = coef[:, 0].copy() if self.fit_intercept else np.zeros(len(coef))
 
-    def _adopt(self, fit: Fit, family: Family, inputs: Inputs) -> None:
-        self._set_coef(fit.coef, family, inputs.classes)
+    def _adopt(self, fit: Fit, family: Family, classes: Array) -> None:
+        self._set_coef(fit.coef, family, classes)
         self.method_ = fit.method
         self.converged_ = fit.converged
         self.aliased_ = self._column_names(fit.aliased)
@@ -133,11 +154,13 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
                     raise found
         return scores
 
+    @_or_lazily
     def decision_function(self, X: Any) -> Array:
         """The log-odds of classes_[1], (n,); for more classes, each one's score, (n, K)."""
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @_or_lazily
     def predict(self, X: Any) -> Array:
         scores = self._scores(X)
         chosen = (
@@ -145,6 +168,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         )
         return self.classes_.take(chosen)
 
+    @_or_lazily
     def predict_proba(self, X: Any) -> Array:
         """(n, K), in the order of classes_."""
         scores = self._scores(X)
@@ -158,6 +182,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             scores[span] = family.probabilities(np.ascontiguousarray(scores[span].T)).T
         return scores
 
+    @_or_lazily
     def predict_log_proba(self, X: Any) -> Array:
         scores = self._scores(X)
         return self._family().log_probabilities(np.ascontiguousarray(scores.T)).T

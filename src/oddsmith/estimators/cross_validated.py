@@ -118,7 +118,7 @@ class LogisticRegressionCV(LinearClassifier):
                 np.array(part).reshape(*shape, *np.shape(part[0]))
                 for part in zip(*(point for fold in results for point in fold), strict=True)
             )
-            self._adopt(self._choose(spec, cs, ratios, coefs, scores), spec.family, inputs)
+            self._adopt(self._choose(spec, cs, ratios, coefs, scores), spec.family, inputs.classes)
         if not converged.all():
             warn("Some folds stopped short of the optimum. Raise max_iter.", ConvergenceWarning)
         self.Cs_, self.l1_ratios_, self.scores_ = cs, ratios, scores

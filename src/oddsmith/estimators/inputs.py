@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from oddsmith import fitting
 from oddsmith.arrays import Array, blocks
-from oddsmith.errors import DataError, OddsmithError, listing
+from oddsmith.errors import DataError, NotValidError, OddsmithError, listing
 from oddsmith.likelihood import Rows
 
 _FLOATS = [np.float64, np.float32]
@@ -92,6 +92,11 @@ def read_matrix(estimator: Any, X: Any, *, reset: bool) -> Any:
 
 
 def read_inputs(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Inputs:
+    if hasattr(type(X), "__dask_graph__"):
+        raise NotValidError(
+            "Cross-validation and paths need all the rows at once, and these are in partitions. "
+            "Choose C on a sample, then fit LogisticRegression to the Dask array."
+        )
     X = read_matrix(estimator, X, reset=True)
     if y is None:
         raise DataError("This estimator requires y to be passed, but the target y is None.")

@@ -13,6 +13,7 @@ from oddsmith.estimators.base import LinearClassifier
 from oddsmith.estimators.inputs import read_inputs
 from oddsmith.estimators.parameters import AUTOMATIC, base_spec, check_c, family_of, l1_ratio_of
 from oddsmith.fitting import Fit, FitSpec, TooWideError
+from oddsmith.partitioned import is_partitioned
 from oddsmith.penalties import alpha_from_c
 from oddsmith.selection.folds import make_folds
 from oddsmith.selection.tuning import tune
@@ -78,6 +79,10 @@ class LogisticRegression(LinearClassifier):
             descent = replace(
                 descent, seed=check_random_state(self.random_state).randint(2**31 - 1)
             )
+        if is_partitioned(X) and not isinstance(X, str):
+            return self._fit_partitioned(
+                X, y, sample_weight, np.inf if self.penalty is None else c, l1_ratio
+            )
         inputs = read_inputs(self, X, y, sample_weight)
         rows = inputs.rows(self.fit_intercept)
         alpha = alpha_from_c(np.inf if self.penalty is None else c, rows.total_weight)
@@ -93,9 +98,17 @@ class LogisticRegression(LinearClassifier):
             except TooWideError as error:
                 spec = replace(spec, family=family_of(self, len(inputs.classes), penalised=True))
                 fit = _ridge_instead(spec, error)
-        self._adopt(fit, spec.family, inputs)
+        self._adopt(fit, spec.family, inputs.classes)
         steps = len(fit.history) - 1
         self.n_iter_ = np.array([steps if descent else min(steps, self.max_iter)], dtype=np.int32)
+        return self
+
+    def _fit_partitioned(self, X: Any, y: Any, weights: Any, c: float, l1_ratio: float) -> Self:
+        from oddsmith.estimators.on_dask import fit_on_dask
+
+        fit, family, classes = fit_on_dask(self, X, y, weights, c, l1_ratio)
+        self._adopt(fit, family, classes)
+        self.n_iter_ = np.array([len(fit.history) - 1], dtype=np.int32)
         return self
 
     def _start(self, spec: FitSpec) -> Array | None:

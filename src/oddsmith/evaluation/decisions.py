@@ -10,7 +10,7 @@ import pandas as pd
 from oddsmith.arrays import Array
 from oddsmith.errors import OptionError, check_number
 from oddsmith.evaluation.metrics import rates
-from oddsmith.evaluation.predictions import Predictions
+from oddsmith.evaluation.predictions import Judged, Predictions
 from oddsmith.pipeline.rule import Rule
 from oddsmith.tables.outcome import Outcome
 
@@ -19,22 +19,23 @@ _ERRORS = {"fp": "fp", "false_positive": "fp", "fn": "fn", "false_negative": "fn
 
 
 def threshold_table(
-    found: Predictions, event: int, costs: Array | None, at: Array | None = None
+    found: Judged, event: int, costs: Array | None, at: Array | None = None
 ) -> pd.DataFrame:
     """Counts and rates where the event is predicted at or above each threshold.
 
     By default the thresholds are all the distinct probabilities, rising.
     """
-    levels, place = np.unique(found.chance[event], return_inverse=True)
+    own = found.versus(event)
+    levels, place = np.unique(own.chance, return_inverse=True)
     at = levels if at is None else at
-    first, hit = np.searchsorted(levels, at), found.y == event
+    first, hit = np.searchsorted(levels, at), own.hit
 
     def split(mask: Array) -> tuple[Array, Array]:
-        mass = np.bincount(place, found.weights * mask)
+        mass = np.bincount(place, own.weights * mask)
         return np.r_[0, mass.cumsum()][first], np.r_[mass[::-1].cumsum()[::-1], 0][first]
 
     (fn, tp), (tn, fp) = split(hit), split(~hit)
-    n = found.weights.sum()
+    n = own.weights.sum()
     table = {"threshold": at, "tp": tp, "fp": fp, "fn": fn, "tn": tn, "accuracy": (tp + tn) / n}
     table |= rates(tp, fp, fn, tn)
     if costs is not None:

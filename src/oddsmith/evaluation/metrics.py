@@ -6,7 +6,7 @@ import pandas as pd
 from oddsmith import fitting
 from oddsmith.arrays import Array
 from oddsmith.evaluation import ranking
-from oddsmith.evaluation.predictions import Predictions
+from oddsmith.evaluation.predictions import Judged
 from oddsmith.families import Family
 from oddsmith.likelihood import Rows
 
@@ -17,12 +17,6 @@ def confusion(y: Array, predicted: Array, weights: Array, n_classes: int) -> Arr
     """Rows are actual classes and columns predicted ones."""
     cells = y.astype(np.intp) * n_classes + predicted
     return np.bincount(cells, weights, n_classes**2).reshape(n_classes, n_classes)
-
-
-def brier(chance: Array, y: Array, weights: Array) -> float:
-    """For two classes, of the event alone; for more, summed over the classes."""
-    squares = (chance**2).sum(axis=0) - 2 * chance[y, np.arange(len(y))] + 1
-    return float(np.average(squares, weights=weights)) / (2 if len(chance) == 2 else 1)
 
 
 def rates(tp: Array, fp: Array, fn: Array, tn: Array) -> dict[str, Array]:
@@ -36,7 +30,7 @@ def rates(tp: Array, fp: Array, fn: Array, tn: Array) -> dict[str, Array]:
         }
 
 
-def per_class(found: Predictions, counts: Array, only: int | None = None) -> dict[str, Array]:
+def per_class(found: Judged, counts: Array, only: int | None = None) -> dict[str, Array]:
     """Each class against the rest. With `only`, the costly figures are for that class alone."""
     from sklearn.metrics import average_precision_score
 
@@ -55,18 +49,19 @@ def per_class(found: Predictions, counts: Array, only: int | None = None) -> dic
     )
     figures = np.full((len(counts), len(names)), np.nan)
     for c in range(len(counts)) if only is None else [only]:
-        scores, hit = found.log_odds(c), found.y == c
+        own = found.versus(c)
+        scores, hit = own.scores, own.hit
         if hit.any() and not hit.all():
-            area = average_precision_score(hit, scores.round(10), sample_weight=found.weights)
+            area = average_precision_score(hit, scores.round(10), sample_weight=own.weights)
             figures[c] = (
-                *ranking.auc(scores, hit, found.weights),
+                *ranking.auc(scores, hit, own.weights),
                 area,
-                *calibration(scores, hit, found.weights),
+                *calibration(scores, hit, own.weights),
             )
     return columns | dict(zip(names, figures.T, strict=True))
 
 
-def overall(found: Predictions, counts: Array, costs: Array | None) -> dict[str, float]:
+def overall(found: Judged, counts: Array, costs: Array | None) -> dict[str, float]:
     n, right, actual, predicted = (
         counts.sum(),
         counts.trace(),
@@ -80,10 +75,8 @@ def overall(found: Predictions, counts: Array, costs: Array | None) -> dict[str,
     figures = {
         "accuracy": right / n,
         "mcc": (right * n - actual @ predicted) / spread,
-        "log_loss": -np.average(
-            found.logs[found.y, np.arange(len(found.y))], weights=found.weights
-        ),
-        "brier": brier(found.chance, found.y, found.weights),
+        "log_loss": found.log_loss,
+        "brier": found.brier,
     }
     return figures if costs is None else figures | {"cost": (counts * costs).sum() / n}
 

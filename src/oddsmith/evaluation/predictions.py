@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
@@ -18,6 +19,32 @@ from oddsmith.selection.tuning import over_folds
 from oddsmith.tables.calls import Call
 
 
+class NoRowsError(DataError):
+    pass
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class OneClass:
+    """One class against the rest."""
+
+    scores: Array  # log-odds
+    chance: Array
+    hit: Array
+    weights: Array
+
+
+class Judged(Protocol):
+    """What the figures of an evaluation need, beside the confusion matrix."""
+
+    @property
+    def log_loss(self) -> float: ...
+
+    @property
+    def brier(self) -> float: ...
+
+    def versus(self, c: int) -> OneClass: ...
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Predictions:
     logs: Array  # (K, n) log-probabilities
@@ -29,8 +56,20 @@ class Predictions:
     def chance(self) -> Array:
         return np.exp(self.logs)
 
-    def log_odds(self, c: int) -> Array:
-        return self.logs[c] - np.logaddexp.reduce(np.delete(self.logs, c, axis=0))
+    @property
+    def log_loss(self) -> float:
+        return -float(np.average(self.logs[self.y, np.arange(len(self.y))], weights=self.weights))
+
+    @property
+    def brier(self) -> float:
+        """For two classes, of the event alone; for more, summed over the classes."""
+        chance = self.chance
+        squares = (chance**2).sum(axis=0) - 2 * chance[self.y, np.arange(len(self.y))] + 1
+        return float(np.average(squares, weights=self.weights)) / (2 if len(chance) == 2 else 1)
+
+    def versus(self, c: int) -> OneClass:
+        scores = self.logs[c] - np.logaddexp.reduce(np.delete(self.logs, c, axis=0))
+        return OneClass(scores, np.exp(self.logs[c]), self.y == c, self.weights)
 
     def take(self, rows: RowIndex) -> "Predictions":
         return Predictions(self.logs[:, rows], self.y[rows], self.weights[rows], self.fold[rows])
@@ -123,6 +162,6 @@ def on_table(
         )
     used = (weights > 0) & ~unknown & ~failed
     if not used.any():
-        raise DataError(" ".join(["No row can be evaluated.", *notes]))
+        raise NoRowsError(" ".join(["No row can be evaluated.", *notes]))
     logs = record.family.log_probabilities(scored.scores[:, source][:, used])
     return Predictions(logs, y[used], weights[used], np.zeros(logs.shape[1])), notes

@@ -10,9 +10,10 @@ from oddsmith.arrays import Array
 from oddsmith.errors import NotValidError
 from oddsmith.evaluation import metrics
 from oddsmith.evaluation.decisions import threshold_table
-from oddsmith.evaluation.predictions import Predictions
+from oddsmith.evaluation.predictions import Judged, Predictions
 from oddsmith.output.text import Grid, Shown, plain
 from oddsmith.pipeline.record import Record
+from oddsmith.pipeline.training import SAME_ROWS
 
 NAMES = {
     "auc": "ROC AUC",
@@ -32,19 +33,35 @@ NAMES = {
 _AVERAGED = [*metrics.RATES, "auc", "average_precision"]
 
 
+def confusion_of(record: Record, found: Predictions, predicted: Array | None = None) -> Array:
+    predicted = (
+        record.rule.decide(found.chance, record.outcome.event) if predicted is None else predicted
+    )
+    return metrics.confusion(found.y, predicted, found.weights, record.family.n_classes)
+
+
+def is_training_data(result: "Evaluation") -> bool:
+    record = result.record
+    same_counts = np.allclose(result.per_class["n"], record.class_totals, rtol=1e-12)
+    return same_counts and bool(
+        np.isclose(
+            result.n * result.metrics["log_loss"], -record.training_log_score, rtol=SAME_ROWS
+        )
+    )
+
+
 def figures(
-    record: Record, found: Predictions, predicted: Array, *, brief: bool = False
-) -> tuple[Array, pd.DataFrame, dict[str, float]]:
-    """The confusion matrix, the table by class, and the headline figures.
+    record: Record, found: Judged, counts: Array, *, brief: bool = False
+) -> tuple[pd.DataFrame, dict[str, float]]:
+    """The table by class, and the headline figures.
 
     For two classes those are the event's. For more they are means over the classes.
     """
     event = record.outcome.event
-    counts = metrics.confusion(found.y, predicted, found.weights, record.family.n_classes)
     table = pd.DataFrame(metrics.per_class(found, counts, event if brief else None))
     own = table[_AVERAGED].mean(skipna=False) if event is None else table.iloc[event].drop("n")
     headline = own.to_dict() | metrics.overall(found, counts, record.rule.costs)
-    return counts, table, {key: float(value) for key, value in headline.items()}
+    return table, {key: float(value) for key, value in headline.items()}
 
 
 def _shown(value: float) -> str:
@@ -61,16 +78,16 @@ class Evaluation(Shown):
     def __init__(
         self,
         record: Record,
-        found: Predictions,
-        predicted: Array,
+        found: Judged,
+        counts: Array,
         source: str,
         how: str,
         notes: Sequence[str] = (),
     ) -> None:
         self.record, self.predictions = record, found
         self.source = self.detail_source = source
-        self.description, self.n = how, float(found.weights.sum())
-        counts, table, self.metrics = figures(record, found, predicted)
+        self.description, self.n = how, float(counts.sum())
+        table, self.metrics = figures(record, found, counts)
         classes = record.outcome.values
         self.confusion = pd.DataFrame(
             counts.astype(int) if (counts % 1 == 0).all() else counts,
@@ -109,13 +126,14 @@ class Evaluation(Shown):
 
     def calibration(self) -> pd.DataFrame:
         """Observed against predicted rates in up to ten groups, for the event or for each class."""
-        outcome, found = self.record.outcome, self.predictions
-        parts = [
-            metrics.binned(found.chance[c], found.y == c, found.weights).assign(
-                **{"class": outcome.classes[c]}
+        outcome, parts = self.record.outcome, []
+        for c in range(len(outcome.classes)) if outcome.event is None else [outcome.event]:
+            own = self.predictions.versus(c)
+            parts.append(
+                metrics.binned(own.chance, own.hit, own.weights).assign(
+                    **{"class": outcome.classes[c]}
+                )
             )
-            for c in (range(len(outcome.classes)) if outcome.event is None else [outcome.event])
-        ]
         return pd.concat(parts, ignore_index=True).rename(columns={"x": "predicted"})
 
     def to_dict(self) -> dict[str, Any]:

@@ -9,14 +9,13 @@ from oddsmith.arrays import Array
 from oddsmith.errors import DataError
 from oddsmith.evaluation.decisions import threshold_for
 from oddsmith.evaluation.predictions import (
-    Predictions,
     on_table,
     out_of_fold,
     predictions_on,
     refit,
     resample,
 )
-from oddsmith.evaluation.result import Evaluation, figures
+from oddsmith.evaluation.result import Evaluation, confusion_of, figures
 from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.training import Trained
 from oddsmith.reading.table import Table
@@ -24,20 +23,18 @@ from oddsmith.selection.folds import Fold, make_folds, ordered_folds
 from oddsmith.selection.tuning import over_folds
 
 
-def _decided(record: Record, found: Predictions) -> Array:
-    return record.rule.decide(found.chance, record.outcome.event)
-
-
 def tested(record: Record, table: Table, weights: str | None) -> Evaluation:
     found, notes = on_table(record, table, weights)
     how = f"on test data ({found.weights.sum():,.10g} rows)"
-    return Evaluation(record, found, _decided(record, found), "test", how, [*table.notes, *notes])
+    return Evaluation(
+        record, found, confusion_of(record, found), "test", how, [*table.notes, *notes]
+    )
 
 
 def in_sample(trained: Trained) -> Evaluation:
     found = predictions_on(trained.record, trained.dataset)
     how = "in-sample, and so optimistic"
-    return Evaluation(trained.record, found, _decided(trained.record, found), "in-sample", how)
+    return Evaluation(trained.record, found, confusion_of(trained.record, found), "in-sample", how)
 
 
 def _column(trained: Trained, table: Table, name: str, *, ordered: bool) -> Array:
@@ -81,7 +78,7 @@ def cross_validated(
         folds = ordered_folds(dataset.y, dataset.weights, count or record.options.folds, times)
         kind = "time-ordered"
     found = out_of_fold(trained, folds)
-    predicted, notes = _decided(record, found), []
+    predicted, notes = record.rule.decide(found.chance, record.outcome.event), []
     if record.rule.target and (event := record.outcome.event) is not None:
         for fold in range(len(folds)):
             own = found.fold == fold
@@ -92,7 +89,9 @@ def cross_validated(
     if by_time is None and found.weights.sum() < record.n * (1 - 1e-9):
         notes.append("A class that lies wholly in one fold cannot be held out, and is not scored.")
     how = f"out-of-fold, by {len(folds)}-fold {kind} cross-validation"
-    return Evaluation(record, found, predicted, "out-of-fold", how, notes)
+    return Evaluation(
+        record, found, confusion_of(record, found, predicted), "out-of-fold", how, notes
+    )
 
 
 def bootstrapped(trained: Trained, count: int) -> Evaluation:
@@ -111,7 +110,7 @@ def bootstrapped(trained: Trained, count: int) -> Evaluation:
                 else replace(again, rule=replace(record.rule, threshold=chosen))
             )
         inside, outside = (
-            figures(again, f, _decided(again, f), brief=True)[2] for f in (own, everyone)
+            figures(again, f, confusion_of(again, f), brief=True)[1] for f in (own, everyone)
         )
         return pd.Series(inside) - pd.Series(outside)
 

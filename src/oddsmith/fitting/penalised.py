@@ -9,7 +9,7 @@ import numpy as np
 
 from oddsmith import threads
 from oddsmith.arrays import Array
-from oddsmith.design import DenseDesign, chunks
+from oddsmith.design import DenseDesign, Design, chunks
 from oddsmith.fitting.row_space import RowSpace
 from oddsmith.fitting.smooth import minimise
 from oddsmith.fitting.spec import Fit, FitSpec
@@ -29,6 +29,11 @@ def variances(rows: Rows) -> Array:
         return np.vstack([part.rmatvec(shares[:, span]), part.gram_diagonal(shares[:, span])])
 
     mean, square = threads.total(moments, chunks(design))
+    return variances_from(mean, square, design)
+
+
+def variances_from(mean: Array, square: Array, design: Design) -> Array:
+    """From the means of the centred columns and of their squares."""
     if not np.isfinite(square).all():
         raise NotFiniteError
     rounding = 1e-13 * square + (4 * design.epsilon * design.centre) ** 2
@@ -37,13 +42,21 @@ def variances(rows: Rows) -> Array:
 
 def penalty_scale(spec: FitSpec) -> Array:
     """What each coefficient is multiplied by before it is penalised: zero for the intercept."""
-    design = spec.rows.design
-    scale = np.sqrt(variances(spec.rows)) if spec.standardize else np.ones(design.n_columns)
-    scale[scale == 0] = 1
+    return scale_from(
+        spec, variances(spec.rows) if spec.standardize else np.ones(spec.rows.design.n_columns)
+    )
+
+
+def scale_from(spec: FitSpec, spread: Array) -> Array:
+    scale = np.sqrt(np.where((spread > 0) & spec.standardize, spread, 1))
     if spec.unscaled is not None:
         scale[spec.unscaled] = 1
-    scale[: int(design.intercept)] = 0
+    scale[: int(spec.rows.design.intercept)] = 0
     return scale
+
+
+def method_name(l1_ratio: float) -> str:
+    return {0.0: "ridge", 1.0: "lasso"}.get(l1_ratio, "elastic_net")
 
 
 def fit_path(spec: FitSpec, alphas: Iterable[float]) -> Iterator[Fit]:
@@ -54,7 +67,7 @@ def fit_path(spec: FitSpec, alphas: Iterable[float]) -> Iterator[Fit]:
     alphas, again = itertools.tee(alphas)
     penalties = (Penalty.elastic_net(alpha * total, spec.l1_ratio, scale) for alpha in again)
     solve = _lasso_path if spec.l1_ratio else _ridge_path
-    method = {0.0: "ridge", 1.0: "lasso"}.get(spec.l1_ratio, "elastic_net")
+    method = method_name(spec.l1_ratio)
     for alpha, (coef, stop, loss, history) in zip(
         alphas, solve(spec, likelihood, penalties, start), strict=True
     ):

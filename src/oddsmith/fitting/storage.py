@@ -40,7 +40,7 @@ def design_for(
     return design
 
 
-def design_for_matrix(X: Any, *, intercept: bool) -> Design:
+def design_for_matrix(X: Any, *, intercept: bool, centre_far: bool = True) -> Design:
     """For a dense array or any SciPy sparse matrix, which is left as it is and stays sparse."""
     if not sp.issparse(X):
         return design_for(X, intercept=intercept)
@@ -48,7 +48,9 @@ def design_for_matrix(X: Any, *, intercept: bool) -> Design:
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()
-    is_dense = _far_from_zero(matrix) if intercept else np.zeros(X.shape[1], dtype=bool)
+    is_dense = (
+        _far_from_zero(matrix) if intercept and centre_far else np.zeros(X.shape[1], dtype=bool)
+    )
     dense = np.empty((X.shape[0], 0))
     if is_dense.any():
         dense, matrix = matrix[:, is_dense].toarray(), matrix[:, ~is_dense]
@@ -104,6 +106,21 @@ def working_on(design: Design, n_threads: int | None = None) -> AbstractContextM
         stack.enter_context(progress.task("Fitting"))
         stack.enter_context(threads.pool(n_threads))
     return stack
+
+
+def recentred(design: Design, centre: Array) -> Design:
+    """The same columns about a centre that other rows chose, perhaps in another storage."""
+    if isinstance(design, DenseDesign):
+        return design.about(centre[design.first :])
+    assert isinstance(design, SplitDesign)
+    dense, sparse = design.split(centre)
+    if sparse.any():
+        return recentred(
+            DenseDesign.centred((design.toarray() + design.centre)[:, 1:], intercept=True), centre
+        )
+    return SplitDesign(
+        design.dense.about(dense[design.dense.first :]), design.sparse, design.is_dense
+    )
 
 
 def centred(coef: Array, design: Design) -> Array:

@@ -19,7 +19,7 @@ from oddsmith.fitting.spec import (
 )
 from oddsmith.fitting.storage import centred, likelihood_for, uncentred
 from oddsmith.identification import Separation, find_separation, independent_columns
-from oddsmith.likelihood import RowLikelihood, RowPoint, Rows
+from oddsmith.likelihood import RowLikelihood, Rows
 from oddsmith.likelihood.factor import WELL_CONDITIONED
 from oddsmith.penalties import Penalty
 from oddsmith.solvers.base import NotFiniteError, Objective, Solution, Stop
@@ -67,7 +67,11 @@ def fit_unpenalised(spec: FitSpec) -> Fit:
     longest = max(len(s.history) for s in solutions)
     history = sum(np.pad(s.history, (0, longest - len(s.history)), "edge") for s in solutions)
     by_firth = spec.method == "firth" or (bool(separated) and spec.method == "auto")
-    roots = [_root(s, rows, kept, p) for s in solutions if spec.precise and s.factor is not None]
+    roots = [
+        covariance_root(s, rows, kept, p)
+        for s in solutions
+        if spec.precise and s.factor is not None
+    ]
     return Fit(
         coef,
         "firth" if by_firth else "ml",
@@ -126,9 +130,7 @@ def _attempt(
 
 def _vanishing(solution: Solution) -> bool:
     """Whether some row's curvature is small enough to pass for converged while it runs away."""
-    point = solution.state.point
-    assert isinstance(point, RowPoint)
-    return bool(max(point.scores.max(), -point.scores.min()) > (15 if solution.factor else 4))
+    return solution.state.point.largest_score > (15 if solution.factor else 4)
 
 
 def _solve(
@@ -155,7 +157,7 @@ def _solve(
     return solution, separation
 
 
-def _root(solution: Solution, rows: Rows, kept: Array, n_columns: int) -> Array:
+def covariance_root(solution: Solution, rows: Rows, kept: Array, n_columns: int) -> Array:
     """The covariance's root on the user's scale, with zeros at aliased columns."""
     assert solution.factor is not None
     root = solution.factor.inverse_root()

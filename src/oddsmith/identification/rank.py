@@ -18,21 +18,23 @@ def independent_columns(design: Design) -> Array:
     sample = max(4000, 20 * design.n_columns)
     if isinstance(design, DenseDesign) and design.n_rows > 4 * sample:
         few = design.take(np.linspace(0, design.n_rows - 1, sample).astype(np.intp))
-        if _clearly_independent(few):  # more rows cannot lower the rank
+        if clearly_independent(
+            few, gram(few, np.ones(sample)), sample
+        ):  # more rows cannot lower the rank
             return everything
-    if _clearly_independent(design):
+    if clearly_independent(design, gram(design, np.ones(design.n_rows)), design.n_rows):
         return everything
-    weights = taming_weights(design)
+    weights = taming_weights(design, design.typical_size())
     kept = _by_gram(design, weights) if design.n_rows * design.n_columns**2 > 1e7 else None
-    return _by_qr(design, weights) if kept is None else kept
+    return independent_in(design, root(design, weights), weights.sum()) if kept is None else kept
 
 
-def taming_weights(design: Design) -> Array:
+def taming_weights(design: Design, size: Array) -> Array:
     """Row weights that shrink extreme rows, which changes neither rank nor separation.
 
     Without them, one row of 999999999 in two columns would make those columns look the same.
     """
-    return 1 / np.maximum(1, design.row_squares(design.typical_size()) / (100 * design.n_columns))
+    return 1 / np.maximum(1, design.row_squares(size) / (100 * design.n_columns))
 
 
 def gram(design: Design, weights: Array) -> Array:
@@ -50,9 +52,10 @@ def _rounding(design: Design, lengths: Array, total_weight: float) -> Array:
     return 4 * design.epsilon * (lengths + np.abs(design.centre) * np.sqrt(total_weight))
 
 
-def _clearly_independent(design: Design) -> bool:
-    factor = Factor.cholesky(gram(design, np.ones(design.n_rows))[None])
-    rounding = _rounding(design, factor.scale[0], design.n_rows) / factor.scale[0]
+def clearly_independent(design: Design, matrix: Array, n_rows: int) -> bool:
+    """From the Gram matrix of that many rows like the design's."""
+    factor = Factor.cholesky(matrix[None])
+    rounding = _rounding(design, factor.scale[0], n_rows) / factor.scale[0]
     return bool(np.sqrt(factor.floor) > max(_SUSPECT, 10 * np.linalg.norm(rounding)))
 
 
@@ -90,11 +93,10 @@ def _by_gram(design: Design, weights: Array) -> Array | None:
     return columns
 
 
-def _by_qr(design: Design, weights: Array) -> Array:
+def independent_in(design: Design, matrix: Array, total_weight: float) -> Array:
     """Gram-Schmidt, twice over, on the triangular factor of the rows."""
-    matrix = root(design, weights)
     lengths = np.linalg.norm(matrix, axis=0)
-    rounding = _rounding(design, lengths, weights.sum())
+    rounding = _rounding(design, lengths, total_weight)
     basis, upper = np.zeros_like(matrix), np.zeros_like(matrix)
     kept: list[int] = []
     for j, column in enumerate(matrix.T):

@@ -30,14 +30,17 @@ class Refits:
     """
 
     def __init__(self, trained: Trained) -> None:
-        self.record = trained.record
+        self.record, self.spread = trained.record, trained.spread
         self.rows = trained.rows.select(self.record.kept)
 
     @cached_property
     def surface(self) -> Surface:
         record, design = self.record, self.rows.design
         likelihood = fitting.likelihood_for(self.rows, record.family)
-        plain = Objective(likelihood, Penalty.none(design.n_columns))
+        plain = Objective(
+            self.spread.likelihood(record.kept) if self.spread else likelihood,
+            Penalty.none(design.n_columns),
+        )
         at = FirthObjective(likelihood).at if record.method == "firth" else plain.at
 
         def factor_at(state: State) -> Factor:

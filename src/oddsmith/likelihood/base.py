@@ -16,6 +16,10 @@ class Point(Protocol):
     loss: float
     gradient: Array  # (k, p)
 
+    @property
+    def largest_score(self) -> float:
+        """In absolute value."""
+
     def hessian(self) -> Array:
         """Exact, from all rows."""
 

@@ -79,6 +79,10 @@ class RowLikelihood:
         return type(self)(replace(few, weights=few.weighted(1 / chance)), self.family)
 
 
+def score_movement(now: Array, before: Array) -> float:
+    return float((np.abs(now - before) / (1 + np.abs(now) / 100)).max())
+
+
 def null_intercepts(family: Family, totals: Array) -> Array:
     """(k,): the optimum of the model with intercepts alone, from the weight of each class."""
     totals = np.maximum(totals, 1e-300)
@@ -102,6 +106,10 @@ class RowPoint:
     gradient: Array
     _diagonal: Array | None = None
     _intercept_row: Array | None = None
+
+    @property
+    def largest_score(self) -> float:
+        return float(max(self.scores.max(), -self.scores.min()))
 
     def curvature(self, span: slice = slice(None)) -> Array:
         """(k, rows), weighted."""
@@ -157,7 +165,6 @@ class RowPoint:
         before = cast(RowPoint, other).scores
 
         def largest(span: slice) -> float:
-            now = self.scores[:, span]
-            return (np.abs(now - before[:, span]) / (1 + np.abs(now) / 100)).max()
+            return score_movement(self.scores[:, span], before[:, span])
 
         return float(max(threads.spread(largest, blocks(self.likelihood.n_rows, 65_536))))

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from oddsmith.errors import warn
+from oddsmith.errors import needing, warn
 from oddsmith.inference.refits import with_routine_profile
 from oddsmith.model import storage
 from oddsmith.model.model import Model
 from oddsmith.output.files import PathLike
+from oddsmith.partitioned import is_partitioned
 from oddsmith.pipeline.dataset import read_dataset, read_formula
 from oddsmith.pipeline.options import Options
 from oddsmith.pipeline.training import train
@@ -45,7 +46,7 @@ def fit(
     Args:
         formula: Such as "low ~ age + C(race)". It is parsed, never executed. The name of the
             outcome alone stands for all other columns, less those that identify rows.
-        data: A file's path, or a pandas, polars or Arrow table.
+        data: A file's path, a pattern of Parquet files, or a pandas, polars, Arrow or Dask table.
         method: "ml" or "firth". By default maximum likelihood, or Firth for separated data.
         event: The class whose odds are modelled, of two. By default yes, true or 1, else the last.
         reference: The baseline class.
@@ -89,8 +90,16 @@ def fit(
         epochs=epochs,
         batch_size=batch_size,
     )
-    table = as_table(data)
-    trained = train(read_dataset(read_formula(formula, table, options), table, options), options)
+    if is_partitioned(data):
+        with needing("dask"):
+            from oddsmith.partitioned.training import train_partitioned
+
+        table, trained = None, train_partitioned(formula, data, options)
+    else:
+        table = as_table(data)
+        trained = train(
+            read_dataset(read_formula(formula, table, options), table, options), options
+        )
     trained = with_routine_profile(trained)
     for note in trained.warnings:
         warn(note.text, note.warning or UserWarning)

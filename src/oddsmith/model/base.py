@@ -4,12 +4,18 @@ from typing import Any
 
 import pandas as pd
 
-from oddsmith.errors import OptionError, warn
+from oddsmith.errors import NotValidError, OptionError, warn
+from oddsmith.partitioned import is_partitioned
 from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.scoring import Scored, read_frame, score
 from oddsmith.pipeline.training import Trained, reattach
 from oddsmith.reading.files import as_table
 from oddsmith.reading.table import Table
+
+IN_PARTITIONS = (
+    "need all the rows at once, and these are in partitions. Fit a sample that fits in memory, or "
+    "evaluate the model on files that were held out."
+)
 
 
 class ModelBase:
@@ -22,10 +28,22 @@ class ModelBase:
         self._validated: Any = None  # the default cross-validation, once it has been run
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_table": None}
+        return self.__dict__ | {"_table": None, "_trained": self._here}
 
-    def _rows(self, data: Any, purpose: str) -> Trained:
-        """The rows of the fit: those in memory or, for a loaded model, those given again."""
+    @property
+    def _here(self) -> Trained | None:
+        """The fit's rows, if all of them are in memory."""
+        return None if self._trained is None or self._trained.spread else self._trained
+
+    def _rows(self, data: Any, purpose: str, *, summed: bool = False) -> Trained:
+        """The rows of the fit: those in memory or, for a loaded model, those given again.
+
+        `summed`: sums over the rows are enough, so they may be in partitions.
+        """
+        if is_partitioned(data) or (
+            data is None and self._trained and self._trained.spread and not summed
+        ):
+            raise NotValidError(f"This is refused, as {purpose} would {IN_PARTITIONS}")
         if data is not None:
             return reattach(self._record, as_table(data))
         if self._trained is None:

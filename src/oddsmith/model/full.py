@@ -3,16 +3,17 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from oddsmith.arrays import Array
 from oddsmith.errors import NotValidError
-from oddsmith.evaluation import metrics, ranking
+from oddsmith.evaluation import ranking
+from oddsmith.evaluation.predictions import predictions_on
+from oddsmith.evaluation.result import confusion_of
 from oddsmith.inference import effects, tests, validity
 from oddsmith.inference.refits import Refits
+from oddsmith.model.base import IN_PARTITIONS
 from oddsmith.output.text import Grid, number, p_value
-from oddsmith.pipeline.scoring import decide, raw_scores
 from oddsmith.pipeline.training import Trained
 
 
@@ -57,13 +58,13 @@ class Full:
             for key, name in names.items()
             if key in self.in_sample
         ]
-        return [*grids, Grid([], rows, "In-sample, and so optimistic")]
+        return grids + [Grid([], rows, "In-sample, and so optimistic")] * bool(rows)
 
 
 def compute(trained: Trained) -> Full:
-    record, rows = trained.record, trained.rows
+    record = trained.record
     reason, profile = validity.why_no_profile(record), record.profile
-    if profile is None and not reason:
+    if profile is None and not reason and not trained.spread:
         profile = Refits(trained).profile()
     tables, notes = {}, [reason] * bool(reason)
     for key, work in {
@@ -72,16 +73,26 @@ def compute(trained: Trained) -> Full:
         "marginal_effects": lambda: effects.marginal_effects(trained, 0.95),
     }.items():
         try:
-            tables[key] = work()
+            if not (trained.spread and key == "marginal_effects"):
+                tables[key] = work()
         except NotValidError as error:
             notes.append(str(error))
-    scores = raw_scores(record, trained.frame, trained.dataset.offset)
-    chance, weights = record.family.probabilities(scores), rows.weighted(np.ones(len(rows.y)))
-    in_sample: dict[str, Any] = {}
+    if trained.spread:
+        notes.append(f"Profile intervals, marginal effects and in-sample figures {IN_PARTITIONS}")
+        return Full(None, tables, {}, notes)
+    found, in_sample = predictions_on(record, trained.dataset), {}
     if (event := record.outcome.event) is not None:
-        found = ranking.auc(scores[0], rows.y == event, weights)
-        in_sample = dict(zip(("auc", "auc_low", "auc_high"), found, strict=True))
-    in_sample["brier"] = metrics.brier(chance, rows.y, weights)
-    counts = metrics.confusion(rows.y, decide(record, chance), weights, len(chance))
-    in_sample["confusion"] = counts.astype(int) if (counts % 1 == 0).all() else counts
-    return Full(profile, tables, in_sample | {"metrics_from": "in-sample"}, notes)
+        own = found.versus(event)
+        in_sample = dict(
+            zip(
+                ("auc", "auc_low", "auc_high"),
+                ranking.auc(own.scores, own.hit, own.weights),
+                strict=True,
+            )
+        )
+    counts = confusion_of(record, found)
+    figures = {
+        "brier": found.brier,
+        "confusion": counts.astype(int) if (counts % 1 == 0).all() else counts,
+    }
+    return Full(profile, tables, in_sample | figures | {"metrics_from": "in-sample"}, notes)

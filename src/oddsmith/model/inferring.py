@@ -92,12 +92,14 @@ class Inferring(ModelBase):
 
     def term_tests(self, data: Any = None) -> pd.DataFrame:
         """Type II likelihood-ratio tests; Wald tests for a robust or multinomial Firth fit."""
-        return tests.term_tests(self._record, lambda: self._rows(data, "a likelihood-ratio test"))
+        return tests.term_tests(
+            self._record, lambda: self._rows(data, "a likelihood-ratio test", summed=True)
+        )
 
     def nonlinearity_tests(self, data: Any = None) -> pd.DataFrame:
         """Each spline or polynomial against a straight line."""
         return tests.nonlinearity_tests(
-            self._record, lambda: self._rows(data, "a likelihood-ratio test")
+            self._record, lambda: self._rows(data, "a likelihood-ratio test", summed=True)
         )
 
     def compare(self, other: ModelBase, data: Any = None) -> pd.DataFrame:

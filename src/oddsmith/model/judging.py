@@ -3,17 +3,16 @@
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
-
-from oddsmith.errors import OddsmithError, OptionError, check_number
+from oddsmith.errors import OddsmithError, OptionError, check_number, needing
 from oddsmith.evaluation import validation
 from oddsmith.evaluation.decisions import make_rule
 from oddsmith.evaluation.predictions import Predictions, out_of_fold
-from oddsmith.evaluation.result import Evaluation
+from oddsmith.evaluation.result import Evaluation, is_training_data
 from oddsmith.model.base import ModelBase
 from oddsmith.model.summary import Summary
 from oddsmith.output.files import PathLike, write_text
-from oddsmith.pipeline.training import SAME_ROWS, Trained
+from oddsmith.partitioned import is_partitioned
+from oddsmith.pipeline.training import Trained
 from oddsmith.reading.files import as_table
 from oddsmith.reading.table import Table
 
@@ -59,11 +58,18 @@ class Judging(ModelBase):
                 check_number(option, count, 2, 100_000, whole=True)
         if (time and groups) or (bootstrap and (time or folds)):
             raise OptionError("time cannot go with groups, nor bootstrap with folds or time.")
-        table, notes = None if data is None else as_table(data), []
         usual = not (folds or groups or time or bootstrap)
+        if is_partitioned(data):
+            if not usual:
+                self._rows(data, "validation by refitting")
+            with needing("dask"):
+                from oddsmith.partitioned.scoring import evaluate_partitioned
+
+            return evaluate_partitioned(self._record, data, weights)
+        table, notes = None if data is None else as_table(data), []
         if table is not None and usual:
             result = validation.tested(self._record, table, weights)
-            if not self._is_training_data(result):
+            if not is_training_data(result):
                 return result
             notes = ["These are the rows that the model was fitted to, so it was cross-validated."]
         elif weights is not None:
@@ -75,14 +81,6 @@ class Judging(ModelBase):
         result.notes = [*notes, *result.notes]
         self._validated = result if table is None and usual else self._validated
         return result
-
-    def _is_training_data(self, result: Evaluation) -> bool:
-        record = self._record
-        if not np.allclose(result.per_class["n"], record.class_totals, rtol=1e-12):
-            return False
-        found = result.predictions
-        mean = found.weights @ found.logs[found.y, np.arange(len(found.y))]
-        return bool(np.isclose(mean, record.training_log_score, rtol=SAME_ROWS))
 
     def _by_refitting(
         self,
@@ -107,13 +105,13 @@ class Judging(ModelBase):
         """The page that `report` writes."""
         from oddsmith.report.page import render
 
-        trained = self._trained if data is None else self._rows(data, "the report")
+        trained = self._here if data is None else self._rows(data, "the report")
         notes, result = [], test
         if test is not None and not isinstance(test, Evaluation):
             result = self.evaluate(test)
         elif test is None and trained is None:
             notes.append(
-                "A saved model holds no rows, so this report has no validation. Give it test data."
+                "The rows of the fit are not here, so this report has no validation. Give it test data."
             )
         elif test is None and trained is not None:
             try:

@@ -1,7 +1,8 @@
 """A fitted model. Its methods only hand work to the layers below."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -14,11 +15,29 @@ from oddsmith.model.inferring import Inferring
 from oddsmith.model.judging import Judging
 from oddsmith.model.summary import Summary
 from oddsmith.output.files import PathLike, write_bytes
+from oddsmith.partitioned import is_partitioned
 from oddsmith.pipeline import paths
 from oddsmith.pipeline.scoring import Scored, decide
 
+Method = TypeVar("Method", bound=Callable[..., Any])
+
 if TYPE_CHECKING:
     from oddsmith.model.plots import Plots
+
+
+def _or_lazily(method: Method) -> Method:
+    """Given a Dask DataFrame, the method gives a Dask collection."""
+
+    @wraps(method)
+    def wrapper(self: "Model", data: Any) -> Any:
+        if not is_partitioned(data):
+            return method(self, data)
+        with needing("dask"):
+            from oddsmith.partitioned.scoring import lazily
+
+        return lazily(getattr(Model(self._record), method.__name__), data)
+
+    return cast(Method, wrapper)
 
 
 class Model(Inferring, Judging):
@@ -77,15 +96,21 @@ class Model(Inferring, Judging):
     def summary(self, full: bool = False, *, data: Any = None) -> Summary:
         """`full` adds profile limits, term tests, marginal effects and in-sample metrics."""
         if not full and data is None:
-            return Summary(self._record, self._trained)
-        trained = self._rows(data, "the full summary")
-        return Summary(self._record, trained, compute_full(trained) if full else None)
+            return Summary(self._record, self._here)
+        trained = self._rows(data, "the full summary", summed=True)
+        return Summary(
+            self._record,
+            None if trained.spread else trained,
+            compute_full(trained) if full else None,
+        )
 
+    @_or_lazily
     def predict_proba(self, data: Any) -> pd.DataFrame:
         """A row for each input row and a column for each class. NaN where a row cannot be scored."""
         scored, index = self._score(data)
         return pd.DataFrame(self._record.family.probabilities(scored.scores).T, index, self.classes)
 
+    @_or_lazily
     def predict(self, data: Any) -> pd.Series:
         """The class of each row. Missing where a row cannot be scored."""
         scored, index = self._score(data)
@@ -96,6 +121,7 @@ class Model(Inferring, Judging):
         result = pd.Series(pd.Index(self.classes).take(chosen), index, name="predicted")
         return result.convert_dtypes().mask(scored.failed) if scored.failed.any() else result
 
+    @_or_lazily
     def decision_function(self, data: Any) -> pd.Series | pd.DataFrame:
         """The log-odds of the event or, for more classes, each class's score."""
         scored, index = self._score(data)
@@ -104,6 +130,7 @@ class Model(Inferring, Judging):
         scores = np.where(scored.failed, np.nan, self._record.family.class_scores(scored.scores))
         return pd.DataFrame(scores.T, index, self.classes)
 
+    @_or_lazily
     def score_rows(self, data: Any) -> pd.DataFrame:
         """p_<class>, predicted and note for each row. The note says why a row was not scored."""
         scored, index = self._score(data)

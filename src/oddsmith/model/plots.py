@@ -58,7 +58,7 @@ class Plots:
         ax: Axes | None = None,
     ) -> Axes:
         """The predicted class over two variables, under the rows if the model has them."""
-        trained = self._model._trained if data is None else self._model._rows(data, "this plot")
+        trained = self._model._here if data is None else self._model._rows(data, "this plot")
         x, y = self._numbers([x, y])
         return surfaces.boundary(_axes(ax, 5), self._record, trained, x, y, at)
 

@@ -17,7 +17,13 @@ from oddsmith.tables.calls import Call
 from oddsmith.tables.expressions import Frame, evaluate
 from oddsmith.tables.factors import labels_of
 from oddsmith.tables.formula import Formula, parse
-from oddsmith.tables.outcome import Outcome, check_classes, choose_baseline, class_numbers
+from oddsmith.tables.outcome import (
+    MAX_CLASSES,
+    Outcome,
+    check_classes,
+    choose_baseline,
+    class_numbers,
+)
 from oddsmith.tables.target import formula_for
 from oddsmith.tables.variables import kinds_for, read_column
 
@@ -47,6 +53,20 @@ class Dataset:
     dropped: Dropped
     spellings: dict[str, str]
     notes: list[str]  # what the reader assumed
+    cluster_names: tuple[str, ...]
+    lost: dict[str, float]  # the weight of each class among the dropped rows
+
+    @property
+    def n_rows(self) -> int:
+        """Of the table."""
+        return int(np.count_nonzero(np.diff(self.positions, prepend=-1)))
+
+    @property
+    def n_clusters(self) -> int:
+        return 0 if self.clusters is None else len(np.unique(self.clusters))
+
+    def without_rows(self) -> "Dataset":
+        return replace(self.take(np.arange(0)), index=None, cluster_names=())
 
     def take(self, rows: Array) -> "Dataset":
         names = "y", "weights", "offset", "groups", "clusters", "positions"
@@ -57,8 +77,9 @@ class Dataset:
         return replace(self.take(share.rows), weights=share.weights)
 
 
-def read_formula(text: str, table: Table, options: Options) -> Formula:
-    if table.n_rows == 0:
+def read_formula(text: str, table: Table, options: Options, *, empty: bool = False) -> Formula:
+    """`empty`: the table only names the columns."""
+    if table.n_rows == 0 and not empty:
         raise DataError("The data have no rows.")
 
     def others(outcome: Call) -> list[Call]:
@@ -70,9 +91,20 @@ def read_formula(text: str, table: Table, options: Options) -> Formula:
     return parse(text, table.names, table.find, others)
 
 
-def read_dataset(formula: Formula, table: Table, options: Options) -> Dataset:
-    """Incomplete and zero-weight rows go first, before levels and classes are found."""
-    kinds = kinds_for(formula.calls, table)
+def read_dataset(
+    formula: Formula,
+    table: Table,
+    options: Options,
+    *,
+    part: bool = False,
+    like: Dataset | None = None,
+) -> Dataset:
+    """Incomplete and zero-weight rows go first, before levels and classes are found.
+
+    A `part` of the data may lack classes, levels or usable rows. It takes the types and the
+    classes of `like`, once those are known.
+    """
+    kinds = kinds_for(formula.calls, table) if like is None else like.kinds
     columns = {name: read_column(table, name, kind) for name, kind in kinds.items()}
     frame, target = Frame(columns, table.n_rows, {}), formula.outcome
     labels, kind, weights, source = read_outcomes(target, table, options.weights, options.trials)
@@ -95,19 +127,33 @@ def read_dataset(formula: Formula, table: Table, options: Options) -> Dataset:
     incomplete = reduce(np.logical_or, gaps.values(), np.zeros_like(counts)) & counts
     worst = tuple(sorted(gaps, key=lambda name: -gaps[name].sum()))
     chosen = np.flatnonzero(counts & ~incomplete)
-    if len(chosen) == 0:
+    if len(chosen) == 0 and not part:
         cause = f"a missing value, most often in {listing(worst, 3)}" if gaps else "zero weight"
         raise DataError(f"No row can be used: each has {cause}.")
     origin = np.arange(table.n_rows)[source]
     positions, everything = origin[chosen], len(chosen) == table.n_rows and not options.trials
-    _check_values(formula, frame, used, np.bincount(positions, minlength=table.n_rows) > 0, table)
+    _check_values(
+        formula, frame, used, np.bincount(positions, minlength=table.n_rows) > 0, table, part
+    )
 
     kept = (labels if everything else labels[chosen]).used()
-    check_classes(target.inner, kind, kept, declared=target.transform == "C")
-    baseline = choose_baseline(target.inner, kept.levels, options.event, options.reference)
-    lost = labels[incomplete].codes_in(kept.levels)
-    mass = np.ones(len(lost)) if weights is None else np.nan_to_num(weights[incomplete])
-    totals = np.bincount(lost[lost >= 0], mass[lost >= 0], len(kept.levels))
+    if not part or len(kept.levels) > MAX_CLASSES:
+        check_classes(target.inner, kind, kept, declared=target.transform == "C")
+    baseline = (
+        0 if part else choose_baseline(target.inner, kept.levels, options.event, options.reference)
+    )
+    if like is not None:
+        kept, baseline = (
+            Labels(kept.codes_in(like.outcome.classes), like.outcome.classes),
+            like.outcome.baseline,
+        )
+        if (kept.codes < 0).any():
+            raise DataError(
+                f"{target.inner!r} in {table.place(positions[kept.codes.argmin()])} is not a known class."
+            )
+    mass = None if weights is None else np.nan_to_num(weights[incomplete])
+    lost = dict(zip(labels.levels, labels[incomplete].totals(mass).tolist(), strict=True))
+    totals = np.array([lost.get(name, 0.0) for name in kept.levels])
     shares = tuple((totals / totals.sum()).tolist()) if totals.sum() else ()
     groups = clusters if groups is None else groups
     return Dataset(
@@ -125,6 +171,8 @@ def read_dataset(formula: Formula, table: Table, options: Options) -> Dataset:
         Dropped(len(np.unique(origin[incomplete])), worst, shares),
         {name: table.spelling(name) for name in kinds},
         table.notes,
+        () if clusters is None else clusters.levels,
+        lost,
     )
 
 
@@ -202,19 +250,24 @@ def _refuse(bad: Array, table: Table, what: str, way_out: str) -> None:
 
 
 def _check_values(
-    formula: Formula, frame: Frame, columns: dict[str, Values], used: Array, table: Table
+    formula: Formula,
+    frame: Frame,
+    columns: dict[str, Values],
+    used: Array,
+    table: Table,
+    part: bool,
 ) -> None:
     for name, values in columns.items():
         if not isinstance(values, Labels):
             what = f"Column {name!r} is infinite"
             _refuse(np.isinf(values) & used, table, what, "Correct it, or leave it empty.")
-        elif not values.levels:
+        elif not values.levels and not part:
             raise DataError(f"Column {name!r} is empty. Leave it out of the formula.")
     for call in formula.calls:
         if call.expr.op == "column":
             continue
         for node in call.expr.walk():
-            labels = frame.columns[node.name] if node.op == "is" else None
+            labels = frame.columns[node.name] if node.op == "is" and not part else None
             if isinstance(labels, Labels) and LevelFinder(labels.levels).find(node.level) == UNSEEN:
                 hint = suggestion(node.level, labels.levels)
                 raise DataError(f"{call.name}: {node.name!r} has no level {node.level!r}. {hint}")

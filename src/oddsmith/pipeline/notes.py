@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oddsmith.arrays import Array
 from oddsmith.errors import (
     ConvergenceWarning,
     OddsmithWarning,
@@ -27,15 +28,20 @@ class Note:
     warning: type[OddsmithWarning] | None = None
 
 
-def of_fit(fit: Fit, dataset: Dataset, encoding: Encoding, family: Family) -> list[Note]:
+def of_fit(
+    fit: Fit, dataset: Dataset, encoding: Encoding, family: Family, totals: Array, n_clusters: int
+) -> list[Note]:
+    """`totals` are the weights of the classes."""
     notes = [Note(text) for text in dataset.notes]
     if dataset.dropped.rows:
-        notes.append(Note(_dropped(dataset)))
+        notes.append(Note(_dropped(dataset, totals)))
     if gaps := [f"{name} ({int(mask.sum()):,})" for name, mask in dataset.frame.imputed.items()]:
         how = "A number got its median and an indicator, and a category a level of its own."
         notes.append(Note(f"Imputed missing values in {listing(gaps)}. {how}"))
-    if dataset.clusters is not None and (count := len(np.unique(dataset.clusters))) < 30:
-        notes.append(Note(f"With only {count} clusters, robust intervals tend to be too narrow."))
+    if 0 < n_clusters < 30:
+        notes.append(
+            Note(f"With only {n_clusters} clusters, robust intervals tend to be too narrow.")
+        )
     for factor in encoding.factors:
         if isinstance(factor, Category) and len(factor.levels) == 1:
             notes.append(Note(f"{factor.label!r} is {factor.levels[0]!r} in every row used."))
@@ -69,14 +75,13 @@ def tuned(curve: Curve, alpha: float) -> Note:
     )
 
 
-def _dropped(dataset: Dataset) -> str:
+def _dropped(dataset: Dataset, totals: Array) -> str:
     dropped, outcome = dataset.dropped, dataset.outcome
     text = (
         f"Dropped {counted(dropped.rows, 'row')} with missing values in {listing(dropped.columns)}."
     )
     if not dropped.shares:
         return text
-    totals = np.bincount(dataset.y, dataset.weights, len(outcome.classes))
     used = totals / totals.sum()
     c = int(np.argmax(np.abs(used - dropped.shares))) if outcome.event is None else outcome.event
     return (

@@ -25,30 +25,38 @@ def whitened(rows: Rows, root: Array, order: Array) -> Iterator[tuple[Rows, Arra
         yield few, few.design.matvec(sides.reshape(-1, p)).reshape(*sides.shape[:2], -1)
 
 
-def robust_root(fit: Fit, rows: Rows, family: Family, kind: str, clusters: Array | None) -> Array:
-    """As Fit.root. A row of weight w counts as w rows, all in its cluster."""
+def pulls(fit: Fit, rows: Rows, family: Family, order: Array) -> Iterator[tuple[Rows, Array]]:
+    """Blocks of rows with their gradients (n, kp), in coordinates where the information is 1."""
     assert fit.root is not None
-    root, coef = block_diag(*fit.root), centred(fit.coef, rows.design)
+    coef = centred(fit.coef, rows.design)
+    for few, sides in whitened(rows, block_diag(*fit.root), order):
+        yield few, np.einsum("an,amn->nm", family.losses(few.scores(coef), few.y)[1], sides)
+
+
+def meat_of(fit: Fit, rows: Rows, family: Family, clusters: Array | None) -> Array:
+    """A row of weight w counts as w rows, all in its cluster."""
     order = np.arange(len(rows.y)) if clusters is None else np.argsort(clusters, kind="stable")
-    meat, done = np.zeros(root.shape), 0
-    unfinished, last = np.zeros(len(root)), -1
-    for few, sides in whitened(rows, root, order):
-        pulls = np.einsum("an,amn->nm", family.losses(few.scores(coef), few.y)[1], sides)
+    meat, done = np.zeros((fit.coef.size, fit.coef.size)), 0
+    unfinished, last = np.zeros(fit.coef.size), -1
+    for few, part in pulls(fit, rows, family, order):
         if clusters is None:
-            meat += few.weighted(pulls.T) @ pulls
+            meat += few.weighted(part.T) @ part
             continue
         # The last cluster of a block may go on into the next.
-        names = np.r_[last, clusters[order[done : done + len(pulls)]]]
+        names = np.r_[last, clusters[order[done : done + len(part)]]]
         starts = np.flatnonzero(np.r_[True, names[1:] != names[:-1]])
-        sums = np.add.reduceat(np.vstack([unfinished, few.weighted(pulls.T).T]), starts)
+        sums = np.add.reduceat(np.vstack([unfinished, few.weighted(part.T).T]), starts)
         meat += sums[:-1].T @ sums[:-1]
-        unfinished, last, done = sums[-1], names[-1], done + len(pulls)
-    meat += np.outer(unfinished, unfinished)
+        unfinished, last, done = sums[-1], names[-1], done + len(part)
+    return meat + np.outer(unfinished, unfinished)
 
-    count = rows.total_weight if clusters is None else len(np.unique(clusters))
+
+def sandwich(fit: Fit, family: Family, kind: str, meat: Array, count: float) -> Array:
+    """As Fit.root. `count` is of the clusters, or else of the rows."""
+    assert fit.root is not None
     spent = {"HC0": 0, "HC1": len(fit.kept) * family.n_logits // len(fit.root), "cluster": 1}[kind]
     if count <= spent:
-        what = "more rows than coefficients" if clusters is None else "at least two clusters"
+        what = "at least two clusters" if kind == "cluster" else "more rows than coefficients"
         raise DataError(f"cov={kind!r} needs {what}.")
     size, stack = fit.root.shape[1], []
     for b, block in enumerate(fit.root):

@@ -1,6 +1,7 @@
 """Learn the encoding, fit, and record the result."""
 
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
@@ -9,14 +10,14 @@ from oddsmith.design import Design
 from oddsmith.errors import DataError, OptionError, SeparationError
 from oddsmith.families import Family
 from oddsmith.fitting import Fit, FitSpec, TooWideError
-from oddsmith.likelihood import Rows
+from oddsmith.likelihood import Likelihood, Rows
 from oddsmith.likelihood.plain import null_loss
 from oddsmith.pipeline import notes
 from oddsmith.pipeline.dataset import Dataset, read_dataset, read_formula
 from oddsmith.pipeline.options import Options
 from oddsmith.pipeline.recipe import Recipe, learn_recipe
 from oddsmith.pipeline.record import Record
-from oddsmith.pipeline.robust import robust_root
+from oddsmith.pipeline.robust import meat_of, sandwich
 from oddsmith.reading.table import Table
 from oddsmith.selection.folds import Fold, make_folds
 from oddsmith.selection.tuning import Curve, mean_log_loss, tune
@@ -27,6 +28,12 @@ from oddsmith.tables.expressions import Frame
 SAME_ROWS = 1e-8  # how nearly the same rows give the same log-likelihood again
 
 
+class Elsewhere(Protocol):
+    """Rows that are in partitions."""
+
+    def likelihood(self, columns: np.ndarray) -> Likelihood: ...
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Trained:
     """A record with the rows behind it."""
@@ -35,6 +42,7 @@ class Trained:
     dataset: Dataset
     rows: Rows
     warnings: tuple[notes.Note, ...] = ()
+    spread: "Elsewhere | None" = None  # if so, `dataset` and `rows` are only a sample
 
     @property
     def frame(self) -> Frame:
@@ -117,26 +125,30 @@ def train(dataset: Dataset, options: Options) -> Trained:
         raise DataError(notes.overflow(recipe.encoding, spec.rows)) from None
     complete = replace(dataset, frame=recipe.prepare(dataset.frame))
     if options.cov and fit.root is not None:
-        usable = not fit.separated
-        root = (
-            robust_root(fit, spec.rows, spec.family, options.cov, dataset.clusters)
-            if usable
-            else None
-        )
+        meat = meat_of(fit, spec.rows, spec.family, dataset.clusters)
+        count = dataset.n_clusters or spec.rows.total_weight
+        root = None if fit.separated else sandwich(fit, spec.family, options.cov, meat, count)
         fit = replace(fit, root=root)
     if fit.separated and options.method == "ml" and spec.descent is None:
         raise SeparationError(
             f"{notes.separation(fit, complete, recipe.encoding, spec.family)} Merge levels or drop the "
             "term, or fit with method='firth'."
         )
-    said += notes.of_fit(fit, complete, recipe.encoding, spec.family)
+    said += notes.of_fit(
+        fit,
+        complete,
+        recipe.encoding,
+        spec.family,
+        spec.rows.class_weights(spec.family.n_classes),
+        dataset.n_clusters,
+    )
     if curve is not None:
         said.append(notes.tuned(curve, fit.alpha))
-    record = _record(dataset, options, recipe, spec, fit, curve, said)
+    record = record_of(dataset, options, recipe, spec, fit, curve, said)
     return Trained(record, dataset, spec.rows, tuple(note for note in said if note.warning))
 
 
-def _record(
+def record_of(
     dataset: Dataset,
     options: Options,
     recipe: Recipe,
@@ -162,7 +174,7 @@ def _record(
         aliased=fit.aliased,
         separated=bool(fit.separated),
         infinite=tuple(sorted({j for found in fit.separated for j in found.columns})),
-        n_rows=int(np.count_nonzero(np.diff(dataset.positions))) + 1,
+        n_rows=dataset.n_rows,
         class_totals=rows.class_weights(family.n_classes),
         dropped=dataset.dropped,
         log_likelihood=-fit.loss,
@@ -174,7 +186,7 @@ def _record(
         curve=curve,
         column_means=rows.design.rmatvec(shares[None])[0] + rows.design.centre,
         mean_offset=0.0 if dataset.offset is None else float(dataset.offset @ shares),
-        n_clusters=0 if dataset.clusters is None else len(np.unique(dataset.clusters)),
+        n_clusters=dataset.n_clusters,
         notes=tuple(note.text for note in said),
     )
 

@@ -197,6 +197,8 @@ def as_table(data: Any) -> Table:
             raise DataError(f"The columns do not make a table: {error}") from None
     if isinstance(data, pd.DataFrame):
         return from_pandas(data)
+    if hasattr(type(data), "__dask_graph__"):
+        raise DataError("This needs rows in memory, not in Dask partitions. Pass data.compute().")
     if hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
         return from_arrow(pa.table(data))
     raise DataError(

@@ -73,7 +73,7 @@ def proximal_newton(
         inner = Penalty(penalty.l1[columns], penalty.l2[columns])
         first = (coef if guess is None else guess)[:, columns]
         allowed = allowed_decrement(history[-1], int(np.count_nonzero(coef)), strictness)
-        found, local, stop = _descend(
+        found, local, stop = descend(
             problem.quadratic(columns), inner, first, allowed, history, max_steps, roughly=crowded
         )
         coef, guess, loss = np.zeros_like(coef), None, local.loss
@@ -96,7 +96,7 @@ def full_gradient(likelihood: RowLikelihood, scores: Array) -> Array:
     return threads.total(part, likelihood.chunks)
 
 
-def _descend(
+def descend(
     model: Quadratic, penalty: Penalty, coef: Array, allowed: float, history: list[float],
     max_steps: int, *, roughly: bool,
 ) -> tuple[Array, Local, Stop]:  # fmt: skip
@@ -104,6 +104,8 @@ def _descend(
     coef = np.ascontiguousarray(coef)
     local = model.at(coef)
     value, before, slow, fresh = local.loss + penalty.value(coef), np.inf, False, True
+    if not history:
+        history.append(value)
     while len(history) <= max_steps:
         progress.tick()
         new = model.minimum(coef, local, penalty, slow, allowed)
@@ -121,7 +123,7 @@ def _descend(
         else:
             return coef, local, Stop.STALLED
         # An extreme row can hide the distance left behind its own curvature, as it creeps away.
-        moved = np.abs(trial.scores - local.scores) / (1 + np.abs(trial.scores) / 100)
+        moved = trial.movement(local)
         coef, local, value = new, trial, reached
         history.append(value)
         if roughly:
@@ -130,12 +132,12 @@ def _descend(
         at_rounding = gain <= 1e-13 * value and gain > before / 2
         if roughly and small:
             return coef, local, Stop.CONVERGED
-        if (small or at_rounding) and length == 1 and moved.max() < 0.25:
-            if fresh or moved.max() < 1e-6 or not _stale(local, penalty, model.diagonal):
+        if (small or at_rounding) and length == 1 and moved < 0.25:
+            if fresh or moved < 1e-6 or not _stale(local, penalty, model.diagonal):
                 return coef, local, Stop.CONVERGED
             slow = True
         else:
-            slow = length < 1 or gain > before / 16 or moved.max() > 1
+            slow = length < 1 or gain > before / 16 or moved > 1
         before, fresh = gain, slow
     return coef, local, Stop.ITERATION_LIMIT
 

@@ -10,7 +10,8 @@ from oddsmith import progress
 from oddsmith.arrays import Array
 from oddsmith.design.columns import Columns
 from oddsmith.families import Family
-from oddsmith.likelihood import Factor, RowLikelihood, Rows
+from oddsmith.likelihood import Factor, Likelihood, Rows
+from oddsmith.likelihood.plain import score_movement
 from oddsmith.penalties import Penalty
 from oddsmith.solvers import coordinate
 from oddsmith.solvers.preconditioners import Shape, corrected_sample
@@ -22,8 +23,15 @@ class Local:
 
     loss: float
     gradient: Array
-    scores: Array
+    scores: Any  # None where the rows are elsewhere
     point: Any = None
+
+    def movement(self, other: "Local") -> float:
+        return (
+            score_movement(self.scores, other.scores)
+            if self.point is None
+            else self.point.movement(other.point)
+        )
 
 
 class Quadratic(Protocol):
@@ -44,16 +52,17 @@ class GramQuadratic:
     Sweeps then cost nothing per row, and Cholesky on the support finishes what they leave.
     """
 
-    def __init__(self, likelihood: RowLikelihood) -> None:
-        self.likelihood = likelihood
+    def __init__(self, likelihood: Likelihood, *, every_step: bool = False) -> None:
+        """`every_step`: the exact Hessian each time, for where a pass costs more than it does."""
+        self.likelihood, self.every_step = likelihood, every_step
         k, m = likelihood.shape
-        self.size = max(likelihood.n_rows // 8, 50 * k * m, 20_000)
+        self.size = max(likelihood.n_rows // (1 if every_step else 8), 50 * k * m, 20_000)
         self.hessian: Array | None = None
         self.doubt, self.diagonal = 2.0, np.ones(likelihood.shape)
 
     def at(self, coef: Array) -> Local:
         point = self.likelihood.at(coef)
-        return Local(point.loss, point.gradient, point.scores, point)
+        return Local(point.loss, point.gradient, getattr(point, "scores", None), point)
 
     def _form(self, local: Local, penalty: Penalty) -> Array:
         likelihood, (k, m) = self.likelihood, self.likelihood.shape
@@ -73,7 +82,7 @@ class GramQuadratic:
     def minimum(
         self, coef: Array, local: Local, penalty: Penalty, slow: bool, enough: float
     ) -> Array:
-        if self.hessian is None or slow:
+        if self.hessian is None or slow or self.every_step:
             self.hessian = self._form(local, penalty)
         hessian, l1 = self.hessian, np.tile(penalty.l1, len(coef))
         new, slope = coef.flatten(), (local.gradient + penalty.l2 * coef).ravel()

@@ -1,0 +1,87 @@
+"""Data in Dask partitions."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import parquet as pq
+
+import oddsmith
+from benchmarks.harness import at_its_best, objective, ours, report
+from benchmarks.workloads import easy
+
+CAPPED = """
+import resource, sys, time
+resource.setrlimit(resource.RLIMIT_DATA, (2 * 10**9, 2 * 10**9))
+import oddsmith
+start = time.perf_counter()
+model = oddsmith.fit("y ~ .", sys.argv[1])
+seconds, summary = time.perf_counter() - start, model.summary().to_dict()
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024e-6
+print(f"  {summary['n']:,} rows, converged: {summary['converged']}")
+print(f"  {model._trained.spread.partitions.passes} passes, {seconds:.1f} s, peak {peak:.0f} MB")
+"""
+
+
+def parquet():
+    rng = np.random.default_rng(0)
+    coef = rng.standard_normal(20) / 2
+    with tempfile.TemporaryDirectory() as folder:
+        for i in range(50):
+            X = rng.standard_normal((20, 1_000_000))
+            columns = {f"x{j}": x for j, x in enumerate(X)} | {"y": rng.logistic(coef @ X - 1) > 0}
+            pq.write_table(pa.table(columns), f"{folder}/{i:02}.parquet", use_dictionary=False)
+        size = sum(path.stat().st_size for path in Path(folder).iterdir())
+        print(
+            f"\n50,000,000 x 20 from {size / 1e9:.1f} GB of Parquet, capped at 2 GB (goal: 10 passes)",
+            flush=True,
+        )
+        subprocess.run([sys.executable, "-c", CAPPED, f"{folder}/*.parquet"], check=True)
+
+
+def cluster():
+    import dask.array as da
+    from dask_ml.linear_model import LogisticRegression
+    from distributed import Client, LocalCluster, wait
+
+    X, y = easy(10_000_000, 20)
+
+    def score(model):
+        return objective(X, y, model, l2=1 / len(y))
+
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
+    with LocalCluster(**options) as workers, Client(workers) as client:
+        held = []
+        for values in (X, y):
+            parts = np.split(values, 10)
+            futures = [
+                client.scatter(part, [list(client.nthreads())[i % 2]])
+                for i, part in enumerate(parts)
+            ]
+            held.append(
+                da.concatenate(
+                    [da.from_delayed(f, parts[0].shape, float) for f in futures]
+                ).persist()
+            )
+        wait(held)
+        runs = [ours(lambda: oddsmith.LogisticRegression().fit(*held), score)]
+        for solver, tolerances in (
+            ("lbfgs", (1e4, 3e3, 1e3, 1e2, 1)),
+            ("newton", (1e-1, 1e-2, 1e-4)),
+        ):
+
+            def peer(tol, solver=solver):
+                return LogisticRegression(solver=solver, tol=tol).fit(*held)
+
+            runs.append(
+                at_its_best(f"dask-ml {solver}", peer, tolerances, score, runs[0].objective)
+            )
+    report("10,000,000 x 20, held by two workers (memory: the driver's)", runs, 5)

@@ -1,0 +1,56 @@
+"""LogisticRegression.fit for Dask arrays."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.utils.class_weight import compute_class_weight
+
+from oddsmith import progress
+from oddsmith.arrays import Array
+from oddsmith.errors import DataError
+from oddsmith.estimators.inputs import as_data_error
+from oddsmith.estimators.parameters import base_spec
+from oddsmith.families import Family
+from oddsmith.fitting import Fit
+from oddsmith.partitioned import arrays
+from oddsmith.partitioned.likelihood import Spread
+from oddsmith.partitioned.solving import fit_spread, refusal
+from oddsmith.penalties import alpha_from_c
+from oddsmith.solvers.base import NotFiniteError
+
+
+def fit_on_dask(
+    estimator: Any, X: Any, y: Any, weights: Any, c: float, l1_ratio: float
+) -> tuple[Fit, Family, Array]:
+    if estimator.solver in ("gd", "sgd"):
+        raise refusal(f"solver={estimator.solver!r}")
+    vars(estimator).pop("feature_names_in_", None)
+    if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
+        estimator.feature_names_in_ = np.array(X.columns, dtype=object)
+    X = arrays.by_rows(X)
+    estimator.n_features_in_, partitions = X.shape[1], arrays.partitions_of(X, y, weights)
+    with progress.task("Fitting"):
+        sample = arrays.sample_of(partitions)
+        classes, each = np.unique(sample.block[1]), None
+        if estimator.class_weight is not None:
+            totals = np.array([sample.totals[name] for name in classes.tolist()], dtype=np.float64)
+            with as_data_error():
+                each = compute_class_weight(
+                    estimator.class_weight, classes=classes, y=classes, sample_weight=totals
+                )
+        to_rows = partial(arrays.rows_of, classes, each, estimator.fit_intercept)
+        if (rows := to_rows(sample.block)) is None:
+            raise DataError("Every class has zero weight.")
+        spec = base_spec(estimator, rows, len(classes), penalised=c < np.inf)
+        spread = Spread(partitions, to_rows, rows, spec.family)
+        alpha = alpha_from_c(c, spread.total_weight)
+        spec = replace(spec, alpha=alpha, l1_ratio=l1_ratio, precise=spec.strictness < 1)
+        try:
+            fit = fit_spread(spread, spec, estimator._column_names(range(rows.design.n_columns)))
+        except NotFiniteError:
+            raise DataError(
+                "Input X contains NaN, infinity or a value too large. Drop or impute it."
+            ) from None
+    return fit, spec.family, classes

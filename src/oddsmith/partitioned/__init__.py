@@ -1,0 +1,16 @@
+"""Data in Dask partitions. Only coefficient-sized sums and one bounded sample reach the driver.
+
+This module imports no Dask, so that anything may ask `is_partitioned`.
+"""
+
+import glob
+import os
+from typing import Any
+
+
+def is_partitioned(data: Any) -> bool:
+    """A Dask collection, a folder, or a pattern that is not itself the name of a file."""
+    if isinstance(data, str | os.PathLike):
+        path = os.path.expanduser(data)
+        return os.path.isdir(path) or (glob.has_magic(path) and not os.path.exists(path))
+    return hasattr(type(data), "__dask_graph__")
