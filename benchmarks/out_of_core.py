@@ -74,8 +74,8 @@ def cluster():
         wait(held)
         runs = [ours(lambda: oddsmith.LogisticRegression().fit(*held), score)]
         for solver, tolerances in (
-            ("lbfgs", (1e4, 3e3, 1e3, 1e2, 1)),
-            ("newton", (1e-1, 1e-2, 1e-4)),
+            ("lbfgs", (1e5, 3e4, 1e4, 1e3, 1)),
+            ("newton", (0.3, 1e-1, 1e-2, 1e-4)),
         ):
 
             def peer(tol, solver=solver):

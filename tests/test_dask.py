@@ -220,3 +220,8 @@ def test_a_worker_killed_in_mid_fit(cluster, monkeypatch):
         )
         assert min(workers) not in client.run(os.getpid).values()
     assert_same(calm, oddsmith.fit("k ~ x + g", TABLE))
+
+
+def test_a_folder_partitioned_by_a_column(tmp_path):
+    TABLE.to_parquet(tmp_path / "data", partition_cols=["g"])
+    assert_same(oddsmith.fit("y ~ x + g", tmp_path / "data"), oddsmith.fit("y ~ x + g", TABLE))

@@ -252,3 +252,18 @@ def test_ridge_on_wide_unscaled_correlated_columns(classes):
     model = LogisticRegression(tol=1e-8).fit(X, y)
     assert oracle.kkt_violation(X, y, model.coef_, model.intercept_, 1 / 90, 0) < 1e-7
     assert LogisticRegression().fit(X, y).loss_history_[-1] <= model.loss_history_[-1] * (1 + 1e-6)
+
+
+def test_unpenalised_with_too_many_columns_for_a_hessian():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(4200, size=250_000)
+    X, y = (
+        sp.csr_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1))),
+        rng.integers(2, size=len(codes)),
+    )
+    model = LogisticRegression(penalty=None, fit_intercept=False).fit(X, y)
+    assert_allclose(
+        model.predict_proba(X)[:, 1], pd.Series(y).groupby(codes).transform("mean"), atol=1e-5
+    )
+    with pytest.warns(oddsmith.SeparationWarning, match="ridge"):
+        LogisticRegression(penalty=None).fit(X, y * (codes != 7))

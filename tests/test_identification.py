@@ -85,3 +85,9 @@ def test_the_empty_level_is_named_with_its_count():
         oddsmith.SeparationWarning, match="never '1' in the 3 rows where ward is 'C'"
     ):
         oddsmith.fit("y ~ a + ward", table)
+
+
+@pytest.mark.parametrize("unit", [1e200, 1e-200])
+def test_a_column_whose_squares_do_not_exist_is_refused_rather_than_dropped(unit):
+    with pytest.raises(oddsmith.DataError, match="'a': the values are too large or too small"):
+        oddsmith.fit("y ~ a + b", noisy().assign(a=lambda t: t["a"] * unit))

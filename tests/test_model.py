@@ -142,3 +142,17 @@ def test_a_failed_save_leaves_the_old_file(model, tmp_path, monkeypatch):
 def test_bad_options(options):
     with pytest.raises(oddsmith.OptionError, match=next(iter(options))):
         oddsmith.fit(FORMULA, BIRTHS, **options)
+
+
+SAVED = json.loads((CASES / "saved/expected.json").read_text())
+
+
+@pytest.mark.parametrize("name", SAVED["models"])
+def test_files_of_every_released_format_still_open(name):
+    """Never write these files again: add a migration, and files of the new version beside them."""
+    model, expected = oddsmith.load(CASES / "saved" / name), SAVED["models"][name]
+    new = pd.DataFrame(SAVED["rows"])
+    assert_allclose(model.predict_proba(new), expected["probabilities"], rtol=1e-12)
+    assert list(model.predict(new)) == expected["predicted"]
+    for key, values in expected["coefficients"].items():
+        assert_allclose(model.coefficients()[key][:3], values, rtol=1e-12)

@@ -61,7 +61,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         except NotFiniteError:
             found = not_finite(inputs.X, getattr(self, "feature_names_in_", None))
             raise found or DataError(
-                "X has values too large to compute with. Rescale it."
+                "X has values too large or too small to compute with. Rescale it."
             ) from None
 
     def _column_names(self, columns: Any) -> list[str]:

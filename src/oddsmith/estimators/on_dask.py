@@ -34,8 +34,8 @@ def fit_on_dask(
     with progress.task("Fitting"):
         sample = arrays.sample_of(partitions)
         classes, each = np.unique(sample.block[1]), None
+        totals = np.array([sample.totals[name] for name in classes.tolist()], dtype=np.float64)
         if estimator.class_weight is not None:
-            totals = np.array([sample.totals[name] for name in classes.tolist()], dtype=np.float64)
             with as_data_error():
                 each = compute_class_weight(
                     estimator.class_weight, classes=classes, y=classes, sample_weight=totals
@@ -44,7 +44,13 @@ def fit_on_dask(
         if (rows := to_rows(sample.block)) is None:
             raise DataError("Every class has zero weight.")
         spec = base_spec(estimator, rows, len(classes), penalised=c < np.inf)
-        spread = Spread(partitions, to_rows, rows, spec.family)
+        spread = Spread(
+            partitions,
+            to_rows,
+            rows,
+            spec.family,
+            (sample.n_rows, totals if each is None else totals * each),
+        )
         alpha = alpha_from_c(c, spread.total_weight)
         spec = replace(spec, alpha=alpha, l1_ratio=l1_ratio, precise=spec.strictness < 1)
         try:

@@ -45,11 +45,13 @@ def minimise(
     exact: bool,
     patience: int,
     passes: int | None = None,
+    sample: int | None = None,
 ) -> Solution:
     """`exact` ends on a Newton step, which gives the Hessian at the optimum.
 
     `patience` bounds the Newton steps, for a caller that suspects there is no optimum.
     `passes` bounds L-BFGS and rules out the Newton finish, for one that has another way.
+    `sample` is the number of rows behind the first Hessian, where only that many are at hand.
     """
     likelihood = objective.likelihood
     steps, size = min(patience, spec.max_iter), hessian_size(likelihood)
@@ -60,6 +62,7 @@ def minimise(
     can_finish = size <= MAX_COVARIANCE and passes is None
     passes = passes or PASSES_PER_ITERATION * spec.max_iter
     plan = _plan(likelihood, passes, 1e-5 if spec.precise or exact else spec.strictness)
+    plan = replace(plan, sample=min(sample or plan.sample, plan.sample))
     if can_finish:  # by then, exact Newton would have been cheaper
         budget = 25 + _hessian_cost(likelihood) / (5 * likelihood.cells * likelihood.shape[0])
         plan = replace(plan, max_passes=int(min(passes, budget, 8 * patience)))

@@ -72,6 +72,13 @@ def family_for(n_classes: int, baseline: int, *, one_vs_rest: bool, penalised: b
     return Family.against(baseline, n_classes)
 
 
+def out_of_range(design: Design) -> Array:
+    """The columns whose squares overflow or vanish."""
+    with np.errstate(all="ignore"):
+        squares = design.gram_diagonal(np.ones((1, design.n_rows)))[0]
+    return ~np.isfinite(squares) | (design.typical_size() < 1e-140)
+
+
 def is_large(design: Design, family: Family) -> bool:
     return design.cells * family.n_logits >= FUSED_CELLS
 

@@ -17,7 +17,7 @@ from oddsmith.fitting.spec import (
     TooLargeError,
     TooWideError,
 )
-from oddsmith.fitting.storage import centred, likelihood_for, uncentred
+from oddsmith.fitting.storage import centred, likelihood_for, out_of_range, uncentred
 from oddsmith.identification import Separation, find_separation, independent_columns
 from oddsmith.likelihood import RowLikelihood, Rows
 from oddsmith.likelihood.factor import WELL_CONDITIONED
@@ -34,6 +34,8 @@ def fit_unpenalised(spec: FitSpec) -> Fit:
     if p > n and spec.method == "auto":
         raise TooWideError(f"The model has {p:,} columns but only {counted(n, 'row')}")
     size = p * family.n_logits if family.coupled else p
+    if size > MAX_COVARIANCE and not spec.precise and spec.method == "auto":
+        return _without_hessian(spec, size)
     if size > MAX_COVARIANCE:
         raise TooLargeError(
             f"The model has {size:,} coefficients, and an unpenalised fit takes at most "
@@ -42,6 +44,10 @@ def fit_unpenalised(spec: FitSpec) -> Fit:
     if not np.isfinite(design.rmatvec(np.ones((1, n)))).all():
         raise NotFiniteError
     kept = independent_columns(design)
+    if (
+        len(kept) < p and out_of_range(design).any()
+    ):  # their squares, not their values, were the trouble
+        raise NotFiniteError
     if len(kept) == 0:
         raise DataError("Every column of the model is zero, so there is nothing to fit.")
     rows = spec.rows.select(kept)
@@ -81,6 +87,20 @@ def fit_unpenalised(spec: FitSpec) -> Fit:
         aliased=tuple(np.delete(np.arange(p), kept).tolist()),
         separated=separated,
         root=np.concatenate(roots) if len(roots) == len(solutions) else None,
+    )
+
+
+def _without_hessian(spec: FitSpec, size: int) -> Fit:
+    """Converge so tightly that a runaway row would show by its score."""
+    rows, likelihood = spec.rows, likelihood_for(spec.rows, spec.family)
+    objective = Objective(likelihood, Penalty.none(likelihood.shape[1]))
+    strict = replace(spec, strictness=min(spec.strictness, 1e-4))
+    solution = minimise(objective, strict, None, exact=False, patience=1, passes=3 * spec.max_iter)
+    if not solution.converged or solution.state.point.largest_score > 15:
+        raise TooWideError(f"The data seem to be separated and the model has {size:,} coefficients")
+    history = tuple(value / rows.total_weight for value in solution.history)
+    return Fit(
+        uncentred(solution.coef, rows.design), "ml", True, solution.state.point.loss, history
     )
 
 

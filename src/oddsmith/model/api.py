@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from oddsmith.errors import needing, warn
+from oddsmith.errors import FormulaError, needing, warn
 from oddsmith.inference.refits import with_routine_profile
 from oddsmith.model import storage
 from oddsmith.model.model import Model
@@ -69,6 +69,8 @@ def fit(
             "recall>=0.9", "precision>=0.8", "f1" or "youden".
         costs: {"fp": 1, "fn": 5}, or a matrix of actual by predicted classes.
     """
+    if not isinstance(formula, str):
+        raise FormulaError("The formula comes first, and is text: fit('y ~ x + z', data).")
     options = Options(
         method="auto" if method is None else method,
         event=None if event is None else label_of(event),

@@ -9,6 +9,7 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
 from oddsmith import fitting
@@ -63,7 +64,7 @@ def partitions_of(X: Any, y: Any, weights: Any) -> Partitions:
     ys = _beside(X, y, "y")
     ws = [None] * len(ys) if weights is None else _beside(X, weights, "sample_weight")
     parts = zip(X.to_delayed().ravel(), ys, ws, strict=True)
-    return Partitions([dask.delayed(part) for part in parts], _unpack)
+    return Partitions([dask.delayed(part) for part in parts], _unpack, X.shape[0])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -71,29 +72,39 @@ class Sample:
     block: Block
     keys: Array
     totals: Counter[Any]  # the weight of each class
+    n_rows: int
 
     def thinned(self) -> "Sample":
         """Every class keeps at least one row."""
         X, y, weights = self.block
         first = [np.argmax(y == name) for name in self.totals]
-        rows = np.union1d(lowest(self.keys, sample_size(X.shape[1]) // 2), first)
+        rows = np.union1d(lowest(self.keys, sample_size(X.shape[1])), first)
         return Sample(
             (X[rows], y[rows], None if weights is None else weights[rows]),
             self.keys[rows],
             self.totals,
+            self.n_rows,
         )
 
 
-def _look(block: Block, place: tuple[int, int]) -> Sample:
-    _, y, weights = block
-    classes = np.unique(y)
+def _codes(classes: Array, y: Array) -> Array:
+    if len(classes) == 2:
+        return (y == classes[1]).view(np.uint8)
+    return np.searchsorted(classes, y).astype(np.min_scalar_type(len(classes)))
+
+
+def _look(n_rows: float, block: Block, place: tuple[int, int]) -> Sample:
+    X, y, weights = block
+    classes = np.sort(pd.unique(y))
     if len(classes) > MAX_CLASSES or (y.dtype.kind == "f" and (classes != classes.round()).any()):
         raise DataError(
             f"Unknown label type: y looks continuous or has gaps, as in {listing(classes[-3:])}."
         )
-    totals = np.bincount(np.searchsorted(classes, y), weights)
+    totals = Counter(
+        dict(zip(classes.tolist(), np.bincount(_codes(classes, y), weights), strict=True))
+    )
     return Sample(
-        block, keys_for(place, len(y)), Counter(dict(zip(classes.tolist(), totals, strict=True)))
+        block, keys_for(place, len(y), sample_size(X.shape[1]), n_rows), totals, len(y)
     ).thinned()
 
 
@@ -102,11 +113,13 @@ def _merge(a: Sample, b: Sample) -> Sample:
     X, y, weights = pairs
     stacked = sp.vstack(X, format="csr") if sp.issparse(X[0]) else np.vstack(X)
     block = stacked, np.concatenate(y), None if weights[0] is None else np.concatenate(weights)
-    return Sample(block, np.concatenate([a.keys, b.keys]), a.totals + b.totals).thinned()
+    return Sample(
+        block, np.concatenate([a.keys, b.keys]), a.totals + b.totals, a.n_rows + b.n_rows
+    ).thinned()
 
 
 def sample_of(partitions: Partitions) -> Sample:
-    found = partitions.total(_look, _merge)
+    found = partitions.total(partial(_look, partitions.n_rows), _merge)
     if found is None or len(found.totals) < 2:
         raise DataError(
             "This solver needs samples of at least 2 classes in the data, but there is only one class."
@@ -118,11 +131,7 @@ def rows_of(
     classes: Array, class_weights: Array | None, intercept: bool, block: Block
 ) -> Rows | None:
     X, y, weights = block
-    codes = (
-        (y == classes[1]).view(np.uint8)
-        if len(classes) == 2
-        else np.searchsorted(classes, y).astype(np.uint16)
-    )
+    codes = _codes(classes, y)
     if class_weights is not None:
         weights = class_weights[codes] * (1 if weights is None else weights)
         X, codes, weights = (

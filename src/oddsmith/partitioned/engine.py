@@ -38,6 +38,7 @@ class Partitions:
     unpack: Callable[
         [Any, int], Iterable[Any]
     ]  # a part and its number, to pieces that fit in memory
+    n_rows: float = 0  # if it is known without a pass
     passes: int = 0
 
     def total(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from oddsmith.fitting.storage import recentred
 from oddsmith.likelihood import Point, RowLikelihood, Rows
 from oddsmith.likelihood.plain import null_intercepts, null_loss
 from oddsmith.partitioned.engine import Partitions, add
+from oddsmith.solvers.base import NotFiniteError
 
 EAGER_HESSIAN = 300  # up to this size a Hessian costs less than another pass would
 
@@ -43,8 +44,21 @@ def _moments(scale: Array, n_classes: int, rows: Rows) -> list[Any]:
     ]
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Moments:
+    longest: float  # row, with each column in units of its typical size
+    n_rows: int
+    class_totals: Array
+    offset: Array  # this and the next two are weighted means
+    means: Array
+    squares: Array
+
+
 class Spread:
-    """Rows in partitions, with a sample of them here and their totals. Making one takes a pass."""
+    """Rows in partitions, with a sample of them here.
+
+    `counts`, the number of rows and the weight of each class, saves a pass where there is no offset.
+    """
 
     def __init__(
         self,
@@ -52,6 +66,7 @@ class Spread:
         to_rows: Callable[[Any], Rows | None],
         sample: Rows,
         family: Family,
+        counts: tuple[int, Array] | None = None,
     ) -> None:
         self.partitions, self.to_rows, self.sample, self.family = (
             partitions,
@@ -59,14 +74,22 @@ class Spread:
             sample,
             family,
         )
-        self.scale = sample.design.typical_size()
-        longest, self.n_rows, self.class_totals, offset, sums, squares = self.total(
-            partial(_moments, self.scale, family.n_classes)
+        self.n_rows, self.class_totals = counts or (self.moments.n_rows, self.moments.class_totals)
+        self.mean_offset = np.zeros(1) if counts else self.moments.offset
+        self.total_weight = float(self.class_totals.sum())
+
+    @cached_property
+    def scale(self) -> Array:
+        return self.sample.design.typical_size()
+
+    @cached_property
+    def moments(self) -> Moments:
+        longest, n_rows, totals, *sums = self.total(
+            partial(_moments, self.scale, self.family.n_classes)
         )
-        self.longest, self.total_weight = np.sqrt(longest), float(self.class_totals.sum())
-        self.mean_offset, self.means, self.squares = (
-            v / self.total_weight for v in (offset, sums, squares)
-        )
+        if not np.isfinite(sums[-1]).all():
+            raise NotFiniteError
+        return Moments(float(np.sqrt(longest)), n_rows, totals, *(v / totals.sum() for v in sums))
 
     def total(self, work: Callable[[Rows], Any], merge: Callable[[Any, Any], Any] = add) -> Any:
         """All partitions are centred as the sample is."""
@@ -109,7 +132,8 @@ class PartitionedLikelihood:
         design = spread.sample.design
         self.shape, self.intercept = (family.n_logits, len(columns)), design.intercept
         self.n_rows, self.cells = spread.n_rows, design.cells * spread.n_rows // design.n_rows
-        self.eager = len(columns) * (family.n_logits if family.coupled else 1) <= EAGER_HESSIAN
+        small = len(columns) * (family.n_logits if family.coupled else 1) <= EAGER_HESSIAN
+        self.eager = "hessian" if small else "diagonal"  # what each pass brings back unasked
 
     def total(
         self, work: Callable[..., Any], *args: Any, merge: Callable[[Any, Any], Any] = add
@@ -117,9 +141,9 @@ class PartitionedLikelihood:
         return self.spread.total(partial(work, self.family, self.columns, *args), merge)
 
     def at(self, coef: Array) -> "PartitionedPoint":
-        largest, loss, gradient, *hessian = self.total(_sums, coef, ("hessian",) * self.eager)
+        largest, loss, gradient, extra = self.total(_sums, coef, (self.eager,))
         return PartitionedPoint(
-            self, coef, float(loss), gradient, float(largest), hessian[0] if hessian else None
+            self, coef, float(loss), gradient, float(largest), {self.eager: extra}
         )
 
     def null_coef(self) -> Array:
@@ -151,46 +175,47 @@ class PartitionedPoint:
     loss: float
     gradient: Array
     largest_score: float
-    _hessian: Array | None
-    _diagonals: list[Array] | None = None
+    known: dict[str, Array]
+
+    def _summed(self, name: str) -> Array:
+        if name not in self.known:
+            self.known[name] = self.likelihood.total(_sums, self.coef, (name,))[3]
+        return self.known[name]
 
     def hessian(self) -> Array:
-        if self._hessian is None:
-            return self.likelihood.total(_sums, self.coef, ("hessian",))[3]
-        return self._hessian.copy()
+        return self._summed("hessian").copy()
 
     def hessian_root(self) -> Array:
         return self.likelihood.total(_root, self.coef, merge=join_roots)
 
-    def _both(self) -> list[Array]:
-        if self._diagonals is None:
-            self._diagonals = self.likelihood.total(
-                _sums, self.coef, ("diagonal", "intercept_row")
-            )[3:]
-        return self._diagonals or []
-
     def diagonal(self) -> Array:
-        if self._hessian is None:
-            return self._both()[0]
-        return np.einsum("bii->bi", self._hessian).reshape(self.coef.shape)
+        if "hessian" in self.known:
+            return np.einsum("bii->bi", self.known["hessian"]).reshape(self.coef.shape)
+        return self._summed("diagonal")
 
     def intercept_row(self) -> Array:
-        return self._both()[1]
+        return self._summed("intercept_row")
 
     def sampled_hessian(self, size: int, *, whole: bool, rough: bool) -> Array:
-        """The pass is the cost here, so every row is used."""
-        family = self.likelihood.family
-        if whole or not family.coupled:
+        """From the sample that is here if that is large enough, and otherwise from every row."""
+        likelihood = self.likelihood
+        if size <= len(likelihood.spread.sample.y) < likelihood.n_rows:
+            return (
+                likelihood.sample(size)
+                .at(self.coef)
+                .sampled_hessian(size, whole=whole, rough=rough)
+            )
+        if whole or not likelihood.family.coupled:
             return self.hessian()
-        return self.likelihood.total(_blocks, self.coef)[1]
+        return likelihood.total(_blocks, self.coef)[1]
 
     def movement(self, other: Point) -> float:
         """A bound from the longest row, which needs no pass, unless that row is far too long."""
         assert isinstance(other, PartitionedPoint)
         likelihood = self.likelihood
         change = (self.coef - other.coef) * likelihood.spread.scale[likelihood.columns]
-        bound = float(np.linalg.norm(change, axis=1).max() * likelihood.spread.longest)
-        if bound < 1e-4 or abs(self.loss - other.loss) > 1e-12 * self.loss:
+        bound = float(np.linalg.norm(change, axis=1).max() * likelihood.spread.moments.longest)
+        if bound < 1e-4 or abs(self.loss - other.loss) > 1e-9 * self.loss:
             return bound
         return float(likelihood.total(_movement, self.coef, other.coef, merge=max))
 

@@ -10,6 +10,7 @@ from typing import Any
 import dask
 import pandas as pd
 import pyarrow as pa
+from pyarrow import dataset, parquet
 
 from oddsmith.arrays import Array
 from oddsmith.errors import DataError
@@ -18,7 +19,7 @@ from oddsmith.reading.frames import from_arrow, from_pandas
 from oddsmith.reading.settings import Context
 from oddsmith.reading.table import Table
 
-BATCH_CELLS = 4_000_000
+BATCH_CELLS = 2_800_000
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -57,14 +58,26 @@ def _frame_pieces(unordered: list[str], frame: pd.DataFrame, number: int) -> Ite
 def _parquet_pieces(
     schema: pa.Schema, columns: list[str], fragment: Any, _: int
 ) -> Iterator[Piece]:
-    size, first = max(1000, BATCH_CELLS // len(columns)), 0
-    name = f"row group {fragment.row_groups[0].id} of {fragment.path}"
+    """Read as they are needed: a dataset's scanner would decode the whole row group ahead."""
+    group, first = fragment.row_groups[0].id, 0
+    from_path = dataset.get_partition_keys(fragment.partition_expression)
     try:
-        for batch in fragment.to_batches(
-            schema, columns, batch_size=size, batch_readahead=0, use_threads=False
-        ):
-            yield Piece(pa.table(batch), name, first)
-            first += batch.num_rows
+        with parquet.ParquetFile(fragment.path, buffer_size=2**21, pre_buffer=False) as file:
+            stored = [name for name in columns if name in file.schema_arrow.names]
+            if absent := set(columns) - set(stored) - from_path.keys():
+                raise DataError(f"{fragment.path} has no column {min(absent)!r}.")
+            size = max(1000, BATCH_CELLS // len(columns))
+            for batch in file.iter_batches(size, [group], stored, use_threads=False):
+                parts = [
+                    batch[n] if n in stored else pa.repeat(from_path[n], len(batch))
+                    for n in columns
+                ]
+                typed = {
+                    n: part.cast(schema.field(n).type)
+                    for n, part in zip(columns, parts, strict=True)
+                }
+                yield Piece(pa.table(typed), f"row group {group} of {fragment.path}", first)
+                first += len(batch)
     except (pa.ArrowInvalid, OSError) as error:
         raise DataError(f"Cannot read {fragment.path}: {error}") from None
 
@@ -86,8 +99,9 @@ class TableSource:
         """Only these columns are read."""
         names = list(dict.fromkeys(map(self.empty.find, names)))
         if self.is_file:
+            n_rows = sum(fragment.row_groups[0].num_rows for fragment in self.fragments)
             parts = [dask.delayed(fragment, traverse=False) for fragment in self.fragments]
-            return Partitions(parts, partial(_parquet_pieces, self.schema, names))
+            return Partitions(parts, partial(_parquet_pieces, self.schema, names), n_rows)
         frame = self.frame[[column for column in self.frame.columns if str(column) in names]]
         unordered = [
             c for c, kind in frame.dtypes.items() if kind == "category" and not frame[c].cat.known
@@ -101,8 +115,6 @@ class TableSource:
 
 
 def _parquet(pattern: str) -> tuple[pa.Schema, list[Any]]:
-    from pyarrow import dataset
-
     whole = os.path.isdir(pattern) or os.path.isfile(pattern)
     files = (
         os.path.abspath(pattern)

@@ -29,15 +29,21 @@ def sample_size(width: int) -> int:
 
 def lowest(keys: Array, count: int) -> Array:
     """Rows with the lowest random keys are a uniform sample, and so is the merger of two such."""
+    found = np.flatnonzero(keys < np.inf)
     return (
-        np.arange(len(keys))
-        if len(keys) <= count
-        else np.sort(np.argpartition(keys, count)[:count])
+        found
+        if len(found) <= count
+        else np.sort(found[np.argpartition(keys[found], count)[:count]])
     )
 
 
-def keys_for(place: tuple[int, int], count: int) -> Array:
-    return np.random.default_rng(place).random(count)
+def keys_for(place: tuple[int, int], count: int, wanted: int, n_rows: float) -> Array:
+    """Where the number of all rows is known, keys with no hope of the sample are made infinite."""
+    rng, share = np.random.default_rng(place), min(1.0, wanted / n_rows) if n_rows > 0 else 1.0
+    hopeful = rng.choice(count, rng.binomial(count, share), replace=False)
+    keys = np.full(count, np.inf)
+    keys[hopeful] = rng.random(len(hopeful))
+    return keys
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -104,11 +110,12 @@ def _thinned(
 
 
 def _look(
-    formula: Formula, options: Options, piece: Piece, place: tuple[int, int]
+    formula: Formula, options: Options, n_rows: float, piece: Piece, place: tuple[int, int]
 ) -> Survey | None:
     if len(piece.raw) == 0:
         return None
-    dataset, rows, keys = _thinned(formula, options, piece, keys_for(place, len(piece.raw)))
+    keys = keys_for(place, len(piece.raw), sample_size(piece.raw.shape[1]), n_rows)
+    dataset, rows, keys = _thinned(formula, options, piece, keys)
     return Survey(
         rows,
         keys,
@@ -132,7 +139,9 @@ def _merge(formula: Formula, options: Options, a: Survey, b: Survey) -> Survey:
 
 
 def survey(partitions: Partitions, formula: Formula, options: Options) -> Survey:
-    found = partitions.total(partial(_look, formula, options), partial(_merge, formula, options))
+    found = partitions.total(
+        partial(_look, formula, options, partitions.n_rows), partial(_merge, formula, options)
+    )
     if found is None or found.n_rows == 0:
         raise DataError(
             "No row can be used: there are none, or each has a missing value or zero weight."

@@ -56,9 +56,7 @@ class Reader:
 
 def _formula(text: str, source: TableSource, options: Options) -> Formula:
     table = source.empty
-    if (
-        isinstance(text, str) and "~" not in text
-    ):  # an outcome alone: judge columns by the first rows
+    if "~" not in text:  # an outcome alone: judge columns by the first rows
         everything = source.partitions(table.names)
         heads = (
             replace(everything, parts=[part]).total(_head, lambda a, _: a)
@@ -270,7 +268,7 @@ def train_partitioned(text: str, data: Any, options: Options) -> Trained:
         null_log_likelihood=-null,
         training_log_score=score,
         n_clusters=n_clusters,
-        column_means=spread.means + spec.rows.design.centre,
+        column_means=spread.moments.means + spec.rows.design.centre,
         mean_offset=float(spread.mean_offset.max() or spread.mean_offset.min()),
     )
     return Trained(record, dataset, spec.rows, tuple(note for note in said if note.warning), spread)

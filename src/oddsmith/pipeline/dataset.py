@@ -86,7 +86,7 @@ def read_formula(text: str, table: Table, options: Options, *, empty: bool = Fal
         taken = {*outcome.expr.columns(), *map(table.find, options.columns)}
         return [Call.of_column(name) for name in table.names if name not in taken]
 
-    if isinstance(text, str) and (table.has(text) or not set(text) & set("~+=")):
+    if table.has(text) or not set(text) & set("~+="):
         text = formula_for(text, table, options.columns)
     return parse(text, table.names, table.find, others)
 
@@ -229,7 +229,10 @@ def _read_outcome(call: Call, table: Table) -> tuple[Labels, str]:
         labels.levels, key=str.casefold
     )
     order = sorted(labels.levels, key=int if whole else str.casefold if merged_by_case else str)
-    return Labels.merged(labels.codes, labels.levels, order), "category"
+    coded_numbers = whole and table.cells(expr.name) is None  # a pandas Categorical of integers
+    return Labels.merged(
+        labels.codes, labels.levels, order
+    ), "number" if coded_numbers else "category"
 
 
 def read_weights(table: Table, name: str | None) -> Array | None:

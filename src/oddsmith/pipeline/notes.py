@@ -15,6 +15,7 @@ from oddsmith.errors import (
 from oddsmith.families import Family
 from oddsmith.fitting import Fit
 from oddsmith.fitting.spec import Separated
+from oddsmith.fitting.storage import out_of_range
 from oddsmith.likelihood import Rows
 from oddsmith.pipeline.dataset import Dataset
 from oddsmith.selection.tuning import Curve
@@ -138,8 +139,6 @@ def _empty_cells(found: Separated, dataset: Dataset, encoding: Encoding) -> str:
 
 
 def overflow(encoding: Encoding, rows: Rows) -> str:
-    with np.errstate(all="ignore"):
-        sizes = rows.design.gram_diagonal(np.ones((1, len(rows.y))))[0]
-    names = [encoding.names[j] for j in np.flatnonzero(~np.isfinite(sizes))]
+    names = [encoding.names[j] for j in np.flatnonzero(out_of_range(rows.design))]
     what = listing(names) if names else "The weights or the offset"
-    return f"{what}: the values are too large to compute with. Divide them by a constant."
+    return f"{what}: the values are too large or too small to compute with. Change their unit."

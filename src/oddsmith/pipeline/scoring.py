@@ -63,7 +63,7 @@ def raw_scores(record: Record, frame: Frame, offset: Array | None) -> Array:
     encoding = record.encoding
     scores = np.empty((record.family.n_logits, frame.n_rows))
     with np.errstate(all="ignore"):
-        for span in blocks(frame.n_rows, max(1024, 20_000_000 // record.coefficients.shape[1])):
+        for span in blocks(frame.n_rows, max(1024, 10_000_000 // (1 + encoding.row_length))):
             part = frame if span.stop - span.start == frame.n_rows else frame.take(np.r_[span])
             scores[:, span] = encoding.encode(part).times(record.coefficients, encoding.intercept)
         if (shift := offsets(offset, record.family, record.outcome.baseline)) is not None:

@@ -81,6 +81,14 @@ class Encoding:
         return len(factor.vocabulary) if isinstance(factor, Text) else len(factor.names(False))
 
     @cached_property
+    def row_length(self) -> int:
+        """How many values a row stores. A category, or a text, counts as one."""
+        numeric = [isinstance(factor, Numeric) for factor in self.factors]
+        return sum(
+            math.prod(self.width(p) for p in b.parts if numeric[p.factor]) for b in self.blocks
+        )
+
+    @cached_property
     def spans(self) -> list[slice]:
         """The columns of each block, counting the intercept."""
         edges = list(itertools.accumulate(self.widths, initial=int(self.intercept)))
@@ -210,10 +218,7 @@ def learn_encoding(
             f"The formula expands to more than {MAX_COLUMNS:,} columns, most of them from "
             f"{widest}. Drop interactions, or merge levels."
         )
-    stored = sum(
-        math.prod(encoding.width(p) for p in block.parts if isinstance(factors[p.factor], Numeric))
-        for block in blocks
-    )
+    stored = encoding.row_length
     if (
         stored > max(MAX_EXPANSION * len(frame.columns), 1000)
         and stored * frame.n_rows > MAX_VALUES

@@ -42,8 +42,6 @@ def parse(
     others: Callable[[Call], Iterable[Call]],
 ) -> Formula:
     """`find` resolves one of the table's `names`. `others(outcome)` is what "." stands for."""
-    if not isinstance(text, str):
-        raise FormulaError("The formula comes first, and is text such as 'y ~ x + z'.")
     if len(text) > MAX_LENGTH:
         raise FormulaError(f"The formula is over {MAX_LENGTH:,} characters long. Use '.'.")
     try:
