@@ -6,7 +6,7 @@ import re
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -72,19 +72,32 @@ def ours(work: Callable[[], Any], score: Callable[[Any], float], **options: Any)
 def at_its_best(
     name: str,
     work: Callable[[float], Any],
-    tolerances: Iterable[float],
+    tolerances: Sequence[float],
     score: Callable[[Any], float],
     best: float,
 ) -> Run:
-    """The peer at the loosest of its tolerances that reaches the optimum."""
-    for tol in tolerances:
-        run = measure(f"{name}, tol={tol:g}", lambda tol=tol: work(tol), repeats=1)
+    """The peer at the loosest tolerance that reaches the optimum.
+
+    If the first of `tolerances` already does, looser ones are tried until one does not.
+    """
+
+    def attempt(tol: float) -> tuple[Run, bool]:
+        run = measure(f"{name}, tol={tol:.0e}", lambda: work(tol), repeats=1)
         run.objective = score(run.result)
-        if run.objective <= best + GAP * abs(best):
-            if run.seconds < 15:
-                again = measure(name, lambda tol=tol: work(tol), repeats=4)
-                run.seconds, run.megabytes = min(run.seconds, again.seconds), again.megabytes
+        return run, run.objective <= best + GAP * abs(best)
+
+    for tol in tolerances:
+        run, reached = attempt(tol)
+        if reached:
             break
+    for _ in range(3 if reached and tol == tolerances[0] else 0):
+        looser, still = attempt(3 * tol)
+        if not still:
+            break
+        run, tol = looser, 3 * tol
+    if reached and run.seconds < 8:
+        again = measure(name, lambda: work(tol), repeats=4)
+        run.seconds, run.megabytes = min(run.seconds, again.seconds), again.megabytes
     return run
 
 
