@@ -225,3 +225,11 @@ def test_a_worker_killed_in_mid_fit(cluster, monkeypatch):
 def test_a_folder_partitioned_by_a_column(tmp_path):
     TABLE.to_parquet(tmp_path / "data", partition_cols=["g"])
     assert_same(oddsmith.fit("y ~ x + g", tmp_path / "data"), oddsmith.fit("y ~ x + g", TABLE))
+
+
+@pytest.mark.filterwarnings("default")
+def test_one_file_on_a_cluster(cluster, tmp_path):
+    TABLE.to_parquet(tmp_path / "all.parquet")
+    flags = "--formula", "y ~ x", "--json", "--scheduler", cluster.scheduler_address
+    done = cli("fit", "all.parquet", *flags, cwd=tmp_path)
+    assert json.loads(done.stdout)["n"] == TABLE["x"].count()

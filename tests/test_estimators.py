@@ -267,3 +267,13 @@ def test_unpenalised_with_too_many_columns_for_a_hessian():
     )
     with pytest.warns(oddsmith.SeparationWarning, match="ridge"):
         LogisticRegression(penalty=None).fit(X, y * (codes != 7))
+
+
+def test_a_slowly_converging_lasso_does_not_stop_early():
+    X, y = problem(250, 260, classes=3, density=1)
+    X += 10 * np.random.default_rng(6).standard_normal((250, 1))
+    model = LogisticRegression(C=100, l1_ratio=1, warm_start=True).fit(X, y)
+    reached = model.loss_history_[-1]
+    model.set_params(tol=1e-7).fit(X, y)
+    assert oracle.kkt_violation(X, y, model.coef_, model.intercept_, 1 / 25_000, 1) < 1e-7
+    assert reached <= model.loss_history_[-1] * (1 + 1e-6)

@@ -184,6 +184,7 @@ class ColumnQuadratic:
             total += gained
             # The more cycles a problem has needed, the less one sweep says of the gain that is left.
             self.cycles = max(self.cycles, cycle)
+            self.doubt = max(4.0, self.cycles - 16.0)
             if gained <= max(1e-3 * total / max(cycle, 1), 1e-2 * enough / self.cycles**2):
                 break
             active = everything[(state[0] != 0).ravel()[everything]]
