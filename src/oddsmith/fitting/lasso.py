@@ -18,21 +18,25 @@ class LassoProblem:
     def __init__(self, likelihood: RowLikelihood) -> None:
         self.likelihood, self.store = likelihood, ColumnStore(likelihood.rows.design)
         self.coarse: CoarseCopy | None = None
-        self.checks = 0
+        self.checks, self.crawled = 0, False
 
-    def quadratic(self, columns: Array) -> Quadratic:
+    def quadratic(self, columns: Array, *, crawled: bool = False) -> Quadratic:
+        self.crawled |= crawled
         likelihood = self.likelihood
         rows, family, (k, p) = likelihood.rows, likelihood.family, likelihood.shape
         size, n = len(columns) * k, likelihood.n_rows
         # Picking a few columns out of very many costs a pass; the store does it only once.
         narrow = p <= max(5 * len(columns), 1000) or not is_large(rows.design, family)
         tall = size <= 1200 and n >= 10 * size and likelihood.cells / n <= max(30, 2 * len(columns))
-        if narrow and (size <= 200 or tall or (size <= 700 and p <= 1000)):
+        factorable = size <= 2000
+        if (self.crawled and factorable) or (
+            narrow and (size <= 200 or tall or (size <= 700 and p <= 1000))
+        ):
             whole = len(columns) == p
             return GramQuadratic(
                 likelihood if whole else likelihood_for(rows.select(columns), family)
             )
-        return ColumnQuadratic(rows, family, self.store.columns(columns))
+        return ColumnQuadratic(rows, family, self.store.columns(columns), may_give_up=factorable)
 
     def gradient(self, scores: Array, penalty: Penalty, known: Array) -> Array:
         rows, family = self.likelihood.rows, self.likelihood.family

@@ -1,6 +1,7 @@
 """Lasso and elastic net: proximal Newton on a working set, until the KKT conditions hold for all."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -11,7 +12,7 @@ from oddsmith.likelihood import RowLikelihood
 from oddsmith.likelihood.plain import Chunk
 from oddsmith.penalties import Penalty
 from oddsmith.solvers.base import NotFiniteError, Stop
-from oddsmith.solvers.quadratic import Local, Quadratic
+from oddsmith.solvers.quadratic import CrawlingError, Local, Quadratic
 from oddsmith.solvers.quasi_newton import allowed_decrement
 
 
@@ -27,7 +28,7 @@ class Sparse:
 
 
 class Problem(Protocol):
-    def quadratic(self, columns: Array) -> Quadratic:
+    def quadratic(self, columns: Array, *, crawled: bool = False) -> Quadratic:
         """The loss with every other coefficient held at zero."""
 
     def gradient(self, scores: Array, penalty: Penalty, known: Array) -> Array:
@@ -73,9 +74,21 @@ def proximal_newton(
         inner = Penalty(penalty.l1[columns], penalty.l2[columns])
         first = (coef if guess is None else guess)[:, columns]
         allowed = allowed_decrement(history[-1], int(np.count_nonzero(coef)), strictness)
-        found, local, stop = descend(
-            problem.quadratic(columns), inner, first, allowed, history, max_steps, roughly=crowded
+        solve = partial(
+            descend,
+            penalty=inner,
+            coef=first,
+            allowed=allowed,
+            history=history,
+            max_steps=max_steps,
+            roughly=crowded,
         )
+        done = len(history)
+        try:
+            found, local, stop = solve(problem.quadratic(columns))
+        except CrawlingError:
+            del history[done:]
+            found, local, stop = solve(problem.quadratic(columns, crawled=True))
         coef, guess, loss = np.zeros_like(coef), None, local.loss
         coef[:, columns] = found
         gradient = local.gradient if held.all() else problem.gradient(local.scores, penalty, held)

@@ -34,6 +34,10 @@ class Local:
         )
 
 
+class CrawlingError(Exception):
+    """Sweeps over these columns gain too slowly. Factoring their Hessian will do better."""
+
+
 class Quadratic(Protocol):
     doubt: float  # the factor by which the model may understate the gain that is left
     diagonal: Array  # (k, m), of the Hessian in use
@@ -142,7 +146,8 @@ class ColumnQuadratic:
     doubt = 4.0
     _DEPTH = 5
 
-    def __init__(self, rows: Rows, family: Family, columns: Columns) -> None:
+    def __init__(self, rows: Rows, family: Family, columns: Columns, *, may_give_up: bool) -> None:
+        self.may_give_up = may_give_up
         self.rows, self.family, self.columns = rows, family, columns
         self.stored = columns.rough, columns.indices, columns.spans
         self.squares: Array | None = None
@@ -184,7 +189,9 @@ class ColumnQuadratic:
             total += gained
             # The more cycles a problem has needed, the less one sweep says of the gain that is left.
             self.cycles = max(self.cycles, cycle)
-            self.doubt = max(4.0, self.cycles - 16.0)
+            self.doubt = max(4.0, self.cycles - 16.0) if cycle < 299 else 1e6
+            if cycle == 60 and self.may_give_up:
+                raise CrawlingError
             if gained <= max(1e-3 * total / max(cycle, 1), 1e-2 * enough / self.cycles**2):
                 break
             active = everything[(state[0] != 0).ravel()[everything]]
