@@ -20,6 +20,7 @@ from oddsmith.estimators.inputs import Inputs, not_finite, read_matrix
 from oddsmith.estimators.parameters import family_of
 from oddsmith.families import Family
 from oddsmith.fitting import Fit
+from oddsmith.partitioned import is_dask
 from oddsmith.solvers.base import NotFiniteError
 
 
@@ -32,7 +33,7 @@ def _or_lazily(method: Callable[[Any, Any], Array]) -> Callable[[Any, Any], Arra
 
     @wraps(method)
     def wrapper(self: Any, X: Any) -> Array:
-        if not hasattr(type(X), "__dask_graph__"):
+        if not is_dask(X):
             return method(self, X)
         from oddsmith.partitioned.arrays import lazily
 

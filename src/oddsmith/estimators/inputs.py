@@ -16,6 +16,7 @@ from oddsmith import fitting
 from oddsmith.arrays import Array, blocks
 from oddsmith.errors import DataError, NotValidError, OddsmithError, listing
 from oddsmith.likelihood import Rows
+from oddsmith.partitioned import is_dask
 
 _FLOATS = [np.float64, np.float32]
 
@@ -92,7 +93,7 @@ def read_matrix(estimator: Any, X: Any, *, reset: bool) -> Any:
 
 
 def read_inputs(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Inputs:
-    if hasattr(type(X), "__dask_graph__"):
+    if is_dask(X):
         raise NotValidError(
             "Cross-validation and paths need all the rows at once, and these are in partitions. "
             "Choose C on a sample, then fit LogisticRegression to the Dask array."

@@ -13,7 +13,7 @@ from oddsmith.estimators.base import LinearClassifier
 from oddsmith.estimators.inputs import read_inputs
 from oddsmith.estimators.parameters import AUTOMATIC, base_spec, check_c, family_of, l1_ratio_of
 from oddsmith.fitting import Fit, FitSpec, TooWideError
-from oddsmith.partitioned import is_partitioned
+from oddsmith.partitioned import is_dask
 from oddsmith.penalties import alpha_from_c
 from oddsmith.selection.folds import make_folds
 from oddsmith.selection.tuning import tune
@@ -79,7 +79,7 @@ class LogisticRegression(LinearClassifier):
             descent = replace(
                 descent, seed=check_random_state(self.random_state).randint(2**31 - 1)
             )
-        if is_partitioned(X) and not isinstance(X, str):
+        if is_dask(X):
             return self._fit_partitioned(
                 X, y, sample_weight, np.inf if self.penalty is None else c, l1_ratio
             )

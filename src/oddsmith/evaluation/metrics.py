@@ -106,7 +106,7 @@ def binned(x: Array, hit: Array, weights: Array, bins: int = 10) -> pd.DataFrame
     bins = int(np.clip(weights.sum() // 10, 2, bins))
     group = ((np.cumsum(mass) - mass / 2) / mass.sum() * bins).astype(int)[place]
     n, events, sums = (np.bincount(group, weights * v) for v in (1, hit, x))
-    n, events, sums, z = n[n > 0], events[n > 0], sums[n > 0], 1.959963984540054
+    n, events, sums, z = n[n > 0], events[n > 0], sums[n > 0], ranking.Z_95
     middle = (events + z**2 / 2) / (n + z**2)
     half = z * np.sqrt(np.maximum(events * (n - events) / n, 0) + z**2 / 4) / (n + z**2)
     return pd.DataFrame(

@@ -4,7 +4,7 @@ import numpy as np
 
 from oddsmith.arrays import Array
 
-_Z = 1.959963984540054
+Z_95 = 1.959963984540054
 
 
 def auc(scores: Array, is_event: Array, weights: Array) -> tuple[float, float, float]:
@@ -23,4 +23,4 @@ def auc(scores: Array, is_event: Array, weights: Array) -> tuple[float, float, f
     variance = events @ (beats - area) ** 2 / (m * (m - 1)) + others @ (beaten - area) ** 2 / (
         n * (n - 1)
     )
-    return area, max(area - _Z * variance**0.5, 0.0), min(area + _Z * variance**0.5, 1.0)
+    return area, max(area - Z_95 * variance**0.5, 0.0), min(area + Z_95 * variance**0.5, 1.0)

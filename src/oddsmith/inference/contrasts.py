@@ -13,7 +13,7 @@ from oddsmith.errors import DataError, OptionError, check_number, suggestion
 from oddsmith.inference import validity
 from oddsmith.inference.wald import interval_columns
 from oddsmith.pipeline.record import Record
-from oddsmith.pipeline.scoring import prepared, row_notes
+from oddsmith.pipeline.scoring import row_notes
 from oddsmith.reading.files import as_table
 from oddsmith.reading.values import Labels, number_label
 from oddsmith.tables.expressions import Frame
@@ -157,10 +157,10 @@ def typical_frame(
                 Labels(np.zeros(n_rows, np.int32), (str(v.typical),)) if fixed is None else fixed
             )
     frame = Frame(columns, n_rows, {})
-    notes, failed = row_notes(record, prepared(record, frame), None, strict=True)
+    notes, failed = row_notes(record, record.recipe.prepare(frame), None, strict=True)
     if (failed.any() if checked else failed.all()) and (problem := notes[failed][0]):
         raise DataError(f"The model cannot be evaluated there: {problem}.")
-    return prepared(record, frame)
+    return record.recipe.prepare(frame)
 
 
 def modifiers(record: Record, name: str) -> list[str]:

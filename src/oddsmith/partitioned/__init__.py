@@ -8,9 +8,13 @@ import os
 from typing import Any
 
 
+def is_dask(data: Any) -> bool:
+    return hasattr(type(data), "__dask_graph__")
+
+
 def is_partitioned(data: Any) -> bool:
     """A Dask collection, a folder, or a pattern that is not itself the name of a file."""
     if isinstance(data, str | os.PathLike):
         path = os.path.expanduser(data)
         return os.path.isdir(path) or (glob.has_magic(path) and not os.path.exists(path))
-    return hasattr(type(data), "__dask_graph__")
+    return is_dask(data)

@@ -50,12 +50,8 @@ def read_frame(record: Record, table: Table) -> tuple[Frame, Array | None]:
             unreadable[v.name] = texts
     offset = None if record.options.offset is None else table.numbers(record.options.offset)
     return replace(
-        prepared(record, Frame(columns, table.n_rows, {})), unreadable=unreadable
+        record.recipe.prepare(Frame(columns, table.n_rows, {})), unreadable=unreadable
     ), offset
-
-
-def prepared(record: Record, frame: Frame) -> Frame:
-    return record.recipe.prepare(frame)
 
 
 def raw_scores(record: Record, frame: Frame, offset: Array | None) -> Array:
