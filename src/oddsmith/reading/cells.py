@@ -205,6 +205,7 @@ class Cells:
         signs = set(readings.signs[valid])
         if "%" in signs:
             signs = set(readings.signs[valid & (found != 0)]) | {"%"}
+            context.percentages.add(self.name)
             context.note(f"In {self.name!r}, a percentage was read as a fraction: 5% is 0.05.")
         if len(signs - {""}) > 1 or {"%", ""} <= signs:
             usual = max(

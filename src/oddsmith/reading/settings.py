@@ -57,6 +57,7 @@ class Context:
     delimiter: str = ""
     decimals: set[str] = field(default_factory=set)  # the marks that some column has proved
     spellings: dict[str, str] = field(default_factory=dict)  # by column: its mark, or date order
+    percentages: set[str] = field(default_factory=set)  # columns written as 5%, read as 0.05
     notes: list[str] = field(default_factory=list)
 
     def note(self, text: str) -> None:

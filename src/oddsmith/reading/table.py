@@ -118,6 +118,15 @@ class Table:
     def spelling(self, name: str) -> str:
         return self.context.spellings.get(self.find(name), "")
 
+    def is_percentage(self, name: str) -> bool:
+        """Whether the column, once read as numbers, turned out to be written as 5% for 0.05."""
+        return self.find(name) in self.context.percentages
+
+    def has_declared_order(self, name: str) -> bool:
+        """Whether the order of `labels` was chosen by someone, and is not just the alphabet's."""
+        kind = self.raw(name).type
+        return types.is_dictionary(kind) and kind.ordered
+
     def readable(self, name: str, kind: str, hint: str = "") -> tuple[Array, Array | None]:
         """The column as numbers of that kind, and the text of each row that is not one."""
         if (cells := self.cells(name)) is not None:
