@@ -1,29 +1,62 @@
 """The command line. Commands import what they need, so that --help loads nothing heavy."""
 
 import io
-import os
+import signal
 import sys
 import warnings
+from contextlib import suppress
+from typing import NoReturn
 
 from oddsmith.errors import OddsmithError
+
+FAILED = 2
+KILLED = 128  # plus the signal's number, as shells report it
+
+
+class Stopped(BaseException):
+    """A signal asked the command to end. As an exception, it lets drafts be removed."""
+
+    def __init__(self, number: int) -> None:
+        self.signal = signal.Signals(number)
+
+
+def _stop(number: int, _: object) -> NoReturn:
+    # `timeout` signals twice, and the second must not interrupt the cleaning up.
+    signal.signal(number, signal.SIG_IGN)
+    raise Stopped(number)
+
+
+def _fail(message: str, status: int = FAILED) -> NoReturn:
+    from oddsmith.cli.console import complain
+    from oddsmith.output.text import inert
+
+    with suppress(OddsmithError):  # standard error may be on the full disk too
+        complain(f"Error: {inert(message)}")
+    sys.exit(status)
 
 
 def main() -> None:
     from oddsmith.cli.commands import app
-    from oddsmith.cli.console import note
-    from oddsmith.output.text import inert
+    from oddsmith.cli.console import abandon, note
 
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     warnings.showwarning = lambda message, *_, **__: note(str(message))
+    for number in signal.Signals:
+        # Under nohup SIGHUP is ignored, and stays so.
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, _stop)
     try:
         app()
     except OddsmithError as error:
-        print(f"Error: {inert(str(error))}", file=sys.stderr)
-        sys.exit(2)
+        _fail(str(error))
     except MemoryError:
-        print("Error: Not enough memory for this data and model.", file=sys.stderr)
-        sys.exit(2)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _fail("Not enough memory for this data and model.")
+    except Stopped as stop:
+        _fail(f"Stopped by {stop.signal.name} before the end.", KILLED + stop.signal)
+    except OSError as error:  # such as --help on a full disk
+        if sys.stdout is not None:
+            abandon(sys.stdout)
+        place = f": {error.filename}" if error.filename else ""
+        _fail(f"{error.strerror or error}{place}.")

@@ -1,6 +1,5 @@
 """The commands and their flags."""
 
-import sys
 import warnings
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import oddsmith
-from oddsmith.cli.console import check_outputs, note, show, write_out
+from oddsmith.cli.console import note, say, show, write_out
 from oddsmith.cli.flags import (
     DataFile,
     Json,
@@ -18,11 +17,13 @@ from oddsmith.cli.flags import (
     flag,
     number_or_word,
     open_data,
+    output_flag,
     read_costs,
     with_reader_flags,
 )
+from oddsmith.cli.guard import check_outputs, check_report_name
 from oddsmith.errors import OddsmithWarning, OptionError, check_choice
-from oddsmith.output.files import write_bytes
+from oddsmith.output.files import together, write_text
 
 app = typer.Typer(
     help="Logistic regression that is right, fast and explained. Start with: oddsmith demo",
@@ -35,7 +36,7 @@ app = typer.Typer(
 
 def _version(asked: bool) -> None:
     if asked:
-        print(f"oddsmith {oddsmith.__version__}")
+        say(f"oddsmith {oddsmith.__version__}")
         raise typer.Exit
 
 
@@ -65,9 +66,9 @@ def fit(
         str | None, flag("Predict this from all other columns.", metavar="COLUMN")
     ] = None,
     formula: Annotated[str | None, flag("Such as 'low ~ age + C(race)'.")] = None,
-    output: Annotated[Path | None, flag("Save the model here.", "--output", "-o")] = None,
+    output: Annotated[Path | None, output_flag("Save the model here.", "--output", "-o")] = None,
     table: Annotated[
-        Path | None, flag("Write a table for a paper: .md, .html, .tex or .csv.")
+        Path | None, output_flag("Write a table for a paper: .md, .html, .tex or .csv.")
     ] = None,
     report: Report = None,
     as_json: Json = False,
@@ -117,7 +118,11 @@ def fit(
     """Fit a model to a table and print its odds ratios."""
     if (target is None) == (formula is None):
         raise OptionError("Give either --target COLUMN or --formula 'y ~ x + z'.")
+    from oddsmith.inference.paper import format_of
+
     check_outputs([output, table, report], [file])
+    check_report_name(report)
+    form = None if table is None else format_of(table)
     data = open_data(context, file, scheduler, reader)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", OddsmithWarning)  # each is also a note of the model
@@ -147,14 +152,14 @@ def fit(
             costs=read_costs(costs),
         )
     summary = model.summary(full)
-    # All that can fail comes before any file is written.
-    written = {} if table is None else {table: model.table().encoded(table)}
-    written |= {} if report is None else {report: model.report_html().encode()}
-    for path, content in written.items():
-        write_bytes(path, content)
-    if output is not None:
-        model.save(output)
-    show(summary, as_json)
+    with together():
+        if output is not None:
+            model.save(output)
+        if table is not None:
+            model.table().save(table, form)
+        if report is not None:
+            model.report(report)
+        show(summary, as_json)
 
 
 @app.command()
@@ -163,7 +168,8 @@ def predict(
     model: ModelFile,
     file: DataFile,
     output: Annotated[
-        Path | None, flag("Write .csv, .parquet or .xlsx, not to the screen.", "--output", "-o")
+        Path | None,
+        output_flag("Write .csv, .parquet or .xlsx, not to the screen.", "--output", "-o"),
     ] = None,
     **reader: Any,
 ) -> None:
@@ -192,19 +198,26 @@ def paper_table(
     per: Annotated[
         list[str] | None, flag("Such as weight=10. Repeatable.", metavar="COLUMN=UNITS")
     ] = None,
-    output: Annotated[Path | None, flag("Write here, not to the screen.", "--output", "-o")] = None,
+    output: Annotated[
+        Path | None, output_flag("Write here, not to the screen.", "--output", "-o")
+    ] = None,
     **reader: Any,
 ) -> None:
     """A table for a paper: crude and adjusted odds ratios, a row for each level."""
+    from oddsmith.inference.paper import format_of
+
     check_outputs([output], [model, file])
+    form = "text" if output is None and to is None else format_of(output, to)
+    if wrong := [given for given in per or [] if "=" not in given]:
+        raise OptionError(f"--per takes COLUMN=UNITS, such as weight=10, not {wrong[0]!r}.")
     units: Any = {
         name: number_or_word(amount) for name, _, amount in (p.rpartition("=") for p in per or [])
     }
     result = oddsmith.load(model).table(per=units, data=oddsmith.read(file, **reader))
     if output is None:
-        sys.stdout.write(result.render(to or "text"))
+        say(result.render(form).removesuffix("\n"))
     else:
-        result.save(output, to)
+        result.save(output, form)
 
 
 @app.command()
@@ -229,15 +242,16 @@ def evaluate(
 ) -> None:
     """Judge a model on test data or, given the data that it was fitted to, by refitting."""
     check_outputs([report], [model, file])
+    check_report_name(report)
     loaded, table = oddsmith.load(model), open_data(context, file, scheduler, reader)
     result = loaded.evaluate(
         table, weights=weights, folds=folds, groups=groups, time=time, bootstrap=bootstrap
     )
-    if report is not None:
-        loaded.report(
-            report, result, data=None if result.source in ("test", "in-sample") else table
-        )
-    show(result, as_json)
+    with together():
+        if report is not None:
+            refitted = result.source not in ("test", "in-sample")
+            loaded.report(report, result, data=table if refitted else None)
+        show(result, as_json)
 
 
 @app.command()
@@ -245,7 +259,8 @@ def export(
     model: ModelFile,
     to: Annotated[str, flag("The format.", "--to", metavar="sql|onnx")],
     output: Annotated[
-        Path | None, flag("Default: the screen for SQL, MODEL.onnx for ONNX.", "--output", "-o")
+        Path | None,
+        output_flag("Default: the screen for SQL, MODEL.onnx for ONNX.", "--output", "-o"),
     ] = None,
     dialect: Annotated[str, flag("Such as postgres or sqlite. Default: duckdb.")] = "duckdb",
     table: Annotated[str, flag("The table to score. Default: data.")] = "data",
@@ -255,14 +270,15 @@ def export(
 ) -> None:
     """Write a model as one SQL query, or for ONNX Runtime."""
     check_choice("--to", to, ("sql", "onnx"))
-    output = output or (model.with_suffix(".onnx") if to == "onnx" else None)
+    output = output or (model.parent / f"{model.stem}.onnx" if to == "onnx" else None)
     check_outputs([output], [model])
     if to == "onnx":
-        oddsmith.load(model).to_onnx(output)
-        note(f"Wrote {output}.")
+        with together():
+            oddsmith.load(model).to_onnx(output)
+            note(f"Wrote {output}.")
         return
     query = oddsmith.load(model).to_sql(dialect, table, keep=keep or ()) + "\n"
     if output is None:
         write_out([query])
     else:
-        write_bytes(output, query.encode())
+        write_text(output, query)

@@ -1,55 +1,69 @@
 """Results go to standard output, and notes to standard error."""
 
-import glob
 import json
 import os
 import sys
 from collections.abc import Iterable
-from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
-from oddsmith.errors import OptionError
+from oddsmith.errors import OddsmithError
 from oddsmith.output.text import inert, note_text
 
 _said: set[str] = set()
+
+
+def abandon(stream: TextIO) -> None:
+    """Send what is still buffered to nowhere, or Python would fail on it again as it exits."""
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def _write(stream: TextIO | None, name: str, content: str | bytes) -> bool:
+    """Write and flush. False if the reader has had enough, as `head` does, which is no failure."""
+    if stream is None:
+        return False
+    try:
+        if isinstance(content, str):
+            stream.write(content)
+        else:
+            unwritten = memoryview(content)
+            while unwritten:  # an unbuffered stream may take only a part
+                unwritten = unwritten[stream.buffer.write(unwritten) :]
+        stream.flush()
+    except OSError as error:
+        abandon(stream)
+        if isinstance(error, BrokenPipeError):
+            return False
+        raise OddsmithError(f"Cannot write to {name}: {error.strerror}.") from error
+    return True
+
+
+def say(text: str) -> None:
+    """Print lines for a person to read."""
+    _write(sys.stdout, "standard output", f"{text}\n")
+
+
+def complain(text: str) -> None:
+    _write(sys.stderr, "standard error", f"{text}\n")
 
 
 def note(text: str) -> None:
     """A note that is also a warning is said once."""
     if text not in _said:
         _said.add(text)
-        sys.stdout.flush()
-        print(note_text(text), file=sys.stderr)
+        complain(note_text(text))
 
 
 def show(result: Any, as_json: bool) -> None:
-    print(json.dumps(result.to_dict(), indent=2) if as_json else result.text(notes=False))
+    say(json.dumps(result.to_dict(), indent=2) if as_json else result.text(notes=False))
     for text in result.notes:
         note(text)
 
 
 def write_out(chunks: Iterable[str]) -> None:
     """Data goes down a pipe as UTF-8, untouched. A terminal gets it with its escapes spelled out."""
+    terminal = sys.stdout is not None and sys.stdout.isatty()
     for chunk in chunks:
-        if sys.stdout.isatty():
-            sys.stdout.write("\n".join(map(inert, chunk.split("\n"))))
-        else:
-            sys.stdout.buffer.write(chunk.encode())
-
-
-def check_outputs(outputs: list[Path | None], inputs: list[Path]) -> None:
-    """Refuse, before any work, to write over an input or into a folder that is not there."""
-    seen = [
-        *inputs,
-        *(Path(found) for path in inputs for found in glob.glob(str(path), recursive=True)),
-    ]
-    for output in filter(None, outputs):
-        if Path("-") in inputs and output.exists() and os.path.samestat(output.stat(), os.fstat(0)):
-            raise OptionError(f"Writing {output} would overwrite the input. Choose another name.")
-        for other in seen:
-            both = output.exists() and other.exists()
-            if output.samefile(other) if both else output.resolve() == other.resolve():
-                raise OptionError(f"Writing {output} would overwrite {other}. Choose another name.")
-        if not output.resolve().parent.is_dir():
-            raise OptionError(f"Cannot write {output}: there is no folder {output.parent}.")
-        seen.append(output)
+        content = "\n".join(map(inert, chunk.split("\n"))) if terminal else chunk.encode()
+        if not _write(sys.stdout, "standard output", content):
+            return

@@ -7,9 +7,9 @@ import pandas as pd
 from sklearn.datasets import load_breast_cancer
 
 import oddsmith
-from oddsmith.cli.console import show
+from oddsmith.cli.console import say, show
 from oddsmith.errors import OddsmithError
-from oddsmith.output.files import write_text
+from oddsmith.output.files import together, write_text
 
 
 def _new_folder() -> Path:
@@ -22,12 +22,22 @@ def _new_folder() -> Path:
         except OSError as error:
             raise OddsmithError(
                 f"The demo cannot write in this folder: {error.strerror}."
-            ) from None
+            ) from error
         break
     return folder
 
 
 def run_demo() -> None:
+    folder = _new_folder()
+    try:
+        with together():
+            _demo_in(folder)
+    except BaseException:
+        folder.rmdir()
+        raise
+
+
+def _demo_in(folder: Path) -> None:
     source = load_breast_cancer(as_frame=True)
     table = pd.DataFrame(
         {
@@ -37,20 +47,19 @@ def run_demo() -> None:
             "concavity_pct": (100 * source.data["mean concavity"]).round(5),
         }
     )
-    folder = _new_folder()
     data, saved = (folder / "tumours.csv").as_posix(), (folder / "model.json").as_posix()
     write_text(data, table.to_csv(index=False))
-    model = oddsmith.fit("diagnosis ~ radius + texture + concavity_pct", data)
+    model = oddsmith.fit("diagnosis ~ radius + texture + concavity_pct", table)
     model.save(saved)
     model.report(folder / "report.html")
-    print("Which breast tumours are malignant? Cell nuclei from 569 biopsies")
-    print("(Wolberg, Street and Mangasarian, University of Wisconsin).\n")
+    say("Which breast tumours are malignant? Cell nuclei from 569 biopsies")
+    say("(Wolberg, Street and Mangasarian, University of Wisconsin).\n")
     show(model.summary(), as_json=False)
     radius = model.odds_ratios()["odds_ratio"][0]
-    print(f"\nOther things equal, one more unit of radius goes with {radius:.1f} times the odds.")
-    print(
+    say(f"\nOther things equal, one more unit of radius goes with {radius:.1f} times the odds.")
+    say(
         f"\nThe data and the model are in {folder}/. Open {folder / 'report.html'}, and try next:\n"
     )
-    print(f"  oddsmith predict {saved} {data} -o {folder.as_posix()}/scored.csv")
-    print(f"  oddsmith evaluate {saved} {data}")
-    print(f"  oddsmith fit {data} --formula 'diagnosis ~ radius * texture'")
+    say(f"  oddsmith predict {saved} {data} -o {folder.as_posix()}/scored.csv")
+    say(f"  oddsmith evaluate {saved} {data}")
+    say(f"  oddsmith fit {data} --formula 'diagnosis ~ radius * texture'")

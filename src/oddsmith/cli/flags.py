@@ -10,17 +10,32 @@ from typing import Annotated, Any
 import typer
 
 from oddsmith.errors import OptionError, needing
+from oddsmith.output.files import file_name
 
 
 def flag(text: str, *names: str, metavar: str | None = None) -> Any:
     return typer.Option(*names, help=text, metavar=metavar, show_default=False)
 
 
+def _file_to_write(text: str) -> Path:
+    """Checked as it was typed: a Path forgets that it was empty, or ended in a slash."""
+    try:
+        return Path(file_name(text))
+    except OptionError as error:
+        raise typer.BadParameter(str(error)) from error
+
+
+def output_flag(text: str, *names: str) -> Any:
+    return typer.Option(
+        *names, help=text, metavar="PATH", show_default=False, parser=_file_to_write
+    )
+
+
 DataFile = Annotated[
     Path, typer.Argument(metavar="FILE", help="CSV, Excel, Parquet and more; - for standard input.")
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file saved by fit -o.")]
-Report = Annotated[Path | None, flag("Write an HTML report here.")]
+Report = Annotated[Path | None, output_flag("Write an HTML report here.")]
 Json = Annotated[bool, flag("Print JSON.", "--json")]
 
 

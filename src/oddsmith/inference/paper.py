@@ -14,7 +14,7 @@ from oddsmith.inference import contrasts, validity
 from oddsmith.inference.refits import with_routine_profile
 from oddsmith.inference.wald import interval_kind
 from oddsmith.output import markup
-from oddsmith.output.files import PathLike, write_bytes
+from oddsmith.output.files import PathLike, file_name, write_bytes
 from oddsmith.output.text import Grid, Shown, p_value, ratio
 from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.training import Trained, train
@@ -66,7 +66,7 @@ class PaperTable(Shown):
         return self.text() + "\n" if form == "text" else getattr(self, f"to_{form}")()
 
     def encoded(self, path: PathLike, form: str | None = None) -> bytes:
-        form = form or format_of(path)
+        form = format_of(path, form)
         # The byte-order mark tells Excel and browsers that the file is UTF-8.
         return self.render(form).encode("utf-8-sig" if form in ("csv", "html") else "utf-8")
 
@@ -75,10 +75,16 @@ class PaperTable(Shown):
         write_bytes(path, self.encoded(path, form))
 
 
-def format_of(path: PathLike) -> str:
-    if (form := FORMATS.get(Path(path).suffix.lower())) is None:
-        raise OptionError(f"A table's file name must end in one of {', '.join(FORMATS)}.")
-    return form
+def format_of(path: Any, form: str | None = None) -> str:
+    """`form` if it is given, and otherwise the format that the file's ending names."""
+    if form is not None:
+        check_choice("The format", form, list(FORMATS.values()))
+        return form
+    if (ending := Path(file_name(path)).suffix.lower()) not in FORMATS:
+        raise OptionError(
+            f"Cannot write {path}: a table's file name must end in one of {', '.join(FORMATS)}."
+        )
+    return FORMATS[ending]
 
 
 def _cells(row: Mapping[Any, Any], kind: str) -> list[str]:

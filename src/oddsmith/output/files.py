@@ -1,37 +1,164 @@
-"""Write a file whole or not at all."""
+"""Write a file whole or not at all, and several files together or not at all."""
 
+import errno
 import os
 import shutil
+import stat
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 
-from oddsmith.errors import OddsmithError
+from oddsmith.errors import OddsmithError, OptionError
 
 PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, slots=True)
+class _Output:
+    name: str  # as the user wrote it
+    target: Path  # with ~ and links resolved
+    draft: Path  # beside the target, so that renaming it is atomic
+    backup: Path  # the old target, until every output is in place
+
+
+_pending: ContextVar[list[_Output] | None] = ContextVar("pending", default=None)
+
+
+def file_name(path: PathLike) -> str:
+    """`path` as text, if it can name a file."""
+    if not isinstance(path, str | os.PathLike):
+        raise OptionError(f"The file to write must be given by name, not as {type(path).__name__}.")
+    name = os.fsdecode(path)
+    if not name:
+        raise OptionError("The name of the file to write is empty.")
+    if "\0" in name:
+        raise OptionError(f"Cannot write {name!r}: a file's name cannot hold a NUL character.")
+    if name.endswith(("/", os.sep)):
+        raise OptionError(f"Cannot write {name}: that is a folder's name. Add the file's.")
+    return name
+
+
+def resolved(path: PathLike) -> Path:
+    """The one spelling of a path: absolute, and without ~ or symbolic links."""
+    return Path(os.path.realpath(os.path.expanduser(path)))
+
+
+@contextmanager
+def _writing(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, UnicodeEncodeError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise OddsmithError(f"Cannot write {name}: {reason}.") from error
+
+
+def _planned(path: PathLike) -> _Output:
+    name, hidden = file_name(path), f".{uuid.uuid4().hex}"
+    with _writing(name):
+        target = resolved(name)
+    return _Output(name, target, target.parent / f"{hidden}.tmp", target.parent / f"{hidden}.old")
+
+
+def _start_draft(output: _Output) -> None:
+    """Create the empty draft, with the permissions of the file that it is to replace."""
+    try:
+        mode = os.stat(os.path.expanduser(output.name)).st_mode
+    except FileNotFoundError:
+        if not output.target.parent.is_dir():
+            raise OSError(errno.ENOENT, f"there is no folder {output.target.parent}") from None
+        output.draft.touch()
+        return
+    if stat.S_ISDIR(mode):
+        raise OSError(errno.EISDIR, "it is a folder. Name a file")
+    if not stat.S_ISREG(mode):
+        raise OSError(errno.EINVAL, "it is not a regular file")
+    # A rename would succeed, as it asks only for the folder's permission.
+    if not mode & 0o222 or not os.access(output.target, os.W_OK):
+        raise OSError(errno.EACCES, "it is read-only. Choose another name, or make it writable")
+    output.draft.touch()
+    output.draft.chmod(stat.S_IMODE(mode))
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError, UnicodeEncodeError):  # it may never have been made
+        path.unlink()
+
+
+def check_writable(path: PathLike) -> None:
+    """Raise now what writing would raise after the work."""
+    output = _planned(path)
+    try:
+        with _writing(output.name):
+            _start_draft(output)
+    finally:
+        _remove(output.draft)
+
+
+def _back_up(output: _Output) -> None:
+    try:
+        os.link(output.target, output.backup)
+    except FileNotFoundError:
+        pass
+    except OSError:  # FAT and some network drives have no hard links
+        if output.target.exists():
+            shutil.copy2(output.target, output.backup)
+
+
+def _put_in_place(outputs: list[_Output]) -> None:
+    """Rename every draft. If one cannot be renamed, undo the renames before it."""
+    for output in outputs if len(outputs) > 1 else ():
+        with _writing(output.name):
+            _back_up(output)
+    try:
+        for output in outputs:
+            with _writing(output.name):
+                os.replace(output.draft, output.target)
+    except BaseException:
+        for output in outputs if len(outputs) > 1 else ():
+            if output.draft.exists():
+                continue
+            if output.backup.exists():
+                os.replace(output.backup, output.target)
+            else:
+                _remove(output.target)
+        raise
+
+
+@contextmanager
+def together() -> Iterator[list[_Output]]:
+    """Files written in the block take their places when it ends, or none does if it fails."""
+    if (outputs := _pending.get()) is not None:
+        yield outputs
+        return
+    outputs = []
+    token = _pending.set(outputs)
+    try:
+        yield outputs
+        _put_in_place(outputs)
+    finally:
+        _pending.reset(token)
+        for output in outputs:
+            _remove(output.draft)
+            _remove(output.backup)
 
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a path to write, which takes the place of `path` only if the block succeeds."""
-    target = Path(os.path.realpath(Path(path).expanduser()))
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        if target.exists() and not target.is_file():
-            raise OSError(0, "It is not a regular file")
-        draft.touch()
-        if target.exists():
-            shutil.copymode(target, draft)
-        yield draft
-        with open(draft, "rb+") as written:
-            os.fsync(written.fileno())
-        os.replace(draft, target)
-    except OSError as error:
-        raise OddsmithError(f"Cannot write {os.fspath(path)}: {error.strerror or error}.") from None
-    finally:
-        if draft.exists():
-            draft.unlink()
+    output = _planned(path)
+    with together() as outputs, _writing(output.name):
+        try:
+            _start_draft(output)
+            yield output.draft
+            with open(output.draft, "rb+") as written:
+                os.fsync(written.fileno())
+            outputs.append(output)
+        except BaseException:
+            _remove(output.draft)
+            raise
 
 
 def write_bytes(path: PathLike, content: bytes) -> None:
@@ -40,4 +167,5 @@ def write_bytes(path: PathLike, content: bytes) -> None:
 
 
 def write_text(path: PathLike, text: str) -> None:
-    write_bytes(path, text.encode())
+    with replacing(path) as draft:
+        draft.write_bytes(text.encode())

@@ -1,19 +1,14 @@
 """Put the page together."""
 
-import io
-import re
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib import resources
 from typing import Any
 
 import jinja2
-import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from oddsmith import __version__
 from oddsmith.charts import coefficients, performance, surfaces
@@ -27,6 +22,7 @@ from oddsmith.pipeline import paths
 from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.training import Trained
 from oddsmith.report import findings
+from oddsmith.report.svg import inline_svg
 
 Chart = tuple[str, Callable[[Axes], Any], float]  # what it shows, how to draw it, its height
 SLIDER_STEPS = 1000
@@ -34,29 +30,7 @@ SLIDER_STEPS = 1000
 
 def _svg(chart: Chart, prefix: str) -> dict[str, str]:
     caption, draw, height = chart
-    figure = Figure(figsize=(4.8, height), layout="constrained")
-    out = io.StringIO()
-    # Text stays text, for the browser's fonts to draw, so it does not matter if matplotlib's cannot.
-    settings: Any = {"svg.fonttype": "none", "svg.hashsalt": prefix, "text.usetex": False}
-    with matplotlib.rc_context(settings), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        draw(figure.add_subplot())
-        figure.savefig(
-            out, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        )
-    text = out.getvalue()
-
-    def unique(tag: re.Match[str]) -> str:
-        return re.sub(r'( id="|url\(#|href="#)', rf"\g<1>{prefix}-", tag[0])
-
-    # matplotlib's style rule would apply to the whole page, which has its own copy.
-    text = re.sub(
-        r'<style.*?</style>| xmlns(:xlink)?="[^"]*"(?=[^<>]*>)',
-        "",
-        text[text.index("<svg") :],
-        flags=re.S,
-    )
-    return {"caption": caption, "svg": re.sub(r"<[^>]+>", unique, text)}
+    return {"caption": caption, "svg": inline_svg(draw, height, prefix)}
 
 
 def _model_charts(record: Record, trained: Trained | None, ratios: pd.DataFrame) -> Iterator[Chart]:

@@ -1,0 +1,76 @@
+"""Refuse, before any work, an output that cannot be written or that would damage an input."""
+
+import glob
+import mimetypes
+import os
+import stat
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TextIO
+
+from oddsmith.errors import OptionError
+from oddsmith.output.files import check_writable, resolved
+
+Identity = tuple[int, int]  # device and inode, which every name of one file shares
+
+
+def _identity(file: str | Path | TextIO | None) -> Identity | None:
+    """None unless it is a regular file."""
+    if file is None:
+        return None
+    try:
+        found = os.stat(file if isinstance(file, str | Path) else file.fileno())
+    except (OSError, ValueError):
+        return None
+    return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) else None
+
+
+def _files_of(given: Path) -> Iterator[tuple[Identity | None, str]]:
+    """Each file that reading `given` may open: itself, a folder's files, or a pattern's."""
+    path = os.path.expanduser(given)
+    if path == "-":
+        yield _identity(sys.stdin), "on standard input"
+    elif os.path.isdir(path):
+        for folder, _, names in os.walk(path):
+            yield from ((_identity(file), str(file)) for file in map(Path(folder).joinpath, names))
+    else:
+        for name in [path] if os.path.exists(path) else glob.glob(path, recursive=True):
+            yield _identity(name), name
+
+
+def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:
+    """Standard output counts as an output, where it is redirected to a file."""
+    read = {key: name for given in inputs for key, name in _files_of(given) if key is not None}
+    printed = _identity(sys.stdout)
+    if printed in read:
+        emptied = " The shell's > has already emptied it."
+        raise OptionError(
+            f"Standard output goes to the input {read[printed]}. Redirect it to another file."
+            + (emptied if os.fstat(sys.stdout.fileno()).st_size == 0 else "")
+        )
+    written: dict[Identity | Path | None, str] = {printed: "standard output"} if printed else {}
+    for output in filter(None, outputs):
+        target = resolved(output)
+        key = _identity(target)
+        if key in read:
+            raise OptionError(
+                f"Writing {output} would overwrite the input {read[key]}. Choose another name."
+            )
+        for given in inputs:
+            if os.path.isdir(resolved(given)) and target.is_relative_to(resolved(given)):
+                raise OptionError(
+                    f"{output} is inside the input folder {given}, all of whose files are read as "
+                    "data. Write it elsewhere."
+                )
+        if (other := written.get(key or target)) is not None:
+            raise OptionError(f"{output} and {other} are one file. Give each output its own.")
+        check_writable(output)
+        written[key or target] = str(output)
+
+
+def check_report_name(report: Path | None) -> None:
+    """A name such as report.pdf promises a format that no program could then open."""
+    kind = None if report is None else mimetypes.guess_type(f"report{report.suffix}")[0]
+    if kind is not None and "html" not in kind:
+        raise OptionError(f"The report is a web page, so {report} should end in .html.")
