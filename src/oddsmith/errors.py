@@ -94,6 +94,13 @@ def check_number(
         raise OptionError(f"{option} must be {kind}{span * (least > -math.inf)}, not {value!r}.")
 
 
+def check_column_name(option: str, value: object) -> None:
+    if not isinstance(value, str | None):
+        raise OptionError(
+            f"{option} must be the name of a column of the data, not {type(value).__name__}."
+        )
+
+
 @contextmanager
 def needing(extra: str) -> Iterator[None]:
     """Around the import of an optional dependency."""

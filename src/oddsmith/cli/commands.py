@@ -82,7 +82,13 @@ def fit(
         str | None, flag("The class whose odds are modelled.", metavar="CLASS")
     ] = None,
     reference: Annotated[str | None, flag("The baseline class.", metavar="CLASS")] = None,
-    weights: Annotated[str | None, flag("Frequency weights.", metavar="COLUMN")] = None,
+    weights: Annotated[str | None, flag("Weights of the rows.", metavar="COLUMN")] = None,
+    weight_type: Annotated[
+        str | None,
+        flag(
+            "What the weights mean.", "--weight-type", "--weight_type", metavar="frequency|sampling"
+        ),
+    ] = None,
     offset: Annotated[str | None, flag("Added to the log-odds.", metavar="COLUMN")] = None,
     trials: Annotated[
         str | None, flag("The outcome counts events out of these.", metavar="COLUMN")
@@ -99,7 +105,9 @@ def fit(
         str | None, flag("Strength of the penalty. Default: none.", metavar="NUMBER|cv|cv1se")
     ] = None,
     l1_ratio: Annotated[float, flag("0 is ridge, 1 is lasso.", "--l1-ratio", "--l1_ratio")] = 0.0,
-    standardize: Annotated[bool, flag("Penalise standardised columns. Default: on.")] = True,
+    standardize: Annotated[
+        bool | None, flag("Penalise standardised columns. Default: numbers only.")
+    ] = None,
     folds: Annotated[int, flag("For cross-validation. Default: 5.")] = 5,
     groups: Annotated[str | None, flag("Keep these together in folds.", metavar="COLUMN")] = None,
     solver: Annotated[str, flag("gd and sgd are for teaching.", metavar="auto|gd|sgd")] = "auto",
@@ -133,6 +141,7 @@ def fit(
             event=event,
             reference=reference,
             weights=weights,
+            weight_type=weight_type,
             offset=offset,
             trials=trials,
             cov=cov,
@@ -174,13 +183,13 @@ def predict(
     **reader: Any,
 ) -> None:
     """Score rows: the input columns, then p_<class>, predicted and note."""
-    from oddsmith.model import storage
+    from oddsmith.export import model_file
     from oddsmith.output.scored import csv_chunks, write_table
     from oddsmith.pipeline.streaming import scored_batches
     from oddsmith.reading.files import Source, settings_from
 
     check_outputs([output], [model, file])
-    batches = scored_batches(storage.read(model), Source(file, settings_from(**reader)), note)
+    batches = scored_batches(model_file.read(model), Source(file, settings_from(**reader)), note)
     if output is not None:
         write_table(batches, output)
     else:

@@ -139,21 +139,28 @@ class _Builder:
             )
         return total(terms)
 
+    def terms(self, coef: Array) -> list[Node]:
+        """What adds up to coef'x."""
+        encoding = self.record.encoding
+        blocks = zip(encoding.blocks, encoding.spans, strict=True)
+        constant = node(coef[0] if encoding.intercept else 0)
+        return [constant, *(self.block(block, coef[span]) for block, span in blocks)]
+
     def scores(self) -> list[Node]:
         """For each class. All are undefined if any is."""
-        record, encoding = self.record, self.record.encoding
+        record = self.record
         scores = [node(0)] * record.family.n_classes
         for c, coef in zip(record.family.modelled, record.coefficients, strict=True):
-            terms = [node(coef[0] if encoding.intercept else 0)]
-            terms += [
-                self.block(b, coef[span])
-                for b, span in zip(encoding.blocks, encoding.spans, strict=True)
-            ]
+            terms = self.terms(coef)
             if record.options.offset and not (
                 record.family.symmetric and c == record.outcome.baseline
             ):
                 terms.append(graph.finite(self.input(record.options.offset, "number")))
             scores[c] = graph.finite(total(terms))
+        if record.empty_cells is not None and not self.impute:
+            estimable = apply("abs", total(self.terms(record.empty_cells))) <= 1
+            undefined_if_empty = case((estimable, 0))
+            scores = [score + undefined_if_empty for score in scores]
         return scores
 
 

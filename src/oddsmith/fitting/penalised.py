@@ -1,9 +1,9 @@
 """Fits with a penalty, which always have an optimum."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,8 +19,8 @@ from oddsmith.penalties import Penalty
 from oddsmith.solvers.base import NotFiniteError, Objective, Stop
 
 
-def variances(rows: Rows) -> Array:
-    """Of each column, weighted, with divisor n. Exactly zero for a constant column."""
+def column_moments(rows: Rows) -> Array:
+    """(2, p): the weighted means of the centred columns, and of their squares."""
     design = rows.design
     shares = rows.weighted(np.full((1, design.n_rows), 1 / rows.total_weight))
 
@@ -28,30 +28,33 @@ def variances(rows: Rows) -> Array:
         part = design.take(span)
         return np.vstack([part.rmatvec(shares[:, span]), part.gram_diagonal(shares[:, span])])
 
-    mean, square = threads.total(moments, chunks(design))
-    return variances_from(mean, square, design)
+    return threads.total(moments, chunks(design))
 
 
 def variances_from(mean: Array, square: Array, design: Design) -> Array:
-    """From the means of the centred columns and of their squares."""
+    """From `column_moments`, with divisor n. Exactly zero for a constant column."""
     if not np.isfinite(square).all():
         raise NotFiniteError
     rounding = 1e-13 * square + (4 * design.epsilon * design.centre) ** 2
     return np.where(square - mean**2 > rounding, square - mean**2, 0)
 
 
-def penalty_scale(spec: FitSpec) -> Array:
+def penalty_scale(spec: FitSpec, moments: Callable[[Rows], Any] = column_moments) -> Array:
     """What each coefficient is multiplied by before it is penalised: zero for the intercept."""
-    return scale_from(
-        spec, variances(spec.rows) if spec.standardize else np.ones(spec.rows.design.n_columns)
-    )
-
-
-def scale_from(spec: FitSpec, spread: Array) -> Array:
-    scale = np.sqrt(np.where((spread > 0) & spec.standardize, spread, 1))
+    design = spec.rows.design
+    scale = np.ones(design.n_columns)
+    if spec.standardize:
+        mean, square = moments(spec.rows)
+        variance = variances_from(mean, square, design)
+        if (whole := spec.pieces_of) is not None:
+            # No row is in two pieces, so the covariance of two is minus the product of their means.
+            mean = mean + design.centre
+            sums, squares = np.bincount(whole, mean), np.bincount(whole, mean**2)
+            variance = (np.bincount(whole, variance) - (sums**2 - squares))[whole]
+        scale = np.sqrt(np.where(variance > 0, variance, 1))
     if spec.unscaled is not None:
         scale[spec.unscaled] = 1
-    scale[: int(spec.rows.design.intercept)] = 0
+    scale[: int(design.intercept)] = 0
     return scale
 
 
@@ -148,7 +151,8 @@ def alpha_grid(spec: FitSpec, count: int | None = None, depth: float | None = No
         return np.ones(1)
     if spec.l1_ratio == 0:
         # Ridge shrinks a column once alpha nears its variance, and is idle far below that.
-        spread = variances(rows)[free] / scale[free] ** 2
+        mean, square = column_moments(rows)
+        spread = variances_from(mean, square, design)[free] / scale[free] ** 2
         spread = spread[spread > 0] if spread.any() else np.ones(1)
         top = 10 * spread.sum()
         depth = depth or 1e-2 * np.median(spread) / rows.total_weight / top
@@ -157,7 +161,9 @@ def alpha_grid(spec: FitSpec, count: int | None = None, depth: float | None = No
         likelihood = likelihood_for(rows, spec.family)
         coef = likelihood.null_coef()
         if rows.offset is not None and design.intercept:
-            bare = replace(spec, rows=rows.select(np.zeros(1, dtype=np.intp)), unscaled=None)
+            bare = replace(
+                spec, rows=rows.select(np.zeros(1, dtype=np.intp)), unscaled=None, pieces_of=None
+            )
             coef[:, :1] = next(fit_path(replace(bare, l1_ratio=0, start=None), [1.0])).coef
         pressure = np.abs(likelihood.at(coef).gradient[:, free]) / scale[free]
         top = pressure.max() / rows.total_weight / max(spec.l1_ratio, 1e-3) * (1 + 1e-9) or 1.0

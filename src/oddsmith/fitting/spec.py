@@ -40,6 +40,8 @@ class FitSpec:
     n_threads: int | None = None
     descent: Descent | None = None  # plain gradient descent, in place of the automatic choice
     unscaled: Array | None = None  # columns that `standardize` leaves as they are
+    # (p,): the same number for columns that cut one variable up by level. They take its scale.
+    pieces_of: Array | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -43,9 +43,9 @@ class Diagnostics(Shown):
 
 
 def events_per_coefficient(record: Record) -> float:
-    """The weight of the rarest class, over the slopes of one equation."""
+    """The count of the rarest class, over the slopes of one equation."""
     slopes = len(record.kept) - record.encoding.intercept
-    return float(record.class_totals.min() / slopes) if slopes else np.inf
+    return float(record.class_counts.min() / slopes) if slopes else np.inf
 
 
 def diagnose(trained: Trained) -> Diagnostics:

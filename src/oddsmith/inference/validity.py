@@ -17,7 +17,7 @@ def why_no_errors(record: Record) -> str:
         )
     if record.method in ("gd", "sgd"):
         return "Standard errors and tests hold only at the optimum. For them, use solver='auto'."
-    if record.covariance_root is None and record.options.cov:
+    if record.covariance_root is None and record.robust:
         return (
             "Robust standard errors are built from residuals, which vanish under separation, so "
             "they would be far too small and none are given. Merge the separating levels."
@@ -39,6 +39,8 @@ def why_no_profile(record: Record) -> str:
     """Also why no likelihood-ratio test."""
     if reason := why_no_errors(record):
         return reason
+    if record.sampling:
+        return "Sampling weights give no true likelihood, so intervals and tests are Wald's."
     if record.options.cov:
         return "The likelihood takes no account of a robust covariance, so intervals and tests are Wald's."
     if record.method == "firth" and record.family.n_logits > 1:

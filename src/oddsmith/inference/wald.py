@@ -41,6 +41,8 @@ def interval_kind(record: Record, profiled: bool = False) -> str:
     options = record.options
     if options.cov == "cluster":
         return f"Wald, robust to {record.n_clusters:,} clusters of {options.cluster}"
+    if record.sampling and not options.cov:
+        return "Wald, robust (for sampling weights)"
     return f"Wald, robust ({options.cov})" if options.cov else "Wald"
 
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from oddsmith.errors import FormulaError, needing, warn
+from oddsmith.export import model_file
 from oddsmith.inference.refits import with_routine_profile
-from oddsmith.model import storage
 from oddsmith.model.model import Model
 from oddsmith.output.files import PathLike
 from oddsmith.partitioned import is_partitioned
@@ -23,6 +23,7 @@ def fit(
     event: object = None,
     reference: object = None,
     weights: str | None = None,
+    weight_type: str | None = None,
     offset: str | None = None,
     trials: str | None = None,
     cov: str | None = None,
@@ -31,7 +32,7 @@ def fit(
     multiclass: str = "softmax",
     alpha: float | str | None = None,
     l1_ratio: float = 0.0,
-    standardize: bool = True,
+    standardize: bool | None = None,
     folds: int = 5,
     groups: str | None = None,
     solver: str = "auto",
@@ -45,12 +46,16 @@ def fit(
 
     Args:
         formula: Such as "low ~ age + C(race)". It is parsed, never executed. The name of the
-            outcome alone stands for all other columns, less those that identify rows.
+            outcome alone stands for all other columns, less identifiers and the like.
         data: A file's path, a pattern of Parquet files, or a pandas, polars, Arrow or Dask table.
         method: "ml" or "firth". By default maximum likelihood, or Firth for separated data.
-        event: The class whose odds are modelled, of two. By default yes, true or 1, else the last.
+        event: The class whose odds are modelled, of two. By default yes or true; X rather than
+            "not X"; 1 of 0 and 1; else the later in a declared order, or in sorted order.
         reference: The baseline class.
-        weights: A column of frequency weights: k means k copies of the row.
+        weights: A column of weights.
+        weight_type: "frequency", where k means k observations, or "sampling", where each row is
+            one. By default fractions are sampling weights, and whole numbers are frequencies
+            unless they look like a survey's.
         offset: A column added to the log-odds.
         trials: A column of numbers of trials. The outcome is then the number of events.
         cov: "HC0", "HC1" or "cluster", for robust standard errors.
@@ -60,7 +65,9 @@ def fit(
         alpha: The strength of the penalty, beside the mean log loss. "cv" chooses it by
             cross-validation, and "cv1se" takes the strongest within one standard error.
         l1_ratio: 0 for ridge, 1 for lasso, and between them elastic net.
-        standardize: Whether the penalty sees each column divided by its standard deviation.
+        standardize: Whether the penalty sees each column divided by its standard deviation, with
+            no column for a baseline level. By default numbers are standardised, and a category has
+            an unscaled column for every level.
         folds: How many, wherever the model is cross-validated.
         groups: A column, such as a patient's ID, whose rows stay together in a fold.
         solver: "gd" or "sgd" for plain gradient descent, with `learning_rate`, `epochs` and,
@@ -76,6 +83,7 @@ def fit(
         event=None if event is None else label_of(event),
         reference=None if reference is None else label_of(reference),
         weights=weights,
+        weight_type=weight_type,
         offset=offset,
         trials=trials,
         cov="cluster" if cov is None and cluster is not None else cov,
@@ -111,4 +119,4 @@ def fit(
 
 def load(path: PathLike) -> Model:
     """Open a file that `Model.save` wrote. Loading runs no code."""
-    return Model(storage.read(path))
+    return Model(model_file.read(path))

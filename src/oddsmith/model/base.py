@@ -7,7 +7,7 @@ import pandas as pd
 from oddsmith.errors import NotValidError, OptionError, warn
 from oddsmith.partitioned import is_partitioned
 from oddsmith.pipeline.record import Record
-from oddsmith.pipeline.scoring import Scored, read_frame, score
+from oddsmith.pipeline.scoring import Scored, imputation_warning, imputed_counts, read_frame, score
 from oddsmith.pipeline.training import Trained, reattach
 from oddsmith.reading.files import as_table
 from oddsmith.reading.table import Table
@@ -56,6 +56,8 @@ class ModelBase:
     def _score(self, data: Any) -> tuple[Scored, pd.Index]:
         table = as_table(data)
         scored = score(self._record, *read_frame(self._record, table))
-        if message := scored.warning():
-            warn(message)
+        imputed = imputed_counts(self._record, scored.frame)
+        for message in (scored.warning(), imputation_warning(self._record, imputed, table.n_rows)):
+            if message:
+                warn(message)
         return scored, table.index

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from oddsmith.errors import needing
+from oddsmith.export import model_file
 from oddsmith.inference.explain import explain
-from oddsmith.model import storage
 from oddsmith.model.full import compute as compute_full
 from oddsmith.model.inferring import Inferring
 from oddsmith.model.judging import Judging
@@ -174,7 +174,7 @@ class Model(Inferring, Judging):
 
     def save(self, path: PathLike) -> None:
         """Write JSON, atomically. The file holds no rows."""
-        storage.write(self._record, path)
+        model_file.write(self._record, path)
 
     def __repr__(self) -> str:
         return self.summary().text()

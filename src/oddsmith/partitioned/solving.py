@@ -10,7 +10,7 @@ from oddsmith import fitting
 from oddsmith.arrays import Array
 from oddsmith.errors import NotValidError, SeparationError, listing
 from oddsmith.fitting import Fit, FitSpec
-from oddsmith.fitting.penalised import method_name, scale_from, variances_from
+from oddsmith.fitting.penalised import method_name, penalty_scale
 from oddsmith.fitting.smooth import hessian_size, minimise
 from oddsmith.fitting.spec import MAX_COVARIANCE
 from oddsmith.fitting.storage import centred, uncentred
@@ -88,10 +88,7 @@ def _penalised(
     likelihood: PartitionedLikelihood, spec: FitSpec
 ) -> tuple[Array, Stop, float, list[float]]:
     spread, design = likelihood.spread, spec.rows.design
-    variances = np.ones(design.n_columns)
-    if spec.standardize:
-        variances = variances_from(spread.moments.means, spread.moments.squares, design)
-    scale = scale_from(spec, variances)
+    scale = penalty_scale(spec, lambda _: (spread.moments.means, spread.moments.squares))
     penalty = Penalty.elastic_net(spec.alpha * spread.total_weight, spec.l1_ratio, scale)
     objective = Objective(likelihood, penalty)
     few = replace(spec, rows=likelihood.sample(0).rows, precise=False)

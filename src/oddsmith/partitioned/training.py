@@ -16,14 +16,23 @@ from oddsmith.likelihood import Rows
 from oddsmith.likelihood.plain import null_loss
 from oddsmith.partitioned.engine import Partitions
 from oddsmith.partitioned.likelihood import Spread
-from oddsmith.partitioned.solving import fit_spread, refusal
+from oddsmith.partitioned.solving import _gram, fit_spread, refusal
 from oddsmith.partitioned.sources import Piece, TableSource
 from oddsmith.partitioned.survey import Survey, survey
 from oddsmith.pipeline import notes, robust
-from oddsmith.pipeline.dataset import Dataset, Dropped, read_dataset, read_formula
+from oddsmith.pipeline.dataset import Dataset, read_dataset, read_formula
+from oddsmith.pipeline.dropped import Dropped
 from oddsmith.pipeline.options import Options
 from oddsmith.pipeline.recipe import Recipe
-from oddsmith.pipeline.training import Trained, design_of, problem, record_of, rows_of, train
+from oddsmith.pipeline.training import (
+    Trained,
+    design_of,
+    finished,
+    problem,
+    record_of,
+    rows_of,
+    train,
+)
 from oddsmith.selection.tuning import mean_log_loss
 from oddsmith.solvers.base import NotFiniteError
 from oddsmith.tables.bases import Basis
@@ -64,7 +73,6 @@ def _formula(text: str, source: TableSource, options: Options) -> Formula:
         )
         table = source.table_of(next((head for head in heads if head is not None), pd.DataFrame()))
         formula = read_formula(text, table, options)
-        source.empty.context.notes = table.notes
         return formula
     return read_formula(text, table, options, empty=True)
 
@@ -207,7 +215,9 @@ def _sample_dataset(
     dataset = read_dataset(formula, source.table_of(found.rows), options)
     lost = np.array([found.lost[name] for name in dataset.outcome.classes], dtype=np.float64)
     shares = tuple((lost / lost.sum()).tolist()) if lost.sum() else ()
-    dropped = Dropped(found.n_dropped, tuple(name for name, _ in found.gaps.most_common()), shares)
+    dropped = Dropped(
+        found.n_dropped, tuple(name for name, _ in found.gaps.most_common()), (), shares
+    )
     return replace(dataset, dropped=dropped, notes=[*source.empty.notes, *dataset.notes])
 
 
@@ -248,7 +258,9 @@ def train_partitioned(text: str, data: Any, options: Options) -> Trained:
             else -fit.loss
         )
 
-    said = notes.of_fit(fit, dataset, recipe.encoding, spec.family, spread.class_totals, n_clusters)
+    said = notes.of_fit(
+        fit, dataset, recipe.encoding, spec.family, spread.class_totals, n_clusters, found.n_rows
+    )
     rough = [
         f"the knots of {c.name}"
         for c in formula.calls
@@ -265,10 +277,13 @@ def train_partitioned(text: str, data: Any, options: Options) -> Trained:
         record_of(dataset, options, recipe, spec, fit, None, said),
         n_rows=found.n_rows,
         class_totals=spread.class_totals,
+        class_counts=spread.class_totals,
         null_log_likelihood=-null,
         training_log_score=score,
         n_clusters=n_clusters,
         column_means=spread.moments.means + spec.rows.design.centre,
         mean_offset=float(spread.mean_offset.max() or spread.mean_offset.min()),
     )
-    return Trained(record, dataset, spec.rows, tuple(note for note in said if note.warning), spread)
+    record = finished(record, recipe, spec.rows.design, lambda: spread.total(_gram)[1])
+    rows = rows_of(dataset, record.recipe, spec.family) if recipe.symmetric else spec.rows
+    return Trained(record, dataset, rows, tuple(note for note in said if note.warning), spread)

@@ -1,6 +1,7 @@
 """The rows of a table that a fit can use."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -8,33 +9,26 @@ from typing import Any
 import numpy as np
 
 from oddsmith.arrays import Array, RowIndex
-from oddsmith.errors import DataError, counted, listing, suggestion
+from oddsmith.errors import DataError, counted, suggestion
+from oddsmith.pipeline.dropped import Dropped, blamed
 from oddsmith.pipeline.options import Options
+from oddsmith.pipeline.weights import weight_type_of
 from oddsmith.reading.table import Table
-from oddsmith.reading.values import UNSEEN, Labels, LevelFinder, Values, is_missing
+from oddsmith.reading.values import UNSEEN, Labels, LevelFinder, Values, is_missing, label_of
 from oddsmith.selection.folds import Share
 from oddsmith.tables.calls import Call
-from oddsmith.tables.expressions import Frame, evaluate
+from oddsmith.tables.expressions import Expr, Frame, evaluate, loosened
 from oddsmith.tables.factors import labels_of
 from oddsmith.tables.formula import Formula, parse
 from oddsmith.tables.outcome import (
     MAX_CLASSES,
     Outcome,
     check_classes,
-    choose_baseline,
     class_numbers,
+    with_baseline,
 )
 from oddsmith.tables.target import formula_for
 from oddsmith.tables.variables import kinds_for, read_column
-
-
-@dataclass(frozen=True, slots=True)
-class Dropped:
-    """The rows left out for missing values."""
-
-    rows: int
-    columns: tuple[str, ...]  # those with gaps, the worst first
-    shares: tuple[float, ...]  # of each class, among dropped rows whose outcome is known
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -45,6 +39,7 @@ class Dataset:
     frame: Frame  # with its gaps, if they are to be imputed
     y: Array
     weights: Array | None
+    trials: Array | None  # the events, or the other trials, that each row stands for
     offset: Array | None
     groups: Array | None  # codes of the groups that folds keep whole
     clusters: Array | None
@@ -55,6 +50,34 @@ class Dataset:
     notes: list[str]  # what the reader assumed
     cluster_names: tuple[str, ...]
     lost: dict[str, float]  # the weight of each class among the dropped rows
+    percentages: frozenset[str]  # the columns that were written as 5% for 0.05
+    weight_type: str | None
+    mean_weight: float = 1.0  # what sampling weights were divided by, to average 1 a row
+
+    @property
+    def sampling(self) -> bool:
+        return self.weight_type == "sampling"
+
+    @property
+    def counts(self) -> Array:
+        """(n,): how many observations each row is. A sampling weight adds none."""
+        if self.weights is None:
+            return np.ones(len(self.y))
+        if not self.sampling:
+            return self.weights
+        return np.ones(len(self.y)) if self.trials is None else self.trials
+
+    @property
+    def class_counts(self) -> Array:
+        return np.bincount(self.y, self.counts, len(self.outcome.classes))
+
+    @property
+    def why_few_rows(self) -> str:
+        """Empty, unless so many rows were dropped that trouble may follow from it."""
+        dropped = self.dropped
+        if not dropped.are_many(self.n_rows):
+            return ""
+        return f"{dropped.described(self.n_rows)} {dropped.way_out(self.kinds)}"
 
     @property
     def n_rows(self) -> int:
@@ -69,7 +92,7 @@ class Dataset:
         return replace(self.take(np.arange(0)), index=None, cluster_names=())
 
     def take(self, rows: Array) -> "Dataset":
-        names = "y", "weights", "offset", "groups", "clusters", "positions"
+        names = "y", "weights", "trials", "offset", "groups", "clusters", "positions"
         taken = {name: v[rows] for name in names if (v := getattr(self, name)) is not None}
         return replace(self, frame=self.frame.take(rows), **taken)
 
@@ -107,6 +130,7 @@ def read_dataset(
     kinds = kinds_for(formula.calls, table) if like is None else like.kinds
     columns = {name: read_column(table, name, kind) for name, kind in kinds.items()}
     frame, target = Frame(columns, table.n_rows, {}), formula.outcome
+    target = replace(target, expr=_as_learned(target, table) if like is None else like.outcome.expr)
     labels, kind, weights, source = read_outcomes(target, table, options.weights, options.trials)
     offset = None if options.offset is None else table.numbers(options.offset)
     groups, clusters = (
@@ -115,65 +139,113 @@ def read_dataset(
     extra = {options.offset: offset, options.groups: groups, options.cluster: clusters}
     used = {name: values for name, values in extra.items() if name and values is not None} | columns
 
-    counts = np.ones(len(labels), dtype=bool) if weights is None else weights != 0
+    counted_rows = np.ones(len(labels), dtype=bool) if weights is None else weights != 0
     needed = used.keys() - (columns.keys() - extra.keys() if options.missing == "impute" else set())
     gaps = {name: is_missing(values)[source] for name, values in used.items() if name in needed}
     gaps[target.inner] = is_missing(labels)
     if weights is not None:
-        gaps[options.weights or target.inner] = np.isnan(weights) | gaps.get(
-            options.weights or target.inner, False
-        )
-    gaps = {name: gap for name, gap in gaps.items() if (gap & counts).any()}
-    incomplete = reduce(np.logical_or, gaps.values(), np.zeros_like(counts)) & counts
-    worst = tuple(sorted(gaps, key=lambda name: -gaps[name].sum()))
-    chosen = np.flatnonzero(counts & ~incomplete)
-    if len(chosen) == 0 and not part:
-        cause = f"a missing value, most often in {listing(worst, 3)}" if gaps else "zero weight"
-        raise DataError(f"No row can be used: each has {cause}.")
+        holder = options.weights or target.inner
+        gaps[holder] = np.isnan(weights) | gaps.get(holder, False)
+    gaps = {name: own for name, gap in gaps.items() if (own := gap & counted_rows).any()}
+    incomplete = reduce(np.logical_or, gaps.values(), np.zeros_like(counted_rows))
     origin = np.arange(table.n_rows)[source]
+    dropped = _dropped(gaps, incomplete, origin)
+    chosen = np.flatnonzero(counted_rows & ~incomplete)
     positions, everything = origin[chosen], len(chosen) == table.n_rows and not options.trials
-    _check_values(
-        formula, frame, used, np.bincount(positions, minlength=table.n_rows) > 0, table, part
-    )
+    is_used = np.bincount(positions, minlength=table.n_rows) > 0
+    cause = f"{dropped.described(int(is_used.sum()))} {dropped.way_out(kinds)}" if gaps else ""
+    if len(chosen) == 0 and not part:
+        raise DataError(f"No row can be used. {cause or 'Each has zero weight.'}")
+    _check_values(formula, frame, used, is_used, table, part)
 
     kept = (labels if everything else labels[chosen]).used()
-    if not part or len(kept.levels) > MAX_CLASSES:
-        check_classes(target.inner, kind, kept, declared=target.transform == "C")
-    baseline = (
-        0 if part else choose_baseline(target.inner, kept.levels, options.event, options.reference)
-    )
+    outcome = Outcome(target.inner, target.expr, kind, kept.levels, 0)
+    with blamed(cause if gaps and len(kept.levels) < len(labels.used().levels) else ""):
+        if not part or len(kept.levels) > MAX_CLASSES:
+            check_classes(target.inner, kind, kept, declared=target.transform == "C")
+        if not part:
+            reference = options.reference or target.options.get("reference")
+            outcome = with_baseline(outcome, options.event, reference, _order(target, table))
     if like is not None:
-        kept, baseline = (
-            Labels(kept.codes_in(like.outcome.classes), like.outcome.classes),
-            like.outcome.baseline,
-        )
+        outcome = like.outcome
+        kept = Labels(kept.codes_in(outcome.classes), outcome.classes)
         if (kept.codes < 0).any():
-            raise DataError(
-                f"{target.inner!r} in {table.place(positions[kept.codes.argmin()])} is not a known class."
-            )
+            place = table.place(positions[kept.codes.argmin()])
+            raise DataError(f"{target.inner!r} in {place} is not a known class.")
     mass = None if weights is None else np.nan_to_num(weights[incomplete])
     lost = dict(zip(labels.levels, labels[incomplete].totals(mass).tolist(), strict=True))
     totals = np.array([lost.get(name, 0.0) for name in kept.levels])
     shares = tuple((totals / totals.sum()).tolist()) if totals.sum() else ()
+
+    weight_type = options.weight_type if like is None else like.weight_type
+    if options.weights and weight_type is None and not part:
+        y = None if options.trials else labels.codes
+        weight_type = weight_type_of(table, options.weights, target.expr.columns(), kinds, y)
+    trials, mean_weight = None, 1.0 if like is None else like.mean_weight
+    if weights is not None:
+        weights = weights[chosen]
+    if weights is not None and options.weights and weight_type == "sampling":
+        if options.trials:
+            trials = (weights / table.numbers(options.weights)[positions]).round()
+        if not part:
+            mean_weight = float(weights.sum() / (len(weights) if trials is None else trials.sum()))
+        weights = weights / mean_weight
     groups = clusters if groups is None else groups
     return Dataset(
-        formula,
-        Outcome(target.inner, target.expr, kind, kept.levels, baseline),
-        kinds,
-        _tidied(frame if everything else frame.take(positions)),
-        class_numbers(kept),
-        None if weights is None else weights[chosen],
-        None if offset is None else offset[positions],
-        None if groups is None else groups.codes[positions],
-        None if clusters is None else clusters.codes[positions],
-        positions,
-        table.index,
-        Dropped(len(np.unique(origin[incomplete])), worst, shares),
-        {name: table.spelling(name) for name in kinds},
-        table.notes,
-        () if clusters is None else clusters.levels,
-        lost,
+        formula=formula,
+        outcome=outcome,
+        kinds=kinds,
+        frame=_tidied(frame if everything else frame.take(positions)),
+        y=class_numbers(kept),
+        weights=weights,
+        trials=trials,
+        offset=None if offset is None else offset[positions],
+        groups=None if groups is None else groups.codes[positions],
+        clusters=None if clusters is None else clusters.codes[positions],
+        positions=positions,
+        index=table.index,
+        dropped=replace(dropped, shares=shares),
+        spellings={name: table.spelling(name) for name in kinds},
+        notes=[*table.notes, *formula.notes],
+        cluster_names=() if clusters is None else clusters.levels,
+        lost=lost,
+        percentages=frozenset(filter(table.is_percentage, kinds)),
+        weight_type=weight_type,
+        mean_weight=mean_weight,
     )
+
+
+def _dropped(gaps: dict[str, Array], incomplete: Array, origin: Array) -> Dropped:
+    """Counted in rows of the table, which `origin` gives for each place in the masks."""
+
+    def count(mask: Array) -> int:
+        return int(np.count_nonzero(np.diff(origin[mask], prepend=-1)))
+
+    counts = {name: count(gap) for name, gap in gaps.items()}
+    worst = tuple(sorted(counts, key=lambda name: -counts[name]))
+    return Dropped(count(incomplete), worst, tuple(counts[name] for name in worst), ())
+
+
+def _columns_of(call: Call, table: Table) -> Frame:
+    kinds = kinds_for([call], table)
+    columns = {name: read_column(table, name, kind) for name, kind in kinds.items()}
+    return Frame(columns, table.n_rows, {})
+
+
+def _as_learned(target: Call, table: Table) -> Expr:
+    """An outcome such as I(status == 'bad') matches levels as loosely as a predictor does."""
+    if not any(node.op == "is" for node in target.expr.walk()):
+        return target.expr
+    return loosened(target.expr, _columns_of(target, table))
+
+
+def _order(target: Call, table: Table) -> Sequence[str]:
+    """The order of the classes, if the formula or the data declare one."""
+    if isinstance(listed := target.options.get("levels"), list):
+        return [label_of(level) for level in listed]
+    if target.expr.op == "column" and table.has_declared_order(target.expr.name):
+        return table.labels(target.expr.name, "outcome").levels
+    return ()
 
 
 def _tidied(frame: Frame) -> Frame:
@@ -207,11 +279,8 @@ def _read_outcome(call: Call, table: Table) -> tuple[Labels, str]:
     """The outcome's labels in sorted order, and the kind of value that they stand for."""
     expr = call.expr
     if expr.op != "column":
-        kinds = kinds_for([call], table)
-        columns = {name: read_column(table, name, kind) for name, kind in kinds.items()}
-        return labels_of(
-            expr, Frame(columns, table.n_rows, {})
-        ), "boolean" if expr.boolean else "number"
+        kind = "boolean" if expr.boolean else "number"
+        return labels_of(expr, _columns_of(call, table)), kind
     labels = table.labels(expr.name, "outcome")
     try:
         kind = table.kind(expr.name)
@@ -239,7 +308,9 @@ def read_weights(table: Table, name: str | None) -> Array | None:
     if name is None:
         return None
     weights = table.numbers(name)
-    way_out = "A weight counts how many times its row occurs."
+    way_out = (
+        "A weight says how many observations, or how much of a population, its row stands for."
+    )
     _refuse(weights < 0, table, f"The weight {name!r} is negative", way_out)
     _refuse(np.isinf(weights), table, f"The weight {name!r} is infinite", way_out)
     return weights

@@ -30,15 +30,33 @@ class Note:
 
 
 def of_fit(
-    fit: Fit, dataset: Dataset, encoding: Encoding, family: Family, totals: Array, n_clusters: int
+    fit: Fit,
+    dataset: Dataset,
+    encoding: Encoding,
+    family: Family,
+    totals: Array,
+    n_clusters: int,
+    n_rows: int = 0,
 ) -> list[Note]:
-    """`totals` are the weights of the classes."""
+    """`totals` are the weights of the classes. `n_rows` is for a `dataset` that is a sample."""
     notes = [Note(text) for text in dataset.notes]
     if dataset.dropped.rows:
-        notes.append(Note(_dropped(dataset, totals)))
+        notes.append(_dropped(dataset, totals, n_rows or dataset.n_rows))
+    if dataset.sampling:
+        notes.append(
+            Note(
+                "The weights are taken as sampling weights: each row is one observation, and their "
+                "scale does not matter. If they count observations, give weight_type='frequency'."
+            )
+        )
     if gaps := [f"{name} ({int(mask.sum()):,})" for name, mask in dataset.frame.imputed.items()]:
-        how = "A number got its median and an indicator, and a category a level of its own."
-        notes.append(Note(f"Imputed missing values in {listing(gaps)}. {how}"))
+        notes.append(
+            Note(
+                f"Imputed missing values in {listing(gaps)}. A number got its median and an "
+                "indicator, and a category a level of its own. That is for prediction: the odds "
+                "ratios can be biased, and their intervals too narrow."
+            )
+        )
     if 0 < n_clusters < 30:
         notes.append(
             Note(f"With only {n_clusters} clusters, robust intervals tend to be too narrow.")
@@ -54,41 +72,55 @@ def of_fit(
     if fit.separated:
         which = " for those classes" if family.one_vs_rest else ""
         text = f"{separation(fit, dataset, encoding, family)} Firth's method was used{which}."
-        notes.append(Note(text, SeparationWarning))
+        notes.append(Note(text + _after_dropping(dataset), SeparationWarning))
     if not fit.converged:
         text = "The fit stopped short of the optimum, so its numbers may be wrong."
         notes.append(Note(f"{text} Look for extreme values, or simplify it.", ConvergenceWarning))
     return notes
 
 
-def too_wide(reason: Exception) -> Note:
-    return Note(f"{reason}, so ridge was used in place of maximum likelihood.", SeparationWarning)
+def too_wide(reason: str, dataset: Dataset) -> Note:
+    text = f"{reason}, so ridge was used in place of maximum likelihood."
+    return Note(text + _after_dropping(dataset), SeparationWarning)
 
 
-def tuned(curve: Curve, alpha: float) -> Note:
-    best, cautious = curve.alphas[[curve.best, curve.one_standard_error]]
-    other = f"within one standard error is {cautious:.3g} (alpha='cv1se')"
-    if alpha != best:
-        other = f"within one standard error of the best, {best:.3g}, was taken"
+def tuned(curve: Curve, alpha: float, *, cautious: bool) -> Note:
+    best, strongest = curve.alphas[[curve.best, curve.one_standard_error]]
+    how = f"{curve.n_folds}-fold cross-validation of the log loss"
+    if cautious:
+        return Note(
+            f"alpha = {alpha:.3g} was taken: the strongest penalty within one standard error of "
+            f"the best in {how} (alpha='cv' gives {best:.3g})."
+        )
     return Note(
-        f"alpha = {alpha:.3g} was chosen by {curve.n_folds}-fold cross-validation of the log "
-        f"loss. The strongest penalty {other}."
+        f"alpha = {alpha:.3g} was chosen by {how}. The strongest penalty within one standard "
+        f"error is {strongest:.3g} (alpha='cv1se')."
     )
 
 
-def _dropped(dataset: Dataset, totals: Array) -> str:
+def _after_dropping(dataset: Dataset) -> str:
+    cause = dataset.why_few_rows
+    return f" That may follow from the missing values. {cause}" if cause else ""
+
+
+def _dropped(dataset: Dataset, totals: Array, n_rows: int) -> Note:
     dropped, outcome = dataset.dropped, dataset.outcome
-    text = (
-        f"Dropped {counted(dropped.rows, 'row')} with missing values in {listing(dropped.columns)}."
-    )
-    if not dropped.shares:
-        return text
-    used = totals / totals.sum()
-    c = int(np.argmax(np.abs(used - dropped.shares))) if outcome.event is None else outcome.event
-    return (
-        f"{text} {outcome.name} is {outcome.classes[c]!r} in {dropped.shares[c]:.1%} of them, "
-        f"against {used[c]:.1%} of the rows used."
-    )
+    said = [dropped.described(n_rows)]
+    if dropped.shares:
+        used = totals / totals.sum()
+        c = outcome.event
+        if c is None:
+            c = int(np.argmax(np.abs(used - dropped.shares)))
+        said.append(
+            f"{outcome.name} is {outcome.classes[c]!r} in {dropped.shares[c]:.1%} of them, "
+            f"against {used[c]:.1%} of the rows used."
+        )
+    gone = [name for name, weight in dataset.lost.items() if weight and name not in outcome.classes]
+    if gone:
+        said.append(f"No row of the class {listing(gone)} is left.")
+    said.append(dropped.way_out(dataset.kinds))
+    serious = gone or dropped.rows > n_rows
+    return Note(" ".join(said), OddsmithWarning if serious else None)
 
 
 def separation(fit: Fit, dataset: Dataset, encoding: Encoding, family: Family) -> str:
@@ -101,7 +133,7 @@ def _separated(found: Separated, dataset: Dataset, encoding: Encoding, family: F
     if found.logit is not None:
         what = f"Class {outcome.classes[family.modelled[found.logit]]!r} is"
     terms = listing([encoding.names[j] for j in found.columns], 8)
-    weights = np.ones(len(dataset.y)) if dataset.weights is None else dataset.weights
+    weights = dataset.counts
     rows = counted(weights[found.rows].sum(), "row")
     if found.complete:
         cause = (
@@ -127,7 +159,7 @@ def _empty_cells(found: Separated, dataset: Dataset, encoding: Encoding) -> str:
         if len(labels.levels) > 2 and not isinstance(factor, Category):
             continue
         cells = labels.codes.astype(np.intp) * n_classes + dataset.y
-        counts = np.bincount(cells, dataset.weights, len(labels.levels) * n_classes)
+        counts = np.bincount(cells, dataset.counts, len(labels.levels) * n_classes)
         for level, row in zip(labels.levels, counts.reshape(-1, n_classes), strict=True):
             if row.any() and not row.all():
                 absent = outcome.classes[int(np.argmin(row))]

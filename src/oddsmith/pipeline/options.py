@@ -1,9 +1,12 @@
 """The keywords of `fit`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
-from oddsmith.errors import OptionError, check_choice, check_number
+import numpy as np
+
+from oddsmith.errors import OptionError, check_choice, check_column_name, check_number
 from oddsmith.fitting import descent_for
+from oddsmith.pipeline.weights import WEIGHT_TYPES
 
 
 @dataclass(frozen=True, slots=True)
@@ -12,6 +15,7 @@ class Options:
     event: str | None = None
     reference: str | None = None
     weights: str | None = None
+    weight_type: str | None = None  # once the data have been read, None only without weights
     offset: str | None = None
     trials: str | None = None
     cov: str | None = None
@@ -20,7 +24,7 @@ class Options:
     multiclass: str = "softmax"
     alpha: float | str = 0.0
     l1_ratio: float = 0.0
-    standardize: bool = True
+    standardize: bool | None = None
     folds: int = 5
     groups: str | None = None
     solver: str = "auto"
@@ -29,12 +33,23 @@ class Options:
     batch_size: int | None = None
 
     def __post_init__(self) -> None:
+        for field in fields(self):  # NumPy's scalars become Python's, which JSON can hold
+            if isinstance(value := getattr(self, field.name), np.generic):
+                object.__setattr__(self, field.name, value.item())
         check_choice("method", self.method, ("auto", "ml", "firth"))
         check_choice("multiclass", self.multiclass, ("softmax", "ovr"))
-        for option in ("weights", "offset", "groups", "trials", "cluster"):
-            if not isinstance(getattr(self, option), str | None):
-                raise OptionError(f"{option} must be the name of a column of the data.")
+        check_choice("solver", self.solver, ("auto", "gd", "sgd"))
         check_choice("missing", self.missing, ("drop", "impute"))
+        for option in ("weights", "offset", "groups", "trials", "cluster"):
+            check_column_name(option, getattr(self, option))
+        if self.tuned:
+            check_choice("alpha", self.alpha, ("cv", "cv1se"))
+        else:
+            check_number("alpha", self.alpha, 0)
+        if self.weight_type is not None:
+            check_choice("weight_type", self.weight_type, WEIGHT_TYPES)
+            if self.weights is None:
+                raise OptionError("weight_type needs weights, the name of their column.")
         if self.cov is not None:
             check_choice("cov", self.cov, ("HC0", "HC1", "cluster"))
             if self.alpha or self.solver != "auto":
@@ -45,27 +60,26 @@ class Options:
             raise OptionError(
                 "cov='cluster' and cluster, the column of cluster names, go together."
             )
-        if self.tuned:
-            check_choice("alpha", self.alpha, ("cv", "cv1se"))
-        else:
-            check_number("alpha", self.alpha, 0)
         check_number("l1_ratio", self.l1_ratio, 0, 1)
         if self.l1_ratio and not self.alpha:
             raise OptionError("l1_ratio needs alpha, the penalty's strength. Try alpha='cv'.")
         check_number("folds", self.folds, 2, 1000, whole=True)
-        check_choice("solver", self.solver, ("auto", "gd", "sgd"))
         descent = descent_for(self.solver, self.learning_rate, self.epochs, self.batch_size)
         if descent and (self.tuned or self.method == "firth"):
             raise OptionError(
                 f"solver={self.solver!r} cannot go with Firth's method or alpha='cv'."
             )
-        if not isinstance(self.standardize, bool):
+        if not isinstance(self.standardize, bool | None):
             raise OptionError("standardize must be True or False.")
         if self.alpha and self.method != "auto":
             raise OptionError(f"method={self.method!r} is unpenalised, so it cannot go with alpha.")
 
     def by_default_solver(self) -> "Options":
         return replace(self, solver="auto", learning_rate=None, epochs=None, batch_size=None)
+
+    @property
+    def sampling(self) -> bool:
+        return self.weight_type == "sampling"
 
     @property
     def tuned(self) -> bool:

@@ -33,13 +33,16 @@ def path_table(trained: Trained) -> pd.DataFrame:
     record = trained.record
     if not record.penalised:
         raise OptionError("An unpenalised model has no path. Fit with alpha='cv' or a number.")
-    _, spec = problem(trained.dataset, replace(record.options, alpha=record.alpha))
+    recipe, spec = problem(trained.dataset, replace(record.options, alpha=record.alpha))
     with fitting.working_on(spec.rows.design):
         fits = list(automatic_path(replace(spec, precise=False)))
+    coefs = [fit.coef for fit in fits]
+    if coding := recipe.symmetric:
+        coefs = list(map(coding.coefficients, coefs))
     columns = pd.Index(record.encoding.names, name="term")
     if record.family.n_logits > 1:
         columns = pd.MultiIndex.from_product(
             [record.logit_classes, columns], names=["class", "term"]
         )
     alphas = pd.Index([fit.alpha for fit in fits], name="alpha")
-    return pd.DataFrame(np.array([fit.coef.ravel() for fit in fits]), alphas, columns)
+    return pd.DataFrame(np.array([coef.ravel() for coef in coefs]), alphas, columns)

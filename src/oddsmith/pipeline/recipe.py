@@ -3,8 +3,10 @@
 from dataclasses import dataclass, replace
 
 from oddsmith.pipeline.dataset import Dataset
-from oddsmith.tables.encoding import Encoding, learn_encoding
+from oddsmith.reading.values import is_missing
+from oddsmith.tables.encoding import Block, Encoding, learn_encoding
 from oddsmith.tables.expressions import Frame
+from oddsmith.tables.symmetric import SymmetricCoding
 from oddsmith.tables.variables import (
     NUMERIC_KINDS,
     Variable,
@@ -19,6 +21,13 @@ class Recipe:
     variables: tuple[Variable, ...]
     encoding: Encoding
     impute: bool
+    usual_blocks: tuple[Block, ...] | None = None  # if `encoding` has a column for every level
+
+    @property
+    def symmetric(self) -> SymmetricCoding | None:
+        if self.usual_blocks is None:
+            return None
+        return SymmetricCoding(replace(self.encoding, blocks=self.usual_blocks))
 
     def prepare(self, frame: Frame) -> Frame:
         """Make a frame, as it was read, ready to encode."""
@@ -31,6 +40,8 @@ def learn_recipe(dataset: Dataset, *, impute: bool) -> Recipe:
         replace(
             learn_variable(name, kind, frame.columns[name], weights, exact=impute),
             spelling=dataset.spellings[name],
+            percentage=name in dataset.percentages,
+            missing_share=float(is_missing(frame.columns[name]).mean()) if impute else None,
         )
         for name, kind in dataset.kinds.items()
     )

@@ -7,7 +7,7 @@ from scipy.linalg import block_diag
 
 from oddsmith.arrays import Array
 from oddsmith.families import Family
-from oddsmith.pipeline.dataset import Dropped
+from oddsmith.pipeline.dropped import Dropped
 from oddsmith.pipeline.options import Options
 from oddsmith.pipeline.recipe import Recipe
 from oddsmith.pipeline.rule import Rule
@@ -35,6 +35,7 @@ class Record:
     infinite: tuple[int, ...]  # columns with no finite maximum-likelihood estimate
     n_rows: int
     class_totals: Array  # (K,) weights
+    class_counts: Array  # (K,) observations: the same, or real rows under sampling weights
     dropped: Dropped
     log_likelihood: float
     null_log_likelihood: float
@@ -47,6 +48,9 @@ class Record:
     notes: tuple[str, ...]
     rule: Rule = field(default_factory=Rule)
     profile: Array | None = None  # (3, kept): Firth's 95% profile limits, and p-values
+    # (p,) v, where |v'x| > 1 for a row x that the fit cannot speak for; see estimable.py.
+    empty_cells: Array | None = None  # in an interaction: such a row is not scored
+    redundancies: Array | None = None  # in any other term: it is scored, with a note
 
     @property
     def recipe(self) -> Recipe:
@@ -54,7 +58,16 @@ class Record:
 
     @property
     def n(self) -> float:
-        return float(self.class_totals.sum())
+        return float(self.class_counts.sum())
+
+    @property
+    def sampling(self) -> bool:
+        return self.options.sampling
+
+    @property
+    def robust(self) -> bool:
+        """Whether the covariance is a sandwich."""
+        return bool(self.options.cov) or self.sampling
 
     @property
     def penalised(self) -> bool:

@@ -51,13 +51,17 @@ def meat_of(fit: Fit, rows: Rows, family: Family, clusters: Array | None) -> Arr
     return meat + np.outer(unfinished, unfinished)
 
 
-def sandwich(fit: Fit, family: Family, kind: str, meat: Array, count: float) -> Array:
-    """As Fit.root. `count` is of the clusters, or else of the rows."""
+def sandwich(fit: Fit, family: Family, kind: str | None, meat: Array, count: float) -> Array:
+    """As Fit.root. `count` is of the clusters, or else of the rows.
+
+    `kind` is the option `cov`. With none, each row is a sampling unit, as in a survey.
+    """
     assert fit.root is not None
-    spent = {"HC0": 0, "HC1": len(fit.kept) * family.n_logits // len(fit.root), "cluster": 1}[kind]
+    per_equation = len(fit.kept) * family.n_logits // len(fit.root)
+    spent = {"HC0": 0, "HC1": per_equation, "cluster": 1, None: 1}[kind]
     if count <= spent:
         what = "at least two clusters" if kind == "cluster" else "more rows than coefficients"
-        raise DataError(f"cov={kind!r} needs {what}.")
+        raise DataError(f"Robust standard errors need {what}.")
     size, stack = fit.root.shape[1], []
     for b, block in enumerate(fit.root):
         own = slice(b * size, (b + 1) * size)

@@ -1,19 +1,23 @@
 """Score new rows. A row that cannot be scored gets a note, and does not stop the others."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from oddsmith.arrays import Array, blocks
-from oddsmith.errors import counted
+from oddsmith.errors import counted, listing
 from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.training import offsets
 from oddsmith.reading.dates import date_label
 from oddsmith.reading.table import Table
 from oddsmith.reading.values import UNSEEN, Labels, Values, is_missing
+from oddsmith.tables.encoding import Encoding
 from oddsmith.tables.expressions import Frame, evaluate
 from oddsmith.tables.factors import Category, labels_of
 from oddsmith.tables.variables import NUMERIC_KINDS, read_column
+
+IMPUTED_EXCESS = 0.1  # a share of rows, beyond twice that in training, that calls for a warning
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -37,6 +41,37 @@ def unscored_warning(count: int, n_rows: int, first: str) -> str:
     return f"No probability for {count:,} of {counted(n_rows, 'row')}. The first: {first}."
 
 
+def imputed_counts(record: Record, frame: Frame) -> Counter[str]:
+    """By column, the rows of a prepared frame whose gap or unseen level was filled in."""
+    if record.options.missing != "impute":
+        return Counter()
+    filled = dict(frame.imputed)
+    for factor in record.encoding.factors:
+        if isinstance(factor, Category) and factor.expr.op == "column":
+            name = factor.expr.name
+            filled[name] = (factor.codes(frame) == UNSEEN) | filled.get(name, False)
+    return Counter({name: int(mask.sum()) for name, mask in filled.items()})
+
+
+def imputation_warning(record: Record, counts: Counter[str], n_rows: int) -> str | None:
+    """Where far more was imputed than in training, as when a feed has broken."""
+    found = []
+    for variable in record.variables:
+        count, known = counts[variable.name], variable.missing_share
+        usual = 0.5 if known is None else known
+        far_more = count > n_rows * min(2 * usual + IMPUTED_EXCESS, (1 + usual) / 2)
+        beyond_chance = count - n_rows * usual >= 4 * np.sqrt(n_rows * usual * (1 - usual) + 1)
+        if far_more and beyond_chance:
+            before = "" if known is None else f" ({known:.0%} in training)"
+            found.append(f"{variable.name!r} in {count / n_rows:.0%} of the rows{before}")
+    if not found:
+        return None
+    return (
+        f"Far more was imputed than in training: {'; '.join(found[:6])}. Check that these columns "
+        "arrived whole, and with their levels spelled as before."
+    )
+
+
 def read_frame(record: Record, table: Table) -> tuple[Frame, Array | None]:
     """The model's columns, read with the types that it learned, and the offset."""
     columns: dict[str, Values] = {}
@@ -54,14 +89,20 @@ def read_frame(record: Record, table: Table) -> tuple[Frame, Array | None]:
     ), offset
 
 
-def raw_scores(record: Record, frame: Frame, offset: Array | None) -> Array:
-    """(k, n), with no checks. An unknown level gets the average effect."""
-    encoding = record.encoding
-    scores = np.empty((record.family.n_logits, frame.n_rows))
+def _times(encoding: Encoding, frame: Frame, coef: Array) -> Array:
+    """(m, n): coef @ X.T, a block of rows at a time."""
+    scores = np.empty((len(coef), frame.n_rows))
     with np.errstate(all="ignore"):
         for span in blocks(frame.n_rows, max(1024, 10_000_000 // (1 + encoding.row_length))):
             part = frame if span.stop - span.start == frame.n_rows else frame.take(np.r_[span])
-            scores[:, span] = encoding.encode(part).times(record.coefficients, encoding.intercept)
+            scores[:, span] = encoding.encode(part).times(coef, encoding.intercept)
+    return scores
+
+
+def raw_scores(record: Record, frame: Frame, offset: Array | None) -> Array:
+    """(k, n), with no checks. An unknown level gets the average effect."""
+    scores = _times(record.encoding, frame, record.coefficients)
+    with np.errstate(all="ignore"):
         if (shift := offsets(offset, record.family, record.outcome.baseline)) is not None:
             scores += shift
     return scores
@@ -120,9 +161,27 @@ def row_notes(
     return notes, failed
 
 
+def _not_estimable(record: Record, in_interaction: bool) -> str:
+    encoding = record.encoding
+    terms = listing(
+        encoding.term_label(term)
+        for term, columns in encoding.terms.items()
+        if (len(term) > 1) == in_interaction and np.isin(columns, record.aliased).any()
+    )
+    if in_interaction:
+        return f"the training rows have no such combination in {terms}"
+    return f"{terms} had no effect of its own in training, but here departs from the other columns"
+
+
 def score(record: Record, frame: Frame, offset: Array | None) -> Scored:
     notes, failed = row_notes(record, frame, offset)
     scores = raw_scores(record, frame, offset)
+    for check, in_interaction in ((record.empty_cells, True), (record.redundancies, False)):
+        if check is not None:
+            beyond = (np.abs(_times(record.encoding, frame, check[None])[0]) > 1) & ~failed
+            text = _not_estimable(record, in_interaction)
+            notes[beyond] += np.where(notes[beyond] == "", text, f"; {text}").astype(object)
+            failed |= beyond & (in_interaction and record.options.missing != "impute")
     overflowed = ~np.isfinite(scores).all(axis=0) & ~failed
     notes[overflowed] = "the values are too large to score"
     scores[:, failed | overflowed] = np.nan

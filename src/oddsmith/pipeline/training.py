@@ -1,19 +1,25 @@
 """Learn the encoding, fit, and record the result."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
 from oddsmith import fitting
+from oddsmith.arrays import Array
 from oddsmith.design import Design
-from oddsmith.errors import DataError, OptionError, SeparationError
+from oddsmith.errors import DataError, OptionError, SeparationError, listing
 from oddsmith.families import Family
 from oddsmith.fitting import Fit, FitSpec, TooWideError
+from oddsmith.fitting.spec import TooLargeError
+from oddsmith.identification import rank
 from oddsmith.likelihood import Likelihood, Rows
 from oddsmith.likelihood.plain import null_loss
 from oddsmith.pipeline import notes
 from oddsmith.pipeline.dataset import Dataset, read_dataset, read_formula
+from oddsmith.pipeline.dropped import blamed
+from oddsmith.pipeline.estimable import estimability_checks
 from oddsmith.pipeline.options import Options
 from oddsmith.pipeline.recipe import Recipe, learn_recipe
 from oddsmith.pipeline.record import Record
@@ -24,6 +30,8 @@ from oddsmith.selection.tuning import Curve, mean_log_loss, tune
 from oddsmith.solvers.base import NotFiniteError
 from oddsmith.tables.encoding import Encoding
 from oddsmith.tables.expressions import Frame
+from oddsmith.tables.factors import Category
+from oddsmith.tables.symmetric import SymmetricCoding
 
 SAME_ROWS = 1e-8  # how nearly the same rows give the same log-likelihood again
 
@@ -79,14 +87,21 @@ def problem(dataset: Dataset, options: Options) -> tuple[Recipe, FitSpec]:
         one_vs_rest=options.multiclass == "ovr",
         penalised=bool(options.alpha),
     )
+    unscaled, pieces_of = recipe.encoding.text_columns, None  # scaling would inflate rare words
+    has_levels = any(isinstance(factor, Category) for factor in recipe.encoding.factors)
+    if options.alpha and options.standardize is None and has_levels:
+        coding = SymmetricCoding(recipe.encoding)
+        recipe = replace(recipe, encoding=coding.encoding, usual_blocks=coding.usual.blocks)
+        unscaled, pieces_of = coding.unscaled_columns(), coding.pieces_of()
     return recipe, FitSpec(
         rows_of(dataset, recipe, family),
         family,
-        0.0 if options.tuned else float(options.alpha),
-        options.l1_ratio,
-        options.standardize,
-        options.method,
-        unscaled=recipe.encoding.text_columns,  # dividing by the SD would inflate rare words
+        alpha=0.0 if options.tuned else float(options.alpha),
+        l1_ratio=options.l1_ratio,
+        standardize=options.standardize is not False,
+        method=options.method,
+        unscaled=unscaled,
+        pieces_of=pieces_of,
         descent=fitting.descent_for(
             options.solver, options.learning_rate, options.epochs, options.batch_size
         ),
@@ -104,48 +119,93 @@ def _tuned(dataset: Dataset, options: Options, spec: FitSpec) -> tuple[Fit, Curv
 
 def train(dataset: Dataset, options: Options) -> Trained:
     if "text" in dataset.kinds.values() and not options.alpha:
-        if options.method != "auto" or options.solver != "auto" or options.cov:
-            raise OptionError(
-                "text() needs a penalty, so no method or cov; and solver needs alpha."
-            )
-        options = replace(options, alpha="cv")
-    recipe, spec = problem(dataset, options)
-    said, curve = [], None
-    try:
+        options = _with_ridge(options, "Free text has a column for each word")
+    with blamed(dataset.why_few_rows):
         try:
-            fit, curve = (
-                _tuned(dataset, options, spec) if options.tuned else (fitting.run(spec), None)
-            )
-        except TooWideError as error:
-            said.append(notes.too_wide(error))
-            ridge = replace(options, alpha="cv")
-            recipe, spec = problem(dataset, ridge)
-            fit, curve = _tuned(dataset, ridge, spec)
+            return _train(dataset, options)
+        except (TooWideError, TooLargeError) as error:
+            if isinstance(error, TooLargeError) and not dataset.formula.chosen:
+                raise
+            reason = str(error).partition(". ")[0]
+            ridge = _with_ridge(options, reason)
+            with blamed(f"{reason}, so it needs a penalty."):
+                trained = _train(dataset, ridge, notes.too_wide(reason, dataset))
+            if isinstance(error, TooLargeError):
+                return trained
+            # A fold or a resample starts again from what was asked for.
+            asked = replace(trained.record.options, alpha=0.0)
+            return replace(trained, record=replace(trained.record, options=asked))
+
+
+def _with_ridge(options: Options, reason: str) -> Options:
+    if options.method != "auto" or options.solver != "auto" or options.cov:
+        asked = [
+            f"{name}={value!r}"
+            for name in ("method", "solver", "cluster" if options.cluster else "cov")
+            if (value := getattr(options, name)) not in (None, "auto")
+        ]
+        raise OptionError(
+            f"{reason}, so it needs a penalty. That rules out {' and '.join(asked)}: leave that "
+            "out, or use fewer columns."
+        )
+    return replace(options, alpha="cv")
+
+
+def _train(dataset: Dataset, options: Options, *first_notes: notes.Note) -> Trained:
+    recipe, spec = problem(dataset, options)
+    rows, family = spec.rows, spec.family
+    try:
+        fit, curve = _tuned(dataset, options, spec) if options.tuned else (fitting.run(spec), None)
     except NotFiniteError:
-        raise DataError(notes.overflow(recipe.encoding, spec.rows)) from None
+        raise DataError(notes.overflow(recipe.encoding, rows)) from None
     complete = replace(dataset, frame=recipe.prepare(dataset.frame))
-    if options.cov and fit.root is not None:
-        meat = meat_of(fit, spec.rows, spec.family, dataset.clusters)
-        count = dataset.n_clusters or spec.rows.total_weight
-        root = None if fit.separated else sandwich(fit, spec.family, options.cov, meat, count)
-        fit = replace(fit, root=root)
     if fit.separated and options.method == "ml" and spec.descent is None:
         raise SeparationError(
-            f"{notes.separation(fit, complete, recipe.encoding, spec.family)} Merge levels or drop the "
+            f"{notes.separation(fit, complete, recipe.encoding, family)} Merge levels or drop the "
             "term, or fit with method='firth'."
         )
-    said += notes.of_fit(
-        fit,
-        complete,
-        recipe.encoding,
-        spec.family,
-        spec.rows.class_weights(spec.family.n_classes),
-        dataset.n_clusters,
-    )
+    if (options.cov or dataset.sampling) and fit.root is not None:
+        fit = replace(
+            fit, root=None if fit.separated else _robust_root(dataset, options, spec, fit)
+        )
+    totals = rows.class_weights(family.n_classes)
+    said = [
+        *first_notes,
+        *notes.of_fit(fit, complete, recipe.encoding, family, totals, dataset.n_clusters),
+    ]
     if curve is not None:
-        said.append(notes.tuned(curve, fit.alpha))
+        said.append(notes.tuned(curve, fit.alpha, cautious=options.alpha == "cv1se"))
     record = record_of(dataset, options, recipe, spec, fit, curve, said)
-    return Trained(record, dataset, spec.rows, tuple(note for note in said if note.warning))
+    record = finished(
+        record, recipe, rows.design, lambda: rank.gram(rows.design, np.ones(len(rows.y)))
+    )
+    if recipe.symmetric:
+        rows = rows_of(dataset, record.recipe, family)
+    return Trained(record, dataset, rows, tuple(note for note in said if note.warning))
+
+
+def _robust_root(dataset: Dataset, options: Options, spec: FitSpec, fit: Fit) -> Array:
+    units, count = dataset.clusters, dataset.n_clusters or spec.rows.total_weight
+    if units is None and dataset.sampling:
+        units, count = dataset.positions, dataset.n_rows
+    meat = meat_of(fit, spec.rows, spec.family, units)
+    return sandwich(fit, spec.family, options.cov, meat, count)
+
+
+def finished(record: Record, recipe: Recipe, design: Design, gram: Callable[[], Array]) -> Record:
+    """Restated against the baselines, and knowing which rows it cannot speak for.
+
+    `gram` gives Z'Z over all the rows, for the centred columns Z of `design`.
+    """
+    if coding := recipe.symmetric:
+        return replace(
+            record,
+            encoding=coding.usual,
+            coefficients=coding.coefficients(record.coefficients),
+            column_means=coding.column_means(record.column_means),
+        )
+    empty_cells, redundancies = estimability_checks(record.encoding, design, record.aliased, gram)
+    return replace(record, empty_cells=empty_cells, redundancies=redundancies)
 
 
 def record_of(
@@ -161,7 +221,7 @@ def record_of(
     shares = rows.weighted(np.full(len(rows.y), 1 / rows.total_weight))
     return Record(
         formula=dataset.formula.text,
-        options=options,
+        options=replace(options, weight_type=dataset.weight_type),
         outcome=dataset.outcome,
         variables=recipe.variables,
         encoding=recipe.encoding,
@@ -176,6 +236,9 @@ def record_of(
         infinite=tuple(sorted({j for found in fit.separated for j in found.columns})),
         n_rows=dataset.n_rows,
         class_totals=rows.class_weights(family.n_classes),
+        class_counts=dataset.class_counts
+        if dataset.sampling
+        else rows.class_weights(family.n_classes),
         dropped=dataset.dropped,
         log_likelihood=-fit.loss,
         null_log_likelihood=-_null_loss(dataset, rows, family),
@@ -204,11 +267,17 @@ def _null_loss(dataset: Dataset, rows: Rows, family: Family) -> float:
 
 def reattach(record: Record, table: Table) -> Trained:
     """Give a loaded record its rows again, after checking that they are the same rows."""
-    dataset = read_dataset(
-        read_formula(record.formula, table, record.options), table, record.options
-    )
+    formula = read_formula(record.formula, table, record.options)
+    dataset = read_dataset(formula, table, record.options)
+    names = [factor.name for factor in record.encoding.factors]
+    if changed := [call.name for call in formula.calls if call.name not in names]:
+        raise DataError(
+            f"With these data the formula has {listing(changed)}, which the model lacks. Give the "
+            "very table that it was fitted to, or fit again."
+        )
     same = dataset.outcome.classes == record.outcome.classes
     if same and list(dataset.kinds.items()) == [(v.name, v.kind) for v in record.variables]:
+        dataset = replace(dataset, outcome=record.outcome)
         rows = rows_of(dataset, record.recipe, record.family)
         loss = rows.total_weight * mean_log_loss(rows, record.family, record.coefficients)
         if np.isclose(loss, -record.training_log_score, rtol=SAME_ROWS):

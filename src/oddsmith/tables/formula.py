@@ -29,6 +29,8 @@ class Formula:
     outcome: Call
     terms: tuple[Term, ...]  # main effects first, as in R
     intercept: bool
+    chosen: bool = False  # from the outcome's name alone, and not by the user
+    notes: tuple[str, ...] = ()  # on that choice
 
     @property
     def calls(self) -> list[Call]:

@@ -1,6 +1,7 @@
 """The outcome: its classes, and which of them is the event."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,10 @@ import numpy as np
 from oddsmith.arrays import Array
 from oddsmith.errors import DataError, OptionError, listing
 from oddsmith.reading.values import UNSEEN, Labels, LevelFinder, label_of
+from oddsmith.tables.event import default_event
 from oddsmith.tables.expressions import Expr
 
 MAX_CLASSES = 200
-_EVENT_WORDS = ("yes", "true", "1")
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +22,7 @@ class Outcome:
     kind: str  # of the values that predict() gives back: "number", "boolean" or "category"
     classes: tuple[str, ...]
     baseline: int
+    event_by_alphabet: bool = False  # neither the user nor the data said which class it is
 
     @property
     def event(self) -> int | None:
@@ -37,15 +39,12 @@ class Outcome:
         return list(self.classes)
 
     def find(self, value: object, option: str = "class") -> int:
-        return find_class(self.classes, value, self.name, option)
-
-
-def find_class(classes: tuple[str, ...], value: object, outcome: str, option: str) -> int:
-    if (found := LevelFinder(classes).find(label_of(value))) == UNSEEN:
-        raise OptionError(
-            f"{option}={value!r} is not a class of {outcome!r}. Choose from {listing(classes, 12)}."
-        )
-    return found
+        if (found := LevelFinder(self.classes).find(label_of(value))) == UNSEEN:
+            raise OptionError(
+                f"{option}={value!r} is not a class of {self.name!r}. Choose from "
+                f"{listing(self.classes, 12)}."
+            )
+        return found
 
 
 def check_classes(name: str, kind: str, labels: Labels, *, declared: bool) -> None:
@@ -71,21 +70,28 @@ def check_classes(name: str, kind: str, labels: Labels, *, declared: bool) -> No
         )
 
 
-def choose_baseline(name: str, classes: tuple[str, ...], event: object, reference: object) -> int:
-    baseline = None if reference is None else find_class(classes, reference, name, "reference")
+def with_baseline(
+    outcome: Outcome, event: object, reference: object, declared: Sequence[str]
+) -> Outcome:
+    """`declared` is an order of the classes that came with the data, or is empty."""
+    classes = outcome.classes
+    baseline = None if reference is None else outcome.find(reference, "reference")
     if event is not None:
         if len(classes) > 2:
             raise OptionError(
-                f"event is for two classes, and {name!r} has {len(classes)}. Use reference to "
-                "choose the baseline class."
+                f"event is for two classes, and {outcome.name!r} has {len(classes)}. Use reference "
+                "to choose the baseline class."
             )
-        if baseline == (chosen := find_class(classes, event, name, "event")):
+        if baseline == (chosen := outcome.find(event, "event")):
             raise OptionError(f"event and reference are both {classes[chosen]!r}. Give only one.")
-        return 1 - chosen
+        baseline = 1 - chosen
     if baseline is not None:
-        return baseline
-    says_yes = [c.casefold() in _EVENT_WORDS for c in classes]
-    return 1 if says_yes == [True, False] else 0
+        return replace(outcome, baseline=baseline)
+    declared = [name for name in declared if name in classes]
+    if len(classes) > 2:
+        return replace(outcome, baseline=classes.index(declared[0]) if declared else 0)
+    chosen, guessed = default_event(classes, declared)
+    return replace(outcome, baseline=1 - chosen, event_by_alphabet=guessed)
 
 
 def class_numbers(labels: Labels) -> Array:

@@ -14,7 +14,6 @@ from oddsmith.tables.expressions import Expr, Frame
 
 MISSING_LEVEL = "(missing)"
 NUMERIC_KINDS = ("number", "boolean", "date")
-KINDS = (*NUMERIC_KINDS, "category", "text")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,9 +24,9 @@ class Variable:
     low: float = 0.0
     high: float = 0.0
     binary: bool = False  # whether it held only 0 and 1
-    spelling: str = (
-        ""  # the decimal mark or date order of its file, for new ones that leave it open
-    )
+    spelling: str = ""  # its file's decimal mark or date order, for new files that leave it open
+    percentage: bool = False  # whether it was written as 5% for 0.05
+    missing_share: float | None = None  # of the training rows, where gaps were imputed
 
 
 def kinds_for(calls: Iterable[Call], table: Table) -> dict[str, str]:

@@ -9,8 +9,8 @@ from oddsmith.tables.expressions import OPERATIONS, Expr
 from oddsmith.tables.factors import Category, Factor, Numeric
 from oddsmith.tables.formula import MAX_ORDER
 from oddsmith.tables.outcome import MAX_CLASSES
-from oddsmith.tables.text import ANALYZERS, MAX_NGRAM, Text
-from oddsmith.tables.variables import KINDS, NUMERIC_KINDS
+from oddsmith.tables.text import MAX_NGRAM, Text
+from oddsmith.tables.variables import NUMERIC_KINDS
 
 
 def _require(condition: object, what: str) -> None:
@@ -25,13 +25,14 @@ def check_record(record: Record) -> None:
     allowed = [Family.against(outcome.baseline, count)]
     allowed += [Family.every_class(count, coupled=c) for c in (True, False) if count > 2]
     _require(0 <= outcome.baseline < count and family in allowed, "classes and equations")
-    _require(record.class_totals.shape == (count,) and record.class_totals.min() > 0, "counts")
+    for totals in (record.class_totals, record.class_counts):
+        _require(totals.shape == (count,) and totals.min() > 0, "counts")
     _require(len(record.dropped.shares) in (0, count), "counts")
 
     kinds = {variable.name: variable.kind for variable in record.variables}
     for variable in record.variables:
         numeric = isinstance(variable.typical, float)
-        _require(variable.kind in KINDS and numeric == (variable.kind in NUMERIC_KINDS), "columns")
+        _require(numeric == (variable.kind in NUMERIC_KINDS), "columns")
     _check_expr(outcome.expr, None)
     for factor in encoding.factors:
         _check_factor(factor, kinds)
@@ -50,12 +51,10 @@ def check_record(record: Record) -> None:
         columns = curve.alphas, curve.log_loss, curve.std_error, curve.nonzero
         _require({column.shape for column in columns} == {(curve.alphas.size or -1,)}, "folds")
     _require(record.profile is None or record.profile.shape == (3, k * len(record.kept)), "limits")
-    _require(record.column_means.shape == (p,), "coefficients and means")
+    for by_column in (record.column_means, record.empty_cells, record.redundancies):
+        _require(by_column is None or by_column.shape == (p,), "columns and terms")
     rule = record.rule
-    _require(
-        0 <= rule.threshold <= 1 and (not rule.target or TARGET.fullmatch(rule.target)),
-        "thresholds",
-    )
+    _require(not rule.target or TARGET.fullmatch(rule.target), "thresholds")
     _require(rule.costs is None or rule.costs.shape == (count, count), "costs and classes")
     if record.covariance_root is not None:
         shape = (k, p, p) if family.one_vs_rest else (1, k * p, k * p)
@@ -75,7 +74,7 @@ def _check_factor(factor: Factor, kinds: dict[str, str]) -> None:
     reads_text = any(kinds[name] == "text" for name in factor.expr.columns())
     _require(reads_text == isinstance(factor, Text), "columns")
     if isinstance(factor, Text):
-        _require(factor.analyzer in ANALYZERS and 1 <= factor.ngrams <= MAX_NGRAM, "words")
+        _require(1 <= factor.ngrams <= MAX_NGRAM, "words")
         _require(
             factor.expr.op == "column" and factor.idf.shape == (len(factor.vocabulary),), "words"
         )
@@ -85,7 +84,7 @@ def _check_factor(factor: Factor, kinds: dict[str, str]) -> None:
         _require(factor.shares.shape == (count,), "levels")
     if isinstance(factor, Numeric) and (basis := factor.basis) is not None:
         shape = basis.coefficients.shape
-        _require(len(shape) == 3 and min(shape) > 0 and basis.unit > 0, "polynomials")
+        _require(len(shape) == 3 and min(shape) > 0, "polynomials")
         _require(basis.origins.shape == shape[1:2], "polynomials")
         _require(basis.breaks.shape == (shape[1] - 1,), "polynomials")
         _require(len(factor.names(False)) == shape[0], "polynomials")

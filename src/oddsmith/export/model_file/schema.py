@@ -1,0 +1,176 @@
+"""What a model file holds, apart from how the library happens to hold it.
+
+A new field needs a default that means "as before". Any other change needs a migration.
+"""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+Index = Annotated[int, Meta(ge=0, le=2**53)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Vector = list[float]
+Matrix = list[list[float]]
+
+
+class Closed(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """To ignore a key here could change an answer, so an unknown one is refused."""
+
+
+class Expression(Closed):
+    op: str
+    args: tuple["Expression", ...] = ()
+    name: str = ""
+    level: str = ""
+    value: float = 0.0
+
+
+class Outcome(Closed):
+    name: str
+    expr: Expression
+    kind: Literal["number", "boolean", "category"]
+    classes: tuple[str, ...]
+    baseline: Index
+    event_by_alphabet: bool = False
+
+
+class Variable(Closed):
+    name: str
+    kind: Literal["number", "boolean", "date", "category", "text"]
+    typical: float | str
+    low: float = 0.0
+    high: float = 0.0
+    binary: bool = False
+    spelling: str = ""
+    percentage: bool = False
+    missing_share: Share | None = None
+
+
+class Basis(Closed):
+    breaks: Vector
+    origins: Vector
+    unit: Annotated[float, Meta(gt=0)]
+    coefficients: list[Matrix]
+
+
+class Factor(Closed, tag_field="type"):
+    name: str
+    label: str
+    expr: Expression
+
+
+class Numeric(Factor, tag="numeric"):
+    transform: str = ""
+    basis: Basis | None = None
+
+
+class Category(Factor, tag="category"):
+    levels: tuple[str, ...]
+    baseline: Index
+    shares: Vector
+
+
+class Text(Factor, tag="text"):
+    analyzer: Literal["words", "chars"]
+    ngrams: Index
+    vocabulary: tuple[str, ...]
+    idf: Vector
+
+
+class Part(Closed):
+    factor: Index
+    reduced: bool
+
+
+class Block(Closed):
+    term: tuple[Index, ...]
+    parts: tuple[Part, ...]
+
+
+class Encoding(Closed):
+    intercept: bool
+    factors: tuple[Numeric | Category | Text, ...]
+    blocks: tuple[Block, ...]
+
+
+class Multinomial(Closed, tag_field="type", tag="multinomial"):
+    """Binary, softmax and one-vs-rest."""
+
+    modelled: tuple[Index, ...]
+    coupled: bool
+
+
+class Rule(Closed):
+    threshold: Share
+    costs: Matrix | None = None
+    target: str = ""
+    reason: str = ""
+
+
+class Scoring(Closed):
+    """All that turns a row into probabilities, a class and an explanation."""
+
+    kind: Multinomial
+    outcome: Outcome
+    variables: tuple[Variable, ...]
+    encoding: Encoding
+    coefficients: Matrix
+    rule: Rule
+    offset: str | None
+    impute: bool
+    column_means: Vector
+    mean_offset: float
+    empty_cells: Vector | None = None
+    redundancies: Vector | None = None
+
+
+class Inference(Closed):
+    """What intervals, tests and measures of fit need."""
+
+    method: Literal["ml", "firth", "ridge", "lasso", "elastic_net", "gd", "sgd"]
+    alpha: Annotated[float, Meta(ge=0)]
+    converged: bool
+    aliased: tuple[Index, ...]
+    separated: bool
+    infinite: tuple[Index, ...]
+    covariance_root: list[Matrix] | None  # triangular blocks, whose rows start at the diagonal
+    profile: Matrix | None
+    n_rows: Index
+    n_clusters: Index
+    class_totals: Vector
+    class_counts: Vector
+    log_likelihood: float
+    null_log_likelihood: float
+
+
+class Dropped(Struct):
+    rows: Index = 0
+    columns: tuple[str, ...] = ()
+    counts: tuple[Index, ...] = ()
+    shares: tuple[Share, ...] = ()
+
+
+class Curve(Struct):
+    alphas: Vector
+    log_loss: Vector
+    std_error: Vector
+    nonzero: Vector
+    n_folds: Index
+
+
+class Provenance(Struct):
+    """How the model came about. It is open: unknown keys, and unknown options, are passed over."""
+
+    formula: str
+    options: dict[str, Any] = {}
+    notes: tuple[str, ...] = ()
+    dropped: Dropped | None = None
+    history: tuple[float, ...] = ()
+    curve: Curve | None = None
+    training_log_score: float = 0.0
+
+
+class Model(Closed):
+    scoring: Scoring
+    inference: Inference
+    provenance: Provenance

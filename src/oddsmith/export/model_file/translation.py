@@ -1,0 +1,121 @@
+"""Between a Record and the file's schema. The schema says which fields are saved."""
+
+from dataclasses import asdict, fields, replace
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from oddsmith.arrays import Array
+from oddsmith.export.model_file import schema
+from oddsmith.families import Family
+from oddsmith.pipeline.dropped import Dropped
+from oddsmith.pipeline.options import Options
+from oddsmith.pipeline.record import Record
+from oddsmith.pipeline.rule import Rule
+from oddsmith.selection.tuning import Curve
+from oddsmith.tables.bases import Basis
+from oddsmith.tables.encoding import Block, Encoding, Part
+from oddsmith.tables.expressions import Expr
+from oddsmith.tables.factors import Category, Numeric
+from oddsmith.tables.outcome import Outcome
+from oddsmith.tables.text import Text
+from oddsmith.tables.variables import Variable
+
+Saved = TypeVar("Saved", bound=msgspec.Struct)
+
+# Pieces whose every saved field is an attribute of the same name.
+_SAVED_AS: dict[type, type[msgspec.Struct]] = {
+    Expr: schema.Expression,
+    Outcome: schema.Outcome,
+    Variable: schema.Variable,
+    Basis: schema.Basis,
+    Numeric: schema.Numeric,
+    Category: schema.Category,
+    Text: schema.Text,
+    Part: schema.Part,
+    Block: schema.Block,
+    Encoding: schema.Encoding,
+    Rule: schema.Rule,
+    Dropped: schema.Dropped,
+    Curve: schema.Curve,
+}
+_HELD_AS = {saved: held for held, saved in _SAVED_AS.items()}
+
+
+def _filled(kind: type[Saved], source: object, /, **given: Any) -> Saved:
+    """With the fields that are not `given` taken from the attributes of `source`."""
+    rest = (name for name in kind.__struct_fields__ if name not in given)
+    return kind(**given, **{name: _saved(getattr(source, name)) for name in rest})
+
+
+def _saved(value: Any) -> Any:
+    if type(value) in _SAVED_AS:
+        return _filled(_SAVED_AS[type(value)], value)
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return tuple(map(_saved, value)) if isinstance(value, tuple) else value
+
+
+def _attributes(saved: msgspec.Struct, *skipped: str) -> dict[str, Any]:
+    names = (name for name in saved.__struct_fields__ if name not in skipped)
+    return {name: _held(getattr(saved, name)) for name in names}
+
+
+def _held(value: Any) -> Any:
+    """In the schema, lists are arrays of numbers, and tuples are anything else."""
+    if type(value) in _HELD_AS:
+        return _HELD_AS[type(value)](**_attributes(value))
+    if isinstance(value, list):
+        return np.array(value, dtype=np.float64)
+    return tuple(map(_held, value)) if isinstance(value, tuple) else value
+
+
+def _packed(triangle: Array) -> schema.Matrix:
+    return [row[i:].tolist() for i, row in enumerate(triangle)]
+
+
+def _unpacked(rows: schema.Matrix) -> Array:
+    if [len(row) for row in rows] != list(range(len(rows), 0, -1)):
+        raise ValueError("its covariance is not triangular")
+    triangle = np.zeros((len(rows), len(rows)))
+    for i, row in enumerate(rows):
+        triangle[i, i:] = row
+    return triangle
+
+
+def to_schema(record: Record) -> schema.Model:
+    options, root = record.options, record.covariance_root
+    return schema.Model(
+        scoring=_filled(
+            schema.Scoring,
+            record,
+            kind=_filled(schema.Multinomial, record.family),
+            offset=options.offset,
+            impute=options.missing == "impute",
+        ),
+        inference=_filled(
+            schema.Inference,
+            record,
+            covariance_root=None if root is None else list(map(_packed, root)),
+        ),
+        provenance=_filled(schema.Provenance, record, options=asdict(options)),
+    )
+
+
+def from_schema(model: schema.Model) -> Record:
+    scoring, inference, provenance = model.scoring, model.inference, model.provenance
+    known = {field.name for field in fields(Options)}
+    options = Options(**{k: v for k, v in provenance.options.items() if k in known})
+    root = inference.covariance_root
+    return Record(
+        **_attributes(scoring, "kind", "offset", "impute"),
+        **_attributes(inference, "covariance_root"),
+        **_attributes(provenance, "options", "dropped"),
+        family=Family(len(scoring.outcome.classes), scoring.kind.modelled, scoring.kind.coupled),
+        options=replace(
+            options, offset=scoring.offset, missing="impute" if scoring.impute else "drop"
+        ),
+        covariance_root=None if root is None else np.stack(list(map(_unpacked, root))),
+        dropped=_held(provenance.dropped or schema.Dropped()),
+    )

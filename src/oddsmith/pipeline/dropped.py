@@ -1,0 +1,51 @@
+"""The rows that a fit left out for missing values, and what to say of them."""
+
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from oddsmith.errors import OddsmithError, counted
+
+MANY = 0.2  # the share of dropped rows from which they may be why a fit is in trouble
+_NAMED = 6  # columns in one message
+
+
+@dataclass(frozen=True, slots=True)
+class Dropped:
+    rows: int
+    columns: tuple[str, ...]  # those with gaps, the worst first
+    counts: tuple[int, ...]  # of each one's gaps
+    shares: tuple[float, ...]  # of each class, among dropped rows whose outcome is known
+
+    def are_many(self, n_used: int) -> bool:
+        return self.rows > 0 and self.rows >= MANY * (self.rows + n_used)
+
+    def described(self, n_used: int) -> str:
+        """A sentence with the columns that cost the most rows."""
+        sizes = [f" ({count:,})" for count in self.counts] or [""] * len(self.columns)
+        worst = [f"{name!r}{size}" for name, size in zip(self.columns, sizes, strict=False)]
+        more = f" and {len(worst) - _NAMED:,} more" if len(worst) > _NAMED else ""
+        return (
+            f"Dropped {counted(self.rows, 'row')} with missing values in "
+            f"{', '.join(worst[:_NAMED])}{more}, which leaves {n_used:,}."
+        )
+
+    def way_out(self, predictors: Container[str]) -> str:
+        """Only the gaps of `predictors` can be imputed."""
+        worst = self.columns[0]
+        if worst in predictors:
+            return (
+                f"To keep them, leave {worst!r} out of the formula, or fit with missing='impute'."
+            )
+        return f"To keep them, fill in {worst!r}."
+
+
+@contextmanager
+def blamed(cause: str) -> Iterator[None]:
+    """Add `cause`, once, to an error that may follow from it."""
+    try:
+        yield
+    except OddsmithError as error:
+        if cause not in str(error):
+            error.args = (f"{error} {cause}",)
+        raise
