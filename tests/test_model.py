@@ -108,7 +108,7 @@ def test_damaged_and_newer_files(model, tmp_path):
     model.save(path)
     text = path.read_text()
     edited = json.loads(text)
-    edited["model"]["coefficients"][0][1] += 1
+    edited["model"]["scoring"]["coefficients"][0][1] += 1
     for content, message in [
         (text[:-40], "damaged"),
         (json.dumps(edited), "changed since"),
