@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from oddsmith.arrays import Array
-from oddsmith.errors import OptionError, check_choice
+from oddsmith.errors import OptionError, check_choice, check_column_name
 from oddsmith.inference import contrasts, effects, tests, validity
 from oddsmith.inference.diagnostics import Diagnostics, diagnose
 from oddsmith.inference.paper import PaperTable, paper_table
@@ -104,6 +104,8 @@ class Inferring(ModelBase):
 
     def compare(self, other: ModelBase, data: Any = None) -> pd.DataFrame:
         """Test the smaller of two nested models against the larger. Their rows must be the same."""
+        if not isinstance(other, ModelBase):
+            raise OptionError(f"compare takes another fitted model, not {type(other).__name__}.")
         return tests.compare(self._rows(data, "a comparison"), other._rows(data, "a comparison"))
 
     def marginal_effects(self, level: float = 0.95, *, data: Any = None) -> pd.DataFrame:
@@ -137,4 +139,5 @@ class Inferring(ModelBase):
 
         `weights` names a column of the number of people that each row stands for.
         """
+        check_column_name("weights", weights)
         return effects.population(self._record, as_table(data), weights, level)

@@ -17,6 +17,7 @@ from oddsmith.reading.table import Table
 from oddsmith.reading.values import UNSEEN, Labels, LevelFinder, Values, is_missing, label_of
 from oddsmith.selection.folds import Share
 from oddsmith.tables.calls import Call
+from oddsmith.tables.choice import formula_for
 from oddsmith.tables.expressions import Expr, Frame, evaluate, loosened
 from oddsmith.tables.factors import labels_of
 from oddsmith.tables.formula import Formula, parse
@@ -27,7 +28,6 @@ from oddsmith.tables.outcome import (
     class_numbers,
     with_baseline,
 )
-from oddsmith.tables.target import formula_for
 from oddsmith.tables.variables import kinds_for, read_column
 
 
@@ -100,8 +100,10 @@ class Dataset:
         return replace(self.take(share.rows), weights=share.weights)
 
 
-def read_formula(text: str, table: Table, options: Options, *, empty: bool = False) -> Formula:
-    """`empty`: the table only names the columns."""
+def read_formula(
+    text: str, table: Table, options: Options, *, empty: bool = False, n_rows: int | None = None
+) -> Formula:
+    """`empty`: the table only names the columns. `n_rows`: it is a uniform sample of that many."""
     if table.n_rows == 0 and not empty:
         raise DataError("The data have no rows.")
 
@@ -109,9 +111,27 @@ def read_formula(text: str, table: Table, options: Options, *, empty: bool = Fal
         taken = {*outcome.expr.columns(), *map(table.find, options.columns)}
         return [Call.of_column(name) for name in table.names if name not in taken]
 
-    if table.has(text) or not set(text) & set("~+="):
-        text = formula_for(text, table, options.columns)
-    return parse(text, table.names, table.find, others)
+    if not table.has(text) and set(text) & set("~+="):
+        return parse(text, table.names, table.find, others)
+    text, notes = formula_for(
+        text,
+        table,
+        options.columns,
+        impute=options.missing == "impute",
+        aggregated=bool(options.trials) or _are_counts(table, options),
+        counts_events=bool(options.trials),
+        n_rows=n_rows,
+    )
+    return replace(parse(text, table.names, table.find, others), chosen=True, notes=tuple(notes))
+
+
+def _are_counts(table: Table, options: Options) -> bool:
+    """Whether the weights make the typical row stand for several observations."""
+    weights = read_weights(table, options.weights)
+    if weights is None or options.sampling or not (weights > 0).any():
+        return False
+    weights = weights[weights > 0]
+    return bool((weights == weights.round()).all() and np.median(weights) > 2)
 
 
 def read_dataset(

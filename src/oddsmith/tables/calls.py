@@ -12,6 +12,7 @@ import numpy as np
 from oddsmith.errors import FormulaError, listing
 from oddsmith.reading.values import label_of
 from oddsmith.tables.expressions import FUNCTIONS, OPERATIONS, Expr
+from oddsmith.tables.spellings import INSTEAD
 
 MAX_NESTING = 50
 # The transforms that learn from the data, with their options in positional order.
@@ -31,7 +32,12 @@ _OPERATORS = {
     ast.BitAnd: "and", ast.And: "and", ast.BitOr: "or", ast.Or: "or",
     ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!=",
 }  # fmt: skip
-_QUOTED = re.compile(r"""`([^`]*)`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
+_TEXT = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')""")
+_QUOTED = re.compile(f"`([^`]*)`|{_TEXT.pattern}")
+# Python binds & and | before comparisons, and R and our formulas after them. So they become words.
+_LOGIC = re.compile(r"&&?|\|\|?|!(?!=)|(?<=[(&|,])\s*~")
+_WORDS = {"&": " and ", "|": " or ", "!": " not ", "~": " not "}
+_TRUTH = {"TRUE": True, "FALSE": False}
 _ZERO = Expr("number")
 
 
@@ -82,13 +88,28 @@ class _Reader:
             "Put a column name that has spaces or symbols in `backticks`."
         )
 
-    def call(self) -> Call:
+    def _foreign(self, function: str) -> FormulaError:
+        return FormulaError(f"Formulas here have no {function}(). {INSTEAD[function]}")
+
+    def _parsed(self) -> ast.expr:
+        pieces = _TEXT.split(_QUOTED.sub(self._stand_in, self.source))
+        code = "".join(pieces[::2])
+        for function in re.findall(r"([\w.]+)\s*\(", code):
+            if (function := function.removeprefix("np.")) in INSTEAD and function != "c":
+                raise self._foreign(function)
+        if "%in%" in code:
+            raise FormulaError("For %in%, join comparisons: I(city == 'a' | city == 'b').")
+        pieces[::2] = [_LOGIC.sub(lambda m: _WORDS[m[0][-1]], piece) for piece in pieces[::2]]
         try:
-            node = ast.parse(_QUOTED.sub(self._stand_in, self.source).strip(), mode="eval").body
+            node = ast.parse("".join(pieces).strip(), mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise self._refuse("syntax that cannot be read") from None
         if _depth(node) > MAX_NESTING:
             raise FormulaError(f"The formula is nested more than {MAX_NESTING} levels deep.")
+        return _AsSymbols().visit(node) if _LOGIC.search(code) else node
+
+    def call(self) -> Call:
+        node = self._parsed()
         name = self._spell(node, ticks=True)
         transform, options = "", {}
         if isinstance(node, ast.Call) and _dotted(node.func) in TRANSFORMS and node.args:
@@ -124,6 +145,10 @@ class _Reader:
             return self._constant(given[0]) if given else None
         if isinstance(node, ast.List | ast.Tuple):
             return [self._constant(item) for item in node.elts]
+        if isinstance(node, ast.Call) and _dotted(node.func) == "c":  # R's way to write a list
+            return [self._constant(item) for item in node.args]
+        if _dotted(node) in _TRUTH:
+            return _TRUTH[_dotted(node)]
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
             return -self._number(self._constant(node.operand))
         if isinstance(node, ast.Constant) and isinstance(node.value, str | int | float | None):
@@ -142,6 +167,8 @@ class _Reader:
             case ast.Name() | ast.Attribute() if name := _dotted(node):
                 if name == "np.pi":
                     return Expr("number", value=np.pi)
+                if name in _TRUTH:
+                    return Expr("number", value=float(_TRUTH[name]))
                 return Expr("column", name=self.find(self.quoted.get(name, name)))
             case ast.UnaryOp(ast.UAdd(), operand):
                 return self._expr(operand)
@@ -185,11 +212,27 @@ class _Reader:
             return self._expr(args[0])
         if name in TRANSFORMS:
             raise self._refuse(f"{name}() other than outermost and around a column")
+        if name in INSTEAD:
+            raise self._foreign(name)
         if name not in FUNCTIONS:
             raise self._refuse(f"the unknown function {name!r}" if name else "a method call")
         if len(args) != arity(name):
             raise self._refuse(f"{name}() with the wrong number of arguments")
         return _apply(name, *map(self._expr, args))
+
+
+class _AsSymbols(ast.NodeTransformer):
+    """Back from words to & | and ~, so that a term's name is spelled with the brackets it means."""
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        if len(node.values) > MAX_NESTING:
+            raise FormulaError(f"The formula chains more than {MAX_NESTING} conditions.")
+        symbol = ast.BitAnd() if isinstance(node.op, ast.And) else ast.BitOr()
+        return reduce(lambda a, b: ast.BinOp(a, symbol, b), map(self.visit, node.values))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        symbol = ast.Invert() if isinstance(node.op, ast.Not) else node.op
+        return ast.UnaryOp(symbol, self.visit(node.operand))
 
 
 def arity(op: str) -> int:

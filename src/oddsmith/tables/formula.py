@@ -19,6 +19,12 @@ MAX_LENGTH = 100_000
 MAX_TERMS = 50_000
 MAX_ORDER = 8  # factors in one interaction
 
+_MISPLACED = {
+    False: "The formula has {} between terms. Put a condition in I(), as in I(age > 40 & smoke == 1).",
+    True: "Random effects, such as (1 {} group), are not supported. For rows that come in groups, give "
+    "cluster='group'. For an 'or', write I(a > 1 | b > 1).",
+}
+
 Term = tuple[Call, ...]
 Terms = dict[frozenset[Call], Term]  # ordered, and blind to the order of a term's factors
 
@@ -70,6 +76,8 @@ def _parse(
             plain = kind != "python" or word in names
             calls[f"v{len(calls)}"] = Call.of_column(find(word)) if plain else read_call(word, find)
             word = f"v{len(calls) - 1}"
+        elif kind == "operator" and set(word) & set("|&<>=!"):
+            raise FormulaError(_MISPLACED[word[0] == "|"].format(word))
         elif kind == "value" and word != "." and not (word.isascii() and word.isdecimal()):
             raise FormulaError(
                 f"The formula has a stray {word!r}. Put column names in `backticks`."

@@ -1,0 +1,94 @@
+"""What a column's name suggests. A name is never enough alone: roles.py also looks at the cells."""
+
+import re
+from dataclasses import dataclass
+
+from oddsmith.tables.names import words_of
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_IDS = _words("id ids uuid guid mrn ssn isbn")
+_JOINED_ID = re.compile(r"(?<![aeiou])id$|(case|movie|store|house|employee|sample|node|image)id$")
+_NOT_IDS = _words("acid lipid covid morbid comorbid rapid valid invalid hybrid grid bid mid solid")
+_CODES = _words("code codes cd zip zipcode postcode postal fips pincode")
+_SERIALS = _words("no nr num number key serial seq ref")
+_ROW_NUMBERS = re.compile(r"(row|rownames?|rownum|index|idx|obs|unnamed\d*|column1|level0|)")
+_PEOPLE = _words(
+    "patient pt subject subj person participant respondent customer client user member student "
+    "employee applicant passenger borrower donor owner doctor physician surgeon nurse teacher "
+    "author player manager agent contact holder cardholder guardian"
+)
+_PERSONAL = _words(
+    "name names surname forename firstname lastname fullname fname lname username nickname "
+    "initials address addr street email mail"
+)
+_OWN_NAME = _words("first last full middle given family maiden sur nick user screen father mother")
+_PHONES = _words("phone telephone tel mobile cell cellphone fax")
+_QUANTITIES = _words(
+    "age year yr years month months week weeks day days hour hours minute minutes time timestamp "
+    "date duration dose temperature temp distance size score rank price amount income salary "
+    "revenue sales balance value cost population pop count total assets budget"
+)
+_KOREAN_IDS = ("번호", "순번", "연번", "아이디", "학번", "사번")
+_KOREAN_PEOPLE = ("환자", "고객", "회원", "학생", "응답자", "담당자", "작성자", "보호자", "주치의")
+_KOREAN_PERSONAL = ("성명", "성함", "주소", "이메일", "닉네임")
+_KOREAN_PHONES = ("전화", "연락처", "휴대폰", "핸드폰")
+_KOREAN_QUANTITIES = (
+    "나이",
+    "연령",
+    "연도",
+    "년",
+    "월",
+    "일수",
+    "시간",
+    "액",
+    "가격",
+    "소득",
+    "점수",
+    "인구",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Heading:
+    identifier: bool  # customerID, 학번
+    code: bool  # zip, region_code
+    serial: bool  # "number" or "no", which as often counts something
+    row_number: bool  # index, Unnamed: 0
+    person: bool  # patient, customer_id
+    personal: bool  # name, e-mail, address
+    phone: bool
+    quantity: bool  # age, year, price
+
+    @classmethod
+    def of(cls, name: str) -> "Heading":
+        words = [word for word in words_of(name) if not word.isdecimal()] or [""]
+        first, last, joined = words[0], words[-1], "".join(words_of(name))
+        identifier = (
+            first in _IDS
+            or last in _IDS
+            or (bool(_JOINED_ID.search(last)) and last not in _NOT_IDS)
+            or joined.endswith(_KOREAN_IDS)
+        )
+        subject = [word for word in words if word not in _IDS | _SERIALS | _CODES | _PERSONAL]
+        person = len(subject) == 1 and (
+            subject[0].removesuffix("id").removesuffix("name") in _PEOPLE
+            or re.sub("(명|이름|번호)$", "", subject[0]) in _KOREAN_PEOPLE
+        )
+        # A product's name, or a drug's, is an ordinary category.
+        of_a_thing = last in ("name", "names") and not person and not _OWN_NAME.issuperset(subject)
+        return cls(
+            identifier=identifier,
+            code=last in _CODES or joined.endswith("코드"),
+            serial=last in _SERIALS,
+            row_number=bool(_ROW_NUMBERS.fullmatch(joined)),
+            person=person,
+            personal=(last in _PERSONAL and not of_a_thing)
+            or joined == "이름"
+            or joined.endswith(_KOREAN_PERSONAL),
+            phone=not _PHONES.isdisjoint(words) or any(word in joined for word in _KOREAN_PHONES),
+            quantity=not _QUANTITIES.isdisjoint(words) or joined.endswith(_KOREAN_QUANTITIES),
+        )

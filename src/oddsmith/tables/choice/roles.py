@@ -1,0 +1,168 @@
+"""The part that one column can play in a first model."""
+
+from enum import Enum
+
+import numpy as np
+
+from oddsmith.arrays import Array
+from oddsmith.errors import DataError
+from oddsmith.reading.cells import Cells
+from oddsmith.reading.numbers import matches
+from oddsmith.reading.table import Table
+from oddsmith.tables.choice.headings import Heading
+from oddsmith.tables.choice.wording import are_personal, are_prose
+
+FEW_LEVELS = 10  # codes that make a category worth having
+ROWS_PER_LEVEL = 5  # the least, on average, that tells something of each level
+MAX_LEVEL_COEFFICIENTS = 1000  # of one category: more is no longer a first model
+LONGEST_SCALE = 150  # consecutive whole numbers that may well be ages or years
+PHONE_DIGITS = 7
+SERIAL_DIGITS = 9  # from which whole numbers of one length, all different, measure nothing
+_TEXTS_READ = 1000  # distinct texts, for judging their wording
+
+
+class Role(Enum):
+    """For a column that is left out, the value is how a note describes it."""
+
+    TERM = "term"
+    CATEGORY = "term in C()"
+    TEXT = "term in text()"
+    IDENTIFIER = "identifying rows"
+    CODE = "codes"
+    PERSONAL = "personal details"
+    SPARSE = "having too few rows to a level"
+    EMPTY = "empty or mostly empty"
+    COSTLY = "missing where too many rows would be lost"
+    CONSTANT = "the same in every row"
+    UNUSABLE = "neither numbers nor text"
+
+    @property
+    def used(self) -> bool:
+        return self in (Role.TERM, Role.CATEGORY, Role.TEXT)
+
+
+class Judge:
+    """Judges columns by the `rows` (a mask) that have an outcome.
+
+    `table` may be a uniform sample of `n_rows` rows. `aggregated`: a row stands for many
+    observations, so it is no wonder if each has a value of its own.
+    """
+
+    def __init__(
+        self, table: Table, rows: Array, n_classes: int, n_rows: int, *, aggregated: bool
+    ) -> None:
+        self.table, self.rows, self.n_classes = table, rows, n_classes
+        self.n_rows, self.aggregated = n_rows, aggregated
+        self.n_judged = int(rows.sum())
+
+    def role(self, name: str) -> Role:
+        """Raises DataError for a measurement that cannot be read, which must not go unnoticed."""
+        table, heading = self.table, Heading.of(name)
+        table.find(name)  # a name that is used twice is for the user to settle
+        try:
+            cells = table.cells(name)
+        except DataError:
+            return Role.UNUSABLE
+        try:
+            kind = table.kind(name)
+            if kind != "category":
+                return self._of_numbers(heading, kind, table.numbers(name, kind)[self.rows])
+        except DataError:
+            if cells is None or (role := self._of_unreadable(heading, cells)) is None:
+                raise
+            return role
+        if cells is not None:
+            return self._of_texts(heading, *self._texts(cells))
+        labels = table.labels(name)[self.rows].used()
+        return self._of_texts(heading, list(labels.levels), labels.totals(None))
+
+    def _texts(self, cells: Cells) -> tuple[list[str], Array]:
+        """Some of the distinct texts that are not blank, and the number of rows of every one."""
+        texts, codes = cells.coded
+        counts = np.bincount(codes[self.rows], minlength=len(texts))
+        given = np.flatnonzero((counts > 0) & matches(texts, r"\S"))
+        some = texts.take(given[:: len(given) // _TEXTS_READ + 1]).to_pylist()
+        return [text.strip() for text in some], counts[given]
+
+    def _of_unreadable(self, heading: Heading, cells: Cells) -> Role | None:
+        """Numbers or dates in part. None if they look like a measurement with faulty cells."""
+        texts, counts = self._texts(cells)
+        role = self._of_texts(heading, texts, counts)
+        named = heading.identifier or heading.code or heading.phone
+        strays = cells.present & ~cells.readings.valid
+        lettered = strays & matches(cells.texts, r"^[A-Za-z].*\d|^\d+[-/ ]?[A-Z]+\d|^\d+[A-Z]$")
+        open_ended = strays & matches(cells.texts, r"(?i)^\d+ ?(\+|or more|이상)$")
+        dated = matches(cells.texts, r"\d+\D+\d+\D+\d|^[A-Za-z]{3,9}\.? \d+,? \d{4}$")
+        are_codes = lettered.sum() >= max(3, strays.sum() / 2) and dated.mean() < 0.5
+        is_scale = strays.any() and (open_ended == strays).all() and len(counts) <= 2 * FEW_LEVELS
+        if role in (Role.EMPTY, Role.PERSONAL, Role.TEXT) or named or are_codes or is_scale:
+            return Role.CATEGORY if role is Role.TERM else role
+        return Role.EMPTY if cells.counts[cells.present].sum() < self.table.n_rows / 2 else None
+
+    def _of_texts(self, heading: Heading, texts: list[str], counts: Array) -> Role:
+        levels, given = len(counts), counts.sum()
+        if given < self.n_judged / 2 or levels == 0:
+            return Role.EMPTY
+        if levels == 1:
+            return Role.CONSTANT
+        if (heading.personal and levels > 5) or are_personal(texts):
+            return Role.PERSONAL
+        named = heading.identifier or heading.person
+        if not named and levels > max(min(50, max(5, given / 2)), given / 50) and are_prose(texts):
+            return Role.TEXT
+        if named and levels > FEW_LEVELS:
+            return Role.IDENTIFIER
+        if levels > max(5, 0.9 * given) and not (self.aggregated and not heading.row_number):
+            return Role.IDENTIFIER
+        rows = given * self.n_rows / self.table.n_rows
+        few_rows = levels > 5 and rows < ROWS_PER_LEVEL * levels and not self.aggregated
+        too_many = levels * (self.n_classes - 1) > MAX_LEVEL_COEFFICIENTS and levels > FEW_LEVELS
+        return (
+            Role.SPARSE
+            if few_rows or too_many or (self.aggregated and levels == given > 30)
+            else Role.TERM
+        )
+
+    def _of_numbers(self, heading: Heading, kind: str, values: Array) -> Role:
+        values = values[~np.isnan(values)]
+        if len(values) < self.n_judged / 2 or len(values) == 0:
+            return Role.EMPTY
+        low, high = values.min(), values.max()
+        if low == high:
+            return Role.CONSTANT
+        if (
+            kind != "number"
+            or not np.isfinite([low, high]).all()
+            or (values != values.round()).any()
+        ):
+            return Role.TERM
+        digits = len(f"{np.median(np.abs(values[:: len(values) // 1000 + 1])):.0f}")
+        if heading.phone and digits >= PHONE_DIGITS and not heading.quantity:
+            return Role.PERSONAL
+        span, named = high - low + 1, heading.identifier or heading.person or heading.code
+        is_run = 0.95 * self.n_rows <= span <= self.n_rows
+        one_length = digits >= SERIAL_DIGITS and len(f"{low:.0f}") == len(f"{high:.0f}")
+        if not (named or is_run or one_length or heading.serial or heading.row_number):
+            return Role.TERM
+        distinct = len(np.unique(values))
+        all_differ = distinct > max(4, 0.9 * len(values))
+        if named and distinct > 2:
+            if distinct <= FEW_LEVELS and len(values) >= 2 * ROWS_PER_LEVEL * distinct:
+                return Role.CATEGORY
+            return Role.CODE if heading.code and not all_differ else Role.IDENTIFIER
+        if all_differ and (heading.row_number or (heading.serial and not heading.quantity)):
+            return Role.IDENTIFIER
+        if heading.quantity or not all_differ:
+            return Role.TERM
+        counts_rows = span > LONGEST_SCALE or (low in (0, 1) and span >= 20 and not self.aggregated)
+        if (is_run and distinct == len(values) and counts_rows) or (
+            one_length and not _are_times(low, high)
+        ):
+            return Role.IDENTIFIER
+        return Role.TERM
+
+
+def _are_times(low: float, high: float) -> bool:
+    """Seconds since 1970, or thousandths of them and so on, from 2005 to 2040."""
+    unit = 1000.0 ** ((len(f"{high:.0f}") - 10) // 3)
+    return low / unit >= 1.1e9 and high / unit <= 2.2e9
