@@ -62,8 +62,9 @@ def formula_for(
     suspects = [n for n in columns if roles[n].used and gives_away(columns[n][rows], y[rows])]
     if suspects and not aggregated:
         notes.append(
-            f"{listing(suspects)} all but gives {target!r} away. If it was not known before the "
-            "outcome was, leave it out: the model will not do so well on new rows."
+            f"Taken alone, {listing(suspects)} all but {'give' if suspects[1:] else 'gives'} "
+            f"{target!r} away. Leave out any column that is recorded after the outcome, or derived "
+            "from it, or the model will seem better than it is."
         )
     return _written(target, roles), notes
 

@@ -11,13 +11,14 @@ def _words(text: str) -> frozenset[str]:
 
 
 _IDS = _words("id ids uuid guid mrn ssn isbn")
-_JOINED_ID = re.compile(r"(?<![aeiou])id$|(case|movie|store|house|employee|sample|node|image)id$")
-_NOT_IDS = _words("acid lipid covid morbid comorbid rapid valid invalid hybrid grid bid mid solid")
-_CODES = _words("code codes cd zip zipcode postcode postal fips pincode")
+_JOINED_ID = re.compile(r"\w\w[^aeiouk]id$|(case|movie|store|house|employee|sample|node|image)id$")
+_NOT_IDS = re.compile(r"(acid|lipid|covid|morbid|rapid|valid|hybrid|grid|solid|humid|gravid)$")
+_CODES = _words("code codes zip zipcode postcode postal fips pincode")
 _SERIALS = _words("no nr num number key serial seq ref")
 _ROW_NUMBERS = re.compile(r"(row|rownames?|rownum|index|idx|obs|unnamed\d*|column1|level0|)")
-_PEOPLE = _words(
-    "patient pt subject subj person participant respondent customer client user member student "
+_SUBJECTS = _words("patient subject subj participant respondent")  # seldom the name of a count
+_PEOPLE = _SUBJECTS | _words(
+    "person customer client user member student "
     "employee applicant passenger borrower donor owner doctor physician surgeon nurse teacher "
     "author player manager agent contact holder cardholder guardian"
 )
@@ -25,11 +26,11 @@ _PERSONAL = _words(
     "name names surname forename firstname lastname fullname fname lname username nickname "
     "initials address addr street email mail"
 )
-_OWN_NAME = _words("first last full middle given family maiden sur nick user screen father mother")
+_OWN_NAME = _words("first last full middle given family maiden sur nick screen father mother")
 _PHONES = _words("phone telephone tel mobile cell cellphone fax")
 _QUANTITIES = _words(
     "age year yr years month months week weeks day days hour hours minute minutes time timestamp "
-    "date duration dose temperature temp distance size score rank price amount income salary "
+    "date duration dose temperature temp distance size score rank index price amount income salary "
     "revenue sales balance value cost population pop count total assets budget"
 )
 _KOREAN_IDS = ("번호", "순번", "연번", "아이디", "학번", "사번")
@@ -59,6 +60,7 @@ class Heading:
     serial: bool  # "number" or "no", which as often counts something
     row_number: bool  # index, Unnamed: 0
     person: bool  # patient, customer_id
+    subject: bool  # the same, and unlikely to be a count
     personal: bool  # name, e-mail, address
     phone: bool
     quantity: bool  # age, year, price
@@ -70,7 +72,7 @@ class Heading:
         identifier = (
             first in _IDS
             or last in _IDS
-            or (bool(_JOINED_ID.search(last)) and last not in _NOT_IDS)
+            or (bool(_JOINED_ID.search(last)) and not _NOT_IDS.search(last))
             or joined.endswith(_KOREAN_IDS)
         )
         subject = [word for word in words if word not in _IDS | _SERIALS | _CODES | _PERSONAL]
@@ -79,14 +81,17 @@ class Heading:
             or re.sub("(명|이름|번호)$", "", subject[0]) in _KOREAN_PEOPLE
         )
         # A product's name, or a drug's, is an ordinary category.
-        of_a_thing = last in ("name", "names") and not person and not _OWN_NAME.issuperset(subject)
+        whose = _OWN_NAME | _PEOPLE
+        of_a_thing = last in ("name", "names") and subject and whose.isdisjoint(subject)
         return cls(
             identifier=identifier,
             code=last in _CODES or joined.endswith("코드"),
             serial=last in _SERIALS,
             row_number=bool(_ROW_NUMBERS.fullmatch(joined)),
             person=person,
+            subject=person and subject[0] in _SUBJECTS,
             personal=(last in _PERSONAL and not of_a_thing)
+            or first == "name"
             or joined == "이름"
             or joined.endswith(_KOREAN_PERSONAL),
             phone=not _PHONES.isdisjoint(words) or any(word in joined for word in _KOREAN_PHONES),

@@ -12,13 +12,20 @@ from oddsmith.reading.table import Table
 from oddsmith.tables.choice.headings import Heading
 from oddsmith.tables.choice.wording import are_personal, are_prose
 
-FEW_LEVELS = 10  # codes that make a category worth having
+HANDFUL = 5  # levels that any table can afford
+FEW_LEVELS = 10  # identifiers, such as those of five stores, that make a category worth having
+MANY_LEVELS = 30
+ALL_DIFFER = 0.9  # the share of distinct values from which a column could tell its rows apart
 ROWS_PER_LEVEL = 5  # the least, on average, that tells something of each level
 MAX_LEVEL_COEFFICIENTS = 1000  # of one category: more is no longer a first model
 LONGEST_SCALE = 150  # consecutive whole numbers that may well be ages or years
+SHORTEST_RUN = 20  # 1, 2, 3, ... that is taken for a row number with no name to say so
 PHONE_DIGITS = 7
 SERIAL_DIGITS = 9  # from which whole numbers of one length, all different, measure nothing
 _TEXTS_READ = 1000  # distinct texts, for judging their wording
+_LETTERED_CODE = r"^[A-Za-z].*\d|^\d+[-/ ]?[A-Z]+\d|^\d+[A-Z]$"  # PC 17599, 7590-VH1, 12B
+_DATE_LIKE = r"\d+\D+\d+\D+\d|^[A-Za-z]{3,9}\.? \d+,? \d{4}$"
+_ANSWER = r"^\d+ ?(\+|or more|이상)$|^[A-Za-z][A-Za-z' ]{2,}$|^[가-힣 ]+$"  # 3+, other, 모름
 
 
 class Role(Enum):
@@ -88,16 +95,18 @@ class Judge:
         """Numbers or dates in part. None if they look like a measurement with faulty cells."""
         texts, counts = self._texts(cells)
         role = self._of_texts(heading, texts, counts)
-        named = heading.identifier or heading.code or heading.phone
+        if cells.counts[cells.present].sum() < self.table.n_rows / 2:
+            return Role.EMPTY
         strays = cells.present & ~cells.readings.valid
-        lettered = strays & matches(cells.texts, r"^[A-Za-z].*\d|^\d+[-/ ]?[A-Z]+\d|^\d+[A-Z]$")
-        open_ended = strays & matches(cells.texts, r"(?i)^\d+ ?(\+|or more|이상)$")
-        dated = matches(cells.texts, r"\d+\D+\d+\D+\d|^[A-Za-z]{3,9}\.? \d+,? \d{4}$")
-        are_codes = lettered.sum() >= max(3, strays.sum() / 2) and dated.mean() < 0.5
-        is_scale = strays.any() and (open_ended == strays).all() and len(counts) <= 2 * FEW_LEVELS
-        if role in (Role.EMPTY, Role.PERSONAL, Role.TEXT) or named or are_codes or is_scale:
+        lettered = strays & matches(cells.texts, _LETTERED_CODE)
+        dated = matches(cells.texts, _DATE_LIKE).mean() > 0.5
+        are_codes = lettered.sum() >= max(3, strays.sum() / 2) and not dated
+        answers = strays & matches(cells.texts, _ANSWER)
+        is_scale = strays.any() and (answers == strays).all() and len(counts) <= 2 * FEW_LEVELS
+        named = heading.identifier or heading.code or heading.phone
+        if role in (Role.PERSONAL, Role.TEXT) or named or are_codes or is_scale:
             return Role.CATEGORY if role is Role.TERM else role
-        return Role.EMPTY if cells.counts[cells.present].sum() < self.table.n_rows / 2 else None
+        return None
 
     def _of_texts(self, heading: Heading, texts: list[str], counts: Array) -> Role:
         levels, given = len(counts), counts.sum()
@@ -105,61 +114,60 @@ class Judge:
             return Role.EMPTY
         if levels == 1:
             return Role.CONSTANT
-        if (heading.personal and levels > 5) or are_personal(texts):
+        if (heading.personal and levels > HANDFUL) or are_personal(texts):
             return Role.PERSONAL
-        named = heading.identifier or heading.person
-        if not named and levels > max(min(50, max(5, given / 2)), given / 50) and are_prose(texts):
+        named = heading.identifier or heading.person or heading.row_number
+        varied = levels > max(HANDFUL, min(50, given / 2), given / 50)
+        if varied and not named and are_prose(texts):
             return Role.TEXT
         if named and levels > FEW_LEVELS:
             return Role.IDENTIFIER
-        if levels > max(5, 0.9 * given) and not (self.aggregated and not heading.row_number):
+        if heading.code and levels > MANY_LEVELS:
+            return Role.CODE
+        # A row of counts may have a level to itself, as each dose or age group does.
+        repeats_needed = levels > (MANY_LEVELS if self.aggregated else HANDFUL)
+        if repeats_needed and levels > ALL_DIFFER * given:
             return Role.IDENTIFIER
         rows = given * self.n_rows / self.table.n_rows
-        few_rows = levels > 5 and rows < ROWS_PER_LEVEL * levels and not self.aggregated
+        if repeats_needed and rows < ROWS_PER_LEVEL * levels and not self.aggregated:
+            return Role.SPARSE
         too_many = levels * (self.n_classes - 1) > MAX_LEVEL_COEFFICIENTS and levels > FEW_LEVELS
-        return (
-            Role.SPARSE
-            if few_rows or too_many or (self.aggregated and levels == given > 30)
-            else Role.TERM
-        )
+        return Role.SPARSE if too_many else Role.TERM
 
     def _of_numbers(self, heading: Heading, kind: str, values: Array) -> Role:
         values = values[~np.isnan(values)]
         if len(values) < self.n_judged / 2 or len(values) == 0:
             return Role.EMPTY
-        low, high = values.min(), values.max()
-        if low == high:
+        if values.min() == values.max():
             return Role.CONSTANT
-        if (
-            kind != "number"
-            or not np.isfinite([low, high]).all()
-            or (values != values.round()).any()
-        ):
-            return Role.TERM
-        digits = len(f"{np.median(np.abs(values[:: len(values) // 1000 + 1])):.0f}")
+        whole = kind == "number" and (values == values.round()).all() and np.isfinite(values).all()
+        return self._of_whole_numbers(heading, values) if whole else Role.TERM
+
+    def _of_whole_numbers(self, heading: Heading, values: Array) -> Role:
+        low, high = values.min(), values.max()
+        span, digits = high - low + 1, len(f"{high:.0f}")
         if heading.phone and digits >= PHONE_DIGITS and not heading.quantity:
             return Role.PERSONAL
-        span, named = high - low + 1, heading.identifier or heading.person or heading.code
+        named = heading.identifier or heading.subject or heading.code
         is_run = 0.95 * self.n_rows <= span <= self.n_rows
-        one_length = digits >= SERIAL_DIGITS and len(f"{low:.0f}") == len(f"{high:.0f}")
-        if not (named or is_run or one_length or heading.serial or heading.row_number):
+        one_length = len(f"{low:.0f}") == digits
+        is_long = one_length and digits >= SERIAL_DIGITS and not _are_times(low, high)
+        if not (named or is_run or is_long or heading.serial or heading.row_number):
             return Role.TERM
         distinct = len(np.unique(values))
-        all_differ = distinct > max(4, 0.9 * len(values))
+        all_differ = distinct >= max(HANDFUL, ALL_DIFFER * len(values))
         if named and distinct > 2:
             if distinct <= FEW_LEVELS and len(values) >= 2 * ROWS_PER_LEVEL * distinct:
                 return Role.CATEGORY
             return Role.CODE if heading.code and not all_differ else Role.IDENTIFIER
-        if all_differ and (heading.row_number or (heading.serial and not heading.quantity)):
-            return Role.IDENTIFIER
-        if heading.quantity or not all_differ:
+        if not all_differ or (heading.quantity and not heading.row_number):
             return Role.TERM
-        counts_rows = span > LONGEST_SCALE or (low in (0, 1) and span >= 20 and not self.aggregated)
-        if (is_run and distinct == len(values) and counts_rows) or (
-            one_length and not _are_times(low, high)
-        ):
-            return Role.IDENTIFIER
-        return Role.TERM
+        in_order = bool((np.diff(values) > 0).all())
+        numbered = heading.serial and (in_order or one_length or span <= 3 * self.n_rows)
+        from_the_top = in_order and low in (0, 1) and span >= SHORTEST_RUN and not self.aggregated
+        counts_rows = is_run and distinct == len(values) and (span > LONGEST_SCALE or from_the_top)
+        is_identifier = heading.row_number or numbered or counts_rows or is_long
+        return Role.IDENTIFIER if is_identifier else Role.TERM
 
 
 def _are_times(low: float, high: float) -> bool:
