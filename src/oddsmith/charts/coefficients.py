@@ -10,6 +10,7 @@ from oddsmith.errors import OptionError
 from oddsmith.pipeline.record import Record
 
 MOST_ROWS = 30
+MOST_PAIRS = 7  # of classes; each has a marker of its own
 
 
 def forest(ax: Axes, record: Record, table: pd.DataFrame) -> Axes:
@@ -18,8 +19,13 @@ def forest(ax: Axes, record: Record, table: pd.DataFrame) -> Axes:
         raise OptionError("This model has no odds ratios to draw.")
     ratios = table.filter(["odds_ratio", "low", "high"]).clip(1e-100, 1e100)
     table = table.assign(**ratios)
-    size = -table["p_value"] if "p_value" in table else np.abs(np.log(table["odds_ratio"]))
+    size = (
+        -table["p_value"].fillna(1) if "p_value" in table else np.abs(np.log(table["odds_ratio"]))
+    )
     groups = list(table.groupby(["class", "reference"], sort=False))
+    n_pairs = len(groups)
+    if n_pairs > MOST_PAIRS:
+        groups = sorted(groups, key=lambda group: -size[group[1].index].max())[:MOST_PAIRS]
     standing = size.groupby(table["term"], sort=False).max()
     terms = standing.index[
         standing.rank(method="first", ascending=False) <= max(6, MOST_ROWS // len(groups))
@@ -39,9 +45,14 @@ def forest(ax: Axes, record: Record, table: pd.DataFrame) -> Axes:
     names = [f"{a} vs {b}" for (a, b), _ in groups]
     if len(groups) > 1:
         style.legend(ax, handles, names)
-    title = record.outcome.name + f": {names[0]}" * (len(groups) == 1)
-    title += f" ({len(terms)} of {len(standing):,} terms)" * (len(terms) < len(standing))
-    return style.finish(ax, title, "Odds ratio" + ", 95% interval" * ("low" in table), "")
+    title = f"{record.outcome.name}: {names[0]}" if len(groups) == 1 else record.outcome.name
+    if len(terms) < len(standing):
+        title += f" ({len(terms)} of {len(standing):,} terms)"
+    if len(groups) < n_pairs:
+        title += f" ({len(groups)} of {n_pairs} comparisons)"
+    return style.finish(
+        ax, title, "Odds ratio, 95% interval" if "low" in table else "Odds ratio", ""
+    )
 
 
 def path(ax: Axes, record: Record, table: pd.DataFrame) -> Axes:

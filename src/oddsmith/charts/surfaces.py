@@ -5,21 +5,26 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
+from matplotlib.ticker import PercentFormatter
 
 from oddsmith.arrays import Array
 from oddsmith.charts import style
 from oddsmith.errors import OptionError
 from oddsmith.evaluation.metrics import binned
 from oddsmith.inference import validity
-from oddsmith.inference.contrasts import levels_of, typical_frame, variable_named
 from oddsmith.inference.effects import probability_intervals
+from oddsmith.inference.typical import held_at, levels_of, typical_frame, value_text, variable_named
 from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.scoring import raw_scores
 from oddsmith.pipeline.training import Trained
 from oddsmith.tables.variables import NUMERIC_KINDS
 
 MOST_POINTS = 2000
+CURVE_POINTS = 120
+MOST_LEVELS = 30  # along an axis
+MOST_LINES = 8  # one for each level of `by`
 
 
 def numeric_variables(record: Record) -> list[str]:
@@ -43,6 +48,11 @@ def _along(record: Record, name: str, values: Any) -> Any:
     return (np.asarray(values) * 86_400).astype("datetime64[s]") if dated else values
 
 
+def _mark_percentages(axis: Axis, record: Record, name: str) -> None:
+    if variable_named(record, name).percentage:
+        axis.set_major_formatter(PercentFormatter(1))
+
+
 def _predicted(
     record: Record, given: Mapping[str, Any], count: int, band: bool
 ) -> tuple[Array, Array | None]:
@@ -57,19 +67,34 @@ def _predicted(
 
 
 def effect(
-    ax: Axes, record: Record, name: str, by: str | None = None, at: Mapping[str, Any] | None = None
+    ax: Axes,
+    record: Record,
+    name: str,
+    by: str | None = None,
+    at: Mapping[str, Any] | None = None,
+    *,
+    band: bool = True,
 ) -> Axes:
-    outcome, levels = record.outcome, levels_of(record, name)
-    x = _span(record, name, 120) if levels is None else np.array(levels[:30], dtype=object)
+    outcome, levels, held = record.outcome, levels_of(record, name), held_at(record, at)
+    if by is not None and variable_named(record, by).name == name:
+        raise OptionError(f"{name!r} is already the axis, so by must name another variable.")
+    x = (
+        _span(record, name, CURVE_POINTS)
+        if levels is None
+        else np.array(levels[:MOST_LEVELS], object)
+    )
     classes = range(len(outcome.classes)) if outcome.event is None else [outcome.event]
     splits = (
-        [None] if by is None else (levels_of(record, by) or _span(record, by, 5)[1:4].tolist())[:8]
+        [None]
+        if by is None
+        else (levels_of(record, by) or _span(record, by, 5)[1:4].tolist())[:MOST_LINES]
     )
     handles: list[Any] = []
-    names = []
+    names, highest = [], 0.0
     for split in splits:
-        given = {**(at or {}), name: x} | ({} if by is None else {by: split})
-        chance, limits = _predicted(record, given, len(x), band=True)
+        given = {**held, name: x} | ({} if by is None else {by: split})
+        chance, limits = _predicted(record, given, len(x), band)
+        highest = max(highest, np.nanmax(chance[list(classes)]))
         for c in classes:
             i = len(handles)
             if levels is None:
@@ -87,13 +112,13 @@ def effect(
                 )
                 if limits is not None:
                     ax.vlines(place, *limits[:, c], color=style.colour(i))
-            shown = f"{split:.4g}" if isinstance(split, float) else split
-            names.append(
-                ", ".join(
-                    [outcome.classes[c]] * (len(classes) > 1)
-                    + [f"{by} = {shown}"] * (by is not None)
+            parts = [outcome.classes[c]] if len(classes) > 1 else []
+            if by is not None:
+                variable = variable_named(record, by)
+                parts.append(
+                    f"{by} = {value_text(variable, split) if isinstance(split, float) else split}"
                 )
-            )
+            names.append(", ".join(parts))
     if levels is not None:
         crowded = sum(len(str(level)) for level in x) > 30
         ticks = [style.label(level, 16, 1) for level in x]
@@ -103,15 +128,18 @@ def effect(
         ax.set_xlim(-0.5, len(x) - 0.5)
     elif variable_named(record, name).kind == "date":
         ax.tick_params(axis="x", labelrotation=30, labelsize=8)
+    else:
+        _mark_percentages(ax.xaxis, record, name)
     if len(handles) > 1 and (levels is None or not crowded):
         style.legend(ax, handles, names)
     elif len(handles) > 1:
         ax.legend(handles, [style.label(text, 20, 1) for text in names], fontsize=8)
-    ax.set_ylim(-0.03, 1.03) if np.nanmax(chance[list(classes)]) > 0.2 else ax.set_ylim(bottom=0)
-    others = len(record.variables) > 1 + (by is not None)
-    title = (
-        "Fitted probability" + ", 95% interval" * (limits is not None) + ", others typical" * others
-    )
+    ax.set_ylim((-0.03, 1.03) if highest > 0.2 else (0, ax.get_ylim()[1]))
+    title = "Fitted probability" if limits is None else "Fitted probability, 95% interval"
+    if len(record.variables) > 1 + (by is not None):
+        title += ", others typical"
+    if levels is not None and len(levels) > len(x):
+        name += f" (the first {len(x)} of {len(levels):,} levels)"
     what = (
         outcome.name
         if outcome.event is None
@@ -157,10 +185,12 @@ def boundary(
     ax: Axes, record: Record, trained: Trained | None, x: str, y: str, at: Mapping[str, Any] | None
 ) -> Axes:
     """Each region has the colour of the class that the model's rule predicts there."""
+    if x == y:
+        raise OptionError(f"The boundary needs two variables, not {x!r} twice.")
     outcome, size = record.outcome, 160
     across, up = np.meshgrid(_span(record, x, size), _span(record, y, size))
     chance, _ = _predicted(
-        record, {**(at or {}), x: across.ravel(), y: up.ravel()}, size**2, band=False
+        record, {**held_at(record, at), x: across.ravel(), y: up.ravel()}, size**2, band=False
     )
     if outcome.event is not None:
         lead = chance[outcome.event] - record.rule.threshold
@@ -193,6 +223,8 @@ def boundary(
                 linewidths=0,
                 clip_on=False,
             )
+    _mark_percentages(ax.xaxis, record, x)
+    _mark_percentages(ax.yaxis, record, y)
     style.legend(ax, handles, outcome.classes)
     return style.finish(
         ax,

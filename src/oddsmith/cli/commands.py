@@ -126,7 +126,8 @@ def fit(
     """Fit a model to a table and print its odds ratios."""
     if (target is None) == (formula is None):
         raise OptionError("Give either --target COLUMN or --formula 'y ~ x + z'.")
-    from oddsmith.inference.paper import format_of
+    from oddsmith.inference.paper_table import format_of
+    from oddsmith.model.full import with_intervals_of
 
     check_outputs([output, table, report], [file])
     check_report_name(report)
@@ -161,13 +162,14 @@ def fit(
             costs=read_costs(costs),
         )
     summary = model.summary(full)
+    as_printed = with_intervals_of(model, summary.full)
     with together():
         if output is not None:
             model.save(output)
         if table is not None:
-            model.table().save(table, form)
+            as_printed.table().save(table, form)
         if report is not None:
-            model.report(report)
+            as_printed.report(report)
         show(summary, as_json)
 
 
@@ -213,7 +215,7 @@ def paper_table(
     **reader: Any,
 ) -> None:
     """A table for a paper: crude and adjusted odds ratios, a row for each level."""
-    from oddsmith.inference.paper import format_of
+    from oddsmith.inference.paper_table import format_of
 
     check_outputs([output], [model, file])
     form = "text" if output is None and to is None else format_of(output, to)
@@ -238,7 +240,7 @@ def evaluate(
     report: Report = None,
     as_json: Json = False,
     weights: Annotated[
-        str | None, flag("Frequency weights. Default: the model's.", metavar="COLUMN")
+        str | None, flag("Weights of the rows. Default: the model's.", metavar="COLUMN")
     ] = None,
     folds: Annotated[int | None, flag("Cross-validate in this many folds.")] = None,
     groups: Annotated[str | None, flag("Keep these together.", metavar="COLUMN")] = None,

@@ -7,28 +7,28 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc
 
 from oddsmith.arrays import Array
-from oddsmith.errors import DataError, OptionError, check_number, suggestion
+from oddsmith.errors import OptionError
 from oddsmith.inference import validity
-from oddsmith.inference.wald import interval_columns
+from oddsmith.inference.comparisons import Comparisons, comparisons_of
+from oddsmith.inference.refits import Refits
+from oddsmith.inference.typical import (
+    check_single,
+    held_at,
+    levels_of,
+    modifiers,
+    typical_frame,
+    variable_named,
+)
+from oddsmith.inference.wald import interval_columns, quantile
 from oddsmith.pipeline.record import Record
-from oddsmith.pipeline.scoring import row_notes
-from oddsmith.reading.files import as_table
-from oddsmith.reading.values import Labels, number_label
-from oddsmith.tables.expressions import Frame
-from oddsmith.tables.factors import Category, Numeric
-from oddsmith.tables.variables import NUMERIC_KINDS, Variable, read_column
+from oddsmith.pipeline.training import Trained
+from oddsmith.reading.values import number_label
 
 Pair = tuple[int, int | None]  # a class, and the class that it is set against
-
-
-def variable_named(record: Record, name: str) -> Variable:
-    for variable in record.variables:
-        if variable.name == name:
-            return variable
-    names = [variable.name for variable in record.variables]
-    raise OptionError(f"The model has no variable {name!r}. {suggestion(str(name), names)}")
+MOST_CASES = 2000  # rows of one odds_ratio, each a combination of the levels that it depends on
 
 
 def class_pairs(
@@ -61,10 +61,13 @@ def _signs(record: Record, pair: Pair) -> Array:
 
 def _between(record: Record, pair: Pair) -> tuple[Array, Array | None]:
     """One class's log-odds against another: coefficients (p,), and their rows of the root."""
-    signs, root = _signs(record, pair), None
+    signs = _signs(record, pair)
+    used, root = np.flatnonzero(signs), None
     if record.covariance_root is not None:
-        root = np.tensordot(signs, record.whole_root().reshape(*record.coefficients.shape, -1), 1)
-    return signs @ record.coefficients, root
+        # One-vs-rest has a block for each logit, and then a pair uses only one of them.
+        by_logit = record.covariance_root.reshape(*record.coefficients.shape, -1)
+        root = np.tensordot(signs[used], by_logit[used], 1)
+    return signs[used] @ record.coefficients[used], root
 
 
 def _class_columns(record: Record, pair: Pair) -> dict[str, str]:
@@ -75,31 +78,47 @@ def _class_columns(record: Record, pair: Pair) -> dict[str, str]:
     }
 
 
-def units(record: Record, per: Mapping[str, float] | None) -> tuple[Array, list[str]]:
-    """What to multiply each coefficient by, and the labels that say so."""
-    encoding = record.encoding
-    scale, labels = np.ones(len(encoding.names)), list(encoding.labels)
-    for name, amount in (per or {}).items():
-        check_number(f"per[{name!r}]", amount, 1e-300)
-        variable_named(record, name)
-        using = [i for i, factor in enumerate(encoding.factors) if name in factor.expr.columns()]
-        using = [i for i in using if encoding.factors[i].expr.op != "missing"]
-        factor = encoding.factors[using[0]]
-        if (
-            len(using) > 1
-            or not isinstance(factor, Numeric)
-            or factor.expr.op != "column"
-            or factor.basis
-        ):
-            raise OptionError(
-                f"{name!r} is not a straight line in this model, so no one odds ratio holds per "
-                f"{amount:g}. Compare two of its values with odds_ratio({name!r}, a, b)."
-            )
-        for term, columns in encoding.terms.items():
-            for j in columns if using[0] in term else ():
-                scale[j] *= amount
-                labels[j] += f", per {amount:g}" + f" of {name}" * (len(term) > 1)
-    return scale, labels
+def _profiled(trained: Trained, normals: Array, level: float) -> Array:
+    """As Refits.profile, for combinations of slopes: `normals` is (m, k * kept)."""
+    refits, z = Refits(trained), quantile(level)
+    found = [[refits.surface.limit(normal, end) for normal in normals] for end in (-z, z)]
+    if trained.record.method == "firth":
+        found.append(chdtrc(1, refits.rises(list(normals[:, None]))))
+    return np.array(found)
+
+
+def log_odds_ratios(
+    record: Record,
+    shown: Comparisons,
+    pair: Pair,
+    level: float,
+    profile: Array | None,
+    trained: Trained | None,
+) -> dict[str, Any]:
+    """Columns with an entry for each comparison: label, and those of interval_columns.
+
+    `profile`, as from Refits.profile, replaces Wald's limits where the pair is one of the fit's own.
+    It covers single coefficients. A sum of several is profiled on the rows of `trained`; without
+    those it keeps Wald's limits, and its label says so.
+    """
+    coef, root = _between(record, pair)
+    error = None if root is None else np.linalg.norm(shown.weights @ root, axis=1) * shown.scale
+    columns = interval_columns(shown.weights @ coef * shown.scale, error, level)
+    signs, labels = _signs(record, pair), list(shown.labels)
+    if profile is not None and np.count_nonzero(signs) == 1:
+        logit, sums = np.abs(signs).argmax(), np.flatnonzero(shown.summed)
+        places = np.searchsorted(record.kept, shown.columns)
+        own = profile.reshape(len(profile), len(signs), -1)[:, logit, places]
+        if trained is not None and len(sums):
+            normals = np.kron(np.abs(signs), shown.weights[sums].toarray()[:, record.kept])
+            own[:, sums] = _profiled(trained, normals, level)
+        own[:2] = np.sort(own[:2] * signs.sum() * shown.scale, axis=0)
+        is_wald = shown.summed & (trained is None)
+        for key, values in zip(("low", "high", "p_value"), own, strict=False):
+            columns[key] = np.where(is_wald, columns[key], values)
+        for i in np.flatnonzero(is_wald):
+            labels[i] += " (Wald)"
+    return {"label": labels} | columns
 
 
 def odds_ratios(
@@ -108,24 +127,21 @@ def odds_ratios(
     per: Mapping[str, float] | None,
     pairs: list[Pair],
     profile: Array | None,
+    trained: Trained | None = None,
 ) -> pd.DataFrame:
-    """`profile`, as from Refits.profile, replaces Wald's where a pair is one of the fit's own."""
-    scale, labels = units(record, per)
-    first, tables = int(record.encoding.intercept), []
-    shown = record.kept[first:]
-    for pair in pairs:
-        coef, root = _between(record, pair)
-        error = None if root is None else np.linalg.norm(root[shown], axis=1) * scale[shown]
-        columns = interval_columns(coef[shown] * scale[shown], error, level)
-        signs = _signs(record, pair)
-        if profile is not None and np.count_nonzero(signs) == 1:
-            own = profile.reshape(len(profile), len(signs), -1)[:, np.abs(signs).argmax(), first:]
-            columns["low"], columns["high"] = np.sort(own[:2] * signs.sum() * scale[shown], axis=0)
-            columns["p_value"] = own[2] if len(own) > 2 else columns["p_value"]
-        names = {
-            "term": [record.encoding.names[j] for j in shown],
-            "label": [labels[j] for j in shown],
-        }
+    """A row for each pair of classes and each column that has an odds ratio."""
+    shown = comparisons_of(record, per)
+    found = {pair: log_odds_ratios(record, shown, pair, level, profile, trained) for pair in pairs}
+    return ratio_table(record, shown, found)
+
+
+def ratio_table(
+    record: Record, shown: Comparisons, found: Mapping[Pair, dict[str, Any]]
+) -> pd.DataFrame:
+    """`found` holds each pair's log_odds_ratios."""
+    terms, tables = [record.encoding.names[j] for j in shown.columns], []
+    for pair, columns in found.items():
+        names = {"term": terms, "label": columns["label"]}
         tables.append(pd.DataFrame(_class_columns(record, pair) | names | _as_ratios(columns)))
     return pd.concat(tables, ignore_index=True)
 
@@ -139,47 +155,6 @@ def _as_ratios(columns: dict[str, Array]) -> dict[str, Array]:
     return ratios
 
 
-def typical_frame(
-    record: Record, given: Mapping[str, Any], n_rows: int, *, checked: bool = True
-) -> Frame:
-    """Rows with the `given` columns, and every other variable at its median or commonest level.
-
-    Unless `checked`, it is enough that some of the rows can be scored.
-    """
-    table = as_table(
-        {name: np.broadcast_to(np.array(v, object), n_rows).tolist() for name, v in given.items()}
-    )
-    columns = {name: read_column(table, name, variable_named(record, name).kind) for name in given}
-    for v in record.variables:
-        if v.name not in columns:
-            fixed = np.full(n_rows, v.typical) if v.kind in NUMERIC_KINDS else None
-            columns[v.name] = (
-                Labels(np.zeros(n_rows, np.int32), (str(v.typical),)) if fixed is None else fixed
-            )
-    frame = Frame(columns, n_rows, {})
-    notes, failed = row_notes(record, record.recipe.prepare(frame), None, strict=True)
-    if (failed.any() if checked else failed.all()) and (problem := notes[failed][0]):
-        raise DataError(f"The model cannot be evaluated there: {problem}.")
-    return record.recipe.prepare(frame)
-
-
-def modifiers(record: Record, name: str) -> list[str]:
-    """The variables on which the effect of `name` depends."""
-    found: dict[str, None] = {}
-    for term in record.encoding.terms:
-        used = [column for i in term for column in record.encoding.factors[i].expr.columns()]
-        found |= dict.fromkeys(used if name in used else ())
-    return [other for other in found if other != name]
-
-
-def levels_of(record: Record, name: str) -> list[Any] | None:
-    """The values of a category or of a 0/1 column."""
-    for factor in record.encoding.factors:
-        if isinstance(factor, Category) and factor.expr.op == "column" and factor.expr.name == name:
-            return list(factor.levels)
-    return [0, 1] if variable_named(record, name).binary else None
-
-
 def odds_ratio(
     record: Record,
     name: str,
@@ -190,12 +165,14 @@ def odds_ratio(
 ) -> pd.DataFrame:
     """Where the effect depends on a category that `at` leaves open, a row for each of its levels."""
     variable_named(record, name)
-    choices = {other: [value] for other, value in at.items() if other != name}
+    for value in values:
+        check_single(f"Each of the two values of {name!r}", value)
+    choices = {other: [value] for other, value in held_at(record, at).items() if other != name}
     for other in modifiers(record, name):
         choices.setdefault(
             other, levels_of(record, other) or [variable_named(record, other).typical]
         )
-    if math.prod(map(len, choices.values())) > 2000:
+    if math.prod(map(len, choices.values())) > MOST_CASES:
         raise OptionError(f"The effect of {name!r} depends on too many levels. Fix some with at=.")
     cases = list(itertools.product(*choices.values()))
     held = {other: [case[i] for case in cases] for i, other in enumerate(choices)}
@@ -215,12 +192,3 @@ def odds_ratio(
         ratios = _as_ratios(interval_columns((a - b) @ coef, error, level))
         tables.append(pd.DataFrame(_class_columns(record, pair) | names | ratios))
     return pd.concat(tables, ignore_index=True)
-
-
-def baseline_value(record: Record, name: str) -> Any:
-    """A category's baseline, zero for a 0/1 column, and otherwise the median."""
-    for factor in record.encoding.factors:
-        if isinstance(factor, Category) and factor.expr.op == "column" and factor.expr.name == name:
-            return factor.levels[factor.baseline]
-    variable = variable_named(record, name)
-    return 0 if variable.binary else variable.typical

@@ -1,238 +1,280 @@
 """One table for a paper: crude and adjusted odds ratios, a row for each level."""
 
+import math
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from oddsmith import progress
 from oddsmith.arrays import Array
-from oddsmith.errors import OptionError, check_choice
+from oddsmith.errors import NotValidError, OptionError, listing
 from oddsmith.inference import contrasts, validity
-from oddsmith.inference.refits import with_routine_profile
+from oddsmith.inference.comparisons import Comparisons, comparisons_of
+from oddsmith.inference.crude import CrudeFits
+from oddsmith.inference.paper_table import PaperTable
+from oddsmith.inference.terms import Term, TermTest, terms_of, whole_term_tests
+from oddsmith.inference.typical import baseline_value, modifiers, value_text, variable_named
+from oddsmith.inference.units import per_unit, readable_units
 from oddsmith.inference.wald import interval_kind
-from oddsmith.output import markup
-from oddsmith.output.files import PathLike, file_name, write_bytes
-from oddsmith.output.text import Grid, Shown, p_value, ratio
+from oddsmith.inference.work import Budget
 from oddsmith.pipeline.record import Record
-from oddsmith.pipeline.training import Trained, train
+from oddsmith.pipeline.training import Trained
 from oddsmith.reading.values import quantiles
+from oddsmith.tables.expressions import Frame
 from oddsmith.tables.factors import Category, Numeric, labels_of
 
-FORMATS = {".md": "markdown", ".html": "html", ".tex": "latex", ".csv": "csv", ".txt": "text"}
+Tests = Mapping[tuple[int, ...], TermTest | None]
 _FIGURES = {"odds_ratio": "or", "low": "low", "high": "high", "p_value": "p"}
 
 
-class PaperTable(Shown):
-    """Print it, show it in a notebook, or convert it."""
+@dataclass(frozen=True, slots=True, eq=False)
+class _Line:
+    """One level of a term. With neither a column nor two values, it has no odds ratio."""
 
-    def __init__(self, frame: pd.DataFrame, title: str, notes: list[str]) -> None:
-        self._frame, self._title, self.notes = frame, title, notes
-
-    def to_frame(self) -> pd.DataFrame:
-        """The numbers, unrounded."""
-        return self._frame.copy()
-
-    def grids(self) -> list[Grid]:
-        several = self._frame["class"].nunique() > 1
-        header = ["Class"] * several + ["Variable", "Level", "Events/N"]
-        header += ["Crude OR (95% CI)", "p", "Adjusted OR (95% CI)", "p"]
-        rows, before = [], None
-        for row in self._frame.to_dict("records"):
-            names = [row["class"]] * several + [row["variable"]]
-            cells = [*(names if names != before else [""] * len(names)), row["level"]]
-            cells.append("" if np.isnan(row["n"]) else f"{row['events']:,.10g}/{row['n']:,.10g}")
-            rows.append([*cells, *_cells(row, "crude"), *_cells(row, "adjusted")])
-            before = names
-        return [Grid(header, rows, self._title, left=2 + several)]
-
-    def to_markdown(self) -> str:
-        return markup.markdown(self.grids()[0], self.notes)
-
-    def to_html(self) -> str:
-        return self._repr_html_()
-
-    def to_latex(self) -> str:
-        """Needs the booktabs package."""
-        return markup.latex(self.grids()[0], self.notes)
-
-    def to_csv(self) -> str:
-        return self._frame.map(markup.spreadsheet_safe).to_csv(index=False, lineterminator="\n")
-
-    def render(self, form: str) -> str:
-        check_choice("The format", form, list(FORMATS.values()))
-        return self.text() + "\n" if form == "text" else getattr(self, f"to_{form}")()
-
-    def encoded(self, path: PathLike, form: str | None = None) -> bytes:
-        form = format_of(path, form)
-        # The byte-order mark tells Excel and browsers that the file is UTF-8.
-        return self.render(form).encode("utf-8-sig" if form in ("csv", "html") else "utf-8")
-
-    def save(self, path: PathLike, form: str | None = None) -> None:
-        """In the format that the file's ending names."""
-        write_bytes(path, self.encoded(path, form))
+    level: str
+    totals: Array | None = None  # (2, K) by class: the counts to show, and the weights
+    column: str | None = None
+    between: tuple[str, float, float] | None = None  # a curve's variable, and two of its values
+    baseline: bool = False
 
 
-def format_of(path: Any, form: str | None = None) -> str:
-    """`form` if it is given, and otherwise the format that the file's ending names."""
-    if form is not None:
-        check_choice("The format", form, list(FORMATS.values()))
-        return form
-    if (ending := Path(file_name(path)).suffix.lower()) not in FORMATS:
-        raise OptionError(
-            f"Cannot write {path}: a table's file name must end in one of {', '.join(FORMATS)}."
-        )
-    return FORMATS[ending]
-
-
-def _cells(row: Mapping[Any, Any], kind: str) -> list[str]:
-    estimate, low, high, p = (row[f"{kind}_{name}"] for name in _FIGURES.values())
-    if row["baseline"]:
-        return ["1 (baseline)", ""]
-    with np.errstate(divide="ignore"):
-        texts = [ratio(np.log(value)) for value in (estimate, low, high) if not np.isnan(value)]
-    if len(texts) < 3:
-        return ["".join(texts[:1]), ""]
-    return [f"{texts[0]} ({texts[1]} to {texts[2]})", p_value(p)]
-
-
-def _crude(trained: Trained, term: tuple[int, ...]) -> Record:
-    """The term's variables alone, on the same rows, unpenalised."""
-    record, formula = trained.record, trained.dataset.formula
-    own = set(record.encoding.factors[term[0]].expr.columns())
-    terms = tuple(t for t in formula.terms if len(t) == 1 and set(t[0].expr.columns()) == own)
-    kinds = {name: kind for name, kind in trained.dataset.kinds.items() if name in own}
-    dataset = replace(
-        trained.dataset, formula=replace(formula, terms=terms, intercept=True), kinds=kinds
-    )
-    method = "firth" if record.options.method == "firth" else "auto"
-    options = replace(record.options.by_default_solver(), method=method, alpha=0.0, l1_ratio=0.0)
-    return with_routine_profile(train(dataset, options)).record
-
-
-def _ratios(
-    record: Record, per: Mapping[str, float], pairs: list[contrasts.Pair]
-) -> dict[Any, Any]:
-    mine = {name: per[name] for name in per.keys() & {v.name for v in record.variables}}
-    table = contrasts.odds_ratios(record, 0.95, mine, pairs, record.profile)
-    return {(row["class"], row["term"]): row for row in table.to_dict("records")}
-
-
-def _lines(
-    trained: Trained, term: tuple[int, ...], per: Mapping[str, float]
-) -> Iterator[tuple[str, Any, Array | None]]:
-    """Each line's level; its column's name, None for a baseline, or two values; and its rows."""
-    encoding, frame = trained.record.encoding, trained.frame
-    factor, columns = encoding.factors[term[0]], encoding.terms[term]
-    everyone = np.ones(frame.n_rows, dtype=bool)
-    if len(term) > 1:
-        labels = contrasts.units(trained.record, per)[1]
-        yield from ((labels[j], encoding.names[j], None) for j in columns)
-    elif isinstance(factor, Category):
-        codes, reduced = factor.codes(frame), len(columns) < len(factor.levels)
-        if reduced:
-            yield factor.levels[factor.baseline], None, codes == factor.baseline
-        for i, j in zip(factor.coded(reduced), columns, strict=True):
-            yield factor.levels[i], encoding.names[j], codes == i
-    elif not isinstance(factor, Numeric):
-        return
-    elif len(columns) > 1 and factor.expr.op == "column":  # a curve's own coefficients mean nothing
-        x = np.asarray(frame.columns[factor.expr.name])
-        ends = tuple(quantiles(x, trained.rows.weights, np.array([0.75, 0.25])).tolist())
-        yield f"{ends[0]:.6g} vs {ends[1]:.6g} (quartiles)", ends, everyone
-    elif len(columns) > 1:
-        yield from ((encoding.labels[j], encoding.names[j], everyone) for j in columns)
-    elif factor.basis is None and np.isin(factor.columns(frame, False), (0, 1)).all():
-        values = labels_of(factor.expr, frame)
-        for i, level in enumerate(values.levels):
-            yield level, factor.name if i else None, values.codes == i
-    else:
-        unit = "SD" if factor.transform == "scale" else f"{per.get(factor.name, 1):g}"
-        yield f"per {unit}", encoding.names[columns[0]], everyone
-
-
-def paper_table(trained: Trained, per: Mapping[str, float]) -> PaperTable:
-    record, encoding = trained.record, trained.record.encoding
-    contrasts.units(record, per)
-    baseline = record.outcome.classes[record.outcome.baseline]
-    pairs = contrasts.class_pairs(record, None, None)
-    adjusted, lines, firth = _ratios(record, per, pairs), [], []
-    for term in encoding.terms:
-        plain = len(term) == 1 and isinstance(encoding.factors[term[0]], Numeric | Category)
-        alone = _crude(trained, term) if plain else None
-        crude = _ratios(alone, per, pairs) if alone else {}
-        firth += [encoding.term_label(term)] if alone and alone.separated else []
-        for level, column, rows in _lines(trained, term, per):
-            for pair in pairs:
-                name = record.outcome.classes[pair[0]]
-                line: dict[str, Any] = {
-                    "class": name,
-                    "variable": encoding.term_label(term),
-                    "level": level,
-                }
-                line |= _counts(trained, rows, pair[0]) | {"baseline": column is None}
-                for kind, source, found in (
-                    ("crude", alone, crude),
-                    ("adjusted", record, adjusted),
-                ):
-                    figures = (
-                        {"odds_ratio": 1.0} if column is None else found.get((name, column), {})
-                    )
-                    if isinstance(column, tuple) and source is not None:
-                        figures = _between(
-                            source, encoding.factors[term[0]].expr.name, column, pair
-                        )
-                    line |= {
-                        f"{kind}_{short}": figures.get(key, np.nan)
-                        for key, short in _FIGURES.items()
-                    }
-                lines.append(line)
-    if not lines:
-        raise OptionError("This model has no terms to put in a table of odds ratios.")
-    frame = pd.DataFrame(lines)
-    frame = pd.concat([part for _, part in frame.groupby("class", sort=False)], ignore_index=True)
-    subject = (
-        f"{record.outcome.name} = {lines[0]['class']}"
-        if len(pairs) == 1
-        else f"each class of {record.outcome.name}"
-    )
-    against = "the rest" if record.family.one_vs_rest else baseline
-    return PaperTable(frame, f"Odds of {subject} rather than {against}", _notes(record, firth))
-
-
-def _between(record: Record, name: str, ends: Any, pair: contrasts.Pair) -> dict[str, Any]:
-    at = {v.name: contrasts.baseline_value(record, v.name) for v in record.variables}
-    return contrasts.odds_ratio(record, name, ends, at, [pair], 0.95).iloc[0].to_dict()
-
-
-def _counts(trained: Trained, rows: Array | None, event: int) -> dict[str, Any]:
-    if rows is None:
-        return {"events": np.nan, "n": np.nan}
-    mass = trained.rows.weighted(rows * 1.0)
-    return {"events": mass[trained.rows.y == event].sum(), "n": mass.sum()}
-
-
-def _notes(record: Record, firth: list[str]) -> list[str]:
-    notes = [
-        f"OR, odds ratio; CI, confidence interval. Both columns use the same {record.n:,.10g} observations."
+def _totals(trained: Trained, codes: Array | None = None, n_levels: int = 1) -> Array:
+    """(levels, 2, K). Without `codes`, all rows are of one level."""
+    rows, n_classes = trained.rows, trained.record.family.n_classes
+    cells = rows.y if codes is None else codes.astype(np.intp) * n_classes + rows.y
+    both = [
+        np.bincount(cells, w, n_levels * n_classes) for w in (trained.dataset.counts, rows.weights)
     ]
+    return np.array(both, dtype=np.float64).reshape(2, n_levels, n_classes).swapaxes(0, 1)
+
+
+def _curve_line(trained: Trained, frame: Frame, term: Term) -> _Line:
+    """A curve's own coefficients mean nothing, so it is shown between its quartiles."""
+    record = trained.record
+    names = record.encoding.factors[term.factors[0]].expr.columns()
+    if len(term.factors) > 1 or len(names) > 1:
+        return _Line("")
+    variable, x = variable_named(record, names[0]), np.asarray(frame.columns[names[0]])
+    upper, lower = quantiles(x, trained.rows.weights, np.array([0.75, 0.25])).tolist()
+    kind = "quartiles"
+    if upper == lower:
+        upper, lower, kind = variable.high, variable.low, "extremes"
+    level = f"{value_text(variable, upper)} vs {value_text(variable, lower)} ({kind})"
+    return _Line(level, _totals(trained)[0], between=(variable.name, upper, lower))
+
+
+def _lines(trained: Trained, frame: Frame, term: Term, shown: Comparisons) -> Iterator[_Line]:
+    encoding = trained.record.encoding
+    factor, columns = encoding.factors[term.factors[0]], term.columns
+
+    def held(level: str, column: int) -> str:
+        return f"{level}, at {shown.held[column]}" if column in shown.held else level
+
+    if term.curved:
+        yield _curve_line(trained, frame, term)
+    elif len(term.factors) > 1:
+        labels = dict(zip(shown.columns.tolist(), shown.labels, strict=True))
+        for j in columns:
+            yield _Line(labels.get(j, encoding.labels[j]), column=encoding.names[j])
+    elif isinstance(factor, Category):
+        totals = _totals(trained, factor.codes(frame), len(factor.levels))
+        reduced = len(columns) < len(factor.levels)
+        if reduced:
+            yield _Line(factor.levels[factor.baseline], totals[factor.baseline], baseline=True)
+        for i, j in zip(factor.coded(reduced), columns, strict=True):
+            yield _Line(held(factor.levels[i], j), totals[i], encoding.names[j])
+    elif isinstance(factor, Numeric):
+        unit = shown.units.get(term.factors[0])
+        if (
+            not unit
+            and not factor.transform
+            and np.isin(factor.columns(frame, False), (0, 1)).all()
+        ):
+            values = labels_of(factor.expr, frame)
+            totals = _totals(trained, values.codes, len(values.levels))
+            yield _Line(values.levels[0], totals[0], baseline=True)
+            for level, own in zip(values.levels[1:], totals[1:], strict=True):
+                yield _Line(held(level, columns[0]), own, encoding.names[columns[0]])
+        else:
+            unit = unit or ("SD" if factor.transform == "scale" else "1")
+            level = held(per_unit(unit), columns[0])
+            yield _Line(level, _totals(trained)[0], encoding.names[columns[0]])
+
+
+class _Column:
+    """The crude or the adjusted figures. Without a fit, they are all NaN."""
+
+    def __init__(self, trained: Trained | None, per: Mapping[str, float]) -> None:
+        self._record = None if trained is None else trained.record
+        self._ratios = {}
+        if trained is not None:
+            record = trained.record
+            own = {v.name: per[v.name] for v in record.variables if v.name in per}
+            pairs = contrasts.class_pairs(record, None, None)
+            table = contrasts.odds_ratios(record, 0.95, own, pairs, record.profile, trained)
+            self._ratios = {(row["class"], row["term"]): row for row in table.to_dict("records")}
+
+    def figures(self, line: _Line, pair: contrasts.Pair) -> dict[str, float]:
+        found: Mapping[Any, Any] = {}
+        if line.baseline:
+            found = {"odds_ratio": 1.0}
+        elif self._record is not None and line.between is not None:
+            found = _between(self._record, line.between, pair)
+        elif self._record is not None:
+            found = self._ratios.get((self._record.outcome.classes[pair[0]], line.column), {})
+        return {short: found.get(key, np.nan) for key, short in _FIGURES.items()}
+
+
+def _between(
+    record: Record, between: tuple[str, float, float], pair: contrasts.Pair
+) -> dict[Any, Any]:
+    name, *values = between
+    at = {other: baseline_value(record, other) for other in modifiers(record, name)}
+    try:
+        found = contrasts.odds_ratio(record, name, (values[0], values[1]), at, [pair], 0.95)
+    except NotValidError:  # some of its columns are redundant
+        return {}
+    return found.iloc[0].to_dict()
+
+
+def _counts(record: Record, totals: Array | None, event: int) -> dict[str, float]:
+    counts, weights = np.full((2, record.family.n_classes), np.nan) if totals is None else totals
+    found = {"events": counts[event], "n": counts.sum()}
+    if record.sampling:
+        found["weighted_percent"] = 100 * weights[event] / weights.sum()
+    return found
+
+
+def _needs_own_test(term: Term) -> bool:
+    return term.curved or len(term.columns) > 1
+
+
+def _crude_test(crude: Trained | None, term: Term, budget: Budget) -> TermTest | None:
+    if crude is None or not _needs_own_test(term):
+        return None
+    same = [own for own in terms_of(crude.record.encoding) if own.label == term.label]
+    return next(iter(whole_term_tests(crude.record, same, crude, budget).values()), None)
+
+
+def paper_table(
+    trained: Trained,
+    per: object,
+    *,
+    tests: Tests | None = None,
+    crude_budget: Budget | None = None,
+) -> PaperTable:
+    """`tests` are the adjusted terms', if they are already known."""
+    record, classes = trained.record, trained.record.outcome.classes
+    units = readable_units(record, per)
+    shown, terms = comparisons_of(record, units), terms_of(record.encoding)
+    if not any(len(term.columns) for term in terms):
+        raise OptionError("This model has no terms to put in a table of odds ratios.")
+    if tests is None:
+        tests = whole_term_tests(record, list(filter(_needs_own_test, terms)), trained, Budget())
+    pairs = contrasts.class_pairs(record, None, None)
+    adjusted = _Column(trained, units)
+    frame = trained.frame
+    crude_fits = CrudeFits(trained, frame, crude_budget or Budget(math.inf))
+    test_budget = Budget()
+    rows: dict[contrasts.Pair, list[dict[str, Any]]] = {pair: [] for pair in pairs}
+    test_kinds: dict[str, dict[str, None]] = {}
+    with progress.task("Fitting each variable alone"):
+        for number, term in enumerate(terms):
+            if not len(term.columns):  # a category of one level
+                continue
+            alone = crude_fits.of(term)
+            sources = {
+                "crude": (_Column(alone, units), _crude_test(alone, term, test_budget)),
+                "adjusted": (adjusted, tests.get(term.factors) if _needs_own_test(term) else None),
+            }
+            whole = {}
+            for kind, (_, test) in sources.items():
+                whole[f"{kind}_term_p"] = np.nan if test is None else test.p_value
+                if test is not None:
+                    test_kinds.setdefault(kind, {})[test.kind] = None
+            for line in _lines(trained, frame, term, shown):
+                for pair in pairs:
+                    row: dict[str, Any] = {
+                        "class": classes[pair[0]],
+                        "variable": term.label,
+                        "level": line.level,
+                    }
+                    row |= _counts(record, line.totals, pair[0]) | {"baseline": line.baseline}
+                    for kind, (column, _) in sources.items():
+                        row |= {f"{kind}_{k}": v for k, v in column.figures(line, pair).items()}
+                        if term.curved:
+                            row[f"{kind}_p"] = whole[f"{kind}_term_p"]
+                    rows[pair].append(row | whole | {"term": number, "curve": term.curved})
+    table = pd.DataFrame([row for own in rows.values() for row in own])
+    untested = [t.label for t in filter(_needs_own_test, terms) if tests.get(t.factors, 1) is None]
+    notes = [
+        *_notes(record),
+        *crude_fits.notes(),
+        *_term_notes(record, terms, test_kinds, untested),
+    ]
+    return PaperTable(table, _title(record, pairs), notes)
+
+
+def _title(record: Record, pairs: list[contrasts.Pair]) -> str:
+    outcome = record.outcome
+    subject = f"each class of {outcome.name}"
+    if len(pairs) == 1:
+        subject = f"{outcome.name} = {outcome.classes[pairs[0][0]]}"
+    against = "the rest" if record.family.one_vs_rest else outcome.classes[outcome.baseline]
+    return f"Odds of {subject} rather than {against}"
+
+
+def _notes(record: Record) -> list[str]:
+    options = record.options
+    notes = [
+        "OR, odds ratio; CI, confidence interval. Both columns use the same "
+        f"{record.n:,.10g} observations."
+    ]
+    if record.sampling:
+        notes.append(
+            f"{options.weights} holds sampling weights: counts are of real rows, and percentages "
+            "and odds ratios are weighted."
+        )
+    elif options.weights:
+        notes.append(f"{options.weights} holds frequency weights, which the counts add up.")
+    if options.offset:
+        notes.append(f"Both columns have the offset {options.offset}.")
     notes.append(
         validity.why_no_errors(record)
         or f"Adjusted for every term shown. Intervals: {interval_kind(record)}."
     )
+    if texts := [variable.name for variable in record.variables if variable.kind == "text"]:
+        notes.append(f"Also adjusted for the words of {listing(texts)}.")
     if record.method == "firth":
         notes.append("Adjusted estimates are by Firth's method.")
-    if firth:
+    return notes
+
+
+def _term_notes(
+    record: Record, terms: list[Term], test_kinds: dict[str, dict[str, None]], untested: list[str]
+) -> list[str]:
+    notes = []
+    if test_kinds:
+        kinds = {column: " or ".join(found) for column, found in test_kinds.items()}
+        how = "; ".join(f"{column}: {kind}" for column, kind in kinds.items())
+        how = next(iter(kinds.values())) if len(set(kinds.values())) == 1 else how
+        across = ", across all classes" if record.family.n_logits > 1 else ""
+        notes.append(f"An overall p tests a term's columns together{across} ({how}).")
+    if untested:
+        notes.append(f"The overall test of {listing(untested)} is slow: see model.term_tests().")
+    if any(term.curved for term in terms):
         notes.append(
-            f"Crude estimates are by Firth's method, owing to separation, for: {', '.join(firth)}."
+            "A curve has no single OR. It is compared at two values, and may rise and fall between "
+            "them, so judge it by its overall test or its plot."
         )
-    if any(len(term) > 1 for term in record.encoding.terms):
+    if any(len(term.factors) > 1 for term in terms):
         notes.append(
-            "A variable in an interaction has its adjusted OR where the other is at its baseline "
-            "or zero (for a curve, at its median). An interaction's row is a ratio of odds ratios."
+            "A variable in an interaction has its adjusted OR where the other is at its median, or "
+            "its baseline level. An interaction's row is a ratio of odds ratios."
         )
     if record.aliased:
-        notes.append("An empty adjusted OR is that of a redundant column.")
+        notes.append("An empty adjusted OR rests on a redundant column.")
     return notes

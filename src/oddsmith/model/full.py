@@ -1,7 +1,7 @@
 """What `summary(full=True)` adds: all that needs the rows again."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import pandas as pd
 
@@ -12,9 +12,14 @@ from oddsmith.evaluation.predictions import predictions_on
 from oddsmith.evaluation.result import confusion_of
 from oddsmith.inference import effects, tests, validity
 from oddsmith.inference.refits import Refits
-from oddsmith.model.base import IN_PARTITIONS
+from oddsmith.inference.typical import variable_named
+from oddsmith.inference.units import POINT, per_unit, readable_units, unit_text
+from oddsmith.model.base import IN_PARTITIONS, ModelBase
 from oddsmith.output.text import Grid, number, p_value
+from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.training import Trained
+
+AnyModel = TypeVar("AnyModel", bound=ModelBase)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -29,7 +34,7 @@ class Full:
             key: table.to_dict("records") for key, table in self.tables.items()
         } | self.in_sample
 
-    def grids(self) -> list[Grid]:
+    def grids(self, record: Record) -> list[Grid]:
         grids = []
         for key, title in (
             ("term_tests", "Tests of terms (type II)"),
@@ -44,21 +49,39 @@ class Full:
                     Grid(["Term", "Chi²", "df", "p-value"], rows, f"{title}: {table['test'][0]}")
                 )
         if len(table := self.tables.get("marginal_effects", pd.DataFrame())):
-            limits = "low" in table
-            rows = [
-                [r["label"], r["class"], number(r["estimate"])]
-                + ([f"{number(r['low'])} to {number(r['high'])}"] if limits else [])
-                for r in table.to_dict("records")
-            ]
-            header = ["Variable", "Class", "Change in probability", *["95% interval"] * limits]
-            grids.append(Grid(header, rows, "Average marginal effects", left=2))
+            grids.append(_effects_grid(record, table))
         names = {"auc": "ROC AUC", "brier": "Brier score"}
         rows = [
             [name, number(self.in_sample[key])]
             for key, name in names.items()
             if key in self.in_sample
         ]
-        return grids + [Grid([], rows, "In-sample, and so optimistic")] * bool(rows)
+        return [*grids, Grid([], rows, "In-sample, and so optimistic")] if rows else grids
+
+
+def _effects_grid(record: Record, table: pd.DataFrame) -> Grid:
+    """In the units of the odds ratios above it."""
+    units = {v.name: POINT for v in record.variables if v.percentage} | readable_units(record)
+    header, rows = ["Variable", "Class", "Change in probability"], []
+    for row in table.to_dict("records"):
+        label, unit = row["label"], units.get(row["term"], 1.0)
+        if row["term"] in units:
+            label += ", " + per_unit(unit_text(variable_named(record, row["term"]), unit))
+        rows.append([label, row["class"], number(unit * row["estimate"])])
+        if "low" in row:
+            rows[-1].append(f"{number(unit * row['low'])} to {number(unit * row['high'])}")
+    header += ["95% interval"] if "low" in table else []
+    return Grid(header, rows, "Average marginal effects", left=2)
+
+
+def with_intervals_of(model: AnyModel, full: Full | None) -> AnyModel:
+    """The same model, whose table and report give the profile intervals of its full summary."""
+    if full is None or full.profile is None:
+        return model
+    record = replace(model._record, profile=full.profile)
+    return type(model)(
+        record, model._trained and replace(model._trained, record=record), model._table
+    )
 
 
 def compute(trained: Trained) -> Full:

@@ -1,21 +1,25 @@
 """The summary: as plain JSON types, and as tables to read."""
 
 import math
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from oddsmith.arrays import Array
-from oddsmith.errors import counted
-from oddsmith.inference import validity
+from oddsmith.inference import contrasts, validity
+from oddsmith.inference.comparisons import Comparisons, comparisons_of
+from oddsmith.inference.terms import curve_columns, terms_of
+from oddsmith.inference.units import readable_units
 from oddsmith.inference.wald import coefficient_columns, interval_kind
+from oddsmith.model.equations import equation_grids, whole_term_grids
 from oddsmith.model.full import Full
-from oddsmith.output.text import Grid, Shown, number, p_value, plain, ratio
+from oddsmith.output.text import Grid, Shown, number, plain
 from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.scoring import raw_scores
 from oddsmith.pipeline.training import Trained
 
-MAX_SHOWN = 150  # coefficients in one printed table
+MOST_CLASSES = 12  # named in the heading
 _METHODS = {
     "ml": "maximum likelihood",
     "firth": "Firth's penalised likelihood",
@@ -24,7 +28,7 @@ _METHODS = {
 }
 
 
-def _by_row(columns: dict[str, Any]) -> list[dict[str, Any]]:
+def _by_row(columns: dict[Any, Any]) -> list[dict[str, Any]]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
@@ -32,30 +36,63 @@ class Summary(Shown):
     """Print it, show it in a notebook, or call `to_dict`."""
 
     def __init__(self, record: Record, trained: Trained | None, full: Full | None = None) -> None:
-        self._record, self._trained, self._full = record, trained, full
-        self._columns = coefficient_columns(record, 0.95, full.profile if full else record.profile)
+        self._record = record if full is None else replace(record, profile=full.profile)
+        self._trained = trained
+        self.full = full
+        self._columns = coefficient_columns(record, 0.95, self._record.profile)
         notes = [*record.notes, validity.why_no_errors(record), validity.why_not_joint(record)]
         unprofiled = "profile_low" not in self._columns and not validity.why_no_profile(record)
         if record.method == "firth" and unprofiled:
             notes.append(
                 "These are Wald intervals. Profile ones are better here, but slow: ask for the full summary."
             )
+        if curve_columns(record.encoding).any():
+            notes.append(
+                "The columns of a curve have no odds ratios of their own. To compare two of its "
+                "values, use the table or odds_ratio()."
+            )
+        if any(len(term) > 1 for term in record.encoding.terms) and self._shown.summed.any():
+            notes.append(
+                "Where a number interacts, other effects are shown at its median. coefficients() "
+                "and --json have the model's own coefficients, which hold at zero."
+            )
+            if full is None and record.profile is not None:
+                notes.append("The rows marked (Wald) have profile intervals in the full summary.")
         self.notes = list(dict.fromkeys(filter(None, notes + (full.notes if full else []))))
+
+    @cached_property
+    def _shown(self) -> Comparisons:
+        return comparisons_of(self._record, readable_units(self._record))
+
+    @property
+    def _profiled_rows(self) -> Trained | None:
+        """Only the full summary refits, so that a saved model prints as it did when fitted."""
+        return self._trained if self.full else None
 
     def _fit_statistics(self) -> dict[str, float]:
         record = self._record
         if record.family.one_vs_rest:
             return {}
+        r2 = {"mcfadden_r2": 1 - record.log_likelihood / (record.null_log_likelihood or math.nan)}
+        if record.sampling:  # the weighted sum is no likelihood, though the ratio has no scale
+            return r2
         found = {
             "log_likelihood": record.log_likelihood,
             "null_log_likelihood": record.null_log_likelihood,
-            "mcfadden_r2": 1 - record.log_likelihood / (record.null_log_likelihood or math.nan),
+            **r2,
         }
         if not record.penalised:
             count = len(record.kept) * record.family.n_logits
             found["aic"] = 2 * count - 2 * record.log_likelihood
             found["bic"] = math.log(record.n) * count - 2 * record.log_likelihood
         return found
+
+    def _odds_ratios(self) -> list[dict[str, Any]]:
+        """As Model.odds_ratios, less the words of a text."""
+        record, pairs = self._record, contrasts.class_pairs(self._record, None, None)
+        table = contrasts.odds_ratios(record, 0.95, {}, pairs, record.profile, self._profiled_rows)
+        words = [record.encoding.names[j] for j in record.encoding.text_columns]
+        return _by_row(table[~table["term"].isin(words)].to_dict("list"))
 
     def to_dict(self) -> dict[str, Any]:
         record, outcome = self._record, self._record.outcome
@@ -68,6 +105,8 @@ class Summary(Shown):
             "event": None if event is None else outcome.classes[event],
             "reference": None if baseline is None else outcome.classes[baseline],
             "n": int(record.n) if record.n.is_integer() else record.n,
+            "weight_type": record.options.weight_type if record.options.weights else None,
+            "offset": record.options.offset,
             "n_dropped": dropped.rows,
             "dropped_event_rate": dropped.shares[event]
             if dropped.shares and event is not None
@@ -87,36 +126,58 @@ class Summary(Shown):
         result |= self._fit_statistics()
         with np.errstate(over="ignore"):
             odds_ratio = np.exp(self._columns["estimate"])
+        odds_ratio[np.tile(curve_columns(record.encoding)[record.kept], record.family.n_logits)] = (
+            np.nan
+        )
         result["coefficients"] = _by_row(self._columns | {"odds_ratio": odds_ratio})
+        result["odds_ratios"] = self._odds_ratios()
         if self._trained is not None:
             dataset = self._trained.dataset
             first = dataset.take(np.unique(dataset.positions[:10], return_index=True)[1][:5])
             scores = raw_scores(record, record.recipe.prepare(first.frame), first.offset)
             result["probabilities"] = record.family.probabilities(scores).T
-        result |= self._full.to_dict() if self._full else {}
+        result |= self.full.to_dict() if self.full else {}
         return plain(result | {"notes": self.notes})
 
     def grids(self) -> list[Grid]:
+        record, full, intercept_p = self._record, self.full, None
+        if record.encoding.intercept and "p_value" in self._columns:
+            intercept_p = self._columns["p_value"][:: len(record.kept)]
+        terms = [t for t in terms_of(record.encoding) if t.curved or len(t.columns) > 1]
+        if full is not None and "term_tests" in full.tables:
+            # Those leave only curves that the formula spells as several terms, as x + I(x**2).
+            own = {tuple(columns) for columns in record.encoding.terms.values()}
+            terms = [term for term in terms if tuple(term.columns) not in own]
         return [
-            self._heading(),
-            *self._coefficient_grids(),
-            *(self._full.grids() if self._full else []),
+            self.heading(),
+            *equation_grids(record, self._shown, intercept_p, self._profiled_rows),
+            *whole_term_grids(record, terms),
+            *(full.grids(record) if full else []),
         ]
 
-    def _heading(self) -> Grid:
-        record, outcome = self._record, self._record.outcome
+    def heading(self) -> Grid:
+        record, outcome, options = self._record, self._record.outcome, self._record.options
         rows = [["Formula", record.formula]]
+        kind = " weighted" if record.sampling else ""
         shares = [
-            f"{name} ({total:,.10g}, {total / record.n:.1%})"
-            for name, total in zip(outcome.classes, record.class_totals, strict=True)
+            f"{name} ({count:,.10g}, {total / record.class_totals.sum():.1%}{kind})"
+            for name, count, total in zip(
+                outcome.classes, record.class_counts, record.class_totals, strict=True
+            )
         ]
         if outcome.event is not None:
             against = outcome.classes[outcome.baseline]
             rows.append(["Event", f"{outcome.name} = {shares[outcome.event]}, against {against}"])
         else:
-            rows.append(["Classes", ", ".join(shares[:12]) + ", ..." * (len(shares) > 12)])
+            more = [f"and {len(shares) - MOST_CLASSES} more"] if len(shares) > MOST_CLASSES else []
+            rows.append(["Classes", ", ".join(shares[:MOST_CLASSES] + more)])
         weighted = f" (total weight {record.n:,.10g})" if record.n != record.n_rows else ""
         rows.append(["Rows", f"{record.n_rows:,} used{weighted}, {record.dropped.rows:,} dropped"])
+        if options.weights:
+            kind = "sampling" if record.sampling else "frequency"
+            rows.append(["Weights", f"{options.weights}, as {kind} weights"])
+        if options.offset:
+            rows.append(["Offset", f"{options.offset}, added to the log-odds"])
         rows.append(["Method", method_text(record)])
         if "std_error" in self._columns:
             rows.append(["Intervals", interval_kind(record, "profile_low" in self._columns)])
@@ -125,60 +186,10 @@ class Summary(Shown):
             rows.append(["Decision", cut + record.rule.reason])
         found = self._fit_statistics()
         titles = {"log_likelihood": "log-likelihood", "aic": "AIC", "bic": "BIC"}
-        if parts := [f"{title} {found[key]:,.2f}" for key, title in titles.items() if key in found]:
+        if found:
+            parts = [f"{title} {found[key]:,.2f}" for key, title in titles.items() if key in found]
             rows.append(["Fit", ", ".join([*parts, f"McFadden's R² {found['mcfadden_r2']:.3f}"])])
         return Grid([], rows, "Logistic regression", left=2)
-
-    def _coefficient_grids(self) -> list[Grid]:
-        record, columns = self._record, self._columns
-        count, tested = len(record.kept), "std_error" in columns
-        header = ["Term", "Odds ratio", *["95% interval", "p-value"] * tested, "Log-odds"]
-        header = ["Term", "Coefficient"] if record.family.symmetric else header
-        grids, worded = [], np.isin(record.kept, record.encoding.text_columns)
-        for logit, name in enumerate(record.logit_classes):
-            places = np.flatnonzero(~worded) + logit * count
-            title = equation_title(record, name)
-            if len(places) > MAX_SHOWN:
-                largest = np.argsort(-np.abs(columns["estimate"][places]), kind="stable")[:30]
-                places = places[np.sort(largest)]
-                title += f": the 30 largest of {counted(int((~worded).sum()), 'coefficient')}"
-            rows = [
-                self._row(i, i % count == 0 and record.encoding.intercept) for i in places.tolist()
-            ]
-            grids.append(Grid(header + ["Std. error"] * tested, rows, title))
-            if worded.any():
-                grids.append(self._top_words(name, np.flatnonzero(worded) + logit * count))
-        return grids
-
-    def _top_words(self, name: str, places: Array) -> Grid:
-        estimates, labels = self._columns["estimate"], self._columns["label"]
-        order = places[np.argsort(-estimates[places], kind="stable")]
-        rows = [
-            [
-                cell
-                for i, sign in ((a, 1), (b, -1))
-                for cell in (
-                    [labels[i], number(estimates[i])] if sign * estimates[i] > 0 else ["", ""]
-                )
-            ]
-            for a, b in zip(order[:12], order[::-1], strict=False)
-        ]
-        header = [f"Most for {name}", "Weight", "Most against", "Weight"]
-        return Grid(
-            header, [row for row in rows if any(row)], f"Top words, of {len(places):,}", left=4
-        )
-
-    def _row(self, i: int, intercept: bool) -> list[str]:
-        row = {key: values[i] for key, values in self._columns.items()}
-        if self._record.family.symmetric:
-            return [row["label"], number(row["estimate"])]
-        odds = "" if intercept else ratio(row["estimate"])
-        if "std_error" not in row:
-            return [row["label"], odds, number(row["estimate"])]
-        low, high = (row.get(f"profile_{end}", row[f"wald_{end}"]) for end in ("low", "high"))
-        interval = "" if intercept else f"{ratio(low)} to {ratio(high)}"
-        tail = [p_value(row["p_value"]), number(row["estimate"]), number(row["std_error"])]
-        return [row["label"], odds, interval, *tail]
 
 
 def method_text(record: Record) -> str:
@@ -190,12 +201,3 @@ def method_text(record: Record) -> str:
     if record.family.n_logits > 1:
         text += ", one-vs-rest" if record.family.one_vs_rest else ", softmax"
     return text if record.converged else f"{text}; NOT CONVERGED"
-
-
-def equation_title(record: Record, name: str) -> str:
-    family, outcome = record.family, record.outcome
-    if family.baseline is not None:
-        return f"Odds of {outcome.name} = {name} rather than {outcome.classes[family.baseline]}"
-    if family.symmetric:
-        return f"Score of {outcome.name} = {name} (differences between classes are log-odds)"
-    return f"Odds of {outcome.name} = {name} rather than any other class"

@@ -40,15 +40,27 @@ def number(value: float | None, digits: int = 3) -> str:
     return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
 
 
-def ratio(log_value: float) -> str:
-    """An odds ratio from its logarithm, with enough digits to tell it from 1."""
+def ratio(log_value: float, resolution: float = 1e-5) -> str:
+    """An odds ratio from its logarithm, with enough digits to tell it from 1.
+
+    A logarithm smaller than `resolution` is not worth telling from 0.
+    """
     if math.isnan(log_value):
         return "undefined"
     if abs(log_value) > 700:
         return ">1e300" if log_value > 0 else "<1e-300"
-    if 0 < abs(log_value) < 0.01:
+    if abs(log_value) <= min(resolution, 0.01):
+        return f"{math.exp(log_value):.2f}"
+    if abs(log_value) < 0.01:
         return f"{math.exp(log_value):.{min(12, 1 - math.floor(math.log10(abs(log_value))))}f}"
     return number(math.exp(log_value))
+
+
+def ratio_with_limits(estimate: float, low: float, high: float) -> tuple[str, str]:
+    """'1.52' and '1.10 to 2.10', from logarithms. The interval's width decides the digits."""
+    width = high - low if math.isfinite(high - low) else 1.0
+    # A limit keeps more digits than the estimate, to show on which side of 1 it lies.
+    return ratio(estimate, width / 5), f"{ratio(low, width / 1e4)} to {ratio(high, width / 1e4)}"
 
 
 def p_value(value: float) -> str:

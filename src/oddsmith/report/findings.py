@@ -1,44 +1,25 @@
 """The findings in plain sentences. They speak of associations, never of causes."""
 
-import math
-from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from oddsmith.evaluation.result import Evaluation
-from oddsmith.inference.contrasts import variable_named
-from oddsmith.output.text import ratio
+from oddsmith.inference.comparisons import Comparisons
+from oddsmith.inference.contrasts import Pair
+from oddsmith.inference.paper import Tests
+from oddsmith.inference.terms import Term
+from oddsmith.inference.typical import variable_named
+from oddsmith.output.text import ratio, ratio_with_limits
 from oddsmith.pipeline.record import Record
 from oddsmith.tables.factors import Category, Numeric
 from oddsmith.tables.text import Text
 
-
-def straight_terms(record: Record) -> dict[str, Numeric | Category]:
-    """The variables that enter once, as they are: those whose effect is one odds ratio."""
-    encoding = record.encoding
-    factors = [encoding.factors[i] for term in encoding.terms for i in term]
-    uses = Counter(name for f in factors if f.expr.op != "missing" for name in f.expr.columns())
-    mains = [encoding.factors[term[0]] for term in encoding.terms if len(term) == 1]
-    return {
-        f.expr.name: f
-        for f in mains
-        if f.expr.op == "column" and uses[f.expr.name] == 1
-        if isinstance(f, Category) or (isinstance(f, Numeric) and f.basis is None)
-    }
-
-
-def readable_units(record: Record) -> dict[str, float]:
-    """A power of ten near a tenth of each number's range."""
-    units = {}
-    for name, factor in straight_terms(record).items():
-        variable = variable_named(record, name)
-        if isinstance(factor, Numeric) and not variable.binary and variable.high > variable.low:
-            span = variable.high - variable.low
-            if not 2 <= span < 50:
-                units[name] = 10.0 ** math.floor(math.log10(span / 5))
-    return units
+CLEAR = 0.05  # the p-value that matches the 95% intervals
+MOST_RATIOS = 5  # put into sentences
+Ratios = Mapping[Pair, Mapping[str, Any]]  # log_odds_ratios, for each pair of classes
 
 
 def performance(result: Evaluation) -> list[str]:
@@ -50,8 +31,9 @@ def performance(result: Evaluation) -> list[str]:
         "in-sample": "On its own training rows, which flatter it",
     }[result.source]
     commonest = outcome.classes[int(np.argmax(counts))]
+    rows = "rows, as weighted" if result.record.sampling else "rows"
     said = [
-        f"{where}, the model is right for {values['accuracy']:.0%} of rows. Always answering "
+        f"{where}, the model is right for {values['accuracy']:.0%} of {rows}. Always answering "
         f"“{commonest}” would be right for {counts.max() / result.n:.0%}."
     ]
     if outcome.event is not None and not np.isnan(values["auc"]):
@@ -70,63 +52,139 @@ def performance(result: Evaluation) -> list[str]:
     return said
 
 
-def associations(record: Record, table: pd.DataFrame, units: dict[str, float]) -> list[str]:
-    """`table` is from odds_ratios, per `units`."""
-    straight, subjects = straight_terms(record), {}
-    for name, factor in straight.items():
-        if isinstance(factor, Category):
-            for i, (term, _) in zip(factor.coded(True), factor.names(True), strict=True):
-                subjects[term] = (
-                    f"{name} “{factor.levels[i]}”, compared with “{factor.levels[factor.baseline]}”,"
-                )
-        elif (variable := variable_named(record, name)).binary:
-            subjects[factor.name] = f"{name} being 1 rather than 0"
-        else:
-            subjects[factor.name] = (
-                f"A rise of {units.get(name, 1):g}{' days' * (variable.kind == 'date')} in {name}"
+@dataclass(frozen=True, slots=True)
+class _Ratio:
+    """One log odds ratio that stands out from zero."""
+
+    term: Term
+    column: int
+    pair: Pair
+    estimate: float
+    limits: tuple[float, float] | None
+    rank: float  # the lowest is told first
+
+
+def _standing_out(term: Term, shown: Comparisons, ratios: Ratios) -> list[_Ratio]:
+    """Those whose interval leaves out 1 or, in a penalised fit, that are not 1."""
+    first, last = np.searchsorted(shown.columns, [term.columns[0], term.columns[-1] + 1])
+    found = []
+    for pair, columns in ratios.items():
+        for i in range(first, last):
+            estimate, limits = columns["estimate"][i], None
+            clear, rank = estimate != 0, -abs(estimate)
+            if "low" in columns:
+                limits = columns["low"][i], columns["high"][i]
+                clear, rank = limits[0] > 0 or limits[1] < 0, columns["p_value"][i]
+            if clear:
+                found.append(_Ratio(term, int(shown.columns[i]), pair, estimate, limits, rank))
+    return found
+
+
+def associations(
+    record: Record, terms: list[Term], shown: Comparisons, ratios: Ratios, tests: Tests
+) -> list[str]:
+    """A term with a test in `tests` is judged by it, and any other by its intervals."""
+    clear: list[_Ratio] = []
+    whole, unclear, not_single = [], [], []
+    for term in terms:
+        if np.isin(term.columns, record.aliased).all():
+            continue
+        test, interacts = tests.get(term.factors), len(term.wider) > 0
+        p = np.nan if test is None else test.p_value
+        own = [] if term.curved else _standing_out(term, shown, ratios)
+        if len(term.factors) > 1:
+            whole += [] if np.isnan(p) else [_interaction(record, term, p)]
+        elif p >= CLEAR:
+            # Of many levels, one often differs by chance alone.
+            unclear += [] if interacts else [term.label]
+        elif term.curved and p < CLEAR:
+            whole.append(
+                f"The odds change along a curve in {term.label} ({_p(p)}), which no single odds "
+                "ratio describes: see its plot."
             )
-    table, said = table[table["term"].isin(subjects)], []
-    if "p_value" in table:
-        clear = table[(table["low"] > 1) | (table["high"] < 1)].sort_values(
-            "p_value", kind="stable"
-        )
-    else:
-        size = np.abs(np.log(table["odds_ratio"].clip(1e-300, 1e300)))
-        clear = table.loc[size[size > 0].sort_values(ascending=False, kind="stable").index]
-    said += [
-        _sentence(subjects[row["term"]], row, record) for row in clear.head(5).to_dict("records")
-    ]
-    if len(clear) > 5:
-        said.append(f"The table has {len(clear) - 5:,} more.")
-    unclear = [
-        name
-        for name, f in straight.items()
-        if not clear["term"].isin([n for n, _ in f.names(True)]).any()
-    ]
-    if unclear and "p_value" in table:
+        elif p < CLEAR and not own:
+            whole.append(_differences(record, term, p))
+        elif not own and record.covariance_root is not None and len(term.columns) == 1:
+            unclear += [] if interacts or term.curved else [term.label]
+        if len(term.factors) == 1 and not p >= CLEAR:
+            clear += own
+            if interacts or (term.curved and np.isnan(p)):
+                not_single.append(term.label)
+    clear.sort(key=lambda found: found.rank)
+    said = [_sentence(record, shown, found) for found in clear[:MOST_RATIOS]]
+    if len(clear) > MOST_RATIOS:
+        said.append(f"The table has {len(clear) - MOST_RATIOS:,} more.")
+    said += whole
+    if unclear:
         said.append(
-            f"The data show no clear association for {_joined(unclear)}; that does not prove there is none."
+            f"The data show no clear association for {_joined(unclear)}; that does not prove there "
+            "is none."
         )
     said += _words(record)
-    if curved := [v.name for v in record.variables if v.name not in straight and v.kind != "text"]:
-        said.append(f"No single odds ratio describes {_joined(curved)}: see the effect plots.")
+    if not_single:
+        said.append(f"No single odds ratio describes {_joined(not_single)}: see the effect plots.")
     return said
 
 
-def _sentence(subject: str, row: dict[Any, Any], record: Record) -> str:
-    def shown(key: str) -> str:
-        return ratio(math.log(min(max(row[key], 1e-305), 1e305)))
+def _p(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
 
-    against = (
-        f" rather than “{row['reference']}”"
-        if record.outcome.event is None and record.family.coupled
-        else ""
-    )
-    interval = f" (95% interval {shown('low')} to {shown('high')})" if "low" in row else ""
-    direction = "higher" if row["odds_ratio"] > 1 else "lower"
+
+def _interaction(record: Record, term: Term, p: float) -> str:
+    first, *others = (record.encoding.factors[i].label for i in term.factors)
+    claim = f"association of {first} with {record.outcome.name} depends on {_joined(others)}"
+    if p < CLEAR:
+        return f"The {claim} ({_p(p)})."
+    return f"There is no clear sign that the {claim} ({_p(p)})."
+
+
+def _differences(record: Record, term: Term, p: float) -> str:
+    """For a term that matters although none of its odds ratios, each against a baseline, is clear."""
+    factor, outcome = record.encoding.factors[term.factors[0]], record.outcome
+    said = f"As a whole, {term.label} is associated with {outcome.name} ({_p(p)})"
+    if not isinstance(factor, Category) or outcome.event is None or len(term.wider):
+        return f"{said}, though no single odds ratio in the table shows it."
+    log_odds = np.zeros(len(factor.levels))
+    log_odds[factor.coded(len(term.columns) < len(log_odds))] = record.coefficients[0, term.columns]
     return (
-        f"{subject} goes with {direction} odds of {record.outcome.name} being “{row['class']}”"
-        f"{against}: {shown('odds_ratio')} times as high{interval}."
+        f"{said}: the odds of “{outcome.classes[outcome.event]}” are highest for "
+        f"“{factor.levels[log_odds.argmax()]}” and lowest for “{factor.levels[log_odds.argmin()]}”."
+    )
+
+
+def _subject(record: Record, shown: Comparisons, found: _Ratio) -> str:
+    index, columns = found.term.factors[0], found.term.columns
+    factor = record.encoding.factors[index]
+    if isinstance(factor, Category):
+        reduced = len(columns) < len(factor.levels)
+        level = factor.levels[factor.coded(reduced)[found.column - columns[0]]]
+        against = f", compared with “{factor.levels[factor.baseline]}”," if reduced else ""
+        return f"{factor.label} “{level}”{against}"
+    assert isinstance(factor, Numeric)
+    if factor.transform == "scale":
+        return f"A rise of one standard deviation in {factor.label}"
+    if factor.expr.boolean:
+        return f"“{factor.label}” being true rather than false"
+    plain = factor.expr.op == "column" and index not in shown.units
+    if plain and (variable := variable_named(record, factor.expr.name)).binary:
+        change = "true rather than false" if variable.kind == "boolean" else "1 rather than 0"
+        return f"{factor.label} being {change}"
+    return f"A rise of {shown.units.get(index, '1')} in {factor.label}"
+
+
+def _sentence(record: Record, shown: Comparisons, found: _Ratio) -> str:
+    outcome, (event, reference) = record.outcome, found.pair
+    against = ""
+    if outcome.event is None and reference is not None:
+        against = f" rather than “{outcome.classes[reference]}”"
+    where = f", at {shown.held[found.column]}" if found.column in shown.held else ""
+    size = f"{ratio(found.estimate)} times as high"
+    if found.limits is not None:
+        odds, limits = ratio_with_limits(found.estimate, *found.limits)
+        size = f"{odds} times as high (95% interval {limits})"
+    return (
+        f"{_subject(record, shown, found)} goes with {'higher' if found.estimate > 0 else 'lower'} "
+        f"odds of {outcome.name} being “{outcome.classes[event]}”{against}{where}: {size}."
     )
 
 

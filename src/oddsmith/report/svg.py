@@ -6,6 +6,7 @@ a renderer does their work here, and the rest of the process sees no change.
 
 import io
 import re
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,8 @@ from rich.cells import cell_len
 WIDTH = 4.8  # inches
 POINTS = 72  # to an inch; SVG's unit
 _STAND_INS = ("", "n", "W")  # as wide as a character of 0, 1 or 2 terminal cells
+# matplotlib saves and restores the warning filters as it sets ticks, which two threads would garble.
+_DRAWING = threading.Lock()
 
 
 class _Renderer(RendererSVG):
@@ -47,14 +50,15 @@ class _Canvas(FigureCanvasBase):
 
 def inline_svg(draw: Callable[[Axes], Any], height: float, prefix: str) -> str:
     """Its ids are `prefix` and a count, so that they are repeatable and unique in the page."""
-    figure = Figure(figsize=(WIDTH, height), dpi=POINTS, layout="constrained")
     out = io.StringIO()
-    renderer = _Canvas(figure, out).renderer
-    draw(figure.add_subplot())
-    for text in figure.findobj(Text):
-        text.set_usetex(False)
-    figure.draw(renderer)
-    renderer.finalize()
+    with _DRAWING:
+        figure = Figure(figsize=(WIDTH, height), dpi=POINTS, layout="constrained")
+        renderer = _Canvas(figure, out).renderer
+        draw(figure.add_subplot())
+        for text in figure.findobj(Text):
+            text.set_usetex(False)
+        figure.draw(renderer)
+        renderer.finalize()
     ids: dict[str, int] = {}
 
     def numbered(found: re.Match[str]) -> str:

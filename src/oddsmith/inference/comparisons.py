@@ -1,0 +1,153 @@
+"""What each odds ratio compares, as weights on the coefficients.
+
+In y ~ age * group, the coefficient of group compares groups at age zero, where nobody is. Its odds
+ratio is instead that of b[group] + median(age) * b[age:group]. In general a column's comparison
+adds the matching columns of every interaction that contains it, each times the value of the other
+factors: a number at its median, a category at its baseline, and a 0/1 column or a condition at 0.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from oddsmith.arrays import Array
+from oddsmith.inference.terms import curve_columns
+from oddsmith.inference.typical import baseline_value, value_text, variable_named
+from oddsmith.inference.units import POINT, checked_units, in_own_units, per_unit, unit_text
+from oddsmith.pipeline.record import Record
+from oddsmith.reading.values import Labels, Values
+from oddsmith.tables.encoding import Block, Encoding, Part, _sparse_product
+from oddsmith.tables.expressions import Frame
+from oddsmith.tables.factors import Category, Numeric
+from oddsmith.tables.variables import NUMERIC_KINDS
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Comparisons:
+    """The log odds ratios are scale * (weights @ coef)."""
+
+    columns: Array  # (m,) those that have one: not the intercept, a curve's, or what is redundant
+    weights: sp.csr_array  # (m, p)
+    scale: Array  # (m,)
+    labels: list[str]  # with the unit, and with where the other variables are held
+    units: dict[int, str]  # by factor, where the step is not one plain unit
+    held: dict[int, str]  # by column, such as "age = 70, sex = f"
+
+    @property
+    def summed(self) -> Array:
+        """(m,) whether it takes more than the column's own coefficient."""
+        return np.diff(self.weights.indptr) > 1
+
+
+def _held(record: Record, part: Part) -> tuple[Array, list[str]]:
+    """(1, width) the factor's columns where it is held, and that place in words."""
+    factor = record.encoding.factors[part.factor]
+    if isinstance(factor, Category):
+        at_baseline = np.array([factor.coded(part.reduced)]) == factor.baseline
+        return at_baseline * 1.0, [f"{factor.label} = {factor.levels[factor.baseline]}"]
+    assert isinstance(factor, Numeric)
+    if factor.expr.boolean and factor.basis is None:
+        return np.zeros((1, 1)), [f"not ({factor.label})"]
+    columns: dict[str, Values] = {}
+    places = []
+    for name in factor.expr.columns():
+        variable = variable_named(record, name)
+        if variable.kind in NUMERIC_KINDS:
+            value = 0.0 if variable.binary else float(variable.typical)
+            columns[name] = np.array([value])
+            places.append(f"{name} = {value_text(variable, value)}")
+        else:
+            level = baseline_value(record, name)
+            columns[name] = Labels(np.zeros(1, dtype=np.int32), (level,))
+            places.append(f"{name} = {level}")
+    return factor.columns(Frame(columns, 1, {}), False).T, places
+
+
+def _recoded(encoding: Encoding, part: Part, wider: Part) -> sp.csr_array:
+    """(width of `part`, width of `wider`): one factor's comparisons in another block's coding."""
+    factor = encoding.factors[part.factor]
+    if not isinstance(factor, Category) or part.reduced == wider.reduced:
+        return sp.eye_array(encoding.width(part), format="csr")
+    levels, columns = np.array(factor.coded(part.reduced)), np.array(factor.coded(wider.reduced))
+    weights = (levels[:, None] == columns) * 1.0
+    return sp.csr_array(weights - (columns == factor.baseline) if part.reduced else weights)
+
+
+def _added(record: Record, block: Block, wider: Block) -> tuple[sp.csr_array, list[str]]:
+    """(block's width, wider's width) what the interaction adds to each comparison, and where."""
+    encoding, own = record.encoding, {part.factor: part for part in block.parts}
+    widths = [encoding.width(part) for part in block.parts]
+    # The first part varies fastest, in the columns of a block.
+    picks = dict(zip(own, np.unravel_index(np.arange(np.prod(widths)), widths, "F"), strict=True))
+    count, sides, places = int(np.prod(widths)), [], []
+    for part in wider.parts:
+        if part.factor in own:
+            sides.append(_recoded(encoding, own[part.factor], part)[picks[part.factor]])
+        else:
+            values, place = _held(record, part)
+            sides.append(sp.csr_array(values)[np.zeros(count, dtype=np.intp)])
+            places += place
+    return reduce(_sparse_product, sides), places
+
+
+def _interactions(record: Record) -> Iterator[tuple[slice, slice, Any, list[str]]]:
+    """For each block and each interaction that changes its effect: their columns, the weights
+    between them, and where the interaction's other factors are held.
+    """
+    encoding = record.encoding
+    spans = list(zip(encoding.blocks, encoding.spans, strict=True))
+    wide = [(block, span) for block, span in spans if len(block.parts) > 1]
+    for block, span in spans if wide else ():
+        # A category with a column for every level is not compared: it says where a slope holds.
+        compared = {
+            part.factor
+            for part in block.parts
+            if part.reduced or not isinstance(encoding.factors[part.factor], Category)
+        }
+        for wider, columns in wide if compared else ():
+            if compared < {part.factor for part in wider.parts} and wider is not block:
+                yield span, columns, *_added(record, block, wider)
+
+
+def comparisons_of(record: Record, per: object) -> Comparisons:
+    encoding, amounts = record.encoding, checked_units(record, per)
+    p, labels = len(encoding.names), list(encoding.labels)
+    variables = {variable.name: variable for variable in record.variables}
+    scale, units = np.ones(p), {}
+    for term, columns in encoding.terms.items():
+        for i in term:
+            if not in_own_units(factor := encoding.factors[i]):
+                continue
+            variable = variables[factor.expr.name]
+            if variable.name in amounts or variable.percentage or variable.kind == "date":
+                amount = amounts.get(variable.name, POINT if variable.percentage else 1.0)
+                units[i] = unit_text(variable, amount)
+                scale[columns] *= amount
+                whose = f" of {variable.name}" if len(term) > 1 else ""
+                for j in columns:
+                    labels[j] += f", {per_unit(units[i])}{whose}"
+
+    rows, others, values = [np.arange(p)], [np.arange(p)], [np.ones(p)]
+    places: dict[int, dict[str, None]] = {}
+    for span, wider, added, place in _interactions(record):
+        added = added.tocoo()
+        rows.append(added.row + span.start)
+        others.append(added.col + wider.start)
+        values.append(added.data)
+        for j in range(span.start, span.stop) if place else ():
+            places.setdefault(j, {}).update(dict.fromkeys(place))
+    held = {j: ", ".join(place) for j, place in places.items()}
+    for j, place_text in held.items():
+        labels[j] += f", at {place_text}"
+    indices = np.concatenate(rows), np.concatenate(others)
+    weights = sp.csr_array((np.concatenate(values), indices), (p, p))
+    weights.eliminate_zeros()
+
+    redundant = abs(weights) @ np.isin(np.arange(p), record.aliased) > 0
+    shown = np.flatnonzero(~redundant & ~curve_columns(encoding))
+    shown = shown[shown >= encoding.intercept]
+    return Comparisons(shown, weights[shown], scale[shown], [labels[j] for j in shown], units, held)
