@@ -50,6 +50,8 @@ def formula_for(
         for name, role in roles.items()
         if role in (Role.TERM, Role.CATEGORY)
     }
+    if not any(role.used for role in roles.values()):
+        roles |= {name: Role.TEXT for name in roles if roles[name] is Role.TITLE}
     if not impute:
         roles |= dict.fromkeys(_costly(columns, y), Role.COSTLY)
     # Notes on a column can quote its cells. Those that are used will be read, and noted, again.

@@ -10,7 +10,7 @@ from oddsmith.reading.cells import Cells
 from oddsmith.reading.numbers import matches
 from oddsmith.reading.table import Table
 from oddsmith.tables.choice.headings import Heading
-from oddsmith.tables.choice.wording import are_personal, are_prose
+from oddsmith.tables.choice.wording import are_personal, are_prose, are_titles
 
 HANDFUL = 5  # levels that any table can afford
 FEW_LEVELS = 10  # identifiers, such as those of five stores, that make a category worth having
@@ -35,6 +35,7 @@ class Role(Enum):
     CATEGORY = "term in C()"
     TEXT = "term in text()"
     IDENTIFIER = "identifying rows"
+    TITLE = "titles"  # unless there is nothing else to go by
     CODE = "codes"
     PERSONAL = "personal details"
     SPARSE = "having too few rows to a level"
@@ -104,7 +105,7 @@ class Judge:
         answers = strays & matches(cells.texts, _ANSWER)
         is_scale = strays.any() and (answers == strays).all() and len(counts) <= 2 * FEW_LEVELS
         named = heading.identifier or heading.code or heading.phone
-        if role in (Role.PERSONAL, Role.TEXT) or named or are_codes or is_scale:
+        if role in (Role.PERSONAL, Role.TEXT, Role.TITLE) or named or are_codes or is_scale:
             return Role.CATEGORY if role is Role.TERM else role
         return None
 
@@ -119,7 +120,7 @@ class Judge:
         named = heading.identifier or heading.person or heading.row_number
         varied = levels > max(HANDFUL, min(50, given / 2), given / 50)
         if varied and not named and are_prose(texts):
-            return Role.TEXT
+            return Role.TITLE if are_titles(texts) else Role.TEXT
         if named and levels > FEW_LEVELS:
             return Role.IDENTIFIER
         if heading.code and levels > MANY_LEVELS:
@@ -141,7 +142,10 @@ class Judge:
         if values.min() == values.max():
             return Role.CONSTANT
         whole = kind == "number" and (values == values.round()).all() and np.isfinite(values).all()
-        return self._of_whole_numbers(heading, values) if whole else Role.TERM
+        if whole:
+            return self._of_whole_numbers(heading, values)
+        numbers_rows = heading.row_number and len(np.unique(values)) == len(values)
+        return Role.IDENTIFIER if numbers_rows and (np.diff(values) > 0).mean() > 0.9 else Role.TERM
 
     def _of_whole_numbers(self, heading: Heading, values: Array) -> Role:
         low, high = values.min(), values.max()

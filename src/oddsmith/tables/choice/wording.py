@@ -62,3 +62,9 @@ def are_prose(texts: Sequence[str]) -> bool:
     if np.mean([len(_UNSPACED.findall(text)) for text in texts]) >= 10:
         return True
     return bool(np.mean(lengths) >= 4 or (np.mean(lengths) >= 3 and np.std(lengths) >= 0.8))
+
+
+def are_titles(texts: Sequence[str]) -> bool:
+    """Of a book or a product, in which most words begin with a capital and go on without."""
+    words = [word for text in texts for word in text.split() if len(word) > 3]
+    return bool(words) and _share(str.istitle, words) >= MOSTLY
