@@ -2,6 +2,7 @@ import formulaic
 import numpy as np
 import pandas as pd
 import pytest
+from suites import data
 
 import oddsmith
 from oddsmith.pipeline.dataset import read_dataset, read_formula
@@ -93,3 +94,34 @@ def test_a_formula_runs_no_code(piece, tmp_path):
 def test_mistakes_are_explained(formula, message):
     with pytest.raises(oddsmith.OddsmithError, match=message):
         oddsmith.fit(formula, TABLE)
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [("age > 25 & smoke == 1", "age > 25 and smoke == 1"), ("age>25 && smoke==TRUE", "age > 25 and smoke == 1"),
+     ("age < 20 | age > 30 & smoke == 1", "age < 20 or (age > 30 and smoke == 1)"), ("!age > 25 & ~smoke", "age <= 25 and smoke == 0"),
+     ("(age > 25) & (lwt != 120) | ui", "(age > 25 and lwt != 120) or ui == 1"), ("g == 'R&D' | age > 30", "race == 1 or age > 30")],
+)  # fmt: skip
+def test_and_and_or_bind_after_comparisons(written, meant):
+    table = data("birthwt").assign(g=lambda t: np.where(t["race"] == 1, "R&D", "a|b"))
+    model, holds = oddsmith.fit(f"low ~ I({written})", table), table.eval(meant)
+    expected = table["low"].groupby(holds).transform("mean")
+    np.testing.assert_allclose(model.predict_proba(table)[1], expected)
+
+
+def test_a_term_is_named_with_the_brackets_that_it_means():
+    for condition in ("age > 25 & smoke == 1", "(age > 25) & (smoke == 1)"):
+        model = oddsmith.fit(f"low ~ I({condition})", data("birthwt"))
+        assert model.coefficients()["term"][1] == "I((age > 25) & (smoke == 1))"
+
+
+@pytest.mark.parametrize(
+    ("formula", "ours"),
+    [("low ~ factor(race)", r"C\(column\)"), ("low ~ relevel(as.factor(race), ref='2')", "reference="),
+     ("low ~ age + offset(log(lwt))", "offset='column'"), ("cbind(low, 1 - low) ~ age", "trials="), ("low ~ s(age)", "rcs"),
+     ("low ~ ifelse(age > 30, 1, 0)", r"I\(age > 40\)"), ("low ~ is.na(age)", "impute"), ("low ~ I(race %in% c(1, 2))", "join comparisons"),
+     ("low ~ age > 30", r"in I\(\)"), ("low ~ Q('age')", "backticks")],
+)  # fmt: skip
+def test_other_spellings_point_to_ours(formula, ours):
+    with pytest.raises(oddsmith.FormulaError, match=ours):
+        oddsmith.fit(formula, data("birthwt"))

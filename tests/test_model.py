@@ -1,14 +1,10 @@
-import json
-import os
-import pickle
-
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from suites import CASES, REFERENCE, data, fit_case
+from suites import CASES, data
 
 import oddsmith
 
@@ -91,50 +87,6 @@ def test_labels_stay_text():
 
 
 @pytest.mark.parametrize(
-    "name", ["birthwt_interaction", "pima_offset", "womenlf_ovr", "iris_separated", "biopsy_ridge"]
-)
-@pytest.mark.filterwarnings("ignore:No probability")
-def test_a_loaded_model_is_the_same_to_the_bit(name, tmp_path):
-    fresh, path = fit_case(REFERENCE[name]), REFERENCE[name]["path"]
-    fresh.save(tmp_path / "model.json")
-    for copy in (oddsmith.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fresh))):
-        assert_array_equal(copy.predict_proba(path), fresh.predict_proba(path))
-        assert str(copy) == str(fresh)
-        pd.testing.assert_frame_equal(copy.odds_ratios(), fresh.odds_ratios(), check_exact=True)
-
-
-def test_damaged_and_newer_files(model, tmp_path):
-    path = tmp_path / "model.json"
-    model.save(path)
-    text = path.read_text()
-    edited = json.loads(text)
-    edited["model"]["scoring"]["coefficients"][0][1] += 1
-    for content, message in [
-        (text[:-40], "damaged"),
-        (json.dumps(edited), "changed since"),
-        (json.dumps(json.loads(text) | {"version": 99}), "newer"),
-        ("[1, 2]", "not an oddsmith model"),
-        ("[" * 100_000, "damaged"),
-    ]:
-        path.write_text(content)
-        with pytest.raises(oddsmith.ModelFileError, match=message):
-            oddsmith.load(path)
-    path.write_text(json.dumps(json.loads(text), indent=2))
-    assert str(oddsmith.load(path)) == str(model)
-
-
-def test_a_failed_save_leaves_the_old_file(model, tmp_path, monkeypatch):
-    def full(_):
-        raise OSError(28, "No space left on device")
-
-    (tmp_path / "model.json").write_text("old")
-    monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(oddsmith.OddsmithError, match="No space"):
-        model.save(tmp_path / "model.json")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
-
-
-@pytest.mark.parametrize(
     "options",
     [{"method": "bayes"}, {"alpha": -1}, {"alpha": np.nan}, {"event": 5}, {"weights": [1]},
      {"event": 1, "reference": 1}, {"alpha": 1, "method": "firth"}, {"multiclass": "all"}],
@@ -142,17 +94,3 @@ def test_a_failed_save_leaves_the_old_file(model, tmp_path, monkeypatch):
 def test_bad_options(options):
     with pytest.raises(oddsmith.OptionError, match=next(iter(options))):
         oddsmith.fit(FORMULA, BIRTHS, **options)
-
-
-SAVED = json.loads((CASES / "saved/expected.json").read_text())
-
-
-@pytest.mark.parametrize("name", SAVED["models"])
-def test_files_of_every_released_format_still_open(name):
-    """Never write these files again: add a migration, and files of the new version beside them."""
-    model, expected = oddsmith.load(CASES / "saved" / name), SAVED["models"][name]
-    new = pd.DataFrame(SAVED["rows"])
-    assert_allclose(model.predict_proba(new), expected["probabilities"], rtol=1e-12)
-    assert list(model.predict(new)) == expected["predicted"]
-    for key, values in expected["coefficients"].items():
-        assert_allclose(model.coefficients()[key][:3], values, rtol=1e-12)

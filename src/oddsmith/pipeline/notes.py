@@ -42,6 +42,11 @@ def of_fit(
     notes = [Note(text) for text in dataset.notes]
     if dataset.dropped.rows:
         notes.append(_dropped(dataset, totals, n_rows or dataset.n_rows))
+    outcome = dataset.outcome
+    if dataset.formula.chosen and outcome.event_by_alphabet and totals.argmax() == outcome.event:
+        event, other = outcome.classes[1 - outcome.baseline], outcome.classes[outcome.baseline]
+        text = f"These are the odds of {event!r}, the commoner class. For the other, give event={other!r}."
+        notes.append(Note(text))
     if dataset.sampling:
         notes.append(
             Note(
@@ -64,6 +69,12 @@ def of_fit(
     for factor in encoding.factors:
         if isinstance(factor, Category) and len(factor.levels) == 1:
             notes.append(Note(f"{factor.label!r} is {factor.levels[0]!r} in every row used."))
+        if isinstance(factor, Category) and len(factor.levels) > max(20, dataset.counts.sum() / 2):
+            text = (
+                f"{factor.label!r} has about one row to a level, as an identifier does. The model "
+                "and its report hold every level's name, so leave it out if they are people's."
+            )
+            notes.append(Note(text, OddsmithWarning))
     if fit.aliased:
         names = listing([encoding.names[j] for j in fit.aliased], 12)
         notes.append(Note(f"Left out as constant, or as redundant given earlier columns: {names}."))

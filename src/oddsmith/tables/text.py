@@ -16,6 +16,7 @@ from oddsmith.tables.expressions import Expr, Frame
 
 ANALYZERS = ("words", "chars")
 MAX_NGRAM = 6
+FEW_MESSAGES = 100  # below which even a word that occurs once is kept
 # Korean attaches particles to its words, and Chinese, Japanese and Thai have no spaces.
 _UNSPACED = re.compile("[\uac00-\ud7a3\u3040-\u30ff\u4e00-\u9fff\u0e00-\u0e7f]")
 
@@ -79,7 +80,7 @@ def learn_text(call: Call, frame: Frame, weights: Array | None) -> Text:
     totals = np.append(messages.totals(weights), 0)
     spread = np.bincount(counts.indices, totals.repeat(np.diff(counts.indptr)), len(terms))
     spread[terms == " "] = 0
-    least = whole_option(call, "min_count", 2 if len(messages) >= 100 else 1, 1, 10**9)
+    least = whole_option(call, "min_count", 2 if len(messages) >= FEW_MESSAGES else 1, 1, 10**9)
     kept = np.flatnonzero(spread >= least if least > 1 else spread > 0)
     if len(kept) == 0:
         raise DataError(f"{call.name}: no word occurs in {least} or more of the rows.")

@@ -3,6 +3,7 @@
 import keyword
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from oddsmith.reading.table import Table
 from oddsmith.reading.values import Values, is_missing
 from oddsmith.tables.choice.giveaways import ROWS_READ, gives_away
 from oddsmith.tables.choice.roles import Judge, Role
+from oddsmith.tables.text import FEW_MESSAGES
 from oddsmith.tables.variables import read_column
 
 LISTED_TERMS = 12  # more are written as "."
@@ -38,7 +40,8 @@ def formula_for(
     target, said_before = table.find(target), table.notes
     spoken_for = {target, *map(table.find, taken)}
     names = [name for name in table.names if name not in spoken_for]
-    table.prepare(names)
+    with suppress(DataError):  # the column at fault is dealt with in its turn
+        table.prepare(names)
     y = table.labels(target, "outcome").used().codes
     y = np.minimum(y, 0) if counts_events else y
     if (y < 0).all():
@@ -68,7 +71,7 @@ def formula_for(
             f"{target!r} away. Leave out any column that is recorded after the outcome, or derived "
             "from it, or the model will seem better than it is."
         )
-    return _written(target, roles), notes
+    return _written(target, roles, few_rows=judge.n_judged < FEW_MESSAGES), notes
 
 
 def _costly(columns: dict[str, Values], y: Array) -> list[str]:
@@ -118,10 +121,12 @@ def _quoted(name: str) -> str:
     return name if plain and not keyword.iskeyword(name) else f"`{name}`"
 
 
-def _written(target: str, roles: dict[str, Role]) -> str:
+def _written(target: str, roles: dict[str, Role], *, few_rows: bool) -> str:
     plain = [name for name, role in roles.items() if role is Role.TERM]
     others = [name for name, role in roles.items() if role is not Role.TERM]
-    wrapped = {Role.TERM: "{}", Role.CATEGORY: "C({})", Role.TEXT: "text({})"}
+    # The model stores its vocabulary, and a word that only one row has may be someone's name.
+    text = "text({}, min_count=2)" if few_rows else "text({})"
+    wrapped = {Role.TERM: "{}", Role.CATEGORY: "C({})", Role.TEXT: text}
     short = len(plain) <= max(LISTED_TERMS, len(others)) or not all(map(_can_be_quoted, others))
     if short and all(map(_can_be_quoted, plain)):
         used = sorted((n for n in roles if roles[n].used), key=lambda n: roles[n] is Role.TEXT)

@@ -1,0 +1,52 @@
+import numpy as np
+import pandas as pd
+import pytest
+from suites import data
+
+import oddsmith
+
+BIRTHS = data("birthwt")
+
+
+def event_of(values, formula="y ~ lwt"):
+    return oddsmith.fit(formula, BIRTHS.assign(y=values)).event
+
+
+@pytest.mark.parametrize(
+    ("other", "event"),
+    [("아니오", "네"), ("아니요", "예"), ("not fraud", "fraud"), ("No Churn", "Churn"), ("nonsmoker", "smoker"),
+     ("no_default", "default"), ("did not vote", "cast a vote"), ("None", "Mild"), ("비흡연", "흡연"), ("없음", "발생"),
+     ("unemployed", "employed"), ("N", "Y"), ("benign", "malignant"), ("zero", "Yes, often"), (2, 1), (2, 4)],
+)  # fmt: skip
+def test_by_the_words(other, event):
+    assert event_of(np.where(BIRTHS["low"], event, other)) == event
+
+
+@pytest.mark.parametrize(
+    ("order", "event"),
+    [(["control", "case"], "case"), (["yes", "no"], "yes"), ([1, 0], 1), ([1, 2], 2), (["fraud", "not fraud"], "fraud")],
+)  # fmt: skip
+def test_by_a_declared_order(order, event):
+    assert event_of(pd.Categorical.from_codes(BIRTHS["low"], order, ordered=True)) == event
+
+
+def test_by_the_formula():
+    values = np.where(BIRTHS["low"], "case", "control")
+    assert event_of(values, "C(y, reference='control') ~ lwt") == "case"
+    assert event_of(values, "C(y, levels=['control', 'case']) ~ lwt") == "case"
+
+
+def test_labels_leave_the_odds_ratios_alone(tmp_path):
+    labels = {"low": {0: "Normal", 1: "Low"}, "race": {1: "White", 2: "Black", 3: "Other"}}
+    BIRTHS.to_stata(tmp_path / "b.dta", write_index=False, value_labels=labels)
+    for formula in ("low ~ lwt", "race ~ lwt"):
+        labelled, coded = (
+            oddsmith.fit(formula, t).odds_ratios() for t in (tmp_path / "b.dta", BIRTHS)
+        )
+        np.testing.assert_allclose(labelled["odds_ratio"], coded["odds_ratio"])
+
+
+def test_a_first_model_says_when_it_only_guessed():
+    table = BIRTHS[["lwt"]].assign(y=np.where(BIRTHS["low"], "bad", "good"))
+    assert "give event='bad'" in oddsmith.fit("y", table).notes[0]
+    assert not oddsmith.fit("y", table, event="good").notes
