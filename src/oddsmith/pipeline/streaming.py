@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from oddsmith import progress
+from oddsmith.output.workbook import UNTYPED
 from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.scoring import decide, read_frame, score, unscored_warning
 from oddsmith.reading.files import Source
@@ -35,7 +36,13 @@ def scored_batches(
             columns = [pa.array(p, from_pandas=True) for p in chance]
             columns += [pa.array(record.outcome.values).take(chosen), pa.array(notes, pa.string())]
             names = names or _free_names(cells.column_names, added, source)
-            yield pa.table([*cells.columns, *columns], [*names, *added])
+            metadata = UNTYPED if source.is_text else None
+            fields = [
+                pa.field(name, column.type, metadata=metadata)
+                for name, column in zip(names, cells.columns, strict=True)
+            ]
+            fields += map(pa.field, added, [column.type for column in columns])
+            yield pa.table([*cells.columns, *columns], schema=pa.schema(fields))
             n_rows, n_failed = n_rows + len(scored.notes), n_failed + int(scored.failed.sum())
             n_noted += int((scored.notes[~scored.failed] != "").sum())
             first_failure = first_failure or next(iter(scored.notes[scored.failed]), "")

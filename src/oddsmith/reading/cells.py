@@ -10,11 +10,13 @@ import pyarrow.compute as pc
 from oddsmith.arrays import Array
 from oddsmith.errors import DataError, listing
 from oddsmith.reading import numbers
-from oddsmith.reading.dates import read_dates
-from oddsmith.reading.numbers import MISSING_MARKS, Readings, among, matches
+from oddsmith.reading.dates import fitting_orders, read_dates
+from oddsmith.reading.decimals import are_answers, column_decimals, file_decimals
+from oddsmith.reading.numbers import MISSING_MARKS, MOSTLY, Readings, among, matches
 from oddsmith.reading.settings import Context
 
 FEW = 10  # distinct numbers that may well be the codes of a category
+CODE = r"^'?0\d+$|^\d{17,}$"  # digits that a number would lose
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 
@@ -35,7 +37,11 @@ class Cells:
     def __init__(
         self, name: str, raw: pa.Array, context: Context, place: Callable[[int], str]
     ) -> None:
-        self.name, self.raw, self.context, self.place = name, raw, context, place
+        self.name = name
+        self.raw = raw
+        self.context = context
+        self.place = place
+        self.marks = context.settings.na_for(name) or ()  # the user's, of a missing value
 
     @_Once
     def coded(self) -> tuple[pa.Array, Array]:
@@ -67,9 +73,12 @@ class Cells:
     @_Once
     def present(self) -> Array:
         """False for what would mean missing in a column of numbers."""
-        return ~among(self.texts, (*MISSING_MARKS, *(self.context.settings.na or ()))) & (
-            self.counts > 0
-        )
+        present = ~among(self.texts, (*MISSING_MARKS, *self.marks)) & (self.counts > 0)
+        if codes := numbers.numbers_among(self.marks):
+            readings = numbers.read_numbers(self.texts)
+            for values in readings.by_mark.values():
+                present &= readings.ambiguous | ~np.isin(values, codes)
+        return present
 
     @_Once
     def readings(self) -> Readings:
@@ -82,23 +91,28 @@ class Cells:
     @_Once
     def plain(self) -> Array | None:
         """The numbers, if every cell is empty or written as a program would write it."""
-        context, raw = self.context, self.raw
-        usual = (
-            context.settings.decimal != ","
-            and "," not in context.decimals
-            and not context.settings.na
-        )
-        if (
-            pa.types.is_dictionary(raw.type)
-            or not usual
-            or (context.delimiter == ";" and not context.decimals)
-        ):
+        raw = self.raw
+        if pa.types.is_dictionary(raw.type) or self.context.settings.decimal == ",":
             return None
         try:
             raw[:100].drop_null().cast(pa.float64())
-            return raw.cast(pa.float64()).to_numpy(zero_copy_only=False)
+            values = raw.cast(pa.float64()).to_numpy(zero_copy_only=False)
         except pa.ArrowInvalid:
             return None
+        if self._point_in_doubt():
+            return None
+        codes = numbers.numbers_among(self.marks)
+        return np.where(np.isin(values, codes), np.nan, values) if codes else values
+
+    def _point_in_doubt(self) -> bool:
+        """Whether the column has a point that, in this file, might separate thousands."""
+        context = self.context
+        if context.settings.decimal or not context.delimiter or context.decimals == {"."}:
+            return False
+        if not pc.any(pc.match_substring(self.raw, ".")).as_py():
+            return False
+        marks = file_decimals(context)
+        return "," in marks or (context.delimiter == ";" and not marks)
 
     @_Once
     def kind(self) -> str:
@@ -124,10 +138,12 @@ class Cells:
         if not matches(self.texts, r"\d").any():
             return "category"
         numeric = self.readings.valid
-        if self._is_dates(numeric):
+        if self.holds_dates:
             return "date"
+        if self._lists_answers():
+            return "category"
         if (
-            matches(self.texts, r"^'?0\d+$|^\d{17,}$").any()
+            matches(self.texts, CODE).any()
             and matches(self.texts, r"^'?[\dA-Za-z-]*$")[present].all()
         ):
             return "category"
@@ -143,8 +159,33 @@ class Cells:
             raise self.refusal(strays, "holds numbers, except for")
         return "category"
 
-    def _is_dates(self, numeric: Array) -> bool:
-        present = self.present
+    def _lists_answers(self) -> bool:
+        """Cells such as 1,2 and 2,3, where nothing else in the file has a decimal comma."""
+        context = self.context
+        if not matches(self.texts, ",").any() or not are_answers(
+            text.as_py() for text in self.texts.filter(self.present)
+        ):
+            return False
+        if not self.readings.valid[self.present].all():
+            return True
+        marks = context.settings.decimal or file_decimals(context)
+        if "," in marks or (context.delimiter == ";" and not marks):
+            return False
+        context.note(
+            f"In {self.name!r}, a comma was read as part of a list of answers, so it is a category. "
+            "If it holds numbers, give --decimal ,"
+        )
+        return True
+
+    @property
+    def is_percentage(self) -> bool:
+        if self.plain is not None or not matches(self.coded[0], "[%％]").any():
+            return False
+        return bool(self.readings.valid[self.present].all() and "%" in self.readings.signs)
+
+    @property
+    def holds_dates(self) -> bool:
+        present, numeric = self.present, self.readings.valid
         if self.context.settings.dates == "none":
             return False
         if numeric[present].all():  # 20240131, unless it is as likely a number
@@ -155,7 +196,7 @@ class Cells:
         if not matches(self.texts, r"\d\D+\w+\D+\d|\d[A-Za-z]{3}\d|[A-Za-z]{3}\D+\d+\D+\d").any():
             return False
         dated = ~np.isnan(list(self.dates.values())).all(axis=0)
-        return bool(self.counts[dated].sum() > 0.7 * self.counts[present].sum())
+        return bool(self.counts[dated].sum() > MOSTLY * self.counts[present].sum())
 
     def refusal(self, bad: Array, what: str, way_out: str = "") -> DataError:
         rows = np.flatnonzero(bad[self.coded[1]])
@@ -178,9 +219,14 @@ class Cells:
         """
         if kind != "date" and self.plain is not None:
             return self.plain, None
-        found = self._days(hint) if kind == "date" else self._numbers(hint)
+        found = self.distinct_values(kind, hint)
         bad = self.present & np.isnan(found)
-        return np.where(self.present, found, np.nan)[self.coded[1]], bad if bad.any() else None
+        return found[self.coded[1]], bad if bad.any() else None
+
+    def distinct_values(self, kind: str, hint: str = "") -> Array:
+        """The number for each distinct text; NaN if it is missing or cannot be read."""
+        found = self._days(hint) if kind == "date" else self._numbers(hint)
+        return np.where(self.present, found, np.nan)
 
     def _numbers(self, hint: str) -> Array:
         context, readings = self.context, self.readings
@@ -193,8 +239,6 @@ class Cells:
             found = np.where(np.isnan(found), readings.by_mark["," if mark == "." else "."], found)
         if own or readings.ambiguous.any():
             context.spellings[self.name] = mark
-        if len(own) == 1 and not context.decimals:
-            context.decimals |= own
         if mark == "," and (own or readings.ambiguous.any()):
             context.note("Numbers were read with a decimal comma. To change that, give --decimal.")
         elif readings.ambiguous.any() and matches(self.texts, ",")[readings.ambiguous].any():
@@ -205,7 +249,6 @@ class Cells:
         signs = set(readings.signs[valid])
         if "%" in signs:
             signs = set(readings.signs[valid & (found != 0)]) | {"%"}
-            context.percentages.add(self.name)
             context.note(f"In {self.name!r}, a percentage was read as a fraction: 5% is 0.05.")
         if len(signs - {""}) > 1 or {"%", ""} <= signs:
             usual = max(
@@ -220,62 +263,77 @@ class Cells:
         return np.where(valid, found, truth)
 
     def _decimal_mark(self, own: set[str], hint: str) -> str:
+        """By the column's own cells, the file's, the model's data and the delimiter, in turn."""
         context, unsure = self.context, self.readings.ambiguous
+        if not own and unsure.any() and context.streamed:
+            own = set(column_decimals(context).get(self.name, ()))
         if len(own) == 1 or not unsure.any():
             return min(own) if len(own) == 1 else "."
         commas = matches(self.texts, ",")[unsure].any()
         if not own:
-            if known := context.spellings.get(self.name):
-                return known
             if not commas and context.delimiter == "":  # the cells of a workbook are not in doubt
                 return "."
-            if len(context.decimals) == 1:
-                return min(context.decimals)
+            if len(marks := file_decimals(context)) == 1:
+                return min(marks)
             if hint in (".", ","):
                 return hint
-            if not context.decimals and (
+            if not marks and (
                 context.delimiter == "," or (context.delimiter != ";" and not commas)
             ):
                 return "."
         raise self.refusal(
             unsure,
             "could have thousands separators or decimals, as in",
-            "Give --decimal . or --decimal , to say which.",
+            "Give --decimal . or --decimal , to say which."
+            if context.is_file
+            else "Convert the column to numbers.",
         )
 
     def _days(self, hint: str) -> Array:
-        context, present = self.context, self.present
-        score = {order: self.counts[~np.isnan(days)].sum() for order, days in self.dates.items()}
-        best = [order for order in score if score[order] == max(score.values())]
-        if len(best) > 1 and max(score.values()):
-            # With two-digit years, taking the day for the year scatters the dates over decades.
-            spans = {
-                order: np.nanmax(self.dates[order]) - np.nanmin(self.dates[order]) for order in best
-            }
-            if "ymd" in best and present.sum() > 12:
-                rest = min(spans[order] for order in best if order != "ymd")
-                best = [
-                    o
-                    for o in best
-                    if (spans["ymd"] <= 3 * rest if o == "ymd" else rest <= 3 * spans["ymd"])
-                ]
-        given = context.settings.dates
+        context, given = self.context, self.context.settings.dates
+        if np.isnan(list(self.dates.values())).all():
+            return self.dates["ymd"]
         # A flag speaks of 01/02/2024, and leaves 2024-02-01 in another column alone.
-        wishes = [
-            given if given in score and (score[given] or len(best) > 1) else None,
-            context.spellings.get(self.name),
-        ]
-        order = next(filter(None, wishes), hint if hint in best else best[0])
-        found = self.dates[order]
-        unsure = np.any([np.abs(self.dates[other] - found) > 0 for other in best], axis=0)
-        if unsure.any() and order not in (*wishes, hint):
-            flags = " or ".join(f"--dates {other}" for other in best)
+        if given and given in self.dates and not np.isnan(self.dates[given]).all():
+            orders = [given]
+        else:
+            orders = self._date_orders()
+        # The model's data can tell day from month, but not that 15/03/24 starts with its year.
+        if hint in orders and "ymd" not in orders:
+            orders = [hint]
+        if (unsure := self._in_doubt(orders)).any():
+            flags = " or ".join(f"--dates {order}" for order in orders)
             raise self.refusal(
-                unsure, "has dates whose day and month cannot be told apart:", f"Give {flags}."
+                unsure,
+                "has dates that can be read in more than one order:",
+                f"Give {flags}." if context.is_file else "Convert the column to dates.",
             )
-        if max(score.values()) and (len(best) == 1 or unsure.any()):
-            context.spellings[self.name] = order
+        if len(orders) == 1:
+            # 15 March says nothing of what the same people mean by 02/03.
+            if matches(self.texts, r"^\d+\W+\d+\W+\d").any():
+                context.spellings[self.name] = orders[0]
             context.note(
-                f"{self.name!r} holds dates ({_ORDERS[order]}), which were read as days since 1970-01-01."
+                f"{self.name!r} holds dates ({_ORDERS[orders[0]]}), which were read as days since "
+                "1970-01-01."
             )
-        return found
+        return self.dates[orders[0]]
+
+    def _in_doubt(self, orders: list[str]) -> Array:
+        first = self.dates[orders[0]]
+        return np.any([np.abs(self.dates[order] - first) > 0 for order in orders], axis=0)
+
+    def _date_orders(self) -> list[str]:
+        """The orders that fit the column. A batch that leaves several looks at the other batches."""
+        context, orders = self.context, fitting_orders(self.dates, self.counts)
+        if not context.streamed or (len(orders) > 1 and not self._in_doubt(orders).any()):
+            return orders
+        if self.name not in context.date_orders:
+            for batch in context.all_rows() if len(orders) > 1 else ():
+                if self.name in batch.column_names:
+                    other = Cells(self.name, batch[self.name], context, self.place)
+                    fitting = fitting_orders(other.dates, other.counts)
+                    orders = [order for order in orders if order in fitting] or orders
+                if len(orders) == 1:
+                    break
+            context.date_orders[self.name] = orders
+        return context.date_orders[self.name]

@@ -6,7 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oddsmith.arrays import Array
+from oddsmith.reading.numbers import matches
 
+FIRST_YEAR = 1930  # two digits name a year in the century that starts here, as in Excel
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _FIELD = rf"\d{{1,4}}|(?:{_MONTHS})[a-z]*"
 _GAP = r"(?:st|nd|rd|th)?(?:[-/., ]+|[년월] ?)"
@@ -57,16 +59,28 @@ def read_dates(texts: pa.Array, *, compact: bool) -> dict[str, Array]:
         + 1.0
         for name in "ab"
     }
+    year_first = matches(texts, "년")
     readings = {}
     for order in ("ymd", "dmy", "mdy"):
         y, m, d = ("abc"[order.index(letter)] for letter in "ymd")
         year, month = number(y, "nan"), np.where(np.isnan(named[m]), number(m, "nan"), named[m])
+        # Nobody means 2015 by 15-Mar-24, and 년 follows nothing but a year.
+        short = (length[y] == 2) & (np.isnan(named[m]) if order == "ymd" else ~year_first)
         year = np.select(
-            [length[y] == 4, length[y] == 2], [year, year + np.where(year < 69, 2000, 1900)], np.nan
+            [length[y] == 4, short], [year, FIRST_YEAR + (year - FIRST_YEAR) % 100], np.nan
         )
         day = np.where(length[d] <= 2, number(d, "nan"), np.nan)
         readings[order] = (_days(year, month, day) * 86_400 + seconds) / 86_400
     return readings
+
+
+def fitting_orders(readings: dict[str, Array], counts: Array) -> list[str]:
+    """The orders in which the most cells are dates. `counts`: the cells that have each text."""
+    score = {order: counts[~np.isnan(days)].sum() for order, days in readings.items()}
+    best = [order for order in score if score[order] == max(score.values())]
+    # A month's 30th or 31st, taken for a two-digit year, falls in 1930 or 1931.
+    limit = np.datetime64(f"{FIRST_YEAR + 2}-01-01").astype(np.int64)
+    return [order for order in best if not (readings[order] < limit).any()] or best
 
 
 def _days(year: Array, month: Array, day: Array) -> Array:

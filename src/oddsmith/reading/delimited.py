@@ -5,8 +5,9 @@ import gzip
 import io
 import itertools
 import mmap
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,36 +16,35 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from oddsmith.errors import DataError, counted, listing
+from oddsmith.reading.formats import open_bytes
 from oddsmith.reading.layout import Row, find_layout
 from oddsmith.reading.settings import Context
 
-ENCODINGS = ["utf-8", "cp949", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "cp949", "cp1252"]
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 MAX_LINE = 16 * 2**20
 _CHUNK = 2**20
+_UNQUOTED_BY_R = {"NA", "NaN", "Inf", "TRUE", "FALSE", "e"}
 
 
-def open_bytes(path: Path) -> IO[bytes]:
-    with open(path, "rb") as file:
-        zipped = file.read(2) == b"\x1f\x8b"
-    return gzip.open(path) if zipped else open(path, "rb")  # type: ignore[return-value]
-
-
-def _encoding(path: Path) -> str:
-    """Judged on the first lines that are not plain ASCII, wherever they are."""
+def _encoding(path: Path) -> str | None:
+    """Judged on the first lines that are not plain ASCII, wherever they are. None if none fits."""
     sample = b""
     with open_bytes(path) as file:
-        while len(sample) < _CHUNK and (chunk := file.read(_CHUNK)):
-            if b"\0" in chunk and not sample:  # wide characters: a byte-order mark will name them
-                sample = chunk[:4] if chunk.startswith((b"\xff\xfe", b"\xfe\xff")) else b""
+        while len(sample) < _CHUNK // 16 and (chunk := file.read(_CHUNK)):
+            if b"\0" in chunk and not sample:  # wide characters, which have no lines in bytes
+                sample = chunk
                 break
             chunk += file.readline(MAX_LINE)
-            sample += b"" if chunk.isascii() else chunk
-    if not sample:
+            lines = [] if chunk.isascii() else chunk.splitlines(keepends=True)
+            sample += b"".join(line for line in lines if not line.isascii())
+    with suppress(UnicodeDecodeError):  # UTF-8 is the default, and so is never a guess
+        sample.decode()
         return "utf-8"
-    from bs4 import UnicodeDammit
+    from charset_normalizer import from_bytes
 
-    return UnicodeDammit(sample, user_encodings=ENCODINGS).original_encoding or "utf-8"
+    match = from_bytes(sample, cp_isolation=ENCODINGS, threshold=0.5).best()
+    return None if match is None else match.encoding.replace("_", "-")
 
 
 def to_batch(rows: list[Row], width: int) -> pa.Table:
@@ -61,7 +61,12 @@ def to_batch(rows: list[Row], width: int) -> pa.Table:
 class Delimited:
     def __init__(self, path: Path, context: Context) -> None:
         self.path, self.context, settings = path, context, context.settings
-        self.encoding = settings.encoding or _encoding(path)
+        if (encoding := settings.encoding or _encoding(path)) is None:
+            raise DataError(
+                "The file is not text in UTF-8, UTF-16, CP949 or Windows-1252, nor a workbook or "
+                "another table that can be read. If it is text, give --encoding."
+            )
+        self.encoding = encoding
         if settings.encoding is None and self.encoding != "utf-8":
             context.note(
                 f"The file was read as {self.encoding}. If its text looks wrong, give --encoding."
@@ -81,6 +86,16 @@ class Delimited:
             context.note(f"The columns were split at {mark}. To change that, give --delimiter.")
         self.layout = find_layout(self._sample(), context)
         self._quotes_checked = False
+        context.na_is_unquoted = self._na_is_unquoted(head)
+
+    def _na_is_unquoted(self, head: str) -> bool:
+        """R's write.csv quotes all text, so that a bare NA is no text."""
+        bare_words = re.findall(r"[^\W\d_]+", "".join(head.split('"')[::2]))
+        if '"' not in head or not set(bare_words) <= _UNQUOTED_BY_R:
+            return False
+        with self._text() as text:
+            chunks = iter(lambda: text.read(_CHUNK) + text.readline(MAX_LINE), "")
+            return not any('"NA"' in chunk for chunk in chunks)
 
     def _sample(self) -> list[Row]:
         sample: list[Row] = []
@@ -165,7 +180,7 @@ class Delimited:
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         """Each row after the header, with its number. An empty line is a row only in one column."""
-        rows = itertools.islice(enumerate(self._rows(), 1), self.layout.header + 1, None)
+        rows = itertools.islice(enumerate(self._rows(), 1), self.layout.start, None)
         return ((number, row) for number, row in rows if row or len(self.layout.names) == 1)
 
     def row_number(self, record: int) -> int:
@@ -188,7 +203,7 @@ class Delimited:
             self.context.delimiter,
             len(self.layout.names),
         )
-        preamble = list(itertools.islice(self._rows(), self.layout.header + 1))
+        preamble = list(itertools.islice(self._rows(), self.layout.start))
         if (
             width == 1
             or mark == " "

@@ -1,7 +1,7 @@
-"""Find the table in a sheet of text cells: its header, and the rows that are not data."""
+"""Find where the table starts in a sheet of text cells: its header, if it has one."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,86 +10,178 @@ import pyarrow as pa
 from oddsmith.arrays import Array
 from oddsmith.errors import DataError
 from oddsmith.reading import numbers
-from oddsmith.reading.numbers import MISSING_MARKS, looks_numeric, tidy
+from oddsmith.reading.decimals import are_answers
+from oddsmith.reading.numbers import MISSING_MARKS, MOSTLY, Readings, tidy
 from oddsmith.reading.settings import Context
 
 MAX_WIDTH = 100_000
-TAIL = 12  # rows at the end that may be totals or footnotes
+NEARLY_ALL = 0.9  # of a column's cells, so that a first cell unlike them must be a name
 Row = Sequence[str]
 
-_TOTAL = re.compile(
-    r"((grand |sub|column )?totals?|sum|summe|gesamt|insgesamt|totale|totaal|average|mean"
-    r"|(총|합|총합|소|누) ?계|계|총합|전체|평균)\b[ :]*(\(.*\)|\d+ \w+)?|total .{0,20}",
-    re.I,
-)
 _NAMES_ROWS = re.compile(r"id|no|row|index|번호", re.I)
-_FOOTNOTE = re.compile(
-    r"[*#※†(`]|(source|notes?|generated|exported|created|printed|end of|출처|자료|주)\b", re.I
-)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Layout:
     names: list[str]  # for each column of the sheet; empty where the header has none
-    header: int  # its place among the rows; -1 if there is none
-    units: bool  # whether the first row after it holds units
+    start: int  # how many rows come before the data: titles, and the header
+    units: bool  # whether the first row after those holds units
     numeric: Array  # which columns mostly hold numbers, in the first rows
+    usual_cells: float  # how many cells a typical row fills
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Grid:
+    """The first rows of a sheet. Each array is (rows, columns)."""
+
+    cells: Array
+    filled: Array
+    absent: Array  # empty, or a mark of a missing value
+    values: Array  # NaN for what is no number
+    has_digit: Array
+
+    @property
+    def numeric(self) -> Array:
+        return ~np.isnan(self.values)
+
+    def rows_from(self, start: int) -> Array:
+        """Without the blank ones."""
+        return start + np.flatnonzero(self.filled[start:].any(axis=1))
 
 
 def find_layout(sample: list[Row], context: Context) -> Layout:
-    """`sample` is the first rows, blank ones included."""
-    width = max(map(len, sample), default=0)
+    """`sample` is the first rows, blank ones included. It also settles `context.decimals`."""
+    width, given = max(map(len, sample), default=0), context.settings.header
     if width > MAX_WIDTH:
         raise DataError(f"The file has more than {MAX_WIDTH:,} columns. Is --delimiter right?")
-    sample = sample[: max(context.settings.header or 0, 3000 // max(width, 1), 20) + 2]
+    sample = sample[: (given or 0) + max(3000 // max(width, 1), 20) + 2]
+    grid, readings = _grid(sample, width, context)
+    if not grid.filled.any():
+        raise DataError("The file is empty.")
+    if given is not None and given > len(sample):
+        raise DataError(f"--header {given} is past the end of the file.")
+    start, has_header = _data_start(grid) if given is None else (given, given > 0)
+    if not has_header and given is None:
+        context.note(
+            f"Row {start + 1} reads as data, so the columns are named column1, column2 and so on. "
+            f"If it is the header, give --header {start + 1}."
+        )
+    elif grid.filled[: max(start - 1, 0)].any():
+        context.note(f"The header was taken from row {start}. To change that, give --header.")
+
+    body = grid.rows_from(start)
+    numeric = grid.numeric[body]
+    mostly = numeric.sum(axis=0) > MOSTLY * (~grid.absent[body]).sum(axis=0)
+    measures = [
+        j for j in np.flatnonzero(mostly) if not are_answers(grid.cells[body[numeric[:, j]], j])
+    ]
+    places = body[:, None] * width + np.array(measures, dtype=np.intp)
+    context.decimals = frozenset(readings.proved(places.ravel()))
+    usual_cells = float(np.median(grid.filled[body].sum(axis=1))) if len(body) else 0.0
+    if not has_header:
+        return Layout([""] * width, start, False, mostly, usual_cells)
+    names = list(grid.cells[start - 1, : len(sample[start - 1])])
+    if _has_row_names(names, [sample[i] for i in body]):
+        names = ["", *names]
+    return Layout(names, start, _has_units(grid, body, mostly), mostly[: len(names)], usual_cells)
+
+
+def _grid(sample: list[Row], width: int, context: Context) -> tuple[_Grid, Readings]:
+    shape = len(sample), width
     cells = np.array(
         [[*map(tidy, row), *[""] * (width - len(row))] for row in sample], dtype=object
-    )
-    if not (cells != "").any():
-        raise DataError("The file is empty.")
-    filled = cells != ""
+    ).reshape(shape)
     texts = numbers.tidied(pa.array(cells.ravel(), pa.string()))
     readings = numbers.read_numbers(texts)
-    numeric = readings.valid.reshape(cells.shape)
-    absent = numbers.among(texts, MISSING_MARKS).reshape(cells.shape)
-    header = (
-        _header_row(cells, filled, numeric)
-        if context.settings.header is None
-        else context.settings.header - 1
+    marks = sum(context.settings.na.values(), MISSING_MARKS)
+    values = np.fmin(readings.by_mark["."], readings.by_mark[","])
+    grid = _Grid(
+        cells,
+        cells != "",
+        (numbers.among(texts, marks) & ~readings.valid).reshape(shape),
+        values.reshape(shape),
+        numbers.matches(texts, r"\d").reshape(shape),
     )
-    if header >= len(cells):
-        raise DataError(f"--header {header + 1} is past the end of the file.")
-    if filled[: max(header, 0)].any():
-        context.note(f"The header was taken from row {header + 1}. To change that, give --header.")
+    return grid, readings
 
-    body = header + 1 + np.flatnonzero(filled[header + 1 :].any(axis=1))
-    mostly = numeric[body].sum(axis=0) > 0.7 * (~absent[body]).sum(axis=0)
-    context.decimals |= readings.proved((body[:, None] * width + np.flatnonzero(mostly)).ravel())
-    units = False
-    if header >= 0 and len(body) > 2 and mostly.any():
-        first, rest = body[0], cells[body[1:]]
-        worded = (
-            ~absent[first]
-            & ~numeric[first]
-            & ~np.array([bool(re.match(r"[<>]? ?\d+\D*$", c)) for c in cells[first]])
-        )
-        units = (
-            worded[mostly].any()
-            and not numeric[first].any()
-            and not (filled[first] & ~absent[first] & (rest == cells[first]).any(axis=0)).any()
-        )
-    names = list(cells[header]) if header >= 0 else [f"column{j + 1}" for j in range(width)]
-    named = len(sample[header]) if header >= 0 else width
-    usual = int(np.median([len(sample[i]) for i in body])) if len(body) else named
-    if (
-        usual == named + 1
-        and list(cells[body[:20], 0]) == [str(i + 1) for i in range(len(body[:20]))]
-        and filled[body, named].any()
-        and all(len(sample[i]) == usual for i in body)
-        and not any(_NAMES_ROWS.search(n) for n in names[:1])
-    ):
-        names, named = ["", *names[:named]], usual  # R writes no header above its row names
-    return Layout(names[:named], header, bool(units), mostly[:named])
+
+def _has_row_names(names: list[str], body: list[Row]) -> bool:
+    """R's write.table puts no header above its row names."""
+    return (
+        all(len(row) == len(names) + 1 for row in body)
+        and any(tidy(row[-1]) for row in body)
+        and all(tidy(row[0]) == str(i) for i, row in enumerate(body[:20], 1))
+        and not any(_NAMES_ROWS.search(name) for name in names[:1])
+    )
+
+
+def _has_units(grid: _Grid, body: Array, mostly: Array) -> bool:
+    """Whether the first row has words over the numbers, and nothing that data would have."""
+    if len(body) <= 2 or grid.numeric[body[0]].any():
+        return False
+    first, given = grid.cells[body[0]], ~grid.absent[body[0]]
+    if (given & (grid.cells[body[1:]] == first).any(axis=0)).any():
+        return False
+    units = {cell for cell in first[given & mostly] if not re.match(r"[<>]? ?\d+\D*$", cell)}
+    # Beside a name or a town, one word such as "unknown" is an answer.
+    others = [cell for cell in first[given & ~mostly] if not re.fullmatch(r"[(\[].*[)\]]", cell)]
+    return len(units) > (1 if others else 0)
+
+
+def _data_start(grid: _Grid) -> tuple[int, bool]:
+    """The first row of data, and whether the one before it is a header."""
+    row = _header_row(grid.cells, grid.filled, grid.numeric)
+    if not _reads_as_data(grid, row):
+        return row + 1, True
+    # The rows above it have gaps. Each is data too, or the header, or a title.
+    for above in grid.rows_from(0)[::-1].tolist():
+        if above < row and _reads_as_data(grid, above):
+            row = above
+        elif above < row and 2 * grid.filled[above].sum() > grid.filled[row].sum():
+            return above + 1, True
+    return row, False
+
+
+def _reads_as_data(grid: _Grid, row: int) -> bool:
+    """Whether more of the row's cells are like their columns than unlike them.
+
+    A word above numbers or dates proves a header, and so do numbers that count off the columns.
+    """
+    cells, given, numeric = grid.cells[row], ~grid.absent[row], grid.numeric[row]
+    below = grid.rows_from(row + 1)
+    below = below[(grid.cells[below] != cells).any(axis=1)]  # a header may come again
+    if _count_off(grid.values[row, numeric]):
+        return False
+    if len(below) == 0:
+        return bool(2 * numeric.sum() > given.sum())
+    present = ~grid.absent[below]
+    least = np.maximum(NEARLY_ALL * present.sum(axis=0), 1)
+    of_numbers = grid.numeric[below].sum(axis=0) >= least
+    of_digits = grid.has_digit[below].sum(axis=0) >= least
+    if (given & ((of_numbers & ~numeric) | (of_digits & ~grid.has_digit[row]))).any():
+        return False
+
+    values = np.where(np.isfinite(grid.values[below]), grid.values[below], np.nan)
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    with np.errstate(over="ignore", invalid="ignore"):
+        near = np.abs(grid.values[row] - (low + high) / 2) <= 1.5 * (high - low)
+    votes = np.where(near, 1, -1)[given & of_numbers].sum()
+    for j in np.flatnonzero(given & ~of_numbers & present.any(axis=0)):
+        column = grid.cells[below[present[:, j]], j].tolist()
+        sentences = np.median([len(text.split()) for text in column]) >= 3
+        if cells[j] in column:
+            votes += 1
+        elif 2 * len(set(column)) <= len(column) or (sentences and len(cells[j].split()) < 3):
+            votes -= 1
+    return bool(votes > 0)
+
+
+def _count_off(values: Array) -> bool:
+    """Such as 0, 1, 2, wavelengths in even steps, or years."""
+    if len(values) < 2 or not np.isfinite(values).all() or (values[1:] <= values[:-1]).any():
+        return False
+    years = values[0] >= 1900 and values[-1] <= 2100 and (values == values.round()).all()
+    return bool(years or (len(values) > 2 and np.allclose(np.diff(values), values[1] - values[0])))
 
 
 def _header_row(cells: Array, filled: Array, numeric: Array) -> int:
@@ -118,39 +210,3 @@ def _header_row(cells: Array, filled: Array, numeric: Array) -> int:
         if after_gap and cover[i] == 1 and names(i) and numeric[i + 1 :].any(axis=1).mean() > 0.8:
             return i
     return chosen
-
-
-def trailing_rows(
-    tail: list[Row], layout: Layout, repeats: Callable[[int, str], bool]
-) -> dict[int, str]:
-    """The totals and footnotes among the last rows. `repeats`: does that column have the text earlier?"""
-    found: dict[int, str] = {}
-    for i in reversed(range(len(tail))):
-        cells = [(j, text) for j, cell in enumerate(tail[i]) if (text := tidy(cell))]
-        if not cells:
-            continue
-        texts = [text for _, text in cells]
-        words = [
-            text for text, number in zip(texts, looks_numeric(texts), strict=True) if not number
-        ]
-        words = [word for word in words if word.lower() not in MISSING_MARKS]
-        j, first = cells[0]
-        lone = len(cells) == 1 and words and len(layout.names) > 1 and not repeats(j, first)
-        if (
-            words
-            and _TOTAL.fullmatch(words[0])
-            and not repeats(cells[texts.index(words[0])][0], words[0])
-            and len(set(words)) == 1
-        ):
-            found[i] = "a row of totals"
-        elif (
-            lone
-            and (
-                _FOOTNOTE.match(first)
-                or (" " in first and j < len(layout.numeric) and layout.numeric[j])
-            )
-        ) or (lone and i and not any(map(tidy, tail[i - 1]))):
-            found[i] = "a footnote"
-        else:
-            break
-    return found

@@ -1,6 +1,8 @@
 """Numbers as people write them: 1,234.5, 1.234,5, 12%, $5, (7)."""
 
+import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +16,7 @@ MISSING_MARKS = (
     "\\n", ".", "..", "-", "--", "–", "—", "?", "nat", "결측", "#div/0!", "#value!", "#null!",
     "#num!", "#ref!", "#name?",
 )  # fmt: skip
+MOSTLY = 0.7  # the share of a column's cells that decides what the column is meant to hold
 _SIGN = r"US\$|R\$|[$€£¥₩₹원%]|USD|EUR|GBP|KRW|JPY|CHF"
 _PARTS = (
     rf"^'?(?P<open>\(?)(?P<minus>[-+]?) ?(?P<before>{_SIGN}|) ?(?P<inner>[-+(]?)"
@@ -42,6 +45,17 @@ def tidy(text: str) -> str:
     """One spelling for what looks the same: composed letters, single spaces, no padding."""
     text = text if text.isascii() else unicodedata.normalize("NFC", text).translate(_INVISIBLE)
     return " ".join(text.split())
+
+
+def loose_name(name: str) -> str:
+    """A column's name, whatever its case and padding."""
+    return unicodedata.normalize("NFKC", tidy(name)).casefold()
+
+
+def plainly(level: str) -> str:
+    """A tidy level without the accidents of typing: full-width letters, and a full stop."""
+    level = level if level.isascii() else level.translate(_PLAIN)
+    return level[:-1] if level.endswith(".") and level[-2:-1].isalpha() else level
 
 
 def tidied(texts: pa.Array) -> pa.Array:
@@ -100,5 +114,6 @@ def read_numbers(texts: pa.Array) -> Readings:
     return Readings(by_mark, signs.to_numpy(zero_copy_only=False))
 
 
-def looks_numeric(cells: list[str]) -> Array:
-    return read_numbers(tidied(pa.array(cells, pa.string()))).valid
+def numbers_among(marks: Iterable[str]) -> list[float]:
+    """The marks of a missing value that are numbers, so that -99 also stands for -99.0."""
+    return [float(mark) for mark in marks if re.fullmatch(r"-?[0-9]*\.?[0-9]+", mark)]

@@ -1,7 +1,7 @@
 """Batches of a sheet's rows, with those that are not data set aside."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oddsmith.arrays import Array
-from oddsmith.errors import DataError
 from oddsmith.reading.delimited import to_batch
-from oddsmith.reading.layout import TAIL, Layout, trailing_rows
-from oddsmith.reading.numbers import flags, tidy
+from oddsmith.reading.layout import Layout
+from oddsmith.reading.numbers import flags
 from oddsmith.reading.settings import Context
-from oddsmith.reading.table import Table
+from oddsmith.reading.totals import FOOTNOTE, TOTALS, trailing_rows
 
 BLANK = "a blank row"
 
@@ -54,16 +53,16 @@ def _rows_equal(cells: pa.Table, texts: list[str]) -> list[int]:
     return rows.tolist()
 
 
-def _texts(cells: pa.Table) -> list[list[str]]:
-    columns = [column.fill_null("").to_pylist() for column in cells.columns]
-    return [list(row) for row in zip(*columns, strict=True)]
+def sheet_batches(
+    parts: Callable[[], Iterator[pa.Table]], layout: Layout, context: Context
+) -> Iterator[Batch]:
+    """The last rows are held back until it is known that they are the last.
 
-
-def sheet_batches(parts: Iterator[pa.Table], layout: Layout, context: Context) -> Iterator[Batch]:
-    """The last rows are held back until it is known that they are the last."""
+    `parts` gives the rows after the header. It is called again to check what may be a total.
+    """
     names, footer = layout.names, context.settings.footer
     held, units_due = to_batch([], len(names)), layout.units
-    for part in itertools.chain(parts, [None]):
+    for part in itertools.chain(parts(), [None]):
         if part is not None:
             held = pa.concat_tables([held, part])
             if ((ready := held.num_rows - 2000) < 20_000 and held.nbytes < 2**24) or ready <= 0:
@@ -72,7 +71,7 @@ def sheet_batches(parts: Iterator[pa.Table], layout: Layout, context: Context) -
         aside = dict.fromkeys(
             _rows_equal(cells, [""] * len(names)) if len(names) > 1 else (), BLANK
         )
-        if len(names) > 1:
+        if len(names) > 1 and any(names):
             aside |= dict.fromkeys(_rows_equal(cells, names), "the header again")
         if (
             units_due
@@ -86,47 +85,11 @@ def sheet_batches(parts: Iterator[pa.Table], layout: Layout, context: Context) -
                 del aside[end := end - 1]
             cells = cells.slice(0, end)
             aside |= (
-                _trailing(cells, layout)
+                trailing_rows(cells, parts, layout, context)
                 if footer is None
                 else dict.fromkeys(range(max(end - footer, 0), end), "the footer")
             )
-        for what in set(aside.values()) - {BLANK}:
-            flag = (
-                " To change that, give --footer."
-                if what in ("a row of totals", "a footnote")
-                else ""
-            )
-            context.note(f"Left out {what}.{flag}")
+        for what in sorted(set(aside.values()) - {BLANK}):
+            way_out = " To change that, give --footer." if what in (TOTALS, FOOTNOTE) else ""
+            context.note(f"Left out {what}.{way_out}")
         yield Batch(cells.rename_columns(names), aside)
-
-
-def _trailing(cells: pa.Table, layout: Layout) -> dict[int, str]:
-    start = max(cells.num_rows - TAIL, min(2, cells.num_rows))
-    tail, earlier = _texts(cells.slice(start)), cells.slice(max(start - 2000, 0), min(start, 2000))
-
-    def repeats(j: int, text: str) -> bool:
-        return text in map(tidy, earlier.column(j).unique().drop_null().to_pylist())
-
-    return {start + i: what for i, what in trailing_rows(list(tail), layout, repeats).items()}
-
-
-def without_sums(table: Table, batch: Batch) -> bool:
-    """Set aside a last row that has no label, but holds nothing except the sums of its columns."""
-    if table.n_rows < 10:
-        return False
-    sums = 0
-    for name in table.names:
-        try:
-            if table.raw(name)[-1].as_py() is None:
-                continue
-            values = table.numbers(name) if table.kind(name) == "number" else np.zeros(2)
-        except DataError:
-            return False
-        rest = values[:-1][~np.isnan(values[:-1])]
-        if np.count_nonzero(rest) < 3 or not np.isclose(rest.sum(), values[-1], rtol=1e-4, atol=0):
-            return False
-        sums += 1
-    if sums:
-        batch.aside[int(np.flatnonzero(batch.kept)[-1])] = "a row of totals"
-        table.context.note("Left out a row of totals. To change that, give --footer.")
-    return sums > 0

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any
@@ -15,17 +15,13 @@ from oddsmith import threads
 from oddsmith.arrays import Array
 from oddsmith.errors import DataError, listing, suggestion
 from oddsmith.reading.cells import Cells
-from oddsmith.reading.dates import date_label, from_temporal
-from oddsmith.reading.levels import level_names
-from oddsmith.reading.numbers import tidy
+from oddsmith.reading.dates import from_temporal
+from oddsmith.reading.levels import text_labels
+from oddsmith.reading.numbers import loose_name
 from oddsmith.reading.settings import Context
 from oddsmith.reading.values import MISSING, Labels, label_of
 
 types = pa.types
-
-
-def _loosely(name: str) -> str:
-    return unicodedata.normalize("NFKC", tidy(name)).casefold()
 
 
 class Table:
@@ -40,7 +36,12 @@ class Table:
         *,
         index: Any = None,
         place: Callable[[int], str] | None = None,
+        categories: Mapping[str, bool] | None = None,
     ) -> None:
+        """`categories` names the columns that their source stores as categories, and says of each
+        whether its dictionary is in the order of its levels.
+        """
+        self._categories = categories or {}
         self.names, self.n_rows, self.context = list(names), n_rows, context or Context()
         self.index = pd.RangeIndex(n_rows) if index is None else index
         self.place = place or (lambda row: f"row {row + 1}")
@@ -59,25 +60,20 @@ class Table:
     def _loose(self) -> dict[str, list[str]]:
         found = defaultdict(list)
         for name in dict.fromkeys(self.names):
-            found[_loosely(name)].append(name)
+            found[loose_name(name)].append(name)
         return dict(found)
 
     def has(self, name: str) -> bool:
-        return name in self._places or _loosely(name) in self._loose
+        return name in self._places or loose_name(name) in self._loose
 
     def find(self, name: str) -> str:
         """The column that `name` means, in any case or padding."""
-        found = [name] if name in self._places else self._loose.get(_loosely(name), [])
+        found = [name] if name in self._places else self._loose.get(loose_name(name), [])
         if not found:
-            hint = (
-                " If that is not the header, give --header or --delimiter."
-                if not self.context.typed
-                else ""
-            )
             advice = suggestion(name, self.names)
-            raise DataError(
-                f"There is no column {name!r}. {advice}{hint * advice.startswith('Choose')}"
-            )
+            if not self.context.typed and advice.startswith("Choose"):
+                advice += " If that is not the header, give --header or --delimiter."
+            raise DataError(f"There is no column {name!r}. {advice}")
         if len(found) > 1 or len(self._places[found[0]]) > 1:
             raise DataError(f"More than one column is named {name!r}. Rename them.")
         return found[0]
@@ -104,8 +100,11 @@ class Table:
 
     def kind(self, name: str) -> str:
         """'number', 'boolean', 'date' or 'category'."""
+        name = self.find(name)
         kind, cells = self.raw(name).type, self.cells(name)
-        if types.is_dictionary(kind) and (kind.ordered or cells is None):
+        if labelled := self.context.labelled.get(name):
+            return "category" if labelled.is_category else "number"
+        if name in self._categories:
             return "category"
         if cells is not None:
             return cells.kind
@@ -119,16 +118,26 @@ class Table:
         return self.context.spellings.get(self.find(name), "")
 
     def is_percentage(self, name: str) -> bool:
-        """Whether the column, once read as numbers, turned out to be written as 5% for 0.05."""
-        return self.find(name) in self.context.percentages
+        """Whether the column, if it is read as numbers, is written as 5% for 0.05."""
+        cells = self.cells(name)
+        return cells is not None and cells.name not in self.context.labelled and cells.is_percentage
 
     def has_declared_order(self, name: str) -> bool:
         """Whether the order of `labels` was chosen by someone, and is not just the alphabet's."""
-        kind = self.raw(name).type
-        return types.is_dictionary(kind) and kind.ordered
+        name = self.find(name)
+        if labelled := self.context.labelled.get(name):
+            return labelled.is_numeric
+        if not self._categories.get(name):
+            return False
+        raw = self.raw(name)
+        levels = raw.dictionary.drop_null().to_pylist()
+        folded = [level.casefold() if isinstance(level, str) else level for level in levels]
+        return bool(raw.type.ordered or (levels != sorted(levels) and folded != sorted(folded)))
 
     def readable(self, name: str, kind: str, hint: str = "") -> tuple[Array, Array | None]:
         """The column as numbers of that kind, and the text of each row that is not one."""
+        if (codes := self._codes(name)) is not None:
+            return codes, None
         if (cells := self.cells(name)) is not None:
             values, bad = cells.values(kind, hint)
             if bad is None:
@@ -146,6 +155,8 @@ class Table:
         return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), None
 
     def numbers(self, name: str, kind: str = "number") -> Array:
+        if (codes := self._codes(name)) is not None:
+            return codes
         if (cells := self.cells(name)) is None:
             return self.readable(name, kind)[0]
         values, bad = cells.values(kind)
@@ -156,36 +167,28 @@ class Table:
             )
         return values
 
-    def labels(self, name: str, role: str = "predictor") -> Labels:
-        """Numbers are sorted by value, and text by code point. `role` is as for level_names."""
-        raw, cells = self.raw(name), self.cells(name)
-        declared = types.is_dictionary(raw.type) and raw.type.ordered
-        if cells is None:
-            return _typed_labels(raw, declared)
-        if not self.context.typed and (found := self._labels_of_values(cells, role)) is not None:
-            return found
-        texts, codes = cells.coded[0].to_pylist(), cells.coded[1]
-        if self.context.is_file and not declared:
-            return Labels.merged(
-                codes,
-                *level_names(cells.name, texts, cells.counts.tolist(), self.context, role=role),
-            )
-        order = [text for text in dict.fromkeys(texts) if text]
-        return Labels.merged(codes, texts, order if declared else sorted(order))
+    def _codes(self, name: str) -> Array | None:
+        """The numbers behind value labels."""
+        labelled = self.context.labelled.get(self.find(name))
+        return labelled.numbers() if labelled and labelled.is_numeric else None
 
-    def _labels_of_values(self, cells: Cells, role: str) -> Labels | None:
-        """In a column of numbers, 1 and 1.0 are one level and NA is missing."""
-        try:
-            kind = cells.kind
-            if kind == "category" or (role == "new" and not cells.present[cells.counts > 0].all()):
-                return None
-            if kind == "date":
-                found = Labels.of_numbers(values := self.numbers(cells.name, kind))
-                names = [date_label(day) for day in np.unique(values[~np.isnan(values)])]
-                return Labels.merged(found.codes, names, list(dict.fromkeys(names)))
-            return Labels.of_numbers(self.numbers(cells.name), boolean=kind == "boolean")
-        except DataError:
-            return None  # whatever else it is, it can be a category
+    def labels(self, name: str, role: str = "predictor") -> Labels:
+        """In their declared order, or else numbers by value and text by code point.
+
+        `role` is "predictor", "outcome", or "new" for data that is matched to known levels.
+        """
+        name = self.find(name)
+        raw, cells = self.raw(name), self.cells(name)
+        in_order = self._categories.get(name, False)
+        if labelled := self.context.labelled.get(name):
+            return labelled.labels(role)
+        if cells is None:
+            return _typed_labels(raw, in_order)
+        if self.context.is_file and name not in self._categories:
+            return text_labels(cells, role)
+        texts = cells.coded[0].to_pylist()
+        order = [text for text in dict.fromkeys(texts) if text]
+        return Labels.merged(cells.coded[1], texts, order if in_order else sorted(order))
 
     def messages(self, name: str) -> Labels:
         """Free text. An empty cell is a message with no words, and not a missing one."""
@@ -219,18 +222,17 @@ class Table:
                 )
             else:
                 values = self.numbers(name, kind)
-                columns[name] = (
-                    pd.to_datetime(np.round(values * 864e5), unit="ms")
-                    if kind == "date"
-                    else values
-                )
+                if kind == "date":
+                    columns[name] = pd.to_datetime(np.round(values * 864e5), unit="ms")
+                else:
+                    columns[name] = values.copy()  # a model may hold the table's own array
         return pd.DataFrame(columns, self.index, copy=False)
 
     def __repr__(self) -> str:
         return f"<Table of {self.n_rows:,} rows: {listing(self.names, 12)}>"
 
 
-def _typed_labels(column: Any, declared: bool) -> Labels:
+def _typed_labels(column: Any, in_order: bool) -> Labels:
     if types.is_null(column.type):
         return Labels(np.full(len(column), MISSING), ())
     if types.is_floating(column.type):
@@ -239,7 +241,7 @@ def _typed_labels(column: Any, declared: bool) -> Labels:
     found = coded.dictionary.to_pylist()
     names = [None if v is None or v != v else label_of(v) for v in found]
     pairs = [(v, name) for v, name in zip(found, names, strict=True) if name is not None]
-    order = dict.fromkeys(name for _, name in (pairs if declared else sorted(pairs)))
+    order = dict.fromkeys(name for _, name in (pairs if in_order else sorted(pairs)))
     return Labels.merged(
         coded.indices.cast(pa.int32()).fill_null(MISSING).to_numpy(), names, list(order)
     )

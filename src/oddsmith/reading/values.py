@@ -11,10 +11,25 @@ import numpy as np
 import pandas as pd
 
 from oddsmith.arrays import Array, RowIndex
-from oddsmith.reading.numbers import tidy
+from oddsmith.reading.numbers import plainly, tidy
 
 MISSING = -1
 UNSEEN = -2
+MISSING_LEVEL = "(missing)"  # what imputation calls a gap in a category
+
+
+class Written(str):
+    """A label in new data, with what it stands for if the model has no level so spelled.
+
+    Only the model knows whether 3.10 is a version or the number 3.1, and NA a place or a gap.
+    """
+
+    meaning: str
+
+    def __new__(cls, text: str, meaning: str = "") -> "Written":
+        self = super().__new__(cls, text)
+        self.meaning = meaning
+        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,12 +96,16 @@ class LevelFinder:
 
     def find(self, label: str) -> int:
         found = self.exact.get(label)
-        return self.loose.get(_loosely(label), UNSEEN) if found is None else found
+        if found is None:
+            found = self.loose.get(_loosely(label), UNSEEN)
+        if found == UNSEEN and isinstance(label, Written):
+            return self.find(label.meaning)
+        return found
 
 
 def _loosely(label: str) -> str:
     """1, 1.0 and True are one level, and so are words that differ in case. 01 is a code."""
-    label = tidy(label).casefold()
+    label = plainly(tidy(label)).casefold()
     whole, point, zeros = label.partition(".")
     if point and not zeros.strip("0") and whole.lstrip("-").isdecimal():
         return whole

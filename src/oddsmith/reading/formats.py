@@ -1,0 +1,111 @@
+"""What kind of file this is, by its first bytes and then by its ending."""
+
+import gzip
+from pathlib import Path
+from typing import IO, Literal
+
+from oddsmith.errors import DataError
+
+Format = Literal["workbook", "parquet", "statistical", "json", "delimited"]
+
+STATISTICAL = {  # pyreadstat's name for each ending
+    ".sav": "sav",
+    ".zsav": "sav",
+    ".por": "por",
+    ".dta": "dta",
+    ".sas7bdat": "sas7bdat",
+    ".xpt": "xport",
+}
+_JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
+_WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_SAVE = "Save the table as CSV, xlsx or Parquet."
+_UNPACK = "Unpack it first."
+# What people give by mistake: its name, the way out, its first bytes and its endings.
+_NOT_TABLES: list[tuple[str, str, tuple[bytes, ...], tuple[str, ...]]] = [
+    (
+        "a NumPy array",
+        "For arrays, use oddsmith.LogisticRegression, or save a table with column names as CSV.",
+        (b"\x93NUMPY",),
+        (".npy", ".npz"),
+    ),
+    (
+        "a Python pickle",
+        f"It could run code, so it is never opened. {_SAVE}",
+        (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"),
+        (".pkl", ".pickle", ".joblib"),
+    ),
+    (
+        "an R data file",
+        "In R, save the table with write.csv().",
+        (b"X\n\0\0", b"RDX2\n", b"RDX3\n"),
+        (".rds", ".rda", ".rdata"),
+    ),
+    ("a PDF document", _SAVE, (b"%PDF-",), (".pdf",)),
+    (
+        "a document",
+        _SAVE,
+        (b"{\\rtf",),
+        (".doc", ".docx", ".odt", ".rtf", ".hwp", ".hwpx", ".ppt", ".pptx", ".numbers"),
+    ),
+    (
+        "an image",
+        _SAVE,
+        (b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*"),
+        (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".webp", ".heic"),
+    ),
+    (
+        "a web page or XML",
+        f"If it was downloaded, fetch the raw file instead. {_SAVE}",
+        (b"<!DOCTYPE", b"<!doctype", b"<html", b"<HTML", b"<?xml", b"<table", b"<meta"),
+        (".html", ".htm", ".xml"),
+    ),
+    (
+        "a compressed archive",
+        _UNPACK,
+        (b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf", b"Rar!\x1a"),
+        (".bz2", ".xz", ".zst", ".7z", ".rar", ".tar", ".tgz"),
+    ),
+    ("an Arrow (Feather) file", _SAVE, (b"ARROW1",), (".feather", ".arrow")),
+    ("an HDF5 or MATLAB file", _SAVE, (b"\x89HDF", b"MATLAB 5", b"MATLAB 7"), (".h5", ".hdf5")),
+    ("a database", _SAVE, (b"SQLite format",), (".sqlite", ".duckdb", ".accdb", ".mdb")),
+    ("an ARFF file", _SAVE, (b"@relation", b"@RELATION"), (".arff",)),
+    ("a Git LFS pointer", "Fetch the data with git lfs pull.", (b"version https://git-lfs",), ()),
+]
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    """The file's content, unpacked if it is gzipped."""
+    with open(path, "rb") as file:
+        zipped = file.read(2) == b"\x1f\x8b"
+    return gzip.open(path) if zipped else open(path, "rb")  # type: ignore[return-value]
+
+
+def format_of(path: Path, name: str) -> Format:
+    """Raises for a file that is known to be no table. `name` is what the user called it."""
+    with open_bytes(path) as file:
+        head = file.read(1000)
+        zipped = isinstance(file, gzip.GzipFile)
+    if not head:
+        raise DataError(f"{name} is empty.")
+    start = head.removeprefix(b"\xef\xbb\xbf").lstrip()
+    ending = Path(path.name.lower().removesuffix(".gz")).suffix
+    mistakes = [entry for entry in _NOT_TABLES if start.startswith(entry[2])]
+    mistakes += [entry for entry in _NOT_TABLES if ending in entry[3]]
+    if mistakes:
+        what, way_out, *_ = mistakes[0]
+        raise DataError(f"{name} is {what}, which cannot be read as a table. {way_out}")
+
+    binary: Format
+    if head.startswith(_WORKBOOK):
+        binary = "workbook"
+    elif head.startswith(b"PAR1") or ending == ".parquet":
+        binary = "parquet"
+    elif ending in STATISTICAL:
+        binary = "statistical"
+    elif ending in _JSON_ENDINGS or start.translate(None, b" \t\r\n").startswith((b'{"', b'[{"')):
+        return "json"
+    else:
+        return "delimited"
+    if zipped:
+        raise DataError(f"{name} is gzipped, and only text can be read so. {_UNPACK}")
+    return binary
