@@ -1,6 +1,10 @@
 import csv
+import datetime
+import decimal
 import io
 import os
+import sys
+import tempfile
 
 import numpy as np
 import openpyxl
@@ -10,6 +14,9 @@ from numpy.testing import assert_allclose
 from suites import CASES, cli
 
 import oddsmith
+from oddsmith.output.scored import write_table
+from oddsmith.pipeline.streaming import scored_batches
+from oddsmith.reading.files import Source, settings_from
 
 CLEAN = pd.read_csv(CASES / "files/clean.csv")
 NEW = 'id,지역,소득,note\n007,서울,"1,500",=1+1\n008,화성,2000,[bold]x\n,,,\n009,부산,-5,"a,""b"""\n합계,,3495,\n'
@@ -67,3 +74,65 @@ def test_nothing_is_lost(folder):
     assert (folder / "new.csv").read_text(encoding="utf-8") == NEW and len(
         list(folder.iterdir())
     ) == 4
+
+
+def predict(folder, new, out):
+    source = Source(folder / new, settings_from())
+    write_table(
+        scored_batches(oddsmith.load(folder / "m.json")._record, source, print), folder / out
+    )
+    return folder / out
+
+
+def cells(path):
+    return [[(v, type(v)) for v in row] for row in openpyxl.load_workbook(path).active.values]
+
+
+def test_a_workbook_keeps_the_type_of_each_cell(folder):
+    day, moment = datetime.datetime(2024, 1, 5), datetime.datetime(2024, 1, 5, 13, 30)
+    book = openpyxl.Workbook()
+    for row in [
+        ["지역", "소득", "when", "code", "paid", "mixed", "at", "took"],
+        ["서울", 1500, day, "250.00", True, 7, datetime.time(9, 30), datetime.timedelta(hours=30)],
+        ["부산", 2000.5, moment, "3.10", False, "7", None, None],
+        ["부산", 12345678901, None, "12", None, day, None, None],
+        ["서울", 1800, day, "#N/A", True, None, None, None],
+    ]:
+        book.active.append(row)
+    book.save(folder / "in.xlsx")
+    assert [row[:8] for row in cells(predict(folder, "in.xlsx", "o.xlsx"))] == cells(
+        folder / "in.xlsx"
+    )
+    lines = predict(folder, "in.xlsx", "o.csv").read_text(encoding="utf-8-sig").splitlines()
+    assert lines[2].startswith("부산,2000.5,2024-01-05 13:30:00,3.10,false,7,,,")
+    stored = pd.read_parquet(predict(folder, "in.xlsx", "o.parquet"))
+    assert (stored["when"][1], stored["code"][0], stored["mixed"][0]) == (moment, "250.00", "7")
+
+
+def test_so_does_parquet_and_a_csv_keeps_its_digits(folder):
+    new = pd.DataFrame(
+        {"지역": ["서울"], "소득": 1500, "code": "3.10", "day": datetime.date(2024, 1, 5)}
+    )
+    new.assign(price=decimal.Decimal("9.90")).to_parquet(folder / "in.parquet")
+    row = cells(predict(folder, "in.parquet", "o.xlsx"))[1]
+    assert [v for v, _ in row[1:5]] == [1500, "3.10", datetime.datetime(2024, 1, 5), 9.9]
+    new.to_csv(folder / "in.csv", index=False)
+    code = openpyxl.load_workbook(predict(folder, "in.csv", "o.xlsx")).active["C2"]
+    assert (code.value, code.number_format) == (3.1, "0.00")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="fills the disk with setrlimit")
+@pytest.mark.parametrize(("n_rows", "room"), [(189, 9000), (2, 3000), (2, 200)])
+def test_a_full_disk_leaves_nothing_of_a_workbook(n_rows, room, folder, monkeypatch):
+    import resource
+
+    CLEAN[:n_rows].to_csv(folder / "new.csv", index=False)
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(oddsmith.OddsmithError, match=r"Cannot write .*o\.xlsx: File too large"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            predict(folder, "new.csv", "o.xlsx")
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert sorted(path.name for path in folder.iterdir()) == ["m.json", "new.csv"]

@@ -164,7 +164,8 @@ def level_names(
         level |= dict.fromkeys(group, max(sorted(group, reverse=True), key=group.__getitem__))
     if merged:
         context.note(
-            f"In {column!r}, spellings that differ only in case or typing are one level: {listing(merged[0])}."
+            f"In {column!r}, spellings that differ only in case or typing are one level: "
+            f"{listing(merged[0])}."
         )
     return [level.get(name) for name in names], sorted(
         set(level.values()), key=str.casefold if merged else str

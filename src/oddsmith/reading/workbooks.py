@@ -64,7 +64,7 @@ def _check_extent(sheet: str, extent: tuple[int, int]) -> None:
         raise DataError(
             f"The sheet {sheet!r} spans {height:,} rows by {width:,} columns, which is over "
             f"{MAX_CELLS:,} cells. Delete any stray cell far from the table, or save the table "
-            "as CSV."
+            "as CSV. To read another sheet of an xlsx file, give --sheet."
         )
 
 
