@@ -109,6 +109,8 @@ def test_full_writes_the_intervals_that_it_prints(method, tmp_path, capsys):
 
     for shown in (printed[RATIO], written[ADJUSTED]):
         assert_allclose(shown, profiled("low ~ age * smoke"), rtol=1e-5)
+    asked = oddsmith.fit("low ~ age * smoke", BIRTHS, method=method).table(interval="profile")
+    assert_allclose(asked.to_frame().query("not baseline")[ADJUSTED], written[ADJUSTED])
     crude = written[["crude_or", "crude_low", "crude_high"]][:1]
     assert_allclose(crude, profiled("low ~ age"), rtol=1e-5)
 

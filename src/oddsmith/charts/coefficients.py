@@ -10,7 +10,7 @@ from oddsmith.errors import OptionError
 from oddsmith.pipeline.record import Record
 
 MOST_ROWS = 30
-MOST_PAIRS = 7  # of classes; each has a marker of its own
+MOST_PAIRS = 9  # of classes; more cannot be told apart
 
 
 def forest(ax: Axes, record: Record, table: pd.DataFrame) -> Axes:

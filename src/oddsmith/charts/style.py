@@ -8,7 +8,7 @@ from typing import Any
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.text import Text
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, NullLocator
 from matplotlib.transforms import offset_copy
 from rich.cells import cell_len, set_cell_size
 
@@ -71,8 +71,13 @@ def log_axis(ax: Axes) -> None:
     """A logarithmic x axis with plain numbers."""
     ax.set_xscale("log")
     low, high = sorted(ax.get_xlim())
-    if high / low < 300:
+    if high / low < 4:  # too narrow to hold several of 1, 2 and 5
+        ax.xaxis.set_major_locator(MaxNLocator(5))
+        ax.xaxis.set_minor_locator(NullLocator())
+    elif high / low < 300:
         ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 60 else (1, 3)))
+    else:
+        ax.xaxis.set_major_locator(LogLocator(numticks=6))
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.4g}"))
     ax.xaxis.set_minor_formatter(NullFormatter())
 

@@ -1,6 +1,7 @@
 """The methods of Model that give intervals, tests and effects."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -116,9 +117,17 @@ class Inferring(ModelBase):
         """Variance inflation, leverage, Cook's distance, residuals and events per coefficient."""
         return diagnose(self._rows(data, "a diagnosis"))
 
-    def table(self, *, per: Mapping[str, float] | None = None, data: Any = None) -> PaperTable:
+    def table(
+        self,
+        *,
+        per: Mapping[str, float] | None = None,
+        interval: str | None = None,
+        data: Any = None,
+    ) -> PaperTable:
         """For a paper: a row for each level, with events/N and crude and adjusted odds ratios."""
-        return paper_table(self._rows(data, "the table"), per or {})
+        trained = self._rows(data, "the table")
+        record = replace(self._record, profile=self._profile(interval, 0.95, data))
+        return paper_table(replace(trained, record=record), per)
 
     def predict_interval(self, data: Any, level: float = 0.95) -> pd.DataFrame:
         """p_<class>, low_<class> and high_<class> for each row."""

@@ -46,6 +46,13 @@ class Summary(Shown):
             notes.append(
                 "These are Wald intervals. Profile ones are better here, but slow: ask for the full summary."
             )
+        notes += [*self.footnotes, *(full.notes if full else [])]
+        self.notes = list(dict.fromkeys(filter(None, notes)))
+
+    @cached_property
+    def footnotes(self) -> list[str]:
+        """Those of the notes that say how to read the tables."""
+        record, notes = self._record, []
         if curve_columns(record.encoding).any():
             notes.append(
                 "The columns of a curve have no odds ratios of their own. To compare two of its "
@@ -56,9 +63,9 @@ class Summary(Shown):
                 "Where a number interacts, other effects are shown at its median. coefficients() "
                 "and --json have the model's own coefficients, which hold at zero."
             )
-            if full is None and record.profile is not None:
+            if self.full is None and record.profile is not None:
                 notes.append("The rows marked (Wald) have profile intervals in the full summary.")
-        self.notes = list(dict.fromkeys(filter(None, notes + (full.notes if full else []))))
+        return notes
 
     @cached_property
     def _shown(self) -> Comparisons:

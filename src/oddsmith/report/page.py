@@ -86,22 +86,21 @@ def render(
     """`summary` is the model's; without `trained`, its table of odds ratios stands in for the paper's."""
     units, terms = readable_units(record, ranges=COMPARED_RANGES), terms_of(record.encoding)
     pairs, shown = contrasts.class_pairs(record, None, None), comparisons_of(record, units)
-    ratios = {
-        pair: contrasts.log_odds_ratios(record, shown, pair, 0.95, record.profile, trained)
-        for pair in pairs
-    }
     n_ratios = len(pairs) * (len(record.encoding.names) - record.encoding.intercept)
     for_paper = trained if 0 < n_ratios <= MOST_IN_PAPER and terms else None
-    # Beside the summary's tables the tests are Wald's, as theirs are.
+    # Beside the summary's tables, which make no refits, intervals and tests are as theirs.
+    ratios = {
+        pair: contrasts.log_odds_ratios(record, shown, pair, 0.95, record.profile, for_paper)
+        for pair in pairs
+    }
     judged = [term for term in terms if _judged_by_test(record, term)]
     tests = whole_term_tests(record, judged, for_paper, Budget())
     left_out: list[str] = []
-    footnotes: Sequence[str] = []
     if for_paper is not None:
         paper = paper_table(for_paper, units, tests=tests, crude_budget=Budget())
         tables, footnotes = paper.grids(), paper.notes
     else:
-        tables = summary.grids()[1:]
+        tables, footnotes = summary.grids()[1:], summary.footnotes
         if trained is not None and terms:
             left_out.append(
                 f"Crude odds ratios, as the model has more than {MOST_IN_PAPER}. model.table() or "
@@ -111,6 +110,7 @@ def render(
             left_out.append(
                 f"The tests of {listing(untested)}, which would take long. See model.term_tests()."
             )
+    of_fit = [note for note in summary.notes if note not in summary.footnotes]
     checks: list[Grid] = [] if result is None else result.grids()
     slider = None if result is None else _slider(result)
     forest = contrasts.ratio_table(record, shown, ratios)
@@ -134,7 +134,7 @@ def render(
             *(findings.performance(result) if result else ()),
             *findings.associations(record, terms, shown, ratios, tests),
         ],
-        notes=list(dict.fromkeys([*notes, *summary.notes, *(result.notes if result else ())])),
+        notes=list(dict.fromkeys([*notes, *of_fit, *(result.notes if result else ())])),
         heading=summary.heading(),
         tables=tables,
         footnotes=footnotes,
