@@ -20,6 +20,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import oddsmith
 from oddsmith import LogisticRegression, LogisticRegressionCV
 
+WITH_ALPHA = pytest.mark.skipif(
+    not hasattr(linear_model.LogisticRegression(), "alpha"), reason="needs scikit-learn 1.10"
+)
+
 
 def problem(n=400, p=8, classes=2, seed=0, density=0.5):
     rng = np.random.default_rng(seed)
@@ -41,8 +45,9 @@ def test_scikit_learns_checks(estimator, check):
 
 
 def test_parameters_and_defaults_are_scikit_learns():
-    theirs = linear_model.LogisticRegression().get_params()
-    assert theirs.items() <= LogisticRegression().get_params().items()
+    ours = LogisticRegression().get_params()
+    for name, default in linear_model.LogisticRegression().get_params().items():
+        assert default in (ours[name], "deprecated") or (name, default) == ("solver", "auto")
     assert (
         linear_model.LogisticRegressionCV().get_params().keys()
         <= LogisticRegressionCV().get_params().keys()
@@ -58,8 +63,11 @@ def test_parameters_and_defaults_are_scikit_learns():
         {"C": 0.01, "fit_intercept": False},
         {"class_weight": "balanced"},
         {"class_weight": {0: 3}},
+        pytest.param({"alpha": 30}, marks=WITH_ALPHA),
+        pytest.param({"alpha": 0}, marks=WITH_ALPHA),
     ],
 )
+@pytest.mark.filterwarnings("ignore:'C' was deprecated", "ignore:Setting penalty=None")
 @pytest.mark.filterwarnings("ignore:.*line search")  # scikit-learn's, at this tolerance
 def test_scikit_learns_optimum(classes, options):
     X, y = problem(classes=classes)
@@ -181,7 +189,14 @@ def test_warm_start_and_max_iter():
 
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize(
-    "options", [{}, {"scoring": "accuracy", "refit": False}, {"class_weight": {0: 2}}]
+    "options",
+    [
+        {},
+        {"scoring": "accuracy", "refit": False},
+        {"class_weight": {0: 2}},
+        pytest.param({"Cs": "deprecated", "alphas": 3}, marks=WITH_ALPHA),
+        pytest.param({"Cs": "deprecated", "alphas": [9, 1, 3], "refit": False}, marks=WITH_ALPHA),
+    ],
 )
 def test_cross_validation_matches_scikit_learn(classes, options):
     X, y = problem(classes=classes)
@@ -197,9 +212,12 @@ def test_cross_validation_matches_scikit_learn(classes, options):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         theirs.fit(X, y)
+        names = ["coef_", "intercept_", "C_", "Cs_", "scores_", "coefs_paths_"]
+        names += [name for name in ("alpha_", "alphas_") if hasattr(theirs, name)]
+        expected = {name: getattr(theirs, name) for name in names}
     ours = LogisticRegressionCV(**options).fit(X, y)
-    for name in ("coef_", "intercept_", "C_", "Cs_", "scores_", "coefs_paths_"):
-        assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-5, strict=True)
+    for name, value in expected.items():
+        assert_allclose(getattr(ours, name), value, atol=1e-5, strict=True)
     assert ours.n_iter_.shape == theirs.n_iter_.shape
     assert ours.score(X, y) == pytest.approx(theirs.score(X, y))
 

@@ -15,8 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from oddsmith import errors
 from oddsmith.arrays import Array, blocks
-from oddsmith.errors import DataError, SeparationWarning, listing, warn
-from oddsmith.estimators.inputs import Inputs, not_finite, read_matrix
+from oddsmith.errors import DataError, OptionError, SeparationWarning, listing, warn
+from oddsmith.estimators.inputs import Inputs, as_data_error, not_finite, read_matrix
 from oddsmith.estimators.parameters import family_of
 from oddsmith.families import Family
 from oddsmith.fitting import Fit
@@ -55,15 +55,29 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     intercept_: Array
     classes_: Array
 
+    def _forget(self) -> None:
+        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+            delattr(self, name)
+
+    @contextmanager
+    def _afresh(self) -> Iterator[None]:
+        """Around a fit: nothing of the last one remains, and one that fails leaves nothing."""
+        self._forget()
+        try:
+            yield
+        except BaseException:
+            self._forget()
+            raise
+
     @contextmanager
     def _naming_bad_cells(self, inputs: Inputs) -> Iterator[None]:
         try:
             yield
-        except NotFiniteError:
+        except NotFiniteError as error:
             found = not_finite(inputs.X, getattr(self, "feature_names_in_", None))
             raise found or DataError(
                 "X has values too large or too small to compute with. Rescale it."
-            ) from None
+            ) from error
 
     def _column_names(self, columns: Any) -> list[str]:
         names = getattr(self, "feature_names_in_", None)
@@ -80,14 +94,14 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             return coef - coef.mean(axis=0)
         return coef
 
-    def _set_coef(self, coef: Array, family: Family, classes: Array) -> None:
-        coef = self._split(coef, family)
+    def _set_coef(self, coef: Array, classes: Array) -> None:
         self.classes_ = classes
         self.coef_ = np.ascontiguousarray(coef[:, int(self.fit_intercept) :])
         self.intercept_ = coef[:, 0].copy() if self.fit_intercept else np.zeros(len(coef))
 
     def _adopt(self, fit: Fit, family: Family, classes: Array) -> None:
-        self._set_coef(fit.coef, family, classes)
+        self._set_coef(self._split(fit.coef, family), classes)
+        self.solver_ = fit.method if fit.method in ("gd", "sgd") else "auto"
         self.method_ = fit.method
         self.converged_ = fit.converged
         self.aliased_ = self._column_names(fit.aliased)
@@ -117,11 +131,29 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def _dense_coef(self) -> Array:
-        return (
-            self.coef_
-            if type(self.coef_) is np.ndarray
-            else np.asarray(sp.csr_array(self.coef_).toarray())
-        )
+        """(logits, features). coef_ may have been sparsified, or set by hand."""
+        coef = self.coef_.toarray() if sp.issparse(self.coef_) else self.coef_
+        return np.atleast_2d(np.asarray(coef, dtype=np.float64))
+
+    def _equations(self) -> tuple[Array, Array]:
+        """coef_ and intercept_ as arrays, checked against classes_: all may be set by hand."""
+        try:
+            coef = self._dense_coef()
+            intercept = np.asarray(self.intercept_, dtype=np.float64).ravel()
+            n_classes = len(self.classes_)
+        except (AttributeError, TypeError, ValueError) as error:
+            if not hasattr(self, "coef_"):
+                check_is_fitted(self, "coef_")
+            raise OptionError(
+                f"Predicting needs coef_, intercept_ and classes_: {error}"
+            ) from error
+        n_logits = 1 if n_classes == 2 else n_classes
+        if coef.shape[:-1] != (n_logits,) or len(intercept) not in (1, n_logits):
+            raise OptionError(
+                f"For {n_classes} classes, coef_ must have the shape ({n_logits}, features) and "
+                f"intercept_ ({n_logits},), not {coef.shape} and {intercept.shape}."
+            )
+        return coef, intercept
 
     def densify(self) -> Self:
         """Hold coef_ as an array."""
@@ -137,17 +169,17 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 
     def _scores(self, X: Any) -> Array:
         """(n, k)."""
-        if "coef_" not in self.__dict__:
-            check_is_fitted(self)
+        coef, intercept = self._equations()
         X = read_matrix(self, X, reset=False)
-        coef = self._dense_coef()
+        if X.shape[1] != coef.shape[1]:
+            raise DataError(f"X has {X.shape[1]} features, but coef_ has {coef.shape[1]}.")
         with np.errstate(all="ignore"):
             # Single-precision X would be copied whole to meet double-precision coefficients.
             single = X.dtype == np.float32 and X.shape[0] > 4096 and not sp.issparse(X)
             scores = (
                 np.vstack([X[s] @ coef.T for s in blocks(len(X), 1024)]) if single else X @ coef.T
             )
-            scores += self.intercept_
+            scores += intercept
             # NaN and infinity in X show in the scores, so X itself needs no scan.
             if not np.isfinite(scores.sum()):
                 found = not_finite(X, getattr(self, "feature_names_in_", None))
@@ -167,7 +199,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         chosen = (
             (scores[:, 0] > 0).view(np.uint8) if scores.shape[1] == 1 else scores.argmax(axis=1)
         )
-        return self.classes_.take(chosen)
+        return np.asarray(self.classes_).take(chosen)
 
     @_or_lazily
     def predict_proba(self, X: Any) -> Array:
@@ -187,6 +219,12 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def predict_log_proba(self, X: Any) -> Array:
         scores = self._scores(X)
         return self._family().log_probabilities(np.ascontiguousarray(scores.T)).T
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy."""
+        check_is_fitted(self)
+        with as_data_error():
+            return float(super().score(X, y, sample_weight))
 
     def _family(self) -> Family:
         return family_of(self, len(self.classes_), penalised=True)

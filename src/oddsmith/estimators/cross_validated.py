@@ -1,37 +1,74 @@
 """LogisticRegressionCV."""
 
+import warnings
 from collections.abc import Iterator
-from dataclasses import replace
-from numbers import Integral
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import get_scorer
+from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.model_selection import check_cv
+from sklearn.utils.validation import check_is_fitted
 
 from oddsmith import fitting, progress
 from oddsmith.arrays import Array
-from oddsmith.errors import OptionError, check_choice, check_number, warn
+from oddsmith.errors import DataError, OptionError, check_choice, suggestion, warn
 from oddsmith.estimators.base import ConvergenceWarning, LinearClassifier
+from oddsmith.estimators.held_out import Ballot, Judge, Scorer, score_with
 from oddsmith.estimators.inputs import Inputs, as_data_error, read_inputs
-from oddsmith.estimators.logistic import LogisticRegression
-from oddsmith.estimators.parameters import AUTOMATIC, base_spec, check_c, family_of, l1_ratio_of
+from oddsmith.estimators.parameters import (
+    AUTOMATIC,
+    DEFAULT_GRID_SIZE,
+    Grid,
+    as_list,
+    base_spec,
+    check_flag,
+    family_of,
+    is_unset,
+    l1_ratio_of,
+)
 from oddsmith.fitting import Fit, FitSpec
 from oddsmith.penalties import alpha_from_c
 from oddsmith.selection.tuning import over_folds
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class _Fold:
+    """Row numbers, of rows that have weight."""
+
+    train: Array
+    test: Array  # with no class that training lacks: every penalty would fail on those alike
+    learned: Array  # (classes,) False for one that the data have and the training rows lack
+    can_be_fitted: bool
+    lacks_a_class: bool  # in training or in test
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Trials:
+    """What one fold found. Each array starts with the axes (l1 ratios, Cs)."""
+
+    coefs: Array  # then (logits, columns); NaN for what could not be learned
+    scores: Array
+    steps: Array
+    converged: bool
+
+
 class LogisticRegressionCV(LinearClassifier):
     """scikit-learn's LogisticRegressionCV, with its `use_legacy_attributes=False` layout.
 
-    Folds are scored by log loss unless `scoring` says otherwise. `C_1se_` is the strongest
-    penalty within one standard error of the best. docs/estimators.md lists every difference.
+    The grid is `Cs` or `alphas`, where alpha is 1 / C. Folds are scored by log loss unless
+    `scoring` says otherwise. `C_1se_` and `alpha_1se_` are the strongest penalty within one
+    standard error of the best. docs/estimators.md lists every difference.
     """
+
+    alphas: Any = DEFAULT_GRID_SIZE  # for a pickle that has none
 
     def __init__(
         self,
         *,
-        Cs: Any = 10,
+        Cs: Any = DEFAULT_GRID_SIZE,
+        alphas: Any = DEFAULT_GRID_SIZE,
         l1_ratios: Any = None,
         fit_intercept: bool = True,
         cv: Any = None,
@@ -51,6 +88,7 @@ class LogisticRegressionCV(LinearClassifier):
         multiclass: str = "softmax",
     ) -> None:
         self.Cs = Cs
+        self.alphas = alphas
         self.l1_ratios = l1_ratios
         self.fit_intercept = fit_intercept
         self.cv = cv
@@ -69,62 +107,136 @@ class LogisticRegressionCV(LinearClassifier):
         self.use_legacy_attributes = use_legacy_attributes
         self.multiclass = multiclass
 
-    def _grid(self) -> tuple[Array, Array]:
-        check_choice("solver", self.solver, AUTOMATIC)
-        if self.use_legacy_attributes is True:
-            raise OptionError("Only the layout of use_legacy_attributes=False is available.")
-        if self.penalty is None:
-            raise OptionError("With penalty=None there is no C to choose. Use LogisticRegression.")
-        given = [None] if self.l1_ratios is None else np.atleast_1d(self.l1_ratios).tolist()
-        ratios = [l1_ratio_of(self.penalty, ratio) for ratio in given]
-        if isinstance(self.Cs, Integral):
-            check_number("Cs", self.Cs, 1)
-            cs = np.logspace(-4, 4, int(self.Cs))
-        else:
-            cs = np.array([check_c(c) for c in np.ravel(self.Cs).tolist()])
-        if not len(cs) or not ratios:
-            raise OptionError("Cs and l1_ratios cannot be empty.")
-        return cs, np.array(ratios)
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """`groups` goes to a splitter that needs it, such as GroupKFold."""
-        cs, ratios = self._grid()
-        inputs = read_inputs(self, X, y, sample_weight)
-        spec = base_spec(self, inputs.rows(self.fit_intercept), len(inputs.classes), penalised=True)
-        with as_data_error():
-            labels = inputs.classes[inputs.y]
-            folds = list(check_cv(self.cv, labels, classifier=True).split(inputs.X, labels, groups))
+        with self._afresh():
+            check_choice("solver", self.solver, AUTOMATIC)
+            check_flag("refit", self.refit)
+            if self.use_legacy_attributes is True:
+                raise OptionError("Only the layout of use_legacy_attributes=False is available.")
+            grid = Grid.of(self)
+            ratios = self._l1_ratios()
+            inputs = read_inputs(self, X, y, sample_weight)
+            with self._naming_bad_cells(inputs):
+                self._search(inputs, groups, grid, ratios)
+        return self
 
-        def along_grid(fold: tuple[Array, Array]) -> list[tuple[Array, float, int, bool]]:
-            train = inputs.take(fold[0], self.class_weight).rows(self.fit_intercept)
-            test, found = inputs.take(fold[1], None), []
-            for ratio in ratios:
-                path = self._path(replace(spec, rows=train, l1_ratio=ratio), np.sort(cs))
-                rising = [
-                    (f.coef, self._rate(f, spec, test), len(f.history) - 1, f.converged)
-                    for f in path
-                ]
-                found += [rising[i] for i in np.argsort(np.argsort(cs))]
-            return found
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """By `scoring` if it was given, and otherwise accuracy."""
+        scorer = self._scorer()
+        if scorer is None:
+            return super().score(X, y, sample_weight)
+        check_is_fitted(self)
+        with as_data_error():
+            return score_with(scorer, self, X, y, sample_weight)
+
+    def _l1_ratios(self) -> Array:
+        if self.penalty is None:
+            raise OptionError("With penalty=None there is no C to choose. Use LogisticRegression.")
+        given = as_list(None if is_unset(self.l1_ratios) else self.l1_ratios)
+        if not given:
+            raise OptionError("l1_ratios cannot be empty.")
+        return np.array([l1_ratio_of(self.penalty, ratio) for ratio in given])
+
+    def _scorer(self) -> Scorer | None:
+        if self.scoring is None or is_unset(self.scoring):
+            return None
+        names = get_scorer_names()
+        if callable(self.scoring) or (isinstance(self.scoring, str) and self.scoring in names):
+            return get_scorer(self.scoring)
+        raise OptionError(
+            f"scoring must be a function or the name of a scorer, not {self.scoring!r}. "
+            + suggestion(str(self.scoring), names)
+        )
+
+    def _folds(self, inputs: Inputs, groups: Any) -> list[_Fold]:
+        labels = inputs.classes[inputs.y]
+        numbers = np.arange(len(labels))
+        with as_data_error("cv"):
+            splits = check_cv(self.cv, labels, classifier=True).split(inputs.X, labels, groups)
+            try:
+                pairs = [(numbers[train].ravel(), numbers[test].ravel()) for train, test in splits]
+            except IndexError as error:
+                raise OptionError(f"cv must give pairs of row numbers: {error}") from error
+        if not pairs:
+            raise OptionError("cv gives no folds. A generator can be used only once.")
+        weighed = inputs.counted()
+        in_data = inputs.classes_in(numbers[weighed])
+        folds = []
+        for train, test in pairs:
+            train = train[weighed[train]]
+            in_training = inputs.classes_in(train)
+            learned = in_training | ~in_data
+            test = test[learned[inputs.y[test]]]
+            if inputs.weights is not None:
+                test = test[inputs.weights[test] > 0]
+            lacks_a_class = not (learned & inputs.classes_in(test)).all()
+            folds.append(_Fold(train, test, learned, in_training.sum() > 1, lacks_a_class))
+        return folds
+
+    def _search(self, inputs: Inputs, groups: Any, grid: Grid, ratios: Array) -> None:
+        scorer = self._scorer()
+        spec = base_spec(self, inputs.rows(self.fit_intercept), len(inputs.classes), penalised=True)
+        folds = self._folds(inputs, groups)
+        lacking = [fold.lacks_a_class for fold in folds]
+        if scorer is not None and self.scoring == "neg_log_loss":
+            scorer = None  # the same figure, sooner
+        # Named scorers such as "f1" look for the label 1. Without one, they get class numbers.
+        numbered = isinstance(self.scoring, str) and 1 not in inputs.classes.tolist()
+        judge = Judge(scorer, self.fit_intercept, self.multiclass, numbered)
+
+        def try_grid(fold: _Fold) -> _Trials:
+            return self._try_grid(spec, inputs, fold, judge, grid.cs, ratios)
 
         with (
-            self._naming_bad_cells(inputs),
             progress.task("Cross-validating", len(folds)),
             fitting.working_on(spec.rows.design, spec.n_threads),
         ):
-            results = over_folds(along_grid, folds, spec.rows.design, "Cross-validating")
-            shape = len(folds), len(ratios), len(cs)
-            coefs, scores, steps, converged = (
-                np.array(part).reshape(*shape, *np.shape(part[0]))
-                for part in zip(*(point for fold in results for point in fold), strict=True)
-            )
-            self._adopt(self._choose(spec, cs, ratios, coefs, scores), spec.family, inputs.classes)
-        if not converged.all():
+            with _quiet_scorers() if scorer is not None and any(lacking) else nullcontext():
+                trials = over_folds(try_grid, folds, spec.rows.design, "Cross-validating")
+            coefs = np.array([trial.coefs for trial in trials])
+            self.scores_ = np.array([trial.scores for trial in trials])
+            ballot = Ballot.of(self.scores_, lacking, self.scoring)
+            choose = self._refit_at_best if self.refit else self._average_of_best
+            self._adopt(choose(spec, grid, ratios, coefs, ballot), spec.family, inputs.classes)
+        if not all(trial.converged for trial in trials):
             warn("Some folds stopped short of the optimum. Raise max_iter.", ConvergenceWarning)
-        self.Cs_, self.l1_ratios_, self.scores_ = cs, ratios, scores
+        near = np.flatnonzero(ballot.near_best())
+        self.C_1se_, self.alpha_1se_ = grid.mean_at(near[grid.cs[near].argmin()])
+        self.Cs_ = grid.cs
+        self.alphas_ = grid.alphas
+        self.l1_ratios_ = ratios
         self.coefs_paths_ = np.roll(coefs, -int(self.fit_intercept), axis=-1)
-        self.n_iter_ = np.minimum(steps, self.max_iter).astype(np.int32)
-        return self
+        self.n_iter_ = np.minimum([trial.steps for trial in trials], self.max_iter).astype(np.int32)
+
+    def _try_grid(
+        self, spec: FitSpec, inputs: Inputs, fold: _Fold, judge: Judge, cs: Array, ratios: Array
+    ) -> _Trials:
+        shape = len(ratios), len(cs)
+        coefs = np.full((*shape, spec.family.n_logits, spec.rows.design.n_columns), np.nan)
+        steps = np.zeros(shape, dtype=int)
+        if not fold.can_be_fitted:
+            return _Trials(coefs, np.full(shape, np.nan), steps, converged=True)
+        train = inputs.take(fold.train, self.class_weight)
+        if not fold.learned.all():
+            train = train.among(fold.learned)
+        family = family_of(self, len(train.classes), penalised=True)
+        part = replace(spec, rows=train.rows(self.fit_intercept), family=family)
+        logits = fold.learned if spec.family.n_logits > 1 else slice(None)
+        rising = np.argsort(cs)
+        converged = True
+        for i, ratio in enumerate(ratios):
+            part = replace(part, l1_ratio=ratio)
+            if family.n_logits == 1 < spec.family.n_logits:
+                path = self._path_of_last_two(part, cs[rising], softmax=spec.family.coupled)
+            else:
+                path = self._path(part, cs[rising])
+            for j, fit in zip(rising, path, strict=True):
+                coefs[i, j, logits] = fit.coef
+                steps[i, j] = len(fit.history) - 1
+                converged &= fit.converged
+        scores = judge.scores(coefs.reshape(-1, *coefs.shape[2:]), inputs.take(fold.test, None))
+        return _Trials(coefs, scores.reshape(shape), steps, converged)
 
     def _path(self, spec: FitSpec, rising: Array) -> Iterator[Fit]:
         finite = rising[np.isfinite(rising)]
@@ -134,32 +246,52 @@ class LogisticRegressionCV(LinearClassifier):
             fit = fitting.run(replace(spec, family=family, start=None))
             yield replace(fit, coef=self._split(fit.coef, family))
 
-    def _rate(self, fit: Fit, spec: FitSpec, test: Inputs) -> float:
-        model = LogisticRegression(fit_intercept=self.fit_intercept, multiclass=self.multiclass)
-        model.n_features_in_ = self.n_features_in_
-        model._set_coef(fit.coef, spec.family, test.classes)
-        if self.scoring in (None, "neg_log_loss"):
-            logs = model.predict_log_proba(test.X)[np.arange(len(test.y)), test.y]
-            return float(np.average(logs, weights=test.weights))
-        weighted = {} if test.weights is None else {"sample_weight": test.weights}
-        return float(get_scorer(self.scoring)(model, test.X, test.classes[test.y], **weighted))
+    def _path_of_last_two(self, spec: FitSpec, rising: Array, *, softmax: bool) -> Iterator[Fit]:
+        """Where only two of several classes remain, their rows come from one binary fit, b.
 
-    def _choose(self, spec: FitSpec, cs: Array, ratios: Array, coefs: Array, scores: Array) -> Fit:
-        n_folds, mean = len(scores), scores.mean(axis=0)
-        i, j = np.unravel_index(np.argmax(mean), mean.shape)
-        error = scores[:, i, j].std() / np.sqrt(max(n_folds - 1, 1))
-        self.C_1se_ = float(cs[~(mean[i] < mean[i, j] - error)].min())
-        if self.refit:
-            self.C_, self.l1_ratio_ = float(cs[j]), float(ratios[i])
-            spec = replace(spec, l1_ratio=self.l1_ratio_, start=coefs[:, i, j].mean(axis=0))
-            return next(self._path(spec, cs[[j]]))
-        own_i, own_j = np.unravel_index(scores.reshape(n_folds, -1).argmax(axis=1), mean.shape)
-        self.C_, self.l1_ratio_ = float(cs[own_j].mean()), float(ratios[own_i].mean())
-        return Fit(
-            coefs[np.arange(n_folds), own_i, own_j].mean(axis=0), "average", True, np.nan, ()
-        )
+        One-vs-rest has the rows -b and b. Softmax has -b/2 and b/2, which together bear all of
+        b's lasso penalty and half of its ridge penalty.
+        """
+        share = 0.5 if softmax else 1.0
+        strength = spec.l1_ratio + share * (1 - spec.l1_ratio)
+        for fit in self._path(replace(spec, l1_ratio=spec.l1_ratio / strength), rising / strength):
+            yield replace(fit, coef=share * np.vstack([-fit.coef, fit.coef]))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """By `scoring` if it was given, and otherwise accuracy."""
-        weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return float(get_scorer(self.scoring or "accuracy")(self, X, y, **weighted))
+    def _refit_at_best(
+        self, spec: FitSpec, grid: Grid, ratios: Array, coefs: Array, ballot: Ballot
+    ) -> Fit:
+        ratio, c = ballot.best
+        self.C_, self.alpha_ = grid.mean_at(c)
+        self.l1_ratio_ = float(ratios[ratio])
+        found = coefs[:, ratio, c]
+        whole = _has_every_class(found)
+        start = found[whole].mean(axis=0) if whole.any() else None
+        return next(self._path(replace(spec, l1_ratio=self.l1_ratio_, start=start), grid.cs[[c]]))
+
+    def _average_of_best(
+        self, spec: FitSpec, grid: Grid, ratios: Array, coefs: Array, ballot: Ballot
+    ) -> Fit:
+        ratio, c = ballot.best_of_each()
+        found = coefs[ballot.folds, ratio, c]
+        whole = _has_every_class(found)
+        if not whole.any():
+            raise DataError(
+                "refit=False averages the folds' models, and no fold that has a score was trained "
+                "on every class. Use refit=True."
+            )
+        self.C_, self.alpha_ = grid.mean_at(c[whole])
+        self.l1_ratio_ = float(ratios[ratio[whole]].mean())
+        return Fit(found[whole].mean(axis=0), "average", True, np.nan, ())
+
+
+def _has_every_class(coefs: Array) -> Array:
+    """(folds,), from (folds, logits, columns)."""
+    return np.isfinite(coefs[:, :, 0].sum(axis=1))
+
+
+@contextmanager
+def _quiet_scorers() -> Iterator[None]:
+    """They would warn of a missing class once for each penalty. The Ballot warns once."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"sklearn\.metrics")
+        yield

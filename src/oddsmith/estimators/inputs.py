@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -14,11 +14,23 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from oddsmith import fitting
 from oddsmith.arrays import Array, blocks
-from oddsmith.errors import DataError, NotValidError, OddsmithError, listing
+from oddsmith.errors import (
+    DataError,
+    NotValidError,
+    OddsmithError,
+    OptionError,
+    check_number,
+    listing,
+)
+from oddsmith.estimators.parameters import check_flag
 from oddsmith.likelihood import Rows
 from oddsmith.partitioned import is_dask
 
 _FLOATS = [np.float64, np.float32]
+
+
+class DataTypeError(DataError, TypeError):
+    """Where scikit-learn's callers expect a TypeError."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -33,10 +45,28 @@ class Inputs:
         weights = None if self.weights is None else self.weights[rows]
         return Inputs(self.X[rows], self.classes, self.y[rows], weights, class_weight)
 
+    def counted(self) -> Array:
+        """(rows,): True for those that have any weight."""
+        weights = self._all_weights()
+        return np.ones(len(self.y), dtype=bool) if weights is None else weights > 0
+
+    def classes_in(self, rows: Array | slice = slice(None)) -> Array:
+        """(classes,): True for those that occur in these rows."""
+        return np.bincount(self.y[rows], minlength=len(self.classes)) > 0
+
+    def among(self, wanted: Array) -> "Inputs":
+        """With only the classes where `wanted` is True, numbered afresh."""
+        weights = self._all_weights()
+        part = replace(self, weights=weights).take(np.flatnonzero(wanted[self.y]), None)
+        codes = (np.cumsum(wanted) - 1).astype(self.y.dtype)
+        return replace(part, classes=self.classes[wanted], y=codes[part.y])
+
     def _all_weights(self) -> Array | None:
         if self.class_weight is None:
             return self.weights
-        present = np.unique(self.y)
+        # A dict may name a class that these rows lack. "balanced" is among those that they have.
+        named = isinstance(self.class_weight, dict)
+        present = np.arange(len(self.classes)) if named else np.unique(self.y)
         each = np.zeros(len(self.classes))
         with as_data_error(), np.errstate(divide="ignore"):
             each[present] = compute_class_weight(
@@ -46,8 +76,7 @@ class Inputs:
                 sample_weight=self.weights,
             )
             each[np.bincount(self.y, self.weights, len(each)) == 0] = 0
-            product = each[self.y] * (1 if self.weights is None else self.weights)
-            return _sample_weights(product, len(self.y))
+        return each[self.y] * (1 if self.weights is None else self.weights)
 
     def rows(self, intercept: bool) -> Rows:
         """Rows of zero weight are left out."""
@@ -55,6 +84,8 @@ class Inputs:
         if weights is not None and not weights.all():
             kept = np.flatnonzero(weights)
             X, y, weights = X[kept], y[kept], weights[kept]
+        if not len(y):
+            raise DataError("class_weight leaves no row with any weight.")
         if y.min() == y.max():
             raise DataError(
                 "This solver needs samples of at least 2 classes in the data, but the data "
@@ -64,14 +95,26 @@ class Inputs:
 
 
 @contextmanager
-def as_data_error() -> Iterator[None]:
+def as_data_error(subject: str = "") -> Iterator[None]:
     """scikit-learn's checks word things well; give their errors our type."""
     try:
         yield
     except OddsmithError:
         raise
-    except ValueError as error:
-        raise DataError(str(error)) from None
+    except (TypeError, ValueError) as error:
+        kind = DataError if isinstance(error, ValueError) else DataTypeError
+        raise kind(f"{subject} cannot be used: {error}" if subject else str(error)) from error
+
+
+def check_shared(estimator: Any) -> None:
+    """The parameters that decide how rows are read."""
+    check_flag("fit_intercept", estimator.fit_intercept)
+    given = estimator.class_weight
+    if isinstance(given, dict):
+        for name, weight in given.items():
+            check_number(f"class_weight[{name!r}]", weight, 0)
+    elif given is not None and not (isinstance(given, str) and given == "balanced"):
+        raise OptionError(f"class_weight must be None, 'balanced' or a dict, not {given!r}.")
 
 
 def read_matrix(estimator: Any, X: Any, *, reset: bool) -> Any:
@@ -79,7 +122,7 @@ def read_matrix(estimator: Any, X: Any, *, reset: bool) -> Any:
     if ready and not hasattr(estimator, "feature_names_in_"):
         if reset:
             estimator.n_features_in_ = X.shape[1]
-        if X.shape[1] == estimator.n_features_in_:
+        if X.shape[1] == getattr(estimator, "n_features_in_", X.shape[1]):
             return X
     with as_data_error():
         return validate_data(
@@ -98,6 +141,7 @@ def read_inputs(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Inputs:
             "Cross-validation and paths need all the rows at once, and these are in partitions. "
             "Choose C on a sample, then fit LogisticRegression to the Dask array."
         )
+    check_shared(estimator)
     X = read_matrix(estimator, X, reset=True)
     if y is None:
         raise DataError("This estimator requires y to be passed, but the target y is None.")
@@ -134,9 +178,10 @@ def _sample_weights(given: Any, n_rows: int) -> Array | None:
         return None
     if isinstance(given, Real):
         given = np.full(n_rows, given)
-    weights = check_array(
-        given, ensure_2d=False, dtype=np.float64, order="C", input_name="sample_weight"
-    )
+    with as_data_error("sample_weight"):
+        weights = check_array(
+            given, ensure_2d=False, dtype=np.float64, order="C", input_name="sample_weight"
+        )
     if weights.shape != (n_rows,):
         raise DataError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}.")
     if weights.min() < 0:

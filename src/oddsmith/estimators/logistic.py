@@ -1,5 +1,6 @@
 """LogisticRegression."""
 
+import copy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -10,31 +11,44 @@ from oddsmith import fitting
 from oddsmith.arrays import Array
 from oddsmith.errors import OptionError, SeparationWarning, check_choice, warn
 from oddsmith.estimators.base import LinearClassifier
-from oddsmith.estimators.inputs import read_inputs
-from oddsmith.estimators.parameters import AUTOMATIC, base_spec, check_c, family_of, l1_ratio_of
+from oddsmith.estimators.inputs import Inputs, as_data_error, read_inputs
+from oddsmith.estimators.parameters import (
+    AUTOMATIC,
+    DEFAULT_STRENGTH,
+    base_spec,
+    c_of,
+    check_flag,
+    family_of,
+    l1_ratio_of,
+)
 from oddsmith.fitting import Fit, FitSpec, TooWideError
 from oddsmith.partitioned import is_dask
 from oddsmith.penalties import alpha_from_c
 from oddsmith.selection.folds import make_folds
 from oddsmith.selection.tuning import tune
+from oddsmith.solvers.descent import Descent
 
 
 class LogisticRegression(LinearClassifier):
     """scikit-learn's LogisticRegression, solved to the optimum.
 
-    It has the same parameters, defaults, objective and attributes. All of scikit-learn's solver
-    names mean the automatic choice. `solver="gd"` or `"sgd"` is plain gradient descent, with
-    `learning_rate`, `epochs` and `batch_size`. `multiclass="ovr"` fits one-vs-rest.
+    It has the same parameters, objective and attributes. The penalty is set by `C` or by `alpha`,
+    which is 1 / C. All of scikit-learn's solver names mean the automatic choice. `solver="gd"` or
+    `"sgd"` is plain gradient descent, with `learning_rate`, `epochs` and `batch_size`.
+    `multiclass="ovr"` fits one-vs-rest.
 
     Attributes beyond scikit-learn's: `method_`, `converged_`, `aliased_` and `loss_history_`.
     docs/estimators.md lists every difference.
     """
 
+    alpha: float = DEFAULT_STRENGTH  # for a pickle that has none
+
     def __init__(
         self,
         penalty: str | None = "deprecated",
         *,
-        C: float = 1.0,
+        C: float = DEFAULT_STRENGTH,
+        alpha: float = DEFAULT_STRENGTH,
         l1_ratio: float | None = 0.0,
         dual: bool = False,
         tol: float = 1e-4,
@@ -54,6 +68,7 @@ class LogisticRegression(LinearClassifier):
     ) -> None:
         self.penalty = penalty
         self.C = C
+        self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.dual = dual
         self.tol = tol
@@ -72,25 +87,37 @@ class LogisticRegression(LinearClassifier):
         self.batch_size = batch_size
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        check_choice("solver", self.solver, (*AUTOMATIC, "gd", "sgd"))
-        l1_ratio, c = l1_ratio_of(self.penalty, self.l1_ratio), check_c(self.C)
+        last = copy.copy(self)
+        with self._afresh():
+            check_choice("solver", self.solver, (*AUTOMATIC, "gd", "sgd"))
+            check_flag("warm_start", self.warm_start)
+            l1_ratio = l1_ratio_of(self.penalty, self.l1_ratio)
+            c = c_of(self)
+            descent = self._descent()
+            if is_dask(X):
+                self._fit_partitioned(X, y, sample_weight, c, l1_ratio)
+            else:
+                inputs = read_inputs(self, X, y, sample_weight)
+                self._fit_in_memory(inputs, c, l1_ratio, descent, last)
+        return self
+
+    def _descent(self) -> Descent | None:
         descent = fitting.descent_for(self.solver, self.learning_rate, self.epochs, self.batch_size)
-        if descent is not None and self.random_state is not None:
-            descent = replace(
-                descent, seed=check_random_state(self.random_state).randint(2**31 - 1)
-            )
-        if is_dask(X):
-            return self._fit_partitioned(
-                X, y, sample_weight, np.inf if self.penalty is None else c, l1_ratio
-            )
-        inputs = read_inputs(self, X, y, sample_weight)
+        if descent is None or self.random_state is None:
+            return descent
+        with as_data_error("random_state"):
+            return replace(descent, seed=check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _fit_in_memory(
+        self, inputs: Inputs, c: float, l1_ratio: float, descent: Descent | None, last: Self
+    ) -> None:
         rows = inputs.rows(self.fit_intercept)
-        alpha = alpha_from_c(np.inf if self.penalty is None else c, rows.total_weight)
+        alpha = alpha_from_c(c, rows.total_weight)
         spec = base_spec(
             self, rows, len(inputs.classes), penalised=alpha > 0 or descent is not None
         )
         spec = replace(
-            spec, alpha=alpha, l1_ratio=l1_ratio, descent=descent, start=self._start(spec)
+            spec, alpha=alpha, l1_ratio=l1_ratio, descent=descent, start=last._start(spec)
         )
         with self._naming_bad_cells(inputs):
             try:
@@ -101,21 +128,20 @@ class LogisticRegression(LinearClassifier):
         self._adopt(fit, spec.family, inputs.classes)
         steps = len(fit.history) - 1
         self.n_iter_ = np.array([steps if descent else min(steps, self.max_iter)], dtype=np.int32)
-        return self
 
-    def _fit_partitioned(self, X: Any, y: Any, weights: Any, c: float, l1_ratio: float) -> Self:
+    def _fit_partitioned(self, X: Any, y: Any, weights: Any, c: float, l1_ratio: float) -> None:
         from oddsmith.estimators.on_dask import fit_on_dask
 
         fit, family, classes = fit_on_dask(self, X, y, weights, c, l1_ratio)
         self._adopt(fit, family, classes)
         self.n_iter_ = np.array([len(fit.history) - 1], dtype=np.int32)
-        return self
 
     def _start(self, spec: FitSpec) -> Array | None:
         if not self.warm_start or not hasattr(self, "coef_"):
             return None
         coef = self._dense_coef()
-        coef = np.column_stack([self.intercept_, coef]) if self.fit_intercept else coef
+        if self.fit_intercept:
+            coef = np.insert(coef, 0, getattr(self, "intercept_", 0), axis=1)
         if spec.family.coupled and not spec.family.symmetric:
             coef = coef[1:] - coef[0]
         if coef.shape != (spec.family.n_logits, spec.rows.design.n_columns):

@@ -10,7 +10,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from oddsmith import progress
 from oddsmith.arrays import Array
 from oddsmith.errors import DataError
-from oddsmith.estimators.inputs import as_data_error
+from oddsmith.estimators.inputs import as_data_error, check_shared
 from oddsmith.estimators.parameters import base_spec
 from oddsmith.families import Family
 from oddsmith.fitting import Fit
@@ -26,11 +26,13 @@ def fit_on_dask(
 ) -> tuple[Fit, Family, Array]:
     if estimator.solver in ("gd", "sgd"):
         raise refusal(f"solver={estimator.solver!r}")
-    vars(estimator).pop("feature_names_in_", None)
+    check_shared(estimator)
     if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
         estimator.feature_names_in_ = np.array(X.columns, dtype=object)
     X = arrays.by_rows(X)
-    estimator.n_features_in_, partitions = X.shape[1], arrays.partitions_of(X, y, weights)
+    estimator.n_features_in_ = X.shape[1]
+    with as_data_error("y or sample_weight"):
+        partitions = arrays.partitions_of(X, y, weights)
     with progress.task("Fitting"):
         sample = arrays.sample_of(partitions)
         classes, each = np.unique(sample.block[1]), None
@@ -55,8 +57,8 @@ def fit_on_dask(
         spec = replace(spec, alpha=alpha, l1_ratio=l1_ratio, precise=spec.strictness < 1)
         try:
             fit = fit_spread(spread, spec, estimator._column_names(range(rows.design.n_columns)))
-        except NotFiniteError:
+        except NotFiniteError as error:
             raise DataError(
                 "Input X contains NaN, infinity or a value too large. Drop or impute it."
-            ) from None
+            ) from error
     return fit, spec.family, classes

@@ -1,23 +1,116 @@
 """scikit-learn's parameters, checked and put in our terms."""
 
-from numbers import Real
+from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from oddsmith import threads
+from oddsmith.arrays import Array
 from oddsmith.errors import OptionError, check_choice, check_number, warn
 from oddsmith.families import Family
 from oddsmith.fitting import FitSpec, family_for
 from oddsmith.likelihood import Rows
 
-AUTOMATIC = ("auto", "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+AUTOMATIC = (
+    "auto", "lbfgs", "liblinear", "newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky",
+    "sag", "saga",
+)  # fmt: skip
+DEFAULT_STRENGTH = 1.0  # of both C and alpha
+DEFAULT_GRID_SIZE = 10  # of both Cs and alphas
 
 
-def check_c(c: Any) -> float:
+def is_unset(value: Any) -> bool:
+    """scikit-learn's placeholders, which arrive with a copy of its get_params()."""
+    return isinstance(value, str) and value in ("deprecated", "warn")
+
+
+def check_flag(option: str, value: Any) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise OptionError(f"{option} must be True or False, not {value!r}.")
+
+
+def as_list(values: Any) -> list[Any]:
+    """One value or several, as they are, for the caller to check."""
+    return np.array(values, dtype=object).ravel().tolist()
+
+
+def inverse(strength: Any) -> Any:
+    """C from scikit-learn's alpha, or back. Zero and infinity swap."""
+    with np.errstate(divide="ignore", over="ignore"):
+        return 1 / np.abs(np.asarray(strength, dtype=np.float64))
+
+
+def _checked_c(option: str, c: Any) -> float:
     if not isinstance(c, Real) or not float(c) > 0:
-        raise OptionError(f"C must be a number above 0 (np.inf for no penalty), not {c!r}.")
+        raise OptionError(f"{option} must be a number above 0 (np.inf for no penalty), not {c!r}.")
     return float(c)
+
+
+def _checked_alpha(option: str, alpha: Any) -> float:
+    check_number(option, alpha, 0)
+    return float(alpha)
+
+
+def _goes_by_alpha(estimator: Any, c: str, alpha: str, default: float) -> bool:
+    """Which of the two parameters that say the same thing was set."""
+
+    def is_set(name: str) -> bool:
+        value = getattr(estimator, name)
+        kind = Integral if isinstance(default, int) else Real
+        return not (is_unset(value) or (isinstance(value, kind) and value == default))
+
+    if is_set(c) and is_set(alpha):
+        raise OptionError(f"Set either {alpha} or {c}, but not both: alpha is 1 / C.")
+    return is_set(alpha) or is_unset(getattr(estimator, c))
+
+
+def c_of(estimator: Any) -> float:
+    """From C or alpha. Infinite for no penalty."""
+    if _goes_by_alpha(estimator, "C", "alpha", DEFAULT_STRENGTH):
+        c = float(inverse(_checked_alpha("alpha", estimator.alpha)))
+    else:
+        c = _checked_c("C", estimator.C)
+    return np.inf if estimator.penalty is None else c
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Grid:
+    """Strengths of penalty, in the order and on the scale in which they were given."""
+
+    values: Array
+    by_alpha: bool
+
+    @classmethod
+    def of(cls, estimator: Any) -> "Grid":
+        """From Cs or alphas. A whole number asks for that many, from strong to weak."""
+        by_alpha = _goes_by_alpha(estimator, "Cs", "alphas", DEFAULT_GRID_SIZE)
+        option = "alphas" if by_alpha else "Cs"
+        given = getattr(estimator, option)
+        if isinstance(given, Integral):
+            check_number(option, given, 1)
+            first = 4 if by_alpha else -4
+            return cls(np.logspace(first, -first, int(given)), by_alpha)
+        checked = _checked_alpha if by_alpha else _checked_c
+        values = [checked(f"Each of {option}", value) for value in as_list(given)]
+        if not values:
+            raise OptionError(f"{option} cannot be empty.")
+        return cls(np.array(values), by_alpha)
+
+    @property
+    def cs(self) -> Array:
+        return inverse(self.values) if self.by_alpha else self.values
+
+    @property
+    def alphas(self) -> Array:
+        return self.values if self.by_alpha else inverse(self.values)
+
+    def mean_at(self, places: Any) -> tuple[float, float]:
+        """C and alpha, averaged on the scale that was given."""
+        mean = float(np.mean(self.values[places]))
+        other = float(inverse(mean))
+        return (other, mean) if self.by_alpha else (mean, other)
 
 
 def l1_ratio_of(penalty: Any, l1_ratio: Any) -> float:
@@ -39,8 +132,6 @@ def base_spec(estimator: Any, rows: Rows, n_classes: int, *, penalised: bool) ->
     check_number("tol", estimator.tol, 0)
     check_number("max_iter", estimator.max_iter, 0, whole=True)
     check_choice("multiclass", estimator.multiclass, ("softmax", "ovr"))
-    if not isinstance(estimator.fit_intercept, bool | np.bool_):
-        raise OptionError(f"fit_intercept must be True or False, not {estimator.fit_intercept!r}.")
     n_threads = estimator.n_jobs
     if n_threads is not None:
         check_number("n_jobs", n_threads, -np.inf, whole=True)

@@ -1,6 +1,7 @@
 """A path of penalised fits to arrays."""
 
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from oddsmith.errors import OptionError, check_number, warn
 from oddsmith.estimators.base import ConvergenceWarning
 from oddsmith.estimators.inputs import read_inputs
 from oddsmith.estimators.logistic import LogisticRegression
-from oddsmith.estimators.parameters import base_spec
+from oddsmith.estimators.parameters import as_list, base_spec, check_flag
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -26,6 +27,13 @@ class Path:
     def to_frame(self) -> pd.DataFrame:
         nonzero = np.count_nonzero(self.coef, axis=(1, 2))
         return pd.DataFrame({"alpha": self.alphas, "nonzero": nonzero, "log_loss": self.log_loss})
+
+
+def _falling(alphas: Any) -> Array:
+    given = as_list(alphas)
+    if not given or not all(isinstance(a, Real) and 0 < float(a) < np.inf for a in given):
+        raise OptionError("alphas must be finite numbers above 0.")
+    return np.sort(np.array(given, dtype=np.float64))[::-1]
 
 
 def logistic_path(
@@ -50,9 +58,8 @@ def logistic_path(
     if min_ratio is not None:
         check_number("min_ratio", min_ratio, 1e-300, 1)
     if alphas is not None:
-        alphas = np.sort(np.asarray(alphas, dtype=np.float64), axis=None)[::-1]
-        if not (len(alphas) and alphas[-1] > 0 and np.isfinite(alphas[0])):
-            raise OptionError("alphas must be finite numbers above 0.")
+        alphas = _falling(alphas)
+    check_flag("standardize", standardize)
     model = LogisticRegression(fit_intercept=fit_intercept)
     inputs = read_inputs(model, X, y, sample_weight)
     rows = inputs.rows(fit_intercept)
