@@ -9,6 +9,7 @@ import socket
 import sqlite3
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import duckdb
@@ -17,6 +18,7 @@ import onnx
 import onnxruntime
 import pandas as pd
 import psycopg
+import pymysql
 
 
 @contextlib.contextmanager
@@ -68,13 +70,52 @@ def postgres_server():
             run("pg_ctl", "-m", "immediate", "stop")
 
 
-def by_sql(model, table, dialect, postgres):
+@contextlib.contextmanager
+def mysql_server():
+    """A throwaway MySQL or MariaDB on a private socket; yields a connection, or None without one."""
+    path = os.environ["PATH"] + os.pathsep + "/usr/sbin"
+    server = shutil.which("mysqld", path=path) or shutil.which("mariadbd", path=path)
+    if server is None:
+        yield None
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        data, address = Path(folder, "data"), Path(folder, "socket")
+        options = ["--no-defaults", f"--datadir={data}", "--innodb-flush-log-at-trx-commit=0"]
+        if os.geteuid() == 0:
+            options.append("--user=root")
+        if "MariaDB" in subprocess.check_output([server, "--version"], text=True):
+            setup = ["mariadb-install-db", *options, "--auth-root-authentication-method=normal"]
+        else:
+            options.append("--mysqlx=OFF")
+            setup = [server, *options, "--initialize-insecure"]
+        subprocess.run(setup, check=True, capture_output=True)
+        log = Path(folder, "log")
+        # A zone that is not UTC shows up a query that depends on it.
+        serving = ["--skip-networking", f"--socket={address}", f"--log-error={log}", "--default-time-zone=+09:00"]  # fmt: skip
+        with subprocess.Popen([server, *options, *serving], stderr=subprocess.DEVNULL) as process:
+            try:
+                while not address.exists():
+                    assert process.poll() is None, log.read_text()
+                    time.sleep(0.05)
+                with pymysql.connect(
+                    unix_socket=str(address), user="root", autocommit=True
+                ) as connection:
+                    connection.query("CREATE DATABASE scoring CHARACTER SET utf8mb4")
+                    connection.select_db("scoring")
+                    yield connection
+            finally:
+                process.kill()
+
+
+def by_sql(model, table, dialect, server):
     table = table.assign(row_id=np.arange(len(table)))
-    kinds = {"i": "BIGINT", "f": "DOUBLE PRECISION", "b": "BOOLEAN", "M": "TIMESTAMP"}
-    columns = ", ".join(
-        '"{}" {}'.format(n.replace('"', '""'), kinds.get(t.kind, "TEXT"))
-        for n, t in table.dtypes.items()
-    )
+    moment, mark = ("DATETIME(6)", "`") if dialect == "mysql" else ("TIMESTAMP", '"')
+    kinds = {"i": "BIGINT", "f": "DOUBLE PRECISION", "b": "BOOLEAN", "M": moment}
+
+    def quoted(name):
+        return mark + name.replace(mark, 2 * mark) + mark
+
+    columns = ", ".join(f"{quoted(n)} {kinds.get(t.kind, 'TEXT')}" for n, t in table.dtypes.items())
     rows = [
         [str(v) if isinstance(v, pd.Timestamp) else v for v in row]
         for row in table.astype(object).where(table.notna(), None).values.tolist()
@@ -84,21 +125,19 @@ def by_sql(model, table, dialect, postgres):
         cursor = (
             stack.enter_context(contextlib.closing(own(":memory:"))).cursor()
             if own
-            else postgres.cursor()
+            else server.cursor()
         )
-        cursor.execute('DROP TABLE IF EXISTS "order"')
-        cursor.execute(f'CREATE TABLE "order" ({columns})')
+        cursor.execute(f"DROP TABLE IF EXISTS {quoted('order')}")
+        cursor.execute(f"CREATE TABLE {quoted('order')} ({columns})")
         if dialect == "duckdb":
             cursor.register("frame", table)
             cursor.execute('INSERT INTO "order" SELECT * FROM frame')
         else:
-            cursor.executemany(
-                f'INSERT INTO "order" VALUES ({", ".join(["?" if own else "%s"] * table.shape[1])})',
-                rows,
-            )
+            places = ", ".join(["?" if own else "%s"] * table.shape[1])
+            cursor.executemany(f"INSERT INTO {quoted('order')} VALUES ({places})", rows)
         cursor.execute(model.to_sql(dialect, "order", keep="row_id"))
         result = pd.DataFrame(
-            cursor.fetchall(), columns=[column[0] for column in cursor.description]
+            list(cursor.fetchall()), columns=[column[0] for column in cursor.description]
         )
     return result.sort_values("row_id").drop(columns="row_id")
 

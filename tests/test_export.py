@@ -4,10 +4,12 @@ import pandas as pd
 import pytest
 import sqlglot
 from numpy.testing import assert_allclose
+from sqlglot import exp
+from sqlglot.dialects import DIALECT_MODULE_NAMES
 from suites import REFERENCE, cli, data, fit_case, messages, quiet_fit
 
 import oddsmith
-from oddsmith.export import graph
+from oddsmith.export import graph, sql
 from oddsmith.tables import expressions
 
 pytestmark = pytest.mark.filterwarnings("ignore:No probability")
@@ -19,16 +21,25 @@ def postgres():
         yield connection
 
 
-@pytest.fixture(params=["duckdb", "sqlite", "postgres", "onnx"])
-def check(request, postgres):
-    if request.param == "postgres" and postgres is None:
-        pytest.skip("needs PostgreSQL")
+@pytest.fixture(scope="module")
+def mysql():
+    with engines.mysql_server() as connection:
+        yield connection
+
+
+@pytest.fixture(params=["duckdb", "sqlite", "postgres", "mysql", "onnx"])
+def check(request):
+    server = None
+    if request.param in ("postgres", "mysql"):
+        server = request.getfixturevalue(request.param) or pytest.skip(f"needs {request.param}")
 
     def same(model, table):
+        if request.param == "mysql":  # which cannot hold infinity
+            table = table.replace([np.inf, -np.inf], np.nan)
         got = (
             engines.by_onnx(model, table)
             if request.param == "onnx"
-            else engines.by_sql(model, table, request.param, postgres)
+            else engines.by_sql(model, table, request.param, server)
         )
         expected = model.score_rows(table).drop(columns="note")
         assert list(got.columns) == list(expected.columns)
@@ -102,13 +113,117 @@ def test_every_operation_of_a_formula_is_exported():
     assert graph.OPERATIONS.keys() == expressions.OPERATIONS.keys()
 
 
-@pytest.mark.parametrize(
-    "dialect", ["bigquery", "snowflake", "databricks", "redshift", "mysql", "trino", "tsql"]
-)
-def test_other_dialects_parse(dialect):
-    model = oddsmith.fit("low ~ rcs(age, 3) + C(race) + log(lwt)", data("birthwt"))
-    (query,) = sqlglot.parse(model.to_sql(dialect, "shop.births"), dialect)
-    assert query.named_selects == ["p_0", "p_1", "predicted"]
+def test_dates_before_1970_and_after_2038(check):
+    rng = np.random.default_rng(0)
+    seconds = rng.integers(-3e9, 4e9, 200)
+    table = pd.DataFrame(
+        {"when": pd.to_datetime(seconds, unit="s"), "y": seconds > rng.normal(0, 2e9, 200)}
+    )
+    check(oddsmith.fit("y ~ when", table), table)
+
+
+def test_levels_that_a_collation_would_confuse(check):
+    rng = np.random.default_rng(0)
+    levels = ["AA", "Aa", "aa", "resume", "résumé", "ss", "ß", "가", "각", "😀", "😁", "a|", "a"]
+    table = pd.DataFrame({"g": levels * 30, "y": rng.choice(["네", "아니요"], 390)})
+    model = oddsmith.fit("y ~ g", table)
+    assert len(model.coefficients()) == len(levels)
+    new = [*levels, "aA", "RESUME", "resumé", "간", "😂", "|", "", None]
+    check(model, pd.DataFrame({"g": new}))
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite", "postgres", "mysql"])
+def test_padding_matters_only_where_it_leaves_a_doubt(dialect, request):
+    server = None
+    if dialect in ("postgres", "mysql"):
+        server = request.getfixturevalue(dialect) or pytest.skip(f"needs {dialect}")
+    table = data("birthwt").assign(g=lambda t: t["race"].map({1: "Aa", 2: "aa", 3: "b"}))
+    model = oddsmith.fit("low ~ g", table)
+    new = pd.DataFrame({"g": ["Aa", "Aa ", "aa ", "b  ", " B", " "]})
+    got = engines.by_sql(model, new, dialect, server)["p_1"].astype(float)
+    assert_allclose(got, model.score_rows(new)["p_1"], atol=1e-10)
+
+
+def test_mysql_over_a_korean_connection(mysql):
+    if mysql is None:
+        pytest.skip("needs mysql")
+    table = data("birthwt").assign(g=lambda t: t["race"].map({1: "서울", 2: "Aa", 3: "aa"}))
+    model = oddsmith.fit("low ~ g", table)
+    mysql.set_character_set("euckr")
+    try:
+        got = engines.by_sql(model, table, "mysql", mysql)
+    finally:
+        mysql.set_character_set("utf8mb4")
+    assert_allclose(got["p_1"], table.groupby("g")["low"].transform("mean"))
+
+
+@pytest.mark.parametrize("multiclass", ["softmax", "ovr"])
+def test_eight_classes(multiclass, check):
+    rng = np.random.default_rng(0)
+    table = random_table(rng, 800).assign(y=rng.choice(list("abcdefgh"), 800))
+    costs = rng.random((8, 8)) * (1 - np.eye(8))
+    model = oddsmith.fit("y ~ rcs(x, 3) + `지역` + day", table, multiclass=multiclass, costs=costs)
+    check(model, table[:50])
+
+
+@pytest.fixture(scope="module")
+def of_every_kind():
+    rng = np.random.default_rng(0)
+    table = random_table(rng, 400).assign(y=rng.random(400) < 0.5)
+    return [
+        quiet_fit(f"y ~ {terms}", table, alpha=0.1)
+        for terms in ("rcs(x, 3) + `지역` + flag + I(log(u) ** k) + ceil(sqrt(n))", "day")
+    ]
+
+
+CHECKED = ["bigquery", "snowflake", "databricks", "redshift", "trino", "tsql"]
+
+
+@pytest.mark.parametrize("dialect", sorted(DIALECT_MODULE_NAMES))
+def test_a_dialect_gets_its_own_functions_or_a_refusal(dialect, of_every_kind):
+    for model in of_every_kind:
+        try:
+            text = model.to_sql(dialect, "shop.births")
+        except oddsmith.NotValidError as error:
+            assert dialect not in CHECKED and dialect in str(error)
+            assert "'day'" in str(error) or dialect in ("dax", "prql", "solr", "tableau")
+            continue
+        assert "TIME_TO_UNIX" not in text
+        (query,) = sqlglot.parse(text, dialect)
+        assert query.named_selects == ["p_False", "p_True", "predicted"]
+
+
+def test_any_function_without_a_translation_is_refused(of_every_kind, monkeypatch):
+    monkeypatch.setitem(sql._FUNCTIONS, "sqrt", exp.TimeStrToUnix)
+    with pytest.raises(oddsmith.NotValidError, match=r"oracle.*TIME_STR_TO_UNIX"):
+        of_every_kind[0].to_sql("oracle")
+
+
+def test_what_sql_server_needs(of_every_kind):
+    rng = np.random.default_rng(0)
+    table = random_table(rng, 200).assign(y=rng.choice(["가", "나"], 200))
+    deep = oddsmith.fit("y ~ " + "sqrt(" * 12 + "u" + ")" * 12, table)
+    for model in (of_every_kind[0], deep):
+        text = model.to_sql("tsql")
+        query = sqlglot.parse_one(text, "tsql")
+        assert not any(literal.is_string for literal in query.find_all(exp.Literal))
+        assert not query.find(exp.Boolean) and "1 = 1" not in text
+        for case in query.find_all(exp.Case):
+            depth = 1
+            while case := case.find_ancestor(exp.Case):
+                depth += 1
+            assert depth <= 10
+    assert "N'가'" in text
+    text = of_every_kind[0].to_sql("tsql")
+    assert "CAST([t].[지역] AS NVARCHAR(MAX)) COLLATE Latin1_General_100_BIN2" in text
+    assert "CAST(1 AS BIT)" in text
+
+
+@pytest.mark.parametrize("option", ["dialect", "table", "keep"])
+@pytest.mark.parametrize("value", [3, b"t", ["a", 1], [["a"]], "", object()])
+def test_options_of_the_wrong_type(option, value, of_every_kind):
+    with pytest.raises(oddsmith.OptionError, match=option):
+        of_every_kind[1].to_sql(**{option: value})
 
 
 def test_text_is_refused_by_name():

@@ -2,14 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sqlglot import exp
-from sqlglot.dialects.dialect import Dialect
-from sqlglot.errors import ErrorLevel, SqlglotError
 
-from oddsmith.errors import NotValidError, OptionError
+from oddsmith.errors import OptionError
+from oddsmith.export.dialects import Sql, Traits, call, cast, traits_of, written
 from oddsmith.export.graph import Node, in_order
 from oddsmith.export.scoring import build
 from oddsmith.pipeline.record import Record
@@ -34,74 +33,86 @@ _FUNCTIONS: dict[str, Any] = {
     "ceil": exp.Ceil,
 }
 _CONDITIONS = ("<", "<=", "=", "undefined")
-_HAVE_NAN = ("postgres", "duckdb", "snowflake", "spark", "databricks", "redshift")
+# SQL Server nests CASE ten deep at most. The outcome's labels take one level.
+_MOST_NESTED_CASES = 9
 
 
-def _cast(value: Any, kind: str = "DOUBLE") -> Any:
-    return exp.Cast(this=value, to=exp.DataType.build(kind))
-
-
-def _case(subject: Any, branches: Sequence[tuple[Any, Any]], otherwise: Any = None) -> Any:
+def _case(subject: Sql, branches: Sequence[tuple[Sql, Sql]], otherwise: Sql = None) -> Sql:
     return exp.Case(
         this=subject, ifs=[exp.If(this=a, true=b) for a, b in branches], default=otherwise
     )
 
 
 class _Writer:
-    def __init__(self, dialect: str) -> None:
-        self.dialect = dialect
+    def __init__(self, traits: Traits) -> None:
+        self.traits = traits
         self.names: dict[Node, str] = {}
 
-    def number(self, value: float) -> Any:
+    def number(self, value: float) -> Sql:
         if math.isnan(value):
             return exp.Null()
         # With an exponent, no engine but PostgreSQL takes it for a decimal or an integer.
-        literal: Any = exp.Literal.number(repr(abs(value)) + "e0" * ("e" not in repr(value)))
+        literal: Sql = exp.Literal.number(repr(abs(value)) + "e0" * ("e" not in repr(value)))
         literal = exp.Paren(this=exp.Neg(this=literal)) if value < 0 else literal
-        return _cast(literal) if self.dialect == "postgres" else literal
+        return cast(literal) if self.traits.decimal_literals else literal
 
-    def column(self, name: str) -> Any:
+    def string(self, text: str) -> Sql:
+        return exp.National(this=text) if self.traits.national_strings else exp.Literal.string(text)
+
+    def label(self, value: Any) -> Sql:
+        """A class of the outcome."""
+        if isinstance(value, bool) and not self.traits.has_booleans:
+            return cast(exp.Literal.number(int(value)), "BOOLEAN")
+        return self.string(value) if isinstance(value, str) else exp.convert(value)
+
+    def column(self, name: str) -> Sql:
         # Unqualified, SQLite would take the name of a column that is not there for a string.
         return exp.column(name, "t", quoted=True)
 
-    def input(self, name: str, kind: str) -> Any:
+    def input(self, name: str, kind: str) -> Sql:
         column = self.column(name)
         if kind == "date":
-            seconds: Any = exp.TimeToUnix(this=column)
-            if self.dialect == "sqlite":
-                seconds = exp.Anonymous(
-                    this="STRFTIME", expressions=[exp.Literal.string("%s"), column]
-                )
-            return exp.Div(this=_cast(seconds), expression=self.number(86_400.0), typed=True)
-        value = _cast(_cast(column, "INT") if kind == "boolean" else column)
-        if self.dialect == "sqlite":  # its CAST makes zero of any text
+            ticks = cast(self.traits.clock.ticks(column))
+            return exp.Div(
+                this=ticks, expression=self.number(self.traits.clock.per_day), typed=True
+            )
+        value = cast(cast(column, "INT") if kind == "boolean" else column)
+        if self.traits.casts_text_to_zero:
             return _case(None, [(exp.EQ(this=value, expression=column.copy()), value.copy())])
-        if self.dialect == "bigquery":
-            return _case(None, [(exp.Not(this=exp.IsNan(this=value)), value.copy())])
-        nan = _cast(exp.Literal.string("NaN"))
-        return exp.Nullif(this=value, expression=nan) if self.dialect in _HAVE_NAN else value
+        if self.traits.tests_for_nan:
+            return _case(None, [(exp.Not(this=call("IS_NAN", value)), value.copy())])
+        if self.traits.has_nan:
+            return exp.Nullif(this=value, expression=cast(exp.Literal.string("NaN")))
+        return value
 
-    def level(self, name: str, levels: Sequence[str]) -> Any:
+    def level(self, name: str, levels: Sequence[str]) -> Sql:
         """A level as it is or, where only one fits, in any case and padding."""
-        text, count = _cast(self.column(name), "TEXT"), len(levels)
+        text = self.traits.text(self.column(name))
         loose = Counter(level.strip().lower() for level in levels)
         near = [
             (key, i) for i, level in enumerate(levels) if loose[key := level.strip().lower()] == 1
         ]
 
-        def branches(pairs: list[tuple[str, int]]) -> list[tuple[Any, Any]]:
-            return [(exp.Literal.string(key), exp.Literal.number(i)) for key, i in pairs]
+        def branches(pairs: list[tuple[str, int]]) -> list[tuple[Sql, Sql]]:
+            return [(self.string(key), exp.Literal.number(i)) for key, i in pairs]
 
         folded = exp.Lower(
-            this=exp.Trim(this=exp.Coalesce(this=text.copy(), expressions=[exp.Literal.string("")]))
+            this=exp.Trim(this=exp.Coalesce(this=text.copy(), expressions=[self.string("")]))
         )
-        otherwise = _case(folded, branches([("", count + 1), *near]), exp.Literal.number(count))
-        return _case(text, branches([(level, i) for i, level in enumerate(levels)]), otherwise)
+        unseen = exp.Literal.number(len(levels))
+        otherwise = _case(folded, branches([("", len(levels) + 1), *near]), unseen)
+        end = ""
+        if self.traits.ignores_padding:  # but not before a last character
+            end = "|"
+            text = call("CONCAT", text, self.string(end))
+        return _case(
+            text, branches([(level + end, i) for i, level in enumerate(levels)]), otherwise
+        )
 
-    def use(self, node: Node) -> Any:
+    def use(self, node: Node) -> Sql:
         return exp.column(self.names[node]) if node in self.names else self.define(node)
 
-    def define(self, node: Node) -> Any:
+    def define(self, node: Node) -> Sql:
         op, args = node.op, [self.use(arg) for arg in node.args]
         if op == "constant":
             return self.number(node.value)
@@ -122,7 +133,7 @@ class _Writer:
         if op == "undefined":
             return exp.Is(this=args[0], expression=exp.Null())
         if op == "pow":
-            return exp.Anonymous(this="POWER", expressions=args)
+            return call("POWER", *args)
         if op in _FUNCTIONS:
             return _FUNCTIONS[op](this=args[0])
         result = _BINARY[op](
@@ -141,10 +152,13 @@ def _stages(outputs: list[Node]) -> tuple[dict[Node, int], dict[Node, int]]:
     born: dict[Node, int] = {}
     needs: dict[Node, set[Node]] = {}
     last: dict[Node, int] = {}
+    nested: dict[Node, int] = {}
     for node in nodes:
         needs[node] = {need for arg in node.args for need in ([arg] if arg in born else needs[arg])}
         shared = uses[node] > 1 and node.op not in ("constant", *_CONDITIONS)
-        if shared or node.op in ("input", "level"):
+        inner = max((nested[arg] for arg in node.args if arg not in born), default=0)
+        nested[node] = inner + (node.op in ("case", "lookup"))
+        if shared or node.op in ("input", "level") or nested[node] == _MOST_NESTED_CASES:
             born[node] = 1 + max((born[need] for need in needs[node]), default=0)
             last |= {need: max(last.get(need, 0), born[node]) for need in needs[node]}
     for output in outputs:
@@ -152,20 +166,23 @@ def _stages(outputs: list[Node]) -> tuple[dict[Node, int], dict[Node, int]]:
     return born, last
 
 
+def _names(option: str, given: Any) -> list[str]:
+    several = isinstance(given, Iterable) and not isinstance(given, str | bytes)
+    names = list(given) if several else [given]
+    if not all(isinstance(name, str) and name for name in names):
+        raise OptionError(f"{option} must be a name or a list of names, not {given!r}.")
+    return names
+
+
 def to_sql(record: Record, dialect: str, table: str | Sequence[str], keep: Sequence[str]) -> str:
-    dialect = {"postgresql": "postgres"}.get(str(dialect).lower(), str(dialect).lower())
-    try:
-        Dialect.get_or_raise(dialect or "?")
-    except ValueError:
-        raise OptionError(
-            f"There is no dialect {dialect!r}. Try duckdb, postgres, sqlite or snowflake."
-        ) from None
-    parts = table.split(".") if isinstance(table, str) else list(table)
+    traits = traits_of(dialect)
+    keep = [] if keep is None else _names("keep", keep)
+    parts = table.split(".") if isinstance(table, str) else _names("table", table)
     if not 1 <= len(parts) <= 3 or not all(parts):
         raise OptionError("table must be a name, as in 'applicants' or 'schema.applicants'.")
     chance, chosen = build(record, "SQL")
     born, last = _stages([*chance, chosen])
-    writer, stages = _Writer(dialect), max(born.values(), default=0)
+    writer = _Writer(traits)
     name, schema, catalog = [*reversed(parts), "", ""][:3]
     source = exp.table_(
         name,
@@ -176,7 +193,7 @@ def to_sql(record: Record, dialect: str, table: str | Sequence[str], keep: Seque
     )
     kept = [writer.column(name) for name in keep]
     common = []
-    for stage in range(1, stages + 1):
+    for stage in range(1, max(born.values(), default=0) + 1):
         carried = [exp.column(name) for node, name in writer.names.items() if last[node] > stage]
         new = {
             node: f"v{len(writer.names) + i}"
@@ -187,15 +204,13 @@ def to_sql(record: Record, dialect: str, table: str | Sequence[str], keep: Seque
             exp.alias_(column, f"k{i}") if stage == 1 else column for i, column in enumerate(kept)
         ]
         select = exp.Select(expressions=[*passed, *carried, *defined]).from_(source, copy=False)
-        # Without this fence these two paste each definition into every use, stage upon stage.
-        common.append(select.offset(0, copy=False) if dialect in ("postgres", "sqlite") else select)
+        common.append(traits.fence(select))
         writer.names |= new
-        source, kept = (
-            exp.table_(f"oddsmith_{stage}"),
-            [exp.column(f"k{i}") for i in range(len(keep))],
-        )
+        source = exp.table_(f"oddsmith_{stage}")
+        kept = [exp.column(f"k{i}") for i in range(len(keep))]
     labels = [
-        (exp.Literal.number(c), exp.convert(value)) for c, value in enumerate(record.outcome.values)
+        (exp.Literal.number(c), writer.label(value))
+        for c, value in enumerate(record.outcome.values)
     ]
     results = [*kept, *map(writer.use, chance), _case(writer.use(chosen), labels)]
     names = [*keep, *(f"p_{name}" for name in record.outcome.classes), "predicted"]
@@ -206,7 +221,4 @@ def to_sql(record: Record, dialect: str, table: str | Sequence[str], keep: Seque
     query = exp.Select(expressions=final).from_(source, copy=False)
     for stage, select in enumerate(common, 1):
         query = query.with_(f"oddsmith_{stage}", select, copy=False)
-    try:
-        return query.sql(dialect, pretty=True, unsupported_level=ErrorLevel.RAISE)
-    except SqlglotError as error:
-        raise NotValidError(f"The dialect {dialect} cannot express this model: {error}") from None
+    return written(query, traits.name)

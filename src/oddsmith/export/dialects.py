@@ -1,0 +1,162 @@
+"""Where databases differ in ways that SQLGlot does not know of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlglot import exp
+from sqlglot.dialects.dialect import Dialect
+from sqlglot.errors import ErrorLevel, SqlglotError
+
+from oddsmith.errors import NotValidError, OptionError
+
+Sql = Any  # an expression of SQLGlot's, whose base class has moved between its versions
+
+SECONDS_A_DAY = 86_400.0
+_ALIASES = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql", "sqlserver": "tsql"}
+_NOT_SQL = ("dax", "prql", "solr", "tableau")  # SQLGlot writes no whole query in these languages
+# What standard SQL has under the very name that SQLGlot uses for it.
+_STANDARD = (
+    exp.Abs, exp.Case, exp.Cast, exp.Ceil, exp.Coalesce, exp.Cos, exp.Exp, exp.Floor, exp.If,
+    exp.Ln, exp.Lower, exp.Nullif, exp.Sin, exp.Sqrt, exp.Trim,
+)  # fmt: skip
+
+
+def cast(value: Sql, kind: str = "DOUBLE", dialect: str | None = None) -> Sql:
+    return exp.Cast(this=value, to=exp.DataType.build(kind, dialect=dialect))
+
+
+def call(name: str, *args: Sql | str) -> Sql:
+    """A function that is written as it stands. So is any argument that is a str."""
+    return exp.Anonymous(
+        this=name, expressions=[exp.Var(this=a) if isinstance(a, str) else a for a in args]
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Clock:
+    """How to count the time from 1970-01-01 to a date, whatever the connection's time zone."""
+
+    ticks: Callable[[Sql], Sql]
+    per_day: float = SECONDS_A_DAY * 1e6
+
+
+@dataclass(frozen=True, slots=True)
+class Traits:
+    name: str = ""  # SQLGlot's, with any settings
+    clock: Clock = Clock(lambda date: exp.TimeToUnix(this=date), SECONDS_A_DAY)
+    # Without a fence, the engine pastes each definition into every use, stage upon stage.
+    fence: Callable[[Sql], Sql] = lambda select: select
+    text: Callable[[Sql], Sql] = lambda column: cast(column, "TEXT")  # that compares exactly
+    ignores_padding: bool = False  # 'a' = 'a ', even in that form
+    national_strings: bool = False  # only N'...' holds Unicode
+    has_booleans: bool = True
+    has_nan: bool = False
+    tests_for_nan: bool = False  # NaN is found by IS_NAN, not by equality
+    decimal_literals: bool = False  # 1e0 is not a double
+    casts_text_to_zero: bool = False
+
+
+def _by_offset(select: Sql) -> Sql:
+    return select.offset(0, copy=False)
+
+
+def _collated(text: Sql, collation: str) -> Sql:
+    return exp.Collate(this=text, expression=exp.Var(this=collation))
+
+
+def _exact_in_mysql(column: Sql) -> Sql:
+    """Whatever the character sets of the column and of the connection."""
+    unicode = exp.DataType(this=exp.DataType.Type.CHARACTER_SET, kind=exp.Var(this="utf8mb4"))
+    return _collated(exp.Cast(this=column, to=unicode), "utf8mb4_bin")
+
+
+_EPOCH = "TIMESTAMP '1970-01-01 00:00:00'"
+_SPARK = Traits(
+    clock=Clock(
+        lambda date: call("TIMESTAMPDIFF", "MICROSECOND", _EPOCH, cast(date, "TIMESTAMP", "spark"))
+    ),
+    has_nan=True,
+)
+_TRINO = Traits(
+    clock=Clock(
+        lambda date: call("DATE_DIFF", "'millisecond'", _EPOCH, cast(date, "TIMESTAMP")),
+        SECONDS_A_DAY * 1e3,
+    )
+)
+_TSQL = Traits(
+    clock=Clock(
+        lambda date: call(
+            "DATEDIFF_BIG", "MICROSECOND", "'19700101'", cast(date, "DATETIME2(6)", "tsql")
+        )
+    ),
+    text=lambda column: _collated(cast(column, "NVARCHAR(MAX)", "tsql"), "Latin1_General_100_BIN2"),
+    ignores_padding=True,
+    national_strings=True,
+    has_booleans=False,
+)
+_TRAITS = {
+    "athena": _TRINO,
+    "bigquery": Traits(
+        clock=Clock(lambda date: call("UNIX_MICROS", cast(date, "TIMESTAMP", "bigquery"))),
+        tests_for_nan=True,
+    ),
+    "databricks": _SPARK,
+    "duckdb": Traits(has_nan=True),
+    "fabric": _TSQL,
+    "mysql": Traits(
+        clock=Clock(lambda date: call("TIMESTAMPDIFF", "MICROSECOND", _EPOCH, date)),
+        fence=lambda select: select.limit(2**63 - 1, copy=False),
+        text=_exact_in_mysql,
+        ignores_padding=True,
+    ),
+    "postgres": Traits(fence=_by_offset, has_nan=True, decimal_literals=True),
+    "presto": _TRINO,
+    "redshift": Traits(has_nan=True),
+    "snowflake": Traits(has_nan=True),
+    "spark": _SPARK,
+    "sqlite": Traits(
+        clock=Clock(lambda date: call("STRFTIME", "'%s'", date), SECONDS_A_DAY),
+        fence=_by_offset,
+        casts_text_to_zero=True,
+    ),
+    "trino": _TRINO,
+    "tsql": _TSQL,
+}
+
+
+def traits_of(dialect: object) -> Traits:
+    advice = "Try duckdb, postgres, sqlite, mysql or snowflake."
+    if not isinstance(dialect, str) or not dialect.strip():
+        raise OptionError(f"dialect must be a name, not {dialect!r}. {advice}")
+    name = _ALIASES.get(dialect.lower(), dialect.lower())
+    try:
+        engine = type(Dialect.get_or_raise(name)).__name__.lower()
+    except ValueError as error:
+        raise OptionError(f"There is no dialect {dialect!r}. {advice}") from error
+    if engine in _NOT_SQL:
+        raise NotValidError(f"The dialect {engine} cannot express a model as a query. {advice}")
+    return replace(_TRAITS.get(engine, Traits()), name=name)
+
+
+def _refuse_untranslated(query: Sql, dialect: str) -> None:
+    """Where a dialect lacks a function, SQLGlot writes its own name for it, and says nothing."""
+    for function in query.find_all(exp.Func):
+        if isinstance(function, (exp.Anonymous, exp.Binary, *_STANDARD)):
+            continue
+        if function.sql(dialect).startswith(f"{function.sql_name()}("):
+            read = [column.name for column in function.find_all(exp.Column) if column.table]
+            subject = f"the column {read[0]!r}" if read else "this model"
+            raise NotValidError(
+                f"The dialect {dialect} cannot express {subject}: SQLGlot has no translation of "
+                f"{function.sql_name()} for it. Fit to a column of plain numbers instead, or "
+                "score with oddsmith predict."
+            )
+
+
+def written(query: Sql, dialect: str) -> str:
+    _refuse_untranslated(query, dialect)
+    try:
+        return str(query.sql(dialect, pretty=True, unsupported_level=ErrorLevel.RAISE))
+    except SqlglotError as error:
+        raise NotValidError(f"The dialect {dialect} cannot express this model: {error}") from error
