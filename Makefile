@@ -1,7 +1,11 @@
 PYTHON ?= python3
+LOWEST_PYTHON ?= 3.11
+NEWEST_PYTHON ?= >=3.13
 BIN := .venv/bin
+UV := .venv-uv/bin/uv
+PYTEST := pytest -q -n 2 --dist loadfile
 
-.PHONY: demo test bench
+.PHONY: demo test test-lowest test-newest bench .venv-newest
 
 demo: .venv/has-base
 	$(BIN)/oddsmith demo
@@ -12,7 +16,14 @@ test: .venv/has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q
+	$(BIN)/$(PYTEST)
+
+test-lowest: .venv-lowest/ready
+	.venv-lowest/bin/$(PYTEST)
+
+test-newest: .venv-newest
+	.venv-newest/bin/mypy
+	.venv-newest/bin/$(PYTEST)
 
 bench: .venv/has-bench .venv-adelie/ready
 	$(BIN)/python -m benchmarks $(ONLY)
@@ -33,3 +44,20 @@ $(BIN)/python:
 .venv/has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[$*]"
 	@touch $@
+
+$(UV):
+	$(PYTHON) -m venv .venv-uv
+	.venv-uv/bin/python -m pip install -q uv
+
+# What users install is held at its lower bound in pyproject.toml. The test tools are not.
+.venv-lowest/ready: pyproject.toml | $(UV)
+	$(UV) venv -q --clear --python "$(LOWEST_PYTHON)" $(@D)
+	$(UV) pip compile -q --python $(@D) --resolution lowest-direct --no-deps \
+		--extra dask --extra export --extra statfiles pyproject.toml >$(@D)/bounds.txt
+	$(UV) pip install -q --python $(@D) --constraints $(@D)/bounds.txt -e ".[dev]"
+	@touch $@
+
+# Built afresh each time, since the newest versions change while this project does not.
+.venv-newest: | $(UV)
+	$(UV) venv -q --clear --python "$(NEWEST_PYTHON)" $@
+	$(UV) pip install -q --python $@ -e ".[dev]"

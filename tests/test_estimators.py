@@ -12,10 +12,11 @@ import sklearn.exceptions
 import threadpoolctl
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import oddsmith
 from oddsmith import LogisticRegression, LogisticRegressionCV
@@ -32,12 +33,17 @@ def problem(n=400, p=8, classes=2, seed=0, density=0.5):
     return X, oracle.outcome(rng, X @ coef)
 
 
-@parametrize_with_checks(
-    [
-        LogisticRegression(),
-        LogisticRegression(l1_ratio=0.5, tol=1e-8),
-        LogisticRegressionCV(Cs=3, cv=3),
-    ]
+CHECKED = [
+    LogisticRegression(),
+    LogisticRegression(l1_ratio=0.5, tol=1e-8),
+    LogisticRegressionCV(Cs=3, cv=3),
+]
+
+
+@pytest.mark.parametrize(
+    ("estimator", "check"),
+    [pair for estimator in CHECKED for pair in estimator_checks_generator(estimator)],
+    ids=lambda value: getattr(getattr(value, "func", None), "__name__", None),
 )
 @pytest.mark.filterwarnings("default")
 def test_scikit_learns_checks(estimator, check):
@@ -209,6 +215,8 @@ def test_cross_validation_matches_scikit_learn(classes, options):
     theirs = linear_model.LogisticRegressionCV(
         solver="newton-cg", tol=1e-10, use_legacy_attributes=False, **options
     )
+    if "class_weight" in options:  # from 1.10 on, it would also weigh the held-out rows
+        theirs.scoring = lambda model, X, y, **_: get_scorer("neg_log_loss")(model, X, y)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         theirs.fit(X, y)
