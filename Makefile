@@ -1,4 +1,5 @@
 PYTHON ?= python3
+# Each is a version, a range of versions, or the path of an interpreter.
 LOWEST_PYTHON ?= 3.11
 NEWEST_PYTHON ?= >=3.13
 BIN := .venv/bin

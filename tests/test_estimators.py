@@ -172,7 +172,8 @@ def test_a_timestamp_in_a_sparse_matrix():
 
 def test_sparse_input_stays_sparse():
     rng = np.random.default_rng(0)
-    X = sp.random_array((20_000, 2_000_000), density=5e-6, rng=rng, format="csr")  # 320 GB if dense
+    shape = 20_000, 2_000_000  # 320 GB if dense
+    X = sp.csr_array((rng.random(200_000), rng.integers(shape, size=(200_000, 2)).T), shape)
     y = rng.integers(2, size=20_000)
     model = LogisticRegression().fit(X, y)
     assert oracle.kkt_violation(X, y, model.coef_, model.intercept_, 1 / len(y), 0) < 1e-5

@@ -113,6 +113,24 @@ def test_every_operation_of_a_formula_is_exported():
     assert graph.OPERATIONS.keys() == expressions.OPERATIONS.keys()
 
 
+@pytest.mark.parametrize("terms", ["g * h", "g:h:x"])
+@pytest.mark.parametrize("missing", ["drop", "impute"])
+def test_a_cell_that_had_no_rows(terms, missing, check):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "g": rng.choice(list("abc"), 400),
+            "h": rng.choice(list("pq"), 400),
+            "x": rng.normal(size=400),
+            "y": rng.integers(2, size=400),
+        }
+    )
+    empty = (table["g"] == "c") & (table["h"] == "q")
+    model = oddsmith.fit(f"y ~ {terms}", table[~empty], missing=missing)
+    assert (model.score_rows(table)["p_1"].isna() == (empty & (missing == "drop"))).all()
+    check(model, table)
+
+
 def test_dates_before_1970_and_after_2038(check):
     rng = np.random.default_rng(0)
     seconds = rng.integers(-3e9, 4e9, 200)

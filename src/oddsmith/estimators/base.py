@@ -132,8 +132,10 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 
     def _dense_coef(self) -> Array:
         """(logits, features). coef_ may have been sparsified, or set by hand."""
-        coef = self.coef_.toarray() if sp.issparse(self.coef_) else self.coef_
-        return np.atleast_2d(np.asarray(coef, dtype=np.float64))
+        coef = self.coef_
+        if type(coef) is np.ndarray and coef.ndim == 2 and coef.dtype == np.float64:
+            return coef
+        return np.array(coef.toarray() if sp.issparse(coef) else coef, dtype=np.float64, ndmin=2)
 
     def _equations(self) -> tuple[Array, Array]:
         """coef_ and intercept_ as arrays, checked against classes_: all may be set by hand."""

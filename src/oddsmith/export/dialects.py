@@ -61,6 +61,10 @@ def _by_offset(select: Sql) -> Sql:
     return select.offset(0, copy=False)
 
 
+def _by_limit(select: Sql) -> Sql:
+    return select.limit(2**63 - 1, copy=False)
+
+
 def _collated(text: Sql, collation: str) -> Sql:
     return exp.Collate(this=text, expression=exp.Var(this=collation))
 
@@ -106,7 +110,7 @@ _TRAITS = {
     "fabric": _TSQL,
     "mysql": Traits(
         clock=Clock(lambda date: call("TIMESTAMPDIFF", "MICROSECOND", _EPOCH, date)),
-        fence=lambda select: select.limit(2**63 - 1, copy=False),
+        fence=_by_limit,
         text=_exact_in_mysql,
         ignores_padding=True,
     ),
@@ -117,7 +121,7 @@ _TRAITS = {
     "spark": _SPARK,
     "sqlite": Traits(
         clock=Clock(lambda date: call("STRFTIME", "'%s'", date), SECONDS_A_DAY),
-        fence=_by_offset,
+        fence=lambda select: _by_offset(_by_limit(select)),  # it has no OFFSET without a LIMIT
         casts_text_to_zero=True,
     ),
     "trino": _TRINO,
