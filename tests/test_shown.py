@@ -91,6 +91,15 @@ def test_held_ratios_are_those_of_centred_numbers(people, words):
     assert f"{limits.iloc[2, 0]:.2f} times as high" in words(model)
 
 
+def test_a_product_is_an_interaction_too():
+    spelt, usual = (
+        oddsmith.fit(f"low ~ age + smoke + {term}", BIRTHS).odds_ratios()
+        for term in ("I(age * smoke)", "age:smoke")
+    )
+    assert_allclose(spelt[RATIO], usual[RATIO], rtol=1e-6)
+    assert list(spelt["label"][:2]) == ["age, at smoke = 0", "smoke, at age = 23"]
+
+
 @pytest.mark.parametrize("method", ["ml", "firth"])
 def test_full_writes_the_intervals_that_it_prints(method, tmp_path, capsys):
     BIRTHS.to_csv(tmp_path / "b.csv", index=False)

@@ -9,6 +9,7 @@ factors: a number at its median, a category at its baseline, and a 0/1 column or
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
+from itertools import chain, permutations
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,13 @@ from oddsmith.inference.units import POINT, checked_units, in_own_units, per_uni
 from oddsmith.pipeline.record import Record
 from oddsmith.reading.values import Labels, Values
 from oddsmith.tables.encoding import Block, Encoding, Part, _sparse_product
-from oddsmith.tables.expressions import Frame
+from oddsmith.tables.expressions import Expr, Frame, evaluate
 from oddsmith.tables.factors import Category, Numeric
 from oddsmith.tables.variables import NUMERIC_KINDS
+
+# The columns that are compared; an interaction's columns; the sparse weights from those to these;
+# and where the interaction's other variables are held.
+_Addition = tuple[slice, slice, Any, list[str]]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -52,9 +57,15 @@ def _held(record: Record, part: Part) -> tuple[Array, list[str]]:
     assert isinstance(factor, Numeric)
     if factor.expr.boolean and factor.basis is None:
         return np.zeros((1, 1)), [f"not ({factor.label})"]
+    frame, places = _typical_row(record, factor.expr)
+    return factor.columns(frame, False).T, places
+
+
+def _typical_row(record: Record, expr: Expr) -> tuple[Frame, list[str]]:
+    """One row of the expression's variables, where they are held, and that place in words."""
     columns: dict[str, Values] = {}
     places = []
-    for name in factor.expr.columns():
+    for name in expr.columns():
         variable = variable_named(record, name)
         if variable.kind in NUMERIC_KINDS:
             value = 0.0 if variable.binary else float(variable.typical)
@@ -64,7 +75,7 @@ def _held(record: Record, part: Part) -> tuple[Array, list[str]]:
             level = baseline_value(record, name)
             columns[name] = Labels(np.zeros(1, dtype=np.int32), (level,))
             places.append(f"{name} = {level}")
-    return factor.columns(Frame(columns, 1, {}), False).T, places
+    return Frame(columns, 1, {}), places
 
 
 def _recoded(encoding: Encoding, part: Part, wider: Part) -> sp.csr_array:
@@ -94,10 +105,8 @@ def _added(record: Record, block: Block, wider: Block) -> tuple[sp.csr_array, li
     return reduce(_sparse_product, sides), places
 
 
-def _interactions(record: Record) -> Iterator[tuple[slice, slice, Any, list[str]]]:
-    """For each block and each interaction that changes its effect: their columns, the weights
-    between them, and where the interaction's other factors are held.
-    """
+def _interactions(record: Record) -> Iterator[_Addition]:
+    """One for each block and each interaction that changes its effect."""
     encoding = record.encoding
     spans = list(zip(encoding.blocks, encoding.spans, strict=True))
     wide = [(block, span) for block, span in spans if len(block.parts) > 1]
@@ -111,6 +120,26 @@ def _interactions(record: Record) -> Iterator[tuple[slice, slice, Any, list[str]
         for wider, columns in wide if compared else ():
             if compared < {part.factor for part in wider.parts} and wider is not block:
                 yield span, columns, *_added(record, block, wider)
+
+
+def _products(record: Record) -> Iterator[_Addition]:
+    """An interaction that is written as arithmetic, as in a + b + I(a * b), is one all the same."""
+    encoding = record.encoding
+    plain = {
+        factor.expr: slice(columns[0], columns[0] + 1)
+        for term, columns in encoding.terms.items()
+        if len(term) == 1
+        if isinstance(factor := encoding.factors[term[0]], Numeric) and not factor.transform
+    }
+    for product, span in plain.items():
+        for own, other in permutations(product.args) if product.op == "*" else ():
+            if (
+                own in plain
+                and not other.boolean
+                and set(own.columns()).isdisjoint(other.columns())
+            ):
+                frame, places = _typical_row(record, other)
+                yield plain[own], span, sp.csr_array(evaluate(other, frame)[None]), places
 
 
 def comparisons_of(record: Record, per: object) -> Comparisons:
@@ -133,7 +162,7 @@ def comparisons_of(record: Record, per: object) -> Comparisons:
 
     rows, others, values = [np.arange(p)], [np.arange(p)], [np.ones(p)]
     places: dict[int, dict[str, None]] = {}
-    for span, wider, added, place in _interactions(record):
+    for span, wider, added, place in chain(_interactions(record), _products(record)):
         added = added.tocoo()
         rows.append(added.row + span.start)
         others.append(added.col + wider.start)

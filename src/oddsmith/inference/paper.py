@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -153,10 +154,27 @@ def _needs_own_test(term: Term) -> bool:
 
 
 def _crude_test(crude: Trained | None, term: Term, budget: Budget) -> TermTest | None:
-    if crude is None or not _needs_own_test(term):
+    if crude is None:
         return None
     same = [own for own in terms_of(crude.record.encoding) if own.label == term.label]
     return next(iter(whole_term_tests(crude.record, same, crude, budget).values()), None)
+
+
+def _row(
+    record: Record,
+    term: Term,
+    line: _Line,
+    pair: contrasts.Pair,
+    columns: Mapping[str, _Column],
+    whole: Mapping[str, float],
+) -> dict[str, Any]:
+    """`columns` and `whole`, the p-values of the term's own test, are by "crude" and "adjusted"."""
+    row: dict[str, Any] = {"class": record.outcome.classes[pair[0]], "variable": term.label}
+    row |= {"level": line.level, **_counts(record, line.totals, pair[0]), "baseline": line.baseline}
+    for kind, column in columns.items():
+        figures = column.figures(line, pair) | ({"p": whole[kind]} if term.curved else {})
+        row |= {f"{kind}_{name}": value for name, value in figures.items()}
+    return row | {f"{kind}_term_p": p for kind, p in whole.items()} | {"curve": term.curved}
 
 
 def paper_table(
@@ -167,10 +185,11 @@ def paper_table(
     crude_budget: Budget | None = None,
 ) -> PaperTable:
     """`tests` are the adjusted terms', if they are already known."""
-    record, classes = trained.record, trained.record.outcome.classes
+    record = trained.record
     units = readable_units(record, per)
-    shown, terms = comparisons_of(record, units), terms_of(record.encoding)
-    if not any(len(term.columns) for term in terms):
+    shown = comparisons_of(record, units)
+    terms = terms_of(record.encoding)
+    if not terms:
         raise OptionError("This model has no terms to put in a table of odds ratios.")
     if tests is None:
         tests = whole_term_tests(record, list(filter(_needs_own_test, terms)), trained, Budget())
@@ -183,31 +202,19 @@ def paper_table(
     test_kinds: dict[str, dict[str, None]] = {}
     with progress.task("Fitting each variable alone"):
         for number, term in enumerate(terms):
-            if not len(term.columns):  # a category of one level
-                continue
             alone = crude_fits.of(term)
-            sources = {
-                "crude": (_Column(alone, units), _crude_test(alone, term, test_budget)),
-                "adjusted": (adjusted, tests.get(term.factors) if _needs_own_test(term) else None),
-            }
-            whole = {}
-            for kind, (_, test) in sources.items():
-                whole[f"{kind}_term_p"] = np.nan if test is None else test.p_value
+            columns = {"crude": _Column(alone, units), "adjusted": adjusted}
+            own_tests = {}
+            if _needs_own_test(term):
+                own_tests["crude"] = _crude_test(alone, term, test_budget)
+                own_tests["adjusted"] = tests.get(term.factors)
+            whole = dict.fromkeys(columns, np.nan)
+            for kind, test in own_tests.items():
                 if test is not None:
+                    whole[kind] = test.p_value
                     test_kinds.setdefault(kind, {})[test.kind] = None
-            for line in _lines(trained, frame, term, shown):
-                for pair in pairs:
-                    row: dict[str, Any] = {
-                        "class": classes[pair[0]],
-                        "variable": term.label,
-                        "level": line.level,
-                    }
-                    row |= _counts(record, line.totals, pair[0]) | {"baseline": line.baseline}
-                    for kind, (column, _) in sources.items():
-                        row |= {f"{kind}_{k}": v for k, v in column.figures(line, pair).items()}
-                        if term.curved:
-                            row[f"{kind}_p"] = whole[f"{kind}_term_p"]
-                    rows[pair].append(row | whole | {"term": number, "curve": term.curved})
+            for line, pair in product(_lines(trained, frame, term, shown), pairs):
+                rows[pair].append(_row(record, term, line, pair, columns, whole) | {"term": number})
     table = pd.DataFrame([row for own in rows.values() for row in own])
     untested = [t.label for t in filter(_needs_own_test, terms) if tests.get(t.factors, 1) is None]
     notes = [

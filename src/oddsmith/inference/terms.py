@@ -64,7 +64,7 @@ def curve_columns(encoding: Encoding) -> Array:
 
 
 def terms_of(encoding: Encoding) -> list[Term]:
-    """Without text, whose words are too many to list or to test."""
+    """Without text, whose words are too many to list or to test, and categories of one level."""
     curves = _curves(encoding)
     labels: dict[frozenset[int], dict[int, str]] = {}
     columns: dict[frozenset[int], list[int]] = defaultdict(list)
@@ -83,6 +83,7 @@ def terms_of(encoding: Encoding) -> list[Term]:
             any(i in curves for i in key),
         )
         for key, named in labels.items()
+        if columns[key]
     ]
 
 

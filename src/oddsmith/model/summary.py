@@ -58,7 +58,7 @@ class Summary(Shown):
                 "The columns of a curve have no odds ratios of their own. To compare two of its "
                 "values, use the table or odds_ratio()."
             )
-        if any(len(term) > 1 for term in record.encoding.terms) and self._shown.summed.any():
+        if self._shown.summed.any():
             notes.append(
                 "Where a number interacts, other effects are shown at its median. coefficients() "
                 "and --json have the model's own coefficients, which hold at zero."

@@ -89,7 +89,8 @@ def associations(
     for term in terms:
         if np.isin(term.columns, record.aliased).all():
             continue
-        test, interacts = tests.get(term.factors), len(term.wider) > 0
+        test = tests.get(term.factors)
+        interacts = len(term.wider) > 0 or int(term.columns[0]) in shown.held
         p = np.nan if test is None else test.p_value
         own = [] if term.curved else _standing_out(term, shown, ratios)
         if len(term.factors) > 1:
