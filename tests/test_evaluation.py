@@ -24,7 +24,8 @@ def test_figures_match_scikit_learn(formula, table):
         oddsmith.fit(formula, table[::2]),
         table[1::2].assign(w=lambda t: t.index % 3 + 0.5),
     )
-    got, weighted = model.evaluate(test, weights="w"), {"sample_weight": test["w"]}
+    got = model.evaluate(test, weights="w", weight_type="frequency")
+    weighted = {"sample_weight": test["w"]}
     y, p, predicted = test[formula.split()[0]], model.predict_proba(test), model.predict(test)
     assert got.source == "test"
     assert_allclose(got.confusion, metrics.confusion_matrix(y, predicted, **weighted))

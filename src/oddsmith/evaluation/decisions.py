@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from oddsmith.arrays import Array
 from oddsmith.errors import OptionError, check_number
 from oddsmith.evaluation.metrics import rates
 from oddsmith.evaluation.predictions import Judged, Predictions
+from oddsmith.evaluation.ranking import TIE_DECIMALS
+from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.rule import Rule
-from oddsmith.tables.outcome import Outcome
 
 TARGET = re.compile(r"f1|youden|(recall|precision|specificity)>=(0?\.\d+|1|1\.0*)")
 _ERRORS = {"fp": "fp", "false_positive": "fp", "fn": "fn", "false_negative": "fn"}
@@ -48,21 +50,56 @@ def binary_costs(costs: Array, event: int) -> Array:
     return costs if event == 1 else costs[::-1, ::-1]
 
 
-def threshold_for(target: str, found: Predictions, event: int) -> float | None:
-    """Midway between two probabilities. None if no threshold meets the target."""
-    table = threshold_table(found, event, None)
+@dataclass(frozen=True, slots=True, eq=False)
+class Evidence:
+    """What a model's threshold is chosen from: its training rows, scored in two ways.
+
+    Held-out probabilities are honest, but come from other fits. Those give one group of identical
+    rows several probabilities, where the model itself can only take all of them or none, and they
+    may be more spread out than its own. So a threshold lies clear of the model's ties, and is
+    judged by the worse of two views: held out, and the same with each tie at the model's own
+    probability. A least value must also be met in-sample: that flatters, so a miss there is real.
+    """
+
+    held_out: Predictions
+    fitted: Array  # (K, n): the model's own log-probabilities for the same rows
+
+    def rates(self, event: int) -> pd.DataFrame:
+        """At each possible threshold, rising: midway between two probabilities, or below all."""
+        held_out = self.held_out
+        in_sample = replace(held_out, logs=self.fitted)
+        _, tie = np.unique(in_sample.versus(event).scores.round(TIE_DECIMALS), return_inverse=True)
+        tied = np.bincount(tie, held_out.units.counts)[tie] > 1
+        settled = replace(held_out, logs=np.where(tied, self.fitted, held_out.logs))
+        own = settled.versus(event)
+        _, first = np.unique(own.scores.round(TIE_DECIMALS), return_index=True)
+        levels = np.unique(own.chance[first])
+        middles = (levels[1:] + levels[:-1]) / 2
+        at = np.r_[
+            np.exp(min(held_out.logs[event].min(), self.fitted[event].min())) / 2,
+            np.where(middles > levels[:-1], middles, levels[1:]),
+        ]
+        at = at[at <= np.exp(self.fitted[event].max())]  # from higher, it would raise no alarm
+        views = [threshold_table(view, event, None, at) for view in (held_out, settled, in_sample)]
+        for view in views:
+            view["youden"] = view["recall"] + view["specificity"] - 1
+        table = {"threshold": at}
+        for name in ("recall", "precision", "specificity"):
+            table[name] = np.min([view[name] for view in views], axis=0)
+        for name in ("f1", "youden"):
+            table[name] = np.min([view[name] for view in views[:2]], axis=0)
+        return pd.DataFrame(table)
+
+
+def threshold_for(target: str, evidence: Evidence, event: int) -> float | None:
+    """None if no threshold meets the target."""
+    table = evidence.rates(event)
     name, _, least = target.partition(">=")
     if least:  # among those that meet it, the best at what it is traded against
-        meets = np.flatnonzero(table[name] >= float(least) - 1e-12)
-        other = table["specificity" if name == "recall" else "recall"].to_numpy()[meets]
-        best = meets[other == other.max()][-1] if len(meets) and np.isfinite(other).all() else None
-    else:
-        merit = table["f1"] if name == "f1" else table["recall"] + table["specificity"]
-        best = merit.idxmax() if merit.notna().any() else None
-    if best is None:
-        return None
-    high, low = table["threshold"][best], table["threshold"].get(best - 1, 0.0)
-    return float((high + low) / 2 if (high + low) / 2 > low else high)
+        table = table[table[name] >= float(least) - 1e-12]
+        name = "specificity" if name == "recall" else "recall"
+    best = table["threshold"][table[name] == table[name].max()]
+    return float(best.iloc[-1]) if len(best) else None
 
 
 def read_target(threshold: Any) -> str:
@@ -77,13 +114,31 @@ def read_target(threshold: Any) -> str:
     return target
 
 
-def read_costs(costs: Any, outcome: Outcome) -> Array:
+def _check_event(record: Record, what: str) -> None:
+    """A miss and a false alarm change places with the event, which is seldom the commoner class."""
+    outcome, event = record.outcome, record.outcome.event
+    if event is None or not outcome.event_by_alphabet:
+        return
+    if record.class_totals[event] > record.class_totals[outcome.baseline]:
+        chosen, other = outcome.classes[event], outcome.classes[outcome.baseline]
+        raise OptionError(
+            f"{what} depends on which class of {outcome.name!r} is to be caught. {chosen!r} was "
+            "taken for the event only because it comes last in the alphabet, and it is the "
+            f"commoner class. Fit with event={other!r} or event={chosen!r}."
+        )
+
+
+def read_costs(costs: Any, record: Record) -> Array:
     """(actual, predicted), in the order of the classes."""
+    outcome = record.outcome
     count, event = len(outcome.classes), outcome.event
     form = f"a {count} x {count} matrix, with a row for each actual class and a column for each predicted one"
     form = form if event is None else f"{{'fp': 1, 'fn': 5}}, for the two errors, or {form}"
-    costs = costs.to_dict("index") if isinstance(costs, pd.DataFrame) else costs
     try:
+        if isinstance(costs, pd.DataFrame):
+            costs = costs.to_dict("index")
+        elif isinstance(costs, pd.Series) and not pd.api.types.is_integer_dtype(costs.index):
+            costs = costs.to_dict()
         if isinstance(costs, Mapping) and all(isinstance(row, Mapping) for row in costs.values()):
             matrix = np.where(np.eye(count), 0, np.nan)
             for actual, row in costs.items():
@@ -95,11 +150,12 @@ def read_costs(costs: Any, outcome: Outcome) -> Array:
                 costs = named["fp"], named["fn"]
             matrix = np.array(costs, dtype=np.float64)
             if matrix.shape == (2,) and event is not None:
+                _check_event(record, "The cost of a false alarm or a miss")
                 matrix = binary_costs(np.array([[0, matrix[0]], [matrix[1], 0]]), event)
     except OptionError:
         raise
-    except (KeyError, TypeError, ValueError):
-        raise OptionError(f"costs must be {form}.") from None
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
+        raise OptionError(f"costs must be {form}.") from error
     if matrix.shape != (count, count) or not np.isfinite(matrix).all():
         raise OptionError(f"costs must be {form}.")
     regret = matrix - matrix.diagonal()[:, None]
@@ -110,11 +166,10 @@ def read_costs(costs: Any, outcome: Outcome) -> Array:
     return np.ascontiguousarray(matrix)
 
 
-def make_rule(
-    threshold: Any, costs: Any, outcome: Outcome, held_out: Callable[[], Predictions]
-) -> Rule:
+def make_rule(threshold: Any, costs: Any, record: Record, evidence: Callable[[], Evidence]) -> Rule:
     """With both a threshold and costs, the threshold decides and the costs are only reported."""
-    matrix, event = None if costs is None else read_costs(costs, outcome), outcome.event
+    matrix = None if costs is None else read_costs(costs, record)
+    event = record.outcome.event
     if event is None:
         if threshold is not None:
             raise OptionError("threshold is for two classes. For more, give a matrix as costs.")
@@ -131,10 +186,11 @@ def make_rule(
         check_number("threshold", threshold, 0, 1)
         return Rule(float(threshold), matrix, reason="as given")
     target = read_target(threshold)
-    found = held_out()
+    _check_event(record, f"The threshold for {target}")
+    found = evidence()
     if (chosen := threshold_for(target, found, event)) is None:
         name = target.partition(">=")[0]
-        best = threshold_table(found, event, None)[name].max()
+        best = found.rates(event)[name].max()
         raise OptionError(
             f"No threshold gives {target} out of fold: the best {name} is {best:.3g}."
         )

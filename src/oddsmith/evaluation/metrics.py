@@ -6,7 +6,8 @@ import pandas as pd
 from oddsmith import fitting
 from oddsmith.arrays import Array
 from oddsmith.evaluation import ranking
-from oddsmith.evaluation.predictions import Judged
+from oddsmith.evaluation.predictions import Judged, OneClass
+from oddsmith.evaluation.units import Z_95, Units, effective_rows
 from oddsmith.families import Family
 from oddsmith.likelihood import Rows
 
@@ -32,8 +33,6 @@ def rates(tp: Array, fp: Array, fn: Array, tn: Array) -> dict[str, Array]:
 
 def per_class(found: Judged, counts: Array, only: int | None = None) -> dict[str, Array]:
     """Each class against the rest. With `only`, the costly figures are for that class alone."""
-    from sklearn.metrics import average_precision_score
-
     wrong = counts - np.diag(counts.diagonal())
     rest = np.array([np.delete(np.delete(counts, c, 0), c, 1).sum() for c in range(len(counts))])
     columns = {"n": counts.sum(axis=1)} | rates(
@@ -50,13 +49,13 @@ def per_class(found: Judged, counts: Array, only: int | None = None) -> dict[str
     figures = np.full((len(counts), len(names)), np.nan)
     for c in range(len(counts)) if only is None else [only]:
         own = found.versus(c)
-        scores, hit = own.scores, own.hit
-        if hit.any() and not hit.all():
-            area = average_precision_score(hit, scores.round(10), sample_weight=own.weights)
+        if own.hit.any() and not own.hit.all():
+            ranked = own.ranking()
             figures[c] = (
-                *ranking.auc(scores, hit, own.weights),
-                area,
-                *calibration(scores, hit, own.weights),
+                *ranked.auc(own.units),
+                ranked.average_precision(),
+                calibration_slope(own),
+                calibration_intercept(own),
             )
     return columns | dict(zip(names, figures.T, strict=True))
 
@@ -81,34 +80,60 @@ def overall(found: Judged, counts: Array, costs: Array | None) -> dict[str, floa
     return figures if costs is None else figures | {"cost": (counts * costs).sum() / n}
 
 
-def calibration(scores: Array, hit: Array, weights: Array) -> tuple[float, float]:
-    """The slope of the outcome on the log-odds, and the intercept with that slope held at 1."""
-    y, family = hit.view(np.uint8), Family.against(0, 2)
-
-    def coefficients(columns: Array, offset: Array | None) -> Array:
-        rows = Rows(fitting.design_for(columns, intercept=True), y, weights, offset)
-        fit = fitting.run(fitting.FitSpec(rows, family, method="ml"))
-        return (
-            fit.coef[0]
-            if fit.converged and not (fit.aliased or fit.separated)
-            else np.full(2, np.nan)
-        )
-
-    overlap = scores[hit].min() < scores[~hit].max() and scores[~hit].min() < scores[hit].max()
-    slope = coefficients(scores[:, None], None)[1] if overlap else np.nan
-    return slope, coefficients(np.empty((len(y), 0)), scores[None])[0]
+def _recalibrated(columns: Array, hit: Array, weights: Array, offset: Array | None = None) -> Array:
+    """The intercept and slopes of a logistic regression on these columns; NaN if it has none."""
+    rows = Rows(fitting.design_for(columns, intercept=True), hit.view(np.uint8), weights, offset)
+    fit = fitting.run(fitting.FitSpec(rows, Family.against(0, 2), method="ml"))
+    sound = fit.converged and not fit.separated and 1 not in fit.aliased
+    return fit.coef[0] if sound else np.full(fit.coef.shape[1], np.nan)
 
 
-def binned(x: Array, hit: Array, weights: Array, bins: int = 10) -> pd.DataFrame:
-    """Groups of about equal weight along x: the mean x, and the rate with Wilson's 95% interval."""
+def calibration_intercept(own: OneClass) -> float:
+    """With the slope held at 1."""
+    no_columns = np.empty((len(own.hit), 0))
+    return float(_recalibrated(no_columns, own.hit, own.weights, own.scores[None])[0])
+
+
+def calibration_slope(own: OneClass) -> float:
+    """Of the outcome on the log-odds, within folds.
+
+    Each fold's mean log-odds is a second predictor (Mundlak 1978), which takes up what differs
+    between the folds. An intercept for each fold would inflate the slope where folds are small.
+    """
+    folds = ranking.comparable(own.hit, own.fold)
+    if not folds:
+        return np.nan
+    rows = np.concatenate(folds)
+    means = [np.average(own.scores[fold], weights=own.weights[fold]) for fold in folds]
+    between = np.repeat(means, [len(fold) for fold in folds])
+    within = (own.scores[rows] - between).round(ranking.TIE_DECIMALS)
+    hit = own.hit[rows]
+    if not (within[hit].min() < within[~hit].max() and within[~hit].min() < within[hit].max()):
+        return np.nan
+    columns = np.column_stack([within, between]) if len(folds) > 1 else within[:, None]
+    return float(_recalibrated(columns, hit, own.weights[rows])[1])
+
+
+def binned(
+    x: Array, hit: Array, weights: Array, bins: int = 10, units: Units | None = None
+) -> pd.DataFrame:
+    """Groups of about equally many rows along x: the mean x, and the rate with a 95% interval.
+
+    That is Wilson's, on the effective number of rows. By default weights are frequencies.
+    """
+    units = units or Units.of(weights)
     _, place = np.unique(x, return_inverse=True)
-    mass = np.bincount(place, weights)
-    bins = int(np.clip(weights.sum() // 10, 2, bins))
+    mass = np.bincount(place, units.counts)
+    bins = int(np.clip(mass.sum() // 10, 2, bins))
     group = ((np.cumsum(mass) - mass / 2) / mass.sum() * bins).astype(int)[place]
-    n, events, sums = (np.bincount(group, weights * v) for v in (1, hit, x))
-    n, events, sums, z = n[n > 0], events[n > 0], sums[n > 0], ranking.Z_95
-    middle = (events + z**2 / 2) / (n + z**2)
-    half = z * np.sqrt(np.maximum(events * (n - events) / n, 0) + z**2 / 4) / (n + z**2)
-    return pd.DataFrame(
-        {"x": sums / n, "observed": events / n, "low": middle - half, "high": middle + half, "n": n}
-    )
+    table = []
+    for number in np.flatnonzero(np.bincount(group, weights)):
+        rows = np.flatnonzero(group == number)
+        own = units.take(rows)
+        rate = np.average(hit[rows], weights=weights[rows])
+        n = effective_rows(hit[rows], weights[rows], own)
+        middle = (n * rate + Z_95**2 / 2) / (n + Z_95**2)
+        half = Z_95 * np.sqrt(max(n * rate * (1 - rate), 0) + Z_95**2 / 4) / (n + Z_95**2)
+        mean = np.average(x[rows], weights=weights[rows])
+        table.append([mean, rate, middle - half, middle + half, own.counts.sum()])
+    return pd.DataFrame(table, columns=["x", "observed", "low", "high", "n"])

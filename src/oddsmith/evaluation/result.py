@@ -1,19 +1,19 @@
 """An evaluation, to print, to convert or to plot."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from oddsmith.arrays import Array
-from oddsmith.errors import NotValidError
-from oddsmith.evaluation import metrics
+from oddsmith.errors import NotValidError, OptionError
+from oddsmith.evaluation import metrics, ranking
 from oddsmith.evaluation.decisions import threshold_table
 from oddsmith.evaluation.predictions import Judged, Predictions
 from oddsmith.output.text import Grid, Shown, plain
 from oddsmith.pipeline.record import Record
-from oddsmith.pipeline.training import SAME_ROWS
 
 NAMES = {
     "auc": "ROC AUC",
@@ -33,21 +33,28 @@ NAMES = {
 _AVERAGED = [*metrics.RATES, "auc", "average_precision"]
 
 
-def confusion_of(record: Record, found: Predictions, predicted: Array | None = None) -> Array:
-    predicted = (
-        record.rule.decide(found.chance, record.outcome.event) if predicted is None else predicted
-    )
-    return metrics.confusion(found.y, predicted, found.weights, record.family.n_classes)
+@dataclass(frozen=True, slots=True, eq=False)
+class Confusion:
+    """(actual, predicted). The two differ only under sampling weights."""
 
+    weighted: Array
+    real_rows: Array
 
-def is_training_data(result: "Evaluation") -> bool:
-    record = result.record
-    same_counts = np.allclose(result.per_class["n"], record.class_totals, rtol=1e-12)
-    return same_counts and bool(
-        np.isclose(
-            result.n * result.metrics["log_loss"], -record.training_log_score, rtol=SAME_ROWS
+    @classmethod
+    def of(cls, record: Record, found: Predictions, predicted: Array | None = None) -> "Confusion":
+        """By default the classes are predicted by the record's rule."""
+        if predicted is None:
+            predicted = record.rule.decide(found.chance, record.outcome.event)
+        count = record.family.n_classes
+        return cls(
+            metrics.confusion(found.y, predicted, found.weights, count),
+            metrics.confusion(found.y, predicted, found.units.counts, count),
         )
-    )
+
+
+def confusion_of(record: Record, found: Predictions) -> Array:
+    """The counts to show."""
+    return Confusion.of(record, found).real_rows
 
 
 def figures(
@@ -73,21 +80,28 @@ class Evaluation(Shown):
 
     `metrics` holds the headline figures, NaN where undefined. The bootstrap corrects only those:
     its tables and curves are in-sample, as `detail_source` says.
+
+    Figures are weighted, and so is `shares`, each class's part of the whole. Under sampling
+    weights, `n`, `confusion` and the column "n" of `per_class` still count real rows.
     """
 
     def __init__(
         self,
         record: Record,
         found: Judged,
-        counts: Array,
+        confusion: Confusion,
         source: str,
         how: str,
         notes: Sequence[str] = (),
     ) -> None:
         self.record, self.predictions = record, found
         self.source = self.detail_source = source
-        self.description, self.n = how, float(counts.sum())
-        table, self.metrics = figures(record, found, counts)
+        counts = confusion.real_rows
+        self.description = how
+        self.n = float(counts.sum())
+        table, self.metrics = figures(record, found, confusion.weighted)
+        shares = table["n"] / table["n"].sum()
+        table["n"] = counts.sum(axis=1)
         classes = record.outcome.values
         self.confusion = pd.DataFrame(
             counts.astype(int) if (counts % 1 == 0).all() else counts,
@@ -95,12 +109,20 @@ class Evaluation(Shown):
             pd.Index(classes, name="predicted"),
         )
         self.per_class = table.set_axis(pd.Index(classes, name="class"))
-        present = table[table["n"] > 0]
-        weighted = present[_AVERAGED].mul(present["n"], axis=0).sum(skipna=False) / self.n
+        self.shares = shares.set_axis(self.per_class.index).rename("share")
+        weighted = table[_AVERAGED].mul(shares, axis=0)[shares > 0].sum(skipna=False)
         self.averages = pd.DataFrame(
             {"macro": table[_AVERAGED].mean(skipna=False), "weighted": weighted}
         ).T
-        self.notes = [*notes, *self._why_undefined(counts, table)]
+        self.notes: list[str] = [
+            *notes,
+            *self._why_undefined(counts, table),
+            *self._on_comparisons(table),
+        ]
+        if found.sampling:
+            self.notes.append(
+                "The figures are weighted by the sampling weights. The counts are of real rows."
+            )
 
     def _why_undefined(self, counts: Array, table: pd.DataFrame) -> list[str]:
         notes = []
@@ -117,20 +139,69 @@ class Evaluation(Shown):
             )
         return notes
 
+    def _on_comparisons(self, table: pd.DataFrame) -> list[str]:
+        outcome, notes = self.record.outcome, []
+        fold = self.predictions.fold if isinstance(self.predictions, Predictions) else None
+        for c in self._judged_classes():
+            name = outcome.classes[c]
+            if fold is not None and 0 < table["n"][c] < self.n:
+                n_folds = int(fold.max()) + 1
+                usable = len(ranking.comparable(self.predictions.versus(c).hit, fold))
+                what = "AUC, average precision and the calibration slope compare rows within a fold"
+                if usable == 0:
+                    notes.append(
+                        f"{what}, and no fold has both {name!r} and another class, so they are "
+                        "undefined. Use fewer folds, or the bootstrap."
+                    )
+                elif usable < n_folds:
+                    notes.append(
+                        f"{what}, so for {name!r} they come from the {usable:,} of {n_folds:,} "
+                        "folds that have both it and another class."
+                    )
+            if not np.isnan(table["auc"][c]) and np.isnan(table["auc_low"][c]):
+                notes.append(
+                    f"The AUC of {name!r} has no interval, which needs two independent rows or "
+                    "groups with that class and two without."
+                )
+        return notes
+
+    def _judged_classes(self) -> list[int]:
+        """The event or, for more classes, each."""
+        outcome = self.record.outcome
+        return list(range(len(outcome.classes))) if outcome.event is None else [outcome.event]
+
+    def curves(self) -> pd.DataFrame:
+        """The ROC and precision-recall curves, for the event or for each class against the rest.
+
+        Specificity and precision are given as recall falls from 1 to 0. Folds are averaged.
+        """
+        classes = self.record.outcome.classes
+        parts = [
+            self.predictions.versus(c).ranking().curves().assign(**{"class": classes[c]})
+            for c in self._judged_classes()
+        ]
+        return pd.concat(parts, ignore_index=True)
+
     def thresholds(self, at: Any = None) -> pd.DataFrame:
-        """Counts, rates and any cost at each threshold: by default, at every distinct probability."""
+        """Counts, rates and any cost at each threshold: by default, at every distinct probability.
+
+        These counts are weighted. Sampling weights are scaled so that they add up to `n`.
+        """
         if (event := self.record.outcome.event) is None:
             raise NotValidError("A threshold is for two classes.")
-        at = None if at is None else np.atleast_1d(np.asarray(at, dtype=np.float64))
+        try:
+            at = None if at is None else np.asarray(at, dtype=np.float64).ravel()
+        except (TypeError, ValueError) as error:
+            raise OptionError("at must be a probability, or a list of them.") from error
         return threshold_table(self.predictions, event, self.record.rule.costs, at)
 
     def calibration(self) -> pd.DataFrame:
         """Observed against predicted rates in up to ten groups, for the event or for each class."""
         outcome, parts = self.record.outcome, []
-        for c in range(len(outcome.classes)) if outcome.event is None else [outcome.event]:
+        for c in self._judged_classes():
             own = self.predictions.versus(c)
             parts.append(
-                metrics.binned(own.chance, own.hit, own.weights).assign(
+                metrics.binned(own.chance, own.hit, own.weights, units=own.units).assign(
                     **{"class": outcome.classes[c]}
                 )
             )

@@ -1,4 +1,4 @@
-"""The ways to find out how a model will do on rows that it has not seen."""
+"""How a model will do on rows that it has not seen, found by repeating its fit."""
 
 from dataclasses import replace
 
@@ -7,34 +7,14 @@ import pandas as pd
 
 from oddsmith.arrays import Array
 from oddsmith.errors import DataError
-from oddsmith.evaluation.decisions import threshold_for
-from oddsmith.evaluation.predictions import (
-    on_table,
-    out_of_fold,
-    predictions_on,
-    refit,
-    resample,
-)
-from oddsmith.evaluation.result import Evaluation, confusion_of, figures
-from oddsmith.pipeline.record import Record
+from oddsmith.evaluation.decisions import Evidence, threshold_for
+from oddsmith.evaluation.predictions import Predictions, predictions_on
+from oddsmith.evaluation.refitting import default_folds, out_of_fold, refit, resample
+from oddsmith.evaluation.result import Confusion, Evaluation, figures
 from oddsmith.pipeline.training import Trained
 from oddsmith.reading.table import Table
-from oddsmith.selection.folds import Fold, make_folds, ordered_folds
+from oddsmith.selection.folds import ordered_folds
 from oddsmith.selection.tuning import over_folds
-
-
-def tested(record: Record, table: Table, weights: str | None) -> Evaluation:
-    found, notes = on_table(record, table, weights)
-    how = f"on test data ({found.weights.sum():,.10g} rows)"
-    return Evaluation(
-        record, found, confusion_of(record, found), "test", how, [*table.notes, *notes]
-    )
-
-
-def in_sample(trained: Trained) -> Evaluation:
-    found = predictions_on(trained.record, trained.dataset)
-    how = "in-sample, and so optimistic"
-    return Evaluation(trained.record, found, confusion_of(trained.record, found), "in-sample", how)
 
 
 def _column(trained: Trained, table: Table, name: str, *, ordered: bool) -> Array:
@@ -56,64 +36,57 @@ def grouped(trained: Trained, table: Table, name: str) -> Trained:
     )
 
 
-def default_folds(trained: Trained, count: int | None = None) -> list[Fold]:
-    dataset = trained.dataset
-    # Not the seed of the folds that chose alpha.
-    return make_folds(
-        dataset.y, dataset.weights, count or trained.record.options.folds, dataset.groups, seed=1
-    )
-
-
 def cross_validated(
     trained: Trained, count: int | None, by_time: tuple[Table, str] | None = None
 ) -> Evaluation:
     record, dataset = trained.record, trained.dataset
     if by_time is None:
-        folds, kind = (
-            default_folds(trained, count),
-            "stratified" if dataset.groups is None else "grouped",
-        )
+        folds = default_folds(trained, count)
+        kind = "stratified" if dataset.groups is None else "grouped"
     else:
         times = _column(trained, *by_time, ordered=True)
-        folds = ordered_folds(dataset.y, dataset.weights, count or record.options.folds, times)
+        count = count or record.options.folds
+        folds = ordered_folds(dataset.y, dataset.weights, count, times, sampling=dataset.sampling)
         kind = "time-ordered"
-    found = out_of_fold(trained, folds)
-    predicted, notes = record.rule.decide(found.chance, record.outcome.event), []
+    held_out = out_of_fold(trained, folds, keep_fits=bool(record.rule.target))
+    found, notes = held_out.predictions, []
+    predicted = record.rule.decide(found.chance, record.outcome.event)
     if record.rule.target and (event := record.outcome.event) is not None:
-        for fold in range(len(folds)):
-            own = found.fold == fold
-            chosen = threshold_for(record.rule.target, found.take(~own), event)
+        for fold, fit in enumerate(held_out.fits):
+            own = np.asarray(found.fold == fold)
+            chosen = threshold_for(record.rule.target, held_out.evidence_for(fit, ~own), event)
             rule = record.rule if chosen is None else replace(record.rule, threshold=chosen)
             predicted[own] = rule.decide(found.chance[:, own], event)
-        notes.append("Each fold was cut at a threshold chosen on the other folds' predictions.")
-    if by_time is None and found.weights.sum() < record.n * (1 - 1e-9):
+        notes.append("Each fold was cut at a threshold chosen on the other folds' rows.")
+    if by_time is None and found.weights.sum() < record.class_totals.sum() * (1 - 1e-9):
         notes.append("A class that lies wholly in one fold cannot be held out, and is not scored.")
     how = f"out-of-fold, by {len(folds)}-fold {kind} cross-validation"
-    return Evaluation(
-        record, found, confusion_of(record, found, predicted), "out-of-fold", how, notes
-    )
+    confusion = Confusion.of(record, found, predicted)
+    return Evaluation(record, found, confusion, "out-of-fold", how, notes)
 
 
 def bootstrapped(trained: Trained, count: int) -> Evaluation:
     """Efron's correction: how much better each refit looks on its own sample than on all rows."""
-    record, result = trained.record, in_sample(trained)
+    record = trained.record
 
     def optimism(seed: int) -> pd.Series:
         sample = resample(trained.dataset, seed)
         again = replace(refit(trained, sample), rule=record.rule)
         own, everyone = (predictions_on(again, rows) for rows in (sample, trained.dataset))
         if record.rule.target and (event := record.outcome.event) is not None:
-            chosen = threshold_for(record.rule.target, own, event)
-            again = (
-                again
-                if chosen is None
-                else replace(again, rule=replace(record.rule, threshold=chosen))
-            )
-        inside, outside = (
-            figures(again, f, confusion_of(again, f), brief=True)[1] for f in (own, everyone)
-        )
-        return pd.Series(inside) - pd.Series(outside)
+            chosen = threshold_for(record.rule.target, Evidence(own, own.logs), event)
+            if chosen is not None:
+                again = replace(again, rule=replace(record.rule, threshold=chosen))
 
+        def headline(found: Predictions) -> pd.Series:
+            counts = Confusion.of(again, found).weighted
+            return pd.Series(figures(again, found, counts, brief=True)[1])
+
+        return headline(own) - headline(everyone)
+
+    found = predictions_on(record, trained.dataset)
+    how = f"optimism-corrected, by {count:,} bootstrap refits"
+    result = Evaluation(record, found, Confusion.of(record, found), "in-sample", how)
     excess = pd.DataFrame(
         over_folds(optimism, range(count), trained.rows.design, "Bootstrapping")
     ).mean()
@@ -122,8 +95,5 @@ def bootstrapped(trained: Trained, count: int) -> Evaluation:
         for k, v in result.metrics.items()
         if k not in ("auc_low", "auc_high")
     }
-    result.source, result.description = (
-        "optimism-corrected",
-        f"optimism-corrected, by {count:,} bootstrap refits",
-    )
+    result.source = "optimism-corrected"
     return result

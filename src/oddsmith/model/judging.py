@@ -1,18 +1,28 @@
 """The methods of Model that evaluate it, set its decision rule, and report."""
 
+import os
 from dataclasses import replace
 from typing import Any, Self
 
-from oddsmith.errors import OddsmithError, OptionError, check_number, needing
-from oddsmith.evaluation import validation
-from oddsmith.evaluation.decisions import make_rule
-from oddsmith.evaluation.predictions import Predictions, out_of_fold
-from oddsmith.evaluation.result import Evaluation, is_training_data
+from oddsmith.errors import (
+    DataError,
+    OddsmithError,
+    OptionError,
+    check_choice,
+    check_column_name,
+    check_number,
+    needing,
+)
+from oddsmith.evaluation import recognition, testing, validation
+from oddsmith.evaluation.decisions import Evidence, make_rule
+from oddsmith.evaluation.refitting import default_folds, out_of_fold
+from oddsmith.evaluation.result import Confusion, Evaluation
 from oddsmith.model.base import ModelBase
 from oddsmith.model.summary import Summary
 from oddsmith.output.files import PathLike, write_text
 from oddsmith.partitioned import is_partitioned
-from oddsmith.pipeline.training import Trained
+from oddsmith.pipeline.training import Trained, reattach
+from oddsmith.pipeline.weights import WEIGHT_TYPES
 from oddsmith.reading.files import as_table
 from oddsmith.reading.table import Table
 
@@ -26,13 +36,11 @@ class Judging(ModelBase):
     def with_rule(self, threshold: Any = None, costs: Any = None, *, data: Any = None) -> Self:
         """The same model with another decision rule. The arguments are those of `fit`."""
 
-        def held_out() -> Predictions:
+        def evidence() -> Evidence:
             trained = self._rows(data, "a target threshold")
-            return out_of_fold(trained, validation.default_folds(trained))
+            return out_of_fold(trained, default_folds(trained)).evidence_for(self._record)
 
-        record = replace(
-            self._record, rule=make_rule(threshold, costs, self._record.outcome, held_out)
-        )
+        record = replace(self._record, rule=make_rule(threshold, costs, self._record, evidence))
         return type(self)(
             record, self._trained and replace(self._trained, record=record), self._table
         )
@@ -42,6 +50,7 @@ class Judging(ModelBase):
         data: Any = None,
         *,
         weights: str | None = None,
+        weight_type: str | None = None,
         folds: int | None = None,
         groups: str | None = None,
         time: str | None = None,
@@ -49,38 +58,78 @@ class Judging(ModelBase):
     ) -> Evaluation:
         """How well the model predicts rows that it has not seen.
 
-        Given test data, it is scored on them, weighted by the column `weights`. Given none, or the
-        data that it was fitted to, the whole fit is repeated: in `folds` that are stratified, keep
-        `groups` whole or follow `time`; or on `bootstrap` resamples, to correct for optimism.
+        Given test data, it is scored on them. `weights` and `weight_type` are as for `fit`, and
+        the intervals allow for `groups`; by default the model's own columns are used.
+
+        Given no data, or those that it was fitted to, the whole fit is repeated: in `folds` that
+        are stratified, keep `groups` whole or follow `time`; or on `bootstrap` resamples, to
+        correct for optimism.
         """
         for option, count in (("folds", folds), ("bootstrap", bootstrap)):
             if count is not None:
                 check_number(option, count, 2, 100_000, whole=True)
+        for option, name in (("weights", weights), ("groups", groups), ("time", time)):
+            check_column_name(option, name)
+        if weight_type is not None:
+            check_choice("weight_type", weight_type, WEIGHT_TYPES)
         if (time and groups) or (bootstrap and (time or folds)):
             raise OptionError("time cannot go with groups, nor bootstrap with folds or time.")
-        usual = not (folds or groups or time or bootstrap)
-        if is_partitioned(data):
-            if not usual:
-                self._rows(data, "validation by refitting")
+        if data is not None and not (folds or time or bootstrap):
+            if not is_partitioned(data):
+                return self._on_table(as_table(data), weights, weight_type, groups)
             with needing("dask"):
-                from oddsmith.partitioned.scoring import evaluate_partitioned
+                from oddsmith.partitioned.testing import evaluate_partitioned
 
-            return evaluate_partitioned(self._record, data, weights)
-        table, notes = None if data is None else as_table(data), []
-        if table is not None and usual:
-            result = validation.tested(self._record, table, weights)
-            if not is_training_data(result):
-                return result
-            notes = ["These are the rows that the model was fitted to, so it was cross-validated."]
-        elif weights is not None:
-            raise OptionError("weights is for test data. A refit uses the model's own weights.")
-        if table is None and usual and self._validated is not None:
+            return evaluate_partitioned(self._record, data, weights, weight_type, groups)
+        if weights is not None or weight_type is not None:
+            raise OptionError(
+                "weights and weight_type are for test data. A refit uses the model's own."
+            )
+        usual = not (folds or groups or time or bootstrap)
+        if usual and self._validated is not None:
             return self._validated
-        trained = self._rows(table, "validation without test data")
-        result = self._by_refitting(trained, table or self._table, folds, groups, time, bootstrap)
-        result.notes = [*notes, *result.notes]
-        self._validated = result if table is None and usual else self._validated
+        data = data if data is None or is_partitioned(data) else as_table(data)
+        trained = self._rows(data, "validation without test data")
+        result = self._by_refitting(trained, data or self._table, folds, groups, time, bootstrap)
+        self._validated = result if usual else self._validated
         return result
+
+    def _on_table(
+        self, table: Table, weights: str | None, weight_type: str | None, groups: str | None
+    ) -> Evaluation:
+        record = self._record
+        columns = testing.Columns.of(record, table, weights, groups)
+        weight_type = testing.known_weight_type(record, table, columns.weights, weight_type)
+        given = testing.read_given(record, table, columns)
+        if len(given.positions) == 0:
+            raise given.left_out.refusal()
+        notes = [*table.notes, *columns.notes, *given.left_out.notes]
+        recognised = given.signature.matches(record)
+        share = given.fitted_weight / given.predictions.weights.sum() if recognised else 0.0
+        if share >= recognition.LARGE_OVERLAP and (trained := self._rows_in(table)):
+            result = self._by_refitting(trained, table, None, groups, None, None)
+            how = " under its own weights" if weights is not None else ""
+            note = (
+                f"These are the rows that the model was fitted to, so it was cross-validated{how}."
+            )
+            result.notes.insert(0, note)
+            return result
+        if weight_type is None and columns.weights is not None:
+            weight_type = testing.apparent_weight_type(record, table, columns.weights)
+        found, rows = given.drawn(sampling=weight_type == "sampling"), given.positions
+        if not recognised:
+            if recognition.resembles_fit(record, table, found.y, rows):
+                share = 1.0
+            elif self._here is not None:
+                share = recognition.overlap(self._here, self._table, table, found, rows)
+        return testing.judged(record, found, Confusion.of(record, found), share, notes)
+
+    def _rows_in(self, table: Table) -> Trained | None:
+        """None if the table lacks a column that the fit needs, such as its clusters."""
+        try:
+            return reattach(self._record, table)
+        except DataError:
+            return None
 
     def _by_refitting(
         self,
@@ -126,4 +175,6 @@ class Judging(ModelBase):
         """Write one offline HTML file. `test` is test data or an Evaluation; by default the model is
         cross-validated.
         """
+        if not isinstance(path, str | os.PathLike):
+            raise OptionError(f"The path of the report comes first, not {type(path).__name__}.")
         write_text(path, self.report_html(test, data=data))

@@ -39,15 +39,15 @@ def _tamed_root(size: Array, rows: Rows) -> Array:
     return rank.root(rows.design, rank.taming_weights(rows.design, size))[None]
 
 
-def _gram(rows: Rows) -> list[Any]:
+def gram_of(rows: Rows) -> list[Any]:
     return [0, rank.gram(rows.design, np.ones(len(rows.y)))]
 
 
 def _independent(spread: Spread) -> Array:
     design, _ = spread.sample.design, spread.moments  # that pass also finds what is not finite
     for matrix, n in (
-        (lambda: _gram(spread.sample), design.n_rows),
-        (lambda: spread.total(_gram), spread.n_rows),
+        (lambda: gram_of(spread.sample), design.n_rows),
+        (lambda: spread.total(gram_of), spread.n_rows),
     ):
         if rank.clearly_independent(design, matrix()[1], n):
             return np.arange(design.n_columns)

@@ -1,92 +1,138 @@
 """Dask data frames and Parquet files, as partitions of Tables."""
 
-import glob
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import dask
 import pandas as pd
 import pyarrow as pa
-from pyarrow import dataset, parquet
 
 from oddsmith.arrays import Array
-from oddsmith.errors import DataError
-from oddsmith.partitioned.engine import Partitions
+from oddsmith.errors import DataError, OddsmithError
+from oddsmith.partitioned.engine import Partitions, Place, merged
+from oddsmith.partitioned.parquet import RowGroup, open_files
+from oddsmith.partitioned.texts import (
+    ReadAlike,
+    Reading,
+    Texts,
+    UnsettledError,
+    joined_texts,
+    place_in,
+    settle,
+)
 from oddsmith.reading.frames import from_arrow, from_pandas
 from oddsmith.reading.settings import Context
 from oddsmith.reading.table import Table
 
-BATCH_CELLS = 2_800_000
 
-
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Piece:
     raw: Any  # a pandas or Arrow table
     name: str  # where it is
+    reading: Reading
     first: int = 0
 
-    def table(self) -> Table:
+    @cached_property
+    def table(self) -> ReadAlike:
         table = (
-            from_pandas(self.raw)
-            if isinstance(self.raw, pd.DataFrame)
-            else from_arrow(self.raw, Context(is_file=True))
+            from_pandas(self.raw) if isinstance(self.raw, pd.DataFrame) else from_arrow(self.raw)
         )
-        table.place = lambda row: f"row {self.first + row + 1:,} of {self.name}"
-        return table
+        table.place = partial(_place, self.name, self.first)
+        return ReadAlike(table, self.reading)
 
     def take(self, rows: Array) -> pd.DataFrame:
         if isinstance(self.raw, pd.DataFrame):
             return self.raw.iloc[rows].reset_index(drop=True)
-        few = self.raw.take(rows)
-        unordered = [pa.types.is_dictionary(f.type) and not f.type.ordered for f in few.schema]
-        columns = [
-            c.cast(c.type.value_type) if plain else c
-            for c, plain in zip(few.columns, unordered, strict=True)
-        ]
-        return pa.table(columns, few.column_names).to_pandas(date_as_object=False)
+        return self.raw.take(rows).replace_schema_metadata().to_pandas(types_mapper=_same_type)
+
+    def texts(self) -> dict[str, Texts]:
+        table = self.table
+        return {
+            name: Texts.of(cells, self.name, self.first)
+            for name in table.names
+            if (cells := table.cells(name)) and table.has_free_text(name)
+        }
 
 
-def _frame_pieces(unordered: list[str], frame: pd.DataFrame, number: int) -> Iterator[Piece]:
-    # Categories that Dask does not know have an order of their own in each partition.
-    frame = frame.astype(dict.fromkeys(unordered, object)) if unordered else frame
-    yield Piece(frame, f"partition {number}")
+def _place(piece: str, first: int, row: int) -> str:
+    return place_in(piece, first + row)
+
+
+def _same_type(kind: pa.DataType) -> pd.ArrowDtype | None:
+    """NumPy's types would turn whole numbers with gaps into floats."""
+    return None if pa.types.is_dictionary(kind) else pd.ArrowDtype(kind)
+
+
+def stacked(a: pd.DataFrame, b: pd.DataFrame) -> pd.DataFrame:
+    """The rows of both. Categories stay categories, though their lists differ."""
+    kinds = {}
+    for name in a.columns:
+        lists = [part[name].cat.categories for part in (a, b) if part[name].dtype == "category"]
+        if len(lists) == 2 and not lists[0].equals(lists[1]):
+            longer, shorter = sorted(lists, key=len, reverse=True)
+            both = longer.append(shorter[~shorter.isin(longer)]) if len(shorter) else longer
+            alphabetical = all(found.is_monotonic_increasing for found in lists)
+            kinds[name] = both.sort_values() if alphabetical else both
+    parts = [a, b] if not kinds else [a.copy(deep=False), b.copy(deep=False)]
+    for part in parts:
+        for name, categories in kinds.items():
+            part[name] = part[name].cat.set_categories(categories)
+    return pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
+
+
+def _frame_pieces(reading: Reading, frame: pd.DataFrame, number: int) -> Iterator[Piece]:
+    if len(frame):
+        yield Piece(frame, f"partition {number}", reading)
 
 
 def _parquet_pieces(
-    schema: pa.Schema, columns: list[str], fragment: Any, _: int
+    schema: pa.Schema, columns: list[str], reading: Reading, group: RowGroup, _: int
 ) -> Iterator[Piece]:
-    """Read as they are needed: a dataset's scanner would decode the whole row group ahead."""
-    group, first = fragment.row_groups[0].id, 0
-    from_path = dataset.get_partition_keys(fragment.partition_expression)
-    try:
-        with parquet.ParquetFile(fragment.path, buffer_size=2**21, pre_buffer=False) as file:
-            stored = [name for name in columns if name in file.schema_arrow.names]
-            if absent := set(columns) - set(stored) - from_path.keys():
-                raise DataError(f"{fragment.path} has no column {min(absent)!r}.")
-            size = max(1000, BATCH_CELLS // len(columns))
-            for batch in file.iter_batches(size, [group], stored, use_threads=False):
-                parts = [
-                    batch[n] if n in stored else pa.repeat(from_path[n], len(batch))
-                    for n in columns
-                ]
-                typed = {
-                    n: part.cast(schema.field(n).type)
-                    for n, part in zip(columns, parts, strict=True)
-                }
-                yield Piece(pa.table(typed), f"row group {group} of {fragment.path}", first)
-                first += len(batch)
-    except (pa.ArrowInvalid, OSError) as error:
-        raise DataError(f"Cannot read {fragment.path}: {error}") from None
+    first = 0
+    for batch in group.batches(schema, columns):
+        yield Piece(batch, f"row group {group.number} of {group.path}", reading, first)
+        first += len(batch)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Attempt:
+    """Work on pieces whose texts were taken for levels, and those texts."""
+
+    texts: dict[str, Texts]
+    result: Any = None
+    failed: bool = False
+
+    @classmethod
+    def on(cls, work: Callable[[Piece, Place], Any], piece: Piece, place: Place) -> "Attempt":
+        texts = piece.texts()
+        try:
+            return cls(texts, work(piece, place))
+        except (UnsettledError, OddsmithError):
+            if not texts:
+                raise
+            return cls(texts, failed=True)  # a real error comes again once the texts are settled
+
+    @classmethod
+    def joined(cls, merge: Callable[[Any, Any], Any], a: "Attempt", b: "Attempt") -> "Attempt":
+        texts = joined_texts(a.texts, b.texts)
+        if a.failed or b.failed:
+            return cls(texts, failed=True)
+        try:
+            return cls(texts, merged(merge, a.result, b.result))
+        except (UnsettledError, OddsmithError):
+            if not texts:
+                raise
+            return cls(texts, failed=True)
 
 
 class TableSource:
     def __init__(self, data: Any) -> None:
         self.is_file = isinstance(data, str | os.PathLike)
         if self.is_file:
-            self.schema, self.fragments = _parquet(os.path.expanduser(data))
+            self.schema, self.groups = open_files(os.path.expanduser(data))
             self.empty = from_arrow(self.schema.empty_table())
         elif hasattr(data, "columns"):
             self.frame, self.empty = data, from_pandas(data._meta)
@@ -94,46 +140,44 @@ class TableSource:
             raise DataError(
                 "A formula needs a Dask DataFrame. For arrays, use oddsmith.LogisticRegression."
             )
+        self.reading = Reading(Context(is_file=self.is_file))
+
+    @property
+    def n_rows(self) -> int:
+        """0 if it would take a pass to know."""
+        return sum(group.n_rows for group in self.groups) if self.is_file else 0
 
     def partitions(self, names: Sequence[str]) -> Partitions:
         """Only these columns are read."""
         names = list(dict.fromkeys(map(self.empty.find, names)))
         if self.is_file:
-            n_rows = sum(fragment.row_groups[0].num_rows for fragment in self.fragments)
-            parts = [dask.delayed(fragment, traverse=False) for fragment in self.fragments]
-            return Partitions(parts, partial(_parquet_pieces, self.schema, names), n_rows)
+            parts = [dask.delayed(group, traverse=False) for group in self.groups if group.n_rows]
+            return Partitions(
+                parts, partial(_parquet_pieces, self.schema, names, self.reading), self.n_rows
+            )
         frame = self.frame[[column for column in self.frame.columns if str(column) in names]]
-        unordered = [
-            c for c, kind in frame.dtypes.items() if kind == "category" and not frame[c].cat.known
-        ]
-        return Partitions(frame.to_delayed(), partial(_frame_pieces, unordered))
+        return Partitions(frame.to_delayed(), partial(_frame_pieces, self.reading))
 
-    def table_of(self, sample: pd.DataFrame) -> Table:
-        table = from_pandas(sample)
-        table.context.is_file = self.is_file
-        return table
+    def first_pass(
+        self,
+        names: Sequence[str],
+        read: Callable[[Table], object],
+        work: Callable[[Piece, Place], Any],
+        merge: Callable[[Reading, Any, Any], Any],
+    ) -> tuple[Any, Partitions]:
+        """As Partitions.total, and settle how text is read, by `read` as for `settle`.
 
+        The pass is repeated only if some text turns out to be missing, a number or a date, or
+        another spelling of a level. Also returns the partitions, for the passes to come.
+        """
+        first = self.partitions(names)
+        join = partial(Attempt.joined, partial(merge, self.reading))
+        attempt = first.total(partial(Attempt.on, work), join) or Attempt({})
+        self.reading = settle(self.empty, attempt.texts, self.reading.context, read)
+        partitions = replace(self.partitions(names), passes=first.passes)
+        if attempt.failed or not self.reading.takes_texts_for_levels:
+            return partitions.total(work, partial(merge, self.reading)), partitions
+        return attempt.result, partitions
 
-def _parquet(pattern: str) -> tuple[pa.Schema, list[Any]]:
-    whole = os.path.isdir(pattern) or os.path.isfile(pattern)
-    files = (
-        os.path.abspath(pattern)
-        if whole
-        else sorted(map(os.path.abspath, glob.glob(pattern, recursive=True)))
-    )
-    try:
-        found = dataset.dataset(files, format="parquet", partitioning="hive" if whole else None)
-        fragments = list(found.get_fragments())
-        schemas = [found.schema, *(fragment.physical_schema for fragment in fragments)]
-        if not fragments:
-            raise DataError(f"No Parquet file matches {pattern}.")
-        schema = pa.unify_schemas(schemas, promote_options="permissive")
-        groups = [group for fragment in fragments for group in fragment.split_by_row_group()]
-    except (pa.ArrowException, OSError) as error:
-        raise DataError(
-            f"Cannot read {pattern} as Parquet files of one table: {str(error).partition(chr(10))[0]} "
-            "For many CSV files, pass dask.dataframe.read_csv(...) in Python."
-        ) from None
-    return pa.schema(
-        [f for f in schema if not f.name.startswith(("__index_level", "__null_dask"))]
-    ), groups
+    def sample(self, rows: pd.DataFrame) -> Piece:
+        return Piece(rows, "the sample", self.reading)

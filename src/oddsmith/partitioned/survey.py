@@ -1,7 +1,8 @@
 """The first pass: a bounded sample that also shows every class, level, gap and extreme."""
 
 from collections import Counter
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,16 +11,22 @@ import pandas as pd
 
 from oddsmith.arrays import Array
 from oddsmith.errors import DataError
-from oddsmith.partitioned.engine import Partitions
-from oddsmith.partitioned.sources import Piece
+from oddsmith.partitioned.engine import Partitions, Place
+from oddsmith.partitioned.sources import Piece, TableSource, stacked
+from oddsmith.partitioned.texts import Reading, first_of_each
 from oddsmith.pipeline.dataset import Dataset, read_dataset
+from oddsmith.pipeline.dropped import Dropped
 from oddsmith.pipeline.options import Options
-from oddsmith.reading.values import Labels
+from oddsmith.reading.table import Table
+from oddsmith.reading.values import Labels, is_missing
+from oddsmith.tables.calls import Call
 from oddsmith.tables.expressions import evaluate
 from oddsmith.tables.formula import Formula
+from oddsmith.tables.variables import kinds_for, read_column
 
 SAMPLE_ROWS = 100_000
 SAMPLE_CELLS = 4_000_000
+SLACK = 1.5  # how far a merged sample may outgrow its size before it is thinned
 MAX_LEVELS = 200_000
 
 
@@ -37,7 +44,7 @@ def lowest(keys: Array, count: int) -> Array:
     )
 
 
-def keys_for(place: tuple[int, int], count: int, wanted: int, n_rows: float) -> Array:
+def keys_for(place: Place, count: int, wanted: int, n_rows: float) -> Array:
     """Where the number of all rows is known, keys with no hope of the sample are made infinite."""
     rng, share = np.random.default_rng(place), min(1.0, wanted / n_rows) if n_rows > 0 else 1.0
     hopeful = rng.choice(count, rng.binomial(count, share), replace=False)
@@ -47,27 +54,76 @@ def keys_for(place: tuple[int, int], count: int, wanted: int, n_rows: float) -> 
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class Totals:
+    """Over all the rows. Those that can be used are counted by the names of their classes."""
+
+    n_rows: int
+    n_entries: int  # with trials, up to two for each row
+    weight: float
+    observations: Counter[str]  # real rows or trials
+    imputed: Counter[str]  # by column
+    n_dropped: int
+    gaps: Counter[str]  # by column, among the dropped rows
+    lost: Counter[str]  # the weight of each class among them
+
+    @classmethod
+    def of(cls, dataset: Dataset, *, impute: bool) -> "Totals":
+        dropped, columns = dataset.dropped, dataset.frame.columns if impute else {}
+        observations = dataset.class_counts.tolist()
+        return cls(
+            n_rows=dataset.n_rows,
+            n_entries=len(dataset.y),
+            weight=len(dataset.y) if dataset.weights is None else float(dataset.weights.sum()),
+            observations=Counter(dict(zip(dataset.outcome.classes, observations, strict=True))),
+            imputed=Counter({name: int(is_missing(v).sum()) for name, v in columns.items()}),
+            n_dropped=dropped.rows,
+            gaps=Counter(dict(zip(dropped.columns, dropped.counts, strict=True))),
+            lost=Counter(dataset.lost),
+        )
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
+
+    def dropped(self, formula: Formula, options: Options, classes: tuple[str, ...]) -> Dropped:
+        predictors = [name for call in formula.calls for name in call.expr.columns()]
+        roles = [options.offset, options.groups, options.cluster, *predictors]
+        in_turn = dict.fromkeys([*roles, formula.outcome.inner, *self.gaps])
+        gaps = Counter({name: self.gaps[name] for name in in_turn if name and self.gaps[name]})
+        worst = dict(gaps.most_common())
+        lost = np.array([self.lost[name] for name in classes], dtype=np.float64)
+        shares = tuple((lost / lost.sum()).tolist()) if lost.sum() else ()
+        return Dropped(self.n_dropped, tuple(worst), tuple(worst.values()), shares)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Survey:
     rows: pd.DataFrame  # the sample, and the witnesses
     keys: Array
-    n_rows: int  # that can be used
-    n_dropped: int
-    gaps: Counter[str]
-    lost: Counter[str]  # the weight of each class among the dropped rows
+    totals: Totals
 
     @property
     def complete(self) -> bool:
-        return len(self.rows) == self.n_rows
+        return len(self.rows) == self.totals.n_rows
 
 
 def _first_of_each(codes: Array) -> Array:
-    first = np.full(codes.max() + 2, -1)
-    first[codes[::-1] + 1] = np.arange(len(codes))[::-1]
+    """A gap counts as one more level."""
+    first = first_of_each(codes.astype(np.intp) + 1, int(codes.max()) + 2)
     return first[first >= 0]
 
 
+def _weight_witnesses(dataset: Dataset) -> list[Array]:
+    """What tells the type of the weights: a fraction, and whether they vary within a class."""
+    if (weights := dataset.weights) is None:
+        return []
+    weights = weights if dataset.trials is None else weights / dataset.trials
+    own = weights[first_of_each(dataset.y, int(dataset.y.max()) + 1)]
+    return [np.flatnonzero(weights % 1)[:1], np.flatnonzero(weights != own[dataset.y])[:1]]
+
+
 def _witnesses(dataset: Dataset) -> Array:
-    found, frame = [_first_of_each(dataset.y.astype(np.intp))], dataset.frame
+    found = [_first_of_each(dataset.y), *_weight_witnesses(dataset)]
+    frame = dataset.frame
     columns: list[Any] = list(frame.columns.values())
     for call in dataset.formula.calls:
         if call.transform and (call.expr.op != "column" or call.transform == "C"):
@@ -90,6 +146,8 @@ def _witnesses(dataset: Dataset) -> Array:
                 else []
             )
             found.append(np.array([low, high, *ends]))
+            if values[low] >= 0 and values[high] <= 1:  # a share is no flag
+                found.append(np.flatnonzero(values != values.round())[:1])
         elif len(values.levels) > MAX_LEVELS:
             raise DataError(
                 f"A column has over {MAX_LEVELS:,} levels. Leave identifiers out of the formula."
@@ -102,48 +160,64 @@ def _witnesses(dataset: Dataset) -> Array:
 def _thinned(
     formula: Formula, options: Options, piece: Piece, keys: Array
 ) -> tuple[Dataset, pd.DataFrame, Array]:
-    dataset = read_dataset(formula, piece.table(), options, part=True)
+    dataset = read_dataset(formula, piece.table, options, part=True)
     usable = dataset.positions[np.diff(dataset.positions, prepend=-1) > 0]
     chosen = usable[lowest(keys[usable], sample_size(piece.raw.shape[1]))]
     chosen = np.union1d(chosen, _witnesses(dataset)) if len(usable) else chosen
     return dataset, piece.take(chosen), keys[chosen]
 
 
-def _look(
-    formula: Formula, options: Options, n_rows: float, piece: Piece, place: tuple[int, int]
-) -> Survey | None:
-    if len(piece.raw) == 0:
-        return None
+def _look(formula: Formula, options: Options, n_rows: float, piece: Piece, place: Place) -> Survey:
     keys = keys_for(place, len(piece.raw), sample_size(piece.raw.shape[1]), n_rows)
     dataset, rows, keys = _thinned(formula, options, piece, keys)
-    return Survey(
-        rows,
-        keys,
-        dataset.n_rows,
-        dataset.dropped.rows,
-        Counter(dataset.dropped.columns),
-        Counter(dataset.lost),
-    )
+    return Survey(rows, keys, Totals.of(dataset, impute=options.missing == "impute"))
 
 
-def _merge(formula: Formula, options: Options, a: Survey, b: Survey) -> Survey:
-    rows = pd.concat(
-        [part.rows for part in (a, b) if len(part.rows)] or [a.rows], ignore_index=True
-    )
-    keys = np.concatenate([a.keys, b.keys])
-    if len(rows) > 1.5 * sample_size(rows.shape[1]):
-        _, rows, keys = _thinned(formula, options, Piece(rows, "the sample"), keys)
-    return Survey(
-        rows, keys, a.n_rows + b.n_rows, a.n_dropped + b.n_dropped, a.gaps + b.gaps, a.lost + b.lost
-    )
+def _merge(formula: Formula, options: Options, reading: Reading, a: Survey, b: Survey) -> Survey:
+    rows, keys = stacked(a.rows, b.rows), np.concatenate([a.keys, b.keys])
+    if len(rows) > SLACK * sample_size(rows.shape[1]):
+        _, rows, keys = _thinned(formula, options, Piece(rows, "the sample", reading), keys)
+    return Survey(rows, keys, a.totals + b.totals)
 
 
-def survey(partitions: Partitions, formula: Formula, options: Options) -> Survey:
-    found = partitions.total(
-        partial(_look, formula, options, partitions.n_rows), partial(_merge, formula, options)
+def read_outcome_columns(outcome: Call, options: Options, table: Table) -> None:
+    """Each column as `read_outcomes` reads it, but no row as a whole."""
+    if options.trials:
+        for name in (*outcome.expr.columns(), options.trials):
+            table.numbers(name)
+    elif outcome.expr.op == "column":
+        table.labels(outcome.expr.name, "outcome")
+        with suppress(DataError):  # it is raised again, if it matters
+            table.kind(outcome.expr.name)
+    else:
+        for name, kind in kinds_for([outcome], table).items():
+            read_column(table, name, kind)
+
+
+def _read_columns(formula: Formula, options: Options, table: Table) -> None:
+    """Each column as `read_dataset` reads it, and in its order, but no row as a whole."""
+    for name, kind in kinds_for(formula.calls, table).items():
+        read_column(table, name, kind)
+    if options.weights:
+        table.numbers(options.weights)
+    read_outcome_columns(formula.outcome, options, table)
+    if options.offset:
+        table.numbers(options.offset)
+    for name in filter(None, (options.groups, options.cluster)):
+        table.labels(name)
+
+
+def survey(source: TableSource, formula: Formula, options: Options) -> tuple[Survey, Partitions]:
+    """Also returns the partitions, which from now on read their texts alike."""
+    if options.weights:  # whatever their type proves to be, this counts the real rows too
+        options = replace(options, weight_type="sampling")
+    names = [name for call in (formula.outcome, *formula.calls) for name in call.expr.columns()]
+    found, partitions = source.first_pass(
+        [*names, *options.columns],
+        partial(_read_columns, formula, options),
+        partial(_look, formula, options, source.n_rows),
+        partial(_merge, formula, options),
     )
-    if found is None or found.n_rows == 0:
-        raise DataError(
-            "No row can be used: there are none, or each has a missing value or zero weight."
-        )
-    return found
+    if found is None:
+        raise DataError("The data have no rows.")
+    return found, partitions

@@ -9,19 +9,21 @@ import pandas as pd
 
 from oddsmith import progress
 from oddsmith.arrays import Array
-from oddsmith.errors import DataError, SeparationError
+from oddsmith.errors import DataError, SeparationError, listing
 from oddsmith.families import Family
 from oddsmith.fitting import Fit, FitSpec
 from oddsmith.likelihood import Rows
 from oddsmith.likelihood.plain import null_loss
 from oddsmith.partitioned.engine import Partitions
 from oddsmith.partitioned.likelihood import Spread
-from oddsmith.partitioned.solving import _gram, fit_spread, refusal
+from oddsmith.partitioned.sampling import uniform_sample
+from oddsmith.partitioned.solving import fit_spread, gram_of, refusal
 from oddsmith.partitioned.sources import Piece, TableSource
-from oddsmith.partitioned.survey import Survey, survey
+from oddsmith.partitioned.survey import Survey, Totals, survey
+from oddsmith.partitioned.texts import place_in
 from oddsmith.pipeline import notes, robust
 from oddsmith.pipeline.dataset import Dataset, read_dataset, read_formula
-from oddsmith.pipeline.dropped import Dropped
+from oddsmith.pipeline.dropped import blamed
 from oddsmith.pipeline.options import Options
 from oddsmith.pipeline.recipe import Recipe
 from oddsmith.pipeline.training import (
@@ -33,6 +35,8 @@ from oddsmith.pipeline.training import (
     rows_of,
     train,
 )
+from oddsmith.reading.frames import from_pandas
+from oddsmith.reading.table import Table
 from oddsmith.selection.tuning import mean_log_loss
 from oddsmith.solvers.base import NotFiniteError
 from oddsmith.tables.bases import Basis
@@ -51,10 +55,8 @@ class Reader:
     family: Family
 
     def dataset(self, piece: Piece) -> Dataset | None:
-        if len(piece.raw) == 0:
-            return None
         dataset = read_dataset(
-            self.like.formula, piece.table(), self.options, part=True, like=self.like
+            self.like.formula, piece.table, self.options, part=True, like=self.like
         )
         return dataset if len(dataset.y) else None
 
@@ -63,26 +65,28 @@ class Reader:
         return None if dataset is None else rows_of(dataset, self.recipe, self.family)
 
 
-def _formula(text: str, source: TableSource, options: Options) -> Formula:
-    table = source.empty
-    if "~" not in text:  # an outcome alone: judge columns by the first rows
-        everything = source.partitions(table.names)
-        heads = (
-            replace(everything, parts=[part]).total(_head, lambda a, _: a)
-            for part in everything.parts
-        )
-        table = source.table_of(next((head for head in heads if head is not None), pd.DataFrame()))
-        formula = read_formula(text, table, options)
+def _first_model(target: str, source: TableSource, options: Options) -> Formula | Trained:
+    """The formula for an outcome alone or, if it needs all rows at once and can have them, its fit."""
+    rows, n_rows = uniform_sample(source, source.empty.names, source.empty.find(target))
+
+    def table_of(rows: pd.DataFrame) -> Table:
+        table = from_pandas(rows)
+        table.context.is_file = source.is_file
+        table.place = lambda row: place_in("a sample of the partitions", row)
+        return table
+
+    table = table_of(rows)
+    formula = read_formula(target, table, options, n_rows=n_rows)
+    prose = [call.expr.name for call in formula.calls if call.transform == "text"]
+    if not prose:
         return formula
-    return read_formula(text, table, options, empty=True)
-
-
-def _head(piece: Piece, place: tuple[int, int]) -> pd.DataFrame | None:
-    return (
-        piece.take(np.arange(min(len(piece.raw), 5000)))
-        if len(piece.raw) and not place[1]
-        else None
-    )
+    if len(rows) == n_rows:
+        return train(read_dataset(formula, table, options), options)
+    note = f"Left out as free text, which needs all the rows at once: {listing(prose)}."
+    table = table_of(rows[[name for name in rows.columns if str(name) not in prose]])
+    with blamed(note):
+        formula = read_formula(target, table, options, n_rows=n_rows)
+    return replace(formula, notes=(*formula.notes, note))
 
 
 def _check(formula: Formula, options: Options) -> None:
@@ -167,21 +171,26 @@ def _cluster_sums(reader: Reader, fit: Fit, piece: Piece, _: Any) -> pd.DataFram
     return sums.set_axis([dataset.cluster_names[code] for code in sums.index])
 
 
-def _meat(fit: Fit, family: Family, rows: Rows) -> list[Any]:
-    return [0, robust.meat_of(fit, rows, family, None)]
+def _meat(reader: Reader, fit: Fit, piece: Piece, _: Any) -> list[Any] | None:
+    if (dataset := reader.dataset(piece)) is None:
+        return None
+    rows = rows_of(dataset, reader.recipe, reader.family)
+    units = dataset.positions if dataset.sampling else None
+    return [0, robust.meat_of(fit, rows, reader.family, units)]
 
 
 def _squared(sums: pd.DataFrame) -> tuple[Array, int]:
     return sums.to_numpy().T @ sums.to_numpy(), len(sums)
 
 
-def _robust(spread: Spread, reader: Reader, fit: Fit) -> tuple[Fit, int]:
+def _robust(spread: Spread, reader: Reader, fit: Fit, n_rows: int) -> tuple[Fit, int]:
     if reader.options.cov == "cluster":  # a cluster may span partitions: its sums meet on a worker
         work = partial(_cluster_sums, reader, fit)
         meat, count = spread.partitions.total(work, lambda a, b: a.add(b, fill_value=0), _squared)
     else:
-        meat, count = spread.total(partial(_meat, fit, reader.family))[1], spread.total_weight
-    root = robust.sandwich(fit, reader.family, str(reader.options.cov), meat, count)
+        meat = spread.partitions.total(partial(_meat, reader, fit))[1]
+        count = n_rows if reader.like.sampling else spread.total_weight
+    root = robust.sandwich(fit, reader.family, reader.options.cov, meat, count)
     return replace(fit, root=root), count if reader.options.cluster else 0
 
 
@@ -209,81 +218,118 @@ def _log_score(fit: Fit, family: Family, rows: Rows) -> list[float]:
     return [0, -rows.total_weight * mean_log_loss(rows, family, fit.coef)]
 
 
-def _sample_dataset(
-    found: Survey, source: TableSource, formula: Formula, options: Options
-) -> Dataset:
-    dataset = read_dataset(formula, source.table_of(found.rows), options)
-    lost = np.array([found.lost[name] for name in dataset.outcome.classes], dtype=np.float64)
-    shares = tuple((lost / lost.sum()).tolist()) if lost.sum() else ()
-    dropped = Dropped(
-        found.n_dropped, tuple(name for name, _ in found.gaps.most_common()), (), shares
+def _sample_dataset(found: Survey, sample: Piece, formula: Formula, options: Options) -> Dataset:
+    """The sample's rows, with what only all the rows can tell."""
+    totals, cause = found.totals, ""
+    if totals.n_dropped:
+        dropped = totals.dropped(formula, options, ())
+        predictors = [name for call in formula.calls for name in call.expr.columns()]
+        cause = f"{dropped.described(totals.n_rows)} {dropped.way_out(predictors)}"
+    if totals.n_rows == 0:
+        raise DataError(f"No row can be used. {cause or 'Each has zero weight.'}")
+    with blamed(cause if totals.lost.keys() - totals.observations.keys() else ""):
+        dataset = read_dataset(formula, sample.table, options)
+    if dataset.sampling and dataset.weights is not None:
+        mean = totals.weight / totals.observations.total()
+        weights = dataset.weights * (dataset.mean_weight / mean)
+        dataset = replace(dataset, weights=weights, mean_weight=mean)
+    dropped = totals.dropped(formula, options, dataset.outcome.classes)
+    return replace(dataset, dropped=dropped, lost=dict(sorted(totals.lost.items())))
+
+
+def _with_missing_shares(recipe: Recipe, totals: Totals) -> Recipe:
+    if not recipe.impute:
+        return recipe
+    shares = {v.name: totals.imputed[v.name] / totals.n_entries for v in recipe.variables}
+    variables = tuple(replace(v, missing_share=shares[v.name]) for v in recipe.variables)
+    return replace(recipe, variables=variables)
+
+
+def _notes(
+    fit: Fit, found: Survey, dataset: Dataset, reader: Reader, spread: Spread, n_clusters: int
+) -> list[notes.Note]:
+    recipe, totals = reader.recipe, found.totals
+    # The notes only count the gaps, so a mask as long as that count stands for each column's.
+    gaps = {name: np.broadcast_to(True, n) for name in dataset.kinds if (n := totals.imputed[name])}
+    whole = replace(dataset, frame=replace(recipe.prepare(dataset.frame), imputed=gaps))
+    said = notes.of_fit(
+        fit, whole, recipe.encoding, reader.family, spread.class_totals, n_clusters, totals.n_rows
     )
-    return replace(dataset, dropped=dropped, notes=[*source.empty.notes, *dataset.notes])
+    approximate = [
+        f"the knots of {call.name}"
+        for call in dataset.formula.calls
+        if call.transform in SPLINES and not isinstance(call.options.get("knots"), list)
+    ]
+    if recipe.impute:
+        approximate.append("the imputed medians, and the average effect for an unseen level")
+    if approximate and not found.complete:
+        text = f"Approximate, from a sample of {len(found.rows):,} rows: {'; '.join(approximate)}."
+        said.append(notes.Note(text))
+    return said
 
 
 def train_partitioned(text: str, data: Any, options: Options) -> Trained:
     source = TableSource(data)
-    formula = _formula(text, source, options)
-    _check(formula, options)
-    names = [name for call in (formula.outcome, *formula.calls) for name in call.expr.columns()]
-    partitions = source.partitions([*names, *options.columns])
     with progress.task("Fitting"):
-        found = survey(partitions, formula, options)
-        dataset = _sample_dataset(found, source, formula, options)
-        recipe, spec = problem(dataset, options)
-        reader = Reader(dataset.without_rows(), options, recipe, spec.family)
-        reader = reader if found.complete else _exact_scaling(partitions, reader)
-        recipe, spec = (
-            reader.recipe,
-            replace(spec, rows=rows_of(dataset, reader.recipe, spec.family)),
-        )
-        spread = Spread(partitions, reader, spec.rows, spec.family)
+        if not source.empty.has(text) and set(text) & set("~+="):
+            formula = read_formula(text, source.empty, options, empty=True)
+        elif isinstance(first := _first_model(text, source, options), Trained):
+            return first
+        else:
+            formula = first
+        _check(formula, options)
+        found, partitions = survey(source, formula, options)
+        sample = source.sample(found.rows)
+        dataset = _sample_dataset(found, sample, formula, options)
+        dropped, n_rows = dataset.dropped, found.totals.n_rows
+        cause = ""
+        if dropped.are_many(n_rows):
+            cause = f"{dropped.described(n_rows)} {dropped.way_out(dataset.kinds)}"
         try:
-            fit = fit_spread(spread, spec, recipe.encoding.names)
-        except NotFiniteError:
-            raise DataError(notes.overflow(recipe.encoding, spec.rows)) from None
+            with blamed(cause):
+                return _train(partitions, found, sample, dataset, options)
         except SeparationError:
             if not found.complete:
                 raise
-            return train(
-                dataset, options
-            )  # the sample is every row, so Firth's method can have them
-        fit, n_clusters = (
-            _robust(spread, reader, fit) if options.cov and fit.root is not None else (fit, 0)
-        )
-        null = _null_loss(spread, reader, Piece(found.rows, "the sample"))
-        score = (
-            spread.total(partial(_log_score, fit, spec.family))[1]
-            if spec.family.one_vs_rest
-            else -fit.loss
-        )
+    return train(dataset, options)  # the sample is every row, so Firth's method can have them
 
-    said = notes.of_fit(
-        fit, dataset, recipe.encoding, spec.family, spread.class_totals, n_clusters, found.n_rows
-    )
-    rough = [
-        f"the knots of {c.name}"
-        for c in formula.calls
-        if c.transform in SPLINES and not isinstance(c.options.get("knots"), list)
-    ]
-    rough += ["the imputed medians, and the average effect for an unseen level"] * recipe.impute
-    if rough and not found.complete:
-        said.append(
-            notes.Note(
-                f"Approximate, from a sample of {len(found.rows):,} rows: {'; '.join(rough)}."
-            )
-        )
+
+def _train(
+    partitions: Partitions, found: Survey, sample: Piece, dataset: Dataset, options: Options
+) -> Trained:
+    totals = found.totals
+    recipe, spec = problem(dataset, options)
+    family = spec.family
+    reader = Reader(dataset.without_rows(), options, _with_missing_shares(recipe, totals), family)
+    reader = reader if found.complete else _exact_scaling(partitions, reader)
+    recipe = reader.recipe
+    spec = replace(spec, rows=rows_of(dataset, recipe, family))
+    spread = Spread(partitions, reader, spec.rows, family)
+    try:
+        fit = fit_spread(spread, spec, recipe.encoding.names)
+    except NotFiniteError as error:
+        raise DataError(notes.overflow(recipe.encoding, spec.rows)) from error
+    n_clusters = 0
+    if (options.cov or dataset.sampling) and fit.root is not None:
+        fit, n_clusters = _robust(spread, reader, fit, totals.n_rows)
+    log_score = -fit.loss
+    if family.one_vs_rest:
+        log_score = spread.total(partial(_log_score, fit, family))[1]
+    class_counts = spread.class_totals
+    if dataset.sampling:
+        class_counts = np.array([totals.observations[name] for name in dataset.outcome.classes])
+    said = _notes(fit, found, dataset, reader, spread, n_clusters)
     record = replace(
         record_of(dataset, options, recipe, spec, fit, None, said),
-        n_rows=found.n_rows,
+        n_rows=totals.n_rows,
         class_totals=spread.class_totals,
-        class_counts=spread.class_totals,
-        null_log_likelihood=-null,
-        training_log_score=score,
+        class_counts=class_counts,
+        null_log_likelihood=-_null_loss(spread, reader, sample),
+        training_log_score=log_score,
         n_clusters=n_clusters,
         column_means=spread.moments.means + spec.rows.design.centre,
         mean_offset=float(spread.mean_offset.max() or spread.mean_offset.min()),
     )
-    record = finished(record, recipe, spec.rows.design, lambda: spread.total(_gram)[1])
-    rows = rows_of(dataset, record.recipe, spec.family) if recipe.symmetric else spec.rows
+    record = finished(record, recipe, spec.rows.design, lambda: spread.total(gram_of)[1])
+    rows = rows_of(dataset, record.recipe, family) if recipe.symmetric else spec.rows
     return Trained(record, dataset, rows, tuple(note for note in said if note.warning), spread)

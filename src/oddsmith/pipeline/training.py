@@ -113,7 +113,9 @@ def _tuned(dataset: Dataset, options: Options, spec: FitSpec) -> tuple[Fit, Curv
         recipe, part = problem(dataset.share(fold[0]), options)
         return part, rows_of(dataset.share(fold[1]), recipe, part.family)
 
-    folds = make_folds(dataset.y, dataset.weights, options.folds, dataset.groups)
+    folds = make_folds(
+        dataset.y, dataset.weights, options.folds, dataset.groups, sampling=dataset.sampling
+    )
     return tune(spec, folds, prepare, cautious=options.alpha == "cv1se")
 
 

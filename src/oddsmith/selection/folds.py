@@ -31,19 +31,28 @@ def are_counts(weights: Array | None) -> bool:
 
 
 def make_folds(
-    y: Array, weights: Array | None, n_folds: int, groups: Array | None = None, seed: int = 0
+    y: Array,
+    weights: Array | None,
+    n_folds: int,
+    groups: Array | None = None,
+    seed: int = 0,
+    *,
+    sampling: bool = False,
 ) -> list[Fold]:
     """Stratified folds or, with `groups`, folds that keep each group whole.
 
-    A row with a whole-number weight stands for that many rows, which are dealt out one by one.
-    A class that lies wholly in one fold is never held out, since no model could learn it.
+    A row with a whole-number weight stands for that many rows, which are dealt out one by one,
+    unless the weights are from `sampling`. A class that lies wholly in one fold is never held
+    out, since no model could learn it.
     """
     rng = np.random.default_rng(seed)
     whole = np.ones(len(y)) if weights is None else weights
     if groups is None:
         order = rng.permutation(len(y))
         order = order[np.argsort(y[order], kind="stable")]
-        counts = whole.astype(np.int64) if are_counts(weights) else np.ones(len(y), dtype=np.int64)
+        divisible = are_counts(weights) and not sampling
+        counts = whole.astype(np.int64) if divisible else np.ones(len(y), dtype=np.int64)
+        n_folds = min(n_folds, int(counts.sum()))
         ends = np.empty_like(counts)
         ends[order] = np.cumsum(counts[order])
         held = (
@@ -52,8 +61,10 @@ def make_folds(
         )
     else:
         _, group = np.unique(groups, return_inverse=True)
-        sizes = np.bincount(group, whole)
-        mix = np.bincount(group, whole * y) / sizes
+        real = np.ones(len(y)) if sampling else whole
+        sizes = np.bincount(group, real)
+        n_folds = min(n_folds, len(sizes))
+        mix = np.bincount(group, real * y) / sizes
         turn = np.argsort(np.lexsort([rng.random(len(sizes)), sizes, mix]))
         held = (whole * (turn[group] % n_folds == f) for f in range(n_folds))
     return checked_folds(y, weights, [(whole - test, test) for test in held])
@@ -76,11 +87,13 @@ def checked_folds(
     return folds
 
 
-def ordered_folds(y: Array, weights: Array | None, n_folds: int, times: Array) -> list[Fold]:
+def ordered_folds(
+    y: Array, weights: Array | None, n_folds: int, times: Array, *, sampling: bool = False
+) -> list[Fold]:
     """Cut time into n_folds + 1 spans, and test each on a model of all that came before it."""
     whole = np.ones(len(y)) if weights is None else weights
     _, moment = np.unique(times, return_inverse=True)
-    mass = np.bincount(moment, whole)
+    mass = np.bincount(moment, None if sampling else whole)
     span = ((np.cumsum(mass) - mass / 2) / mass.sum() * (n_folds + 1)).astype(int)[moment]
-    amounts = [(whole * (span < s), whole * (span == s)) for s in range(1, n_folds + 1)]
+    amounts = [(whole * (span < s), whole * (span == s)) for s in np.unique(span)[1:]]
     return checked_folds(y, weights, [pair for pair in amounts if np.bincount(y, pair[0]).all()])
