@@ -2,6 +2,7 @@ import matplotlib
 import pytest
 from hypothesis import settings
 
+from oddsmith.design import split
 from oddsmith.fitting import smooth, storage
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -15,4 +16,5 @@ def route(request, monkeypatch):
     if request.param == "as if large":
         monkeypatch.setattr(storage, "FUSED_CELLS", 0)
         monkeypatch.setattr(storage, "SMALL_CELLS", 0)
+        monkeypatch.setattr(split, "KERNEL_CELLS", 0)
         monkeypatch.setattr(smooth, "NEWTON_COST", 0)

@@ -25,45 +25,67 @@ _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default
 
 
 class _BlasLimit:
-    """Holds BLAS to one thread while any pool runs. The limit is process-wide, so count users."""
+    """Holds BLAS to one thread while any pool runs.
+
+    The limit is process-wide: the first user sets it, and the last, on any thread, lifts it.
+    """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.users = 0
-        self.limit: Any = None
+        self.before: dict[Any, int] = {}  # the threads of each library that the limit changed
         self.blas: Any = None
         self.n_modules = 0
 
-    def libraries(self) -> Any:
+    def _find_libraries(self) -> None:
         from threadpoolctl import ThreadpoolController
 
         # Finding the libraries takes milliseconds, and only an import can add one.
         if self.n_modules != len(sys.modules):
             self.blas = ThreadpoolController().select(user_api="blas")
             self.n_modules = len(sys.modules)
-        return self.blas
+
+    def _set(self, counts: dict[Any, int]) -> None:
+        """From threadpoolctl 3.8, the thread that sets OpenBLAS's count keeps sole control of it
+        until it leaves a `with` block. An empty block gives that up, and leaves the count as it is.
+        """
+        if counts:
+            for library, count in counts.items():
+                library.set_num_threads(count)
+            with self.blas.limit(limits=None):
+                pass
 
     def __enter__(self) -> None:
         with self.lock:
             if self.users == 0:
-                self.limit = self.libraries().limit(limits=1)
+                self._find_libraries()
+                found = {lib: lib.num_threads for lib in self.blas.lib_controllers}
+                self._set({lib: 1 for lib, count in found.items() if count != 1})
+                # While another thread has control nothing changes, so nothing is ours to undo.
+                self.before = {lib: n for lib, n in found.items() if lib.num_threads != n}
             self.users += 1
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
             self.users -= 1
             if self.users == 0:
-                self.limit.restore_original_limits()
+                self._set(self.before)
 
     def after_fork(self) -> None:
+        """The fits of the parent's threads do not go on in the child."""
         if self.users:
-            self.limit.restore_original_limits()
-        self.lock, self.users = threading.Lock(), 0
+            self._set(self.before)
+        self.users = 0
+        self.lock.release()
 
 
 single_blas = _BlasLimit()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=single_blas.after_fork)
+    os.register_at_fork(
+        before=single_blas.lock.acquire,
+        after_in_parent=single_blas.lock.release,
+        after_in_child=single_blas.after_fork,
+    )
 
 
 def available() -> int:

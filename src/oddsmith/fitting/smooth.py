@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from oddsmith.arrays import Array
 from oddsmith.fitting.spec import MAX_COVARIANCE, FitSpec
-from oddsmith.fitting.storage import FUSED_CELLS
+from oddsmith.fitting.storage import is_large
 from oddsmith.likelihood import Likelihood
 from oddsmith.solvers.base import Objective, Solution
 from oddsmith.solvers.newton import newton
@@ -28,13 +28,13 @@ def _hessian_cost(likelihood: Likelihood) -> float:
 
 
 def _plan(likelihood: Likelihood, max_passes: int, strictness: float) -> Plan:
-    (k, p), n, size = likelihood.shape, likelihood.n_rows, hessian_size(likelihood)
+    p, n, size = likelihood.shape[1], likelihood.n_rows, hessian_size(likelihood)
     if p > 2048 or (p > 300 and p**3 > 1500 * likelihood.cells):
         shape = Shape.DIAGONAL
     else:
         shape = Shape.WHOLE if size <= 300 or size == p else Shape.BLOCKS
     sample = min(n, max(int(0.06 * n * min(1, 150 / size)), 6 * p, 3000))
-    return Plan(shape, sample, likelihood.cells * k >= FUSED_CELLS, max_passes, strictness)
+    return Plan(shape, sample, is_large(likelihood, likelihood.family), max_passes, strictness)
 
 
 def minimise(

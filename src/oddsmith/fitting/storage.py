@@ -10,7 +10,7 @@ from oddsmith import progress, threads
 from oddsmith.arrays import Array
 from oddsmith.design import DenseDesign, Design, SparseDesign, SplitDesign
 from oddsmith.families import Family
-from oddsmith.likelihood import RowLikelihood, Rows
+from oddsmith.likelihood import Likelihood, RowLikelihood, Rows
 
 FUSED_CELLS = 2_000_000  # below this, NumPy is done before Numba has loaded
 SMALL_CELLS = 100_000
@@ -79,8 +79,8 @@ def out_of_range(design: Design) -> Array:
     return ~np.isfinite(squares) | (design.typical_size() < 1e-140)
 
 
-def is_large(design: Design, family: Family) -> bool:
-    return design.cells * family.n_logits >= FUSED_CELLS
+def is_large(source: Design | Likelihood, family: Family) -> bool:
+    return source.cells * family.n_logits >= FUSED_CELLS
 
 
 def likelihood_for(rows: Rows, family: Family) -> RowLikelihood:

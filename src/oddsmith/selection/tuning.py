@@ -10,8 +10,8 @@ from oddsmith import fitting, progress, threads
 from oddsmith.arrays import Array
 from oddsmith.design import Design
 from oddsmith.families import Family
-from oddsmith.fitting import Fit, FitSpec
-from oddsmith.fitting.storage import FUSED_CELLS, centred
+from oddsmith.fitting import Fit, FitSpec, storage
+from oddsmith.fitting.storage import centred
 from oddsmith.likelihood import Rows
 from oddsmith.selection.folds import Fold, Share
 
@@ -43,7 +43,7 @@ def over_folds(work: Callable[[T], R], folds: Sequence[T], design: Design, label
     """Middling folds run side by side. Small ones would wait on the GIL, and large ones have
     threads of their own.
     """
-    side_by_side = 100_000 < design.cells < FUSED_CELLS
+    side_by_side = 100_000 < design.cells < storage.FUSED_CELLS
     with progress.task(label, len(folds)) as advance, fitting.working_on(design):
         results = []
         for result in (threads.spread if side_by_side else map)(work, folds):  # type: ignore[operator]
