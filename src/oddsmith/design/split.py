@@ -1,6 +1,7 @@
 """Dense columns and sparse ones side by side: numbers with categories, or an intercept with text."""
 
 import numpy as np
+import scipy.sparse as sp
 
 from oddsmith.arrays import Array, RowIndex
 from oddsmith.design.dense import DenseDesign
@@ -84,3 +85,15 @@ class SplitDesign:
 
     def toarray(self) -> Array:
         return self.merge(self.dense.toarray(), self.sparse.toarray())
+
+    def tocsr(self) -> sp.csr_array:
+        """Z, with no stored zeros."""
+        matrix = sp.hstack([sp.csr_array(self.dense.toarray()), self.sparse.matrix], format="csr")
+        if not isinstance(self._dense_at, slice):
+            places = np.argsort(~self.is_dense, kind="stable").astype(matrix.indices.dtype)
+            matrix = sp.csr_array(
+                (matrix.data, places[matrix.indices], matrix.indptr), matrix.shape
+            )
+            matrix.sort_indices()
+        matrix.eliminate_zeros()
+        return matrix

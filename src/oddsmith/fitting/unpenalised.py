@@ -18,13 +18,15 @@ from oddsmith.fitting.spec import (
     TooWideError,
 )
 from oddsmith.fitting.storage import centred, likelihood_for, out_of_range, uncentred
-from oddsmith.identification import Separation, find_separation, independent_columns
+from oddsmith.identification import Separation, find_separation, has_empty_cell, independent_columns
 from oddsmith.likelihood import RowLikelihood, Rows
 from oddsmith.likelihood.factor import WELL_CONDITIONED
 from oddsmith.penalties import Penalty
 from oddsmith.solvers.base import NotFiniteError, Objective, Solution, Stop
 from oddsmith.solvers.firth import firth
 from oddsmith.solvers.newton import newton
+
+CHEAP_QR = 1e7  # multiplications: a few milliseconds
 
 
 def fit_unpenalised(spec: FitSpec) -> Fit:
@@ -130,7 +132,8 @@ def _attempt(
     objective = Objective(likelihood, Penalty.none(likelihood.shape[1]))
     patience = 30 if likelihood.cells * likelihood.shape[0] < 100_000 else 12
     # A runaway fit is always ill conditioned, and not worth a large QR at every step.
-    hasty = replace(objective, careful=hessian_size(likelihood) ** 2 * likelihood.n_rows < 1e8)
+    qr_cost = hessian_size(likelihood) ** 2 * likelihood.n_rows * likelihood.shape[0]
+    hasty = replace(objective, careful=qr_cost < CHEAP_QR)
     solution = minimise(hasty, spec, start, exact=spec.precise, patience=patience)
     if not hasty.careful and solution.factor and solution.factor.floor <= WELL_CONDITIONED:
         if _vanishing(solution):
@@ -156,19 +159,22 @@ def _vanishing(solution: Solution) -> bool:
 def _solve(
     spec: FitSpec, likelihood: RowLikelihood, start: Array | None
 ) -> tuple[Solution, Separation | None]:
+    size = hessian_size(likelihood)
+    too_wide = size > MAX_FIRTH and spec.method == "auto"
+    refusal = TooWideError(f"The data are separated and the model has {size:,} coefficients")
+    if too_wide and has_empty_cell(likelihood.rows, likelihood.family.n_classes):
+        raise refusal
     solution, certain = _attempt(spec, likelihood, start)
     separation = None
     if not certain:
-        size = hessian_size(likelihood)
         hints = [solution.coef] if solution.step is None else [solution.coef, solution.step]
-        too_wide = size > MAX_FIRTH and spec.method == "auto"
         separation = find_separation(
             likelihood.rows, likelihood.family, hints, describe=not too_wide
         )
         if separation is not None and too_wide:
-            raise TooWideError(f"The data are separated and the model has {size:,} coefficients")
+            raise refusal
     if spec.method == "firth" or (separation is not None and spec.method == "auto"):
-        return firth(likelihood), separation
+        return firth(likelihood, start), separation
     left = spec.max_iter - len(solution.history) + 1 if solution.factor else spec.max_iter
     if separation is None and not solution.converged and left > 0:
         objective = Objective(likelihood, Penalty.none(likelihood.shape[1]))

@@ -1,6 +1,6 @@
 """Whether the data pin the coefficients down: redundant columns, and separation."""
 
 from oddsmith.identification.rank import independent_columns
-from oddsmith.identification.separation import Separation, find_separation
+from oddsmith.identification.separation import Separation, find_separation, has_empty_cell
 
-__all__ = ["Separation", "find_separation", "independent_columns"]
+__all__ = ["Separation", "find_separation", "has_empty_cell", "independent_columns"]

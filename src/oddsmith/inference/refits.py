@@ -1,5 +1,8 @@
 """Profile intervals, and tests of linear hypotheses, by refitting from the estimate."""
 
+import itertools
+import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -8,45 +11,85 @@ from scipy.special import chdtrc
 
 from oddsmith import fitting
 from oddsmith.arrays import Array
-from oddsmith.fitting.storage import centred
+from oddsmith.errors import ConvergenceWarning, warn
+from oddsmith.fitting import Fit, FitSpec
+from oddsmith.fitting.storage import centred, uncentred
 from oddsmith.inference import validity
 from oddsmith.inference.wald import quantile
 from oddsmith.likelihood import Factor
 from oddsmith.penalties import Penalty
-from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.training import Trained
 from oddsmith.selection.tuning import over_folds
 from oddsmith.solvers.base import Objective, State
 from oddsmith.solvers.constrained import Surface
-from oddsmith.solvers.firth import FirthObjective
+from oddsmith.solvers.firth_objective import FirthObjective
+from oddsmith.solvers.multistart import Multistart, beats
+from oddsmith.solvers.profiles import Profiles
 
-ROUTINE_WORK = 5e9  # about rows * columns^3, below which a Firth fit is profiled unasked
+# A profile that nobody asked for starts only if it should take less than ROUTINE_WORK, and is given
+# up at OVERRUN times that. Work is counted, not timed, so the same input gives the same result.
+ROUTINE_WORK = 2e9  # nanoseconds on a typical core
+OVERRUN = 1.5
+LEAST_EVALUATIONS = 10  # for one coefficient: two limits and a test
+
+
+class _BeatenError(Exception):
+    """A refit has found a higher maximum than the fit's."""
+
+    def __init__(self, coef: Array) -> None:
+        self.coef = coef
+
+
+class _OverrunError(Exception):
+    """The refits have used up their evaluations."""
 
 
 class Refits:
     """Hypotheses are rows of `normals`, over the flat coefficients of the columns that were kept.
 
-    Firth's refits keep the penalty of the full model, as logistf's do.
+    Firth's refits keep the penalty of the full model, as logistf's do. If one of them beats the fit,
+    the fit is restarted from there, and all is measured again from `restarted`.
     """
 
     def __init__(self, trained: Trained) -> None:
         self.record, self.spread = trained.record, trained.spread
-        self.rows = trained.rows.select(self.record.kept)
+        self.all_rows, self.rows = trained.rows, trained.rows.select(self.record.kept)
+        self.restarted: Fit | None = None
+        self.most_evaluations = math.inf
+        self._evaluations = itertools.count()
+
+    @cached_property
+    def firth(self) -> FirthObjective:
+        return FirthObjective(fitting.likelihood_for(self.rows, self.record.family))
 
     @cached_property
     def surface(self) -> Surface:
         record, design = self.record, self.rows.design
-        likelihood = fitting.likelihood_for(self.rows, record.family)
+        coef = record.coefficients if self.restarted is None else self.restarted.coef
+        coef = centred(coef[:, record.kept], design)
+        if record.method == "firth":
+            return self._firth_surface(self.firth.at(coef))
         plain = Objective(
-            self.spread.likelihood(record.kept) if self.spread else likelihood,
+            self.spread.likelihood(record.kept)
+            if self.spread
+            else fitting.likelihood_for(self.rows, record.family),
             Penalty.none(design.n_columns),
         )
-        at = FirthObjective(likelihood).at if record.method == "firth" else plain.at
+        best = plain.at(coef)
+        return Surface(plain.at, lambda at: plain.factor(at.point), best, plain.factor(best.point))
+
+    def _firth_surface(self, best: State) -> Surface:
+        def at(coef: Array) -> State:
+            if next(self._evaluations) > self.most_evaluations:
+                raise _OverrunError
+            if beats(state := self.firth.at(coef), best):
+                raise _BeatenError(coef)
+            return state
 
         def factor_at(state: State) -> Factor:
-            return state.factor or plain.factor(state.point)
+            assert state.factor is not None  # the objective is finite there
+            return state.factor
 
-        best = at(centred(record.coefficients[:, record.kept], design))
         return Surface(at, factor_at, best, factor_at(best))
 
     def _centred(self, normals: Array) -> Array:
@@ -54,45 +97,90 @@ class Refits:
         by_logit = normals.reshape(len(normals), self.record.family.n_logits, design.n_columns)
         return (by_logit - by_logit[:, :, :1] * design.centre).reshape(normals.shape)
 
-    def _ready(self) -> Surface:
-        with fitting.working_on(self.rows.design):
-            return self.surface
+    def _from_the_highest(self, measure: Callable[[Profiles], Array], label: str) -> Array:
+        design = self.rows.design
+        while True:  # each restart raises the objective, which has a bound
+            with fitting.working_on(design):
+                surface, search = self.surface, None
+                if self.record.method == "firth":
+                    search = Multistart.where_needed(self.firth, surface.best)
+            profiles = Profiles(surface, search, lambda f, jobs: over_folds(f, jobs, design, label))
+            try:
+                with np.errstate(all="ignore"):
+                    return measure(profiles)
+            except _BeatenError as beaten:
+                self._restart(beaten.coef)
+
+    def _restart(self, coef: Array) -> None:
+        start = np.zeros_like(self.record.coefficients)
+        start[:, self.record.kept] = uncentred(coef, self.rows.design)
+        spec = FitSpec(self.all_rows, self.record.family, method="firth", start=start)
+        self.restarted = fitting.run(spec)
+        del self.surface
+
+    def _asked(self, measure: Callable[[Profiles], Array], label: str) -> Array:
+        """For a model that has been handed out, whose estimates can no longer change."""
+        result = self._from_the_highest(measure, label)
+        if self.restarted is not None:
+            warn(
+                "Firth's objective has a higher maximum than this model's estimates, and these "
+                "results are measured from it. The data barely determine the model: drop terms, or "
+                "fit with a penalty.",
+                ConvergenceWarning,
+            )
+        return result
 
     def rises(self, hypotheses: list[Array]) -> Array:
         """Twice the fall in log-likelihood under each."""
-        surface, label = self._ready(), "Testing terms"
-        found = over_folds(
-            lambda h: surface.rise(self._centred(h)), hypotheses, self.rows.design, label
-        )
-        return 2 * np.array(found)
-
-    def limits(self, level: float) -> Array:
-        """(2, k * kept): the lower and upper profile limits."""
-        surface, z = self._ready(), quantile(level)
-
-        def both(normal: Array) -> list[float]:
-            return [surface.limit(normal, -z), surface.limit(normal, z)]
-
-        normals = list(self._centred(np.eye(surface.best.coef.size)))
-        return np.transpose(over_folds(both, normals, self.rows.design, "Profiling"))
+        planes = list(map(self._centred, hypotheses))
+        return 2 * self._asked(lambda profiles: profiles.rises(planes), "Testing terms")
 
     def profile(self, level: float = 0.95) -> Array:
-        """The limits and, for Firth, a third row: penalised likelihood-ratio p-values."""
-        limits = self.limits(level)
+        """(2 or 3, k * kept): the limits and, for Firth, penalised likelihood-ratio p-values."""
+        z = quantile(level)
+        return self._asked(lambda profiles: self._profile(profiles, z), "Profiling")
+
+    def _profile(self, profiles: Profiles, z: float) -> Array:
+        normals = self._centred(np.eye(profiles.surface.best.coef.size))
+        limits = profiles.limits(normals, z)
         if self.record.method != "firth":
             return limits
-        return np.vstack([limits, chdtrc(1, self.rises(list(np.eye(limits.shape[1])[:, None])))])
+        return np.vstack([limits, chdtrc(1, 2 * profiles.rises(list(normals[:, None])))])
+
+    def routine_profile(self, work: float) -> Array | None:
+        """Firth's 95% profile, or None if it takes more than about `work`, or fails."""
+        with fitting.working_on(self.rows.design):
+            affordable = work / self.firth.work
+        # A refit takes about as many steps as the fit did.
+        if len(self.record.kept) * max(LEAST_EVALUATIONS, len(self.record.history)) > affordable:
+            return None
+        self.most_evaluations = OVERRUN * affordable
+        z = quantile(0.95)
+        try:
+            profile = self._from_the_highest(lambda found: self._profile(found, z), "Profiling")
+        except _OverrunError:
+            return None
+        return profile if np.isfinite(profile).all() else None
 
 
-def with_routine_profile(trained: Trained) -> Trained:
-    """Wald inference misleads after separation, so a binary Firth fit carries its profile."""
-    record: Record = trained.record
-    work = (record.n_rows + 2000) * len(record.kept) ** 3
-    if record.method != "firth" or validity.why_no_profile(record) or work > ROUTINE_WORK:
+def with_routine_profile(trained: Trained, share: float = 1.0) -> Trained:
+    """Wald inference misleads after separation, so a binary Firth fit carries its profile.
+
+    One of many fits that nobody asked for gets a `share` of the work that is allowed.
+    """
+    record = trained.record
+    if record.method != "firth" or validity.why_no_profile(record):
         return trained
-    profile = Refits(trained).profile()
-    return (
-        replace(trained, record=replace(record, profile=profile))
-        if np.isfinite(profile).all()
-        else trained
-    )
+    refits = Refits(trained)
+    record = replace(record, profile=refits.routine_profile(share * ROUTINE_WORK))
+    if (fit := refits.restarted) is not None:
+        record = replace(
+            record,
+            coefficients=fit.coef,
+            covariance_root=fit.root,
+            converged=fit.converged,
+            log_likelihood=-fit.loss,
+            training_log_score=-fit.loss,
+            history=fit.history,
+        )
+    return replace(trained, record=record)

@@ -8,7 +8,9 @@ import numpy as np
 from oddsmith import threads
 from oddsmith.arrays import Array, blocks
 from oddsmith.design import DenseDesign, Design
+from oddsmith.design.products import RowProducts
 from oddsmith.families import Family
+from oddsmith.likelihood.pairs import ClassPairs
 from oddsmith.likelihood.rows import Rows
 
 
@@ -34,6 +36,15 @@ def exact(rows: Rows, family: Family, scores: Array) -> Array:
     for a in range(k):
         result[a, :, a] = own[a]
     return result.reshape(1, k * p, k * p)
+
+
+def from_products(rows: Rows, family: Family, scores: Array, products: RowProducts) -> Array:
+    """As `exact`, with every Gram matrix from one pass over the design's `products`."""
+    if not family.coupled:
+        return products.grams(rows.weighted(family.curvature(scores)))
+    pairs = ClassPairs(family)
+    weights = rows.weighted(pairs.products(family.probabilities(scores)))
+    return pairs.assemble(products.grams(weights))[None]
 
 
 def root_rows(rows: Rows, family: Family, scores: Array, logit: int) -> Iterator[Array]:

@@ -1,5 +1,6 @@
 """The likelihood of rows in memory, for any storage and family, in plain NumPy."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +10,8 @@ import numpy as np
 
 from oddsmith import threads
 from oddsmith.arrays import Array, blocks
-from oddsmith.design import chunks, triangular_root
+from oddsmith.design import SplitDesign, chunks, triangular_root
+from oddsmith.design.products import MAX_PRODUCTS, RowProducts, row_products
 from oddsmith.families import Family
 from oddsmith.likelihood import hessians
 from oddsmith.likelihood.base import Point
@@ -32,6 +34,12 @@ class RowLikelihood:
     @cached_property
     def class_weights(self) -> Array:
         return self.rows.class_weights(self.family.n_classes)
+
+    @cached_property
+    def products(self) -> RowProducts | None:
+        """None if they, or a weight for each row and pair of classes, would take too much memory."""
+        n_pairs = math.comb(self.family.n_classes, 2)
+        return row_products(self.rows.design) if n_pairs * self.n_rows <= MAX_PRODUCTS else None
 
     def _sums(self, coef: Array, chunk: Chunk, scores: Array) -> tuple[float, Array]:
         """Write the chunk's scores. Return its loss and a stack: the gradient, then any diagonal."""
@@ -116,8 +124,16 @@ class RowPoint:
         source = self.likelihood
         return source.rows.weighted(source.family.curvature(self.scores[:, span]), span)
 
+    def _products(self) -> RowProducts | None:
+        """Storing them pays where each Hessian would take several sparse Gram matrices."""
+        source = self.likelihood
+        pays = source.shape[0] > 1 and isinstance(source.rows.design, SplitDesign)
+        return source.products if pays else None
+
     def hessian(self) -> Array:
         family = self.likelihood.family
+        if (products := self._products()) is not None:
+            return hessians.from_products(self.likelihood.rows, family, self.scores, products)
         return threads.total(
             lambda chunk: hessians.exact(chunk[1], family, self.scores[:, chunk[0]]),
             self.likelihood.chunks,
@@ -150,6 +166,8 @@ class RowPoint:
 
     def sampled_hessian(self, size: int, *, whole: bool, rough: bool) -> Array:
         source = self.likelihood
+        if size >= source.n_rows and (products := self._products()) is not None:
+            return self.hessian() if whole else products.grams(self.curvature())
         curvature = np.empty(self.scores.shape, dtype=np.float32)
         unit = source.n_rows / source.rows.total_weight
 

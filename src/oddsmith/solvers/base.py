@@ -104,6 +104,14 @@ class Objective:
         )
 
 
+def rounding_of(state: State) -> float:
+    """A change of the objective that may be nothing but rounding error."""
+    noise = 1e-10 * (abs(state.value) + 1e-300)
+    if state.factor is not None:  # the value holds a log-determinant
+        noise += min(1e-14 / state.factor.floor, 1e-5)
+    return noise
+
+
 def line_search(
     evaluate: Callable[[Array], State], state: State, step: Array, longest: float = 1.0
 ) -> State | None:
@@ -114,9 +122,7 @@ def line_search(
     slope = float(np.vdot(state.gradient, step))
     if not slope < 0:
         return None
-    noise = 1e-10 * (abs(state.value) + 1e-300)
-    if state.factor is not None:  # the value holds a log-determinant
-        noise += min(1e-14 / state.factor.floor, 1e-5)
+    noise = rounding_of(state)
     length = too_long = 1.0
     for _ in range(60):
         progress.tick()

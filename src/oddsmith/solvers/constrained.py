@@ -20,15 +20,21 @@ class Slice:
         self.across, self.upper = np.linalg.qr(self.root.T @ normals.T)
 
     def solve(self, gradient: Array) -> Array:
-        """Less Newton's step within the plane."""
-        pull = self.root.T @ gradient.ravel()
+        """F (I - QQ') F' g, for covariance F F' and Q = `across`: minus Newton's step in the plane."""
+        whitened = self.root.T @ gradient.ravel()
         for _ in range(2):  # the part across the plane can dwarf the rest
-            pull -= self.across @ (self.across.T @ pull)
-        return (self.root @ pull).reshape(gradient.shape)
+            whitened -= self.across @ (self.across.T @ whitened)
+        return (self.root @ whitened).reshape(gradient.shape)
 
     def shift(self, change: Array) -> Array:
         """The cheapest flat step that changes normals @ coef by `change`."""
         return self.root @ (self.across @ np.linalg.solve(self.upper.T, change))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Refit:
+    coef: Array
+    rise: float  # of the objective over its minimum; NaN, like `coef`, if the refit failed
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -63,11 +69,29 @@ class Surface:
             state = trial or state
         return None
 
-    def rise(self, normals: Array) -> float:
-        """How much higher the minimum is where normals @ coef = 0. NaN if it was not found."""
+    def _failed(self) -> Refit:
+        return Refit(np.full_like(self.best.coef, np.nan), np.nan)
+
+    def refit(self, normals: Array, start: Array | None = None) -> Refit:
+        """The minimum where normals @ coef = 0. `start` may be a point on or near that plane."""
         if len(normals) == 0:
-            return 0.0
-        best, plane = self.best, Slice(self.factor, normals)
+            return Refit(self.best.coef, 0.0)
+        plane = Slice(self.factor, normals)
+        if start is None:
+            state = self._start_on(plane, normals)
+        else:
+            state = self.at(start - plane.shift(normals @ start.ravel()).reshape(start.shape))
+        if not state.finite:
+            return self._failed()
+        found = self.settle(state, normals, plane, lambda at: max(1e-13, 1e-15 * abs(at.value)))
+        if found is None:
+            return self._failed()
+        state, _, step = found
+        value = state.value + float(np.vdot(state.gradient, step)) / 2
+        return Refit(state.coef + step, max(value - self.best.value, 0))
+
+    def _start_on(self, plane: Slice, normals: Array) -> State:
+        best = self.best
         values = normals @ best.coef.ravel()
         state = self.at(best.coef - plane.shift(values).reshape(best.coef.shape))
         expected = np.sum(np.linalg.solve(plane.upper.T, values) ** 2) / 2
@@ -75,14 +99,12 @@ class Surface:
             # Far from quadratic: zero is also on the plane, and may be the better start.
             other = self.at(np.zeros_like(best.coef))
             state = state if state.finite and state.value < other.value else other
-        found = self.settle(state, normals, plane, lambda at: max(1e-13, 1e-15 * abs(at.value)))
-        if found is None:
-            return np.nan
-        return max(found[0].value + float(np.vdot(found[0].gradient, found[2])) / 2 - best.value, 0)
+        return state
 
-    def limit(self, normal: Array, z: float) -> float:
-        """The value of normal @ coef at which the profile has risen by z^2 / 2, on z's side.
+    def limit(self, normal: Array, z: float, start: Array | None = None) -> Array:
+        """The coefficients at which the profile of normal @ coef has risen by z^2 / 2, on z's side.
 
+        They lie beyond `start`, where it must have risen less. NaN if they were not found.
         Newton's method on the signed root of the rise, which is nearly a straight line. The other
         coefficients are settled only as far as the next step needs.
         """
@@ -97,6 +119,9 @@ class Surface:
             return max(min(0.1 * (height(state.value) - goal) ** 2, 1e-2), 1e-12)
 
         coef, place, move, inside, outside = best.coef, 0.0, goal * error, 0.0, np.inf
+        if start is not None:
+            coef, move = start, 0.0
+            place = inside = float(normals[0] @ (start - best.coef).ravel())
         for _ in range(100):
             state = self.at(coef + plane.shift(np.array([move])).reshape(shape))
             found = self.settle(state, normals, plane, enough) if state.finite else None
@@ -110,9 +135,8 @@ class Surface:
             inside, outside = (place, outside) if reached < goal else (inside, place)
             move = min((goal - reached) * reached / slope, 2 * place) if slope > 0 else np.inf
             if abs(move) < 1e-6 * error or outside - inside < 1e-10 * error:
-                return float(
-                    normal @ best.coef.ravel() + np.sign(z) * (place + move * (abs(move) < error))
-                )
+                last = move if abs(move) < error else 0.0
+                return coef + plane.shift(np.array([last])).reshape(shape)
             if not inside < place + move < outside:
                 move = (inside + min(outside, 3 * place)) / 2 - place
-        return np.nan
+        return self._failed().coef

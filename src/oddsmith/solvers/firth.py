@@ -1,66 +1,75 @@
-"""Firth's estimate: the maximum of log-likelihood + log det(information) / 2 (Firth 1993)."""
+"""Firth's estimate: the highest maximum of log-likelihood + log det(information) / 2."""
 
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 from typing import cast
 
 import numpy as np
 
-from oddsmith import threads
-from oddsmith.arrays import Array, blocks
+from oddsmith.arrays import Array
 from oddsmith.likelihood import Factor, RowLikelihood, RowPoint
-from oddsmith.likelihood.plain import Chunk
-from oddsmith.penalties import Penalty
-from oddsmith.solvers.base import Objective, Solution, State, Stop, line_search
+from oddsmith.likelihood.factor import WELL_CONDITIONED
+from oddsmith.solvers.base import Solution, State, Stop, line_search
+from oddsmith.solvers.firth_objective import FirthObjective
 from oddsmith.solvers.memory import Memory
+from oddsmith.solvers.multistart import Multistart, beats
+
+MAX_STEPS = 1000
+MAX_RESTARTS = 8
+MEMORY = 50  # steps; they cost little beside an evaluation
+REACH = 3.0  # in log-odds; twice this took twice the steps where a class is rare
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class FirthObjective:
-    """For a binary or baseline-softmax likelihood whose design has full rank."""
+def firth(likelihood: RowLikelihood, start: Array | None = None) -> Solution:
+    """Descend from the model with intercepts alone, then from any point that is found to be better.
 
-    likelihood: RowLikelihood
-
-    def at(self, coef: Array) -> State:
-        point = self.likelihood.at(coef)
-        factor = Objective(self.likelihood, Penalty.none(coef.shape[1])).factor(point)
-        if not factor.floor > 1e-30:
-            return State(coef, np.inf, point.gradient, point)
-        root = factor.inverse_root()[0].reshape(*coef.shape, coef.size)
-        pull = threads.total(lambda chunk: self._pull(point, root, chunk), self.likelihood.chunks)
-        value = point.loss - factor.log_determinant() / 2
-        return State(coef, value, point.gradient - pull / 2, point, factor)
-
-    def _pull(self, point: RowPoint, root: Array, chunk: Chunk) -> Array:
-        """The gradient of log det(information).
-
-        With V the covariance of a row's scores and W = diag(p) - pp', the derivative of
-        trace(V W) in score a is p_a (u_a - p'u), where u = diag(V) - 2 V p.
-        """
-        span, rows = chunk
-        family, (k, _, width) = self.likelihood.family, root.shape
-        chance = family.probabilities(point.scores[:, span])[list(family.modelled)]
-        u = np.empty_like(chance)
-        stacked = root.transpose(0, 2, 1).reshape(k * width, -1)
-        for part in blocks(len(rows.y), max(256, 100_000 // len(stacked))):
-            sides = rows.design.take(part).matvec(stacked).reshape(k, width, -1)
-            u[:, part] = np.einsum("amn,amn->an", sides, sides)
-            if k > 1:
-                mean = np.einsum("amn,an->mn", sides, chance[:, part])
-                u[:, part] -= 2 * np.einsum("amn,mn->an", sides, mean)
-        if k == 1:  # the same, in a form that keeps its digits where p is near 1
-            scores = point.scores[:, span]
-            return rows.design.rmatvec(point.curvature(span) * u * -np.tanh(scores / 2))
-        return rows.design.rmatvec(rows.weighted(chance * (u - (chance * u).sum(axis=0))))
-
-
-def firth(likelihood: RowLikelihood, max_steps: int = 1000) -> Solution:
-    """Fisher scoring with an L-BFGS correction for the curvature of the penalty.
-
-    The objective can have several minima. The start is always the model with intercepts alone.
+    `start` is one such point to try.
     """
     objective = FirthObjective(likelihood)
-    state = objective.at(likelihood.null_coef())
-    history, memory, stop = [state.value], Memory(8), Stop.STALLED
+    best = _settle(objective, likelihood.null_coef())
+
+    def improved(coef: Array) -> Solution:
+        if not beats(objective.at(coef), best.state):
+            return best
+        found = _settle(objective, coef)
+        return replace(found, history=best.history + found.history)
+
+    if start is not None:
+        best = improved(start)
+    if (search := Multistart.where_needed(objective, best.state)) is not None:
+        for restart in range(MAX_RESTARTS):
+            coef, rises = search.anywhere(best.state, to_beat=0.0, seed=restart)
+            before, best = best, improved(coef[rises.argmin()])
+            if best is before:
+                break
+    return best
+
+
+def _settle(objective: FirthObjective, start: Array) -> Solution:
+    """A trial step far from the optimum is often ill conditioned, and is not worth a QR."""
+    rough = _descend(objective, start, careful=False)
+    if rough.converged and cast(Factor, rough.factor).floor > WELL_CONDITIONED:
+        return rough
+    exact = _descend(objective, rough.coef, careful=True)
+    return replace(exact, history=rough.history[:-1] + exact.history)
+
+
+def _within_reach(objective: FirthObjective, state: State, step: Array) -> Array:
+    """Shorten the step until no score moves by more than REACH plus its own size.
+
+    A rare class or level overshoots by orders of magnitude, at little cost to the objective. The
+    information then vanishes there, and every later step is wild.
+    """
+    moves = np.abs(objective.inner.rows.design.matvec(objective.inward(step)))
+    excess = (moves / (REACH + np.abs(cast(RowPoint, state.point).scores))).max()
+    return step / max(excess, 1)
+
+
+def _descend(objective: FirthObjective, start: Array, *, careful: bool) -> Solution:
+    """Fisher scoring with an L-BFGS correction for the curvature of the penalty."""
+    at = partial(objective.at, careful=careful)
+    state = at(start)
+    history, memory, stop = [state.value], Memory(MEMORY), Stop.STALLED
     best, idle = np.inf, 0  # steps that gain nothing, near the end, have met rounding error
     while state.finite:
         solve = cast(Factor, state.factor).solve
@@ -70,9 +79,9 @@ def firth(likelihood: RowLikelihood, max_steps: int = 1000) -> Solution:
         near = decrement < max(1e-12, 1e-18 * abs(state.value), rounding)
         best, idle = (decrement, 0) if decrement < best else (best, idle + near)
         trial = None
-        if decrement > 1e-20 and idle < 10 and len(history) <= max_steps:
-            step = memory.step(state.gradient, solve)
-            trial = line_search(objective.at, state, step)
+        if decrement > 1e-20 and idle < 10 and len(history) <= MAX_STEPS:
+            step = _within_reach(objective, state, memory.step(state.gradient, solve))
+            trial = line_search(at, state, step)
         if trial is None and memory.pairs and not near:
             memory.pairs.clear()
             continue
