@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 from oddsmith.design import split
+from oddsmith.design.products import row_products
 from oddsmith.families import Family
 from oddsmith.fitting import design_for, likelihood_for, storage
 from oddsmith.likelihood import RowLikelihood, Rows
@@ -44,6 +45,24 @@ def stored(kind, intercept, rng, n=203, p=7):
     return design, (np.column_stack([np.ones(n), X]) if intercept else X) - design.centre
 
 
+def check_products(design, Z, weights):
+    products = row_products(design)
+    grams = np.einsum("an,ni,nj->aij", weights, Z, Z)
+    assert_allclose(products.grams(weights), grams, atol=1e-12)
+    assert_allclose(products.forms(grams), np.einsum("ni,aij,nj->an", Z, grams, Z), atol=1e-9)
+    return products
+
+
+def test_products_of_categories_stay_sparse():
+    rng = np.random.default_rng(0)
+    X = np.eye(30)[rng.integers(30, size=200)] * rng.normal(size=(200, 1))
+    X[:, 7] = rng.normal(size=200)
+    mask = np.arange(30) == 7
+    design = design_for(X[:, mask], sp.csr_array(X[:, ~mask]), mask, intercept=True)
+    Z = np.c_[np.ones(200), X] - design.centre
+    assert sp.issparse(check_products(design, Z, rng.random((2, 200))).matrix)
+
+
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("kind", STORAGES)
 def test_storage(kind, intercept):
@@ -55,6 +74,7 @@ def test_storage(kind, intercept):
     assert_allclose(design.gram(weights[0]), (Z.T * weights[0]) @ Z, atol=1e-12)
     assert_allclose(design.gram_diagonal(weights), weights @ Z**2)
     assert_allclose(design.row_squares(coef[0]), ((Z / coef[0]) ** 2).sum(axis=1))
+    check_products(design, Z, weights)
     for rows in (slice(10, 50), np.array([5, 3, 100])):
         assert_allclose(design.take(rows).toarray(), Z[rows])
     assert_allclose(design.select(np.array([0, 2, 5])).toarray(), Z[:, [0, 2, 5]])

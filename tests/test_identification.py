@@ -4,10 +4,15 @@ import numpy as np
 import oracle
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from scipy.optimize import linprog
 from suites import quiet_fit
 
 import oddsmith
+from oddsmith import fitting
+from oddsmith.families import Family
+from oddsmith.identification import has_empty_cell, runaway
+from oddsmith.likelihood import Rows
 
 
 def infinite_columns(X, y):
@@ -91,3 +96,47 @@ def test_the_empty_level_is_named_with_its_count():
 def test_a_column_whose_squares_do_not_exist_is_refused_rather_than_dropped(unit):
     with pytest.raises(oddsmith.DataError, match="'a': the values are too large or too small"):
         oddsmith.fit("y ~ a + b", noisy().assign(a=lambda t: t["a"] * unit))
+
+
+def awkward_rows(seed):
+    """Rare levels, outliers, a steep signal and weights, in up to five classes."""
+    rng = np.random.default_rng(seed)
+    n, n_classes, n_levels = rng.choice([60, 200, 600]), rng.integers(2, 6), rng.integers(2, 12)
+    codes = np.r_[:n_levels, np.minimum(rng.geometric(0.45, n - n_levels), n_levels) - 1]
+    numbers = np.c_[rng.integers(4, size=n), np.exp(rng.normal(0, 2, n)), rng.normal(size=n)]
+    levels = np.eye(n_levels)[codes][:, 1:]
+    scores = np.c_[numbers, levels] @ rng.normal(size=(n_levels + 2, n_classes))
+    y = oracle.outcome(rng, scores * rng.choice([0.3, 2, 8]))
+    y[-n_classes:] = range(n_classes)
+    is_dense = np.arange(n_levels + 2) < 3
+    numbers *= 10.0 ** rng.integers(-4, 5, 3)
+    design = fitting.design_for(
+        numbers, sp.csr_array(levels), is_dense, intercept=True, categories=bool(seed % 2)
+    )
+    weights = None if seed % 3 else rng.choice([1.0, 3, 1000], n)
+    return Rows(design, y, weights), Family.against(int(rng.integers(n_classes)), int(n_classes))
+
+
+def test_newtons_proofs_agree_with_the_linear_program(monkeypatch):
+    settled = []
+
+    def counted(*arguments, settle=runaway.settle, **options):
+        settled.append(settle(*arguments, **options))
+        return settled[-1]
+
+    for seed in range(30):
+        found = []
+        for settle in (counted, lambda *_, **__: False):
+            monkeypatch.setattr(runaway, "settle", settle)
+            fit = fitting.run(fitting.FitSpec(*awkward_rows(seed), method="ml"))
+            found.append([(s.columns, s.complete, s.rows.tolist()) for s in fit.separated])
+        assert found[0] == found[1], seed
+    assert sum(settled) >= 20
+
+
+def test_an_empty_cell_proves_separation_only_in_a_column_of_one_sign():
+    y, others = np.arange(30) % 3, np.random.default_rng(0).normal(size=30)
+    level = (np.arange(30) < 2) * 1.0
+    for column, expected in ((level, True), (level * (1 - 2 * y), False), (others**2, False)):
+        design = fitting.design_for(np.c_[others, column], intercept=True)
+        assert has_empty_cell(Rows(design, y), 3) == expected

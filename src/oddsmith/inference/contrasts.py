@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
 
 from oddsmith.arrays import Array
 from oddsmith.errors import OptionError
@@ -22,7 +21,7 @@ from oddsmith.inference.typical import (
     typical_frame,
     variable_named,
 )
-from oddsmith.inference.wald import interval_columns, quantile
+from oddsmith.inference.wald import interval_columns
 from oddsmith.pipeline.record import Record
 from oddsmith.pipeline.training import Trained
 from oddsmith.reading.values import number_label
@@ -78,15 +77,6 @@ def _class_columns(record: Record, pair: Pair) -> dict[str, str]:
     }
 
 
-def _profiled(trained: Trained, normals: Array, level: float) -> Array:
-    """As Refits.profile, for combinations of slopes: `normals` is (m, k * kept)."""
-    refits, z = Refits(trained), quantile(level)
-    found = [[refits.surface.limit(normal, end) for normal in normals] for end in (-z, z)]
-    if trained.record.method == "firth":
-        found.append(chdtrc(1, refits.rises(list(normals[:, None]))))
-    return np.array(found)
-
-
 def log_odds_ratios(
     record: Record,
     shown: Comparisons,
@@ -111,7 +101,7 @@ def log_odds_ratios(
         own = profile.reshape(len(profile), len(signs), -1)[:, logit, places]
         if trained is not None and len(sums):
             normals = np.kron(np.abs(signs), shown.weights[sums].toarray()[:, record.kept])
-            own[:, sums] = _profiled(trained, normals, level)
+            own[:, sums] = Refits(trained).profile(level, normals)
         own[:2] = np.sort(own[:2] * signs.sum() * shown.scale, axis=0)
         is_wald = shown.summed & (trained is None)
         for key, values in zip(("low", "high", "p_value"), own, strict=False):

@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 
 from oddsmith import fitting
 from oddsmith.arrays import Array
-from oddsmith.errors import ConvergenceWarning, warn
+from oddsmith.errors import ConvergenceWarning, NotValidError, warn
 from oddsmith.fitting import Fit, FitSpec
 from oddsmith.fitting.storage import centred, uncentred
 from oddsmith.inference import validity
@@ -31,6 +31,8 @@ from oddsmith.solvers.profiles import Profiles
 ROUTINE_WORK = 2e9  # nanoseconds on a typical core
 OVERRUN = 1.5
 LEAST_EVALUATIONS = 10  # for one coefficient: two limits and a test
+MAX_RESTARTS = 30
+_WAY_OUT = "The data barely determine the model: drop terms, or fit with a penalty."
 
 
 class _BeatenError(Exception):
@@ -99,7 +101,7 @@ class Refits:
 
     def _from_the_highest(self, measure: Callable[[Profiles], Array], label: str) -> Array:
         design = self.rows.design
-        while True:  # each restart raises the objective, which has a bound
+        for _ in range(MAX_RESTARTS):
             with fitting.working_on(design):
                 surface, search = self.surface, None
                 if self.record.method == "firth":
@@ -110,6 +112,7 @@ class Refits:
                     return measure(profiles)
             except _BeatenError as beaten:
                 self._restart(beaten.coef)
+        raise NotValidError(f"Firth's objective has too many maxima to be profiled. {_WAY_OUT}")
 
     def _restart(self, coef: Array) -> None:
         start = np.zeros_like(self.record.coefficients)
@@ -124,8 +127,7 @@ class Refits:
         if self.restarted is not None:
             warn(
                 "Firth's objective has a higher maximum than this model's estimates, and these "
-                "results are measured from it. The data barely determine the model: drop terms, or "
-                "fit with a penalty.",
+                f"results are measured from it. {_WAY_OUT}",
                 ConvergenceWarning,
             )
         return result
@@ -135,44 +137,52 @@ class Refits:
         planes = list(map(self._centred, hypotheses))
         return 2 * self._asked(lambda profiles: profiles.rises(planes), "Testing terms")
 
-    def profile(self, level: float = 0.95) -> Array:
-        """(2 or 3, k * kept): the limits and, for Firth, penalised likelihood-ratio p-values."""
-        z = quantile(level)
-        return self._asked(lambda profiles: self._profile(profiles, z), "Profiling")
+    def profile(self, level: float = 0.95, normals: Array | None = None) -> Array:
+        """(2 or 3, m): the limits and, for Firth, penalised likelihood-ratio p-values.
 
-    def _profile(self, profiles: Profiles, z: float) -> Array:
-        normals = self._centred(np.eye(profiles.surface.best.coef.size))
+        They are of each coefficient, or of the combinations `normals` (m, k * kept).
+        """
+        z = quantile(level)
+        return self._asked(lambda profiles: self._profile(profiles, z, normals), "Profiling")
+
+    def _profile(self, profiles: Profiles, z: float, normals: Array | None = None) -> Array:
+        normals = self._centred(
+            np.eye(profiles.surface.best.coef.size) if normals is None else normals
+        )
         limits = profiles.limits(normals, z)
         if self.record.method != "firth":
             return limits
         return np.vstack([limits, chdtrc(1, 2 * profiles.rises(list(normals[:, None])))])
 
-    def routine_profile(self, work: float) -> Array | None:
-        """Firth's 95% profile, or None if it takes more than about `work`, or fails."""
+    def routine_profile(self) -> Array | None:
+        """Firth's 95% profile, or None if it takes too much work, or fails."""
         with fitting.working_on(self.rows.design):
-            affordable = work / self.firth.work
+            affordable = ROUTINE_WORK / self.firth.work
         # A refit takes about as many steps as the fit did.
         if len(self.record.kept) * max(LEAST_EVALUATIONS, len(self.record.history)) > affordable:
             return None
         self.most_evaluations = OVERRUN * affordable
-        z = quantile(0.95)
         try:
-            profile = self._from_the_highest(lambda found: self._profile(found, z), "Profiling")
-        except _OverrunError:
+            profile = self._from_the_highest(self._routine, "Profiling")
+        except (_OverrunError, NotValidError):
             return None
         return profile if np.isfinite(profile).all() else None
 
+    def _routine(self, profiles: Profiles) -> Array:
+        if profiles.search is not None:  # a term's test may beat the fit, which can still restart
+            kept, each = self.record.kept, np.eye(len(self.record.kept))
+            terms = [each[np.isin(kept, own)] for own in self.record.encoding.terms.values()]
+            profiles.rises([self._centred(normals) for normals in terms if len(normals) > 1])
+        return self._profile(profiles, quantile(0.95))
 
-def with_routine_profile(trained: Trained, share: float = 1.0) -> Trained:
-    """Wald inference misleads after separation, so a binary Firth fit carries its profile.
 
-    One of many fits that nobody asked for gets a `share` of the work that is allowed.
-    """
+def with_routine_profile(trained: Trained) -> Trained:
+    """Wald inference misleads after separation, so a binary Firth fit carries its profile."""
     record = trained.record
     if record.method != "firth" or validity.why_no_profile(record):
         return trained
     refits = Refits(trained)
-    record = replace(record, profile=refits.routine_profile(share * ROUTINE_WORK))
+    record = replace(record, profile=refits.routine_profile())
     if (fit := refits.restarted) is not None:
         record = replace(
             record,
