@@ -156,3 +156,11 @@ def test_na_is_missing_where_r_left_it_unquoted(read):
     assert read(text).labels("region").codes.tolist() == [1, -1, 0]
     for other in (text.replace(",NA,", ',"NA",'), text.replace('"', "")):
         assert read(other).labels("region").levels == ("APAC", "EU", "NA")
+
+
+def test_r_write_table(read):
+    cars = read(
+        '"mpg" "gearbox"\n"Mazda RX4" 21 "four speed"\n"Valiant" 18.1 NA\n"Fiat 128" 32.4 "auto"\n'
+    )
+    assert cars.names == ["column1", "mpg", "gearbox"]
+    assert cars.labels("gearbox").codes.tolist() == [1, -1, 0]

@@ -146,12 +146,14 @@ class Delimited:
             and not any(c.isalpha() for line in lines[1:] for c in line)
         ):
             return ";"  # one column, of numbers with decimal commas
+        if common:
+            return common[0]
+        # A header may lack a name for the first column, as R's does.
+        widths = [len(re.findall(r'"[^"]*"|\S+', line)) for line in lines]
         spaced = (
-            len({len(line.split()) for line in lines}) == 1
-            and len(lines) > 2
-            and len(lines[0].split()) > 1
+            len(lines) > 2 and widths[0] > 1 and set(widths[1:]) in ({widths[0]}, {widths[0] + 1})
         )
-        return common[0] if common else " " if spaced else ","
+        return " " if spaced else ","
 
     def _rows(self, strict: bool = False) -> Iterator[list[str]]:
         quote, mark = self.context.settings.quote, self.context.delimiter

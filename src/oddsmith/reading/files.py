@@ -143,12 +143,7 @@ class Source:
         """The rows that are data, with a name for each column that is in use."""
         data = batch.cells.filter(batch.kept) if batch.aside else batch.cells
         names = data.column_names
-        headed = any(names)
-        used = [
-            j
-            for j, name in enumerate(names)
-            if name or not headed or data.column(j).null_count < len(data)
-        ]
+        used = [j for j, name in enumerate(names) if name or data.column(j).null_count < len(data)]
         data = _renamed(data.select(used), [names[j] or f"column{j + 1}" for j in used])
         return _without_marks(data, self.context.settings)
 

@@ -18,7 +18,7 @@ MAX_WIDTH = 100_000
 NEARLY_ALL = 0.9  # of a column's cells, so that a first cell unlike them must be a name
 Row = Sequence[str]
 
-_NAMES_ROWS = re.compile(r"id|no|row|index|번호", re.I)
+_NAMES_ROWS = re.compile(r"(.*[\W_])?(id|no|row|index)\.?|.*번호", re.I)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -79,9 +79,9 @@ def find_layout(sample: list[Row], context: Context) -> Layout:
     context.decimals = frozenset(readings.proved(places.ravel()))
     usual_cells = float(np.median(grid.filled[body].sum(axis=1))) if len(body) else 0.0
     if not has_header:
-        return Layout([""] * width, start, False, mostly, usual_cells)
+        return Layout([f"column{j + 1}" for j in range(width)], start, False, mostly, usual_cells)
     names = list(grid.cells[start - 1, : len(sample[start - 1])])
-    if _has_row_names(names, [sample[i] for i in body]):
+    if _has_row_names(names, [sample[i] for i in body], context.delimiter):
         names = ["", *names]
     return Layout(names, start, _has_units(grid, body, mostly), mostly[: len(names)], usual_cells)
 
@@ -105,14 +105,15 @@ def _grid(sample: list[Row], width: int, context: Context) -> tuple[_Grid, Readi
     return grid, readings
 
 
-def _has_row_names(names: list[str], body: list[Row]) -> bool:
+def _has_row_names(names: list[str], body: list[Row], delimiter: str) -> bool:
     """R's write.table puts no header above its row names."""
-    return (
-        all(len(row) == len(names) + 1 for row in body)
-        and any(tidy(row[-1]) for row in body)
-        and all(tidy(row[0]) == str(i) for i, row in enumerate(body[:20], 1))
-        and not any(_NAMES_ROWS.search(name) for name in names[:1])
-    )
+    if any(len(row) != len(names) + 1 for row in body) or not any(tidy(row[-1]) for row in body):
+        return False
+    firsts = [tidy(row[0]) for row in body]
+    numbered = firsts == [str(i + 1) for i in range(len(body))]
+    # Between commas, the extra cell more likely comes from a comma that wanted quotes.
+    named = delimiter in (" ", "\t") and len(set(firsts)) == len(firsts) > 2
+    return (numbered or named) and not any(_NAMES_ROWS.fullmatch(name) for name in names[:1])
 
 
 def _has_units(grid: _Grid, body: Array, mostly: Array) -> bool:

@@ -71,7 +71,7 @@ def sheet_batches(
         aside = dict.fromkeys(
             _rows_equal(cells, [""] * len(names)) if len(names) > 1 else (), BLANK
         )
-        if len(names) > 1 and any(names):
+        if len(names) > 1:
             aside |= dict.fromkeys(_rows_equal(cells, names), "the header again")
         if (
             units_due

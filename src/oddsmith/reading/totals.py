@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +16,8 @@ from oddsmith.reading.settings import Context
 
 TOTALS, FOOTNOTE = "a row of totals", "a footnote"
 TAIL = 12  # rows at the end that may be totals or footnotes
+RECENT = 2000  # rows above one of those, that it is first compared with
+TRIED_COLUMNS = 20  # that a row with no telling label must pass before the whole file is added up
 MANY_ROWS = 9  # among fewer, a real row too easily equals the sum or the mean of the rest
 SUM_ROUNDING = 1e-3  # relative; a sheet adds up the digits that its export has lost
 MEAN_ROUNDING = 0.02  # in standard deviations
@@ -31,132 +35,156 @@ _FOOTNOTE = re.compile(
 )
 
 
-def _numbers(column: pa.Array) -> Array:
+def _numbers(column: pa.Array, *, point_is_decimal: bool = False) -> Array:
     """(2, n): the cells under each decimal mark, or under the other where only that fits."""
-    readings = read_numbers(tidied(column.fill_null("")))
-    both = np.array([readings.by_mark["."], readings.by_mark[","]])
-    both = np.where(np.isnan(both), both[::-1], both)
+    both = None
+    if point_is_decimal:
+        with suppress(pa.ArrowInvalid):
+            both = np.tile(column.cast(pa.float64()).to_numpy(zero_copy_only=False), (2, 1))
+    if both is None:
+        readings = read_numbers(tidied(column.fill_null("")))
+        both = np.array([readings.by_mark["."], readings.by_mark[","]])
+        both = np.where(np.isnan(both), both[::-1], both)
     return np.where(np.isfinite(both), both, np.nan)
 
 
 def _moments(values: Array) -> Array:
     """(4, 2): the count, count of non-zeros, sum and sum of squares of (2, n) values."""
     given = np.nan_to_num(values)
-    with np.errstate(over="ignore"):
-        return np.array([~np.isnan(values), given != 0, given, given**2]).sum(axis=-1)
+    return np.array([~np.isnan(values), given != 0, given, given**2]).sum(axis=-1)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False)
+class _Row:
+    n_filled: int
+    words: dict[int, str]  # by column, the cells that are neither numbers nor missing
+    values: Array  # (2, columns), as from _numbers
+
+    @property
+    def label(self) -> str:
+        return next(iter(self.words.values()), "")
+
+    @property
+    def named_as_total(self) -> bool:
+        return any(pattern.fullmatch(self.label) for pattern in (_SUM, _MEAN, _SUM_OF_SOMETHING))
+
+    @property
+    def non_zero(self) -> list[int]:
+        return np.flatnonzero(np.nan_to_num(self.values[0])).tolist()
+
+
 class _Tail:
-    texts: Array  # (rows, columns)
-    values: Array  # (2, rows, columns)
-    earlier: pa.Table  # some of the rows before these
-    all_rows: Callable[[], Iterator[pa.Table]]
-    moments: dict[int, Array]  # of whole columns, the tail included
+    """The file's last rows, `cells`. `all_rows` makes a pass over the whole file."""
 
-    def words(self, i: int) -> list[tuple[int, str]]:
-        worded = np.flatnonzero((self.texts[i] != "") & np.isnan(self.values[0, i])).tolist()
-        found = [(j, self.texts[i, j]) for j in worded]
-        return [(j, text) for j, text in found if text.lower() not in MISSING_MARKS]
+    def __init__(
+        self,
+        cells: pa.Table,
+        all_rows: Callable[[], Iterator[pa.Table]],
+        layout: Layout,
+        context: Context,
+    ) -> None:
+        self.cells = cells
+        self.all_rows = all_rows
+        self.layout = layout
+        self.point_is_decimal = "," not in (context.settings.decimal or context.decimals)
+        self.row = cache(self._row)
+        self._moments: dict[int, Array] = {}  # of whole columns, these rows included
 
-    def repeats(self, i: int, j: int) -> bool:
-        """Whether the cell is a level of its column."""
-        before = self.earlier.column(j).unique().drop_null().to_pylist()
-        return self.texts[i, j] in (*map(tidy, before), *self.texts[:i, j])
+    def _row(self, i: int) -> _Row:
+        texts = [tidy(column[i].as_py() or "") for column in self.cells.columns]
+        values = _numbers(pa.array(texts, pa.string()))
+        unread = np.flatnonzero(np.isnan(values[0])).tolist()
+        words = {j: texts[j] for j in unread if texts[j].lower() not in MISSING_MARKS}
+        return _Row(sum(map(bool, texts)), words, values)
 
-    def stands_out(self, i: int) -> bool:
-        """Whether most of the row's numbers dwarf those above. It spares a pass over the file."""
-        sizes = np.nan_to_num(np.abs(self.values[:, : i + 1]))
-        larger = (sizes[:, i] > sizes[:, :i].max(axis=1, initial=0)).any(axis=0)
-        return bool(2 * larger.sum() >= np.count_nonzero(sizes[0, i]) > 0)
+    def _numbers(self, column: pa.ChunkedArray) -> Array:
+        return _numbers(column.combine_chunks(), point_is_decimal=self.point_is_decimal)
 
-    def compared(self, i: int, end: int) -> tuple[Array, Array, Array, Array]:
-        """For each non-zero number of row i, against the rows of the file before tail row `end`:
-        whether it is their sum, whether it is their mean, their count, and their non-zero count.
+    def suspected(self, i: int) -> str | None:
+        """What row i may be, short of adding up the file; None if it is data."""
+        row, recent = self.row(i), slice(max(i - RECENT, 0), i)
+        if len(set(row.words.values())) > 1:
+            return None
+        if row.words:
+            j = min(row.words)
+            if row.label in map(tidy, self.cells[j][recent].unique().drop_null().to_pylist()):
+                return None  # a level of its column
+            if row.n_filled == 1 and self.layout.usual_cells >= 2:
+                among_numbers = " " in row.label and self.layout.numeric[j]
+                if among_numbers or _FOOTNOTE.match(row.label) or not self.row(i - 1).n_filled:
+                    return FOOTNOTE
+        return TOTALS if row.named_as_total or self._may_hold_sums(i, recent) else None
+
+    def _may_hold_sums(self, i: int, recent: slice) -> bool:
+        """A sum of positive numbers is no less than the sum of some of them."""
+        row, stands_out = self.row(i), False
+        for j in row.non_zero[:TRIED_COLUMNS]:
+            above = np.nan_to_num(self._numbers(self.cells[j][recent]))
+            size = np.abs(row.values[:, j])
+            least = np.maximum(above[:, :-TAIL].sum(axis=1), above.max(axis=1))
+            if (above >= 0).all() and (size < (1 - SUM_ROUNDING) * least).all():
+                return False
+            stands_out |= bool((size > np.abs(above).max(axis=1)).any())
+        return stands_out
+
+    def is_total(self, i: int, end: int) -> bool:
+        """Of the file's rows before `end`. The less that row i's label says, the more its numbers
+        must prove.
         """
-        columns = np.flatnonzero(np.nan_to_num(self.values[0, i])).tolist()
-        if due := [j for j in columns if j not in self.moments]:
+        row, usual_cells = self.row(i), self.layout.usual_cells
+        if row.named_as_total and 2 * row.n_filled < usual_cells:
+            return True
+        if not row.non_zero:
+            return False
+        value = row.values[:, row.non_zero]
+        count, terms, total, squares = self._moments_before(end, row.non_zero)
+        mean = total / count
+        deviation = np.sqrt(squares / count - mean**2)
+        is_sum = ((np.abs(value - total) <= SUM_ROUNDING * np.abs(total)) & (terms >= 2)).any(
+            axis=0
+        )
+        is_mean = (np.abs(value - mean) < MEAN_ROUNDING * deviation).any(axis=0)
+        many = count[0] >= MANY_ROWS
+        is_mean &= many
+        if _MEAN.fullmatch(row.label):
+            return bool(is_mean.mean() >= 0.5)
+        half_add_up = (is_sum | is_mean).mean() >= 0.5  # a column of rates has no sum
+        if _SUM.fullmatch(row.label):
+            return bool(half_add_up and (terms[0, is_sum].sum() > 2 or is_mean.any()))
+        proved = is_sum & many & (terms[0] > 2)
+        if row.named_as_total:
+            return bool(half_add_up and proved.any())
+        return bool(proved.all() and (len(proved) > 1 or row.n_filled < usual_cells))
+
+    def _moments_before(self, end: int, columns: list[int]) -> Array:
+        """(4, 2, columns), as from _moments."""
+        if due := [j for j in columns if j not in self._moments]:
             for part in self.all_rows():
                 for j in due:
-                    found = _moments(_numbers(part.column(j).combine_chunks()))
-                    self.moments[j] = self.moments.get(j, 0) + found
-        with np.errstate(all="ignore"):
-            above = [self.moments[j] - _moments(self.values[:, end:, j]) for j in columns]
-            count, terms, total, squares = np.reshape(above, (-1, 4, 2)).transpose(1, 2, 0)
-            value, mean = self.values[:, i, columns], total / count
-            deviation = np.sqrt(squares / count - mean**2)
-            is_sum = (np.abs(value - total) <= SUM_ROUNDING * np.abs(total)) & (terms >= 2)
-            is_mean = (np.abs(value - mean) < MEAN_ROUNDING * deviation) & (count >= MANY_ROWS)
-        return is_sum.any(axis=0), is_mean.any(axis=0), count[0], terms[0]
+                    self._moments[j] = self._moments.get(j, 0) + _moments(self._numbers(part[j]))
+        after = np.stack([self.row(i).values for i in range(end, self.cells.num_rows)], axis=-1)
+        return np.stack([self._moments[j] - _moments(after[:, j]) for j in columns], axis=-1)
 
 
+@np.errstate(all="ignore")  # a column may be empty, or hold 1e308
 def trailing_rows(
     cells: pa.Table, all_rows: Callable[[], Iterator[pa.Table]], layout: Layout, context: Context
 ) -> dict[int, str]:
-    """Which of the last rows of `cells` are not data, and what each is.
-
-    `cells` are the file's last rows, and `all_rows` makes a pass over the whole of it.
-    """
-    start = max(cells.num_rows - 2 * TAIL, 0)
-    shape = cells.num_columns, cells.num_rows - start
-    flat = pa.chunked_array(
-        [chunk for column in cells.slice(start).columns for chunk in column.chunks], pa.string()
-    ).combine_chunks()
-    texts = np.array([tidy(text or "") for text in flat.to_pylist()], dtype=object).reshape(shape).T
-    values = _numbers(flat).reshape(2, *shape).transpose(0, 2, 1)
-    tail = _Tail(texts, values, cells.slice(max(start - 2000, 0), min(start, 2000)), all_rows, {})
-
+    """Which of the file's last rows, `cells`, are not data, and what each is."""
+    tail = _Tail(cells, all_rows, layout, context)
     suspects: dict[int, str] = {}
-    for i in reversed(range(max(len(texts) - TAIL, 2), len(texts))):
-        if not (texts[i] != "").any():
+    for i in reversed(range(max(cells.num_rows - TAIL, 2), cells.num_rows)):
+        if not tail.row(i).n_filled:
             continue
-        if (what := _suspected(tail, i, layout)) is None:
+        if (what := tail.suspected(i)) is None:
             break
         suspects[i] = what
     # A suspect that turns out to be data makes data of all that is above it.
     rows = sorted(suspects)
-    while rows and not all(
-        suspects[i] == FOOTNOTE or _is_total(tail, i, rows[0], layout) for i in rows
-    ):
-        i = rows.pop(0)
-        if (words := tail.words(i)) and _SUM.fullmatch(words[0][1]):
+    while not all(suspects[i] == FOOTNOTE or tail.is_total(i, rows[0]) for i in rows):
+        if _SUM.fullmatch(label := tail.row(rows.pop(0)).label):
             context.note(
-                f"The row {words[0][1]!r} at the end was read as data, as its numbers do not add "
-                "up. To leave it out, give --footer."
+                f"The row {label!r} at the end was read as data, as nothing proves it a total. "
+                "To leave it out, give --footer."
             )
-    return {start + i: suspects[i] for i in rows}
-
-
-def _suspected(tail: _Tail, i: int, layout: Layout) -> str | None:
-    words = tail.words(i)
-    if len({text for _, text in words}) > 1 or (words and tail.repeats(i, words[0][0])):
-        return None
-    j, label = words[0] if words else (0, "")
-    if words and np.count_nonzero(tail.texts[i] != "") == 1 and layout.usual_cells >= 2:
-        after_gap = not (tail.texts[i - 1] != "").any()
-        if after_gap or _FOOTNOTE.match(label) or (" " in label and layout.numeric[j]):
-            return FOOTNOTE
-    named = any(pattern.fullmatch(label) for pattern in (_SUM, _MEAN, _SUM_OF_SOMETHING))
-    return TOTALS if named or tail.stands_out(i) else None
-
-
-def _is_total(tail: _Tail, i: int, end: int, layout: Layout) -> bool:
-    """The less that the row's label says, the more its numbers must prove."""
-    label = next((text for _, text in tail.words(i)), "")
-    filled = np.count_nonzero(tail.texts[i] != "")
-    named = any(pattern.fullmatch(label) for pattern in (_SUM, _MEAN, _SUM_OF_SOMETHING))
-    if named and 2 * filled < layout.usual_cells:
-        return True
-    is_sum, is_mean, count, terms = tail.compared(i, end)
-    if len(is_sum) == 0:
-        return False
-    if _MEAN.fullmatch(label):
-        return bool(is_mean.mean() >= 0.5)
-    # A row of totals holds the mean, or some other ratio, of a column of rates.
-    half_add_up = bool((is_sum | is_mean).mean() >= 0.5)
-    if _SUM.fullmatch(label):
-        return half_add_up and bool(terms[is_sum].sum() > 2 or is_mean.any())
-    proved = is_sum & (count >= MANY_ROWS) & (terms > 2)
-    if named:
-        return half_add_up and bool(proved.any())
-    return bool(proved.all() and (len(proved) > 1 or filled < layout.usual_cells))
+    return {i: suspects[i] for i in rows}
