@@ -89,13 +89,14 @@ class Delimited:
         context.na_is_unquoted = self._na_is_unquoted(head)
 
     def _na_is_unquoted(self, head: str) -> bool:
-        """R's write.csv quotes all text, so that a bare NA is no text."""
+        """R's write.csv quotes all text, so that a bare NA is no text. It writes no UTF-16."""
         bare_words = re.findall(r"[^\W\d_]+", "".join(head.split('"')[::2]))
         if '"' not in head or not set(bare_words) <= _UNQUOTED_BY_R:
             return False
-        with self._text() as text:
-            chunks = iter(lambda: text.read(_CHUNK) + text.readline(MAX_LINE), "")
-            return not any('"NA"' in chunk for chunk in chunks)
+        quoted = re.compile(rb'NA"(?<="NA")')  # looking for the N first is far faster
+        with open_bytes(self.path) as file:
+            chunks = iter(lambda: file.read(_CHUNK) + file.readline(MAX_LINE), b"")
+            return not any(b"\0" in chunk or quoted.search(chunk) for chunk in chunks)
 
     def _sample(self) -> list[Row]:
         sample: list[Row] = []
