@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import oddsmith
-from oddsmith.reading.files import Source, settings_from
+from oddsmith.reading.files import Source, as_table, settings_from
 
 RNG = np.random.default_rng(0)
 PEOPLE = pd.DataFrame(
@@ -70,6 +70,13 @@ def test_no_real_row_is_lost(text, read):
     assert read(text).n_rows == len(text.splitlines()) - 1
 
 
+def test_for_scoring_a_row_of_gaps_keeps_its_place(read):
+    table = read("x,z\n,\n1,2\n,\n3,4\n,\n")
+    scored = as_table(table, scoring=True)
+    assert table.n_rows == 2 and scored.place(3) == table.place(1) == "row 5"
+    np.testing.assert_array_equal(scored.numbers("x"), [np.nan, 1, np.nan, 3])
+
+
 def test_the_total_of_a_cross_tabulation(read):
     assert read("group,cases,n\nexposed,30,100\nunexposed,12,120\nTotal,42,220\n").n_rows == 2
 
@@ -112,6 +119,11 @@ def test_a_table_keeps_its_rows_with_or_without_a_header(seed, read):
 )
 def test_numbers_can_be_names(header, read):
     assert read(header + "\n" + TEXT.partition("\n")[2]).names == header.split(",")
+
+
+def test_a_header_that_is_given_must_be_there(read):
+    with pytest.raises(oddsmith.DataError, match="--header 2 names an empty row"):
+        read("Title\n\n" + TEXT, header=2)
 
 
 def test_a_name_can_also_be_a_level(read):

@@ -149,12 +149,10 @@ class Delimited:
             return ";"  # one column, of numbers with decimal commas
         if common:
             return common[0]
-        # A header may lack a name for the first column, as R's does.
-        widths = [len(re.findall(r'"[^"]*"|\S+', line)) for line in lines]
-        spaced = (
-            len(lines) > 2 and widths[0] > 1 and set(widths[1:]) in ({widths[0]}, {widths[0] + 1})
-        )
-        return " " if spaced else ","
+        first, *rest = [len(re.findall(r'"[^"]*"|\S+', line)) for line in lines] or [0]
+        # R quotes its header, and has no name in it for the first column.
+        by_r = set(rest) == {first + 1} and lines[0].startswith('"')
+        return " " if len(rest) > 1 and first > 1 and (set(rest) == {first} or by_r) else ","
 
     def _rows(self, strict: bool = False) -> Iterator[list[str]]:
         quote, mark = self.context.settings.quote, self.context.delimiter

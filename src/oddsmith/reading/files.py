@@ -29,7 +29,7 @@ from oddsmith.reading.labelled import read_statistical
 from oddsmith.reading.layout import find_layout
 from oddsmith.reading.numbers import flags, loose_name, numbers_among, tidy
 from oddsmith.reading.settings import Context, Settings, settings_from
-from oddsmith.reading.sheets import Batch, sheet_batches
+from oddsmith.reading.sheets import BLANK, Batch, sheet_batches
 from oddsmith.reading.table import Table
 
 PathLike = str | os.PathLike[str]
@@ -147,18 +147,24 @@ class Source:
         data = _renamed(data.select(used), [names[j] or f"column{j + 1}" for j in used])
         return _without_marks(data, self.context.settings)
 
-    def _table(self, batch: Batch, data: pa.Table, first: int) -> Table:
-        places: Array | None = np.flatnonzero(batch.kept) if batch.aside else None
+    def _table(self, data: pa.Table, kept: Array, first: int = 0) -> Table:
+        """`kept` tells which of the file's rows, from `first` on, are those of `data`."""
 
         def place(row: int) -> str:
-            return f"row {self._row_number(first + int(row if places is None else places[row])):,}"
+            return f"row {self._row_number(first + int(np.flatnonzero(kept)[row])):,}"
 
         return from_arrow(data, self.context, place)
 
     def _whole(self, batch: Batch) -> Table:
-        data = self._data(batch)
+        data, kept = self._data(batch), batch.kept
         self.context.all_rows = [data].__iter__
-        return self._table(batch, data, 0)
+        table = self._table(data, kept)
+        if blanks := [row for row, what in batch.aside.items() if what == BLANK]:
+            shown = kept.copy()
+            shown[blanks] = True
+            rows = pa.array(np.cumsum(kept) - 1, mask=~kept).filter(shown)
+            table.with_blank_rows = lambda: self._table(data.take(rows), shown)
+        return table
 
     def _all_rows(self) -> Iterator[pa.Table]:
         with self._plain_errors():
@@ -179,7 +185,7 @@ class Source:
             self.context.all_rows = self._all_rows
             first = 0
             for batch in self._batches(at_once=False):
-                yield Piece(batch, self._table(batch, self._data(batch), first))
+                yield Piece(batch, self._table(self._data(batch), batch.kept, first))
                 first += batch.cells.num_rows
 
     def whole(self) -> Table:
@@ -236,18 +242,18 @@ def read(path: PathLike, **settings: Any) -> Table:
     return Source(path, settings_from(**settings)).whole()
 
 
-def as_table(data: Any, *, borrow: bool = False) -> Table:
+def as_table(data: Any, *, scoring: bool = False) -> Table:
     """From a path, a pandas, polars or Arrow table, a mapping of columns, or rows as mappings.
 
-    Later edits to `data` do not reach the Table, unless it may `borrow` their memory because it
-    will not outlive the call.
+    Later edits to `data` do not reach the Table. But one that is only for `scoring` borrows their
+    memory, and keeps a file's blank rows so that the results line up with the file.
     """
-    if isinstance(data, Table):
-        return data
     if isinstance(data, str | os.PathLike):
-        return read(data)
+        data = read(data)
+    if isinstance(data, Table):
+        return data.with_blank_rows() if scoring and data.with_blank_rows else data
     if isinstance(data, pd.DataFrame):
-        return from_pandas(data if borrow else detached_frame(data))
+        return from_pandas(data if scoring else detached_frame(data))
     if hasattr(type(data), "__dask_graph__"):
         raise DataError("This needs rows in memory, not in Dask partitions. Pass data.compute().")
     try:
@@ -255,7 +261,7 @@ def as_table(data: Any, *, borrow: bool = False) -> Table:
             return from_pandas(frame)
         if hasattr(type(data), "__arrow_c_stream__") and hasattr(data, "schema"):
             table = pa.table(data)
-            return from_arrow(table if borrow else detached_arrow(table))
+            return from_arrow(table if scoring else detached_arrow(table))
     except (ValueError, TypeError, pa.ArrowException) as error:
         raise DataError(f"The columns do not make a table: {error}") from error
     lazy = hasattr(type(data), "collect")

@@ -91,7 +91,8 @@ def _labelled(
         context.note(f"In {name!r}, a code with no label is a level of its own: {listing(bare)}.")
     if is_category and len(set(names)) < len(names):
         context.note(f"In {name!r}, codes that have the same label are one level.")
-    if not is_category and (used := [code for code in codes if code in known]):
+    used = [code for code in codes if code in known]
+    if not is_category and used and len(codes) > 2:
         shown = "; ".join(f"{label_of(code)} = {known[code]}" for code in used[:4])
         context.note(
             f"Few values of {name!r} have labels ({shown}), so its codes were read as numbers. "

@@ -60,6 +60,8 @@ def find_layout(sample: list[Row], context: Context) -> Layout:
         raise DataError("The file is empty.")
     if given is not None and given > len(sample):
         raise DataError(f"--header {given} is past the end of the file.")
+    if given and not grid.filled[given - 1].any():
+        raise DataError(f"--header {given} names an empty row. Rows count from 1.")
     start, has_header = _data_start(grid) if given is None else (given, given > 0)
     if not has_header and given is None:
         context.note(

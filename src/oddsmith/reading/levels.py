@@ -64,7 +64,10 @@ def _labels_by_value(cells: Cells, role: str) -> Labels:
 
     But a column that has both 3.1 and 3.10 holds versions or codes, which stay as written.
     """
-    kind, values = cells.kind, cells.distinct_values(cells.kind)
+    kind = cells.kind
+    if kind == "number" and cells.plain is not None and not matches(cells.raw, r"\.").any():
+        return Labels.of_numbers(cells.plain)
+    values = cells.distinct_values(kind)
     if (bad := cells.present & np.isnan(values)).any():
         raise cells.refusal(bad, "has cells that cannot be read:")
     rows = np.flatnonzero(cells.present)

@@ -45,6 +45,7 @@ class Table:
         self.names, self.n_rows, self.context = list(names), n_rows, context or Context()
         self.index = pd.RangeIndex(n_rows) if index is None else index
         self.place = place or (lambda row: f"row {row + 1}")
+        self.with_blank_rows: Callable[[], Table] | None = None  # if a file had some
         self._column = cache(column)
         self._cells: dict[str, Cells] = {}
         self._places: dict[str, list[int]] = defaultdict(list)
