@@ -136,3 +136,12 @@ def test_a_full_disk_leaves_nothing_of_a_workbook(n_rows, room, folder, monkeypa
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert sorted(path.name for path in folder.iterdir()) == ["m.json", "new.csv"]
+
+
+def test_a_file_that_is_mostly_imputed_gets_the_warning(folder, capsys):
+    oddsmith.fit("저체중 ~ 소득 + 지역", CLEAN, missing="impute").save(folder / "m.json")
+    CLEAN.assign(소득=np.nan).to_csv(folder / "new.csv", index=False)
+    with pytest.warns(oddsmith.OddsmithWarning, match="소득") as caught:
+        oddsmith.load(folder / "m.json").predict(folder / "new.csv")
+    predict(folder, "new.csv", "o.csv")
+    assert str(caught[0].message) in capsys.readouterr().out

@@ -1,5 +1,6 @@
 """Score a file a batch at a time, keeping every row and cell."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -8,7 +9,14 @@ import pyarrow as pa
 from oddsmith import progress
 from oddsmith.output.workbook import UNTYPED
 from oddsmith.pipeline.record import Record
-from oddsmith.pipeline.scoring import decide, read_frame, score, unscored_warning
+from oddsmith.pipeline.scoring import (
+    decide,
+    imputation_warning,
+    imputed_counts,
+    read_frame,
+    score,
+    unscored_warning,
+)
 from oddsmith.reading.files import Source
 
 
@@ -19,6 +27,7 @@ def scored_batches(
     added = [*(f"p_{name}" for name in record.outcome.classes), "predicted", "note"]
     n_rows = n_failed = n_noted = 0
     first_failure = ""
+    imputed: Counter[str] = Counter()
     names: list[str] = []
     with progress.task("Scoring"):
         for piece in source.pieces():
@@ -28,10 +37,8 @@ def scored_batches(
             chance = np.full((record.family.n_classes, len(kept)), np.nan)
             chance[:, kept] = record.family.probabilities(scored.scores)
             notes = np.empty(len(kept), dtype=object)
-            notes[kept], notes[list(piece.batch.aside)] = (
-                scored.notes,
-                list(piece.batch.aside.values()),
-            )
+            notes[kept] = scored.notes
+            notes[list(piece.batch.aside)] = list(piece.batch.aside.values())
             chosen = pa.array(decide(record, chance), mask=np.isnan(chance[0]))
             columns = [pa.array(p, from_pandas=True) for p in chance]
             columns += [pa.array(record.outcome.values).take(chosen), pa.array(notes, pa.string())]
@@ -43,13 +50,17 @@ def scored_batches(
             ]
             fields += map(pa.field, added, [column.type for column in columns])
             yield pa.table([*cells.columns, *columns], schema=pa.schema(fields))
-            n_rows, n_failed = n_rows + len(scored.notes), n_failed + int(scored.failed.sum())
+            n_rows += len(scored.notes)
+            n_failed += int(scored.failed.sum())
+            imputed += imputed_counts(record, scored.frame)
             n_noted += int((scored.notes[~scored.failed] != "").sum())
             first_failure = first_failure or next(iter(scored.notes[scored.failed]), "")
     for text in source.context.notes:
         say(text)
     if n_failed:
         say(unscored_warning(n_failed, n_rows, first_failure))
+    if warning := imputation_warning(record, imputed, n_rows):
+        say(warning)
     if n_noted:
         say(f"Of the rows that were scored, {n_noted:,} have a note. See the last column.")
 
