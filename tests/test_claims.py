@@ -204,6 +204,17 @@ def test_other_columns_tell_tied_rows_apart(rng):
     assert [model.evaluate(part).source for part in (train[:200], test)] == ["in-sample", "test"]
 
 
+def test_test_data_that_hold_every_training_row(rng):
+    x = rng.integers(40, size=600)
+    table = pd.DataFrame({"x": x, "y": draw(rng, x / 20 - 1)})
+    model = oddsmith.fit("y ~ x", table[:450])
+    assert "About 75%" in model.evaluate(table).notes[0]
+    assert [model.evaluate(part).source for part in (table[:350], table[450:])] == [
+        "in-sample",
+        "test",
+    ]
+
+
 @pytest.mark.parametrize("n_values", [3, 100, 400, 3000, None])
 def test_rows_that_agree_by_chance_are_a_test(rng, n_values):
     """With None, an experiment is repeated at the same doses."""

@@ -68,7 +68,7 @@ class Evidence:
         """At each possible threshold, rising: midway between two probabilities, or below all."""
         held_out = self.held_out
         in_sample = replace(held_out, logs=self.fitted)
-        _, tie = np.unique(in_sample.versus(event).scores.round(TIE_DECIMALS), return_inverse=True)
+        tie = pd.factorize(in_sample.versus(event).scores.round(TIE_DECIMALS))[0]
         tied = np.bincount(tie, held_out.units.counts)[tie] > 1
         settled = replace(held_out, logs=np.where(tied, self.fitted, held_out.logs))
         own = settled.versus(event)
@@ -80,14 +80,15 @@ class Evidence:
             np.where(middles > levels[:-1], middles, levels[1:]),
         ]
         at = at[at <= np.exp(self.fitted[event].max())]  # from higher, it would raise no alarm
-        views = [threshold_table(view, event, None, at) for view in (held_out, settled, in_sample)]
+        honest = [held_out, settled] if tied.any() else [held_out]
+        views = [threshold_table(view, event, None, at) for view in (*honest, in_sample)]
         for view in views:
             view["youden"] = view["recall"] + view["specificity"] - 1
         table = {"threshold": at}
         for name in ("recall", "precision", "specificity"):
             table[name] = np.min([view[name] for view in views], axis=0)
         for name in ("f1", "youden"):
-            table[name] = np.min([view[name] for view in views[:2]], axis=0)
+            table[name] = np.min([view[name] for view in views[:-1]], axis=0)
         return pd.DataFrame(table)
 
 

@@ -17,6 +17,7 @@ from oddsmith.reading.table import Table
 LARGE_OVERLAP = 0.1  # the share of fitted rows from which data are not called test data
 OTHER_COLUMNS = 5  # that are tried for telling rows apart
 BEYOND_CHANCE = 4  # standard deviations: new rows go past it about once in 30,000 evaluations
+NESTED_BY_CHANCE = 1e-3  # the probability below which one set holding another is no accident
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -76,10 +77,12 @@ def overlap(
         return 0.0
     fitted = predictions_on(record, dataset)
     # Two tables of counts have the same cells, and only their counts tell them apart.
-    counted = dataset.weights is not None and not dataset.sampling and not new.sampling
-    counted = counted and bool((new.weights != 1).any())
+    are_counts = dataset.weights is not None and not dataset.sampling and not new.sampling
+    counted = are_counts and bool((new.weights != 1).any())
     fitted_keys, keys = (_keys(found, with_weights=counted) for found in (fitted, new))
     share = _fitted_share(fitted, fitted_keys, new, keys)
+    if not share and dataset.weights is None and _nested(fitted_keys, fitted.y, keys, new.y):
+        return min(1.0, len(fitted_keys) / len(keys))
     if share or fitted_table is None or len(pd.unique(fitted_keys)) > 0.9 * len(fitted_keys):
         return share
     # The predictors do not tell rows apart, but other columns may.
@@ -118,6 +121,33 @@ def _hashed(table: Table, name: str) -> Array:
     if table.kind(name) != "category":
         return pd.util.hash_array(table.numbers(name, table.kind(name)))
     return pd.util.hash_array(np.asarray(table.raw(name), dtype=object))
+
+
+def _nested(keys_a: Array, y_a: Array, keys_b: Array, y_b: Array) -> bool:
+    """Whether one set of rows holds all of the other, where that is no accident.
+
+    This works where few rows are unique. Were the sets unrelated, a key's rows of the commonest
+    class would be split between them as in Fisher's exact test.
+    """
+    if len(keys_a) > len(keys_b):
+        return _nested(keys_b, y_b, keys_a, y_a)
+    codes, distinct = pd.factorize(np.r_[keys_a, keys_b])
+    y = np.r_[y_a, y_b].astype(np.intp)
+    in_a = np.arange(len(y)) < len(y_a)
+    cells = pd.factorize(codes * (y.max() + 1) + y)[0]
+    if (np.bincount(cells, in_a) > np.bincount(cells, ~in_a)).any():
+        return False
+    from scipy.stats import hypergeom
+
+    a, b, common = (
+        np.bincount(codes, rows, len(distinct))
+        for rows in (in_a, ~in_a, y == np.bincount(y).argmax())
+    )
+    mixed = (a > 0) & (common > 0) & (common < a + b)
+    a, b, common = a[mixed], b[mixed], common[mixed]
+    split = hypergeom(a + b, common, a)
+    chance = split.cdf(common // 2) - split.cdf(np.ceil((common - (b - a)) / 2) - 1)
+    return bool(np.prod(chance) < NESTED_BY_CHANCE)
 
 
 def _fitted_share(fitted: Predictions, fitted_keys: Array, new: Predictions, keys: Array) -> float:
