@@ -133,7 +133,7 @@ def test_levels_of_new_data(trained, new, rows):
 
 
 def test_a_gap_in_new_data_is_the_imputed_level():
-    path = saved({"g": cycled("a", "b", "?"), "y": Y})
+    path = saved({"g": cycled("a", "b", "NULL"), "y": Y})
     model = oddsmith.fit("y ~ g", path, missing="impute")
     assert_allclose(chance(model, path)[2], Y[2::3].mean())
 

@@ -54,7 +54,7 @@ class ModelBase:
         return self._trained
 
     def _score(self, data: Any) -> tuple[Scored, pd.Index]:
-        table = as_table(data)
+        table = as_table(data, scoring=True)
         scored = score(self._record, *read_frame(self._record, table))
         imputed = imputed_counts(self._record, scored.frame)
         for message in (scored.warning(), imputation_warning(self._record, imputed, table.n_rows)):

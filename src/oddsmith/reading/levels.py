@@ -113,11 +113,7 @@ def _may_be_a_code(spellings: list[str]) -> bool:
 
 def _missing_among(column: str, doubtful: list[str], context: Context, *, proved: bool) -> set[str]:
     """`proved`: the column's other levels show that none of these is one."""
-    missing = [
-        name
-        for name in doubtful
-        if proved or name == "?" or (name == "NA" and context.na_is_unquoted)
-    ]
+    missing = [name for name in doubtful if proved or (name == "NA" and context.na_is_unquoted)]
     if missing:
         context.note(
             f"In {column!r}, {listing(missing)} was read as missing. To keep it, give --na ''."

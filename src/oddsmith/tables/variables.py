@@ -8,11 +8,10 @@ import numpy as np
 from oddsmith.arrays import Array
 from oddsmith.errors import FormulaError
 from oddsmith.reading.table import Table
-from oddsmith.reading.values import Labels, Values, is_missing, quantiles
+from oddsmith.reading.values import MISSING_LEVEL, Labels, Values, is_missing, quantiles
 from oddsmith.tables.calls import Call
 from oddsmith.tables.expressions import Expr, Frame
 
-MISSING_LEVEL = "(missing)"
 NUMERIC_KINDS = ("number", "boolean", "date")
 
 
