@@ -46,6 +46,11 @@ def test_every_keyword_of_fit_is_a_flag():
     assert keywords <= set(inspect.signature(commands.fit).parameters)
 
 
+def test_every_keyword_of_evaluate_is_a_flag():
+    keywords = set(inspect.signature(oddsmith.Model.evaluate).parameters) - {"self", "data"}
+    assert keywords <= set(inspect.signature(commands.evaluate).parameters)
+
+
 @pytest.mark.parametrize(
     ("args", "heavy"),
     [

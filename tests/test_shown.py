@@ -171,6 +171,7 @@ def test_findings_follow_the_terms_own_test(words):
 
 def test_odds_ratios_near_one_have_the_digits_that_their_interval_needs():
     assert ratio_with_limits(3e-17, -0.9, 0.9) == ("1.00", "0.407 to 2.46")
+    assert ratio_with_limits(*np.full(3, np.inf)) == (">1e300", ">1e300 to >1e300")
     assert ratio_with_limits(0.7, 0.002, 1.398)[1] == "1.0020 to 4.05"
     assert ratio_with_limits(3e-5, 1e-5, 5e-5) == ("1.000030", "1.000010 to 1.000050")
 

@@ -14,6 +14,7 @@ from oddsmith.cli.flags import (
     ModelFile,
     Report,
     Scheduler,
+    WeightType,
     flag,
     number_or_word,
     open_data,
@@ -83,12 +84,7 @@ def fit(
     ] = None,
     reference: Annotated[str | None, flag("The baseline class.", metavar="CLASS")] = None,
     weights: Annotated[str | None, flag("Weights of the rows.", metavar="COLUMN")] = None,
-    weight_type: Annotated[
-        str | None,
-        flag(
-            "What the weights mean.", "--weight-type", "--weight_type", metavar="frequency|sampling"
-        ),
-    ] = None,
+    weight_type: WeightType = None,
     offset: Annotated[str | None, flag("Added to the log-odds.", metavar="COLUMN")] = None,
     trials: Annotated[
         str | None, flag("The outcome counts events out of these.", metavar="COLUMN")
@@ -242,6 +238,7 @@ def evaluate(
     weights: Annotated[
         str | None, flag("Weights of the rows. Default: the model's.", metavar="COLUMN")
     ] = None,
+    weight_type: WeightType = None,
     folds: Annotated[int | None, flag("Cross-validate in this many folds.")] = None,
     groups: Annotated[str | None, flag("Keep these together.", metavar="COLUMN")] = None,
     time: Annotated[
@@ -256,7 +253,13 @@ def evaluate(
     check_report_name(report)
     loaded, table = oddsmith.load(model), open_data(context, file, scheduler, reader)
     result = loaded.evaluate(
-        table, weights=weights, folds=folds, groups=groups, time=time, bootstrap=bootstrap
+        table,
+        weights=weights,
+        weight_type=weight_type,
+        folds=folds,
+        groups=groups,
+        time=time,
+        bootstrap=bootstrap,
     )
     with together():
         if report is not None:

@@ -36,6 +36,10 @@ DataFile = Annotated[
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file saved by fit -o.")]
 Report = Annotated[Path | None, output_flag("Write an HTML report here.")]
+WeightType = Annotated[
+    str | None,
+    flag("What the weights mean.", "--weight-type", "--weight_type", metavar="frequency|sampling"),
+]
 Json = Annotated[bool, flag("Print JSON.", "--json")]
 
 

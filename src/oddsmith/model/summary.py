@@ -99,7 +99,8 @@ class Summary(Shown):
         record, pairs = self._record, contrasts.class_pairs(self._record, None, None)
         table = contrasts.odds_ratios(record, 0.95, {}, pairs, record.profile, self._profiled_rows)
         words = [record.encoding.names[j] for j in record.encoding.text_columns]
-        return _by_row(table[~table["term"].isin(words)].to_dict("list"))
+        table = table[~table["term"].isin(words)]
+        return _by_row({key: table[key].tolist() for key in table})
 
     def to_dict(self) -> dict[str, Any]:
         record, outcome = self._record, self._record.outcome

@@ -20,13 +20,17 @@ def inert(text: str) -> str:
 
 def plain(value: Any) -> Any:
     """Plain JSON types. What is not finite becomes None."""
+    if type(value) is str:  # half of a large summary's values
+        return value
     if hasattr(value, "tolist"):
         value = value.tolist()
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    return value
 
 
 def number(value: float | None, digits: int = 3) -> str:
@@ -58,7 +62,7 @@ def ratio(log_value: float, resolution: float = 1e-5) -> str:
 
 def ratio_with_limits(estimate: float, low: float, high: float) -> tuple[str, str]:
     """'1.52' and '1.10 to 2.10', from logarithms. The interval's width decides the digits."""
-    width = high - low if math.isfinite(high - low) else 1.0
+    width = high - low if math.isfinite(low) and math.isfinite(high) else 1.0
     # A limit keeps more digits than the estimate, to show on which side of 1 it lies.
     return ratio(estimate, width / 5), f"{ratio(low, width / 1e4)} to {ratio(high, width / 1e4)}"
 
