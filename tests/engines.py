@@ -15,10 +15,10 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import psycopg
 import pymysql
+import pytest
 
 
 @contextlib.contextmanager
@@ -143,6 +143,7 @@ def by_sql(model, table, dialect, server):
 
 
 def by_onnx(model, table):
+    onnxruntime = pytest.importorskip("onnxruntime")
     proto = model.to_onnx()
     onnx.checker.check_model(proto, full_check=True)
     session, feed = onnxruntime.InferenceSession(proto.SerializeToString()), {}

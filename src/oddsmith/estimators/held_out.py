@@ -5,6 +5,7 @@ A fold may lack a class, in training or in test. What cannot be scored is NaN, a
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -105,7 +106,7 @@ class Ballot:
         if not defined.all():
             warn(
                 f"{(~defined).sum()} of {len(defined)} folds have no score, and play no part in "
-                f"choosing the penalty{_cause(np.array(lacks_a_class)[~defined].all(), scoring)}"
+                f"choosing the penalty{_cause(all(compress(lacks_a_class, ~defined)), scoring)}"
             )
         # Scorers fill in a constant for what is undefined, such as recall with no positives.
         filled_in = np.array(lacks_a_class) & (scores.min(axis=(1, 2)) == highest)
