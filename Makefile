@@ -1,7 +1,9 @@
 PYTHON ?= python3
-# Each is a version, a range of versions, or the path of an interpreter.
-LOWEST_PYTHON ?= 3.11
-NEWEST_PYTHON ?= >=3.13
+# Each is a version, a range of versions, or the path of an interpreter. uv cannot see those
+# that pyenv has installed and not activated.
+LOWEST_PYTHON ?= $(call from_pyenv,3.11.*,3.11)
+NEWEST_PYTHON ?= $(call from_pyenv,3.1[3-9].*,>=3.13)
+from_pyenv = $(lastword $2 $(sort $(wildcard $(shell pyenv root 2>/dev/null)/versions/$1/bin/python)))
 BIN := .venv/bin
 UV := .venv-uv/bin/uv
 PYTEST := pytest -q -n 2 --dist loadfile

@@ -278,3 +278,26 @@ def test_no_score_at_all_is_an_error_that_says_why():
         LogisticRegressionCV(Cs=2, scoring="f1").fit(*problem(classes=3))
     with pytest.raises(oddsmith.OptionError, match="Did you mean 'roc_auc'"):
         LogisticRegressionCV(scoring="rocauc").fit(X, y)
+
+
+@pytest.mark.filterwarnings("ignore::oddsmith.OddsmithWarning")
+def test_weights_of_zero_are_rows_left_out():
+    """Also where they take a class from a fold."""
+    rng = np.random.default_rng(0)
+    for trial in range(12):
+        X, y = problem(90, classes=2 + trial % 3)
+        weights = rng.integers(1, 4, 90) * ((y != 1) | (np.arange(90) > 50))
+        folds = list(TimeSeriesSplit(4).split(X))
+        copies = np.repeat(np.arange(90), weights)
+        repeated = [tuple(np.flatnonzero(np.isin(copies, part)) for part in fold) for fold in folds]
+        model = LogisticRegressionCV(
+            Cs=[0.1, 3],
+            tol=1e-9,
+            fit_intercept=bool(rng.integers(2)),
+            class_weight=[None, "balanced"][rng.integers(2)],
+            scoring=[None, "neg_brier_score"][rng.integers(2)],
+        )
+        weighted = clone(model).set_params(cv=folds).fit(sp.csr_array(X), y, weights)
+        expected = model.set_params(cv=repeated).fit(X[copies], y[copies])
+        assert_allclose(weighted.scores_, expected.scores_, atol=1e-6)
+        assert_allclose(weighted.coef_, expected.coef_, atol=1e-6)

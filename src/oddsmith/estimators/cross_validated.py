@@ -127,8 +127,7 @@ class LogisticRegressionCV(LinearClassifier):
         if scorer is None:
             return super().score(X, y, sample_weight)
         check_is_fitted(self)
-        with as_data_error():
-            return score_with(scorer, self, X, y, sample_weight)
+        return score_with(scorer, self, X, y, sample_weight)
 
     def _l1_ratios(self) -> Array:
         if self.penalty is None:

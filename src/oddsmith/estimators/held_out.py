@@ -69,6 +69,8 @@ def score_with(scorer: Scorer, model: Any, X: Any, y: Any, weights: Any) -> floa
     weighted = {} if weights is None else {"sample_weight": weights}
     try:
         return float(scorer(model, X, y, **weighted))
+    except DataError:
+        raise
     except (TypeError, ValueError) as error:
         raise OptionError(f"scoring cannot be computed on these rows: {error}") from error
 
