@@ -7,7 +7,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from oddsmith.charts import style
-from oddsmith.evaluation.decisions import threshold_table
 from oddsmith.evaluation.result import NAMES, Evaluation
 
 
@@ -31,12 +30,10 @@ def confusion(ax: Axes, result: Evaluation) -> Axes:
 
 
 def _curves(result: Evaluation) -> Iterator[tuple[int, pd.DataFrame]]:
-    """For the event, or for each class against the rest, thinned to a few hundred points."""
-    outcome = result.record.outcome
-    for c in range(len(outcome.classes)) if outcome.event is None else [outcome.event]:
-        table = threshold_table(result.predictions, c, None)
-        moved = ((table["recall"] + (1 - table["specificity"])).fillna(0) * 150).astype(int)
-        yield c, table[moved.diff().ne(0) | (table.index == len(table) - 1)]
+    """For the event, or for each class against the rest."""
+    classes = result.record.outcome.classes
+    for name, table in result.curves().groupby("class", sort=False):
+        yield classes.index(name), table
 
 
 def _with_areas(ax: Axes, result: Evaluation, key: str, short: str) -> None:
@@ -64,7 +61,7 @@ def roc(ax: Axes, result: Evaluation) -> Axes:
 def precision_recall(ax: Axes, result: Evaluation) -> Axes:
     if (event := result.record.outcome.event) is not None:
         ax.axhline(
-            result.per_class["n"].iloc[event] / result.n,
+            result.shares.iloc[event],
             color=style.GREY,
             linewidth=0.8,
             linestyle=":",

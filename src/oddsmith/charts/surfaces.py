@@ -13,6 +13,7 @@ from oddsmith.arrays import Array
 from oddsmith.charts import style
 from oddsmith.errors import OptionError
 from oddsmith.evaluation.metrics import binned
+from oddsmith.evaluation.predictions import units_of
 from oddsmith.inference import validity
 from oddsmith.inference.effects import probability_intervals
 from oddsmith.inference.typical import held_at, levels_of, typical_frame, value_text, variable_named
@@ -172,7 +173,7 @@ def curve(ax: Axes, trained: Trained, name: str, points: bool) -> Axes:
         )
         ax.set_ylim(-0.05, 1.05)
     else:
-        table = binned(x, hit, rows.weighted(np.ones(len(x))))
+        table = binned(x, hit, rows.weighted(np.ones(len(x))), units=units_of(trained.dataset))
         dots = ax.plot(
             _along(record, name, table["x"]), table["observed"], "o", color="black", markersize=4
         )

@@ -78,7 +78,7 @@ _READER = {
     "decimal": (str, ".|,", "The decimal mark."),
     "dates": (str, "dmy|mdy|ymd|none", "The order within dates."),
     "case": (str, "merge|keep", "Levels that differ only in letter case."),
-    "na": (list[str], "TEXT", "Means missing, in any column. Repeatable."),
+    "na": (list[str], "TEXT|COLUMN=TEXT", "Means missing, in any column or in one. Repeatable."),
 }
 
 

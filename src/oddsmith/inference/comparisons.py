@@ -21,7 +21,7 @@ from oddsmith.inference.typical import baseline_value, value_text, variable_name
 from oddsmith.inference.units import POINT, checked_units, in_own_units, per_unit, unit_text
 from oddsmith.pipeline.record import Record
 from oddsmith.reading.values import Labels, Values
-from oddsmith.tables.encoding import Block, Encoding, Part, _sparse_product
+from oddsmith.tables.encoding import Block, Encoding, Part, sparse_product
 from oddsmith.tables.expressions import Expr, Frame, evaluate
 from oddsmith.tables.factors import Category, Numeric
 from oddsmith.tables.variables import NUMERIC_KINDS
@@ -102,7 +102,7 @@ def _added(record: Record, block: Block, wider: Block) -> tuple[sp.csr_array, li
             values, place = _held(record, part)
             sides.append(sp.csr_array(values)[np.zeros(count, dtype=np.intp)])
             places += place
-    return reduce(_sparse_product, sides), places
+    return reduce(sparse_product, sides), places
 
 
 def _interactions(record: Record) -> Iterator[_Addition]:

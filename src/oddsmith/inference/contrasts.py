@@ -149,7 +149,7 @@ def odds_ratio(
     record: Record,
     name: str,
     values: tuple[Any, Any],
-    at: Mapping[str, Any],
+    at: Mapping[str, Any] | None,
     pairs: list[Pair],
     level: float,
 ) -> pd.DataFrame:

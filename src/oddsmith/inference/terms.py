@@ -94,8 +94,8 @@ def why_no_tests(record: Record) -> str:
 def _wald_test(record: Record, hypothesis: tests.Hypothesis) -> TermTest:
     each = np.eye(record.family.n_logits)
     both = np.vstack([hypothesis.assumed, hypothesis.tested])
-    chi2 = tests._wald(record, np.kron(each, both))
-    chi2 -= tests._wald(record, np.kron(each, hypothesis.assumed))
+    chi2 = tests.wald_statistic(record, np.kron(each, both))
+    chi2 -= tests.wald_statistic(record, np.kron(each, hypothesis.assumed))
     df = len(hypothesis.tested) * len(each)
     return TermTest(chi2, df, float(chdtrc(df, chi2)), "Wald")
 
@@ -113,14 +113,14 @@ def whole_term_tests(
     terms = [term for term in terms if not np.isin(term.columns, record.aliased).all()]
 
     def hypothesis(term: Term) -> tests.Hypothesis:
-        tested, assumed = (tests._picking(record, [own]) for own in (term.columns, term.wider))
+        tested, assumed = (tests.picking(record, [own]) for own in (term.columns, term.wider))
         return tests.Hypothesis(term.label, term.label, tested, assumed)
 
     refits = sum(2 if len(term.wider) else 1 for term in terms)
     by_refits = trained is not None and terms and not validity.why_no_profile(record)
     if by_refits and budget.pays(refits * work.of_refit(record)):
         assert trained is not None
-        table = tests._table(record, lambda: trained, [hypothesis(term) for term in terms])
+        table = tests.table_of(record, lambda: trained, [hypothesis(term) for term in terms])
         rows = zip(table["chi2"], table["df"], table["p_value"], table["test"], strict=True)
         return {term.factors: TermTest(*row) for term, row in zip(terms, rows, strict=True)}
     found: dict[tuple[int, ...], TermTest | None] = {term.factors: None for term in terms}

@@ -29,7 +29,7 @@ class Hypothesis:
     assumed: Array
 
 
-def _table(record: Record, rows: Callable[[], Trained], found: list[Hypothesis]) -> pd.DataFrame:
+def table_of(record: Record, rows: Callable[[], Trained], found: list[Hypothesis]) -> pd.DataFrame:
     """By likelihood ratio where that is valid, and otherwise by Wald, which needs no rows."""
     validity.require(validity.why_no_errors(record) or validity.why_not_joint(record))
     found = [h for h in found if len(h.tested)]
@@ -38,7 +38,10 @@ def _table(record: Record, rows: Callable[[], Trained], found: list[Hypothesis])
         (np.kron(each, np.vstack([h.assumed, h.tested])), np.kron(each, h.assumed)) for h in found
     ]
     if validity.why_no_profile(record):
-        kind, chi2 = "Wald", np.array([_wald(record, a) - _wald(record, b) for a, b in pairs])
+        kind, chi2 = (
+            "Wald",
+            np.array([wald_statistic(record, a) - wald_statistic(record, b) for a, b in pairs]),
+        )
     else:
         kind = "penalised likelihood ratio" if record.method == "firth" else "likelihood ratio"
         rises = Refits(rows()).rises([normals for pair in pairs for normals in pair])
@@ -48,7 +51,7 @@ def _table(record: Record, rows: Callable[[], Trained], found: list[Hypothesis])
     return pd.DataFrame(names | {"chi2": chi2, "df": df, "p_value": chdtrc(df, chi2), "test": kind})
 
 
-def _wald(record: Record, normals: Array) -> float:
+def wald_statistic(record: Record, normals: Array) -> float:
     """NaN where the covariance cannot carry the test, as with fewer clusters than coefficients."""
     if len(normals) == 0:
         return 0.0
@@ -63,7 +66,7 @@ def _wald(record: Record, normals: Array) -> float:
     return float(np.sum((values / sizes) ** 2)) if sizes[-1] > 1e-13 else np.nan
 
 
-def _picking(record: Record, columns: list[Array]) -> Array:
+def picking(record: Record, columns: list[Array]) -> Array:
     chosen = np.isin(record.kept, np.concatenate([np.empty(0), *columns]))
     return (np.flatnonzero(chosen)[:, None] == np.arange(len(chosen))) * 1.0
 
@@ -74,8 +77,8 @@ def term_tests(record: Record, rows: Callable[[], Trained]) -> pd.DataFrame:
     for term, columns in encoding.terms.items():
         wider = [more for other, more in encoding.terms.items() if set(other) > set(term)]
         names = encoding.term_name(term), encoding.term_label(term)
-        found.append(Hypothesis(*names, _picking(record, [columns]), _picking(record, wider)))
-    return _table(record, rows, found)
+        found.append(Hypothesis(*names, picking(record, [columns]), picking(record, wider)))
+    return table_of(record, rows, found)
 
 
 def _bends(basis: Basis) -> Array:
@@ -112,7 +115,7 @@ def nonlinearity_tests(record: Record, rows: Callable[[], Trained]) -> pd.DataFr
             )
         tested = normals[:, record.kept]
         found.append(Hypothesis(factor.name, f"{factor.label}, non-linear", tested, tested[:0]))
-    return _table(record, rows, found)
+    return table_of(record, rows, found)
 
 
 def compare(one: Trained, other: Trained) -> pd.DataFrame:
@@ -135,7 +138,7 @@ def compare(one: Trained, other: Trained) -> pd.DataFrame:
     normals = normals + normals[:, :1] * large.rows.design.centre[record.kept]
     label = f"{record.formula} against {small.record.formula}"
     found = Hypothesis("", label, normals, normals[:0])
-    return _table(record, lambda: large, [found]).drop(columns="term")
+    return table_of(record, lambda: large, [found]).drop(columns="term")
 
 
 def _check_same_rows(a: Trained, b: Trained) -> None:

@@ -109,7 +109,7 @@ def compute(trained: Trained) -> Full:
         in_sample = dict(
             zip(
                 ("auc", "auc_low", "auc_high"),
-                ranking.auc(own.scores, own.hit, own.weights),
+                ranking.auc(own.scores, own.hit, own.weights, replace(own.units, clusters=None)),
                 strict=True,
             )
         )

@@ -57,7 +57,7 @@ class Inferring(ModelBase):
         interval: str | None = None,
         data: Any = None,
     ) -> pd.DataFrame:
-        """A row for each class and term but the intercept. A penalised fit has no intervals.
+        """A row for each class and column, but the intercept and those of curves.
 
         `per={"weight": 10}` changes a unit. `event` and `reference` choose any two classes, and
         `pairwise` gives every pair. `interval` is "wald" or "profile".
@@ -68,9 +68,10 @@ class Inferring(ModelBase):
             raise OptionError(
                 "Profile intervals are against the fit's own baseline. Fit with reference=."
             )
-        return contrasts.odds_ratios(
-            self._record, level, per, pairs, self._profile(interval, level, data)
-        )
+        profile, rows = self._profile(interval, level, data), None
+        if interval == "profile" and (data is not None or self._here):
+            rows = self._rows(data, "a profile interval")
+        return contrasts.odds_ratios(self._record, level, per, pairs, profile, rows)
 
     def odds_ratio(
         self,
@@ -89,7 +90,7 @@ class Inferring(ModelBase):
         if it is a category, gets a row for each level.
         """
         pairs = contrasts.class_pairs(self._record, event, reference)
-        return contrasts.odds_ratio(self._record, variable, (value, versus), at or {}, pairs, level)
+        return contrasts.odds_ratio(self._record, variable, (value, versus), at, pairs, level)
 
     def term_tests(self, data: Any = None) -> pd.DataFrame:
         """Type II likelihood-ratio tests; Wald tests for a robust or multinomial Firth fit."""

@@ -54,10 +54,10 @@ def of_fit(
                 "scale does not matter. If they count observations, give weight_type='frequency'."
             )
         )
-    if gaps := [f"{name} ({int(mask.sum()):,})" for name, mask in dataset.frame.imputed.items()]:
+    if gaps := [f"{name!r} ({int(mask.sum()):,})" for name, mask in dataset.frame.imputed.items()]:
         notes.append(
             Note(
-                f"Imputed missing values in {listing(gaps)}. A number got its median and an "
+                f"Imputed missing values in {', '.join(gaps[:12])}{' and more' if gaps[12:] else ''}. A number got its median and an "
                 "indicator, and a category a level of its own. That is for prediction: the odds "
                 "ratios can be biased, and their intervals too narrow."
             )
@@ -174,9 +174,12 @@ def _empty_cells(found: Separated, dataset: Dataset, encoding: Encoding) -> str:
         for level, row in zip(labels.levels, counts.reshape(-1, n_classes), strict=True):
             if row.any() and not row.all():
                 absent = outcome.classes[int(np.argmin(row))]
+                where = f"{factor.label} is {level!r}"
+                if factor.expr.boolean:
+                    where = factor.label if level == "True" else f"not ({factor.label})"
                 said.append(
                     f"{outcome.name} is never {absent!r} in the {counted(row.sum(), 'row')} "
-                    f"where {factor.label} is {level!r}"
+                    f"where {where}"
                 )
     return "; ".join(said[:4]) + (f"; and so on for {len(said) - 4} more" if len(said) > 4 else "")
 

@@ -23,18 +23,18 @@ Ratios = Mapping[Pair, Mapping[str, Any]]  # log_odds_ratios, for each pair of c
 
 
 def performance(result: Evaluation) -> list[str]:
-    outcome, values, counts = result.record.outcome, result.metrics, result.per_class["n"]
+    outcome, values, shares = result.record.outcome, result.metrics, result.shares
     where = {
         "test": "On the test data",
         "out-of-fold": "On rows held out in cross-validation",
         "optimism-corrected": "After a bootstrap correction for optimism",
         "in-sample": "On its own training rows, which flatter it",
     }[result.source]
-    commonest = outcome.classes[int(np.argmax(counts))]
+    commonest = outcome.classes[int(np.argmax(shares))]
     rows = "rows, as weighted" if result.record.sampling else "rows"
     said = [
         f"{where}, the model is right for {values['accuracy']:.0%} of {rows}. Always answering "
-        f"“{commonest}” would be right for {counts.max() / result.n:.0%}."
+        f"“{commonest}” would be right for {shares.max():.0%}."
     ]
     if outcome.event is not None and not np.isnan(values["auc"]):
         event = outcome.classes[outcome.event]

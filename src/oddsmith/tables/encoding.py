@@ -155,7 +155,7 @@ class Encoding:
                     filled += width
                 else:
                     sides = [side if sp.issparse(side) else _stored(side) for side in sides]
-                    sparse.append(reduce(_sparse_product, sides))
+                    sparse.append(reduce(sparse_product, sides))
         return Encoded(dense.T, _side_by_side(sparse) if sparse else None, is_dense)
 
 
@@ -187,7 +187,7 @@ def _stored(columns: Array) -> sp.csr_array:
     return sp.csr_array((columns.T.ravel(), indices, np.arange(n + 1) * width), (n, width))
 
 
-def _sparse_product(fast: sp.csr_array, slow: sp.csr_array) -> sp.csr_array:
+def sparse_product(fast: sp.csr_array, slow: sp.csr_array) -> sp.csr_array:
     """Within each row, every stored value of one matrix times every one of the other."""
     n_fast, n_slow = np.diff(fast.indptr), np.diff(slow.indptr)
     indptr = np.concatenate([[0], np.cumsum(n_fast * n_slow)])

@@ -62,6 +62,7 @@ class Heading:
     person: bool  # patient, customer_id
     subject: bool  # the same, and unlikely to be a count
     personal: bool  # name, e-mail, address
+    title: bool  # business_name
     phone: bool
     quantity: bool  # age, year, price
 
@@ -94,6 +95,7 @@ class Heading:
             or first == "name"
             or joined == "이름"
             or joined.endswith(_KOREAN_PERSONAL),
+            title=last in ("name", "names"),
             phone=not _PHONES.isdisjoint(words) or any(word in joined for word in _KOREAN_PHONES),
             quantity=not _QUANTITIES.isdisjoint(words) or joined.endswith(_KOREAN_QUANTITIES),
         )

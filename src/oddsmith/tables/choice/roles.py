@@ -120,7 +120,7 @@ class Judge:
         named = heading.identifier or heading.person or heading.row_number
         varied = levels > max(HANDFUL, min(50, given / 2), given / 50)
         if varied and not named and are_prose(texts):
-            return Role.TITLE if are_titles(texts) else Role.TEXT
+            return Role.TITLE if heading.title or are_titles(texts) else Role.TEXT
         if named and levels > FEW_LEVELS:
             return Role.IDENTIFIER
         if heading.code and levels > MANY_LEVELS:
