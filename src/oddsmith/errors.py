@@ -94,6 +94,11 @@ def check_number(
         raise OptionError(f"{option} must be {kind}{span * (least > -math.inf)}, not {value!r}.")
 
 
+def check_flag(option: str, value: Any) -> None:
+    if getattr(value, "ndim", 0) or value not in (True, False):
+        raise OptionError(f"{option} must be True or False, not {type(value).__name__}.")
+
+
 def check_column_name(option: str, value: object) -> None:
     if not isinstance(value, str | None):
         raise OptionError(

@@ -56,6 +56,14 @@ def of_refit(record: Record) -> float:
     return of_fit(*shape, firth=record.method == "firth", profiled=False)
 
 
+def of_validation(record: Record) -> float:
+    """The whole fit again in each fold, with its own folds if they chose the penalty."""
+    folds, curve = record.options.folds, record.curve
+    if curve is not None:
+        return folds * folds * of_path(record, len(curve.alphas))
+    return folds * (of_path(record, 3) if record.penalised else of_refit(record))
+
+
 def of_wald_test(record: Record, n_columns: int) -> float:
     """Copies of the covariance's root, its product with the hypothesis, and that product's SVD."""
     size, tested = record.coefficients.size, n_columns * record.family.n_logits

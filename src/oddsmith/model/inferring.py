@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from oddsmith.arrays import Array
-from oddsmith.errors import OptionError, check_choice, check_column_name
+from oddsmith.errors import OptionError, check_choice, check_column_name, check_flag
 from oddsmith.inference import contrasts, effects, tests, validity
 from oddsmith.inference.diagnostics import Diagnostics, diagnose
 from oddsmith.inference.paper import PaperTable, paper_table
@@ -16,13 +16,15 @@ from oddsmith.inference.wald import coefficient_columns
 from oddsmith.model.base import ModelBase
 from oddsmith.reading.files import as_table
 
+INTERVALS = ("wald", "profile")
+
 
 class Inferring(ModelBase):
     def _profile(self, interval: str | None, level: float, data: Any) -> Array | None:
         """By default Wald, except for a binary Firth fit."""
         record = self._record
         if interval is not None:
-            check_choice("interval", interval, ("wald", "profile"))
+            check_choice("interval", interval, INTERVALS)
         if interval == "wald" or (interval is None and record.profile is None):
             return None
         if record.profile is not None and level == 0.95:
@@ -62,6 +64,9 @@ class Inferring(ModelBase):
         `per={"weight": 10}` changes a unit. `event` and `reference` choose any two classes, and
         `pairwise` gives every pair. `interval` is "wald" or "profile".
         """
+        check_flag("pairwise", pairwise)
+        if interval is not None:
+            check_choice("interval", interval, INTERVALS)
         pairs = contrasts.class_pairs(self._record, event, reference, pairwise)
         baseline = self._record.family.baseline
         if interval == "profile" and baseline is not None and any(baseline not in p for p in pairs):

@@ -17,6 +17,7 @@ from oddsmith.evaluation import recognition, testing, validation
 from oddsmith.evaluation.decisions import Evidence, make_rule
 from oddsmith.evaluation.refitting import default_folds, out_of_fold
 from oddsmith.evaluation.result import Confusion, Evaluation
+from oddsmith.inference import work
 from oddsmith.model.base import ModelBase
 from oddsmith.model.summary import Summary
 from oddsmith.output.files import PathLike, write_text
@@ -25,6 +26,8 @@ from oddsmith.pipeline.training import Trained, reattach
 from oddsmith.pipeline.weights import WEIGHT_TYPES
 from oddsmith.reading.files import as_table
 from oddsmith.reading.table import Table
+
+ROUTINE_VALIDATION = 8 * work.SECOND  # what a report spends on folds before it makes do with two
 
 
 class Judging(ModelBase):
@@ -163,10 +166,17 @@ class Judging(ModelBase):
                 "The rows of the fit are not here, so this report has no validation. Give it test data."
             )
         elif test is None and trained is not None:
-            try:
-                result = (
-                    self.evaluate() if data is None else validation.cross_validated(trained, None)
+            slow = work.of_validation(self._record) > ROUTINE_VALIDATION
+            if slow:
+                notes.append(
+                    "This model is slow to fit, so it was validated in two folds, which understates "
+                    "it a little. For more, evaluate it and give the result to the report."
                 )
+            try:
+                if data is None and not slow:
+                    result = self.evaluate()
+                else:
+                    result = validation.cross_validated(trained, 2 if slow else None)
             except OddsmithError as error:
                 notes.append(f"The model could not be validated. {error}")
         return render(self._record, trained, Summary(self._record, trained), result, notes)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import numpy as np
 import pandas as pd
 
-from oddsmith.errors import needing
+from oddsmith.errors import check_flag, needing
 from oddsmith.export import model_file
 from oddsmith.inference.explain import explain
 from oddsmith.model.full import compute as compute_full
@@ -95,6 +95,7 @@ class Model(Inferring, Judging):
 
     def summary(self, full: bool = False, *, data: Any = None) -> Summary:
         """`full` adds profile limits, term tests, marginal effects and in-sample metrics."""
+        check_flag("full", full)
         if not full and data is None:
             return Summary(self._record, self._here)
         trained = self._rows(data, "the full summary", summed=True)

@@ -55,9 +55,10 @@ def of_fit(
             )
         )
     if gaps := [f"{name!r} ({int(mask.sum()):,})" for name, mask in dataset.frame.imputed.items()]:
+        named = ", ".join(gaps[:12]) + (f" and {len(gaps) - 12:,} more" if gaps[12:] else "")
         notes.append(
             Note(
-                f"Imputed missing values in {', '.join(gaps[:12])}{' and more' if gaps[12:] else ''}. A number got its median and an "
+                f"Imputed missing values in {named}. A number got its median and an "
                 "indicator, and a category a level of its own. That is for prediction: the odds "
                 "ratios can be biased, and their intervals too narrow."
             )
