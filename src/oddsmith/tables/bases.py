@@ -60,7 +60,7 @@ def learn_basis(call: Call, x: Array, weights: Array | None) -> Basis:
         return _poly(call, x, w)
     variance = (x - mean) ** 2 @ w / (w.sum() - 1 if w.sum() > 1 else w.sum())
     return _polynomials(
-        mean, (call.transform == "scale" and np.sqrt(variance)) or 1.0, [[0.0, 1.0]]
+        mean, (call.transform == "scale" and float(np.sqrt(variance))) or 1.0, [[0.0, 1.0]]
     )
 
 

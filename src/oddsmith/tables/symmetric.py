@@ -84,7 +84,7 @@ class SymmetricCoding:
             own = sorted(part.factor for part in block.parts)
             whole = [p.factor for p in block.parts if p.factor in self.baselines and not p.reduced]
             merged = (
-                np.expand_dims(pieces[frozenset(own) - held], [own.index(i) for i in held])
+                np.expand_dims(pieces[frozenset(own) - held], tuple(own.index(i) for i in held))
                 for held in self._subsets(whole)
             )
             table = reduce(np.add, merged)

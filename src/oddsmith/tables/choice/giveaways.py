@@ -19,8 +19,8 @@ def gives_away(values: Values, y: Array) -> bool:
     if np.count_nonzero(totals) < 2 or len(y) - totals.max() < 2 * _ROWS_PER_GROUP:
         return False
     groups = values.codes if isinstance(values, Labels) else _ranges(values, y, totals)
-    table = np.bincount(groups * len(totals) + y, minlength=(groups.max() + 1) * len(totals))
-    table = table.reshape(-1, len(totals))
+    counts = np.bincount(groups * len(totals) + y, minlength=(groups.max() + 1) * len(totals))
+    table = counts.reshape(-1, len(totals))
     table = table[table.any(axis=1)]
     # The chance of guessing a row's class by drawing another row: of all, and of its own group.
     blind = (totals @ totals) / len(y) ** 2
