@@ -15,6 +15,7 @@ from suites import data, quiet_fit
 
 import oddsmith
 from oddsmith import progress
+from oddsmith.selection import tuning
 from oddsmith.selection.folds import make_folds
 
 BIRTHS = data("birthwt")
@@ -144,3 +145,15 @@ model.fit(X, X[:, 0] > X[::-1, 1])
             assert "KeyboardInterrupt" in process.communicate(timeout=60)[1]
         finally:
             process.kill()
+
+
+def test_ridge_stops_once_the_held_out_loss_has_turned(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 40))
+    table = pd.DataFrame(X).add_prefix("x").assign(y=oracle.outcome(rng, X[:, :10].sum(axis=1) / 2))
+    short = oddsmith.fit("y ~ .", table, alpha="cv")
+    monkeypatch.setattr(tuning, "MAX_CELLS_IN_STEP", 0)
+    whole = oddsmith.fit("y ~ .", table, alpha="cv")
+    assert len(short.cv_curve()) < len(whole.cv_curve()) - 4
+    pd.testing.assert_frame_equal(short.cv_curve(), whole.cv_curve()[: len(short.cv_curve())])
+    pd.testing.assert_frame_equal(short.coefficients(), whole.coefficients())

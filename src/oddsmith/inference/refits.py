@@ -1,7 +1,7 @@
 """Profile intervals, and tests of linear hypotheses, by refitting from the estimate."""
 
-import itertools
 import math
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -28,9 +28,12 @@ from oddsmith.solvers.profiles import Profiles
 
 # A profile that nobody asked for starts only if it should take less than ROUTINE_WORK, and is given
 # up at OVERRUN times that. Work is counted, not timed, so the same input gives the same result.
-ROUTINE_WORK = 2e9  # nanoseconds on a typical core
-OVERRUN = 1.5
-LEAST_EVALUATIONS = 10  # for one coefficient: two limits and a test
+ROUTINE_WORK = 2.5e9  # nanoseconds on a typical core
+OVERRUN = 1.6
+# A coefficient's two limits and test take ten evaluations where the fit took up to a dozen steps,
+# and on public tables about 2.5 more for each further step.
+EASY_EVALUATIONS, EASY_STEPS, EVALUATIONS_PER_STEP = 10, 12, 2.5
+SOLVER_WORK = 200_000  # of the constrained solver, for each evaluation
 MAX_RESTARTS = 30
 _WAY_OUT = "The data barely determine the model: drop terms, or fit with a penalty."
 
@@ -43,7 +46,7 @@ class _BeatenError(Exception):
 
 
 class _OverrunError(Exception):
-    """The refits have used up their evaluations."""
+    """The refits have used up the work that they were allowed."""
 
 
 class Refits:
@@ -57,8 +60,14 @@ class Refits:
         self.record, self.spread = trained.record, trained.spread
         self.all_rows, self.rows = trained.rows, trained.rows.select(self.record.kept)
         self.restarted: Fit | None = None
-        self.most_evaluations = math.inf
-        self._evaluations = itertools.count()
+        self._work_left, self._lock = math.inf, threading.Lock()
+
+    def _spend(self, work: float) -> None:
+        """Refits may run side by side. Whether their total is too much does not depend on the order."""
+        with self._lock:
+            self._work_left -= round(work)
+            if self._work_left < 0:
+                raise _OverrunError
 
     @cached_property
     def firth(self) -> FirthObjective:
@@ -82,8 +91,7 @@ class Refits:
 
     def _firth_surface(self, best: State) -> Surface:
         def at(coef: Array) -> State:
-            if next(self._evaluations) > self.most_evaluations:
-                raise _OverrunError
+            self._spend(self.firth.work + SOLVER_WORK)
             if beats(state := self.firth.at(coef), best):
                 raise _BeatenError(coef)
             return state
@@ -106,6 +114,7 @@ class Refits:
                 surface, search = self.surface, None
                 if self.record.method == "firth":
                     search = Multistart.where_needed(self.firth, surface.best)
+                    search = search and replace(search, spend=self._spend)
             profiles = Profiles(surface, search, lambda f, jobs: over_folds(f, jobs, design, label))
             try:
                 with np.errstate(all="ignore"):
@@ -157,11 +166,12 @@ class Refits:
     def routine_profile(self) -> Array | None:
         """Firth's 95% profile, or None if it takes too much work, or fails."""
         with fitting.working_on(self.rows.design):
-            affordable = ROUTINE_WORK / self.firth.work
-        # A refit takes about as many steps as the fit did.
-        if len(self.record.kept) * max(LEAST_EVALUATIONS, len(self.record.history)) > affordable:
+            work = self.firth.work + SOLVER_WORK
+        further_steps = max(len(self.record.history) - EASY_STEPS, 0)
+        evaluations = EASY_EVALUATIONS + EVALUATIONS_PER_STEP * further_steps
+        if len(self.record.kept) * evaluations * work > ROUTINE_WORK:
             return None
-        self.most_evaluations = OVERRUN * affordable
+        self._work_left = OVERRUN * ROUTINE_WORK
         try:
             profile = self._from_the_highest(self._routine, "Profiling")
         except (_OverrunError, NotValidError):

@@ -166,7 +166,8 @@ class RowPoint:
 
     def sampled_hessian(self, size: int, *, whole: bool, rough: bool) -> Array:
         source = self.likelihood
-        if size >= source.n_rows and (products := self._products()) is not None:
+        # All the rows, through their products, cost less than a third of them for each logit.
+        if 3 * size >= source.n_rows and (products := self._products()) is not None:
             return self.hessian() if whole else products.grams(self.curvature())
         curvature = np.empty(self.scores.shape, dtype=np.float32)
         unit = source.n_rows / source.rows.total_weight

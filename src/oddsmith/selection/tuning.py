@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
@@ -17,6 +18,10 @@ from oddsmith.selection.folds import Fold, Share
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+STRIDE = 2  # alphas between two looks at the curve
+RISES = 4  # in a row after the best alpha: a factor of ten, on the automatic grid for ridge
+MAX_CELLS_IN_STEP = 10_000_000  # folds that go down the path together are all in memory at once
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -37,6 +42,13 @@ class Curve:
     def one_standard_error(self) -> int:
         """The strongest penalty whose loss is within one standard error of the best."""
         return int(np.argmax(self.log_loss <= self.log_loss[self.best] + self.std_error[self.best]))
+
+    @property
+    def has_turned(self) -> bool:
+        """Whether the loss is rising steadily, and is over a standard error above its best."""
+        latest = self.log_loss[self.best :][-RISES - 1 :]
+        rising = len(latest) > RISES and bool((np.diff(latest) > 0).all())
+        return rising and latest[-1] > self.log_loss[self.best] + self.std_error[self.best]
 
 
 def over_folds(work: Callable[[T], R], folds: Sequence[T], design: Design, label: str) -> list[R]:
@@ -72,6 +84,14 @@ def automatic_path(spec: FitSpec) -> Iterator[Fit]:
             return
 
 
+def _curve(fits: list[Fit], losses: Array, sizes: Array, intercept: bool) -> Curve:
+    """From each fold's losses (folds, alphas), and the weight of its test rows."""
+    mean = np.average(losses, axis=0, weights=sizes)
+    error = np.sqrt(np.average((losses - mean) ** 2, axis=0, weights=sizes) / (len(sizes) - 1))
+    nonzero = np.array([np.count_nonzero(fit.coef[:, int(intercept) :]) for fit in fits], float)
+    return Curve(np.array([fit.alpha for fit in fits]), mean, error, nonzero, len(sizes))
+
+
 def tune(
     spec: FitSpec,
     folds: list[Fold],
@@ -85,26 +105,36 @@ def tune(
     """
     design = spec.rows.design
 
-    def held_out(fold: Fold) -> tuple[list[float], float]:
+    def held_out(fold: Fold) -> Iterator[tuple[float, float]]:
+        """At each alpha, the mean loss of the fold's test rows, and their weight."""
         if prepare is None:
-            part, test = (
-                replace(spec, rows=share_of(spec.rows, fold[0])),
-                share_of(spec.rows, fold[1]),
-            )
+            part = replace(spec, rows=share_of(spec.rows, fold[0]))
+            test = share_of(spec.rows, fold[1])
         else:
             part, test = prepare(fold)
-        path = fitting.fit_path(replace(part, precise=False, strictness=10), alphas)
-        return [mean_log_loss(test, spec.family, fit.coef) for fit in path], test.total_weight
+        # The fit to all rows stays ahead of the folds, so this sees each alpha as it is added.
+        alphas = (fit.alpha for fit in whole)
+        for fit in fitting.fit_path(replace(part, precise=False, strictness=10), alphas):
+            yield mean_log_loss(test, spec.family, fit.coef), test.total_weight
 
-    with fitting.working_on(design, spec.n_threads):
-        whole = list(automatic_path(replace(spec, precise=False)))
-    alphas = np.array([fit.alpha for fit in whole])
-    losses, sizes = map(
-        np.array, zip(*over_folds(held_out, folds, design, "Choosing alpha"), strict=True)
-    )
-    mean = np.average(losses, axis=0, weights=sizes)
-    error = np.sqrt(np.average((losses - mean) ** 2, axis=0, weights=sizes) / (len(folds) - 1))
-    nonzero = [np.count_nonzero(fit.coef[:, int(design.intercept) :]) for fit in whole]
-    curve = Curve(alphas, mean, error, np.array(nonzero, dtype=np.float64), len(folds))
+    def advance(path: Iterator[tuple[float, float]]) -> list[tuple[float, float]]:
+        """Without a stride, the path is run to its end, which frees the fold's rows."""
+        return list(islice(path, stride))
+
+    # Ridge's curve has one valley, and the weak penalties beyond it are the slowest to fit.
+    stride = STRIDE if spec.l1_ratio == 0 and design.cells < MAX_CELLS_IN_STEP else None
+    whole: list[Fit] = []
+    path = automatic_path(replace(spec, precise=False))
+    paths = list(map(held_out, folds))
+    results = np.empty((len(folds), 0, 2))
+    label = "Choosing alpha"
+    total = None if stride else len(folds)
+    with progress.task(label, total), fitting.working_on(design, spec.n_threads):
+        while more := list(islice(path, stride)):
+            whole += more
+            results = np.concatenate([results, over_folds(advance, paths, design, label)], axis=1)
+            curve = _curve(whole, results[:, :, 0], results[:, 0, 1], design.intercept)
+            if curve.has_turned:
+                break
     chosen = whole[curve.one_standard_error if cautious else curve.best]
     return fitting.run(replace(spec, alpha=chosen.alpha, start=chosen.coef)), curve

@@ -16,7 +16,8 @@ class Slice:
     """The quadratic model on the plane where normals @ coef is held."""
 
     def __init__(self, factor: Factor, normals: Array) -> None:
-        self.root = block_diag(*factor.inverse_root())
+        roots = factor.inverse_root()
+        self.root = roots[0] if len(roots) == 1 else block_diag(*roots)
         self.across, self.upper = np.linalg.qr(self.root.T @ normals.T)
 
     def solve(self, gradient: Array) -> Array:

@@ -7,6 +7,7 @@ can each support a maximum. The search only finds their basins, which the exact 
 The starts are seeded, and their number follows from the size of the table, never from a clock.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import cast
 
@@ -40,6 +41,7 @@ def beats(state: State, best: State) -> bool:
 class Multistart:
     objective: FirthObjective
     patterns: Patterns
+    spend: Callable[[float], None] | None = None  # is told the work of each round before it starts
 
     @classmethod
     def where_needed(cls, objective: FirthObjective, best: State) -> "Multistart | None":
@@ -86,6 +88,8 @@ class Multistart:
         coefficients (H, count, k, p) and their objective less that of `best` (H, count). Starts with
         no hope of getting that below to_beat[h] are left unfinished.
         """
+        if self.spend is not None:
+            self.spend(len(known) * count * STEPS_PER_START * self.patterns.work)
         shape, size = best.coef.shape, best.coef.size
         root = cast(Factor, best.factor).inverse_root()[0]
         # The root of the covariance follows the centring of the columns, so the starts ignore it.
