@@ -141,7 +141,7 @@ def test_the_shapes_of_well_known_files(read):
     census = read(
         "39, State-gov, 77516, <=50K\n50, ?, 83311, >50K\n38, Private, 215646, <=50K\n" * 9
     )
-    assert list(census.to_pandas()["column2"].isna()) == [False, True, False] * 9
+    assert list(census.to_pandas()["column2"]) == ["State-gov", "?", "Private"] * 9
 
     credit = read("A11 6 A34 1169 1\nA12 48 A32 5951 2\nA14 12 A34 2096 1\nA11 42 A32 7882 1\n")
     assert list(credit.numbers("column4")) == [1169, 5951, 2096, 7882]
