@@ -2,8 +2,8 @@ import matplotlib
 import pytest
 from hypothesis import settings
 
-from oddsmith.design import split
-from oddsmith.fitting import smooth, storage
+from oddsmith.engine.design import split
+from oddsmith.engine.fitting import smooth, storage
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

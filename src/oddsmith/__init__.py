@@ -17,8 +17,8 @@ from oddsmith.errors import (
 )
 
 if TYPE_CHECKING:
+    from oddsmith.api import Evaluation, Model, Summary, fit, load, read
     from oddsmith.estimators import LogisticRegression, LogisticRegressionCV, logistic_path
-    from oddsmith.model import Evaluation, Model, Summary, fit, load, read
 
 __version__ = "0.1.0"
 __all__ = [
@@ -48,7 +48,7 @@ def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `oddsmith --help` imports nothing heavy.
     if name not in __all__:
         raise AttributeError(f"module 'oddsmith' has no attribute {name!r}")
-    home = "estimators" if name.lower().startswith("logistic") else "model"
+    home = "estimators" if name.lower().startswith("logistic") else "api"
     return getattr(import_module(f"oddsmith.{home}"), name)
 
 

@@ -28,7 +28,7 @@ def _stop(number: int, _: object) -> NoReturn:
 
 def _fail(message: str, status: int = FAILED) -> NoReturn:
     from oddsmith.cli.console import complain
-    from oddsmith.output.text import inert
+    from oddsmith.present.text import inert
 
     with suppress(OddsmithError):  # standard error may be on the full disk too
         complain(f"Error: {inert(message)}")

@@ -24,7 +24,7 @@ from oddsmith.cli.flags import (
 )
 from oddsmith.cli.guard import check_outputs, check_report_name
 from oddsmith.errors import OddsmithWarning, OptionError, check_choice
-from oddsmith.output.files import together, write_text
+from oddsmith.runtime.files import together, write_text
 
 app = typer.Typer(
     help="Logistic regression that is right, fast and explained. Start with: oddsmith demo",
@@ -122,8 +122,8 @@ def fit(
     """Fit a model to a table and print its odds ratios."""
     if (target is None) == (formula is None):
         raise OptionError("Give either --target COLUMN or --formula 'y ~ x + z'.")
-    from oddsmith.inference.paper_table import format_of
-    from oddsmith.model.full import with_intervals_of
+    from oddsmith.present.full import with_intervals_of
+    from oddsmith.present.paper_table import format_of
 
     check_outputs([output, table, report], [file])
     check_report_name(report)
@@ -181,10 +181,10 @@ def predict(
     **reader: Any,
 ) -> None:
     """Score rows: the input columns, then p_<class>, predicted and note."""
+    from oddsmith.data.files import Source, settings_from
+    from oddsmith.data.writing import csv_chunks, write_table
     from oddsmith.export import model_file
-    from oddsmith.output.scored import csv_chunks, write_table
-    from oddsmith.pipeline.streaming import scored_batches
-    from oddsmith.reading.files import Source, settings_from
+    from oddsmith.training.streaming import scored_batches
 
     check_outputs([output], [model, file])
     batches = scored_batches(model_file.read(model), Source(file, settings_from(**reader)), note)
@@ -211,7 +211,7 @@ def paper_table(
     **reader: Any,
 ) -> None:
     """A table for a paper: crude and adjusted odds ratios, a row for each level."""
-    from oddsmith.inference.paper_table import format_of
+    from oddsmith.present.paper_table import format_of
 
     check_outputs([output], [model, file])
     form = "text" if output is None and to is None else format_of(output, to)

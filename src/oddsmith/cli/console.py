@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, TextIO
 
 from oddsmith.errors import OddsmithError
-from oddsmith.output.text import inert, note_text
+from oddsmith.present.text import inert, note_text
 
 _said: set[str] = set()
 

@@ -9,7 +9,7 @@ from sklearn.datasets import load_breast_cancer
 import oddsmith
 from oddsmith.cli.console import say, show
 from oddsmith.errors import OddsmithError
-from oddsmith.output.files import together, write_text
+from oddsmith.runtime.files import together, write_text
 
 
 def _new_folder() -> Path:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from oddsmith.errors import OptionError, needing
-from oddsmith.output.files import file_name
+from oddsmith.runtime.files import file_name
 
 
 def flag(text: str, *names: str, metavar: str | None = None) -> Any:
@@ -111,8 +111,8 @@ def open_data(
     context: typer.Context, file: Path, scheduler: str | None, reader: dict[str, Any]
 ) -> Any:
     """A table or, for Parquet files that are to be streamed, their pattern."""
-    from oddsmith.partitioned import is_partitioned
-    from oddsmith.reading.files import read
+    from oddsmith.data.files import read
+    from oddsmith.data.partitioned import is_partitioned
 
     if scheduler is None and not is_partitioned(file):
         return read(file, **reader)

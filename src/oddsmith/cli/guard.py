@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TextIO
 
 from oddsmith.errors import OptionError
-from oddsmith.output.files import check_writable, resolved
+from oddsmith.runtime.files import check_writable, resolved
 
 Identity = tuple[int, int]  # device and inode, which every name of one file shares
 

@@ -14,14 +14,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from oddsmith import errors
-from oddsmith.arrays import Array, blocks
+from oddsmith.data.partitioned import is_dask
+from oddsmith.engine.families import Family
+from oddsmith.engine.fitting import Fit
+from oddsmith.engine.solvers.base import NotFiniteError
 from oddsmith.errors import DataError, OptionError, SeparationWarning, listing, warn
 from oddsmith.estimators.inputs import Inputs, as_data_error, not_finite, read_matrix
 from oddsmith.estimators.parameters import family_of
-from oddsmith.families import Family
-from oddsmith.fitting import Fit
-from oddsmith.partitioned import is_dask
-from oddsmith.solvers.base import NotFiniteError
+from oddsmith.runtime.arrays import Array, blocks
 
 
 class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):
@@ -35,7 +35,7 @@ def _or_lazily(method: Callable[[Any, Any], Array]) -> Callable[[Any, Any], Arra
     def wrapper(self: Any, X: Any) -> Array:
         if not is_dask(X):
             return method(self, X)
-        from oddsmith.partitioned.arrays import lazily
+        from oddsmith.engine.sources.arrays import lazily
 
         check_is_fitted(self)
         plain = copy.copy(self)  # later fits must not change what is still to be computed

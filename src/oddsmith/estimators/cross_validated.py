@@ -11,8 +11,10 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_is_fitted
 
-from oddsmith import fitting, progress
-from oddsmith.arrays import Array
+from oddsmith.engine import fitting
+from oddsmith.engine.fitting import Fit, FitSpec
+from oddsmith.engine.penalties import alpha_from_c
+from oddsmith.engine.selection.tuning import over_folds
 from oddsmith.errors import DataError, OptionError, check_choice, suggestion, warn
 from oddsmith.estimators.base import ConvergenceWarning, LinearClassifier
 from oddsmith.estimators.held_out import Ballot, Judge, Scorer, score_with
@@ -28,9 +30,8 @@ from oddsmith.estimators.parameters import (
     is_unset,
     l1_ratio_of,
 )
-from oddsmith.fitting import Fit, FitSpec
-from oddsmith.penalties import alpha_from_c
-from oddsmith.selection.tuning import over_folds
+from oddsmith.runtime import progress
+from oddsmith.runtime.arrays import Array
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.arrays import Array
 from oddsmith.errors import DataError, OptionError, warn
 from oddsmith.estimators.inputs import Inputs
 from oddsmith.estimators.logistic import LogisticRegression
+from oddsmith.runtime.arrays import Array
 
 Scorer = Callable[..., float]  # as scikit-learn calls one: (model, X, y, sample_weight=...)
 NEVER = -1e30  # the intercept of a class that training lacked; scorers refuse minus infinity

@@ -12,8 +12,9 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from oddsmith import fitting
-from oddsmith.arrays import Array, blocks
+from oddsmith.data.partitioned import is_dask
+from oddsmith.engine import fitting
+from oddsmith.engine.likelihood import Rows
 from oddsmith.errors import (
     DataError,
     NotValidError,
@@ -23,8 +24,7 @@ from oddsmith.errors import (
     listing,
 )
 from oddsmith.estimators.parameters import check_flag
-from oddsmith.likelihood import Rows
-from oddsmith.partitioned import is_dask
+from oddsmith.runtime.arrays import Array, blocks
 
 _FLOATS = [np.float64, np.float32]
 

@@ -7,8 +7,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from oddsmith import fitting
-from oddsmith.arrays import Array
+from oddsmith.data.partitioned import is_dask
+from oddsmith.engine import fitting
+from oddsmith.engine.fitting import Fit, FitSpec, TooWideError
+from oddsmith.engine.penalties import alpha_from_c
+from oddsmith.engine.selection.folds import make_folds
+from oddsmith.engine.selection.tuning import tune
+from oddsmith.engine.solvers.descent import Descent
 from oddsmith.errors import OptionError, SeparationWarning, check_choice, warn
 from oddsmith.estimators.base import LinearClassifier
 from oddsmith.estimators.inputs import Inputs, as_data_error, read_inputs
@@ -21,12 +26,7 @@ from oddsmith.estimators.parameters import (
     family_of,
     l1_ratio_of,
 )
-from oddsmith.fitting import Fit, FitSpec, TooWideError
-from oddsmith.partitioned import is_dask
-from oddsmith.penalties import alpha_from_c
-from oddsmith.selection.folds import make_folds
-from oddsmith.selection.tuning import tune
-from oddsmith.solvers.descent import Descent
+from oddsmith.runtime.arrays import Array
 
 
 class LogisticRegression(LinearClassifier):

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
 
-from oddsmith import progress
-from oddsmith.arrays import Array
+from oddsmith.engine.families import Family
+from oddsmith.engine.fitting import Fit
+from oddsmith.engine.penalties import alpha_from_c
+from oddsmith.engine.solvers.base import NotFiniteError
+from oddsmith.engine.sources import arrays
+from oddsmith.engine.sources.partitioned import Spread
+from oddsmith.engine.sources.solving import fit_spread, refusal
 from oddsmith.errors import DataError
 from oddsmith.estimators.inputs import as_data_error, check_shared
 from oddsmith.estimators.parameters import base_spec
-from oddsmith.families import Family
-from oddsmith.fitting import Fit
-from oddsmith.partitioned import arrays
-from oddsmith.partitioned.likelihood import Spread
-from oddsmith.partitioned.solving import fit_spread, refusal
-from oddsmith.penalties import alpha_from_c
-from oddsmith.solvers.base import NotFiniteError
+from oddsmith.runtime import progress
+from oddsmith.runtime.arrays import Array
 
 
 def fit_on_dask(

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith import threads
-from oddsmith.arrays import Array
+from oddsmith.engine.families import Family
+from oddsmith.engine.fitting import FitSpec, family_for
+from oddsmith.engine.likelihood import Rows
 from oddsmith.errors import OptionError, check_choice, check_number, warn
-from oddsmith.families import Family
-from oddsmith.fitting import FitSpec, family_for
-from oddsmith.likelihood import Rows
+from oddsmith.runtime import threads
+from oddsmith.runtime.arrays import Array
 
 AUTOMATIC = (
     "auto", "lbfgs", "liblinear", "newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky",

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oddsmith import fitting, progress
-from oddsmith.arrays import Array
+from oddsmith.engine import fitting
 from oddsmith.errors import OptionError, check_number, warn
 from oddsmith.estimators.base import ConvergenceWarning
 from oddsmith.estimators.inputs import read_inputs
 from oddsmith.estimators.logistic import LogisticRegression
 from oddsmith.estimators.parameters import as_list, base_spec, check_flag
+from oddsmith.runtime import progress
+from oddsmith.runtime.arrays import Array
 
 
 @dataclass(frozen=True, slots=True, eq=False)

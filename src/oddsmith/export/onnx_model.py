@@ -11,9 +11,9 @@ from onnx import TensorProto, helper, numpy_helper
 
 from oddsmith import __version__
 from oddsmith.errors import NotValidError
-from oddsmith.export.graph import Node, in_order
 from oddsmith.export.scoring import build
-from oddsmith.pipeline.record import Record
+from oddsmith.terms.graph import Node, in_order
+from oddsmith.training.fitted import Record
 
 _OPERATORS = {
     "+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "pow": "Pow", "ln": "Log", "exp": "Exp",

@@ -7,18 +7,18 @@ from functools import cache, reduce
 
 import numpy as np
 
-from oddsmith.arrays import Array
+from oddsmith.data.values import number_label
 from oddsmith.errors import NotValidError
-from oddsmith.export import graph
-from oddsmith.export.graph import Node, apply, case, node, total
-from oddsmith.pipeline.record import Record
-from oddsmith.reading.values import number_label
-from oddsmith.tables.bases import Basis
-from oddsmith.tables.encoding import Block
-from oddsmith.tables.expressions import Expr
-from oddsmith.tables.factors import Category, Numeric
-from oddsmith.tables.text import Text
-from oddsmith.tables.variables import MISSING_LEVEL, NUMERIC_KINDS
+from oddsmith.runtime.arrays import Array
+from oddsmith.terms import graph
+from oddsmith.terms.bases import Basis
+from oddsmith.terms.encoding import Block
+from oddsmith.terms.expressions import Expr
+from oddsmith.terms.factors import Category, Numeric
+from oddsmith.terms.graph import Node, apply, case, node, total
+from oddsmith.terms.text import Text
+from oddsmith.terms.variables import MISSING_LEVEL, NUMERIC_KINDS
+from oddsmith.training.fitted import Record
 
 MAX_TABLE = 200_000  # entries that one term looks up
 

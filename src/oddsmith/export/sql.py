@@ -9,9 +9,9 @@ from sqlglot import exp
 
 from oddsmith.errors import OptionError
 from oddsmith.export.dialects import Sql, Traits, call, cast, traits_of, written
-from oddsmith.export.graph import Node, in_order
 from oddsmith.export.scoring import build
-from oddsmith.pipeline.record import Record
+from oddsmith.terms.graph import Node, in_order
+from oddsmith.training.fitted import Record
 
 _BINARY: dict[str, Any] = {
     "+": exp.Add,

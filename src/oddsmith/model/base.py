@@ -4,13 +4,13 @@ from typing import Any
 
 import pandas as pd
 
+from oddsmith.data.files import as_table
+from oddsmith.data.partitioned import is_partitioned
+from oddsmith.data.table import Table
 from oddsmith.errors import NotValidError, OptionError, warn
-from oddsmith.partitioned import is_partitioned
-from oddsmith.pipeline.record import Record
-from oddsmith.pipeline.scoring import Scored, imputation_warning, imputed_counts, read_frame, score
-from oddsmith.pipeline.training import Trained, reattach
-from oddsmith.reading.files import as_table
-from oddsmith.reading.table import Table
+from oddsmith.training.fitted import Record
+from oddsmith.training.scoring import Scored, imputation_warning, imputed_counts, read_frame, score
+from oddsmith.training.train import Trained, reattach
 
 IN_PARTITIONS = (
     "need all the rows at once, and these are in partitions. Fit a sample that fits in memory, or "

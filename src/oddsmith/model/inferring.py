@@ -6,15 +6,15 @@ from typing import Any
 
 import pandas as pd
 
-from oddsmith.arrays import Array
+from oddsmith.analysis.inference import contrasts, effects, tests, validity
+from oddsmith.analysis.inference.diagnostics import Diagnostics, diagnose
+from oddsmith.analysis.inference.refits import Refits
+from oddsmith.analysis.inference.wald import coefficient_columns
+from oddsmith.data.files import as_table
 from oddsmith.errors import OptionError, check_choice, check_column_name, check_flag
-from oddsmith.inference import contrasts, effects, tests, validity
-from oddsmith.inference.diagnostics import Diagnostics, diagnose
-from oddsmith.inference.paper import PaperTable, paper_table
-from oddsmith.inference.refits import Refits
-from oddsmith.inference.wald import coefficient_columns
 from oddsmith.model.base import ModelBase
-from oddsmith.reading.files import as_table
+from oddsmith.present.paper import PaperTable, paper_table
+from oddsmith.runtime.arrays import Array
 
 INTERVALS = ("wald", "profile")
 

@@ -4,6 +4,14 @@ import os
 from dataclasses import replace
 from typing import Any, Self
 
+from oddsmith.analysis.evaluation import recognition, testing, validation
+from oddsmith.analysis.evaluation.decisions import Evidence, make_rule
+from oddsmith.analysis.evaluation.refitting import default_folds, out_of_fold
+from oddsmith.analysis.evaluation.result import Confusion, Evaluation
+from oddsmith.analysis.inference import work
+from oddsmith.data.files import as_table
+from oddsmith.data.partitioned import is_partitioned
+from oddsmith.data.table import Table
 from oddsmith.errors import (
     DataError,
     OddsmithError,
@@ -13,19 +21,11 @@ from oddsmith.errors import (
     check_number,
     needing,
 )
-from oddsmith.evaluation import recognition, testing, validation
-from oddsmith.evaluation.decisions import Evidence, make_rule
-from oddsmith.evaluation.refitting import default_folds, out_of_fold
-from oddsmith.evaluation.result import Confusion, Evaluation
-from oddsmith.inference import work
 from oddsmith.model.base import ModelBase
-from oddsmith.model.summary import Summary
-from oddsmith.output.files import PathLike, write_text
-from oddsmith.partitioned import is_partitioned
-from oddsmith.pipeline.training import Trained, reattach
-from oddsmith.pipeline.weights import WEIGHT_TYPES
-from oddsmith.reading.files import as_table
-from oddsmith.reading.table import Table
+from oddsmith.present.summary import Summary
+from oddsmith.runtime.files import PathLike, write_text
+from oddsmith.training.train import Trained, reattach
+from oddsmith.training.weights import WEIGHT_TYPES
 
 ROUTINE_VALIDATION = 8 * work.SECOND  # what a report spends on folds before it makes do with two
 
@@ -81,7 +81,7 @@ class Judging(ModelBase):
             if not is_partitioned(data):
                 return self._on_table(as_table(data), weights, weight_type, groups)
             with needing("dask"):
-                from oddsmith.partitioned.testing import evaluate_partitioned
+                from oddsmith.analysis.evaluation.partitioned import evaluate_partitioned
 
             return evaluate_partitioned(self._record, data, weights, weight_type, groups)
         if weights is not None or weight_type is not None:
@@ -155,7 +155,7 @@ class Judging(ModelBase):
 
     def report_html(self, test: Any = None, *, data: Any = None) -> str:
         """The page that `report` writes."""
-        from oddsmith.report.page import render
+        from oddsmith.present.report.page import render
 
         trained = self._here if data is None else self._rows(data, "the report")
         notes, result = [], test

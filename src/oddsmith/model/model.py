@@ -7,22 +7,22 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import numpy as np
 import pandas as pd
 
+from oddsmith.analysis.inference.explain import explain
+from oddsmith.data.partitioned import is_partitioned
 from oddsmith.errors import check_flag, needing
 from oddsmith.export import model_file
-from oddsmith.inference.explain import explain
-from oddsmith.model.full import compute as compute_full
 from oddsmith.model.inferring import Inferring
 from oddsmith.model.judging import Judging
-from oddsmith.model.summary import Summary
-from oddsmith.output.files import PathLike, write_bytes
-from oddsmith.partitioned import is_partitioned
-from oddsmith.pipeline import paths
-from oddsmith.pipeline.scoring import Scored, decide
+from oddsmith.present.full import compute as compute_full
+from oddsmith.present.summary import Summary
+from oddsmith.runtime.files import PathLike, write_bytes
+from oddsmith.training import paths
+from oddsmith.training.scoring import Scored, decide
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 if TYPE_CHECKING:
-    from oddsmith.model.plots import Plots
+    from oddsmith.present.charts.plots import Plots
 
 
 def _or_lazily(method: Method) -> Method:
@@ -33,7 +33,7 @@ def _or_lazily(method: Method) -> Method:
         if not is_partitioned(data):
             return method(self, data)
         with needing("dask"):
-            from oddsmith.partitioned.scoring import lazily
+            from oddsmith.training.partitioned.scoring import lazily
 
         return lazily(getattr(Model(self._record), method.__name__), data)
 
@@ -146,7 +146,7 @@ class Model(Inferring, Judging):
 
     @property
     def plot(self) -> "Plots":
-        from oddsmith.model.plots import Plots
+        from oddsmith.present.charts.plots import Plots
 
         return Plots(self)
 

@@ -1,16 +1,16 @@
 """Check that the parts of a loaded record agree, so that using it cannot fail obscurely."""
 
-from oddsmith.evaluation.decisions import TARGET
-from oddsmith.families import Family
-from oddsmith.pipeline.record import Record
-from oddsmith.tables.calls import arity
-from oddsmith.tables.encoding import MAX_COLUMNS
-from oddsmith.tables.expressions import OPERATIONS, Expr
-from oddsmith.tables.factors import Category, Factor, Numeric
-from oddsmith.tables.formula import MAX_ORDER
-from oddsmith.tables.outcome import MAX_CLASSES
-from oddsmith.tables.text import MAX_NGRAM, Text
-from oddsmith.tables.variables import NUMERIC_KINDS
+from oddsmith.data.values import MAX_CLASSES
+from oddsmith.engine.families import Family
+from oddsmith.terms.calls import arity
+from oddsmith.terms.encoding import MAX_COLUMNS
+from oddsmith.terms.expressions import OPERATIONS, Expr
+from oddsmith.terms.factors import Category, Factor, Numeric
+from oddsmith.terms.formula import MAX_ORDER
+from oddsmith.terms.text import MAX_NGRAM, Text
+from oddsmith.terms.variables import NUMERIC_KINDS
+from oddsmith.training.fitted import Record
+from oddsmith.training.rule import TARGET
 
 
 def _require(condition: object, what: str) -> None:

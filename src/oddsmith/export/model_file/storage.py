@@ -14,8 +14,8 @@ from oddsmith.export.model_file import schema
 from oddsmith.export.model_file.checks import check_record
 from oddsmith.export.model_file.migrations import VERSION, migrated
 from oddsmith.export.model_file.translation import from_schema, to_schema
-from oddsmith.output.files import PathLike, write_text
-from oddsmith.pipeline.record import Record
+from oddsmith.runtime.files import PathLike, write_text
+from oddsmith.training.fitted import Record
 
 FORMAT = "oddsmith-model"
 MAX_BYTES = 256 * 2**20

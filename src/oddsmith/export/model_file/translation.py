@@ -6,21 +6,21 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from oddsmith.arrays import Array
+from oddsmith.engine.families import Family
+from oddsmith.engine.selection.tuning import Curve
 from oddsmith.export.model_file import schema
-from oddsmith.families import Family
-from oddsmith.pipeline.dropped import Dropped
-from oddsmith.pipeline.options import Options
-from oddsmith.pipeline.record import Record
-from oddsmith.pipeline.rule import Rule
-from oddsmith.selection.tuning import Curve
-from oddsmith.tables.bases import Basis
-from oddsmith.tables.encoding import Block, Encoding, Part
-from oddsmith.tables.expressions import Expr
-from oddsmith.tables.factors import Category, Numeric
-from oddsmith.tables.outcome import Outcome
-from oddsmith.tables.text import Text
-from oddsmith.tables.variables import Variable
+from oddsmith.runtime.arrays import Array
+from oddsmith.terms.bases import Basis
+from oddsmith.terms.encoding import Block, Encoding, Part
+from oddsmith.terms.expressions import Expr
+from oddsmith.terms.factors import Category, Numeric
+from oddsmith.terms.outcome import Outcome
+from oddsmith.terms.text import Text
+from oddsmith.terms.variables import Variable
+from oddsmith.training.dropped import Dropped
+from oddsmith.training.fitted import Record
+from oddsmith.training.rule import Rule
+from oddsmith.training.spec import Options
 
 Saved = TypeVar("Saved", bound=msgspec.Struct)
 

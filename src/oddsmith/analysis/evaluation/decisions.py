@@ -1,0 +1,200 @@
+"""Choose the decision rule: from a number, from costs, or for a target."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from oddsmith.analysis.evaluation.metrics import rates
+from oddsmith.analysis.evaluation.predictions import Judged, Predictions
+from oddsmith.analysis.evaluation.ranking import TIE_DECIMALS
+from oddsmith.errors import OptionError, check_number
+from oddsmith.runtime.arrays import Array
+from oddsmith.training.fitted import Record
+from oddsmith.training.rule import TARGET, Rule
+
+_ERRORS = {"fp": "fp", "false_positive": "fp", "fn": "fn", "false_negative": "fn"}
+
+
+def threshold_table(
+    found: Judged, event: int, costs: Array | None, at: Array | None = None
+) -> pd.DataFrame:
+    """Counts and rates where the event is predicted at or above each threshold.
+
+    By default the thresholds are all the distinct probabilities, rising.
+    """
+    own = found.versus(event)
+    levels, place = np.unique(own.chance, return_inverse=True)
+    at = levels if at is None else at
+    first, hit = np.searchsorted(levels, at), own.hit
+
+    def split(mask: Array) -> tuple[Array, Array]:
+        mass = np.bincount(place, own.weights * mask)
+        return np.r_[0, mass.cumsum()][first], np.r_[mass[::-1].cumsum()[::-1], 0][first]
+
+    (fn, tp), (tn, fp) = split(hit), split(~hit)
+    n = own.weights.sum()
+    table = {"threshold": at, "tp": tp, "fp": fp, "fn": fn, "tn": tn, "accuracy": (tp + tn) / n}
+    table |= rates(tp, fp, fn, tn)
+    if costs is not None:
+        table["cost"] = binary_costs(costs, event).ravel() @ [tn, fp, fn, tp] / n
+    return pd.DataFrame(table)
+
+
+def binary_costs(costs: Array, event: int) -> Array:
+    """With the event second. Its own inverse."""
+    return costs if event == 1 else costs[::-1, ::-1]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Evidence:
+    """What a model's threshold is chosen from: its training rows, scored in two ways.
+
+    Held-out probabilities are honest, but come from other fits. Those give one group of identical
+    rows several probabilities, where the model itself can only take all of them or none, and they
+    may be more spread out than its own. So a threshold lies clear of the model's ties, and is
+    judged by the worse of two views: held out, and the same with each tie at the model's own
+    probability. A least value must also be met in-sample: that flatters, so a miss there is real.
+    """
+
+    held_out: Predictions
+    fitted: Array  # (K, n): the model's own log-probabilities for the same rows
+
+    def rates(self, event: int) -> pd.DataFrame:
+        """At each possible threshold, rising: midway between two probabilities, or below all."""
+        held_out = self.held_out
+        in_sample = replace(held_out, logs=self.fitted)
+        tie = pd.factorize(in_sample.versus(event).scores.round(TIE_DECIMALS))[0]
+        tied = np.bincount(tie, held_out.units.counts)[tie] > 1
+        settled = replace(held_out, logs=np.where(tied, self.fitted, held_out.logs))
+        own = settled.versus(event)
+        _, first = np.unique(own.scores.round(TIE_DECIMALS), return_index=True)
+        levels = np.unique(own.chance[first])
+        middles = (levels[1:] + levels[:-1]) / 2
+        at = np.r_[
+            np.exp(min(held_out.logs[event].min(), self.fitted[event].min())) / 2,
+            np.where(middles > levels[:-1], middles, levels[1:]),
+        ]
+        at = at[at <= np.exp(self.fitted[event].max())]  # from higher, it would raise no alarm
+        honest = [held_out, settled] if tied.any() else [held_out]
+        views = [threshold_table(view, event, None, at) for view in (*honest, in_sample)]
+        for view in views:
+            view["youden"] = view["recall"] + view["specificity"] - 1
+        table = {"threshold": at}
+        for name in ("recall", "precision", "specificity"):
+            table[name] = np.min([view[name] for view in views], axis=0)
+        for name in ("f1", "youden"):
+            table[name] = np.min([view[name] for view in views[:-1]], axis=0)
+        return pd.DataFrame(table)
+
+
+def threshold_for(target: str, evidence: Evidence, event: int) -> float | None:
+    """None if no threshold meets the target."""
+    table = evidence.rates(event)
+    name, _, least = target.partition(">=")
+    if least:  # among those that meet it, the best at what it is traded against
+        table = table[table[name] >= float(least) - 1e-12]
+        name = "specificity" if name == "recall" else "recall"
+    best = table["threshold"][table[name] == table[name].max()]
+    return float(best.iloc[-1]) if len(best) else None
+
+
+def read_target(threshold: Any) -> str:
+    if isinstance(threshold, Mapping) and len(threshold) == 1:
+        threshold = "{}>={}".format(*next(iter(threshold.items())))
+    target = re.sub(r"\s*(>=|≥|=|:)\s*", ">=", str(threshold).strip().lower())
+    if not TARGET.fullmatch(target):
+        raise OptionError(
+            f"threshold cannot be {threshold!r}. Give a number from 0 to 1, 'f1', 'youden', or a "
+            "least value such as 'recall>=0.9', 'precision>=0.8' or 'specificity>=0.95'."
+        )
+    return target
+
+
+def _check_event(record: Record, what: str) -> None:
+    """A miss and a false alarm change places with the event, which is seldom the commoner class."""
+    outcome, event = record.outcome, record.outcome.event
+    if event is None or not outcome.event_by_alphabet:
+        return
+    if record.class_totals[event] > record.class_totals[outcome.baseline]:
+        chosen, other = outcome.classes[event], outcome.classes[outcome.baseline]
+        raise OptionError(
+            f"{what} depends on which class of {outcome.name!r} is to be caught. {chosen!r} was "
+            "taken for the event only because it comes last in the alphabet, and it is the "
+            f"commoner class. Fit with event={other!r} or event={chosen!r}."
+        )
+
+
+def read_costs(costs: Any, record: Record) -> Array:
+    """(actual, predicted), in the order of the classes."""
+    outcome = record.outcome
+    count, event = len(outcome.classes), outcome.event
+    form = f"a {count} x {count} matrix, with a row for each actual class and a column for each predicted one"
+    form = form if event is None else f"{{'fp': 1, 'fn': 5}}, for the two errors, or {form}"
+    try:
+        if isinstance(costs, pd.DataFrame):
+            costs = costs.to_dict("index")
+        elif isinstance(costs, pd.Series) and not pd.api.types.is_integer_dtype(costs.index):
+            costs = costs.to_dict()
+        if isinstance(costs, Mapping) and all(isinstance(row, Mapping) for row in costs.values()):
+            matrix = np.where(np.eye(count), 0, np.nan)
+            for actual, row in costs.items():
+                for predicted, cost in row.items():
+                    matrix[outcome.find(actual, "costs"), outcome.find(predicted, "costs")] = cost
+        else:
+            if isinstance(costs, Mapping):
+                named = {_ERRORS[key]: value for key, value in costs.items()}
+                costs = named["fp"], named["fn"]
+            matrix = np.array(costs, dtype=np.float64)
+            if matrix.shape == (2,) and event is not None:
+                _check_event(record, "The cost of a false alarm or a miss")
+                matrix = binary_costs(np.array([[0, matrix[0]], [matrix[1], 0]]), event)
+    except OptionError:
+        raise
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
+        raise OptionError(f"costs must be {form}.") from error
+    if matrix.shape != (count, count) or not np.isfinite(matrix).all():
+        raise OptionError(f"costs must be {form}.")
+    regret = matrix - matrix.diagonal()[:, None]
+    if regret.min() < 0 or not regret.any():
+        raise OptionError(
+            "In costs, a mistake must cost at least as much as the right answer, and some mistake more."
+        )
+    return np.ascontiguousarray(matrix)
+
+
+def make_rule(threshold: Any, costs: Any, record: Record, evidence: Callable[[], Evidence]) -> Rule:
+    """With both a threshold and costs, the threshold decides and the costs are only reported."""
+    matrix = None if costs is None else read_costs(costs, record)
+    event = record.outcome.event
+    if event is None:
+        if threshold is not None:
+            raise OptionError("threshold is for two classes. For more, give a matrix as costs.")
+        return Rule(
+            costs=matrix, reason="" if matrix is None else "the class of least expected cost"
+        )
+    if threshold is None and matrix is not None:
+        (tn, fp), (fn, tp) = binary_costs(matrix, event)
+        reason = f"least expected cost, at {fp:g} for a false alarm and {fn:g} for a miss"
+        return Rule(float((fp - tn) / (fp - tn + fn - tp)), matrix, reason=reason)
+    if threshold is None:
+        return Rule()
+    if not isinstance(threshold, str | Mapping):
+        check_number("threshold", threshold, 0, 1)
+        return Rule(float(threshold), matrix, reason="as given")
+    target = read_target(threshold)
+    _check_event(record, f"The threshold for {target}")
+    found = evidence()
+    if (chosen := threshold_for(target, found, event)) is None:
+        name = target.partition(">=")[0]
+        best = found.rates(event)[name].max()
+        raise OptionError(
+            f"No threshold gives {target} out of fold: the best {name} is {best:.3g}."
+        )
+    wanted = {"f1": "the best F1", "youden": "the best Youden index"}.get(
+        target, target.replace(">=", " of at least ")
+    )
+    return Rule(chosen, matrix, target, f"chosen out of fold for {wanted}")

@@ -1,0 +1,205 @@
+"""Evaluate a model on test data in partitions, from counts that can be added up."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from oddsmith.analysis.evaluation import testing
+from oddsmith.analysis.evaluation.predictions import OneClass
+from oddsmith.analysis.evaluation.recognition import Signature
+from oddsmith.analysis.evaluation.result import Confusion, Evaluation
+from oddsmith.analysis.evaluation.testing import Columns, GivenRows, LeftOut
+from oddsmith.analysis.evaluation.units import Units
+from oddsmith.data.partitioned.sampling import uniform_sample
+from oddsmith.data.partitioned.sources import Piece, TableSource
+from oddsmith.data.partitioned.texts import Reading
+from oddsmith.data.table import Table
+from oddsmith.errors import DataError
+from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.partitions import Place
+from oddsmith.terms.calls import Call
+from oddsmith.training.fitted import Record
+from oddsmith.training.partitioned.census import read_outcome_columns
+from oddsmith.training.scoring import read_frame
+
+STEP = 0.002  # log-odds are counted in bins this wide,
+REACH = 20  # up to this size
+_BINS = 2 * round(REACH / STEP)
+_CELL_BITS = 23  # a cell is a class, hit or miss, and a bin: at most 200 x 2 x 20,000
+_CLUSTER_BITS = 40
+MAX_COUNTERS = 1_000_000  # 32 MB
+LEAST_CLUSTER_BITS = 7  # 128 random groups give a standard error to within about 6%
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Counters:
+    """Sums for each cluster and cell. A key is a hash of the cluster, followed by the cell.
+
+    Where there are too many, the hash is shortened. That merges clusters at random, which leaves
+    the estimate of a variance unbiased (the method of random groups).
+    """
+
+    keys: Array
+    sums: Array  # (3, keys): the weights, the real rows if sampled, and their squared weights
+    bits: int = _CLUSTER_BITS
+
+    @classmethod
+    def of(cls, keys: Array, values: Array, bits: int = _CLUSTER_BITS) -> "Counters":
+        while True:
+            codes, keys = pd.factorize(keys & ((1 << (bits + _CELL_BITS)) - 1))
+            values = np.array([np.bincount(codes, row, len(keys)) for row in values])
+            if len(keys) <= MAX_COUNTERS or bits == LEAST_CLUSTER_BITS:
+                return cls(keys, values, bits)
+            n_clusters = len(pd.unique(keys >> _CELL_BITS))
+            bits = max(LEAST_CLUSTER_BITS, min(bits, n_clusters.bit_length()) - 2)
+
+    def __add__(self, other: "Counters") -> "Counters":
+        keys, sums = np.r_[self.keys, other.keys], np.hstack([self.sums, other.sums])
+        return Counters.of(keys, sums, min(self.bits, other.bits))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Tally:
+    """Of the rows that can be evaluated, with their weights as they were given."""
+
+    counters: Counters
+    weighted: Array  # the confusion matrix
+    real_rows: Array
+    losses: Array  # the sums of the log loss and of the Brier score
+    fitted_weight: float
+    n_fractions: int  # weights that are not whole
+    left_out: LeftOut
+    signature: Signature
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Binned:
+    """As Predictions, for data too large to hold."""
+
+    counters: Counters
+    scale: float  # of the weights
+    sampling: bool
+    clustered: bool
+    log_loss: float
+    brier: float
+
+    def versus(self, c: int) -> OneClass:
+        keys = self.counters.keys
+        side, place = np.divmod(keys & ((1 << _CELL_BITS) - 1), _BINS)
+        own = side // 2 == c
+        weights, counts, squares = self.counters.sums[:, own]
+        weights = weights * self.scale
+        clusters = pd.factorize(keys[own] >> _CELL_BITS)[0] if self.clustered else None
+        units = Units.of(weights, clusters)
+        if self.sampling:
+            units = Units(counts, squares * self.scale**2, clusters)
+        scores = (place[own] - _BINS // 2 + 0.5) * STEP
+        return OneClass(scores, expit(scores), side[own] % 2 == 1, weights, units)
+
+
+def _cluster_hashes(given: GivenRows, place: Place, *, by_row: bool) -> Array:
+    """A row whose group is missing is a group of its own, as is each `by_row` without groups."""
+    if given.groups is None and not by_row:
+        return np.zeros(len(given.positions), dtype=np.int64)
+    offset = np.random.default_rng(place).integers(2**62)
+    hashes = pd.util.hash_array(given.positions + offset)
+    if given.groups is not None:
+        named = pd.util.hash_array(np.array([*given.groups.levels, ""], dtype=object))
+        hashes = np.where(given.groups.codes < 0, hashes, named[given.groups.codes])
+    return (hashes >> np.uint64(64 - _CLUSTER_BITS)).astype(np.int64)
+
+
+def _tally(record: Record, columns: Columns, by_row: bool, piece: Piece, place: Place) -> Tally:
+    given = testing.read_given(record, piece.table, columns)
+    found, counts = given.predictions, given.counts
+    clusters = _cluster_hashes(given, place, by_row=by_row) << _CELL_BITS
+    values = np.array([found.weights, counts, found.weights**2 / counts])
+    parts = []
+    for c in range(record.family.n_classes):
+        own = found.versus(c)
+        bins = np.clip(np.floor(own.scores / STEP) + _BINS // 2, 0, _BINS - 1).astype(np.int64)
+        parts.append(Counters.of(clusters + (2 * c + own.hit) * _BINS + bins, values))
+    confusion = Confusion.of(record, replace(found, units=Units.of(counts)))
+    total = found.weights.sum()
+    return Tally(
+        sum(parts[1:], parts[0]),
+        confusion.weighted,
+        confusion.real_rows,
+        total * np.array([found.log_loss, found.brier]) if total else np.zeros(2),
+        given.fitted_weight,
+        int(np.count_nonzero(found.weights % 1)),
+        given.left_out,
+        given.signature,
+    )
+
+
+def _added(_: Reading, a: Tally, b: Tally) -> Tally:
+    return a + b
+
+
+def _read_columns(record: Record, columns: Columns, table: Table) -> None:
+    outcome, options = record.outcome, record.options
+    read_outcome_columns(Call(outcome.name, outcome.expr, outcome.name), options, table)
+    read_frame(record, table)
+    own = testing.fit_columns(record, table)
+    for name in filter(None, [columns.weights, columns.groups, *own]):
+        if name in (columns.weights, options.weights):
+            table.numbers(name)
+        else:
+            table.labels(name)
+
+
+def evaluate_partitioned(
+    record: Record, data: Any, weights: str | None, weight_type: str | None, groups: str | None
+) -> Evaluation:
+    source, options = TableSource(data), record.options
+    columns = Columns.of(record, source.empty, weights, groups)
+    weight_type = testing.known_weight_type(record, source.empty, columns.weights, weight_type)
+    names = [
+        *record.outcome.expr.columns(),
+        *(variable.name for variable in record.variables),
+        *filter(None, [options.offset, options.trials, columns.weights, columns.groups]),
+        *testing.fit_columns(record, source.empty),
+    ]
+    # A row of trials that was sampled is one unit.
+    by_row = bool(options.trials) and weight_type != "frequency"
+    tally, _ = source.first_pass(
+        names,
+        partial(_read_columns, record, columns),
+        partial(_tally, record, columns, by_row),
+        _added,
+    )
+    if tally is None:
+        raise DataError("The data have no rows.")
+    if not (total := tally.weighted.sum()):
+        raise tally.left_out.refusal()
+    if tally.n_fractions:
+        weight_type = weight_type or "sampling"
+    if weight_type is None and columns.weights is not None:
+        sample, _ = uniform_sample(source, names)
+        weight_type = testing.apparent_weight_type(
+            record, source.sample(sample).table, columns.weights
+        )
+
+    sampling = weight_type == "sampling"
+    scale = tally.real_rows.sum() / total if sampling else 1.0
+    log_loss, brier = tally.losses / total
+    clustered = columns.groups is not None or (by_row and sampling)
+    found = Binned(tally.counters, scale, sampling, clustered, log_loss, brier)
+    confusion = Confusion(scale * tally.weighted, tally.real_rows if sampling else tally.weighted)
+    notes = [
+        *source.reading.context.notes,
+        *columns.notes,
+        *tally.left_out.notes,
+        f"AUC, average precision, calibration and curves come from log-odds in bins of {STEP}, "
+        "so they are approximate. The other figures are exact.",
+    ]
+    share = tally.fitted_weight / total if tally.signature.matches(record) else 0.0
+    return testing.judged(record, found, confusion, share, notes)

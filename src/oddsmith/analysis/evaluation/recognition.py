@@ -1,0 +1,183 @@
+"""Tell the rows that a model was fitted to from new ones."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from oddsmith.analysis.evaluation.predictions import Predictions, predictions_on
+from oddsmith.analysis.evaluation.ranking import TIE_DECIMALS
+from oddsmith.data.table import Table
+from oddsmith.errors import DataError
+from oddsmith.runtime.arrays import Array
+from oddsmith.training.fitted import Record
+from oddsmith.training.train import SAME_ROWS, Trained
+
+LARGE_OVERLAP = 0.1  # the share of fitted rows from which data are not called test data
+OTHER_COLUMNS = 5  # that are tried for telling rows apart
+BEYOND_CHANCE = 4  # standard deviations: new rows go past it about once in 30,000 evaluations
+NESTED_BY_CHANCE = 1e-3  # the probability below which one set holding another is no accident
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Signature:
+    """Sums over those rows of a table that the model's fit would use, under its own weights."""
+
+    class_totals: Array  # (K,)
+    loss: float
+
+    @classmethod
+    def of(cls, found: Predictions, weights: Array) -> "Signature":
+        """`weights` are zero for a row that the fit would not use."""
+        logs = found.logs[found.y, np.arange(len(found.y))]
+        return cls(np.bincount(found.y, weights, len(found.logs)), -float(weights @ logs))
+
+    def __add__(self, other: "Signature") -> "Signature":
+        return Signature(self.class_totals + other.class_totals, self.loss + other.loss)
+
+    def matches(self, record: Record) -> bool:
+        """Whether these are the very rows of the fit, in any order."""
+        if not (total := self.class_totals.sum()):
+            return False
+        scale = record.class_totals.sum() / total if record.sampling else 1.0
+        return np.allclose(scale * self.class_totals, record.class_totals, rtol=1e-9) and bool(
+            np.isclose(scale * self.loss, -record.training_log_score, rtol=SAME_ROWS)
+        )
+
+
+def resembles_fit(record: Record, table: Table, y: Array, rows: Array) -> bool:
+    """Whether these `rows` of a table, of classes `y`, are a weighted fit's, with other weights.
+
+    The signature cannot tell without the fit's weights. But a measurement's least and greatest
+    values do not come again by chance, in just as many rows.
+    """
+    name = record.options.weights
+    if name is None or not 0 <= len(np.unique(rows)) - record.n_rows <= record.dropped.rows:
+        return False
+    if record.sampling and not record.options.trials:
+        surplus = np.bincount(y, minlength=len(record.class_counts)) - record.class_counts
+        if surplus.min() < 0:
+            return False
+    elif table.has(name):
+        return False  # a table of counts may come again with the same cells
+    measured = [v for v in record.variables if v.kind == "number" and (v.low % 1 or v.high % 1)]
+    return bool(measured) and all(
+        np.isin([v.low, v.high], table.readable(v.name, v.kind, v.spelling)[0][rows]).all()
+        for v in measured
+    )
+
+
+def overlap(
+    trained: Trained, fitted_table: Table | None, table: Table, new: Predictions, rows: Array
+) -> float:
+    """About what share of the `rows` of a table, which gave `new`, are among those of the fit."""
+    record, dataset = trained.record, trained.dataset
+    if not _may_overlap(trained, table, rows):
+        return 0.0
+    fitted = predictions_on(record, dataset)
+    # Two tables of counts have the same cells, and only their counts tell them apart.
+    are_counts = dataset.weights is not None and not dataset.sampling and not new.sampling
+    counted = are_counts and bool((new.weights != 1).any())
+    fitted_keys, keys = (_keys(found, with_weights=counted) for found in (fitted, new))
+    share = _fitted_share(fitted, fitted_keys, new, keys)
+    if not share and dataset.weights is None and _nested(fitted_keys, fitted.y, keys, new.y):
+        return min(1.0, len(fitted_keys) / len(keys))
+    if share or fitted_table is None or len(pd.unique(fitted_keys)) > 0.9 * len(fitted_keys):
+        return share
+    # The predictors do not tell rows apart, but other columns may.
+    taken = {*record.outcome.expr.columns(), *record.options.columns, *dataset.kinds}
+    others = [name for name in fitted_table.names if name not in taken and table.has(name)]
+    for name in others[:OTHER_COLUMNS]:
+        with suppress(DataError):
+            hashes = _hashed(fitted_table, name)[dataset.positions], _hashed(table, name)[rows]
+            share = max(
+                share, _fitted_share(fitted, fitted_keys ^ hashes[0], new, keys ^ hashes[1])
+            )
+    return share
+
+
+def _may_overlap(trained: Trained, table: Table, rows: Array) -> bool:
+    """A look at one measurement, which spares scoring the fit's rows for most test data."""
+    numeric = [v for v in trained.record.variables if v.kind == "number"]
+    if not numeric:
+        return True
+    v = max(numeric, key=lambda v: bool(v.high % 1))
+    some = np.random.default_rng(0).choice(rows, min(len(rows), 1000), replace=False)
+    values = pd.Series(table.readable(v.name, v.kind, v.spelling)[0][some])
+    known = pd.Series(trained.dataset.frame.columns[v.name], copy=False)
+    return bool(values.isin(known[known.isin(values)]).mean() >= LARGE_OVERLAP / 2)
+
+
+def _keys(found: Predictions, *, with_weights: bool) -> Array:
+    """A hash of all that the model sees of each row."""
+    columns = pd.DataFrame((found.logs[1:] - found.logs[0]).T.round(TIE_DECIMALS) + 0.0)
+    if with_weights:
+        columns["weight"] = found.weights
+    return pd.util.hash_pandas_object(columns, index=False).to_numpy()
+
+
+def _hashed(table: Table, name: str) -> Array:
+    if table.kind(name) != "category":
+        return pd.util.hash_array(table.numbers(name, table.kind(name)))
+    return pd.util.hash_array(np.asarray(table.raw(name), dtype=object))
+
+
+def _nested(keys_a: Array, y_a: Array, keys_b: Array, y_b: Array) -> bool:
+    """Whether one set of rows holds all of the other, where that is no accident.
+
+    This works where few rows are unique. Were the sets unrelated, a key's rows of the commonest
+    class would be split between them as in Fisher's exact test.
+    """
+    if len(keys_a) > len(keys_b):
+        return _nested(keys_b, y_b, keys_a, y_a)
+    codes, distinct = pd.factorize(np.r_[keys_a, keys_b])
+    y = np.r_[y_a, y_b].astype(np.intp)
+    in_a = np.arange(len(y)) < len(y_a)
+    cells = pd.factorize(codes * (y.max() + 1) + y)[0]
+    if (np.bincount(cells, in_a) > np.bincount(cells, ~in_a)).any():
+        return False
+    from scipy.stats import hypergeom
+
+    a, b, common = (
+        np.bincount(codes, rows, len(distinct))
+        for rows in (in_a, ~in_a, y == np.bincount(y).argmax())
+    )
+    mixed = (a > 0) & (common > 0) & (common < a + b)
+    a, b, common = a[mixed], b[mixed], common[mixed]
+    split = hypergeom(a + b, common, a)
+    chance = split.cdf(common // 2) - split.cdf(np.ceil((common - (b - a)) / 2) - 1)
+    return bool(np.prod(chance) < NESTED_BY_CHANCE)
+
+
+def _fitted_share(fitted: Predictions, fitted_keys: Array, new: Predictions, keys: Array) -> float:
+    """About what share of the `new` rows are among those `fitted`; 0 unless that is clear.
+
+    Rows also agree by chance. If N1 keys occur once in the fit's n rows, a new row has an unseen key
+    with probability N1 / n (Good 1953; the variance is Esty's, 1983), and a row of the fit never.
+    Too few unseen keys could also mean a narrower population, but that would not meet the N1 rows;
+    or a repeated experiment, but its outcomes would differ from theirs as the model expects.
+    """
+    codes, distinct = pd.factorize(fitted_keys)
+    seen = np.bincount(codes)
+    single = np.flatnonzero(seen[codes] == 1)
+    ratio, rate = len(keys) / len(codes), len(single) / len(codes)
+    found = pd.Index(distinct).get_indexer(keys)
+    expected = len(keys) * rate
+    copies = expected - np.count_nonzero(found < 0)  # of the N1 rows
+    n_pairs = np.count_nonzero(seen == 2) + 1
+    variance = expected * (1 - rate) * (1 + ratio) + 2 * n_pairs * ratio * (1 + ratio)
+    if copies <= BEYOND_CHANCE * np.sqrt(variance) + 1:
+        return 0.0
+    partner_of = np.full(len(distinct) + 1, -1)
+    partner_of[codes[single]] = single
+    met = partner_of[found] >= 0
+    partners = partner_of[found[met]]
+    if len(partners) < copies / 2:
+        return 0.0
+    differing = np.count_nonzero(new.y[met] != fitted.y[partners])
+    if_all_new = (1 - np.exp(fitted.logs[fitted.y[partners], partners])).sum()
+    if_overlapping = if_all_new * max(0, 1 - copies / len(partners))
+    # An overfitted model expects no outcome to differ, yet some rows that agree by chance will.
+    leeway = (if_all_new - if_overlapping) / 4 + min(2 * n_pairs * ratio - 2 * ratio, copies / 100)
+    return float(copies / expected) if differing <= if_overlapping + leeway else 0.0

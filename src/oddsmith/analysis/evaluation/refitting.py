@@ -1,0 +1,104 @@
+"""The whole fit again, on folds or on resamples of its rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oddsmith.analysis.evaluation.decisions import Evidence
+from oddsmith.analysis.evaluation.predictions import Predictions, log_probabilities, units_of
+from oddsmith.analysis.evaluation.units import Units
+from oddsmith.engine.selection.folds import Fold, Share, are_counts, make_folds
+from oddsmith.engine.selection.tuning import over_folds
+from oddsmith.errors import DataError
+from oddsmith.runtime.arrays import Array, RowIndex
+from oddsmith.training.dataset import Dataset
+from oddsmith.training.fitted import Record
+from oddsmith.training.train import Trained, train
+
+RESAMPLING_ATTEMPTS = 100
+
+
+def refit(trained: Trained, dataset: Dataset) -> Record:
+    """The whole fit again: imputation, knots, vocabulary and penalty."""
+    options = replace(trained.record.options, cov=None, cluster=None)
+    # A part of the rows may be separated where the whole is not.
+    options = replace(options, method="auto") if options.method == "ml" else options
+    return train(dataset, options).record
+
+
+def _kept_together(dataset: Dataset) -> Array | None:
+    """Codes of the groups or, for a sampled row of trials, of the row: it has one weight."""
+    if dataset.groups is None and dataset.sampling and dataset.trials is not None:
+        return dataset.positions
+    return dataset.groups
+
+
+def default_folds(trained: Trained, count: int | None = None) -> list[Fold]:
+    dataset = trained.dataset
+    return make_folds(
+        dataset.y,
+        dataset.weights,
+        count or trained.record.options.folds,
+        _kept_together(dataset),
+        seed=1,  # not that of the folds that chose alpha
+        sampling=dataset.sampling,
+    )
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class HeldOut:
+    dataset: Dataset
+    rows: Array  # of the dataset, for each prediction
+    predictions: Predictions
+    fits: list[Record]  # of each fold, if they were kept
+
+    def evidence_for(self, fit: Record, among: RowIndex = slice(None)) -> Evidence:
+        """To choose a threshold for `fit`, from some of the predictions."""
+        fitted = log_probabilities(fit, self.dataset)[:, self.rows[among]]
+        return Evidence(self.predictions.take(among), fitted)
+
+
+def out_of_fold(trained: Trained, folds: list[Fold], *, keep_fits: bool = False) -> HeldOut:
+    dataset = trained.dataset
+
+    def held_out(fold: Fold) -> tuple[Array, Record | None]:
+        fit = refit(trained, dataset.share(fold[0]))
+        return log_probabilities(fit, dataset.share(fold[1])), fit if keep_fits else None
+
+    results = over_folds(held_out, folds, trained.rows.design, "Cross-validating")
+    tests = [test for _, test in folds]
+    rows = np.concatenate([test.rows for test in tests])
+    weights = np.concatenate(
+        [np.ones(len(test.rows)) if test.weights is None else test.weights for test in tests]
+    )
+    units = units_of(dataset).take(rows)
+    predictions = Predictions(
+        np.concatenate([logs for logs, _ in results], axis=1),
+        dataset.y[rows],
+        weights,
+        units if dataset.sampling else Units.of(weights, units.clusters),
+        dataset.sampling,
+        np.repeat(np.arange(len(tests)), [len(test.rows) for test in tests]),
+    )
+    return HeldOut(dataset, rows, predictions, [fit for _, fit in results if fit is not None])
+
+
+def resample(dataset: Dataset, seed: int) -> Dataset:
+    """Draw real rows, or whole groups, with replacement, until every class is there."""
+    whole = np.ones(len(dataset.y)) if dataset.weights is None else dataset.weights
+    by_copy = are_counts(dataset.weights) and not dataset.sampling and dataset.groups is None
+    groups = _kept_together(dataset)
+    units = np.arange(len(whole)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    for attempt in range(RESAMPLING_ATTEMPTS):
+        rng = np.random.default_rng([seed, attempt])
+        if by_copy:
+            amounts = rng.multinomial(int(whole.sum()), whole / whole.sum()) * 1.0
+        else:
+            size = units.max() + 1
+            amounts = whole * np.bincount(rng.integers(size, size=size), minlength=size)[units]
+        if np.bincount(dataset.y, amounts).all():
+            # Copies of one row must not meet on both sides of an inner fold.
+            return replace(dataset, groups=None if by_copy else units).share(
+                Share.of(amounts, True)
+            )
+    raise DataError("Some class is too rare to resample. Use cross-validation.")

@@ -1,0 +1,207 @@
+"""Judge a model on rows that are given to it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oddsmith.analysis.evaluation.predictions import Judged, Predictions
+from oddsmith.analysis.evaluation.recognition import LARGE_OVERLAP, Signature
+from oddsmith.analysis.evaluation.result import Confusion, Evaluation
+from oddsmith.analysis.evaluation.units import Units
+from oddsmith.data.table import Table
+from oddsmith.data.values import UNSEEN, Labels
+from oddsmith.errors import DataError, OptionError, counted, listing
+from oddsmith.runtime.arrays import Array
+from oddsmith.terms.calls import Call
+from oddsmith.training.dataset import read_outcomes, read_weights
+from oddsmith.training.fitted import Record
+from oddsmith.training.scoring import read_frame, score
+from oddsmith.training.weights import weight_type_of
+
+
+@dataclass(frozen=True, slots=True)
+class Columns:
+    """Those of the test data that say how its rows were drawn."""
+
+    weights: str | None
+    groups: str | None
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, record: Record, table: Table, weights: str | None, groups: str | None) -> "Columns":
+        """By default the model's own, where the table has them."""
+        options, notes = record.options, []
+        if weights is None and options.weights is not None:
+            if table.has(options.weights):
+                weights = options.weights
+            else:
+                notes.append(
+                    f"There is no column {options.weights!r}, so these rows are not weighted."
+                )
+        if groups is None and (own := _own_groups(record)):
+            groups = next(filter(table.has, own), None)
+            if groups is None:
+                notes.append(
+                    f"There is no column {own[0]!r}, so the intervals take these rows for independent."
+                )
+        return cls(weights and table.find(weights), groups and table.find(groups), tuple(notes))
+
+
+def known_weight_type(
+    record: Record, table: Table, name: str | None, said: str | None
+) -> str | None:
+    """None if only the weights themselves can tell."""
+    own = record.options.weights
+    if name is None:
+        if said is not None:
+            raise OptionError("weight_type needs weights, the name of their column.")
+        return "frequency"
+    is_own = own is not None and table.has(own) and table.find(own) == name
+    return said or (record.options.weight_type if is_own else None)
+
+
+def apparent_weight_type(record: Record, table: Table, name: str) -> str:
+    """As for a fit. Raises if in doubt."""
+    outcome, y = record.outcome, None
+    if not record.options.trials:
+        y = read_outcomes(Call(outcome.name, outcome.expr, outcome.name), table, None, None)[
+            0
+        ].codes
+    predictors = [variable.name for variable in record.variables]
+    return weight_type_of(table, name, outcome.expr.columns(), predictors, y)
+
+
+def _own_groups(record: Record) -> list[str]:
+    return [name for name in (record.options.groups, record.options.cluster) if name is not None]
+
+
+def fit_columns(record: Record, table: Table) -> list[str]:
+    """Those by which the fit weighted or grouped its rows, if the table has them."""
+    names = [record.options.weights, *_own_groups(record)]
+    return [name for name in names if name is not None and table.has(name)]
+
+
+@dataclass(frozen=True, slots=True)
+class LeftOut:
+    no_outcome: int
+    not_scored: int
+    first_reason: str
+
+    def __add__(self, other: "LeftOut") -> "LeftOut":
+        return LeftOut(
+            self.no_outcome + other.no_outcome,
+            self.not_scored + other.not_scored,
+            self.first_reason or other.first_reason,
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        notes = []
+        if self.no_outcome:
+            notes.append(
+                f"Left out {counted(self.no_outcome, 'row')} with no outcome or no weight."
+            )
+        if self.not_scored:
+            notes.append(
+                f"Left out {counted(self.not_scored, 'row')} that cannot be scored. "
+                f"The first: {self.first_reason}."
+            )
+        return notes
+
+    def refusal(self) -> DataError:
+        return DataError(" ".join(["No row can be evaluated.", *self.notes]))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class GivenRows:
+    """Those that can be evaluated, which may be none. With trials, a row has two entries."""
+
+    predictions: Predictions  # with the weights taken for frequencies, and no clusters
+    trials: Array | None  # how many each entry stands for, before it is weighted
+    positions: Array  # in the table
+    groups: Labels | None
+    left_out: LeftOut
+    signature: Signature  # of the whole table, whatever weights were asked for
+    fitted_weight: float  # of the entries that the fit would also use
+
+    @property
+    def counts(self) -> Array:
+        return np.ones(len(self.positions)) if self.trials is None else self.trials
+
+    def drawn(self, *, sampling: bool) -> Predictions:
+        """A row whose group is missing is a group of its own."""
+        found, clusters = self.predictions, None
+        if self.groups is not None:
+            codes = self.groups.codes
+            clusters = np.where(codes < 0, len(self.groups.levels) + self.positions, codes)
+        if not sampling:
+            return replace(found, units=Units.of(found.weights, clusters))
+        if clusters is None and self.trials is not None:
+            clusters = self.positions  # a row was sampled with all its trials
+        weights = found.weights * (self.counts.sum() / found.weights.sum())
+        units = Units.of_sample(weights, self.counts, clusters)
+        return replace(found, weights=weights, units=units, sampling=True)
+
+
+def read_given(record: Record, table: Table, columns: Columns) -> GivenRows:
+    outcome = record.outcome
+    call = Call(outcome.name, outcome.expr, outcome.name)
+    labels, _, trials, source = read_outcomes(call, table, None, record.options.trials)
+    positions = np.arange(table.n_rows)[source]
+    trials = np.ones(len(labels)) if trials is None else trials
+
+    def weighted_by(name: str | None) -> Array:
+        weights = read_weights(table, name)
+        return trials if weights is None else trials * weights[source]
+
+    weights = weighted_by(columns.weights)
+    scored = score(record, *read_frame(record, table))
+    y, failed = labels.codes_in(outcome.classes), scored.failed[source]
+    if (strange := (y == UNSEEN) & (weights != 0)).any():
+        raise DataError(
+            f"{outcome.name!r} has {listing(labels[strange].used().levels)}, first in "
+            f"{table.place(positions[strange.argmax()])}, but the model knows "
+            f"only {listing(outcome.classes, 12)}. Correct or remove those rows."
+        )
+    unknown = ((y < 0) & (weights != 0)) | np.isnan(weights)
+    lost = failed & (weights > 0) & ~unknown
+    left_out = LeftOut(
+        len(np.unique(positions[unknown])),
+        len(np.unique(positions[lost])),
+        scored.notes[positions[lost.argmax()]] if lost.any() else "",
+    )
+
+    own = fit_columns(record, table)
+    in_fit = weighted_by(record.options.weights if record.options.weights in own else None)
+    for name in set(own) & set(_own_groups(record)):
+        in_fit = in_fit * (table.labels(name).codes[source] >= 0)
+    known = np.flatnonzero((y >= 0) & ~failed)
+    logs = record.family.log_probabilities(scored.scores[:, positions[known]])
+    everyone = Predictions(logs, y[known], weights[known], Units.of(weights[known]))
+    used = weights[known] > 0
+    chosen = known[used]
+    return GivenRows(
+        everyone if used.all() else everyone.take(used),
+        trials[chosen] if record.options.trials else None,
+        positions[chosen],
+        None if columns.groups is None else table.labels(columns.groups)[positions[chosen]],
+        left_out,
+        Signature.of(everyone, np.nan_to_num(in_fit[known])),
+        float(weights[chosen] @ (in_fit[chosen] > 0)),
+    )
+
+
+def judged(
+    record: Record, found: Judged, confusion: Confusion, fitted_share: float, notes: list[str]
+) -> Evaluation:
+    """`fitted_share` of these rows are known to be among those of the fit."""
+    rows = counted(confusion.real_rows.sum(), "row")
+    if fitted_share < LARGE_OVERLAP:
+        return Evaluation(record, found, confusion, "test", f"on test data ({rows})", notes)
+    which = "These rows" if fitted_share > 0.95 else f"About {fitted_share:.0%} of these rows"
+    warning = (
+        f"{which} are among those that the model was fitted to, so they are no test of it. Give "
+        "rows that were held out."
+    )
+    how = f"in-sample ({rows}), and so optimistic"
+    return Evaluation(record, found, confusion, "in-sample", how, [warning, *notes])

@@ -1,0 +1,64 @@
+"""What is independent among weighted rows, which decides how wide an interval is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from oddsmith.runtime.arrays import Array, RowIndex
+
+Z_95 = 1.959963984540054
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Units:
+    """For each of n entries, the real rows behind it. All are (n,).
+
+    An entry of frequency weight w is w rows of weight 1. One of sampling weight w is one row.
+    """
+
+    counts: Array  # of real rows
+    squares: Array  # the sum of those rows' squared weights
+    clusters: Array | None = None  # codes from 0. Without them, every real row is independent.
+
+    @classmethod
+    def of(cls, weights: Array, clusters: Array | None = None) -> "Units":
+        """For frequency weights."""
+        return cls(weights, weights, clusters)
+
+    @classmethod
+    def of_sample(cls, weights: Array, counts: Array, clusters: Array | None = None) -> "Units":
+        """Each entry's weight is shared equally by its `counts` real rows."""
+        return cls(counts, weights**2 / counts, clusters)
+
+    def take(self, rows: RowIndex) -> "Units":
+        clusters = None if self.clusters is None else self.clusters[rows]
+        return Units(self.counts[rows], self.squares[rows], clusters)
+
+    @property
+    def n_clusters(self) -> int:
+        return 0 if self.clusters is None else int(np.count_nonzero(np.bincount(self.clusters)))
+
+    @property
+    def quantile_95(self) -> float:
+        """The normal quantile or, for G clusters, Student's on G - 1 degrees of freedom."""
+        return Z_95 if self.clusters is None else float(stdtrit(self.n_clusters - 1, 0.975))
+
+
+def effective_rows(hit: Array, weights: Array, units: Units) -> float:
+    """How many independent, unweighted rows would estimate the rate of `hit` as precisely.
+
+    That is Kish's (Σw)² / Σw² or, with clusters, p (1 - p) over the rate's cluster-robust
+    variance, if that is less. Where the rows show no variance, each cluster counts as one row.
+    """
+    total = weights.sum()
+    kish = float(total**2 / units.squares.sum())
+    if units.clusters is None:
+        return kish
+    count = units.n_clusters
+    if count < 2 or hit.all() or not hit.any():
+        return min(kish, float(total**2 / (np.bincount(units.clusters, weights) ** 2).sum()))
+    rate = weights @ hit / total
+    residuals = np.bincount(units.clusters, weights * (hit - rate))
+    variance = residuals @ residuals / total**2 * count / (count - 1)
+    return kish if variance == 0 else min(kish, float(rate * (1 - rate) / variance))

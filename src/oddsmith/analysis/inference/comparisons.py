@@ -1,0 +1,188 @@
+"""What each odds ratio compares, as weights on the coefficients.
+
+In y ~ age * group, the coefficient of group compares groups at age zero, where nobody is. Its odds
+ratio is instead that of b[group] + median(age) * b[age:group]. In general a column's comparison
+adds the matching columns of every interaction that contains it, each times the value of the other
+factors: a number at its median, a category at its baseline, and a 0/1 column or a condition at 0.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from itertools import chain, permutations
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from oddsmith.analysis.inference.terms import curve_columns
+from oddsmith.analysis.inference.typical import baseline_value, value_text, variable_named
+from oddsmith.analysis.inference.units import (
+    POINT,
+    checked_units,
+    in_own_units,
+    per_unit,
+    unit_text,
+)
+from oddsmith.data.values import Labels, Values
+from oddsmith.runtime.arrays import Array
+from oddsmith.terms.encoding import Block, Encoding, Part, sparse_product
+from oddsmith.terms.expressions import Expr, Frame, evaluate
+from oddsmith.terms.factors import Category, Numeric
+from oddsmith.terms.variables import NUMERIC_KINDS
+from oddsmith.training.fitted import Record
+
+# The columns that are compared; an interaction's columns; the sparse weights from those to these;
+# and where the interaction's other variables are held.
+_Addition = tuple[slice, slice, Any, list[str]]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Comparisons:
+    """The log odds ratios are scale * (weights @ coef)."""
+
+    columns: Array  # (m,) those that have one: not the intercept, a curve's, or what is redundant
+    weights: sp.csr_array  # (m, p)
+    scale: Array  # (m,)
+    labels: list[str]  # with the unit, and with where the other variables are held
+    units: dict[int, str]  # by factor, where the step is not one plain unit
+    held: dict[int, str]  # by column, such as "age = 70, sex = f"
+
+    @property
+    def summed(self) -> Array:
+        """(m,) whether it takes more than the column's own coefficient."""
+        return np.diff(self.weights.indptr) > 1
+
+
+def _held(record: Record, part: Part) -> tuple[Array, list[str]]:
+    """(1, width) the factor's columns where it is held, and that place in words."""
+    factor = record.encoding.factors[part.factor]
+    if isinstance(factor, Category):
+        at_baseline = np.array([factor.coded(part.reduced)]) == factor.baseline
+        return at_baseline * 1.0, [f"{factor.label} = {factor.levels[factor.baseline]}"]
+    assert isinstance(factor, Numeric)
+    if factor.expr.boolean and factor.basis is None:
+        return np.zeros((1, 1)), [f"not ({factor.label})"]
+    frame, places = _typical_row(record, factor.expr)
+    return factor.columns(frame, False).T, places
+
+
+def _typical_row(record: Record, expr: Expr) -> tuple[Frame, list[str]]:
+    """One row of the expression's variables, where they are held, and that place in words."""
+    columns: dict[str, Values] = {}
+    places = []
+    for name in expr.columns():
+        variable = variable_named(record, name)
+        if variable.kind in NUMERIC_KINDS:
+            value = 0.0 if variable.binary else float(variable.typical)
+            columns[name] = np.array([value])
+            places.append(f"{name} = {value_text(variable, value)}")
+        else:
+            level = baseline_value(record, name)
+            columns[name] = Labels(np.zeros(1, dtype=np.int32), (level,))
+            places.append(f"{name} = {level}")
+    return Frame(columns, 1, {}), places
+
+
+def _recoded(encoding: Encoding, part: Part, wider: Part) -> sp.csr_array:
+    """(width of `part`, width of `wider`): one factor's comparisons in another block's coding."""
+    factor = encoding.factors[part.factor]
+    if not isinstance(factor, Category) or part.reduced == wider.reduced:
+        return sp.eye_array(encoding.width(part), format="csr")
+    levels, columns = np.array(factor.coded(part.reduced)), np.array(factor.coded(wider.reduced))
+    weights = (levels[:, None] == columns) * 1.0
+    return sp.csr_array(weights - (columns == factor.baseline) if part.reduced else weights)
+
+
+def _added(record: Record, block: Block, wider: Block) -> tuple[sp.csr_array, list[str]]:
+    """(block's width, wider's width) what the interaction adds to each comparison, and where."""
+    encoding, own = record.encoding, {part.factor: part for part in block.parts}
+    widths = [encoding.width(part) for part in block.parts]
+    # The first part varies fastest, in the columns of a block.
+    picks = dict(zip(own, np.unravel_index(np.arange(np.prod(widths)), widths, "F"), strict=True))
+    count, sides, places = int(np.prod(widths)), [], []
+    for part in wider.parts:
+        if part.factor in own:
+            sides.append(_recoded(encoding, own[part.factor], part)[picks[part.factor]])
+        else:
+            values, place = _held(record, part)
+            sides.append(sp.csr_array(values)[np.zeros(count, dtype=np.intp)])
+            places += place
+    return reduce(sparse_product, sides), places
+
+
+def _interactions(record: Record) -> Iterator[_Addition]:
+    """One for each block and each interaction that changes its effect."""
+    encoding = record.encoding
+    spans = list(zip(encoding.blocks, encoding.spans, strict=True))
+    wide = [(block, span) for block, span in spans if len(block.parts) > 1]
+    for block, span in spans if wide else ():
+        # A category with a column for every level is not compared: it says where a slope holds.
+        compared = {
+            part.factor
+            for part in block.parts
+            if part.reduced or not isinstance(encoding.factors[part.factor], Category)
+        }
+        for wider, columns in wide if compared else ():
+            if compared < {part.factor for part in wider.parts} and wider is not block:
+                yield span, columns, *_added(record, block, wider)
+
+
+def _products(record: Record) -> Iterator[_Addition]:
+    """An interaction that is written as arithmetic, as in a + b + I(a * b), is one all the same."""
+    encoding = record.encoding
+    plain = {
+        factor.expr: slice(columns[0], columns[0] + 1)
+        for term, columns in encoding.terms.items()
+        if len(term) == 1
+        if isinstance(factor := encoding.factors[term[0]], Numeric) and not factor.transform
+    }
+    for product, span in plain.items():
+        for own, other in permutations(product.args) if product.op == "*" else ():
+            if (
+                own in plain
+                and not other.boolean
+                and set(own.columns()).isdisjoint(other.columns())
+            ):
+                frame, places = _typical_row(record, other)
+                yield plain[own], span, sp.csr_array(evaluate(other, frame)[None]), places
+
+
+def comparisons_of(record: Record, per: object) -> Comparisons:
+    encoding, amounts = record.encoding, checked_units(record, per)
+    p, labels = len(encoding.names), list(encoding.labels)
+    variables = {variable.name: variable for variable in record.variables}
+    scale, units = np.ones(p), {}
+    for term, columns in encoding.terms.items():
+        for i in term:
+            if not in_own_units(factor := encoding.factors[i]):
+                continue
+            variable = variables[factor.expr.name]
+            if variable.name in amounts or variable.percentage or variable.kind == "date":
+                amount = amounts.get(variable.name, POINT if variable.percentage else 1.0)
+                units[i] = unit_text(variable, amount)
+                scale[columns] *= amount
+                whose = f" of {variable.name}" if len(term) > 1 else ""
+                for j in columns:
+                    labels[j] += f", {per_unit(units[i])}{whose}"
+
+    rows, others, values = [np.arange(p)], [np.arange(p)], [np.ones(p)]
+    places: dict[int, dict[str, None]] = {}
+    for span, wider, added, place in chain(_interactions(record), _products(record)):
+        added = added.tocoo()
+        rows.append(added.row + span.start)
+        others.append(added.col + wider.start)
+        values.append(added.data)
+        for j in range(span.start, span.stop) if place else ():
+            places.setdefault(j, {}).update(dict.fromkeys(place))
+    held = {j: ", ".join(place) for j, place in places.items()}
+    for j, place_text in held.items():
+        labels[j] += f", at {place_text}"
+    indices = np.concatenate(rows), np.concatenate(others)
+    weights = sp.csr_array((np.concatenate(values), indices), (p, p))
+    weights.eliminate_zeros()
+
+    redundant = abs(weights) @ np.isin(np.arange(p), record.aliased) > 0
+    shown = np.flatnonzero(~redundant & ~curve_columns(encoding))
+    shown = shown[shown >= encoding.intercept]
+    return Comparisons(shown, weights[shown], scale[shown], [labels[j] for j in shown], units, held)

@@ -1,0 +1,104 @@
+"""Crude fits: one variable at a time, on the model's own rows, unpenalised."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from oddsmith.analysis.inference import validity, work
+from oddsmith.analysis.inference.refits import Refits, with_routine_profile
+from oddsmith.analysis.inference.terms import Term
+from oddsmith.engine.fitting.spec import MAX_COVARIANCE, MAX_FIRTH
+from oddsmith.errors import OddsmithError, listing
+from oddsmith.runtime import progress
+from oddsmith.terms.expressions import Frame
+from oddsmith.terms.factors import Category
+from oddsmith.training.train import Trained, train
+
+_TOO_MANY = "there are too many levels to estimate without a penalty"
+_TOO_SLOW = "they would take long; model.table() or oddsmith table has them"
+
+
+@dataclass(slots=True)
+class CrudeFits:
+    """Makes the fits, and remembers what a footnote must say."""
+
+    trained: Trained
+    frame: Frame  # its columns, with any gaps filled
+    budget: work.Budget
+    by_firth: list[str] = field(default_factory=list)
+    left_out: dict[str, list[str]] = field(default_factory=dict)  # terms, by the reason
+
+    def of(self, term: Term) -> Trained | None:
+        """The term's variables alone. None for an interaction, or if that fit is left out."""
+        if len(term.factors) > 1:
+            return None
+        progress.tick()
+        found = self._why_not(term) or self._fit(term)
+        if isinstance(found, str):
+            self.left_out.setdefault(found, []).append(term.label)
+            return None
+        if found.record.separated:
+            self.by_firth.append(term.label)
+        return found
+
+    @property
+    def _profiled(self) -> bool:
+        """Crude intervals are of the same kind as the adjusted ones, where that was asked for."""
+        record = self.trained.record
+        return record.profile is not None and record.method != "firth"
+
+    def _why_not(self, term: Term) -> str:
+        record, rows = self.trained.record, self.trained.rows
+        factor, family = record.encoding.factors[term.factors[0]], record.family
+        stored = n_columns = len(term.columns) + 1
+        separated = False
+        if isinstance(factor, Category):
+            stored, n_columns = 2, len(factor.levels)
+            cells = factor.codes(self.frame).astype(np.intp) * family.n_classes + rows.y
+            separated = not np.bincount(cells, minlength=n_columns * family.n_classes).all()
+        n_logits = family.n_classes - 1
+        size = n_columns * n_logits if family.coupled else n_columns
+        if size > (MAX_FIRTH if separated else MAX_COVARIANCE):
+            return _TOO_MANY
+        firth = separated or record.options.method == "firth"
+        profiled = n_logits == 1 if firth else self._profiled
+        cost = work.of_fit(len(rows.y), n_logits, stored, n_columns, firth=firth, profiled=profiled)
+        return "" if self.budget.pays(cost) else _TOO_SLOW
+
+    def _fit(self, term: Term) -> Trained | str:
+        record, dataset = self.trained.record, self.trained.dataset
+        own = set(record.encoding.factors[term.factors[0]].expr.columns())
+        terms = tuple(
+            t for t in dataset.formula.terms if len(t) == 1 and set(t[0].expr.columns()) == own
+        )
+        alone = replace(
+            dataset,
+            formula=replace(dataset.formula, terms=terms, intercept=True, chosen=False),
+            kinds={name: kind for name, kind in dataset.kinds.items() if name in own},
+        )
+        method = "firth" if record.options.method == "firth" else "auto"
+        options = replace(
+            record.options.by_default_solver(), method=method, alpha=0.0, l1_ratio=0.0
+        )
+        try:
+            found = with_routine_profile(train(alone, options))
+        except OddsmithError as error:
+            return f"the fit without other terms fails: {error}".removesuffix(".")
+        if found.record.penalised:
+            return _TOO_MANY
+        wanted = self._profiled and found.record.profile is None
+        if wanted and not validity.why_no_profile(found.record):
+            return replace(found, record=replace(found.record, profile=Refits(found).profile()))
+        return found
+
+    def notes(self) -> list[str]:
+        notes = [
+            f"There are no crude odds ratios for {listing(terms)}, as {reason}."
+            for reason, terms in self.left_out.items()
+        ]
+        if self.by_firth:
+            notes.append(
+                "Crude estimates are by Firth's method, owing to separation, for: "
+                f"{', '.join(self.by_firth)}."
+            )
+        return notes

@@ -1,0 +1,206 @@
+"""Profile intervals, and tests of linear hypotheses, by refitting from the estimate."""
+
+import math
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import chdtrc
+
+from oddsmith.analysis.inference import validity
+from oddsmith.analysis.inference.wald import quantile
+from oddsmith.engine import fitting
+from oddsmith.engine.fitting import Fit, FitSpec
+from oddsmith.engine.fitting.storage import centred, uncentred
+from oddsmith.engine.likelihood import Factor
+from oddsmith.engine.penalties import Penalty
+from oddsmith.engine.selection.tuning import over_folds
+from oddsmith.engine.solvers.base import Objective, State
+from oddsmith.engine.solvers.constrained import Surface
+from oddsmith.engine.solvers.firth_objective import FirthObjective
+from oddsmith.engine.solvers.multistart import Multistart, beats
+from oddsmith.engine.solvers.profiles import Profiles
+from oddsmith.errors import ConvergenceWarning, NotValidError, warn
+from oddsmith.runtime.arrays import Array
+from oddsmith.training.train import Trained
+
+# A profile that nobody asked for starts only if it should take less than ROUTINE_WORK, and is given
+# up at OVERRUN times that. Work is counted, not timed, so the same input gives the same result.
+ROUTINE_WORK = 2.5e9  # nanoseconds on a typical core
+OVERRUN = 1.6
+# A coefficient's two limits and test take ten evaluations where the fit took up to a dozen steps,
+# and on public tables about 2.5 more for each further step.
+EASY_EVALUATIONS, EASY_STEPS, EVALUATIONS_PER_STEP = 10, 12, 2.5
+SOLVER_WORK = 200_000  # of the constrained solver, for each evaluation
+MAX_RESTARTS = 30
+_WAY_OUT = "The data barely determine the model: drop terms, or fit with a penalty."
+
+
+class _BeatenError(Exception):
+    """A refit has found a higher maximum than the fit's."""
+
+    def __init__(self, coef: Array) -> None:
+        self.coef = coef
+
+
+class _OverrunError(Exception):
+    """The refits have used up the work that they were allowed."""
+
+
+class Refits:
+    """Hypotheses are rows of `normals`, over the flat coefficients of the columns that were kept.
+
+    Firth's refits keep the penalty of the full model, as logistf's do. If one of them beats the fit,
+    the fit is restarted from there, and all is measured again from `restarted`.
+    """
+
+    def __init__(self, trained: Trained) -> None:
+        self.record, self.spread = trained.record, trained.spread
+        self.all_rows, self.rows = trained.rows, trained.rows.select(self.record.kept)
+        self.restarted: Fit | None = None
+        self._work_left, self._lock = math.inf, threading.Lock()
+
+    def _spend(self, work: float) -> None:
+        """Refits may run side by side. Whether their total is too much does not depend on the order."""
+        with self._lock:
+            self._work_left -= round(work)
+            if self._work_left < 0:
+                raise _OverrunError
+
+    @cached_property
+    def firth(self) -> FirthObjective:
+        return FirthObjective(fitting.likelihood_for(self.rows, self.record.family))
+
+    @cached_property
+    def surface(self) -> Surface:
+        record, design = self.record, self.rows.design
+        coef = record.coefficients if self.restarted is None else self.restarted.coef
+        coef = centred(coef[:, record.kept], design)
+        if record.method == "firth":
+            return self._firth_surface(self.firth.at(coef))
+        plain = Objective(
+            self.spread.likelihood(record.kept)
+            if self.spread
+            else fitting.likelihood_for(self.rows, record.family),
+            Penalty.none(design.n_columns),
+        )
+        best = plain.at(coef)
+        return Surface(plain.at, lambda at: plain.factor(at.point), best, plain.factor(best.point))
+
+    def _firth_surface(self, best: State) -> Surface:
+        def at(coef: Array) -> State:
+            self._spend(self.firth.work + SOLVER_WORK)
+            if beats(state := self.firth.at(coef), best):
+                raise _BeatenError(coef)
+            return state
+
+        def factor_at(state: State) -> Factor:
+            assert state.factor is not None  # the objective is finite there
+            return state.factor
+
+        return Surface(at, factor_at, best, factor_at(best))
+
+    def _centred(self, normals: Array) -> Array:
+        design = self.rows.design
+        by_logit = normals.reshape(len(normals), self.record.family.n_logits, design.n_columns)
+        return (by_logit - by_logit[:, :, :1] * design.centre).reshape(normals.shape)
+
+    def _from_the_highest(self, measure: Callable[[Profiles], Array], label: str) -> Array:
+        design = self.rows.design
+        for _ in range(MAX_RESTARTS):
+            with fitting.working_on(design):
+                surface, search = self.surface, None
+                if self.record.method == "firth":
+                    search = Multistart.where_needed(self.firth, surface.best)
+                    search = search and replace(search, spend=self._spend)
+            profiles = Profiles(surface, search, lambda f, jobs: over_folds(f, jobs, design, label))
+            try:
+                with np.errstate(all="ignore"):
+                    return measure(profiles)
+            except _BeatenError as beaten:
+                self._restart(beaten.coef)
+        raise NotValidError(f"Firth's objective has too many maxima to be profiled. {_WAY_OUT}")
+
+    def _restart(self, coef: Array) -> None:
+        start = np.zeros_like(self.record.coefficients)
+        start[:, self.record.kept] = uncentred(coef, self.rows.design)
+        spec = FitSpec(self.all_rows, self.record.family, method="firth", start=start)
+        self.restarted = fitting.run(spec)
+        del self.surface
+
+    def _asked(self, measure: Callable[[Profiles], Array], label: str) -> Array:
+        """For a model that has been handed out, whose estimates can no longer change."""
+        result = self._from_the_highest(measure, label)
+        if self.restarted is not None:
+            warn(
+                "Firth's objective has a higher maximum than this model's estimates, and these "
+                f"results are measured from it. {_WAY_OUT}",
+                ConvergenceWarning,
+            )
+        return result
+
+    def rises(self, hypotheses: list[Array]) -> Array:
+        """Twice the fall in log-likelihood under each."""
+        planes = list(map(self._centred, hypotheses))
+        return 2 * self._asked(lambda profiles: profiles.rises(planes), "Testing terms")
+
+    def profile(self, level: float = 0.95, normals: Array | None = None) -> Array:
+        """(2 or 3, m): the limits and, for Firth, penalised likelihood-ratio p-values.
+
+        They are of each coefficient, or of the combinations `normals` (m, k * kept).
+        """
+        z = quantile(level)
+        return self._asked(lambda profiles: self._profile(profiles, z, normals), "Profiling")
+
+    def _profile(self, profiles: Profiles, z: float, normals: Array | None = None) -> Array:
+        normals = self._centred(
+            np.eye(profiles.surface.best.coef.size) if normals is None else normals
+        )
+        limits = profiles.limits(normals, z)
+        if self.record.method != "firth":
+            return limits
+        return np.vstack([limits, chdtrc(1, 2 * profiles.rises(list(normals[:, None])))])
+
+    def routine_profile(self) -> Array | None:
+        """Firth's 95% profile, or None if it takes too much work, or fails."""
+        with fitting.working_on(self.rows.design):
+            work = self.firth.work + SOLVER_WORK
+        further_steps = max(len(self.record.history) - EASY_STEPS, 0)
+        evaluations = EASY_EVALUATIONS + EVALUATIONS_PER_STEP * further_steps
+        if len(self.record.kept) * evaluations * work > ROUTINE_WORK:
+            return None
+        self._work_left = OVERRUN * ROUTINE_WORK
+        try:
+            profile = self._from_the_highest(self._routine, "Profiling")
+        except (_OverrunError, NotValidError):
+            return None
+        return profile if np.isfinite(profile).all() else None
+
+    def _routine(self, profiles: Profiles) -> Array:
+        if profiles.search is not None:  # a term's test may beat the fit, which can still restart
+            kept, each = self.record.kept, np.eye(len(self.record.kept))
+            terms = [each[np.isin(kept, own)] for own in self.record.encoding.terms.values()]
+            profiles.rises([self._centred(normals) for normals in terms if len(normals) > 1])
+        return self._profile(profiles, quantile(0.95))
+
+
+def with_routine_profile(trained: Trained) -> Trained:
+    """Wald inference misleads after separation, so a binary Firth fit carries its profile."""
+    record = trained.record
+    if record.method != "firth" or validity.why_no_profile(record):
+        return trained
+    refits = Refits(trained)
+    record = replace(record, profile=refits.routine_profile())
+    if (fit := refits.restarted) is not None:
+        record = replace(
+            record,
+            coefficients=fit.coef,
+            covariance_root=fit.root,
+            converged=fit.converged,
+            log_likelihood=-fit.loss,
+            training_log_score=-fit.loss,
+            history=fit.history,
+        )
+    return replace(trained, record=record)

@@ -1,0 +1,136 @@
+"""What to compare for a variable that has no slope, because the formula uses it only in steps.
+
+A step is a comparison, floor(), ceil(), or an expression inside C(). A contrast sets steps to other
+values in every row, and leaves the rest of the row as it is.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oddsmith.data.values import number_label
+from oddsmith.terms.encoding import Encoding
+from oddsmith.terms.expressions import FUNCTIONS, Expr, Frame, evaluate
+from oddsmith.terms.factors import Category, Factor, labels_of
+
+_ROUNDINGS = ("floor", "ceil")
+_ZERO, _ONE = Expr("number"), Expr("number", value=1.0)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class StepContrast:
+    term: str
+    label: str
+    changed: Encoding
+    baseline: Encoding
+
+
+def step_contrasts(encoding: Encoding, frame: Frame, name: str) -> Iterator[StepContrast]:
+    """The steps of this variable alone cut it into bands, and each band is set against the first.
+
+    A rounded number is raised by one. A step that involves other variables too stands by itself.
+    """
+    whole = {f.expr: f for f in encoding.factors}
+    whole |= {f.expr: f for f in encoding.factors if isinstance(f, Category)}
+    steps = dict.fromkeys(step for f in encoding.factors for step in _steps_in(f, name))
+    cutting = []
+    for step in steps:
+        factor = whole.get(step)
+        if step.op in _ROUNDINGS and not isinstance(factor, Category):
+            raised = _substituted(encoding, {step: Expr("+", (step, _ONE))})
+            term = _text(step) if factor is None else factor.name
+            yield StepContrast(term, f"{_text(step)} (per step)", raised, encoding)
+        elif step.columns() == [name]:
+            cutting.append(step)
+        else:
+            yield from _values_of(encoding, frame, step, factor)
+    if len(cutting) == 1:
+        yield from _values_of(encoding, frame, cutting[0], whole.get(cutting[0]))
+    elif cutting:
+        yield from _bands(encoding, frame, name, cutting)
+
+
+def _steps_in(factor: Factor, name: str) -> Iterator[Expr]:
+    def within(expr: Expr, is_category: bool = False) -> Iterator[Expr]:
+        if not any(node.op in ("column", "is") and node.name == name for node in expr.walk()):
+            return
+        joins_others = expr.op in ("and", "or") and expr.columns() != [name]
+        if is_category or expr.op in _ROUNDINGS or (expr.boolean and not joins_others):
+            yield expr
+        else:
+            for arg in expr.args:
+                yield from within(arg)
+
+    return within(factor.expr, isinstance(factor, Category))
+
+
+def _values_of(
+    encoding: Encoding, frame: Frame, step: Expr, factor: Factor | None
+) -> Iterator[StepContrast]:
+    """One step, under the names of its own columns if it is a whole `factor`."""
+    if isinstance(factor, Category):
+        labels, values = labels_of(step, frame), evaluate(step, frame)
+        codes, rows = np.unique(labels.codes_in(factor.levels), return_index=True)
+        at_level = {
+            code: _substituted(encoding, {step: _constant(step, values[row])})
+            for code, row in zip(codes.tolist(), rows, strict=True)
+        }
+        for code, names in zip(factor.coded(True), factor.names(True), strict=True):
+            yield StepContrast(*names, at_level[code], at_level[factor.baseline])
+        return
+    term, label = (_text(step),) * 2 if factor is None else (factor.name, factor.label)
+    true, false = (_substituted(encoding, {step: _constant(step, v)}) for v in (1.0, 0.0))
+    yield StepContrast(term, f"{label}: true vs false", true, false)
+
+
+def _bands(
+    encoding: Encoding, frame: Frame, name: str, steps: list[Expr]
+) -> Iterator[StepContrast]:
+    """Only combinations that occur: x > 5 is never true where x > 3 is false."""
+    bands = np.unique(np.column_stack([evaluate(step, frame) for step in steps]), axis=0)
+
+    def described(band: np.ndarray) -> tuple[str, Encoding]:
+        values = list(zip(steps, band.tolist(), strict=True))
+        text = " and ".join(_condition(step, value) for step, value in values)
+        return text, _substituted(encoding, {step: _constant(step, v) for step, v in values})
+
+    first, baseline = described(bands[0])
+    for text, changed in map(described, bands[1:]):
+        yield StepContrast(f"{name}[{text}]", f"{text} vs {first}", changed, baseline)
+
+
+def _constant(step: Expr, value: float) -> Expr:
+    """A truth value stays one, as its levels are named True and False."""
+    number = Expr("number", value=float(value))
+    return Expr("!=", (number, _ZERO)) if step.boolean else number
+
+
+def _substituted(encoding: Encoding, changes: Mapping[Expr, Expr]) -> Encoding:
+    def changed(expr: Expr) -> Expr:
+        return changes.get(expr) or replace(expr, args=tuple(map(changed, expr.args)))
+
+    factors = tuple(replace(factor, expr=changed(factor.expr)) for factor in encoding.factors)
+    return replace(encoding, factors=factors)
+
+
+def _condition(step: Expr, value: float) -> str:
+    if not step.boolean:
+        return f"{_text(step)} == {number_label(value)}"
+    return _text(step, step.op == "or") if value else f"not ({_text(step)})"
+
+
+def _text(expr: Expr, nested: bool = False) -> str:
+    if expr.op == "number":
+        return number_label(expr.value)
+    if expr.op == "column":
+        return expr.name
+    if expr.op in FUNCTIONS:
+        return f"{expr.op}({', '.join(map(_text, expr.args))})"
+    if expr.op == "is":
+        text = f"{expr.name} == {expr.level!r}"
+    elif expr.op == "==" and expr.args[0].op == "is" and expr.args[1] == _ZERO:
+        text = f"{expr.args[0].name} != {expr.args[0].level!r}"
+    else:
+        text = f" {expr.op} ".join(_text(arg, nested=True) for arg in expr.args)
+    return f"({text})" if nested else text

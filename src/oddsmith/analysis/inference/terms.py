@@ -1,0 +1,130 @@
+"""Terms as a reader takes them, each judged as a whole by one test.
+
+No single coefficient says whether a category or a curve matters: each compares one level with a
+baseline that may be small, or weighs one column of an arbitrary basis.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc
+
+from oddsmith.analysis.inference import tests, validity, work
+from oddsmith.runtime.arrays import Array
+from oddsmith.terms.encoding import Encoding
+from oddsmith.terms.factors import Numeric
+from oddsmith.terms.text import Text
+from oddsmith.training.fitted import Record
+from oddsmith.training.train import Trained
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Term:
+    """A term of the formula, or the several that make one curve, as x + I(x**2) do."""
+
+    label: str
+    factors: tuple[int, ...]  # the first factor of a curve stands for them all
+    columns: Array
+    wider: Array  # the columns of the interactions that contain it
+    curved: bool  # if so, its columns have no odds ratios
+
+
+@dataclass(frozen=True, slots=True)
+class TermTest:
+    chi2: float
+    df: int
+    p_value: float
+    kind: str  # as in term_tests
+
+
+def _curves(encoding: Encoding) -> dict[int, tuple[int, str]]:
+    """For each factor that is part of a curve: the curve's first factor, and its label."""
+    curves, by_variable = {}, defaultdict(list)
+    for i, factor in enumerate(encoding.factors):
+        if not isinstance(factor, Numeric) or factor.expr.boolean:
+            continue
+        if factor.transform not in ("", "scale", "center"):
+            curves[i] = i, factor.label
+        if (i,) in encoding.terms and len(names := factor.expr.columns()) == 1:
+            by_variable[names[0]].append(i)
+    for name, found in by_variable.items():
+        if len(found) > 1:
+            curves |= dict.fromkeys(found, (found[0], name))
+    return curves
+
+
+def curve_columns(encoding: Encoding) -> Array:
+    """(p,) whether each column belongs to a spline or a polynomial, or to its interactions."""
+    curves, curved = _curves(encoding), np.zeros(len(encoding.names), dtype=bool)
+    for term, columns in encoding.terms.items() if curves else ():
+        curved[columns] = any(i in curves for i in term)
+    return curved
+
+
+def terms_of(encoding: Encoding) -> list[Term]:
+    """Without text, whose words are too many to list or to test, and categories of one level."""
+    curves = _curves(encoding)
+    labels: dict[frozenset[int], dict[int, str]] = {}
+    columns: dict[frozenset[int], list[int]] = defaultdict(list)
+    for term, own in encoding.terms.items():
+        if not isinstance(encoding.factors[term[0]], Text):
+            named = dict(curves.get(i, (i, encoding.factors[i].label)) for i in term)
+            labels.setdefault(frozenset(named), named)
+            columns[frozenset(named)] += own.tolist()
+    interactions = [key for key in labels if len(key) > 1]
+    return [
+        Term(
+            " × ".join(named.values()),
+            tuple(named),
+            np.array(columns[key], dtype=np.intp),
+            np.array([j for other in interactions if other > key for j in columns[other]], np.intp),
+            any(i in curves for i in key),
+        )
+        for key, named in labels.items()
+        if columns[key]
+    ]
+
+
+def why_no_tests(record: Record) -> str:
+    return validity.why_no_errors(record) or validity.why_not_joint(record)
+
+
+def _wald_test(record: Record, hypothesis: tests.Hypothesis) -> TermTest:
+    each = np.eye(record.family.n_logits)
+    both = np.vstack([hypothesis.assumed, hypothesis.tested])
+    chi2 = tests.wald_statistic(record, np.kron(each, both))
+    chi2 -= tests.wald_statistic(record, np.kron(each, hypothesis.assumed))
+    df = len(hypothesis.tested) * len(each)
+    return TermTest(chi2, df, float(chdtrc(df, chi2)), "Wald")
+
+
+def whole_term_tests(
+    record: Record, terms: Sequence[Term], trained: Trained | None, budget: work.Budget
+) -> dict[tuple[int, ...], TermTest | None]:
+    """Type II tests, by the terms' factors. None for a term that `budget` cannot pay for.
+
+    They are likelihood-ratio tests if those are valid, `trained` is given and the budget covers
+    them all. Otherwise they are Wald tests, which need no rows.
+    """
+    if why_no_tests(record):
+        return {}
+    terms = [term for term in terms if not np.isin(term.columns, record.aliased).all()]
+
+    def hypothesis(term: Term) -> tests.Hypothesis:
+        tested, assumed = (tests.picking(record, [own]) for own in (term.columns, term.wider))
+        return tests.Hypothesis(term.label, term.label, tested, assumed)
+
+    refits = sum(2 if len(term.wider) else 1 for term in terms)
+    by_refits = trained is not None and terms and not validity.why_no_profile(record)
+    if by_refits and budget.pays(refits * work.of_refit(record)):
+        assert trained is not None
+        table = tests.table_of(record, lambda: trained, [hypothesis(term) for term in terms])
+        rows = zip(table["chi2"], table["df"], table["p_value"], table["test"], strict=True)
+        return {term.factors: TermTest(*row) for term, row in zip(terms, rows, strict=True)}
+    found: dict[tuple[int, ...], TermTest | None] = {term.factors: None for term in terms}
+    for term in sorted(terms, key=lambda term: len(term.columns) + len(term.wider)):
+        if budget.pays(work.of_wald_test(record, len(term.columns) + 2 * len(term.wider))):
+            found[term.factors] = _wald_test(record, hypothesis(term))
+    return found

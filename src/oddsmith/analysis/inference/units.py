@@ -1,0 +1,84 @@
+"""The change in a number that its odds ratio is quoted for."""
+
+import math
+from collections import Counter
+
+from oddsmith.analysis.inference.typical import by_variable
+from oddsmith.errors import OptionError, check_number, counted
+from oddsmith.terms.factors import Factor, Numeric
+from oddsmith.terms.variables import Variable
+from oddsmith.training.fitted import Record
+
+POINT = 0.01  # of a percentage, which is stored as a fraction
+YEAR = 365.25  # days
+# Ranges over which one unit is a step that a reader can use. Beyond them an odds ratio per unit
+# prints as 1.0000034 for an income, or as 4e21 for a concentration.
+PRINTED_RANGES = (0.5, 1000.0)
+# A sentence or a forest plot sets effects side by side, so there the steps must be more alike.
+COMPARED_RANGES = (2.0, 50.0)
+
+
+def in_own_units(factor: Factor) -> bool:
+    """Whether one unit of the factor's column is one unit of a variable."""
+    plain = isinstance(factor, Numeric) and factor.transform in ("", "center")
+    return plain and factor.expr.op == "column"
+
+
+def straight_numbers(record: Record) -> set[str]:
+    """The numbers that enter as straight lines, so that one odds ratio holds for any step."""
+    factors = [factor for factor in record.encoding.factors if not factor.expr.boolean]
+    uses = Counter(name for factor in factors for name in factor.expr.columns())
+    return {f.expr.name for f in factors if in_own_units(f) and uses[f.expr.name] == 1}
+
+
+def _readable_unit(variable: Variable, ranges: tuple[float, float]) -> float:
+    span = variable.high - variable.low
+    if variable.kind == "date" and span >= 2 * YEAR:
+        return YEAR
+    if variable.binary or not 0 < span < math.inf or ranges[0] <= span < ranges[1]:
+        return 1.0
+    # A long tail, as of incomes, says little about the steps between most rows.
+    median = float(variable.typical)
+    short_side = min(median - variable.low, variable.high - median)
+    usual_span = min(span, max(10 * short_side, span / 100))
+    unit = 10.0 ** math.floor(math.log10(usual_span / 5))
+    return max(unit, 1.0) if span >= ranges[1] else unit
+
+
+def readable_units(
+    record: Record, per: object = None, ranges: tuple[float, float] = PRINTED_RANGES
+) -> dict[str, float]:
+    """`per` and, for other numbers with a range outside `ranges`, a power of ten near a tenth of it."""
+    straight = straight_numbers(record)
+    numbers = [v for v in record.variables if v.name in straight and not v.percentage]
+    found = {variable.name: _readable_unit(variable, ranges) for variable in numbers}
+    return {name: unit for name, unit in found.items() if unit != 1} | checked_units(record, per)
+
+
+def checked_units(record: Record, per: object) -> dict[str, float]:
+    """The user's `per`. Amounts are in the units that the model stores: 0.05 for five points."""
+    given = by_variable(record, "per", per, "{'weight': 10}")
+    straight = straight_numbers(record) if given else set()
+    for name, amount in given.items():
+        check_number(f"per[{name!r}]", amount, 1e-300)
+        if name not in straight:
+            raise OptionError(
+                f"{name!r} is not a straight line in this model, so no one odds ratio holds per "
+                f"{float(amount):g}. Compare two of its values with odds_ratio({name!r}, a, b)."
+            )
+    return {name: float(amount) for name, amount in given.items()}
+
+
+def unit_text(variable: Variable, amount: float) -> str:
+    """'10,000', '5 percentage points', '1 year'."""
+    noun = ""
+    if variable.percentage:
+        amount, noun = amount / POINT, "percentage point"
+    elif variable.kind == "date":
+        amount, noun = (amount / YEAR, "year") if amount % YEAR == 0 else (amount, "day")
+    return counted(amount, noun) if noun else f"{amount:,.10g}"
+
+
+def per_unit(text: str) -> str:
+    """'per 10,000', 'per year'."""
+    return f"per {text.removeprefix('1 ')}"

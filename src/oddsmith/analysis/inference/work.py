@@ -1,0 +1,82 @@
+"""Estimates of work, to bound what nobody asked for.
+
+They count operations, not seconds, so the same data give the same report on any machine. They are
+meant to be right within a factor of about three.
+"""
+
+from dataclasses import dataclass
+
+from oddsmith.training.fitted import Record
+
+SECOND = 1e10  # operations that one core does in about that time
+_CALL = 3e6  # Python's share of one step of a solver
+_ROW = 600  # the exponentials and the memory traffic of one row and logit
+_NEWTON_STEPS = 8
+_FIRTH_STEPS = 25  # it converges only linearly
+_PROFILE_STEPS = 15  # for both limits of one coefficient
+_PATH_STEPS = 12  # passes at each alpha, from the fit before it
+
+
+@dataclass(slots=True)
+class Budget:
+    left: float = 2 * SECOND
+
+    def pays(self, operations: float) -> bool:
+        """Spend that much, if it is there."""
+        if operations > self.left:
+            return False
+        self.left -= operations
+        return True
+
+
+def _pass(n_rows: int, n_logits: int, stored: int) -> float:
+    return _CALL + n_rows * n_logits * (_ROW + 10 * stored)
+
+
+def _step(n_rows: int, n_logits: int, stored: int, n_columns: int, firth: bool) -> float:
+    """A pass, a Hessian and its factor. Firth's leverages take every column as dense."""
+    size = n_columns * n_logits
+    hessian = 4 * n_logits * size**2 if firth else (stored * n_logits) ** 2
+    return _pass(n_rows, n_logits, stored) + n_rows * hessian + size**3
+
+
+def of_fit(
+    n_rows: int, n_logits: int, stored: int, n_columns: int, *, firth: bool, profiled: bool
+) -> float:
+    """An unpenalised fit, whose rows each store `stored` values."""
+    steps = _FIRTH_STEPS if firth else _NEWTON_STEPS
+    if profiled:
+        steps += _PROFILE_STEPS * n_columns * n_logits
+    return steps * _step(n_rows, n_logits, stored, n_columns, firth)
+
+
+def of_refit(record: Record) -> float:
+    """The model again, under a constraint."""
+    shape = record.n_rows, record.family.n_logits, record.encoding.row_length, len(record.kept)
+    return of_fit(*shape, firth=record.method == "firth", profiled=False)
+
+
+def of_validation(record: Record) -> float:
+    """The whole fit again in each fold, with its own folds if they chose the penalty."""
+    folds, curve = record.options.folds, record.curve
+    if curve is not None:
+        return folds * folds * of_path(record, len(curve.alphas))
+    return folds * (of_path(record, 3) if record.penalised else of_refit(record))
+
+
+def of_wald_test(record: Record, n_columns: int) -> float:
+    """Copies of the covariance's root, its product with the hypothesis, and that product's SVD."""
+    size, tested = record.coefficients.size, n_columns * record.family.n_logits
+    return _CALL + size**2 * (50 + tested) + 10 * size * tested**2
+
+
+def of_path(record: Record, n_alphas: int) -> float:
+    """A row of text is taken to hold a hundred of its terms."""
+    stored = record.encoding.row_length + min(len(record.encoding.text_columns), 100)
+    return n_alphas * _PATH_STEPS * _pass(record.n_rows, record.family.n_logits, stored)
+
+
+def of_band(record: Record, n_points: int) -> float:
+    """The interval of a fitted probability, at that many points."""
+    k, size = record.family.n_logits, record.coefficients.size
+    return 100 * size**2 + n_points * size * k * (record.encoding.row_length + 20 * (k + 1))

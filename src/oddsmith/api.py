@@ -1,0 +1,126 @@
+"""The formula interface: fit, load and read, with the classes of what they give."""
+
+from typing import Any
+
+from oddsmith.analysis.evaluation.result import Evaluation
+from oddsmith.analysis.inference.refits import with_routine_profile
+from oddsmith.data.files import as_table, read
+from oddsmith.data.partitioned import is_partitioned
+from oddsmith.data.values import label_of
+from oddsmith.errors import FormulaError, needing, warn
+from oddsmith.export import model_file
+from oddsmith.model.model import Model
+from oddsmith.present.summary import Summary
+from oddsmith.runtime.files import PathLike
+from oddsmith.training.dataset import read_dataset, read_formula
+from oddsmith.training.spec import Options
+from oddsmith.training.train import train
+
+__all__ = ["Evaluation", "Model", "Summary", "fit", "load", "read"]
+
+
+def fit(
+    formula: str,
+    data: Any,
+    *,
+    method: str | None = None,
+    event: object = None,
+    reference: object = None,
+    weights: str | None = None,
+    weight_type: str | None = None,
+    offset: str | None = None,
+    trials: str | None = None,
+    cov: str | None = None,
+    cluster: str | None = None,
+    missing: str = "drop",
+    multiclass: str = "softmax",
+    alpha: float | str | None = None,
+    l1_ratio: float = 0.0,
+    standardize: bool | None = None,
+    folds: int = 5,
+    groups: str | None = None,
+    solver: str = "auto",
+    learning_rate: float | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    threshold: Any = None,
+    costs: Any = None,
+) -> Model:
+    """Fit a logistic regression, unpenalised unless `alpha` is given.
+
+    Args:
+        formula: Such as "low ~ age + C(race)". It is parsed, never executed. The name of the
+            outcome alone stands for all other columns, less identifiers and the like.
+        data: A file's path, a pattern of Parquet files, or a pandas, polars, Arrow or Dask table.
+        method: "ml" or "firth". By default maximum likelihood, or Firth for separated data.
+        event: The class whose odds are modelled, of two. By default yes or true; X rather than
+            "not X"; 1 of 0 and 1; else the later in a declared order, or in sorted order.
+        reference: The baseline class.
+        weights: A column of weights.
+        weight_type: "frequency", where k means k observations, or "sampling", where each row is
+            one. By default fractions are sampling weights, and whole numbers are frequencies
+            unless they look like a survey's.
+        offset: A column added to the log-odds.
+        trials: A column of numbers of trials. The outcome is then the number of events.
+        cov: "HC0", "HC1" or "cluster", for robust standard errors.
+        cluster: The column of cluster names. It implies cov="cluster".
+        missing: "drop" incomplete rows, or "impute" their predictors.
+        multiclass: "softmax", or "ovr" for one binary model per class.
+        alpha: The strength of the penalty, beside the mean log loss. "cv" chooses it by
+            cross-validation, and "cv1se" takes the strongest within one standard error.
+        l1_ratio: 0 for ridge, 1 for lasso, and between them elastic net.
+        standardize: Whether the penalty sees each column divided by its standard deviation, with
+            no column for a baseline level. By default numbers are standardised, and a category has
+            an unscaled column for every level.
+        folds: How many, wherever the model is cross-validated.
+        groups: A column, such as a patient's ID, whose rows stay together in a fold.
+        solver: "gd" or "sgd" for plain gradient descent, with `learning_rate`, `epochs` and,
+            for "sgd", `batch_size`.
+        threshold: Where `predict` cuts: a number, or a target to meet out of fold, such as
+            "recall>=0.9", "precision>=0.8", "f1" or "youden".
+        costs: {"fp": 1, "fn": 5}, or a matrix of actual by predicted classes.
+    """
+    if not isinstance(formula, str):
+        raise FormulaError("The formula comes first, and is text: fit('y ~ x + z', data).")
+    options = Options(
+        method="auto" if method is None else method,
+        event=None if event is None else label_of(event),
+        reference=None if reference is None else label_of(reference),
+        weights=weights,
+        weight_type=weight_type,
+        offset=offset,
+        trials=trials,
+        cov="cluster" if cov is None and cluster is not None else cov,
+        cluster=cluster,
+        missing=missing,
+        multiclass=multiclass,
+        alpha=0.0 if alpha is None else alpha,
+        l1_ratio=l1_ratio,
+        standardize=standardize,
+        folds=folds,
+        groups=groups,
+        solver=solver,
+        learning_rate=learning_rate,
+        epochs=epochs,
+        batch_size=batch_size,
+    )
+    if is_partitioned(data):
+        with needing("dask"):
+            from oddsmith.training.partitioned.origin import train_partitioned
+
+        table, trained = None, train_partitioned(formula, data, options)
+    else:
+        table = as_table(data)
+        trained = train(
+            read_dataset(read_formula(formula, table, options), table, options), options
+        )
+    trained = with_routine_profile(trained)
+    for note in trained.warnings:
+        warn(note.text, note.warning or UserWarning)
+    model = Model(trained.record, trained, table)
+    return model if threshold is None and costs is None else model.with_rule(threshold, costs)
+
+
+def load(path: PathLike) -> Model:
+    """Open a file that `Model.save` wrote. Loading runs no code."""
+    return Model(model_file.read(path))

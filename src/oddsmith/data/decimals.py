@@ -1,0 +1,60 @@
+"""Which decimal mark a file proves. It depends on the file alone, not on what is read first."""
+
+import re
+from collections.abc import Iterable
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oddsmith.data.numbers import MOSTLY, read_numbers, tidied
+from oddsmith.data.settings import Context
+
+MOST_CHOICES = 20  # of a question that takes several answers
+_ENOUGH_CELLS = 1000  # of one batch of a column, to judge it by
+_PROVES_NOTHING = r"^[^.,]*$|^[^\d.,]*[1-9]\d{0,2}[.,]\d{3}[^\d.,]*$"
+
+
+def are_answers(texts: Iterable[str]) -> bool:
+    """Whether all could be the choices that someone ticked, such as 2, 1,2 and 1,3,4."""
+    for text in texts:
+        if not re.fullmatch(r"[1-9][0-9]?(, ?[1-9][0-9]?)*", text):
+            return False
+        choices = [int(choice) for choice in text.split(",")]
+        if max(choices) > MOST_CHOICES or len(set(choices)) < len(choices):
+            return False
+    return True
+
+
+def file_decimals(context: Context) -> frozenset[str]:
+    """The marks proved by the first rows or, if those prove none, by all rows."""
+    return context.decimals or frozenset().union(*column_decimals(context).values())
+
+
+def column_decimals(context: Context) -> dict[str, frozenset[str]]:
+    """The marks that each column first proves. It takes a pass over the file, once."""
+    if context.column_decimals is None:
+        found: dict[str, frozenset[str]] = {}
+        for batch in context.all_rows():
+            for name, column in zip(batch.column_names, batch.columns, strict=True):
+                is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+                if is_text and name not in found and (marks := _proved(column)) is not None:
+                    found[name] = marks
+        context.column_decimals = found
+    return context.column_decimals
+
+
+def _proved(column: pa.ChunkedArray) -> frozenset[str] | None:
+    """No marks for a column of words, and None if these cells leave the question open."""
+    for chunk in column.chunks:
+        telling = chunk.filter(pc.invert(pc.match_substring_regex(chunk, _PROVES_NOTHING)))
+        telling = telling.filter(pc.match_substring_regex(telling, r"\d"))[:_ENOUGH_CELLS]
+        try:
+            telling.validate(full=True)
+        except pa.ArrowInvalid:
+            return frozenset()  # the column's encoding is refused if it is used
+        texts = tidied(telling)
+        if are_answers(texts.to_pylist()):
+            continue
+        readings = read_numbers(texts)
+        return frozenset(readings.proved() if readings.valid.mean() > MOSTLY else ())
+    return None

@@ -1,0 +1,294 @@
+"""CSV and its kin, in batches of text cells."""
+
+import csv
+import gzip
+import io
+import itertools
+import mmap
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from oddsmith.data.formats import open_bytes
+from oddsmith.data.layout import Row, find_layout
+from oddsmith.data.settings import Context
+from oddsmith.errors import DataError, counted, listing
+
+ENCODINGS = ["utf_8", "utf_16", "cp949", "cp1252"]
+DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+MAX_LINE = 16 * 2**20
+_CHUNK = 2**20
+_UNQUOTED_BY_R = {"NA", "NaN", "Inf", "TRUE", "FALSE", "e"}
+
+
+def _encoding(path: Path) -> str | None:
+    """Judged on the first lines that are not plain ASCII, wherever they are. None if none fits."""
+    sample = b""
+    with open_bytes(path) as file:
+        while len(sample) < _CHUNK // 16 and (chunk := file.read(_CHUNK)):
+            if b"\0" in chunk and not sample:  # wide characters, which have no lines in bytes
+                sample = chunk
+                break
+            chunk += file.readline(MAX_LINE)
+            lines = [] if chunk.isascii() else chunk.splitlines(keepends=True)
+            sample += b"".join(line for line in lines if not line.isascii())
+    with suppress(UnicodeDecodeError):  # UTF-8 is the default, and so is never a guess
+        sample.decode()
+        return "utf-8"
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(sample, cp_isolation=ENCODINGS, threshold=0.5).best()
+    return None if match is None else match.encoding.replace("_", "-")
+
+
+def to_batch(rows: list[Row], width: int) -> pa.Table:
+    """Short rows are padded. Empty cells are null."""
+    columns = itertools.zip_longest(*rows, fillvalue="") if rows else ()
+    arrays = [
+        pa.array([cell or None for cell in column], pa.string())
+        for column in itertools.islice(columns, width)
+    ]
+    arrays += [pa.nulls(len(rows), pa.string())] * (width - len(arrays))
+    return pa.table(arrays, [str(j) for j in range(width)])
+
+
+class Delimited:
+    def __init__(self, path: Path, context: Context) -> None:
+        self.path, self.context, settings = path, context, context.settings
+        if (encoding := settings.encoding or _encoding(path)) is None:
+            raise DataError(
+                "The file is not text in UTF-8, UTF-16, CP949 or Windows-1252, nor a workbook or "
+                "another table that can be read. If it is text, give --encoding."
+            )
+        self.encoding = encoding
+        if settings.encoding is None and self.encoding != "utf-8":
+            context.note(
+                f"The file was read as {self.encoding}. If its text looks wrong, give --encoding."
+            )
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+        with self._text() as text:
+            head = text.read(50_000) + text.readline(MAX_LINE)
+        if "\0" in head:
+            line = head.count("\n", 0, head.index("\0")) + 1
+            raise DataError(
+                f"Line {line:,} has a NUL character, so the file is damaged or is not text. If it "
+                "is UTF-16, give --encoding utf-16-le."
+            )
+        context.typed, context.delimiter = False, settings.delimiter or self._delimiter(head)
+        if settings.delimiter is None and context.delimiter != ",":
+            mark = DELIMITERS.get(context.delimiter, "spaces")
+            context.note(f"The columns were split at {mark}. To change that, give --delimiter.")
+        self.layout = find_layout(self._sample(), context)
+        self._quotes_checked = False
+        context.na_is_unquoted = self._na_is_unquoted(head)
+
+    def _na_is_unquoted(self, head: str) -> bool:
+        """R's write.csv quotes all text, so that a bare NA is no text. It writes no UTF-16."""
+        bare_words = re.findall(r"[^\W\d_]+", "".join(head.split('"')[::2]))
+        if '"' not in head or not set(bare_words) <= _UNQUOTED_BY_R:
+            return False
+        quoted = re.compile(rb'NA"(?<="NA")')  # looking for the N first is far faster
+        with open_bytes(self.path) as file:
+            chunks = iter(lambda: file.read(_CHUNK) + file.readline(MAX_LINE), b"")
+            return not any(b"\0" in chunk or quoted.search(chunk) for chunk in chunks)
+
+    def _sample(self) -> list[Row]:
+        sample: list[Row] = []
+        size = 0
+        for row in self._rows():
+            sample.append(row)
+            size += len(row)
+            if (size > 3000 or len(sample) > 1000) and len(sample) > 22 + (
+                self.context.settings.header or 0
+            ):
+                break
+        return sample
+
+    @contextmanager
+    def _text(self) -> Iterator[IO[str]]:
+        with io.TextIOWrapper(open_bytes(self.path), self.encoding, newline="") as text:
+            if text.read(1) != "\ufeff":
+                text.seek(0)
+            yield text
+
+    def _delimiter(self, head: str) -> str:
+        lines = [line for line in io.StringIO(head, newline=None) if line.strip()][:40]
+        if (
+            lines
+            and lines[0].lower().strip('"\n').startswith("sep=")
+            and len(mark := lines[0].strip('"\n')[4:]) == 1
+        ):
+            return mark
+        common = [
+            mark
+            for mark in DELIMITERS
+            if sum(mark in line for line in lines) >= 0.5 * len(lines) > 0
+        ]
+        if len(common) > 1:
+            from clevercsv import Detector
+
+            sample = "".join(lines[: max(3, 20_000 // len(lines[-1]))])
+            dialect = Detector().detect(sample, delimiters=common)
+            if dialect is None or dialect.delimiter not in common:
+                raise DataError(
+                    f"The delimiter could be any of {listing(common)}. Give --delimiter."
+                )
+            return dialect.delimiter
+        if (
+            common == [","]
+            and "," not in lines[0]
+            and all(line.count(",") <= 1 for line in lines)
+            and not any(c.isalpha() for line in lines[1:] for c in line)
+        ):
+            return ";"  # one column, of numbers with decimal commas
+        if common:
+            return common[0]
+        first, *rest = [len(re.findall(r'"[^"]*"|\S+', line)) for line in lines] or [0]
+        # R quotes its header, and has no name in it for the first column.
+        by_r = set(rest) == {first + 1} and lines[0].startswith('"')
+        return " " if len(rest) > 1 and first > 1 and (set(rest) == {first} or by_r) else ","
+
+    def _rows(self, strict: bool = False) -> Iterator[list[str]]:
+        quote, mark = self.context.settings.quote, self.context.delimiter
+        quoting: Any = {"quoting": csv.QUOTE_NONE} if quote == "none" else {"quotechar": quote}
+        with self._text() as text:
+            lines = iter(lambda: text.readline(MAX_LINE), "")
+            reader, line = (
+                csv.reader(
+                    map(_bounded, lines),
+                    delimiter=mark,
+                    skipinitialspace=True,
+                    strict=strict,
+                    **quoting,
+                ),
+                1,
+            )
+            try:
+                for row in reader:
+                    yield row
+                    line = reader.line_num + 1
+            except csv.Error:
+                raise DataError(
+                    f"A quotation mark on line {line:,} opens a cell that does not close properly. "
+                    "Correct it or, if quotation marks are ordinary text here, give --quote none."
+                ) from None
+
+    def _records(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row after the header, with its number. An empty line is a row only in one column."""
+        rows = itertools.islice(enumerate(self._rows(), 1), self.layout.start, None)
+        return ((number, row) for number, row in rows if row or len(self.layout.names) == 1)
+
+    def row_number(self, record: int) -> int:
+        """As a spreadsheet would show it. It takes a scan, so it is only for messages."""
+        return next(itertools.islice(self._records(), record, None), (record + 2, []))[0]
+
+    def batches(self, *, at_once: bool) -> Iterator[pa.Table]:
+        """Arrow reads for as long as the rows are regular, and Python's csv reads the rest."""
+        done = 0
+        try:
+            for batch in self._regular(at_once):
+                yield self._checked(batch)
+                done += batch.num_rows
+        except pa.ArrowInvalid:
+            yield from map(self._checked, self._ragged(done))
+
+    def _regular(self, at_once: bool) -> Iterator[pa.Table]:
+        quote, mark, width = (
+            self.context.settings.quote,
+            self.context.delimiter,
+            len(self.layout.names),
+        )
+        preamble = list(itertools.islice(self._rows(), self.layout.start))
+        if (
+            width == 1
+            or mark == " "
+            or any("\n" in cell or "\r" in cell for row in preamble for cell in row)
+        ):
+            raise pa.ArrowInvalid
+        names = [str(j) for j in range(width)]
+        with open_bytes(self.path) as file:
+            zipped = isinstance(file, gzip.GzipFile)
+            quoted = quote != "none"
+            if at_once and not zipped:
+                content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                source, quoted = (
+                    pa.BufferReader(pa.py_buffer(content)),
+                    quoted and content.find(quote.encode()) >= 0,
+                )
+            else:
+                source = pa.input_stream(str(self.path), compression="gzip" if zipped else None)
+            self._quotes_checked |= not quoted
+            options = (
+                arrow_csv.ReadOptions(
+                    column_names=names,
+                    skip_rows=len(preamble),
+                    encoding=self.encoding,
+                    block_size=4 * _CHUNK if at_once else _CHUNK,
+                ),
+                arrow_csv.ParseOptions(
+                    delimiter=mark, quote_char=quoted and quote, newlines_in_values=quoted
+                ),
+                arrow_csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    check_utf8=not at_once,  # Cells then checks the distinct texts, which are far fewer
+                ),
+            )
+        with source:
+            parts = (
+                [arrow_csv.read_csv(source, *options)]
+                if at_once
+                else map(pa.table, arrow_csv.open_csv(source, *options))
+            )
+            for part in parts:
+                padded = (
+                    c
+                    for column in part.columns
+                    for c in column.chunks
+                    if quoted and _holds(c, " " + quote)
+                )
+                if any(pc.any(pc.match_substring_regex(c, "^ +" + quote)).as_py() for c in padded):
+                    raise pa.ArrowInvalid  # Arrow does not see a quote that follows padding
+                yield part
+
+    def _ragged(self, skip: int) -> Iterator[pa.Table]:
+        width, records = len(self.layout.names), itertools.islice(self._records(), skip, None)
+        while chunk := list(itertools.islice(records, max(100, 500_000 // width))):
+            for number, row in chunk:
+                self._check_width(number, row)
+            yield to_batch([row for _, row in chunk], width)
+
+    def _check_width(self, number: int, row: Row) -> None:
+        named = len(self.layout.names)
+        if any(cell.strip() for cell in row[named:]):
+            raise DataError(
+                f"Row {number:,} has {counted(len(row), 'cell')}, but the header has {named}. Put "
+                "quotes around a cell that contains the delimiter, or give --delimiter."
+            )
+
+    def _checked(self, batch: pa.Table) -> pa.Table:
+        """One stray quote can swallow many rows into a cell, so doubt any cell of several lines."""
+        columns = (chunk for column in batch.columns for chunk in column.chunks)
+        if not self._quotes_checked and any(_holds(c, "\n") or _holds(c, "\r") for c in columns):
+            self._quotes_checked = True
+            for _ in self._rows(strict=True):
+                pass
+        return batch
+
+
+def _holds(column: pa.Array, text: str) -> bool:
+    data = column.buffers()[2]
+    return data is not None and text.encode() in data.to_pybytes()
+
+
+def _bounded(line: str) -> str:
+    if len(line) >= MAX_LINE:
+        raise DataError(f"The file has a line of over {MAX_LINE >> 20} MB, so it is not a table.")
+    return line

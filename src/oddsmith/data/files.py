@@ -1,0 +1,285 @@
+"""Any file as batches of its data rows, or as one Table."""
+
+import os
+import shutil
+import sys
+import tempfile
+import weakref
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oddsmith.data import records, workbooks
+from oddsmith.data.delimited import Delimited, to_batch
+from oddsmith.data.formats import format_of
+from oddsmith.data.frames import detached_arrow, detached_frame, from_arrow, from_pandas
+from oddsmith.data.labelled import read_statistical
+from oddsmith.data.layout import find_layout
+from oddsmith.data.numbers import flags, loose_name, numbers_among, tidy
+from oddsmith.data.settings import Context, Settings, settings_from
+from oddsmith.data.sheets import BLANK, Batch, sheet_batches
+from oddsmith.data.table import Table
+from oddsmith.errors import DataError, OddsmithError, OptionError, suggestion
+from oddsmith.runtime.arrays import Array, blocks
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Piece:
+    """A batch of a file's rows as they were, and the Table of those that are data."""
+
+    batch: Batch
+    table: Table
+
+
+class Source:
+    """A file, or "-" for standard input."""
+
+    def __init__(self, path: PathLike, settings: Settings) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise OptionError(
+                f"Expected a file's path, not {type(path).__name__}. A table that is already in "
+                "memory goes straight to fit."
+            )
+        self.name = os.fsdecode(path)
+        self.context = Context(settings, is_file=True)
+        self._row_number: Callable[[int], int] = lambda record: record + 1
+        if self.name.startswith(("http://", "https://", "s3://", "gs://")):
+            raise DataError(f"{self.name} is an address. Download the file, and give its path.")
+        with self._plain_errors():
+            self.path = Path(self.name).expanduser()
+            # A pipe can be read only once, and the reader looks ahead.
+            if self.name == "-" or (
+                self.path.exists() and not (self.path.is_file() or self.path.is_dir())
+            ):
+                self.path = self._spooled()
+            self.format = format_of(self.path, self.name)
+        if settings.sheet is not None and self.format != "workbook":
+            raise OptionError(f"{self.name} is not a workbook, so it has no sheets.")
+
+    @property
+    def is_text(self) -> bool:
+        """Whether the cells come as text, even those that are numbers."""
+        return self.format in ("delimited", "json")
+
+    def _spooled(self) -> Path:
+        with tempfile.NamedTemporaryFile(delete=False) as copy:
+            weakref.finalize(self, os.unlink, copy.name)
+            if self.name == "-":
+                shutil.copyfileobj(sys.stdin.buffer, copy)
+            elif self.path.is_fifo():
+                with open(self.path, "rb") as pipe:
+                    shutil.copyfileobj(pipe, copy)
+        return Path(copy.name)
+
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (OddsmithError, MemoryError):
+            raise
+        except UnicodeError as error:
+            raise DataError(
+                f"Cannot read {self.name} as text in one encoding. Give --encoding."
+            ) from error
+        except (
+            OSError,
+            EOFError,
+            ValueError,
+            zlib.error,
+            zipfile.BadZipFile,
+            pa.ArrowException,
+            RuntimeError,
+        ) as error:
+            reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+            raise DataError(f"Cannot read {self.name}: {reason.rstrip('.')}.") from error
+
+    def _batches(self, *, at_once: bool) -> Iterator[Batch]:
+        path, context = self.path, self.context
+        if self.format == "workbook":
+            yield self._sheet()[0]
+        elif self.format == "statistical":
+            yield Batch(read_statistical(path, context), {})
+        elif self.format == "delimited":
+            text = Delimited(path, context)
+            self._row_number = text.row_number
+            parts = partial(text.batches, at_once=False)
+            held = list(text.batches(at_once=True)) if at_once else []
+            yield from sheet_batches(held.__iter__ if at_once else parts, text.layout, context)
+        else:
+            for cells in (
+                records.parquet_batches(path)
+                if self.format == "parquet"
+                else records.json_batches(path, self.name, context)
+            ):
+                yield Batch(_renamed(cells, [tidy(name) for name in cells.column_names]), {})
+
+    def _sheet(self) -> tuple[Batch, list[list[Any]]]:
+        """A workbook's rows after the header: as text, and in their own types."""
+        context = self.context
+        context.typed = False
+        cells = workbooks.read_workbook(self.path, self.name, context)
+        layout = find_layout(list(workbooks.as_texts(cells[:1000])), context)
+        self._row_number = (layout.start + 1).__add__
+        body = cells[layout.start :]
+        parts = [
+            to_batch(list(workbooks.as_texts(body[span])), len(layout.names))
+            for span in blocks(len(body), 20_000)
+        ]
+        return Batch.joined(list(sheet_batches(parts.__iter__, layout, context))), body
+
+    def _data(self, batch: Batch) -> pa.Table:
+        """The rows that are data, with a name for each column that is in use."""
+        data = batch.cells.filter(batch.kept) if batch.aside else batch.cells
+        names = data.column_names
+        used = [j for j, name in enumerate(names) if name or data.column(j).null_count < len(data)]
+        data = _renamed(data.select(used), [names[j] or f"column{j + 1}" for j in used])
+        return _without_marks(data, self.context.settings)
+
+    def _table(self, data: pa.Table, kept: Array, first: int = 0) -> Table:
+        """`kept` tells which of the file's rows, from `first` on, are those of `data`."""
+
+        def place(row: int) -> str:
+            return f"row {self._row_number(first + int(np.flatnonzero(kept)[row])):,}"
+
+        return from_arrow(data, self.context, place)
+
+    def _whole(self, batch: Batch) -> Table:
+        data, kept = self._data(batch), batch.kept
+        self.context.all_rows = [data].__iter__
+        table = self._table(data, kept)
+        if blanks := [row for row, what in batch.aside.items() if what == BLANK]:
+            shown = kept.copy()
+            shown[blanks] = True
+            rows = pa.array(np.cumsum(kept) - 1, mask=~kept).filter(shown)
+            table.with_blank_rows = lambda: self._table(data.take(rows), shown)
+        return table
+
+    def _all_rows(self) -> Iterator[pa.Table]:
+        with self._plain_errors():
+            yield from map(self._data, self._batches(at_once=False))
+
+    def pieces(self) -> Iterator[Piece]:
+        """In bounded memory, except for workbooks and statistical files. There is at least one."""
+        with self._plain_errors():
+            if self.format == "workbook":
+                batch, body = self._sheet()
+                names, rows = batch.cells.column_names, body[: batch.cells.num_rows]
+                columns = [
+                    workbooks.typed_column([row[j] for row in rows]) for j in range(len(names))
+                ]
+                yield Piece(Batch(pa.table(columns, names), batch.aside), self._whole(batch))
+                return
+            self.context.streamed = self.format != "statistical"
+            self.context.all_rows = self._all_rows
+            first = 0
+            for batch in self._batches(at_once=False):
+                yield Piece(batch, self._table(self._data(batch), batch.kept, first))
+                first += batch.cells.num_rows
+
+    def whole(self) -> Table:
+        with self._plain_errors():
+            return self._whole(Batch.joined(list(self._batches(at_once=True))))
+
+
+def _renamed(table: pa.Table, names: list[str]) -> pa.Table:
+    """Renaming drops the metadata that tells whose categories the columns are."""
+    return table.rename_columns(names).replace_schema_metadata(table.schema.metadata)
+
+
+def _without_marks(data: pa.Table, settings: Settings) -> pa.Table:
+    """Apply `na` to stored numbers and categories. In text it is applied as the cells are read."""
+    if not settings.na:
+        return data
+    known = set(map(loose_name, data.column_names))
+    for name in settings.na:
+        if name is not None and loose_name(name) not in known:
+            advice = suggestion(name, data.column_names)
+            raise OptionError(f"na names the column {name!r}, which is not there. {advice}")
+    for j, field in enumerate(data.schema):
+        column, marks = data.column(j), settings.na_for(field.name)
+        kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+        if marks and (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
+            kind = kind if kind == pa.float32() else pa.float64()
+            found = pc.is_in(column.cast(kind, safe=False), pa.array(numbers_among(marks), kind))
+        elif marks and pa.types.is_dictionary(field.type):
+            found = pc.is_in(column.cast(pa.string()), pa.array(marks))
+        else:
+            continue
+        rows = pa.array(np.arange(len(column)), mask=flags(found))
+        data = data.set_column(j, field, column.take(rows))
+    return data
+
+
+def read(path: PathLike, **settings: Any) -> Table:
+    """Read a file, with some of the reader's guesses overridden. Pass the result as `data`.
+
+    Args:
+        path: A file, or "-" for standard input.
+        encoding: Such as "cp949".
+        delimiter: One character, "tab" or "space".
+        quote: '"' (the default), "'" or "none".
+        sheet: A workbook sheet's name, or its number from 1.
+        header: The header's row, from 1; 0 if there is none.
+        footer: How many rows at the end are not data.
+        decimal: "." or ",".
+        dates: "dmy", "mdy", "ymd", or "none" to read no column as dates.
+        case: "merge" or "keep" levels that differ only in letter case.
+        na: What means missing: in any column, as ["refused", -99], or by column, as
+            {"glucose": [0]} or ["glucose=0"].
+    """
+    return Source(path, settings_from(**settings)).whole()
+
+
+def as_table(data: Any, *, scoring: bool = False) -> Table:
+    """From a path, a pandas, polars or Arrow table, a mapping of columns, or rows as mappings.
+
+    Later edits to `data` do not reach the Table. But one that is only for `scoring` borrows their
+    memory, and keeps a file's blank rows so that the results line up with the file.
+    """
+    if isinstance(data, str | os.PathLike):
+        data = read(data)
+    if isinstance(data, Table):
+        return data.with_blank_rows() if scoring and data.with_blank_rows else data
+    if isinstance(data, pd.DataFrame):
+        return from_pandas(data if scoring else detached_frame(data))
+    if hasattr(type(data), "__dask_graph__"):
+        raise DataError("This needs rows in memory, not in Dask partitions. Pass data.compute().")
+    try:
+        if (frame := _frame_of(data)) is not None:
+            return from_pandas(frame)
+        if hasattr(type(data), "__arrow_c_stream__") and hasattr(data, "schema"):
+            table = pa.table(data)
+            return from_arrow(table if scoring else detached_arrow(table))
+    except (ValueError, TypeError, pa.ArrowException) as error:
+        raise DataError(f"The columns do not make a table: {error}") from error
+    lazy = hasattr(type(data), "collect")
+    raise DataError(
+        f"Expected a file's path or a pandas, polars or Arrow table, not {type(data).__name__}. "
+        + ("Pass data.collect()." if lazy else "For arrays, use oddsmith.LogisticRegression.")
+    )
+
+
+def _frame_of(data: Any) -> pd.DataFrame | None:
+    """A new frame from plain containers whose columns have names; None from anything else."""
+    if isinstance(data, pd.Series) and data.index.inferred_type == "string":
+        data = data.to_dict()  # one row of a frame
+    if isinstance(data, Mapping):
+        one_row = all(np.ndim(value) == 0 for value in data.values())
+        return pd.DataFrame([dict(data)]) if one_row else pd.DataFrame(dict(data), copy=True)
+    if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
+        return pd.DataFrame(list(map(dict, data)))
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return pd.DataFrame(data, copy=True)
+    return None

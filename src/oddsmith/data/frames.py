@@ -1,0 +1,114 @@
+"""Tables that are already in memory."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from oddsmith.data.settings import Context
+from oddsmith.data.table import Table
+from oddsmith.data.values import label_of
+
+# Copying this many cells takes about 10 ms. It also guards against edits to a NumPy array that a
+# frame merely wraps, which no library can see coming.
+COPIED_CELLS = 4_000_000
+
+
+def from_arrow(
+    table: pa.Table, context: Context | None = None, place: Callable[[int], str] | None = None
+) -> Table:
+    # Other writers' unordered dictionaries are in order of appearance, which nobody chose.
+    written = (table.schema.pandas_metadata or {}).get("columns", [])
+    by_pandas = {c.get("field_name") for c in written if c.get("pandas_type") == "categorical"}
+    categories = {
+        field.name: field.type.ordered or field.name in by_pandas
+        for field in table.schema
+        if pa.types.is_dictionary(field.type)
+    }
+    return Table(
+        table.column_names,
+        lambda i: _whole(table.column(i)),
+        table.num_rows,
+        context,
+        place=place,
+        categories=categories,
+    )
+
+
+def from_pandas(frame: pd.DataFrame) -> Table:
+    names = [str(name) for name in frame.columns]
+    # In pandas the order of the categories is the user's choice of baseline.
+    categories = {
+        name: True
+        for name, dtype in zip(names, frame.dtypes, strict=True)
+        if isinstance(dtype, pd.CategoricalDtype | pd.IntervalDtype)
+    }
+    return Table(
+        names,
+        lambda i: column_of(frame.iloc[:, i]),
+        len(frame),
+        index=frame.index,
+        categories=categories,
+    )
+
+
+def detached_frame(frame: pd.DataFrame) -> pd.DataFrame:
+    """A frame that later edits to this one do not reach. Copy-on-write makes that free."""
+    copies_on_write = (
+        not pd.__version__.startswith("2.") or pd.get_option("mode.copy_on_write") is True
+    )
+    return frame.copy(deep=frame.size <= COPIED_CELLS or not copies_on_write)
+
+
+def detached_arrow(table: pa.Table) -> pa.Table:
+    """Arrow and polars never edit shared memory, but their numbers may live in a NumPy array."""
+    if table.num_rows * table.num_columns > COPIED_CELLS or table.num_rows == 0:
+        return table
+    columns = [
+        pa.concat_arrays(column.chunks) if pa.types.is_primitive(column.type) else column
+        for column in table.columns
+    ]
+    return pa.table(columns, schema=table.schema)
+
+
+def _whole(column: Any) -> Any:
+    kind = column.type
+    if pa.types.is_string_view(kind):
+        column = column.cast(pa.large_string())
+    elif pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
+        column = column.cast(pa.dictionary(pa.int32(), pa.large_string(), kind.ordered))
+    if not isinstance(column, pa.ChunkedArray) or (kind == pa.string() and column.num_chunks > 1):
+        return column  # text stays in its chunks, since joining them would copy it
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def column_of(series: pd.Series) -> Any:
+    if isinstance(series.dtype, pd.SparseDtype):
+        series = series.sparse.to_dense()
+    elif isinstance(series.dtype, pd.PeriodDtype):
+        series = series.dt.to_timestamp()
+    elif isinstance(series.dtype, pd.IntervalDtype):
+        series = series.astype(pd.CategoricalDtype(ordered=True))
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        codes = series.cat.codes.to_numpy()
+        return pa.DictionaryArray.from_arrays(
+            codes, _categories(series.cat.categories), mask=codes < 0, ordered=series.cat.ordered
+        )
+    try:
+        if series.dtype == object and pd.api.types.infer_dtype(series.iloc[:100]) == "string":
+            codes, found = pd.factorize(series.to_numpy())  # hashes the objects, and copies no text
+            return pa.DictionaryArray.from_arrays(
+                codes, pa.array(found, pa.string()), mask=codes < 0
+            )
+        return _whole(pa.array(series, from_pandas=True))
+    except (pa.ArrowException, TypeError, OverflowError):  # Python objects of several types
+        texts = [None if gap else label_of(v) for v, gap in zip(series, series.isna(), strict=True)]
+        return pa.array(texts, pa.string())
+
+
+def _categories(values: pd.Index) -> pa.Array:
+    """Numbers, booleans and dates keep their type. Anything else, such as a bin, is its label."""
+    if values.dtype.kind in "biufM":
+        return pa.array(values)
+    return pa.array(list(map(label_of, values.tolist())), pa.string())

@@ -1,0 +1,215 @@
+"""Find where the table starts in a sheet of text cells: its header, if it has one."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith.data import numbers
+from oddsmith.data.decimals import are_answers
+from oddsmith.data.numbers import MISSING_MARKS, MOSTLY, Readings, tidy
+from oddsmith.data.settings import Context
+from oddsmith.errors import DataError
+from oddsmith.runtime.arrays import Array
+
+MAX_WIDTH = 100_000
+NEARLY_ALL = 0.9  # of a column's cells, so that a first cell unlike them must be a name
+Row = Sequence[str]
+
+_NAMES_ROWS = re.compile(r"(.*[\W_])?(id|no|row|index)\.?|.*번호", re.I)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Layout:
+    names: list[str]  # for each column of the sheet; empty where the header has none
+    start: int  # how many rows come before the data: titles, and the header
+    units: bool  # whether the first row after those holds units
+    numeric: Array  # which columns mostly hold numbers, in the first rows
+    usual_cells: float  # how many cells a typical row fills
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Grid:
+    """The first rows of a sheet. Each array is (rows, columns)."""
+
+    cells: Array
+    filled: Array
+    absent: Array  # empty, or a mark of a missing value
+    values: Array  # NaN for what is no number
+    has_digit: Array
+
+    @property
+    def numeric(self) -> Array:
+        return ~np.isnan(self.values)
+
+    def rows_from(self, start: int) -> Array:
+        """Without the blank ones."""
+        return start + np.flatnonzero(self.filled[start:].any(axis=1))
+
+
+def find_layout(sample: list[Row], context: Context) -> Layout:
+    """`sample` is the first rows, blank ones included. It also settles `context.decimals`."""
+    width, given = max(map(len, sample), default=0), context.settings.header
+    if width > MAX_WIDTH:
+        raise DataError(f"The file has more than {MAX_WIDTH:,} columns. Is --delimiter right?")
+    sample = sample[: (given or 0) + max(3000 // max(width, 1), 20) + 2]
+    grid, readings = _grid(sample, width, context)
+    if not grid.filled.any():
+        raise DataError("The file is empty.")
+    if given is not None and given > len(sample):
+        raise DataError(f"--header {given} is past the end of the file.")
+    if given and not grid.filled[given - 1].any():
+        raise DataError(f"--header {given} names an empty row. Rows count from 1.")
+    start, has_header = _data_start(grid) if given is None else (given, given > 0)
+    if not has_header and given is None:
+        context.note(
+            f"Row {start + 1} reads as data, so the columns are named column1, column2 and so on. "
+            f"If it is the header, give --header {start + 1}."
+        )
+    elif grid.filled[: max(start - 1, 0)].any():
+        context.note(f"The header was taken from row {start}. To change that, give --header.")
+
+    body = grid.rows_from(start)
+    numeric = grid.numeric[body]
+    mostly = numeric.sum(axis=0) > MOSTLY * (~grid.absent[body]).sum(axis=0)
+    measures = [
+        j for j in np.flatnonzero(mostly) if not are_answers(grid.cells[body[numeric[:, j]], j])
+    ]
+    places = body[:, None] * width + np.array(measures, dtype=np.intp)
+    context.decimals = frozenset(readings.proved(places.ravel()))
+    usual_cells = float(np.median(grid.filled[body].sum(axis=1))) if len(body) else 0.0
+    if not has_header:
+        return Layout([f"column{j + 1}" for j in range(width)], start, False, mostly, usual_cells)
+    names = list(grid.cells[start - 1, : len(sample[start - 1])])
+    if _has_row_names(names, [sample[i] for i in body], context.delimiter):
+        names = ["", *names]
+    return Layout(names, start, _has_units(grid, body, mostly), mostly[: len(names)], usual_cells)
+
+
+def _grid(sample: list[Row], width: int, context: Context) -> tuple[_Grid, Readings]:
+    shape = len(sample), width
+    cells = np.array(
+        [[*map(tidy, row), *[""] * (width - len(row))] for row in sample], dtype=object
+    ).reshape(shape)
+    texts = numbers.tidied(pa.array(cells.ravel(), pa.string()))
+    readings = numbers.read_numbers(texts)
+    marks = sum(context.settings.na.values(), MISSING_MARKS)
+    values = np.fmin(readings.by_mark["."], readings.by_mark[","])
+    grid = _Grid(
+        cells,
+        cells != "",
+        (numbers.among(texts, marks) & ~readings.valid).reshape(shape),
+        values.reshape(shape),
+        numbers.matches(texts, r"\d").reshape(shape),
+    )
+    return grid, readings
+
+
+def _has_row_names(names: list[str], body: list[Row], delimiter: str) -> bool:
+    """R's write.table puts no header above its row names."""
+    if any(len(row) != len(names) + 1 for row in body) or not any(tidy(row[-1]) for row in body):
+        return False
+    firsts = [tidy(row[0]) for row in body]
+    numbered = firsts == [str(i + 1) for i in range(len(body))]
+    # Between commas, the extra cell more likely comes from a comma that wanted quotes.
+    named = delimiter in (" ", "\t") and len(set(firsts)) == len(firsts) > 2
+    return (numbered or named) and not any(_NAMES_ROWS.fullmatch(name) for name in names[:1])
+
+
+def _has_units(grid: _Grid, body: Array, mostly: Array) -> bool:
+    """Whether the first row has words over the numbers, and nothing that data would have."""
+    if len(body) <= 2 or grid.numeric[body[0]].any():
+        return False
+    first, given = grid.cells[body[0]], ~grid.absent[body[0]]
+    if (given & (grid.cells[body[1:]] == first).any(axis=0)).any():
+        return False
+    units = {cell for cell in first[given & mostly] if not re.match(r"[<>]? ?\d+\D*$", cell)}
+    # Beside a name or a town, one word such as "unknown" is an answer.
+    others = [cell for cell in first[given & ~mostly] if not re.fullmatch(r"[(\[].*[)\]]", cell)]
+    return len(units) > (1 if others else 0)
+
+
+def _data_start(grid: _Grid) -> tuple[int, bool]:
+    """The first row of data, and whether the one before it is a header."""
+    row = _header_row(grid.cells, grid.filled, grid.numeric)
+    if not _reads_as_data(grid, row):
+        return row + 1, True
+    # The rows above it have gaps. Each is data too, or the header, or a title.
+    for above in grid.rows_from(0)[::-1].tolist():
+        if above < row and _reads_as_data(grid, above):
+            row = above
+        elif above < row and 2 * grid.filled[above].sum() > grid.filled[row].sum():
+            return above + 1, True
+    return row, False
+
+
+def _reads_as_data(grid: _Grid, row: int) -> bool:
+    """Whether more of the row's cells are like their columns than unlike them.
+
+    A word above numbers or dates proves a header, and so do numbers that count off the columns.
+    """
+    cells, given, numeric = grid.cells[row], ~grid.absent[row], grid.numeric[row]
+    below = grid.rows_from(row + 1)
+    below = below[(grid.cells[below] != cells).any(axis=1)]  # a header may come again
+    if _count_off(grid.values[row, numeric]):
+        return False
+    if len(below) == 0:
+        return bool(2 * numeric.sum() > given.sum())
+    present = ~grid.absent[below]
+    least = np.maximum(NEARLY_ALL * present.sum(axis=0), 1)
+    of_numbers = grid.numeric[below].sum(axis=0) >= least
+    of_digits = grid.has_digit[below].sum(axis=0) >= least
+    if (given & ((of_numbers & ~numeric) | (of_digits & ~grid.has_digit[row]))).any():
+        return False
+
+    values = np.where(np.isfinite(grid.values[below]), grid.values[below], np.nan)
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    with np.errstate(over="ignore", invalid="ignore"):
+        near = np.abs(grid.values[row] - (low + high) / 2) <= 1.5 * (high - low)
+    votes = np.where(near, 1, -1)[given & of_numbers].sum()
+    for j in np.flatnonzero(given & ~of_numbers & present.any(axis=0)):
+        column = grid.cells[below[present[:, j]], j].tolist()
+        sentences = np.median([len(text.split()) for text in column]) >= 3
+        if cells[j] in column:
+            votes += 1
+        elif 2 * len(set(column)) <= len(column) or (sentences and len(cells[j].split()) < 3):
+            votes -= 1
+    return bool(votes > 0)
+
+
+def _count_off(values: Array) -> bool:
+    """Such as 0, 1, 2, wavelengths in even steps, or years."""
+    if len(values) < 2 or not np.isfinite(values).all() or (values[1:] <= values[:-1]).any():
+        return False
+    years = values[0] >= 1900 and values[-1] <= 2100 and (values == values.round()).all()
+    return bool(years or (len(values) > 2 and np.allclose(np.diff(values), values[1] - values[0])))
+
+
+def _header_row(cells: Array, filled: Array, numeric: Array) -> int:
+    rows = np.flatnonzero(filled.any(axis=1))
+    used = filled[rows[len(rows) // 2 :]].mean(axis=0) >= 0.5
+    used = used if used.any() else filled.any(axis=0)
+    cover = filled[:, used].mean(axis=1)
+    # pandas and R leave the header of their index column empty.
+    full = filled[:, np.flatnonzero(used)[1 if used.sum() > 2 else 0 :]].all(axis=1)
+    chosen = int(np.argmax(full if full.any() else cover))
+
+    def names(i: int) -> bool:
+        """Whether the row reads as names: no numbers, and nothing that its column repeats."""
+        return (
+            not numeric[i].any()
+            and not (filled[i] & (cells[i + 1 :] == cells[i]).sum(axis=0).astype(bool)).any()
+        )
+
+    if not names(chosen):  # data, below a header with gaps in it
+        above = [i for i in range(chosen) if cover[i] > 0.5 and names(i)]
+        if above and (numeric[chosen].any() or above[-1] == chosen - 1):
+            return above[-1]
+    # In a narrow table, a line such as "Exported by, Kim" fills the columns as well as a header.
+    for i in range(chosen + 1, min(chosen + 12, len(cells) - 2)):
+        after_gap = not filled[i - 1].any() and not numeric[chosen + 1 : i].any(axis=1).sum() > 2
+        if after_gap and cover[i] == 1 and names(i) and numeric[i + 1 :].any(axis=1).mean() > 0.8:
+            return i
+    return chosen

@@ -1,0 +1,171 @@
+"""Which spellings in a file are one level, and which mean a missing value."""
+
+import re
+from collections import Counter, defaultdict
+from contextlib import suppress
+
+import numpy as np
+
+from oddsmith.data.cells import CODE, Cells
+from oddsmith.data.dates import date_label
+from oddsmith.data.numbers import matches, plainly, tidy
+from oddsmith.data.settings import Context
+from oddsmith.data.values import MISSING_LEVEL, Labels, Written, number_label
+from oddsmith.errors import DataError, listing
+
+# No one names a level like these.
+_NEVER_LEVELS = {
+    "#N/A",
+    "#DIV/0!",
+    "#VALUE!",
+    "#REF!",
+    "#NULL!",
+    "#NUM!",
+    "#NAME?",
+    "NULL",
+    "\\N",
+    "<NA>",
+    "NaN",
+    "nan",
+    ".",
+}
+_PERHAPS_MISSING = {"NA", "N/A", "n/a", "?"}
+_ANSWERS = {"yes", "no", "y", "n", "true", "false", "t", "f", "예", "아니오", "아니요"}
+
+
+def text_labels(cells: Cells, role: str) -> Labels:
+    """A file's column of text as labels. `role` is as for Table.labels."""
+    context, codes = cells.context, cells.coded[1]
+    by_value: list[str | None] = []
+    if not context.typed:
+        with suppress(DataError):  # whatever else it is, it can be a category
+            if role == "new":
+                by_value = _meanings(cells)
+            elif cells.kind != "category":
+                return _labels_by_value(cells, role)
+    texts = cells.coded[0].to_pylist()
+    names, order = level_names(cells.name, texts, cells.counts.tolist(), context, role=role)
+    meanings = {name: value for name, value in zip(names, by_value, strict=False) if value}
+    return Labels.merged(
+        codes,
+        names,
+        [Written(name, meanings[name]) if name in meanings else name for name in order],
+    )
+
+
+def _value_label(value: float, kind: str) -> str:
+    if kind == "boolean":
+        return str(bool(value))
+    return date_label(value) if kind == "date" else number_label(value)
+
+
+def _labels_by_value(cells: Cells, role: str) -> Labels:
+    """In a column of numbers, 1 and 1.0 are one level and NA is missing.
+
+    But a column that has both 3.1 and 3.10 holds versions or codes, which stay as written.
+    """
+    kind = cells.kind
+    if kind == "number" and cells.plain is not None and not matches(cells.raw, r"\.").any():
+        return Labels.of_numbers(cells.plain)
+    values = cells.distinct_values(kind)
+    if (bad := cells.present & np.isnan(values)).any():
+        raise cells.refusal(bad, "has cells that cannot be read:")
+    rows = np.flatnonzero(cells.present)
+    rows = rows[np.argsort(values[rows], kind="stable")]
+    names: dict[int, str] = {i: _value_label(values[i], kind) for i in rows.tolist()}
+    dotted = rows[matches(cells.texts, r"^\d+\.\d+$")[rows]]
+    written = dict(zip(dotted.tolist(), cells.texts.take(dotted).to_pylist(), strict=True))
+    if role != "outcome" and len(set(written.values())) > len(set(values[dotted])):
+        names |= written
+        rows = np.array(sorted(names, key=lambda i: (values[i], names[i])))
+    return Labels.merged(
+        cells.coded[1],
+        [names.get(i) for i in range(len(values))],
+        list(dict.fromkeys(names[i] for i in rows.tolist())),
+    )
+
+
+def _meanings(cells: Cells) -> list[str | None]:
+    """The level that each distinct text would be in a column of numbers or dates, if any."""
+    if not matches(cells.texts, r"\d").any():
+        return []
+    kind = "date" if cells.holds_dates else "number"
+    values = np.where(matches(cells.texts, CODE), np.nan, cells.distinct_values(kind))
+    return [None if np.isnan(value) else _value_label(value, kind) for value in values]
+
+
+def spelled(text: str) -> str:
+    """Tidied, and out of the ="007" that keeps Excel from eating zeros."""
+    text = tidy(text)
+    return text[2:-1] if re.fullmatch(r'="[^"]*"', text) else text
+
+
+def _may_be_a_code(spellings: list[str]) -> bool:
+    """Genotypes such as AA, Aa and aa, where case is the meaning."""
+    key = spellings[0].casefold()
+    wordlike = key.isalpha() and all(s in (s.lower(), s.upper(), s.title()) for s in spellings)
+    return (
+        len(key) <= 2
+        or (len(key) <= 4 and not wordlike)
+        or bool(re.fullmatch(r"(?:(\w)\1\W?)+", key))
+    )
+
+
+def _missing_among(column: str, doubtful: list[str], context: Context, *, proved: bool) -> set[str]:
+    """`proved`: the column's other levels show that none of these is one."""
+    missing = [name for name in doubtful if proved or (name == "NA" and context.na_is_unquoted)]
+    if missing:
+        context.note(
+            f"In {column!r}, {listing(missing)} was read as missing. To keep it, give --na ''."
+        )
+    if kept := [name for name in doubtful if name not in missing]:
+        context.note(
+            f"In {column!r}, {listing(kept)} is a level. If it means missing, give --na {kept[0]}."
+        )
+    return set(missing)
+
+
+def level_names(
+    column: str, texts: list[str], counts: list[int], context: Context, *, role: str
+) -> tuple[list[str | None], list[str]]:
+    """Each text's level, or None; and the levels in order."""
+    settings, names = context.settings, [spelled(text) for text in texts]
+    marks = settings.na_for(column)
+    gone = {"", *(_NEVER_LEVELS if marks is None else marks)}
+    others = set(names) - gone - _PERHAPS_MISSING
+    answers = bool(others) and {name.casefold() for name in others} <= _ANSWERS
+    doubtful = sorted(_PERHAPS_MISSING.intersection(names)) if marks is None else []
+    if role == "new":
+        gaps = {name: Written(name, MISSING_LEVEL) for name in doubtful}
+        names = [gaps.get(name, name) for name in names]
+    else:
+        # Among codes such as EU and APAC, NA is a place.
+        codes = all(name.isupper() and len(name) <= 5 for name in others)
+        proved = answers or (role == "outcome" and not codes)
+        gone |= _missing_among(column, doubtful, context, proved=proved)
+
+    groups: dict[str, Counter[str]] = defaultdict(Counter)
+    for name, count in zip(names, counts, strict=True):
+        if name not in gone:
+            as_it_is = role == "new" or settings.case == "keep"
+            groups[name if as_it_is else plainly(name).casefold()][name] += count
+    level: dict[str, str] = {}
+    merged = [sorted(group) for group in groups.values() if len(group) > 1]
+    for spellings in merged:
+        cases = sorted(set(map(plainly, spellings)))
+        wordlike = answers or cases[0].casefold() == "no" or not _may_be_a_code(cases)
+        if settings.case is None and len(cases) > 1 and not wordlike:
+            raise DataError(
+                f"In column {column!r}, {listing(spellings)} differ only in case. Give --case keep "
+                "if they are different levels, as genotypes are, or --case merge if they are one."
+            )
+    for group in groups.values():
+        level |= dict.fromkeys(group, max(sorted(group, reverse=True), key=group.__getitem__))
+    if merged:
+        context.note(
+            f"In {column!r}, spellings that differ only in case or typing are one level: "
+            f"{listing(merged[0])}."
+        )
+    return [level.get(name) for name in names], sorted(
+        set(level.values()), key=str.casefold if merged else str
+    )

@@ -1,0 +1,203 @@
+"""Many Parquet files as one table: its columns, and its rows a batch at a time."""
+
+import glob
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import dataset, parquet
+
+from oddsmith.data.records import lost_categories
+from oddsmith.errors import DataError
+
+BATCH_CELLS = 2_800_000
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_INDEXES = ("__index_level", "__null_dask")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class RowGroup:
+    path: str
+    number: int
+    n_rows: int
+    from_path: dict[str, str | None]  # columns that are written as folders, such as store=001
+    unordered: frozenset[str]  # categories that are stored in order of appearance
+
+    def batches(self, schema: pa.Schema, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """Read as they are needed: a dataset's scanner would decode the whole row group ahead."""
+        try:
+            with parquet.ParquetFile(self.path, buffer_size=2**21, pre_buffer=False) as file:
+                stored = [name for name in columns if name in file.schema_arrow.names]
+                size = max(1000, BATCH_CELLS // len(columns))
+                for batch in file.iter_batches(size, [self.number], stored, use_threads=False):
+                    parts = [self._column(batch, schema.field(name)) for name in columns]
+                    yield pa.table(parts, list(columns), metadata=schema.metadata)
+        except (pa.ArrowException, OSError) as error:
+            raise DataError(f"Cannot read {self.path}: {error}") from error
+
+    def _column(self, batch: pa.RecordBatch, field: pa.Field) -> pa.Array:
+        if field.name in batch.schema.names:
+            column = batch[field.name]
+            if field.name in self.unordered:
+                column = column.dictionary_decode()
+            return _cast(column, field.type)
+        if field.name not in self.from_path:
+            raise DataError(f"{self.path} has no column {field.name!r}.")
+        value = _cast(pa.array([self.from_path[field.name]], pa.string()), field.type)
+        return value.take(pa.repeat(0, len(batch)))
+
+
+def _cast(column: pa.Array, kind: pa.DataType) -> pa.Array:
+    if column.type == kind:
+        return column
+    if column.null_count == len(column) or _is_all_nan(column):
+        return pa.nulls(len(column), kind)
+    if pa.types.is_dictionary(kind) and not pa.types.is_dictionary(column.type):
+        values = column.cast(kind.value_type)
+        levels = values.unique().drop_null().sort()
+        codes = pc.index_in(values, levels)
+        return pa.DictionaryArray.from_arrays(codes, levels, ordered=kind.ordered)
+    return column.cast(kind)
+
+
+def _is_all_nan(column: pa.Array) -> bool:
+    return pa.types.is_floating(column.type) and column.is_null(nan_is_null=True).false_count == 0
+
+
+def open_files(pattern: str) -> tuple[pa.Schema, list[RowGroup]]:
+    """`pattern` is a folder, a file, or a pattern of files."""
+    if os.path.exists(pattern):
+        root, files = Path(pattern), [os.path.abspath(pattern)]
+    else:
+        root = Path(*takewhile(lambda part: not glob.has_magic(part), Path(pattern).parts))
+        files = sorted(map(os.path.abspath, glob.glob(pattern, recursive=True)))
+    try:
+        # A folder is searched by Arrow, which passes over files such as _SUCCESS.
+        paths = [
+            path
+            for file in files
+            for path in (dataset.dataset(file).files if os.path.isdir(file) else [file])
+        ]
+        footers = {path: parquet.read_metadata(path) for path in dict.fromkeys(paths)}
+        if not footers:
+            raise DataError(f"No Parquet file matches {pattern}.")
+        folders = {
+            path: _folder_columns(Path(path), Path(os.path.abspath(root))) for path in footers
+        }
+        schema = _schema(list(footers.values()), list(folders.values()))
+    except (pa.ArrowException, OSError) as error:
+        reason = str(error).partition("\n")[0]
+        raise DataError(
+            f"Cannot read {pattern} as Parquet files of one table: {reason} "
+            "For many CSV files, pass dask.dataframe.read_csv(...) in Python."
+        ) from error
+    unordered = {path: _in_order_of_appearance(footer) for path, footer in footers.items()}
+    return schema, [
+        RowGroup(path, number, footer.row_group(number).num_rows, folders[path], unordered[path])
+        for path, footer in footers.items()
+        for number in range(footer.num_row_groups)
+    ]
+
+
+def _folder_columns(path: Path, root: Path) -> dict[str, str | None]:
+    pairs = (part.partition("=") for part in path.parts[len(root.parts) : -1])
+    return {
+        unquote(name): None if value == _HIVE_NULL else unquote(value)
+        for name, equals, value in pairs
+        if equals
+    }
+
+
+def _pandas_types(schema: pa.Schema) -> dict[str, str]:
+    """In the order of the frame that was written, which had the folders' columns too."""
+    columns = (schema.pandas_metadata or {}).get("columns", [])
+    return {column.get("field_name"): column.get("pandas_type") for column in columns}
+
+
+def _in_order_of_appearance(footer: Any) -> frozenset[str]:
+    schema = footer.schema.to_arrow_schema()
+    written = _pandas_types(schema)
+    return frozenset(
+        field.name
+        for field in schema
+        if pa.types.is_dictionary(field.type)
+        and not (field.type.ordered or written.get(field.name) == "categorical")
+    )
+
+
+def _schema(footers: list[Any], folders: list[dict[str, str | None]]) -> pa.Schema:
+    written: dict[str, str] = {}
+    kinds: dict[str, list[pa.DataType]] = {}
+    guessed: dict[str, pa.DataType] = {}
+    for footer in footers:
+        schema = footer.schema.to_arrow_schema()
+        written |= _pandas_types(schema)
+        blank, lost = _blank_columns(footer), lost_categories(footer)
+        for field in schema:
+            kind = field.type
+            if field.name in lost:
+                kind = pa.dictionary(pa.int32(), kind, lost[field.name])
+            found = kinds.setdefault(field.name, [])
+            if field.name in blank:
+                guessed[field.name] = kind
+            elif kind not in found:
+                found.append(kind)
+    types = {name: _common(name, found or [guessed[name]]) for name, found in kinds.items()}
+    for name in dict.fromkeys(name for columns in folders for name in columns):
+        if name not in types:
+            values = [columns.get(name) for columns in folders]
+            types[name] = _folder_type(values, written.get(name))
+    order = [
+        n for n in dict.fromkeys([*written, *types]) if n in types and not n.startswith(_INDEXES)
+    ]
+    # Every dictionary is read in the order of its levels, which this tells the reader.
+    categories = [
+        {"field_name": name, "pandas_type": "categorical"}
+        for name in order
+        if pa.types.is_dictionary(types[name])
+    ]
+    metadata = {"pandas": json.dumps({"columns": categories})}
+    return pa.schema([(name, types[name]) for name in order], metadata)
+
+
+def _blank_columns(footer: Any) -> set[str]:
+    """Those with no value in this file, whose type there was a guess of the writer's."""
+    nulls: dict[str, int] = {}
+    for group in map(footer.row_group, range(footer.num_row_groups)):
+        for column in map(group.column, range(group.num_columns)):
+            count = column.statistics and column.statistics.null_count
+            nulls[column.path_in_schema] = nulls.get(column.path_in_schema, 0) + (count or 0)
+    return {name for name in footer.schema.names if nulls.get(name, 0) == footer.num_rows}
+
+
+def _common(name: str, kinds: list[pa.DataType]) -> pa.DataType:
+    if len(kinds) == 1:
+        return kinds[0]
+    coded = [kind for kind in kinds if pa.types.is_dictionary(kind)]
+    plain = [pa.schema([(name, kind.value_type if kind in coded else kind)]) for kind in kinds]
+    values = pa.unify_schemas(plain, promote_options="permissive").field(0).type
+    return pa.dictionary(pa.int32(), values, any(k.ordered for k in coded)) if coded else values
+
+
+def _folder_type(values: list[str | None], pandas_type: str | None) -> pa.DataType:
+    """Text, unless it is just how Arrow writes numbers, truth values or dates: 001 is a code."""
+    if pandas_type == "categorical":
+        return pa.dictionary(pa.int32(), _folder_type(values, None))
+    texts = pa.array(values, pa.string())
+    if pandas_type not in ("unicode", "object"):
+        for kind in (pa.int64(), pa.float64(), pa.bool_(), pa.date32()):
+            with suppress(pa.ArrowInvalid):
+                if texts.cast(kind).cast(pa.string()).equals(texts):
+                    return kind
+    with suppress(pa.ArrowInvalid):
+        if pandas_type == "datetime":
+            return texts.cast(pa.timestamp("ns")).type
+    return pa.string()

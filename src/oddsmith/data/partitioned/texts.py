@@ -1,0 +1,245 @@
+"""Read a column of text alike in every partition.
+
+What a text means depends on the rest of its column: beside EU, NA is a place. So the reader is shown
+the distinct texts of all partitions, and its conclusions are then applied to each.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from oddsmith.data.cells import Cells
+from oddsmith.data.settings import Context
+from oddsmith.data.table import Table
+from oddsmith.data.values import Labels, Written
+from oddsmith.runtime.arrays import Array
+
+MAX_TEXTS = 200_000  # for each column. Beyond that, a uniform sample of the distinct texts is kept.
+SHOWN_ROWS = 500_000  # beyond that, the reader sees each text's count scaled down
+
+
+def first_of_each(codes: Array, count: int) -> Array:
+    """(count,) the first place of each code, or -1."""
+    first = np.full(count, -1)
+    first[codes[::-1]] = np.arange(len(codes))[::-1]
+    return first
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Texts:
+    """The distinct texts of a column, how often each occurs, and where it first does."""
+
+    texts: Array
+    counts: Array
+    pieces: Array  # their names
+    rows: Array
+
+    @classmethod
+    def of(cls, cells: Cells, piece: str, first_row: int) -> "Texts":
+        texts, codes = cells.coded
+        found = cls(
+            texts.to_numpy(zero_copy_only=False),
+            cells.counts,
+            np.full(len(texts), piece, dtype=object),
+            first_row + first_of_each(codes, len(texts)),
+        )
+        return found._take(cells.counts > 0)._bounded()
+
+    def __add__(self, other: "Texts") -> "Texts":
+        codes, texts = pd.factorize(np.r_[self.texts, other.texts])
+        first = first_of_each(codes, len(texts))
+        return Texts(
+            texts,
+            np.bincount(codes, np.r_[self.counts, other.counts]),
+            np.r_[self.pieces, other.pieces][first],
+            np.r_[self.rows, other.rows][first],
+        )._bounded()
+
+    def _take(self, kept: Array) -> "Texts":
+        return Texts(self.texts[kept], self.counts[kept], self.pieces[kept], self.rows[kept])
+
+    def _bounded(self) -> "Texts":
+        if len(self.texts) <= MAX_TEXTS:
+            return self
+        hashes = pd.util.hash_array(self.texts, categorize=False)
+        return self._take(np.sort(np.argpartition(hashes, MAX_TEXTS)[:MAX_TEXTS]))
+
+
+def joined_texts(a: dict[str, Texts], b: dict[str, Texts]) -> dict[str, Texts]:
+    return a | b | {name: texts + b[name] for name, texts in a.items() if name in b}
+
+
+def place_in(piece: str, row: int) -> str:
+    return f"row {row + 1:,} of {piece}"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Levels:
+    """`twins` differ from another level only in case. Every partition is told of them, since a
+    test such as x == 'a' ignores case only where there are none.
+    """
+
+    renamed: dict[str, str | None]  # the texts that are not their own level; None is missing
+    order: dict[str, int]
+    twins: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, texts: Array, labels: Labels) -> "Levels":
+        """From a label for each text."""
+        levels = np.array([*labels.levels, None], dtype=object)[labels.codes]
+        renamed = {
+            text: level
+            for text, level in zip(texts, levels, strict=True)
+            if text and (level != text or isinstance(level, Written))
+        }
+        folded = Counter(level.casefold() for level in labels.levels)
+        twins = frozenset(level for level in labels.levels if folded[level.casefold()] > 1)
+        return cls(renamed, {level: i for i, level in enumerate(labels.levels)}, twins)
+
+    def labels(self, cells: Cells) -> Labels:
+        texts, codes = cells.coded
+        names = [self.renamed.get(text, text) for text in texts.to_pylist()]
+        present, last = {name for name in names if name} | self.twins, len(self.order)
+        return Labels.merged(
+            codes, names, sorted(present, key=lambda n: (self.order.get(n, last), n))
+        )
+
+
+class UnsettledError(Exception):
+    """A partition has text that is no category, and the whole column has not been seen yet."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Reading:
+    """The reader's conclusions. Until they are `settled`, each text is taken for a level."""
+
+    context: Context
+    settled: bool = False
+    kinds: dict[str, str] = field(default_factory=dict)
+    levels: dict[tuple[str, str], Levels] = field(default_factory=dict)  # by column and role
+
+    @property
+    def takes_texts_for_levels(self) -> bool:
+        """If so, work that was done before it was settled stands."""
+        as_written = not any(levels.renamed or levels.twins for levels in self.levels.values())
+        return as_written and set(self.kinds.values()) <= {"category"}
+
+
+class ReadAlike(Table):
+    """One partition, read as the whole is."""
+
+    def __init__(self, table: Table, reading: Reading) -> None:
+        vars(self).update(vars(table))
+        self.context = deepcopy(reading.context)
+        self._cells = {}
+        self._reading = reading
+
+    def has_free_text(self, name: str) -> bool:
+        """Text whose meaning is the reader's to judge, as that of stored categories is not."""
+        return self.cells(name) is not None and self.find(name) not in self._categories
+
+    def _is_unsettled(self, name: str) -> bool:
+        return not self._reading.settled and self.has_free_text(name)
+
+    def prepare(self, names: Sequence[str]) -> None:
+        """Partitions already run side by side."""
+
+    def kind(self, name: str) -> str:
+        kind = self._reading.kinds.get(self.find(name)) or super().kind(name)
+        if kind != "category" and self._is_unsettled(name):
+            raise UnsettledError
+        return kind
+
+    def readable(self, name: str, kind: str, hint: str = "") -> tuple[Array, Array | None]:
+        if self._is_unsettled(name):
+            raise UnsettledError
+        return super().readable(name, kind, hint)
+
+    def numbers(self, name: str, kind: str = "number") -> Array:
+        if self._is_unsettled(name):
+            raise UnsettledError
+        return super().numbers(name, kind)
+
+    def labels(self, name: str, role: str = "predictor") -> Labels:
+        levels = self._reading.levels.get((self.find(name), role))
+        levels = Levels({}, {}) if self._is_unsettled(name) else levels
+        cells = self.cells(name)
+        return super().labels(name, role) if levels is None or not cells else levels.labels(cells)
+
+
+class _Whole(Table):
+    """Each text as often as the partitions have it. It records what the reader concludes.
+
+    The other columns have no rows, and the rows of two columns do not belong together.
+    """
+
+    def __init__(self, empty: Table, texts: dict[str, Texts], context: Context) -> None:
+        self.reading = Reading(context, settled=True)
+        self._texts = texts
+        self._text_of_row = {}
+        for name, found in texts.items():
+            counts = np.ceil(found.counts * min(1, SHOWN_ROWS / found.counts.sum()))
+            self._text_of_row[name] = np.arange(len(counts), dtype=np.int32).repeat(
+                counts.astype(int)
+            )
+
+        def column(i: int) -> Any:
+            if (name := empty.names[i]) not in texts:
+                return empty.raw(name)
+            return pa.DictionaryArray.from_arrays(
+                self._text_of_row[name], pa.array(texts[name].texts, pa.large_string())
+            )
+
+        n_rows = max(map(len, self._text_of_row.values()))
+        super().__init__(empty.names, column, n_rows, context, categories=empty._categories)
+
+    def cells(self, name: str) -> Cells | None:
+        name, cells = self.find(name), super().cells(name)
+        if cells is not None and name in self._texts:
+            found, codes = self._texts[name], self._text_of_row[name]
+            cells.place = lambda row: place_in(found.pieces[codes[row]], found.rows[codes[row]])
+        return cells
+
+    def kind(self, name: str) -> str:
+        kind = super().kind(name)
+        if (name := self.find(name)) in self._texts:
+            self.reading.kinds[name] = kind
+        return kind
+
+    def labels(self, name: str, role: str = "predictor") -> Labels:
+        labels = super().labels(name, role)
+        if (name := self.find(name)) in self._texts:
+            texts = self._texts[name].texts
+            each = labels[first_of_each(self._text_of_row[name], len(texts))]
+            self.reading.levels[name, role] = Levels.of(texts, each)
+        return labels
+
+
+def settle(
+    empty: Table, texts: dict[str, Texts], context: Context, read: Callable[[Table], object]
+) -> Reading:
+    """`read` asks a table for each column in the way that the partitions will be asked."""
+    if not texts:
+        return Reading(context, settled=True)
+
+    def all_rows() -> Iterator[pa.Table]:
+        for name, found in texts.items() if context.is_file else ():
+            yield pa.table({name: pa.array(found.texts, pa.large_string())})
+
+    whole = _Whole(empty, texts, replace(deepcopy(context), streamed=True, all_rows=all_rows))
+    read(whole)
+    # A partition whose own cells leave a column's decimal mark open takes it from here.
+    marks = {
+        name: frozenset(mark)
+        for name, mark in whole.context.spellings.items()
+        if mark in (".", ",")
+    }
+    known = (whole.context.column_decimals or {}) | marks
+    settled = replace(whole.context, all_rows=context.all_rows, column_decimals=known)
+    return replace(whole.reading, context=settled)

@@ -1,0 +1,123 @@
+"""Formats that name their own columns: Parquet and JSON."""
+
+import base64
+import io
+import itertools
+import json
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oddsmith.data.delimited import to_batch
+from oddsmith.data.formats import open_bytes
+from oddsmith.data.layout import MAX_WIDTH
+from oddsmith.data.settings import Context
+from oddsmith.errors import DataError, listing
+
+_RECORDS = "Each row must be an object, as pandas writes with to_json(orient='records')."
+# Numbers keep their digits, so that a long identifier survives.
+_parse = partial(json.loads, parse_int=str, parse_float=str, parse_constant=str)
+
+
+def parquet_batches(path: Path) -> Iterator[pa.Table]:
+    from pyarrow import parquet
+
+    with parquet.ParquetFile(path) as file:
+        schema = file.schema_arrow
+        index = (schema.pandas_metadata or {}).get("index_columns", [])
+        names = [
+            name
+            for name in schema.names
+            if not (name in index and name.startswith("__index_level"))
+        ]
+        size = max(1000, 1_000_000 // max(len(names), 1))
+        categories = {
+            name: (_sorted_values(file, name), ordered)
+            for name, ordered in lost_categories(file.metadata).items()
+        }
+        batches = map(pa.table, file.iter_batches(size, columns=names))
+        for batch in itertools.chain([schema.empty_table().select(names)], batches):
+            for name, (values, ordered) in categories.items():
+                places = pc.index_in(batch[name], values).combine_chunks()
+                column = pa.DictionaryArray.from_arrays(places, values, ordered=ordered)
+                batch = batch.set_column(names.index(name), name, column)
+            yield batch
+
+
+def lost_categories(metadata: Any) -> dict[str, bool]:
+    """The columns that were written as categories but come back plain, and if each was ordered.
+
+    Arrow restores only categories of text. The schema that it stored in the file tells of the rest.
+    """
+    stored = (metadata.metadata or {}).get(b"ARROW:schema")
+    if stored is None:
+        return {}
+    written = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored)))
+    return {
+        before.name: before.type.ordered
+        for before, after in zip(written, metadata.schema.to_arrow_schema(), strict=False)
+        if pa.types.is_dictionary(before.type)
+        and pa.types.is_primitive(after.type)
+        and not before.name.startswith("__index_level")
+    }
+
+
+def _sorted_values(file: Any, name: str) -> pa.Array:
+    parts = [batch.column(0).unique() for batch in file.iter_batches(columns=[name])]
+    return pa.chunked_array(parts, file.schema_arrow.field(name).type).unique().drop_null().sort()
+
+
+def _objects(path: Path, name: str, context: Context) -> Iterator[dict[str, Any]]:
+    """From one object a line, or from one document that lists them."""
+    with io.TextIOWrapper(open_bytes(path), context.settings.encoding or "utf-8-sig") as text:
+        first = text.read(1000).lstrip().partition("\n")[0].rstrip()
+        one_document = first == "{" or (first.startswith("[") and not first.endswith("]"))
+        text.seek(0)
+        for number, line in enumerate([text.read()] if one_document else text, 1):
+            if not line.strip():
+                continue
+            try:
+                found = _parse(line.rstrip())
+            except json.JSONDecodeError as error:
+                raise DataError(
+                    f"Line {number + error.lineno - 1:,} of {name} is not valid JSON, at "
+                    f"character {error.colno:,}: {error.msg}. Correct or remove it."
+                ) from error
+            items = found if isinstance(found, list) else [found]
+            if not all(isinstance(item, dict) for item in items):
+                raise DataError(f"Line {number:,} of {name} holds other JSON values. {_RECORDS}")
+            yield from items
+
+
+def json_batches(path: Path, name: str, context: Context) -> Iterator[pa.Table]:
+    context.typed = False
+    keys: dict[str, None] = {}
+    n_objects = 0
+    for item in _objects(path, name, context):
+        keys |= dict.fromkeys(item)
+        n_objects += 1
+        if len(keys) > MAX_WIDTH:
+            raise DataError(f"{name} has more than {MAX_WIDTH:,} different keys.")
+    if not keys:
+        raise DataError(f"{name} is empty.")
+    nested = [key for key, value in item.items() if isinstance(value, list | dict)]
+    if n_objects == 1 and nested and len(nested) >= len(keys) / 4:
+        raise DataError(
+            f"{name} is one JSON object, with more inside {listing(nested, 3)}, and not a list of "
+            f"rows. {_RECORDS}"
+        )
+
+    def cell(value: Any) -> str:
+        if value is None:
+            return ""
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+    items = _objects(path, name, context)
+    while chunk := list(itertools.islice(items, max(100, 500_000 // len(keys)))):
+        yield to_batch(
+            [[cell(item.get(key)) for key in keys] for item in chunk], len(keys)
+        ).rename_columns(list(keys))

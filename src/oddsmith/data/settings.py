@@ -1,0 +1,134 @@
+"""The flags that override the reader's guesses, and what it has concluded about one file."""
+
+import codecs
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from oddsmith.data.numbers import loose_name, tidy
+from oddsmith.data.values import label_of
+from oddsmith.errors import OptionError, check_choice, check_number, suggestion
+
+if TYPE_CHECKING:
+    from oddsmith.data.labelled import Labelled
+
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """None means: work it out."""
+
+    encoding: str | None = None
+    delimiter: str | None = None
+    quote: str = '"'  # or "none"
+    sheet: str | int | None = None
+    header: int | None = None  # its row, counted from 1; 0 for none
+    footer: int | None = None  # how many rows at the end are not data
+    decimal: str | None = None
+    dates: str | None = None
+    case: str | None = None
+    # The texts that mean missing, by column. Those under None hold for every column.
+    na: Mapping[str | None, tuple[str, ...]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        choices = {
+            "decimal": (".", ","),
+            "dates": ("dmy", "mdy", "ymd", "none"),
+            "case": ("merge", "keep"),
+        }
+        for option, allowed in choices.items():
+            if getattr(self, option) is not None:
+                check_choice(option, getattr(self, option), allowed)
+        check_choice("quote", self.quote, ('"', "'", "none"))
+        for option in ("header", "footer"):
+            if getattr(self, option) is not None:
+                check_number(option, getattr(self, option), 0, 900, whole=True)
+        if isinstance(self.sheet, bool) or not isinstance(self.sheet, str | Integral | None):
+            raise OptionError(f"sheet must be a name, or a number from 1, not {self.sheet!r}.")
+        mark = self.delimiter
+        if mark is not None and not (
+            isinstance(mark, str)
+            and len(mark) == 1
+            and mark.isascii()
+            and mark not in ("\r", "\n", "\0", self.quote)
+        ):
+            raise OptionError(f"delimiter must be one character, 'tab' or 'space', not {mark!r}.")
+        if self.encoding is not None:
+            try:
+                "".encode(codecs.lookup(self.encoding).name)
+            except (LookupError, ValueError, TypeError) as error:
+                raise OptionError(
+                    f"There is no encoding {self.encoding!r}. Try utf-8 or cp949."
+                ) from error
+
+    def na_for(self, column: str) -> tuple[str, ...] | None:
+        """What the user said means missing in this column; None if nothing was said of it."""
+        given = [
+            marks
+            for name, marks in self.na.items()
+            if name is None or loose_name(name) == loose_name(column)
+        ]
+        return sum(given, ()) if given else None
+
+
+def settings_from(**given: Any) -> Settings:
+    """From the keywords of `read`, or the command line's flags."""
+    known = list(Settings.__dataclass_fields__)
+    if unknown := given.keys() - known:
+        name = min(unknown)
+        raise OptionError(f"The reader has no setting {name!r}. {suggestion(name, known)}")
+    given = {name: value for name, value in given.items() if value is not None}
+    if isinstance(mark := given.get("delimiter"), str):
+        given["delimiter"] = _DELIMITER_NAMES.get(mark, mark)
+    if "na" in given:
+        given["na"] = _marks_by_column(given["na"])
+    return Settings(**given)
+
+
+def _marks_by_column(na: Any) -> dict[str | None, tuple[str, ...]]:
+    if isinstance(na, Mapping):
+        return {None if name is None else str(name): _marks(marks) for name, marks in na.items()}
+    found: dict[str | None, tuple[str, ...]] = {}
+    for mark in _marks(na) or ("",):
+        column, _, text = mark.rpartition("=")
+        key = column or None
+        found[key] = (*found.get(key, ()), text.strip() if column else mark)
+    return found
+
+
+def _marks(given: Any) -> tuple[str, ...]:
+    several = isinstance(given, Iterable) and not isinstance(given, str | bytes)
+    marks = [mark for mark in (given if several else [given]) if mark is not None]
+    for mark in marks:
+        if not isinstance(mark, str | Real):
+            raise OptionError(
+                f"na takes texts or numbers, as in ['refused', -99] or {{'age': [0]}}, not {mark!r}."
+            )
+    return tuple(tidy(label_of(mark)) for mark in marks)
+
+
+@dataclass(slots=True)
+class Context:
+    """Shared by the batches of one source, so that they are all read alike."""
+
+    settings: Settings = field(default_factory=Settings)
+    is_file: bool = False
+    typed: bool = True  # whether the source tells numbers from text
+    delimiter: str = ""
+    streamed: bool = False  # whether a Table holds only some of the rows
+    all_rows: Callable[[], Iterator[pa.Table]] = lambda: iter(())  # a pass over the whole file
+    na_is_unquoted: bool = False  # in a file that quotes all of its text
+    decimals: frozenset[str] = frozenset()  # the marks that the first rows prove
+    column_decimals: dict[str, frozenset[str]] | None = None  # those that all rows prove
+    date_orders: dict[str, list[str]] = field(default_factory=dict)  # that fit a streamed column
+    labelled: dict[str, "Labelled"] = field(default_factory=dict)
+    spellings: dict[str, str] = field(default_factory=dict)  # by column: its mark, or date order
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)

@@ -1,0 +1,154 @@
+"""Typed columns: numbers are float arrays with NaN for missing, and everything else is Labels."""
+
+import datetime
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from oddsmith.data.numbers import plainly, tidy
+from oddsmith.runtime.arrays import Array, RowIndex
+
+MISSING = -1
+UNSEEN = -2
+MISSING_LEVEL = "(missing)"  # what imputation calls a gap in a category
+MAX_CLASSES = 200  # of an outcome, whose codes then fit in a byte
+# A cell that starts so is a formula to a spreadsheet, unless it is only a number.
+FORMULA_START = r"^(?:[\t\r]|\s*[=+\-@])"
+PLAIN_NUMBER = r"^\s*[+-]?[$€£₩¥]?[0-9.,' ]*(?:[eE][+-]?[0-9]+)?[%원€]?\s*$"
+
+
+class Written(str):
+    """A label in new data, with what it stands for if the model has no level so spelled.
+
+    Only the model knows whether 3.10 is a version or the number 3.1, and NA a place or a gap.
+    """
+
+    meaning: str
+
+    def __new__(cls, text: str, meaning: str = "") -> "Written":
+        self = super().__new__(cls, text)
+        self.meaning = meaning
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    codes: Array  # (n,) places in `levels`, or MISSING
+    levels: tuple[str, ...]  # in their sorted order
+    memo: dict[Any, Any] = field(default_factory=dict)  # work on the levels, shared by subsets
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: RowIndex) -> "Labels":
+        return Labels(self.codes[rows], self.levels, self.memo)
+
+    @classmethod
+    def of_numbers(cls, values: Array, *, boolean: bool = False) -> "Labels":
+        codes, found = pd.factorize(values + 0.0, sort=True)
+        return cls(codes, tuple(str(bool(v)) if boolean else number_label(v) for v in found))
+
+    @classmethod
+    def merged(cls, codes: Array, names: Sequence[str | None], order: Sequence[str]) -> "Labels":
+        """Code i becomes names[i]. Names may repeat, and None means missing."""
+        place: dict[str | None, int] = {name: i for i, name in enumerate(order)}
+        mapping = np.array([*(place.get(name, MISSING) for name in names), MISSING], np.int32)
+        return cls(mapping.take(codes), tuple(order))
+
+    def totals(self, weights: Array | None) -> Array:
+        """The weight of each level."""
+        return self._counts if weights is None else self._tally(weights)
+
+    @cached_property
+    def _counts(self) -> Array:
+        return self._tally(None)
+
+    def _tally(self, weights: Array | None) -> Array:
+        return np.bincount(self.codes + 1, weights, len(self.levels) + 1)[1:].astype(np.float64)
+
+    def used(self) -> "Labels":
+        """Without the levels that no row has."""
+        present = [name for name, n in zip(self.levels, self.totals(None), strict=True) if n]
+        same = len(present) == len(self.levels)
+        return self if same else Labels.merged(self.codes, self.levels, present)
+
+    def codes_in(self, levels: Sequence[str]) -> Array:
+        """Each row's place among `levels`, or MISSING or UNSEEN."""
+        if tuple(levels) == self.levels:
+            return self.codes
+        finder = LevelFinder(levels)
+        return np.array([*map(finder.find, self.levels), MISSING], np.int32).take(self.codes)
+
+
+Values = Array | Labels
+
+
+class LevelFinder:
+    """Matches a label to a known level: as it is or, where only one level fits, loosely."""
+
+    def __init__(self, levels: Sequence[str]) -> None:
+        self.exact = {level: i for i, level in enumerate(levels)}
+        self.loose: dict[str, int] = {}
+        for i, level in enumerate(levels):
+            key = _loosely(level)
+            self.loose[key] = UNSEEN if key in self.loose else i
+
+    def find(self, label: str) -> int:
+        found = self.exact.get(label)
+        if found is None:
+            found = self.loose.get(_loosely(label), UNSEEN)
+        if found == UNSEEN and isinstance(label, Written):
+            return self.find(label.meaning)
+        return found
+
+
+def _loosely(label: str) -> str:
+    """1, 1.0 and True are one level, and so are words that differ in case. 01 is a code."""
+    label = plainly(tidy(label)).casefold()
+    whole, point, zeros = label.partition(".")
+    if point and not zeros.strip("0") and whole.lstrip("-").isdecimal():
+        return whole
+    return {"true": "1", "false": "0"}.get(label, label)
+
+
+def number_label(value: float) -> str:
+    value = float(value)
+    return str(int(value)) if value.is_integer() and abs(value) < 1e18 else repr(value)
+
+
+def label_of(value: object) -> str:
+    """How a level or class given in Python is spelled."""
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return (
+        number_label(float(value))
+        if isinstance(value, float | np.floating | Decimal)
+        else str(value)
+    )
+
+
+def is_missing(values: Values) -> Array:
+    return values.codes == MISSING if isinstance(values, Labels) else np.isnan(values)
+
+
+def quantiles(values: Array, weights: Array | None, shares: Array | float) -> Array:
+    """np.quantile of the values, each repeated as often as its weight."""
+    if weights is None:
+        return np.asarray(np.quantile(values, shares))
+    order = np.argsort(values, kind="stable")
+    ends = np.cumsum(weights[order])
+    if ends[-1] < len(ends):  # fractions of rows: keep their proportions
+        ends *= len(ends) / ends[-1]
+    place = np.asarray(shares) * (ends[-1] - 1)
+    below, above = (
+        values[
+            order[np.minimum(np.searchsorted(ends, np.floor(place) + i, "right"), len(ends) - 1)]
+        ]
+        for i in (0, 1)
+    )
+    return below + (above - below) * (place - np.floor(place))

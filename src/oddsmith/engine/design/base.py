@@ -1,0 +1,72 @@
+"""The Design protocol, and what can be said of any Design."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+import numpy as np
+
+from oddsmith.runtime.arrays import Array, RowIndex, blocks
+
+CHUNK_CELLS = 1 << 22
+
+
+class Design(Protocol):
+    """An (n, p) matrix Z: the user's columns less `centre`, after a column of ones if `intercept`.
+
+    Centring keeps a column far from zero, such as a timestamp, from swamping the arithmetic.
+    Each docstring gives the NumPy equivalent. Results are float64.
+    """
+
+    n_rows: int
+    n_columns: int
+    intercept: bool
+    centre: Array  # (p,); all zero without an intercept
+    cells: int  # stored values: the cost of a pass
+    epsilon: float  # relative rounding error of the stored values
+
+    def matvec(self, coef: Array) -> Array:
+        """coef @ Z.T"""
+
+    def rmatvec(self, values: Array) -> Array:
+        """values @ Z"""
+
+    def gram(self, weights: Array) -> Array:
+        """(Z.T * weights) @ Z, for weights that are not negative"""
+
+    def gram_diagonal(self, weights: Array) -> Array:
+        """weights @ Z**2, for (k, n) weights"""
+
+    def row_squares(self, scale: Array) -> Array:
+        """((Z / scale) ** 2).sum(axis=1)"""
+
+    def typical_size(self) -> Array:
+        """Roughly, the median of each column's nonzero abs(Z); never zero"""
+
+    def take(self, rows: RowIndex) -> "Design":
+        """Z[rows]"""
+
+    def select(self, columns: Array) -> "Design":
+        """Z[:, columns], for increasing columns that include any intercept"""
+
+    def toarray(self) -> Array:
+        """Z, as a new array"""
+
+
+def chunks(design: Design, n_logits: int = 1) -> list[slice]:
+    """Row ranges that are worth a thread's while, yet short enough for a prompt Ctrl-C."""
+    # A chunk returns a gradient of its own, which must cost little beside its rows.
+    by_cells = design.cells // max(CHUNK_CELLS, 40 * design.n_columns)
+    by_rows = min(design.n_rows * n_logits // 65_536, design.cells // (40 * design.n_columns))
+    count = max(by_cells, by_rows)
+    if count == 0 and design.cells * n_logits < 500_000:
+        return [slice(0, design.n_rows)]
+    count = max(2, count + count % 2)
+    return blocks(design.n_rows, -(-design.n_rows // count))
+
+
+def triangular_root(pieces: Iterable[Array], width: int) -> Array:
+    """Upper triangular R with R'R = A'A, for the rows of A given a few at a time (tall QR)."""
+    root = np.zeros((width, width))
+    for piece in pieces:
+        root = np.asarray(np.linalg.qr(np.vstack([piece, root]), mode="r"))
+    return root

@@ -1,0 +1,134 @@
+"""A dense array in any order, float32 or float64. It is never copied whole."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from oddsmith.runtime.arrays import Array, RowIndex, blocks
+
+_BLOCK_CELLS = 100_000  # a block stays in the second-level cache
+
+
+class DenseDesign:
+    """Z = [1, values - shift].
+
+    Unless some column is `far` from zero, products subtract the shift from the coefficients and
+    the results rather than from the data.
+    """
+
+    def __init__(self, values: Array, shift: Array, *, intercept: bool, far: bool) -> None:
+        self.values, self.shift, self.intercept, self.far = values, shift, intercept, far
+        self.first = int(intercept)  # where the stored columns start
+        self.n_rows = len(values)
+        self.n_columns = values.shape[1] + self.first
+        self.cells = self.n_rows * self.n_columns
+        self.centre = np.concatenate([np.zeros(self.first), shift])
+        self.epsilon = float(np.finfo(values.dtype).eps)
+
+    @classmethod
+    def centred(cls, values: Array, *, intercept: bool) -> "DenseDesign":
+        """Centre on the medians of a few rows. Outliers would drag a mean away from the bulk."""
+        if not intercept:
+            return cls(values, np.zeros(values.shape[1]), intercept=False, far=False)
+        few = np.sort(_scattered(values, 63), axis=0).astype(np.float64)
+        middle = few[len(few) // 2]
+        spread = few[len(few) * 7 // 8] - few[len(few) // 8]
+        far = bool(np.any(np.abs(middle) > np.where(spread > 0, 100 * spread, 1)))
+        return cls(values, middle, intercept=True, far=far)
+
+    def about(self, shift: Array) -> "DenseDesign":
+        return DenseDesign(self.values, shift, intercept=self.intercept, far=self.far)
+
+    def _blocks(self, least: int = 64) -> list[slice]:
+        return blocks(self.n_rows, max(least, _BLOCK_CELLS // max(self.n_columns, 1)))
+
+    def _centred(self, rows: slice) -> Array:
+        return self.values[rows] - self.shift
+
+    def _operands(self) -> Iterator[tuple[slice, Array]]:
+        if self.far:
+            yield from ((rows, self._centred(rows)) for rows in self._blocks())
+        elif self.values.dtype == np.float64 and self.values.itemsize in self.values.strides:
+            yield slice(None), self.values
+        else:
+            yield from ((rows, self.values[rows].astype(np.float64)) for rows in self._blocks())
+
+    def matvec(self, coef: Array) -> Array:
+        slopes = coef[:, self.first :]
+        scores = np.empty((len(coef), self.n_rows))
+        for rows, block in self._operands():
+            np.matmul(slopes, block.T, out=scores[:, rows])
+        if self.intercept:
+            scores += (coef[:, 0] if self.far else coef[:, 0] - slopes @ self.shift)[:, None]
+        return scores
+
+    def rmatvec(self, values: Array) -> Array:
+        result = np.zeros((len(values), self.n_columns))
+        for rows, block in self._operands():
+            result[:, self.first :] += values[:, rows] @ block
+        if self.intercept:
+            result[:, 0] = values.sum(axis=1)
+            if not self.far:
+                result[:, 1:] -= result[:, :1] * self.shift
+        return result
+
+    def gram(self, weights: Array) -> Array:
+        result = np.zeros((self.n_columns, self.n_columns))
+        root = np.sqrt(weights)
+        for rows in self._blocks(1024):
+            block = self._centred(rows)
+            block *= root[rows, None]
+            result[self.first :, self.first :] += block.T @ block  # a symmetric update in BLAS
+            if self.intercept:
+                result[0, 1:] += root[rows] @ block
+        if self.intercept:
+            result[0, 0] = weights.sum()
+            result[1:, 0] = result[0, 1:]
+        return result
+
+    def gram_diagonal(self, weights: Array) -> Array:
+        result = np.zeros((len(weights), self.n_columns))
+        for rows in self._blocks():
+            block = self._centred(rows)
+            result[:, self.first :] += weights[:, rows] @ np.square(block, out=block)
+        if self.intercept:
+            result[:, 0] = weights.sum(axis=1)
+        return result
+
+    def row_squares(self, scale: Array) -> Array:
+        result = np.full(self.n_rows, scale[0] ** -2.0 if self.intercept else 0.0)
+        for rows in self._blocks():
+            block = self._centred(rows) / scale[self.first :]
+            result[rows] += np.einsum("ij,ij->i", block, block)
+        return result
+
+    def typical_size(self) -> Array:
+        sizes = np.sort(np.abs(_scattered(self.values, 2000) - self.shift), axis=0)
+        middle = np.minimum(((sizes == 0).sum(axis=0) + len(sizes) - 1) // 2, len(sizes) - 1)
+        size = sizes[middle, np.arange(sizes.shape[1])]
+        for j in np.flatnonzero(size == 0):  # too rare for the sample to see
+            size[j] = np.abs(self.values[:, j] - self.shift[j]).max() or 1.0
+        return np.concatenate([np.ones(self.first), size])
+
+    def take(self, rows: RowIndex) -> "DenseDesign":
+        return DenseDesign(self.values[rows], self.shift, intercept=self.intercept, far=self.far)
+
+    def select(self, columns: Array) -> "DenseDesign":
+        if len(columns) == self.n_columns:
+            return self
+        kept = columns[self.first :] - self.first
+        by_row = self.values.flags.c_contiguous
+        values = self.values.take(kept, axis=1) if by_row else self.values[:, kept]
+        return DenseDesign(values, self.shift[kept], intercept=self.intercept, far=self.far)
+
+    def toarray(self) -> Array:
+        result = np.ones((self.n_rows, self.n_columns))
+        np.subtract(self.values, self.shift, out=result[:, self.first :])
+        return result
+
+
+def _scattered(values: Array, count: int) -> Array:
+    """`count` rows from all over, by golden-ratio steps, which no periodic pattern matches."""
+    if len(values) <= count:
+        return values
+    return values[(np.arange(count) * 0.6180339887498949 % 1 * len(values)).astype(np.intp)]

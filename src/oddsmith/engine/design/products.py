@@ -1,0 +1,84 @@
+"""The products of each row's values, two at a time.
+
+A Gram matrix is a weighted sum of these over the rows, and a row's quadratic form is a weighted sum
+over the pairs. Once they are stored, any number of either costs one matrix product.
+"""
+
+import numpy as np
+import scipy.sparse as sp
+
+from oddsmith.engine.design.base import Design
+from oddsmith.engine.design.split import SplitDesign
+from oddsmith.runtime.arrays import Array
+
+MAX_PRODUCTS = 8_000_000  # stored values: under 100 MB
+MAX_COLUMNS = 2048  # a table with a place for each pair of columns must be small too
+SPARSE_COST = 6  # a stored product in SciPy takes about as long as this many in BLAS
+
+
+class RowProducts:
+    """matrix[i, m] = Z[i, first[m]] * Z[i, second[m]]. Pairs that are always zero may be absent."""
+
+    def __init__(
+        self, matrix: Array | sp.csr_array, first: Array, second: Array, n_columns: int
+    ) -> None:
+        self.matrix, self.first, self.second, self.n_columns = matrix, first, second, n_columns
+        self.cost = matrix.size * (SPARSE_COST if sp.issparse(matrix) else 1)
+
+    def grams(self, weights: Array) -> Array:
+        """(..., p, p): (Z.T * w) @ Z for each w of `weights` (..., n)."""
+        sums = weights.reshape(-1, weights.shape[-1]) @ self.matrix
+        result = np.zeros((len(sums), self.n_columns, self.n_columns))
+        result[:, self.first, self.second] = sums
+        result[:, self.second, self.first] = sums
+        return result.reshape(*weights.shape[:-1], self.n_columns, self.n_columns)
+
+    def forms(self, matrices: Array) -> Array:
+        """(..., n): the diagonal of Z @ M @ Z.T for each symmetric M of `matrices` (..., p, p)."""
+        entries = matrices[..., self.first, self.second] * np.where(self.first == self.second, 1, 2)
+        found = entries.reshape(-1, len(self.first)) @ self.matrix.T
+        return np.ascontiguousarray(found).reshape(*matrices.shape[:-2], -1)
+
+
+def row_products(design: Design) -> RowProducts | None:
+    """None if they would take too much memory."""
+    n, p = design.n_rows, design.n_columns
+    if design.cells > MAX_PRODUCTS or p > MAX_COLUMNS:
+        return None
+    n_dense = n * p * (p + 1) // 2
+    stored = design.tocsr() if isinstance(design, SplitDesign) else design.toarray()
+    lengths = np.asarray((stored != 0).sum(axis=1), dtype=np.int64)
+    n_sparse = int(lengths @ (lengths + 1)) // 2
+    if n_dense <= min(SPARSE_COST * n_sparse, MAX_PRODUCTS):
+        return _dense_products(design.toarray())
+    if n_sparse <= MAX_PRODUCTS and SPARSE_COST * n_sparse < n_dense:
+        return _sparse_products(sp.csr_array(stored))
+    return None
+
+
+def _dense_products(values: Array) -> RowProducts:
+    columns = np.ascontiguousarray(values.T)
+    first, second = np.tril_indices(len(columns))
+    products = np.empty((len(first), len(values)))
+    for j, column in enumerate(columns):
+        start = j * (j + 1) // 2
+        np.multiply(columns[: j + 1], column, out=products[start : start + j + 1])
+    return RowProducts(products.T, first, second, len(columns))
+
+
+def _sparse_products(matrix: sp.csr_array) -> RowProducts:
+    """Each stored value meets itself and those before it in its row."""
+    n, p = matrix.shape
+    starts = np.repeat(matrix.indptr[:-1], np.diff(matrix.indptr)).astype(np.int32)
+    partners = np.arange(1, matrix.nnz + 1, dtype=np.int32) - starts
+    edges = np.zeros(matrix.nnz + 1, dtype=np.int32)
+    np.cumsum(partners, out=edges[1:])
+    other = np.arange(edges[-1], dtype=np.int32) - np.repeat(edges[:-1] - starts, partners)
+    pairs = np.repeat(matrix.indices * p, partners) + matrix.indices[other]
+    occurs = np.zeros(p * p, dtype=bool)
+    occurs[pairs] = True
+    places = np.cumsum(occurs, dtype=np.int32) - 1
+    first, second = np.divmod(np.flatnonzero(occurs), p)
+    values = np.repeat(matrix.data, partners) * matrix.data[other]
+    products = sp.csr_array((values, places[pairs], edges[matrix.indptr]), (n, len(first)))
+    return RowProducts(products, first, second, p)

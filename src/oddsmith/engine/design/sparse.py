@@ -1,0 +1,78 @@
+"""Compressed sparse rows, with no intercept and no centring.
+
+A category is stored this way too: each row's index is its level's code.
+"""
+
+import numpy as np
+import scipy.sparse as sp
+
+from oddsmith.runtime.arrays import Array, RowIndex
+
+
+class SparseDesign:
+    """Z = matrix, which must have sorted indices and no duplicates."""
+
+    intercept = False
+
+    def __init__(self, matrix: sp.csr_array) -> None:
+        self.matrix = matrix
+        self.n_rows, self.n_columns = matrix.shape
+        self.cells = len(matrix.data)
+        self.centre = np.zeros(self.n_columns)
+        self.epsilon = float(np.finfo(matrix.dtype).eps)
+
+    def _like(self, data: Array) -> sp.csr_array:
+        return _view(data, self.matrix.indices, self.matrix.indptr, self.n_columns)
+
+    def _times(self, values: Array, data: Array) -> Array:
+        """values @ Z, with Z's stored values replaced by `data`."""
+        transposed = sp.csc_array((self.n_columns, self.n_rows))
+        transposed.data, transposed.indices = data, self.matrix.indices
+        transposed.indptr = self.matrix.indptr
+        return (transposed @ values.T).T
+
+    def matvec(self, coef: Array) -> Array:
+        return np.ascontiguousarray((self.matrix @ coef.T).T)
+
+    def rmatvec(self, values: Array) -> Array:
+        return self._times(values, self.matrix.data)
+
+    def gram(self, weights: Array) -> Array:
+        matrix = self.matrix
+        weighted = self._like(matrix.data * np.repeat(weights, np.diff(matrix.indptr)))
+        return (matrix.T @ weighted).toarray()
+
+    def gram_diagonal(self, weights: Array) -> Array:
+        return self._times(weights, np.square(self.matrix.data, dtype=np.float64))
+
+    def row_squares(self, scale: Array) -> Array:
+        return self._like(np.square(self.matrix.data, dtype=np.float64)) @ scale**-2.0
+
+    def typical_size(self) -> Array:
+        # The geometric mean needs no sort, and outliers move it little.
+        stored = self.matrix.data != 0
+        columns = self.matrix.indices[stored]
+        logs = np.bincount(columns, np.log(np.abs(self.matrix.data[stored])), self.n_columns)
+        return np.exp(logs / np.maximum(np.bincount(columns, minlength=self.n_columns), 1))
+
+    def take(self, rows: RowIndex) -> "SparseDesign":
+        if not isinstance(rows, slice):
+            return SparseDesign(self.matrix[rows])
+        start, stop, _ = rows.indices(self.n_rows)
+        indptr = self.matrix.indptr[start : stop + 1]
+        stored = slice(indptr[0], indptr[-1])
+        data, indices = self.matrix.data[stored], self.matrix.indices[stored]
+        return SparseDesign(_view(data, indices, indptr - indptr[0], self.n_columns))
+
+    def select(self, columns: Array) -> "SparseDesign":
+        return self if len(columns) == self.n_columns else SparseDesign(self.matrix[:, columns])
+
+    def toarray(self) -> Array:
+        return self.matrix.toarray().astype(np.float64, copy=False)
+
+
+def _view(data: Array, indices: Array, indptr: Array, n_columns: int) -> sp.csr_array:
+    """A matrix on these very arrays. SciPy's constructor copies a short view of a long array."""
+    matrix = sp.csr_array((len(indptr) - 1, n_columns), dtype=data.dtype)
+    matrix.data, matrix.indices, matrix.indptr = data, indices, indptr
+    return matrix

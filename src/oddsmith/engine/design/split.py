@@ -1,0 +1,99 @@
+"""Dense columns and sparse ones side by side: numbers with categories, or an intercept with text."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from oddsmith.engine.design.dense import DenseDesign
+from oddsmith.engine.design.sparse import SparseDesign
+from oddsmith.runtime.arrays import Array, RowIndex
+
+KERNEL_CELLS = 100_000  # below this, SciPy is done before Numba has loaded
+
+
+class SplitDesign:
+    """Z[:, is_dense] = dense, which holds any intercept, and Z[:, ~is_dense] = sparse."""
+
+    def __init__(self, dense: DenseDesign, sparse: SparseDesign, is_dense: Array) -> None:
+        self.dense, self.sparse, self.is_dense = dense, sparse, is_dense
+        self.n_rows, self.n_columns = dense.n_rows, len(is_dense)
+        self.intercept = dense.intercept
+        self.cells = dense.cells + sparse.cells
+        self.epsilon = max(dense.epsilon, sparse.epsilon)
+        self._dense_at: RowIndex = slice(0, dense.n_columns)
+        self._sparse_at: RowIndex = slice(dense.n_columns, None)
+        if not is_dense[self._dense_at].all():
+            self._dense_at, self._sparse_at = np.flatnonzero(is_dense), np.flatnonzero(~is_dense)
+        self.centre = self.merge(dense.centre, sparse.centre)
+
+    def split(self, values: Array) -> tuple[Array, Array]:
+        return values[..., self._dense_at], values[..., self._sparse_at]
+
+    def merge(self, dense: Array, sparse: Array) -> Array:
+        result = np.empty((*dense.shape[:-1], self.n_columns))
+        result[..., self._dense_at] = dense
+        result[..., self._sparse_at] = sparse
+        return result
+
+    def matvec(self, coef: Array) -> Array:
+        dense, sparse = self.split(coef)
+        scores = self.dense.matvec(dense)
+        scores += self.sparse.matvec(sparse)
+        return scores
+
+    def rmatvec(self, values: Array) -> Array:
+        return self.merge(self.dense.rmatvec(values), self.sparse.rmatvec(values))
+
+    def gram(self, weights: Array) -> Array:
+        dense, width = self.dense, self.dense.n_columns
+        columns = np.ones((width, self.n_rows))
+        np.subtract(dense.values.T, dense.shift[:, None], out=columns[dense.first :])
+        if self.sparse.cells < KERNEL_CELLS:
+            cross = self.sparse.rmatvec(columns * weights)
+            result = np.block(
+                [[np.zeros((width, width)), cross], [cross.T, self.sparse.gram(weights)]]
+            )
+        else:
+            from oddsmith.engine.design.kernels import sparse_gram
+
+            result = sparse_gram(self.sparse.matrix, weights, columns)
+        columns *= np.sqrt(weights)
+        result[:width, :width] = columns @ columns.T
+        if isinstance(self._dense_at, slice):
+            return result
+        order = np.argsort(np.argsort(~self.is_dense, kind="stable"))
+        return result[np.ix_(order, order)]
+
+    def gram_diagonal(self, weights: Array) -> Array:
+        return self.merge(self.dense.gram_diagonal(weights), self.sparse.gram_diagonal(weights))
+
+    def row_squares(self, scale: Array) -> Array:
+        dense, sparse = self.split(scale)
+        return self.dense.row_squares(dense) + self.sparse.row_squares(sparse)
+
+    def typical_size(self) -> Array:
+        return self.merge(self.dense.typical_size(), self.sparse.typical_size())
+
+    def take(self, rows: RowIndex) -> "SplitDesign":
+        return SplitDesign(self.dense.take(rows), self.sparse.take(rows), self.is_dense)
+
+    def select(self, columns: Array) -> "SplitDesign":
+        kept = np.zeros(self.n_columns, dtype=bool)
+        kept[columns] = True
+        dense = self.dense.select(np.flatnonzero(kept[self._dense_at]))
+        sparse = self.sparse.select(np.flatnonzero(kept[self._sparse_at]))
+        return SplitDesign(dense, sparse, self.is_dense[columns])
+
+    def toarray(self) -> Array:
+        return self.merge(self.dense.toarray(), self.sparse.toarray())
+
+    def tocsr(self) -> sp.csr_array:
+        """Z, with no stored zeros."""
+        matrix = sp.hstack([sp.csr_array(self.dense.toarray()), self.sparse.matrix], format="csr")
+        if not isinstance(self._dense_at, slice):
+            places = np.argsort(~self.is_dense, kind="stable").astype(matrix.indices.dtype)
+            matrix = sp.csr_array(
+                (matrix.data, places[matrix.indices], matrix.indptr), matrix.shape
+            )
+            matrix.sort_indices()
+        matrix.eliminate_zeros()
+        return matrix

@@ -1,0 +1,102 @@
+"""From scores to probabilities, losses and their derivatives, one row at a time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.runtime.arrays import Array
+
+
+@dataclass(frozen=True, slots=True)
+class Family:
+    """Which classes have a logit, and whether the logits compete.
+
+    Binary has one logit. One-vs-rest has K independent ones. Softmax has K - 1 coupled logits
+    against a baseline whose score is zero or, in its symmetric form, K of them.
+    """
+
+    n_classes: int
+    modelled: tuple[int, ...]
+    coupled: bool
+
+    @classmethod
+    def against(cls, baseline: int, n_classes: int) -> "Family":
+        return cls(n_classes, tuple(c for c in range(n_classes) if c != baseline), n_classes > 2)
+
+    @classmethod
+    def every_class(cls, n_classes: int, *, coupled: bool) -> "Family":
+        return cls(n_classes, tuple(range(n_classes)), coupled)
+
+    @property
+    def n_logits(self) -> int:
+        return len(self.modelled)
+
+    @property
+    def baseline(self) -> int | None:
+        return next((c for c in range(self.n_classes) if c not in self.modelled), None)
+
+    @property
+    def symmetric(self) -> bool:
+        return self.coupled and self.n_logits == self.n_classes
+
+    @property
+    def one_vs_rest(self) -> bool:
+        return not self.coupled and self.n_logits > 1
+
+    def class_scores(self, scores: Array) -> Array:
+        """(K, n): the scores, with zeros for the baseline."""
+        if self.n_logits == self.n_classes:
+            return scores
+        full = np.zeros((self.n_classes, scores.shape[1]))
+        full[list(self.modelled)] = scores
+        return full
+
+    def log_probabilities(self, scores: Array) -> Array:
+        """(K, n). One-vs-rest probabilities are rescaled to sum to 1."""
+        full = self.class_scores(scores)
+        if self.one_vs_rest:
+            full = np.minimum(full, 0) - np.log1p(np.exp(-np.abs(full)))
+        full = full - full.max(axis=0)
+        return full - np.log(np.exp(full).sum(axis=0))
+
+    def probabilities(self, scores: Array) -> Array:
+        """(K, n)."""
+        if self.one_vs_rest:
+            return np.exp(self.log_probabilities(scores))
+        full = self.class_scores(scores)
+        odds = np.exp(full - full.max(axis=0))
+        odds /= odds.sum(axis=0)
+        return odds
+
+    def losses(self, scores: Array, y: Array) -> tuple[Array, Array]:
+        """Each row's loss (n,) and its gradient in the scores (k, n), unweighted.
+
+        1 - p is never formed by subtraction: the test for separation needs tiny residuals whole.
+        """
+        if not self.coupled:
+            sign = np.where(y == np.array(self.modelled)[:, None], -1.0, 1.0)
+            wrong = sign * scores
+            small = np.exp(-np.abs(wrong))
+            loss = np.maximum(wrong, 0) + np.log1p(small)
+            return loss.sum(axis=0), sign * np.where(wrong > 0, 1.0, small) / (1 + small)
+        full = self.class_scores(scores)
+        own = y, np.arange(len(y))
+        full = full - full.max(axis=0)
+        odds = np.exp(full)
+        mine = odds[own]
+        odds[own] = 0
+        others = odds.sum(axis=0)
+        odds[own] = -others
+        odds /= others + mine
+        loss = np.log1p(others + (mine - 1)) - full[own]
+        return loss, odds if self.symmetric else odds[list(self.modelled)]
+
+    def curvature(self, scores: Array) -> Array:
+        """(k, n): p(1 - p). Coupled logits a and b also have the cross term -p_a p_b."""
+        if not self.coupled:
+            small = np.exp(-np.abs(scores))
+            return small / (1 + small) ** 2
+        p = self.probabilities(scores)
+        likely = p > 0.75
+        rest = np.where(likely, np.where(likely, 0, p).sum(axis=0), 1 - p)
+        return (p * rest)[list(self.modelled)]

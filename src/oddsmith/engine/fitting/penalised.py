@@ -1,0 +1,173 @@
+"""Fits with a penalty, which always have an optimum."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from oddsmith.engine.design import DenseDesign, Design, chunks
+from oddsmith.engine.fitting.row_space import RowSpace
+from oddsmith.engine.fitting.smooth import minimise
+from oddsmith.engine.fitting.spec import Fit, FitSpec
+from oddsmith.engine.fitting.storage import centred, likelihood_for, uncentred
+from oddsmith.engine.likelihood import RowLikelihood, Rows
+from oddsmith.engine.penalties import Penalty
+from oddsmith.engine.solvers.base import NotFiniteError, Objective, Stop
+from oddsmith.runtime import threads
+from oddsmith.runtime.arrays import Array
+
+
+def column_moments(rows: Rows) -> Array:
+    """(2, p): the weighted means of the centred columns, and of their squares."""
+    design = rows.design
+    shares = rows.weighted(np.full((1, design.n_rows), 1 / rows.total_weight))
+
+    def moments(span: slice) -> Array:
+        part = design.take(span)
+        return np.vstack([part.rmatvec(shares[:, span]), part.gram_diagonal(shares[:, span])])
+
+    return threads.total(moments, chunks(design))
+
+
+def variances_from(mean: Array, square: Array, design: Design) -> Array:
+    """From `column_moments`, with divisor n. Exactly zero for a constant column."""
+    if not np.isfinite(square).all():
+        raise NotFiniteError
+    rounding = 1e-13 * square + (4 * design.epsilon * design.centre) ** 2
+    return np.where(square - mean**2 > rounding, square - mean**2, 0)
+
+
+def penalty_scale(spec: FitSpec, moments: Callable[[Rows], Any] = column_moments) -> Array:
+    """What each coefficient is multiplied by before it is penalised: zero for the intercept."""
+    design = spec.rows.design
+    scale = np.ones(design.n_columns)
+    if spec.standardize:
+        mean, square = moments(spec.rows)
+        variance = variances_from(mean, square, design)
+        if (whole := spec.pieces_of) is not None:
+            # No row is in two pieces, so the covariance of two is minus the product of their means.
+            mean = mean + design.centre
+            sums, squares = np.bincount(whole, mean), np.bincount(whole, mean**2)
+            variance = (np.bincount(whole, variance) - (sums**2 - squares))[whole]
+        scale = np.sqrt(np.where(variance > 0, variance, 1))
+    if spec.unscaled is not None:
+        scale[spec.unscaled] = 1
+    scale[: int(design.intercept)] = 0
+    return scale
+
+
+def method_name(l1_ratio: float) -> str:
+    return {0.0: "ridge", 1.0: "lasso"}.get(l1_ratio, "elastic_net")
+
+
+def fit_path(spec: FitSpec, alphas: Iterable[float]) -> Iterator[Fit]:
+    """A fit for each alpha, each started from the one before. Call it within `working_on`."""
+    rows, total = spec.rows, spec.rows.total_weight
+    scale, likelihood = penalty_scale(spec), likelihood_for(rows, spec.family)
+    start = None if spec.start is None else centred(spec.start, rows.design)
+    alphas, again = itertools.tee(alphas)
+    penalties = (Penalty.elastic_net(alpha * total, spec.l1_ratio, scale) for alpha in again)
+    solve = _lasso_path if spec.l1_ratio else _ridge_path
+    method = method_name(spec.l1_ratio)
+    for alpha, (coef, stop, loss, history) in zip(
+        alphas, solve(spec, likelihood, penalties, start), strict=True
+    ):
+        coef = uncentred(coef, rows.design)
+        if spec.family.symmetric and rows.design.intercept:
+            coef[:, 0] -= coef[:, 0].mean()
+        mean = tuple(value / total for value in history)
+        yield Fit(coef, method, stop is Stop.CONVERGED, loss, mean, float(alpha))
+
+
+Step = tuple[Array, Stop, float, list[float]]
+
+
+def _ridge_path(
+    spec: FitSpec, likelihood: RowLikelihood, penalties: Iterable[Penalty], start: Array | None
+) -> Iterator[Step]:
+    if start is not None and spec.family.symmetric:
+        start = start - start.mean(axis=0)
+    design = spec.rows.design
+    wide = isinstance(design, DenseDesign) and design.n_rows < min(design.n_columns - 1, 4000)
+    space = None
+    for penalty in penalties:
+        if space is None:
+            # For wide data, spend on passes about what the rotation would cost.
+            limit = 50 + design.n_rows // 3 if wide else None
+            objective = Objective(likelihood, penalty)
+            solution = minimise(
+                objective, spec, start, exact=False, patience=spec.max_iter, passes=limit
+            )
+            start = solution.coef
+            if wide and not solution.converged:
+                space = RowSpace(spec.rows, spec.family, penalty)
+        if space is not None:
+            solution = minimise(
+                space.objective(penalty),
+                spec,
+                space.inward(cast(Array, start)),
+                exact=False,
+                patience=spec.max_iter,
+            )
+            start = space.outward(solution.coef)
+        yield cast(Array, start), solution.stop, solution.state.point.loss, solution.history
+
+
+def _lasso_path(
+    spec: FitSpec, likelihood: RowLikelihood, penalties: Iterable[Penalty], start: Array | None
+) -> Iterator[Step]:
+    from oddsmith.engine.fitting.lasso import LassoProblem
+    from oddsmith.engine.solvers.proximal import proximal_newton, starting_at
+
+    problem = LassoProblem(likelihood)
+    found = starting_at(likelihood, likelihood.null_coef() if start is None else start)
+    if start is not None and found.loss > likelihood.null_loss():
+        found = starting_at(likelihood, likelihood.null_coef())
+    strictness = 1e-5 if spec.precise else spec.strictness
+    trail: list[tuple[float, Array]] = []
+    for penalty in penalties:
+        place, guess = float(np.log(penalty.l1.sum())), None
+        if (
+            len(trail) == 2
+            and 0 < (ahead := np.divide(place - trail[1][0], trail[1][0] - trail[0][0])) < 2
+        ):
+            # The path is smooth between its kinks, so carry on in a straight line.
+            guess = found.coef + ahead * (found.coef - trail[0][1])
+            guess[guess * found.coef <= 0] = 0
+        steps = 5 * spec.max_iter
+        found = proximal_newton(problem, penalty, found, strictness, steps, guess)
+        trail = [*trail[-1:], (place, found.coef)]
+        yield found.coef, found.stop, found.loss, found.history
+
+
+def alpha_grid(spec: FitSpec, count: int | None = None, depth: float | None = None) -> Array:
+    """Falling alphas, from one that leaves no slopes to one `depth` times that."""
+    rows, design = spec.rows, spec.rows.design
+    scale = penalty_scale(spec)
+    free = scale > 0
+    if not free.any():
+        return np.ones(1)
+    if spec.l1_ratio == 0:
+        # Ridge shrinks a column once alpha nears its variance, and is idle far below that.
+        mean, square = column_moments(rows)
+        spread = variances_from(mean, square, design)[free] / scale[free] ** 2
+        spread = spread[spread > 0] if spread.any() else np.ones(1)
+        top = 10 * spread.sum()
+        depth = depth or 1e-2 * np.median(spread) / rows.total_weight / top
+        count = count or int(np.clip(-4 * np.log10(depth), 10, 60))
+    else:
+        likelihood = likelihood_for(rows, spec.family)
+        coef = likelihood.null_coef()
+        if rows.offset is not None and design.intercept:
+            bare = replace(
+                spec, rows=rows.select(np.zeros(1, dtype=np.intp)), unscaled=None, pieces_of=None
+            )
+            coef[:, :1] = next(fit_path(replace(bare, l1_ratio=0, start=None), [1.0])).coef
+        pressure = np.abs(likelihood.at(coef).gradient[:, free]) / scale[free]
+        top = pressure.max() / rows.total_weight / max(spec.l1_ratio, 1e-3) * (1 + 1e-9) or 1.0
+        depth = depth or (1e-2 if design.n_columns > design.n_rows else 1e-4)
+    if not np.isfinite(top):
+        raise NotFiniteError
+    return np.geomspace(top, top * depth, count or 100)

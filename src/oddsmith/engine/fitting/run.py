@@ -1,0 +1,65 @@
+"""The way in for every fit."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from oddsmith.engine.fitting.penalised import fit_path, penalty_scale
+from oddsmith.engine.fitting.spec import Fit, FitSpec, TooLargeError
+from oddsmith.engine.fitting.storage import likelihood_for, working_on
+from oddsmith.engine.fitting.unpenalised import fit_unpenalised
+from oddsmith.engine.penalties import Penalty
+from oddsmith.engine.solvers.base import NotFiniteError
+from oddsmith.engine.solvers.descent import Descent, descend
+from oddsmith.errors import OptionError, counted
+
+
+def run(spec: FitSpec) -> Fit:
+    with working_on(spec.rows.design, spec.n_threads):
+        if spec.descent is not None:
+            return _by_descent(spec, spec.descent)
+        return next(fit_path(spec, [spec.alpha])) if spec.alpha > 0 else fit_unpenalised(spec)
+
+
+def _by_descent(spec: FitSpec, plan: Descent) -> Fit:
+    """Descend, then solve exactly, to say how far the descent got."""
+    likelihood, total = likelihood_for(spec.rows, spec.family), spec.rows.total_weight
+    penalty = Penalty.elastic_net(spec.alpha * total, spec.l1_ratio, penalty_scale(spec))
+    start = np.zeros(likelihood.shape) if spec.start is None else spec.start
+    coef, loss, history = descend(likelihood, penalty, start, plan)
+    if not np.isfinite(history[0]):
+        raise NotFiniteError
+    if not np.isfinite(history[-1]):
+        raise OptionError("Gradient descent diverged. Lower learning_rate, or scale the columns.")
+
+    reached, converged, best = history[-1] / total, False, None
+    said = f"After {counted(plan.epochs, 'epoch')} of gradient descent the loss is {reached:.6g}"
+    family = spec.family
+    if family.symmetric and spec.alpha == 0:  # the same optimum, but identified
+        family = replace(family, modelled=family.modelled[1:])
+    exact = replace(spec, family=family, descent=None, start=None, method="ml", max_iter=200)
+    try:
+        best = run(replace(exact, precise=False, strictness=1e-3))
+    except TooLargeError:
+        said += ". The model is too large to find out whether an optimum exists."
+    if best is not None and best.separated:
+        said += (
+            ". No optimum exists, as the data are separated: more epochs only make the "
+            "coefficients larger."
+        )
+    elif best is not None:
+        gap = max(reached - best.history[-1], 0)
+        converged = gap <= 1e-6 * reached and 2 * gap * total <= 0.05**2
+        said += f", which is {gap:.2g} above the optimum."
+        if coef.shape == best.coef.shape and not best.aliased:
+            said += f" No coefficient is further from it than {np.abs(coef - best.coef).max():.2g}."
+    return Fit(
+        coef,
+        "gd" if plan.batch_size is None else "sgd",
+        converged,
+        loss,
+        tuple(value / total for value in history),
+        spec.alpha,
+        separated=best.separated if best else (),
+        shortfall=said,
+    )

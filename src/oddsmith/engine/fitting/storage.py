@@ -1,0 +1,143 @@
+"""Choose the storage, the family and the likelihood."""
+
+from contextlib import AbstractContextManager, ExitStack
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from oddsmith.engine.design import DenseDesign, Design, SparseDesign, SplitDesign
+from oddsmith.engine.families import Family
+from oddsmith.engine.likelihood import Likelihood, RowLikelihood, Rows
+from oddsmith.runtime import progress, threads
+from oddsmith.runtime.arrays import Array
+
+FUSED_CELLS = 2_000_000  # below this, NumPy is done before Numba has loaded
+SMALL_CELLS = 100_000
+
+
+def design_for(
+    dense: Array,
+    sparse: sp.csr_array | None = None,
+    is_dense: Any = None,
+    *,
+    intercept: bool,
+    categories: bool = True,
+) -> Design:
+    """The columns of `dense` and `sparse`, merged in the order that the mask `is_dense` gives.
+
+    The `categories` of a small table are quicker to fit as dense columns.
+    """
+    numbers = DenseDesign.centred(dense, intercept=intercept)
+    if sparse is None:
+        return numbers
+    mask = np.concatenate([np.ones(int(intercept), dtype=bool), is_dense])
+    design = SplitDesign(numbers, SparseDesign(sparse), mask)
+    if design.n_rows * design.n_columns <= SMALL_CELLS and categories:
+        merged = np.empty((design.n_rows, len(is_dense)))
+        merged[:, is_dense], merged[:, ~is_dense] = dense, sparse.toarray()
+        return DenseDesign.centred(merged, intercept=intercept)
+    return design
+
+
+def design_for_matrix(X: Any, *, intercept: bool, centre_far: bool = True) -> Design:
+    """For a dense array or any SciPy sparse matrix, which is left as it is and stays sparse."""
+    if not sp.issparse(X):
+        return design_for(X, intercept=intercept)
+    matrix = sp.csr_array(X)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    is_dense = (
+        _far_from_zero(matrix) if intercept and centre_far else np.zeros(X.shape[1], dtype=bool)
+    )
+    dense = np.empty((X.shape[0], 0))
+    if is_dense.any():
+        dense, matrix = matrix[:, is_dense].toarray(), matrix[:, ~is_dense]
+    return design_for(dense, matrix, is_dense, intercept=intercept, categories=False)
+
+
+def _far_from_zero(matrix: sp.csr_array) -> Array:
+    """Columns such as a timestamp, which have no zeros and need centring."""
+    few = matrix[np.linspace(0, matrix.shape[0] - 1, 16).astype(np.intp)]
+    found = np.bincount(few.indices, minlength=matrix.shape[1]) == 16
+    values = few[:, found].toarray()
+    found[found] = np.abs(values).min(axis=0) > 10 * np.ptp(values, axis=0)
+    return found
+
+
+def family_for(n_classes: int, baseline: int, *, one_vs_rest: bool, penalised: bool) -> Family:
+    if n_classes > 2 and (one_vs_rest or penalised):
+        return Family.every_class(n_classes, coupled=not one_vs_rest)
+    return Family.against(baseline, n_classes)
+
+
+def out_of_range(design: Design) -> Array:
+    """The columns whose squares overflow or vanish."""
+    with np.errstate(all="ignore"):
+        squares = design.gram_diagonal(np.ones((1, design.n_rows)))[0]
+    return ~np.isfinite(squares) | (design.typical_size() < 1e-140)
+
+
+def is_large(source: Design | Likelihood, family: Family) -> bool:
+    return source.cells * family.n_logits >= FUSED_CELLS
+
+
+def likelihood_for(rows: Rows, family: Family) -> RowLikelihood:
+    design = rows.design
+    if not is_large(design, family):
+        return RowLikelihood(rows, family)
+    if family.n_logits > 1:
+        from oddsmith.engine.likelihood.fused_classes import FusedClasses
+
+        return FusedClasses(rows, family)
+    if isinstance(design, SplitDesign):
+        from oddsmith.engine.likelihood.fused_sparse import FusedSparse
+
+        return FusedSparse(rows, family)
+    if isinstance(design, DenseDesign) and design.values.size:
+        flags = design.values.flags
+        # In Fortran order, a block of a very wide array would be too thin to stream.
+        if flags.c_contiguous or (flags.f_contiguous and design.n_columns <= 2000):
+            from oddsmith.engine.likelihood.fused_dense import FusedDense
+
+            return FusedDense(rows, family)
+    return RowLikelihood(rows, family)
+
+
+def working_on(design: Design, n_threads: int | None = None) -> AbstractContextManager[Any]:
+    """The setting for heavy arithmetic: threads if they pay, and results checked, not warned of."""
+    stack = ExitStack()
+    stack.enter_context(np.errstate(all="ignore"))
+    if design.cells > 20_000:
+        stack.enter_context(progress.task("Fitting"))
+        stack.enter_context(threads.pool(n_threads))
+    return stack
+
+
+def recentred(design: Design, centre: Array) -> Design:
+    """The same columns about a centre that other rows chose, perhaps in another storage."""
+    if isinstance(design, DenseDesign):
+        return design.about(centre[design.first :])
+    assert isinstance(design, SplitDesign)
+    dense, sparse = design.split(centre)
+    if sparse.any():
+        return recentred(
+            DenseDesign.centred((design.toarray() + design.centre)[:, 1:], intercept=True), centre
+        )
+    return SplitDesign(
+        design.dense.about(dense[design.dense.first :]), design.sparse, design.is_dense
+    )
+
+
+def centred(coef: Array, design: Design) -> Array:
+    """Coefficients for the design's centred columns, from those on the user's scale."""
+    result = np.array(coef, dtype=np.float64, order="C")
+    result[..., 0] += coef @ design.centre
+    return result
+
+
+def uncentred(coef: Array, design: Design) -> Array:
+    result = np.array(coef, dtype=np.float64, order="C")
+    result[..., 0] -= coef @ design.centre
+    return result

@@ -1,0 +1,202 @@
+"""Maximum likelihood where it exists, and Firth's estimate where it does not."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from oddsmith.engine.families import Family
+from oddsmith.engine.fitting.smooth import hessian_size, minimise
+from oddsmith.engine.fitting.spec import (
+    MAX_COVARIANCE,
+    MAX_FIRTH,
+    Fit,
+    FitSpec,
+    Separated,
+    TooLargeError,
+    TooWideError,
+)
+from oddsmith.engine.fitting.storage import centred, likelihood_for, out_of_range, uncentred
+from oddsmith.engine.identification import (
+    Separation,
+    find_separation,
+    has_empty_cell,
+    independent_columns,
+)
+from oddsmith.engine.likelihood import RowLikelihood, Rows
+from oddsmith.engine.likelihood.factor import WELL_CONDITIONED
+from oddsmith.engine.penalties import Penalty
+from oddsmith.engine.solvers.base import NotFiniteError, Objective, Solution, Stop
+from oddsmith.engine.solvers.firth import firth
+from oddsmith.engine.solvers.newton import newton
+from oddsmith.errors import DataError, counted
+from oddsmith.runtime.arrays import Array
+
+CHEAP_QR = 1e7  # multiplications: a few milliseconds
+
+
+def fit_unpenalised(spec: FitSpec) -> Fit:
+    """With method="ml" and separated data, the Fit says so and its numbers mean nothing."""
+    design, family = spec.rows.design, spec.family
+    n, p = design.n_rows, design.n_columns
+    if p > n and spec.method == "auto":
+        raise TooWideError(f"The model has {p:,} columns but only {counted(n, 'row')}")
+    size = p * family.n_logits if family.coupled else p
+    if size > MAX_COVARIANCE and not spec.precise and spec.method == "auto":
+        return _without_hessian(spec, size)
+    if size > MAX_COVARIANCE:
+        raise TooLargeError(
+            f"The model has {size:,} coefficients, and an unpenalised fit takes at most "
+            f"{MAX_COVARIANCE:,}. Merge rare levels, drop terms, or fit with a penalty."
+        )
+    if not np.isfinite(design.rmatvec(np.ones((1, n)))).all():
+        raise NotFiniteError
+    kept = independent_columns(design)
+    if (
+        len(kept) < p and out_of_range(design).any()
+    ):  # their squares, not their values, were the trouble
+        raise NotFiniteError
+    if len(kept) == 0:
+        raise DataError("Every column of the model is zero, so there is nothing to fit.")
+    rows = spec.rows.select(kept)
+    start = None if spec.start is None else centred(spec.start[:, kept], rows.design)
+
+    if family.one_vs_rest:
+        solved = _solve_each(spec, rows, start)
+    else:
+        solved = [_solve(spec, likelihood_for(rows, family), start)]
+    solutions = [solution for solution, _ in solved]
+    separated = tuple(
+        Separated(
+            logit if family.one_vs_rest else None,
+            tuple(kept[found.columns].tolist()),
+            found.rows,
+            found.complete,
+        )
+        for logit, (_, found) in enumerate(solved)
+        if found is not None
+    )
+    coef = np.zeros((family.n_logits, p))
+    coef[:, kept] = uncentred(np.vstack([s.coef for s in solutions]), rows.design)
+    longest = max(len(s.history) for s in solutions)
+    history = sum(np.pad(s.history, (0, longest - len(s.history)), "edge") for s in solutions)
+    by_firth = spec.method == "firth" or (bool(separated) and spec.method == "auto")
+    roots = [
+        covariance_root(s, rows, kept, p)
+        for s in solutions
+        if spec.precise and s.factor is not None
+    ]
+    return Fit(
+        coef,
+        "firth" if by_firth else "ml",
+        all(s.converged for s in solutions),
+        sum(s.state.point.loss for s in solutions),
+        tuple((np.asarray(history) / rows.total_weight).tolist()),
+        aliased=tuple(np.delete(np.arange(p), kept).tolist()),
+        separated=separated,
+        root=np.concatenate(roots) if len(roots) == len(solutions) else None,
+    )
+
+
+def _without_hessian(spec: FitSpec, size: int) -> Fit:
+    """Converge so tightly that a runaway row would show by its score."""
+    rows, likelihood = spec.rows, likelihood_for(spec.rows, spec.family)
+    objective = Objective(likelihood, Penalty.none(likelihood.shape[1]))
+    strict = replace(spec, strictness=min(spec.strictness, 1e-4))
+    solution = minimise(objective, strict, None, exact=False, patience=1, passes=3 * spec.max_iter)
+    if not solution.converged or solution.state.point.largest_score > 15:
+        raise TooWideError(f"The data seem to be separated and the model has {size:,} coefficients")
+    history = tuple(value / rows.total_weight for value in solution.history)
+    return Fit(
+        uncentred(solution.coef, rows.design), "ml", True, solution.state.point.loss, history
+    )
+
+
+def _solve_each(
+    spec: FitSpec, rows: Rows, start: Array | None
+) -> list[tuple[Solution, Separation | None]]:
+    """One-vs-rest. The equations share their passes, unless one of them may be separated."""
+    together, certain = _attempt(spec, likelihood_for(rows, spec.family), start)
+    if certain and spec.method != "firth":
+        return [(together, None)]
+    binary = Family.against(0, 2)
+    return [
+        _solve(spec, likelihood_for(rows.one_against_rest(c), binary), None)
+        for c in spec.family.modelled
+    ]
+
+
+def _attempt(
+    spec: FitSpec, likelihood: RowLikelihood, start: Array | None
+) -> tuple[Solution, bool]:
+    """Try maximum likelihood, and say whether the result proves that the classes overlap.
+
+    By Stiemke's lemma they overlap if some positive row weights balance the design. The residuals
+    after a Newton step are such weights, provided that the step moves no score by as much as 1.
+    Rounding can only spoil this where the Hessian is ill conditioned and some residuals vanish.
+    """
+    objective = Objective(likelihood, Penalty.none(likelihood.shape[1]))
+    patience = 30 if likelihood.cells * likelihood.shape[0] < 100_000 else 12
+    # A runaway fit is always ill conditioned, and not worth a large QR at every step.
+    qr_cost = hessian_size(likelihood) ** 2 * likelihood.n_rows * likelihood.shape[0]
+    hasty = replace(objective, careful=qr_cost < CHEAP_QR)
+    solution = minimise(hasty, spec, start, exact=spec.precise, patience=patience)
+    if not hasty.careful and solution.factor and solution.factor.floor <= WELL_CONDITIONED:
+        if _vanishing(solution):
+            return replace(solution, stop=Stop.ITERATION_LIMIT), False
+        more = newton(objective, solution.state, patience)
+        solution = replace(more, history=solution.history + more.history[1:])
+    if not solution.converged:
+        return solution, False
+    if solution.factor is None:  # no Newton step yet: one is needed only if residuals vanish
+        if not _vanishing(solution):
+            return solution, True
+        exact = newton(objective, objective.at(solution.coef), patience, tolerance=1e-2)
+        solution = replace(exact, history=solution.history + exact.history[1:])
+    sound = solution.factor is not None and solution.factor.floor > WELL_CONDITIONED
+    return solution, solution.converged and (sound or not _vanishing(solution))
+
+
+def _vanishing(solution: Solution) -> bool:
+    """Whether some row's curvature is small enough to pass for converged while it runs away."""
+    return solution.state.point.largest_score > (15 if solution.factor else 4)
+
+
+def _solve(
+    spec: FitSpec, likelihood: RowLikelihood, start: Array | None
+) -> tuple[Solution, Separation | None]:
+    size = hessian_size(likelihood)
+    too_wide = size > MAX_FIRTH and spec.method == "auto"
+    refusal = TooWideError(f"The data are separated and the model has {size:,} coefficients")
+    if too_wide and has_empty_cell(likelihood.rows, likelihood.family.n_classes):
+        raise refusal
+    solution, certain = _attempt(spec, likelihood, start)
+    separation = None
+    if not certain:
+        hints = [solution.coef] if solution.step is None else [solution.coef, solution.step]
+        separation = find_separation(
+            likelihood.rows, likelihood.family, hints, describe=not too_wide
+        )
+        if separation is not None and too_wide:
+            raise refusal
+    if spec.method == "firth" or (separation is not None and spec.method == "auto"):
+        return firth(likelihood, start), separation
+    left = spec.max_iter - len(solution.history) + 1 if solution.factor else spec.max_iter
+    if separation is None and not solution.converged and left > 0:
+        objective = Objective(likelihood, Penalty.none(likelihood.shape[1]))
+        more = newton(objective, solution.state, left)
+        solution = replace(more, history=solution.history + more.history[1:])
+    return solution, separation
+
+
+def covariance_root(solution: Solution, rows: Rows, kept: Array, n_columns: int) -> Array:
+    """The covariance's root on the user's scale, with zeros at aliased columns."""
+    assert solution.factor is not None
+    root = solution.factor.inverse_root()
+    n_blocks, size, _ = root.shape
+    k = size // len(kept)
+    by_column = root.reshape(n_blocks, k, len(kept), size).swapaxes(2, 3)
+    root = uncentred(by_column, rows.design).swapaxes(2, 3).reshape(root.shape)
+    places = (np.arange(k)[:, None] * n_columns + kept).ravel()
+    full = np.zeros((n_blocks, k * n_columns, k * n_columns))
+    full[:, places[:, None], places] = root
+    return full

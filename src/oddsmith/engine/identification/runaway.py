@@ -1,0 +1,126 @@
+"""Settle separation by Newton's method, from where a fit ran away.
+
+Give each constraint a weight: the probability of its rival class. Along a direction of separation
+these vanish, while the others settle. Minimising their sum drives the two kinds apart, and each
+kind has a proof of its own:
+
+- Constraints are strict if a direction widens them and breaks none. Enough of that direction
+  would mend them after any other move, so they need no further attention.
+- Constraints overlap if some positive weights balance them (Stiemke's lemma). A Newton step turns
+  weights w into w (1 - gain), which balance, and are positive if no gain reaches 1. No direction
+  of separation changes them, so the search goes on in their null space.
+"""
+
+import numpy as np
+
+from oddsmith.engine.identification.cone import BROKEN, STRICT, Cone
+from oddsmith.engine.likelihood import Factor, Rows
+from oddsmith.runtime import progress
+from oddsmith.runtime.arrays import Array
+
+MAX_ROUNDS = 20  # of proofs
+STEPS_PER_ROUND = 3
+VANISHED = 1e-6  # a weight, where the lightest row has 1
+MAX_PROJECTIONS = 4
+
+
+def settle(cone: Cone, rows: Rows, coef: Array, strict: Array, *, describe: bool) -> bool:
+    """Add to `strict`, in place. True if it is then whole: all other constraints overlap.
+
+    Unless `describe`, stop at the first that is strict.
+    """
+    logs = cone.family.log_probabilities(rows.scores(coef))
+    if rows.weights is not None:
+        logs += np.log(rows.weights / rows.weights.min())
+    directions = [cone.coordinates(coef)]
+    space = np.eye(coef.size)  # orthonormal columns; every direction of separation lies in it
+    active = cone.real & ~strict
+    for _ in range(MAX_ROUNDS):
+        progress.tick()
+        held = active & (logs > np.log(VANISHED))
+        span, free = cone.spaces(held, space)
+        strict |= _widened(cone, active, held, free, directions)
+        active &= ~strict
+        if strict.any() and not describe:
+            return False
+        if span.size and _overlap(cone, np.exp(logs, where=held, out=np.zeros_like(logs)), span):
+            # The rest are a smaller problem, which starts afresh: their weights may be tiny.
+            space = free
+            active &= _moved(cone, space)
+            logs, directions = np.zeros_like(logs), [np.zeros(coef.size)]
+        if not active.any():
+            return True
+        if not held.any():
+            logs = np.zeros_like(logs)
+        for _ in range(STEPS_PER_ROUND):
+            if (step := _newton_step(cone, np.where(active, logs, -np.inf), space)) is None:
+                return False
+            logs -= cone.gains(cone.coefficients(step))
+            directions = [directions[0] + step, step]
+    return False
+
+
+def _margins(cone: Cone, direction: Array) -> Array:
+    return cone.margins(cone.coefficients(direction / max(np.abs(direction).max(), 1e-300)))
+
+
+def _widened(cone: Cone, active: Array, held: Array, free: Array, directions: list[Array]) -> Array:
+    """What the directions prove strict, once they are projected to leave the `held` unchanged.
+
+    `free` is the null space of the held. A constraint that a projection breaks is held too.
+    """
+    strict = np.zeros_like(active)
+    for _ in range(MAX_PROJECTIONS):
+        if not free.size:
+            break
+        for direction in reversed(directions):
+            margins = _margins(cone, free @ (free.T @ direction))
+            broken = active & ~strict & (margins < -BROKEN / 100)
+            if not broken.any():
+                strict |= active & (margins > STRICT)
+        if strict.any() or not (broken & ~held).any():
+            break
+        held = held | broken
+        free = cone.spaces(held, free)[1]
+    return strict
+
+
+def _moved(cone: Cone, space: Array) -> Array:
+    """The constraints that some direction in `space` changes. A random one shows them all."""
+    mixtures = np.random.default_rng(0).normal(size=(2, space.shape[1])) @ space.T
+    return np.any([np.abs(_margins(cone, mixture)) > BROKEN for mixture in mixtures], axis=0)
+
+
+def _derivatives(cone: Cone, weights: Array, space: Array) -> tuple[Array, Array]:
+    """Minus the gradient, and the Hessian, of sum(weights * exp(-gains)) within `space`."""
+    hessian = space.T @ cone.gram(weights * cone.lengths**2) @ space
+    return cone.total(weights * cone.lengths) @ space, hessian
+
+
+def _overlap(cone: Cone, weights: Array, span: Array) -> bool:
+    """Stiemke's proof for the constraints that have weight, which `span` spans."""
+    slope, hessian = _derivatives(cone, weights, span)
+    values = np.linalg.eigvalsh(hessian)
+    if not values[0] > 1e-13 * values[-1]:
+        return False
+    gains = cone.gains(cone.coefficients(span @ np.linalg.solve(hessian, slope)))
+    return bool(gains[weights > 0].max() < 0.5)
+
+
+def _newton_step(cone: Cone, logs: Array, space: Array) -> Array | None:
+    """On sum(exp(logs - gains)), at the best of a few lengths. None if that no longer falls."""
+    counted = np.isfinite(logs)
+    weights = np.exp(np.maximum(logs - logs.max(), -300)) * counted
+    slope, hessian = _derivatives(cone, weights, space)
+    # The damping keeps the step out of directions that only the strict constraints span.
+    hessian += 1e-13 * hessian.diagonal().max() * np.eye(len(hessian))
+    step = space @ Factor.cholesky(hessian[None]).solve(slope)
+    start, gains = logs[counted], cone.gains(cone.coefficients(step))[counted]
+    best, lowest = None, np.inf
+    before = np.exp(start).sum()
+    for length in 2.0 ** np.arange(2, -21, -1):
+        if (value := np.exp(start - length * gains).sum()) > lowest:
+            break
+        if value <= before:
+            best, lowest = length * step, value
+    return best

@@ -1,0 +1,128 @@
+"""Separation: a direction in which no row's fit gets worse and some row's gets better.
+
+Newton's method nearly always settles it. Where it does not, a linear program does, which holds only
+some of the constraints, and takes in more for as long as its answer breaks any.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.engine.families import Family
+from oddsmith.engine.identification import runaway
+from oddsmith.engine.identification.cone import BROKEN, STRICT, Cone
+from oddsmith.engine.likelihood import Rows
+from oddsmith.runtime import progress
+from oddsmith.runtime.arrays import Array
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Separation:
+    columns: Array  # those that move along some direction of separation; empty if not worked out
+    rows: Array  # (n,) True where the row's probability of some class goes to zero
+    complete: bool  # every row can be predicted perfectly
+
+
+def find_separation(
+    rows: Rows, family: Family, hints: Sequence[Array], *, describe: bool = True
+) -> Separation | None:
+    """`hints` are directions worth trying first: a runaway fit's coefficients and last step.
+
+    Unless `describe`, stop at the first proof, and name no columns.
+    """
+    cone = Cone(rows, family)
+    strict = np.zeros_like(cone.real)
+    for hint in hints:
+        margins = cone.margins(hint)
+        reach = np.abs(hint * cone.size).max()
+        if margins.min() >= -1e-3 * BROKEN * margins.max() and margins.max() > 1e-4 * reach:
+            strict |= margins > STRICT * margins.max()
+    if _open(cone, strict, describe) and not runaway.settle(
+        cone, rows, hints[0], strict, describe=describe
+    ):
+        _by_linear_program(cone, hints[0], strict, describe)
+    if not strict.any():
+        return None
+    complete = not (cone.real & ~strict).any()
+    columns = _moving(cone, cone.real & ~strict) if describe else np.empty(0, dtype=np.intp)
+    return Separation(columns, strict.max(axis=0), complete)
+
+
+def has_empty_cell(rows: Rows, n_classes: int) -> bool:
+    """The commonest separation, at the cost of one pass: some class is absent wherever a column of
+    one sign, such as a level's, is not zero. The columns must be independent.
+    """
+    design = rows.design
+    squares = design.gram_diagonal((rows.y == np.arange(n_classes)[:, None]) * 1.0)
+    for column in np.flatnonzero((squares == 0).any(axis=0))[:10]:
+        values = design.matvec(np.eye(1, design.n_columns, column))
+        if (values.min() < 0) != (values.max() > 0):
+            return True
+    return False
+
+
+def _open(cone: Cone, strict: Array, describe: bool) -> bool:
+    """Whether more strict constraints might be found, and would matter."""
+    return bool((cone.real & ~strict).any() and (describe or not strict.any()))
+
+
+def _by_linear_program(cone: Cone, coef: Array, strict: Array, describe: bool) -> None:
+    """Complete `strict`, in place."""
+    rng = np.random.default_rng(0)
+    batch = max(500, 4 * coef.size)
+    # The rows that the fit gets most wrong are the likeliest to show overlap.
+    doubt = np.where(cone.real, cone.margins(coef), np.inf).ravel()
+    worst = np.argpartition(doubt, min(batch // 2, doubt.size - 1))[: batch // 2]
+    held = np.union1d(worst[np.isfinite(doubt[worst])], _some(cone.real, batch, rng))
+    while _open(cone, strict, describe):
+        progress.tick()
+        margins = _push(cone, cone.real & ~strict, held)
+        broken = margins < -BROKEN
+        broken.flat[held] = False
+        if broken.any():
+            held = np.union1d(held, _some(broken, batch, rng))
+        elif ((margins > STRICT) & ~strict).any():
+            strict |= margins > STRICT
+        else:
+            break
+
+
+def _some(mask: Array, count: int, rng: np.random.Generator) -> Array:
+    found = np.flatnonzero(mask)
+    return found if len(found) <= count else rng.choice(found, count, replace=False)
+
+
+def _push(cone: Cone, wanted: Array, held: Array) -> Array:
+    """The margins along the direction that most widens those `wanted`, and breaks none `held`."""
+    from scipy.optimize import linprog
+
+    goal, matrix = cone.total(wanted), cone.constraints(held)
+    goal /= max(np.abs(goal).max(), 1e-300)
+    tight = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+    for options in (tight, {"presolve": False}):
+        result = linprog(-goal, -matrix, np.zeros(len(held)), bounds=(-1, 1), options=options)
+        if result.status == 0:
+            break
+    # A true direction can be scaled up until it meets the bounds. A short one is rounding.
+    if result.status != 0 or np.abs(result.x).max() < 0.5:
+        return np.zeros(wanted.shape)
+    return cone.margins(cone.coefficients(result.x))
+
+
+def _moving(cone: Cone, overlapping: Array) -> Array:
+    """The directions of separation span the null space of the constraints that stay at zero."""
+    design = cone.design
+    span, free = cone.spaces(overlapping, np.eye(cone.family.n_logits * design.n_columns))
+    size = cone.size
+    moves = np.zeros(design.n_columns, dtype=bool)
+    for vector in free.T if free.size else span.T[:1]:
+        direction = cone.coefficients(vector)
+        reach = np.abs(direction * size).max()
+        direction[np.abs(direction * size) < 1e-7 * reach] = 0
+        if design.intercept:  # back to the user's origin
+            shift = direction @ design.centre
+            moved = np.abs(direction[:, 0] - shift) > 1e-7 * np.maximum(reach, np.abs(shift))
+            direction[:, 0] = moved
+        moves |= (direction != 0).any(axis=0)
+    return np.flatnonzero(moves)

@@ -1,0 +1,63 @@
+"""The seam between solvers and data. Only coefficient-sized float64 arrays cross it."""
+
+from typing import Protocol
+
+from oddsmith.engine.families import Family
+from oddsmith.runtime.arrays import Array
+
+
+class Point(Protocol):
+    """A likelihood at some coefficients: loss and gradient now, curvature on request.
+
+    A Hessian is a stack of diagonal blocks over the flattened coefficients: (1, kp, kp) where
+    logits are coupled and (k, p, p) where they are not.
+    """
+
+    loss: float
+    gradient: Array  # (k, p)
+
+    @property
+    def largest_score(self) -> float:
+        """In absolute value."""
+
+    def hessian(self) -> Array:
+        """Exact, from all rows."""
+
+    def hessian_root(self) -> Array:
+        """Upper triangular R with R'R = hessian(), by QR: slow, but it loses half the digits."""
+
+    def diagonal(self) -> Array:
+        """(k, p): the diagonal of each logit's Hessian."""
+
+    def intercept_row(self) -> Array:
+        """(k, p): the first row of each logit's Hessian, if the first column is an intercept."""
+
+    def sampled_hessian(self, size: int, *, whole: bool, rough: bool) -> Array:
+        """From about `size` rows. Unless `whole`, without the terms between logits.
+
+        If `rough`, single precision will do.
+        """
+
+    def movement(self, other: "Point") -> float:
+        """The largest change of any row's score from `other`; relative, for huge scores."""
+
+
+class Likelihood(Protocol):
+    """Weighted negative log-likelihood, summed over rows, unpenalised."""
+
+    family: Family
+    shape: tuple[int, int]  # (k, p)
+    intercept: bool
+    n_rows: int
+    cells: int  # stored values: the cost of a pass
+
+    def at(self, coef: Array) -> Point: ...
+
+    def null_coef(self) -> Array:
+        """Zero slopes, and intercepts near their optimum."""
+
+    def null_loss(self) -> float:
+        """The loss at null_coef(), without a pass over the rows, so ignoring any offset."""
+
+    def sample(self, size: int) -> "Likelihood":
+        """About `size` rows, rich in rare classes, and weighted to stand for all of them."""

@@ -1,0 +1,73 @@
+"""Triangular factors of Hessians."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from oddsmith.runtime import threads
+from oddsmith.runtime.arrays import Array
+
+WELL_CONDITIONED = 1e-9  # the least `floor` at which Cholesky gives standard errors to 1e-7
+_TINY = 1e-280
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Factor:
+    """H = D R'R D for each diagonal block, where D scales H to a unit diagonal."""
+
+    upper: list[Array]  # R
+    scale: Array  # (blocks, size): the diagonal of D
+    floor: float  # about the least eigenvalue of R'R; zero if H is singular
+
+    @classmethod
+    def cholesky(cls, hessian: Array) -> "Factor":
+        """Overwrites `hessian`. A singular block is damped, so that solve() still descends."""
+        diagonal = np.diagonal(hessian, axis1=1, axis2=2)
+        underflow = not diagonal.min() > _TINY
+        scale = np.sqrt(np.maximum(diagonal, _TINY))
+        hessian /= scale[:, :, None]
+        hessian /= scale[:, None, :]
+        upper, floors = zip(*threads.spread(_cholesky, list(hessian)), strict=True)
+        return cls(list(upper), scale, 0.0 if underflow else min(floors))
+
+    @classmethod
+    def from_root(cls, root: Array) -> "Factor":
+        scale = np.sqrt(np.maximum((root**2).sum(axis=1), _TINY))
+        upper = [np.asfortranarray(block) for block in root / scale[:, None, :]]
+        floor = min(_floor(block) for block in upper)
+        for block in upper:
+            np.fill_diagonal(block, np.where(np.abs(block.diagonal()) < 1e-15, 1, block.diagonal()))
+        return cls(upper, scale, floor)
+
+    def solve(self, gradient: Array) -> Array:
+        """H^-1 g, in the shape of g."""
+        result = gradient.reshape(self.scale.shape) / self.scale
+        for block, values in zip(self.upper, result, strict=True):
+            # Two triangular solves: dpotrs takes a slower path for a single vector.
+            values[:] = lapack.dtrtrs(block, lapack.dtrtrs(block, values, trans=1)[0])[0]
+        return (result / self.scale).reshape(gradient.shape)
+
+    def inverse_root(self) -> Array:
+        """A stack of upper triangular F with F F' = H^-1."""
+        return np.stack([lapack.dtrtri(block)[0] for block in self.upper]) / self.scale[:, :, None]
+
+    def log_determinant(self) -> float:
+        pivots = np.abs([block.diagonal() for block in self.upper])
+        return 2 * float(np.log(pivots * self.scale).sum())
+
+
+def _floor(upper: Array) -> float:
+    return float(lapack.dpocon(upper, 1.0)[0])
+
+
+def _cholesky(matrix: Array) -> tuple[Array, float]:
+    for damping in (0.0, 1e-12, 1e-8, 1e-4, 1.0):
+        try:
+            damped = matrix + damping * np.eye(len(matrix)) if damping else matrix
+            upper = np.linalg.cholesky(damped).T
+        except np.linalg.LinAlgError:
+            continue
+        if np.isfinite(upper[-1, -1]):
+            return upper, 0.0 if damping else _floor(upper)
+    return np.eye(len(matrix), order="F"), 0.0

@@ -1,0 +1,118 @@
+"""Hessians of rows in memory: exact, as rows for a QR, or from a sample."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from oddsmith.engine.design import DenseDesign, Design
+from oddsmith.engine.design.products import RowProducts
+from oddsmith.engine.families import Family
+from oddsmith.engine.likelihood.pairs import ClassPairs
+from oddsmith.engine.likelihood.rows import Rows
+from oddsmith.runtime import threads
+from oddsmith.runtime.arrays import Array, blocks
+
+
+def exact(rows: Rows, family: Family, scores: Array) -> Array:
+    design, (k, n), p = rows.design, scores.shape, rows.design.n_columns
+    own = [design.gram(weights) for weights in rows.weighted(family.curvature(scores))]
+    if not family.coupled:
+        return own[0][None] if k == 1 else np.stack(own)
+    chance = family.probabilities(scores)[list(family.modelled)]
+    result = np.zeros((k, p, k, p))
+    if isinstance(design, DenseDesign):  # one wide product beats k^2 / 2 narrow ones
+        shares = (chance if rows.weights is None else chance * np.sqrt(rows.weights)).T
+        for span in blocks(n, 1024):
+            wide = shares[span, :, None] * design.take(span).toarray()[:, None, :]
+            wide = wide.reshape(-1, k * p)
+            result -= (wide.T @ wide).reshape(result.shape)
+    else:
+        for a in range(k):
+            for b in range(a):
+                result[a, :, b] = result[b, :, a] = -design.gram(
+                    rows.weighted(chance[a] * chance[b])
+                )
+    for a in range(k):
+        result[a, :, a] = own[a]
+    return result.reshape(1, k * p, k * p)
+
+
+def from_products(rows: Rows, family: Family, scores: Array, products: RowProducts) -> Array:
+    """As `exact`, with every Gram matrix from one pass over the design's `products`."""
+    if not family.coupled:
+        return products.grams(rows.weighted(family.curvature(scores)))
+    pairs = ClassPairs(family)
+    weights = rows.weighted(pairs.products(family.probabilities(scores)))
+    return pairs.assemble(products.grams(weights))[None]
+
+
+def root_rows(rows: Rows, family: Family, scores: Array, logit: int) -> Iterator[Array]:
+    """Rows A with A'A the Hessian: of `logit`, or of all logits where they are coupled."""
+    matrix = rows.design.toarray()
+    if not family.coupled:
+        yield matrix * np.sqrt(rows.weighted(family.curvature(scores)[logit]))[:, None]
+        return
+    # diag(p) - pp' is the sum over classes c of p_c (e_c - p)(e_c - p)'.
+    for c, chance in enumerate(family.probabilities(scores)):
+        side = family.losses(scores, np.full(len(matrix), c))[1] * np.sqrt(rows.weighted(chance))
+        yield (side.T[:, :, None] * matrix[:, None, :]).reshape(len(matrix), -1)
+
+
+def draw(chance: Callable[[slice], Array], design: Design) -> tuple[Array, Array]:
+    """Take each row with its own chance, capped at 1. Seeded: the same input, the same rows."""
+    # In Fortran order a row's neighbours are read with it anyway, so they share its luck.
+    by_column = isinstance(design, DenseDesign) and design.values.flags.f_contiguous
+    run = 8 if by_column and design.n_rows > 500_000 else 1
+
+    def within(span: slice) -> tuple[Array, Array]:
+        chances = chance(span)
+        luck = np.random.default_rng(span.start).random(len(chances) // run + 1, dtype=np.float32)
+        chosen = np.flatnonzero((luck.repeat(run) if run > 1 else luck)[: len(chances)] < chances)
+        return chosen + span.start, np.minimum(chances[chosen], 1)
+
+    chosen, chances = zip(*threads.spread(within, blocks(design.n_rows, 131_072)), strict=True)
+    return np.concatenate(chosen), np.concatenate(chances).astype(np.float64)
+
+
+def _draw_by(importance: Array, size: int, design: Design) -> tuple[Array, Array]:
+    if size >= len(importance):
+        return np.arange(len(importance)), np.ones(len(importance))
+    rate = np.float32(size / max(importance.sum(dtype=np.float64), 1e-25))
+    return draw(lambda span: importance[span] * rate, design)
+
+
+def _pieces(count: int) -> list[slice]:
+    return blocks(count, max(2048, min(8192, -(-count // 2)))) or [slice(0, 0)]
+
+
+def sampled_whole(rows: Rows, family: Family, scores: Array, curvature: Array, size: int) -> Array:
+    """The coupled Hessian, from rows drawn by curvature. Each logit gets an equal say."""
+    say = 1 / np.maximum(curvature.sum(axis=1), 1e-25)
+    chosen, chance = _draw_by(say @ curvature, size, rows.design)
+
+    def part(span: slice) -> Array:
+        few = rows.take(chosen[span])
+        few = replace(few, weights=few.weighted(1 / chance[span]))
+        return exact(few, family, scores[:, chosen[span]])
+
+    return threads.total(part, _pieces(len(chosen)))
+
+
+def sampled_blocks(design: Design, curvature: Array, size: int, rough: bool) -> Array:
+    """Each logit's own Hessian, from rows drawn by that logit's curvature."""
+
+    def block(importance: Array) -> Array:
+        chosen, chance = _draw_by(importance, size, design)
+        weights = importance[chosen] / chance
+
+        def part(span: slice) -> Array:
+            if rough and isinstance(design, DenseDesign):
+                from oddsmith.engine.design.kernels import rough_gram
+
+                return rough_gram(design, chosen[span], weights[span])
+            return design.take(chosen[span]).gram(weights[span])
+
+        return threads.total(part, _pieces(len(chosen)))
+
+    return np.stack(list(threads.spread(block, list(curvature))))

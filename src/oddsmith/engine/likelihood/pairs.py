@@ -1,0 +1,62 @@
+"""Sums over pairs of classes.
+
+A row's information is diag(p) - pp', which is the sum over pairs of classes a < b of
+p_a p_b (e_a - e_b)(e_a - e_b)'. No term is negative, so no digits cancel where some p is near 1.
+"""
+
+import numpy as np
+
+from oddsmith.engine.families import Family
+from oddsmith.runtime.arrays import Array
+
+
+class ClassPairs:
+    """The m = K (K - 1) / 2 pairs of a binary or softmax family. Arrays may have leading axes."""
+
+    def __init__(self, family: Family) -> None:
+        self.n_classes, self.modelled = family.n_classes, np.array(family.modelled)
+        self.first, self.second = np.triu_indices(family.n_classes, 1)
+        classes = np.arange(family.n_classes)[:, None]
+        self.members = ((classes == self.first) | (classes == self.second)) * 1.0  # (K, m)
+
+    def products(self, probabilities: Array) -> Array:
+        """(..., m, n): p_a p_b, from (..., K, n)."""
+        return probabilities[..., self.first, :] * probabilities[..., self.second, :]
+
+    def assemble(self, grams: Array) -> Array:
+        """(..., kp, kp): the sum of kron((e_a - e_b)(e_a - e_b)', G) for `grams` (..., m, p, p)."""
+        if len(self.modelled) == 1:
+            return grams[..., 0, :, :]
+        *lead, m, p, _ = grams.shape
+        table = np.zeros((self.n_classes, self.n_classes), dtype=np.intp)
+        table[self.first, self.second] = table[self.second, self.first] = np.arange(m)
+        k, modelled = len(self.modelled), self.modelled
+        blocks = -grams[..., table[np.ix_(modelled, modelled)], :, :]
+        own = self.members[modelled] @ grams.reshape(*lead, m, p * p)
+        blocks[..., np.arange(k), np.arange(k), :, :] = own.reshape(*lead, k, p, p)
+        return blocks.swapaxes(-3, -2).reshape(*lead, k * p, k * p)
+
+    def contrasts(self, covariance: Array) -> Array:
+        """(..., m, p, p): the covariance of each b_a - b_b, from that of b (..., kp, kp)."""
+        k, lead = len(self.modelled), covariance.shape[:-2]
+        if k == 1:
+            return covariance[..., None, :, :]
+        p = covariance.shape[-1] // k
+        blocks = np.zeros((*lead, self.n_classes, self.n_classes, p, p))
+        by_logit = covariance.reshape(*lead, k, p, k, p).swapaxes(-3, -2)
+        blocks[..., self.modelled[:, None], self.modelled, :, :] = by_logit
+        a, b = self.first, self.second
+        own = blocks[..., a, a, :, :] + blocks[..., b, b, :, :]
+        return own - blocks[..., a, b, :, :] - blocks[..., b, a, :, :]
+
+    def log_determinant_slopes(self, leverages: Array, probabilities: Array) -> Array:
+        """(..., k, n): the derivative of log det(information) in each row's scores.
+
+        `leverages` (..., m, n) are h_ab = weight * p_a p_b * var(score_a - score_b). As
+        d log p_a / d score_c = [a = c] - p_c, the derivative is sum(h_cb over b) - 2 p_c sum(h).
+        """
+        if len(self.modelled) == 1:
+            return leverages * (1 - 2 * probabilities[..., self.modelled, :])
+        total = leverages.sum(axis=-2, keepdims=True)
+        own = self.members[self.modelled] @ leverages
+        return own - 2 * probabilities[..., self.modelled, :] * total

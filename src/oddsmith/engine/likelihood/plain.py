@@ -1,0 +1,189 @@
+"""The likelihood of rows in memory, for any storage and family, in plain NumPy."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+
+from oddsmith.engine.design import SplitDesign, chunks, triangular_root
+from oddsmith.engine.design.products import MAX_PRODUCTS, RowProducts, row_products
+from oddsmith.engine.families import Family
+from oddsmith.engine.likelihood import hessians
+from oddsmith.engine.likelihood.base import Point
+from oddsmith.engine.likelihood.rows import Rows
+from oddsmith.runtime import threads
+from oddsmith.runtime.arrays import Array, blocks
+
+Chunk = tuple[slice, Rows]
+
+
+class RowLikelihood:
+    """Sums over chunks of rows, on the current thread pool. Fused kernels override `_sums`."""
+
+    def __init__(self, rows: Rows, family: Family) -> None:
+        self.rows, self.family = rows, family
+        design = rows.design
+        self.shape = (family.n_logits, design.n_columns)
+        self.intercept, self.n_rows, self.cells = design.intercept, design.n_rows, design.cells
+        spans = chunks(design, family.n_logits)
+        self.chunks = [(span, rows.take(span) if len(spans) > 1 else rows) for span in spans]
+
+    @cached_property
+    def class_weights(self) -> Array:
+        return self.rows.class_weights(self.family.n_classes)
+
+    @cached_property
+    def products(self) -> RowProducts | None:
+        """None if they, or a weight for each row and pair of classes, would take too much memory."""
+        n_pairs = math.comb(self.family.n_classes, 2)
+        return row_products(self.rows.design) if n_pairs * self.n_rows <= MAX_PRODUCTS else None
+
+    def _sums(self, coef: Array, chunk: Chunk, scores: Array) -> tuple[float, Array]:
+        """Write the chunk's scores. Return its loss and a stack: the gradient, then any diagonal."""
+        span, rows = chunk
+        scores[:, span] = rows.scores(coef)
+        losses, residuals = self.family.losses(scores[:, span], rows.y)
+        return rows.weighted(losses).sum(), rows.design.rmatvec(rows.weighted(residuals))[None]
+
+    def at(self, coef: Array) -> "RowPoint":
+        scores = np.empty((self.shape[0], self.n_rows))
+        parts = threads.spread(lambda chunk: self._sums(coef, chunk, scores), self.chunks)
+        loss, sums = next(parts)
+        for more_loss, more in parts:
+            loss += more_loss
+            sums += more
+        return RowPoint(self, scores, float(loss), sums[0], sums[1] if len(sums) > 1 else None)
+
+    def diagonals(self, point: "RowPoint") -> tuple[Array, Array | None]:
+        """The Hessian's diagonal and, where it comes at no cost, its intercept row."""
+        return threads.total(
+            lambda chunk: chunk[1].design.gram_diagonal(point.curvature(chunk[0])), self.chunks
+        ), None
+
+    def null_coef(self) -> Array:
+        coef = np.zeros(self.shape)
+        if self.intercept:
+            family, rows = self.family, self.rows
+            coef[:, 0] = null_intercepts(family, self.class_weights)
+            if rows.offset is not None:
+                coef[:, 0] -= rows.weighted(rows.offset).sum(axis=1) / rows.total_weight
+            if family.symmetric:
+                coef -= coef.mean(axis=0)
+        return coef
+
+    def null_loss(self) -> float:
+        return null_loss(self.family, self.class_weights, self.intercept)
+
+    def sample(self, size: int) -> "RowLikelihood":
+        rows = self.rows
+        rate = size / self.family.n_classes / np.maximum(self.class_weights, 1e-300)
+        chosen, chance = hessians.draw(
+            lambda span: rows.weighted(rate.take(rows.y[span]), span), rows.design
+        )
+        few = rows.take(chosen)
+        return type(self)(replace(few, weights=few.weighted(1 / chance)), self.family)
+
+
+def score_movement(now: Array, before: Array) -> float:
+    return float((np.abs(now - before) / (1 + np.abs(now) / 100)).max())
+
+
+def null_intercepts(family: Family, totals: Array) -> Array:
+    """(k,): the optimum of the model with intercepts alone, from the weight of each class."""
+    totals = np.maximum(totals, 1e-300)
+    own = totals[list(family.modelled)]
+    if family.baseline is not None:
+        return np.log(own / totals[family.baseline])
+    return np.log(own) - np.log(totals.sum() if family.coupled else totals.sum() - own)
+
+
+def null_loss(family: Family, totals: Array, intercept: bool) -> float:
+    scores = null_intercepts(family, totals) if intercept else np.zeros(family.n_logits)
+    classes = np.arange(family.n_classes)
+    return float(family.losses(np.tile(scores[:, None], len(classes)), classes)[0] @ totals)
+
+
+@dataclass(slots=True, eq=False)
+class RowPoint:
+    likelihood: RowLikelihood
+    scores: Array
+    loss: float
+    gradient: Array
+    _diagonal: Array | None = None
+    _intercept_row: Array | None = None
+
+    @property
+    def largest_score(self) -> float:
+        return float(max(self.scores.max(), -self.scores.min()))
+
+    def curvature(self, span: slice = slice(None)) -> Array:
+        """(k, rows), weighted."""
+        source = self.likelihood
+        return source.rows.weighted(source.family.curvature(self.scores[:, span]), span)
+
+    def _products(self) -> RowProducts | None:
+        """Storing them pays where each Hessian would take several sparse Gram matrices."""
+        source = self.likelihood
+        pays = source.shape[0] > 1 and isinstance(source.rows.design, SplitDesign)
+        return source.products if pays else None
+
+    def hessian(self) -> Array:
+        family = self.likelihood.family
+        if (products := self._products()) is not None:
+            return hessians.from_products(self.likelihood.rows, family, self.scores, products)
+        return threads.total(
+            lambda chunk: hessians.exact(chunk[1], family, self.scores[:, chunk[0]]),
+            self.likelihood.chunks,
+        )
+
+    def hessian_root(self) -> Array:
+        rows, family = self.likelihood.rows, self.likelihood.family
+        k, p = self.likelihood.shape
+        width = k * p if family.coupled else p
+
+        def pieces(logit: int) -> Iterator[Array]:
+            for span in blocks(len(rows.y), max(2048, 4 * p)):
+                yield from hessians.root_rows(rows.take(span), family, self.scores[:, span], logit)
+
+        return np.stack([triangular_root(pieces(a), width) for a in range(k * p // width)])
+
+    def diagonal(self) -> Array:
+        if self._diagonal is None:
+            self._diagonal, self._intercept_row = self.likelihood.diagonals(self)
+        return self._diagonal
+
+    def intercept_row(self) -> Array:
+        self.diagonal()
+        if self._intercept_row is None:
+            self._intercept_row = threads.total(
+                lambda chunk: chunk[1].design.rmatvec(self.curvature(chunk[0])),
+                self.likelihood.chunks,
+            )
+        return cast(Array, self._intercept_row)
+
+    def sampled_hessian(self, size: int, *, whole: bool, rough: bool) -> Array:
+        source = self.likelihood
+        # All the rows, through their products, cost less than a third of them for each logit.
+        if 3 * size >= source.n_rows and (products := self._products()) is not None:
+            return self.hessian() if whole else products.grams(self.curvature())
+        curvature = np.empty(self.scores.shape, dtype=np.float32)
+        unit = source.n_rows / source.rows.total_weight
+
+        def fill(span: slice) -> None:
+            curvature[:, span] = self.curvature(span) * unit
+
+        list(threads.spread(fill, blocks(source.n_rows, 32_768 // source.shape[0])))
+        if whole and source.family.coupled:
+            return hessians.sampled_whole(source.rows, source.family, self.scores, curvature, size)
+        return hessians.sampled_blocks(source.rows.design, curvature, size, rough) / unit
+
+    def movement(self, other: Point) -> float:
+        before = cast(RowPoint, other).scores
+
+        def largest(span: slice) -> float:
+            return score_movement(self.scores[:, span], before[:, span])
+
+        return float(max(threads.spread(largest, blocks(self.likelihood.n_rows, 65_536))))

@@ -1,0 +1,47 @@
+"""The elastic-net penalty, on the scale of a log loss that is summed over rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.runtime.arrays import Array
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Penalty:
+    """sum_j l1[j] |b_j| + l2[j] b_j^2 / 2, for every logit. Both are zero at the intercept."""
+
+    l1: Array
+    l2: Array
+
+    @classmethod
+    def none(cls, n_columns: int) -> "Penalty":
+        return cls(np.zeros(n_columns), np.zeros(n_columns))
+
+    @classmethod
+    def elastic_net(cls, strength: float, l1_ratio: float, scale: Array) -> "Penalty":
+        """Penalise scale * b. `strength` is alpha times the sum of the weights."""
+        return cls(strength * l1_ratio * scale, strength * (1 - l1_ratio) * scale**2)
+
+    def smooth_value(self, coef: Array) -> float:
+        return float(np.vdot(self.l2 * coef, coef)) / 2
+
+    def value(self, coef: Array) -> float:
+        return self.smooth_value(coef) + float(np.abs(coef).sum(axis=0) @ self.l1)
+
+    def best_shift(self, coef: Array) -> Array:
+        """(p,): what to take from every class of each column, which leaves a softmax unchanged.
+
+        The minimiser is a median (Li and Osher 2009). Zero for columns with no l1 penalty.
+        """
+        k = len(coef)
+        ordered = np.sort(coef, axis=0)
+        reach = np.outer(np.linspace(-1, 1, k + 1), self.l1 / np.maximum(self.l2, 1e-300))
+        shift = np.median(np.vstack([coef, coef.mean(axis=0) + reach]), axis=0)
+        lasso = np.clip(0, ordered[(k - 1) // 2], ordered[k // 2])
+        return np.where(self.l1 == 0, 0, np.where(self.l2 > 0, shift, lasso))
+
+
+def alpha_from_c(c: float, total_weight: float) -> float:
+    """scikit-learn's C as a multiplier of the penalty beside the mean loss. Its own inverse."""
+    return 1 / (c * total_weight)

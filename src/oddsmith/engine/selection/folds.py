@@ -1,0 +1,99 @@
+"""Ways to hold rows out. All are seeded, so the same data give the same folds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.errors import DataError
+from oddsmith.runtime.arrays import Array
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Share:
+    """Some rows, with the weight that each has here."""
+
+    rows: Array
+    weights: Array | None
+
+    @classmethod
+    def of(cls, amounts: Array, weighted: bool) -> "Share":
+        rows = np.flatnonzero(amounts)
+        return cls(rows, amounts[rows].astype(np.float64) if weighted else None)
+
+
+Fold = tuple[Share, Share]  # to train on, and to test on
+
+
+def are_counts(weights: Array | None) -> bool:
+    return (
+        weights is not None and bool((weights == weights.round()).all()) and weights.sum() < 2**52
+    )
+
+
+def make_folds(
+    y: Array,
+    weights: Array | None,
+    n_folds: int,
+    groups: Array | None = None,
+    seed: int = 0,
+    *,
+    sampling: bool = False,
+) -> list[Fold]:
+    """Stratified folds or, with `groups`, folds that keep each group whole.
+
+    A row with a whole-number weight stands for that many rows, which are dealt out one by one,
+    unless the weights are from `sampling`. A class that lies wholly in one fold is never held
+    out, since no model could learn it.
+    """
+    rng = np.random.default_rng(seed)
+    whole = np.ones(len(y)) if weights is None else weights
+    if groups is None:
+        order = rng.permutation(len(y))
+        order = order[np.argsort(y[order], kind="stable")]
+        divisible = are_counts(weights) and not sampling
+        counts = whole.astype(np.int64) if divisible else np.ones(len(y), dtype=np.int64)
+        n_folds = min(n_folds, int(counts.sum()))
+        ends = np.empty_like(counts)
+        ends[order] = np.cumsum(counts[order])
+        held = (
+            ((ends + f) // n_folds - (ends - counts + f) // n_folds) * (whole / counts)
+            for f in range(n_folds)
+        )
+    else:
+        _, group = np.unique(groups, return_inverse=True)
+        real = np.ones(len(y)) if sampling else whole
+        sizes = np.bincount(group, real)
+        n_folds = min(n_folds, len(sizes))
+        mix = np.bincount(group, real * y) / sizes
+        turn = np.argsort(np.lexsort([rng.random(len(sizes)), sizes, mix]))
+        held = (whole * (turn[group] % n_folds == f) for f in range(n_folds))
+    return checked_folds(y, weights, [(whole - test, test) for test in held])
+
+
+def checked_folds(
+    y: Array, weights: Array | None, amounts: list[tuple[Array, Array]]
+) -> list[Fold]:
+    """From the weight of each row in training and in testing."""
+    folds = []
+    for train, test in amounts:
+        unlearnable = (np.bincount(y, train) == 0)[y]
+        train, test = train + test * unlearnable, test * ~unlearnable
+        if test.any():
+            folds.append(
+                (Share.of(train, weights is not None), Share.of(test, weights is not None))
+            )
+    if len(folds) < 2:
+        raise DataError("There are too few rows or groups of each class to cross-validate.")
+    return folds
+
+
+def ordered_folds(
+    y: Array, weights: Array | None, n_folds: int, times: Array, *, sampling: bool = False
+) -> list[Fold]:
+    """Cut time into n_folds + 1 spans, and test each on a model of all that came before it."""
+    whole = np.ones(len(y)) if weights is None else weights
+    _, moment = np.unique(times, return_inverse=True)
+    mass = np.bincount(moment, None if sampling else whole)
+    span = ((np.cumsum(mass) - mass / 2) / mass.sum() * (n_folds + 1)).astype(int)[moment]
+    amounts = [(whole * (span < s), whole * (span == s)) for s in np.unique(span)[1:]]
+    return checked_folds(y, weights, [pair for pair in amounts if np.bincount(y, pair[0]).all()])

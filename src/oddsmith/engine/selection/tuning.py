@@ -1,0 +1,141 @@
+"""Choose alpha by the log loss of held-out rows."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
+
+from oddsmith.engine import fitting
+from oddsmith.engine.design import Design
+from oddsmith.engine.families import Family
+from oddsmith.engine.fitting import Fit, FitSpec, storage
+from oddsmith.engine.fitting.storage import centred
+from oddsmith.engine.likelihood import Rows
+from oddsmith.engine.selection.folds import Fold, Share
+from oddsmith.runtime import progress, threads
+from oddsmith.runtime.arrays import Array
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+STRIDE = 2  # alphas between two looks at the curve
+RISES = 4  # in a row after the best alpha: a factor of ten, on the automatic grid for ridge
+MAX_CELLS_IN_STEP = 10_000_000  # folds that go down the path together are all in memory at once
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Curve:
+    """Cross-validated log loss along falling alphas."""
+
+    alphas: Array
+    log_loss: Array
+    std_error: Array
+    nonzero: Array  # slopes, in the fit to all rows
+    n_folds: int
+
+    @property
+    def best(self) -> int:
+        return int(np.argmin(self.log_loss))
+
+    @property
+    def one_standard_error(self) -> int:
+        """The strongest penalty whose loss is within one standard error of the best."""
+        return int(np.argmax(self.log_loss <= self.log_loss[self.best] + self.std_error[self.best]))
+
+    @property
+    def has_turned(self) -> bool:
+        """Whether the loss is rising steadily, and is over a standard error above its best."""
+        latest = self.log_loss[self.best :][-RISES - 1 :]
+        rising = len(latest) > RISES and bool((np.diff(latest) > 0).all())
+        return rising and latest[-1] > self.log_loss[self.best] + self.std_error[self.best]
+
+
+def over_folds(work: Callable[[T], R], folds: Sequence[T], design: Design, label: str) -> list[R]:
+    """Middling folds run side by side. Small ones would wait on the GIL, and large ones have
+    threads of their own.
+    """
+    side_by_side = 100_000 < design.cells < storage.FUSED_CELLS
+    with progress.task(label, len(folds)) as advance, fitting.working_on(design):
+        results = []
+        for result in (threads.spread if side_by_side else map)(work, folds):  # type: ignore[operator]
+            results.append(result)
+            advance()
+    return results
+
+
+def share_of(rows: Rows, share: Share) -> Rows:
+    return replace(rows.take(share.rows), weights=share.weights)
+
+
+def mean_log_loss(rows: Rows, family: Family, coef: Array) -> float:
+    logs = family.log_probabilities(rows.scores(centred(coef, rows.design)))
+    return -float(rows.weighted(logs[rows.y, np.arange(len(rows.y))]).sum()) / rows.total_weight
+
+
+def automatic_path(spec: FitSpec) -> Iterator[Fit]:
+    """Down the automatic grid, until the fit is all but perfect or has stopped changing."""
+    losses: list[float] = []
+    for fit in fitting.fit_path(spec, fitting.alpha_grid(spec)):
+        yield fit
+        losses.append(fit.loss)
+        flat = len(losses) > 5 and losses[-4] - fit.loss < 1e-4 * (losses[0] - fit.loss)
+        if fit.loss < 1e-3 * losses[0] or flat:
+            return
+
+
+def _curve(fits: list[Fit], losses: Array, sizes: Array, intercept: bool) -> Curve:
+    """From each fold's losses (folds, alphas), and the weight of its test rows."""
+    mean = np.average(losses, axis=0, weights=sizes)
+    error = np.sqrt(np.average((losses - mean) ** 2, axis=0, weights=sizes) / (len(sizes) - 1))
+    nonzero = np.array([np.count_nonzero(fit.coef[:, int(intercept) :]) for fit in fits], float)
+    return Curve(np.array([fit.alpha for fit in fits]), mean, error, nonzero, len(sizes))
+
+
+def tune(
+    spec: FitSpec,
+    folds: list[Fold],
+    prepare: Callable[[Fold], tuple[FitSpec, Rows]] | None = None,
+    *,
+    cautious: bool = False,
+) -> tuple[Fit, Curve]:
+    """Fit at the best alpha or, if `cautious`, at the one-standard-error choice.
+
+    `prepare` builds a fold's problem and its test rows, learning nothing from the latter.
+    """
+    design = spec.rows.design
+
+    def held_out(fold: Fold) -> Iterator[tuple[float, float]]:
+        """At each alpha, the mean loss of the fold's test rows, and their weight."""
+        if prepare is None:
+            part = replace(spec, rows=share_of(spec.rows, fold[0]))
+            test = share_of(spec.rows, fold[1])
+        else:
+            part, test = prepare(fold)
+        # The fit to all rows stays ahead of the folds, so this sees each alpha as it is added.
+        alphas = (fit.alpha for fit in whole)
+        for fit in fitting.fit_path(replace(part, precise=False, strictness=10), alphas):
+            yield mean_log_loss(test, spec.family, fit.coef), test.total_weight
+
+    def advance(path: Iterator[tuple[float, float]]) -> list[tuple[float, float]]:
+        """Without a stride, the path is run to its end, which frees the fold's rows."""
+        return list(islice(path, stride))
+
+    # Ridge's curve has one valley, and the weak penalties beyond it are the slowest to fit.
+    stride = STRIDE if spec.l1_ratio == 0 and design.cells < MAX_CELLS_IN_STEP else None
+    whole: list[Fit] = []
+    path = automatic_path(replace(spec, precise=False))
+    paths = list(map(held_out, folds))
+    results = np.empty((len(folds), 0, 2))
+    label = "Choosing alpha"
+    total = None if stride else len(folds)
+    with progress.task(label, total), fitting.working_on(design, spec.n_threads):
+        while more := list(islice(path, stride)):
+            whole += more
+            results = np.concatenate([results, over_folds(advance, paths, design, label)], axis=1)
+            curve = _curve(whole, results[:, :, 0], results[:, 0, 1], design.intercept)
+            if curve.has_turned:
+                break
+    chosen = whole[curve.one_standard_error if cautious else curve.best]
+    return fitting.run(replace(spec, alpha=chosen.alpha, start=chosen.coef)), curve

@@ -1,0 +1,156 @@
+"""What the solvers share: the smooth objective, a line search, and the result."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+import numpy as np
+
+from oddsmith.engine.design import triangular_root
+from oddsmith.engine.likelihood import Factor, Likelihood, Point
+from oddsmith.engine.likelihood.factor import WELL_CONDITIONED
+from oddsmith.engine.penalties import Penalty
+from oddsmith.runtime import progress
+from oddsmith.runtime.arrays import Array
+
+
+class Stop(Enum):
+    CONVERGED = auto()
+    ITERATION_LIMIT = auto()
+    STALLED = auto()
+
+
+class NotFiniteError(ArithmeticError):
+    """The first pass met NaN or overflow. The public layer finds the cell at fault."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class State:
+    """An objective at `coef`."""
+
+    coef: Array
+    value: float
+    gradient: Array
+    point: Point
+    factor: Factor | None = None  # of the Hessian, where the objective needed it anyway
+
+    @property
+    def finite(self) -> bool:
+        return bool(np.isfinite(self.value) and np.isfinite(self.gradient).all())
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Solution:
+    coef: Array
+    stop: Stop
+    state: State  # the last one evaluated: at `coef`, or one negligible step before it
+    history: list[float] = field(default_factory=list)  # the objective: start, then each iteration
+    factor: Factor | None = None  # of the exact Hessian at `coef`
+    step: Array | None = None  # the last one taken
+
+    @property
+    def converged(self) -> bool:
+        return self.stop is Stop.CONVERGED
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Objective:
+    """A likelihood plus the ridge part of a penalty."""
+
+    likelihood: Likelihood
+    penalty: Penalty
+    careful: bool = True  # whether an ill-conditioned Hessian is factored again, by QR
+
+    def at(self, coef: Array) -> State:
+        point = self.likelihood.at(coef)
+        value = point.loss + self.penalty.smooth_value(coef)
+        return State(coef, value, point.gradient + self.penalty.l2 * coef, point)
+
+    def start(self, coef: Array | None) -> State:
+        """At `coef`, unless it is None or worse than no slopes at all."""
+        null = self.likelihood.null_coef()
+        state = self.at(null if coef is None else coef)
+        if coef is not None and not (state.finite and state.value <= self.likelihood.null_loss()):
+            other = self.at(null)
+            state = state if state.finite and state.value < other.value else other
+        if not state.finite:
+            raise NotFiniteError
+        return state
+
+    def penalised(self, hessian: Array) -> Array:
+        """Add the ridge to a stack of Hessian blocks, in place."""
+        k, p = self.likelihood.shape
+        diagonal = np.einsum("bii->bi", hessian)
+        diagonal += np.tile(self.penalty.l2, k // len(hessian))
+        if self.likelihood.family.symmetric and len(hessian) == 1:
+            # The loss is flat along a shift of all classes, and neither the gradient nor the
+            # optimum has a part along it. Any curvature there leaves the step as it is.
+            stiffness = diagonal.reshape(k, p).mean(axis=0) / k
+            np.einsum("ajbj->abj", hessian.reshape(k, p, k, p))[...] += stiffness
+        return hessian
+
+    def factor(self, point: Point) -> Factor:
+        """Of the exact Hessian: by Cholesky where that is accurate, else by QR."""
+        factor = Factor.cholesky(self.penalised(point.hessian()))
+        if factor.floor > WELL_CONDITIONED or not self.careful:
+            return factor
+        k = self.likelihood.shape[0]
+        roots = point.hessian_root()
+        extra = [np.diag(np.sqrt(np.tile(self.penalty.l2, k // len(roots))))]
+        if self.likelihood.family.symmetric:
+            extra.append(np.tile(np.diag(np.sqrt(point.diagonal().mean(axis=0) / k)), k))
+        return Factor.from_root(
+            np.stack([triangular_root([root, *extra], len(root)) for root in roots])
+        )
+
+
+def rounding_of(state: State) -> float:
+    """A change of the objective that may be nothing but rounding error."""
+    noise = 1e-10 * (abs(state.value) + 1e-300)
+    if state.factor is not None:  # the value holds a log-determinant
+        noise += min(1e-14 / state.factor.floor, 1e-5)
+    return noise
+
+
+def line_search(
+    evaluate: Callable[[Array], State], state: State, step: Array, longest: float = 1.0
+) -> State | None:
+    """Take the step, shortened until the objective falls, or doubled while it still falls fast.
+
+    Near the optimum the fall is lost in rounding, so the slope along the step decides instead.
+    """
+    slope = float(np.vdot(state.gradient, step))
+    if not slope < 0:
+        return None
+    noise = rounding_of(state)
+    length = too_long = 1.0
+    for _ in range(60):
+        progress.tick()
+        trial = evaluate(state.coef + length * step)
+        rise, new_slope = trial.value - state.value, float(np.vdot(trial.gradient, step))
+        if not np.isfinite(rise + new_slope):
+            too_long, length = length, length / 100
+        elif rise <= 1e-4 * length * slope or (rise <= noise and new_slope <= -0.8 * slope):
+            break
+        elif -length * slope < 1e-8 * noise:
+            return None
+        else:  # to the minimum of a parabola, within bounds
+            too_long = length
+            length *= np.clip(-length * slope / (2 * max(rise - length * slope, 1e-300)), 0.02, 0.5)
+    else:
+        return None
+    # Near separation the objective is a slope and then a wall, and a parabola stops far short of it.
+    while too_long > 1.3 * length and new_slope < 0.5 * slope:
+        middle = np.sqrt(length * too_long)
+        further = evaluate(state.coef + middle * step)
+        if further.value < trial.value:
+            trial, length, new_slope = further, middle, float(np.vdot(further.gradient, step))
+        else:
+            too_long = middle
+    while 1 <= length < longest and new_slope < 0.3 * slope:
+        length *= 2
+        further = evaluate(state.coef + length * step)
+        if not further.value <= trial.value:
+            break
+        trial, new_slope = further, float(np.vdot(further.gradient, step))
+    return trial

@@ -1,0 +1,143 @@
+"""Minimise under linear constraints, from a fit that is already known. For tests and profiles."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from oddsmith.engine.likelihood import Factor
+from oddsmith.engine.solvers.base import State, line_search
+from oddsmith.engine.solvers.memory import Memory
+from oddsmith.runtime.arrays import Array
+
+
+class Slice:
+    """The quadratic model on the plane where normals @ coef is held."""
+
+    def __init__(self, factor: Factor, normals: Array) -> None:
+        roots = factor.inverse_root()
+        self.root = roots[0] if len(roots) == 1 else block_diag(*roots)
+        self.across, self.upper = np.linalg.qr(self.root.T @ normals.T)
+
+    def solve(self, gradient: Array) -> Array:
+        """F (I - QQ') F' g, for covariance F F' and Q = `across`: minus Newton's step in the plane."""
+        whitened = self.root.T @ gradient.ravel()
+        for _ in range(2):  # the part across the plane can dwarf the rest
+            whitened -= self.across @ (self.across.T @ whitened)
+        return (self.root @ whitened).reshape(gradient.shape)
+
+    def shift(self, change: Array) -> Array:
+        """The cheapest flat step that changes normals @ coef by `change`."""
+        return self.root @ (self.across @ np.linalg.solve(self.upper.T, change))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Refit:
+    coef: Array
+    rise: float  # of the objective over its minimum; NaN, like `coef`, if the refit failed
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Surface:
+    """An objective with its minimum."""
+
+    at: Callable[[Array], State]
+    factor_at: Callable[[State], Factor]
+    best: State
+    factor: Factor  # at `best`
+
+    def settle(
+        self, state: State, normals: Array, plane: Slice, enough: Callable[[State], float]
+    ) -> tuple[State, Slice, Array] | None:
+        """Descend within the plane until the decrement is `enough`. Also returns the step left."""
+        memory, built = Memory(10), self.best
+        for _ in range(500):
+            fresh = state.factor is not None  # Firth's objective factors its Hessian anyway
+            if fresh or state.point.movement(built.point) > 1:
+                plane, built = Slice(self.factor_at(state), normals), state
+            step = memory.step(state.gradient, plane.solve)
+            decrement = -float(np.vdot(state.gradient, step))
+            if decrement <= enough(state):
+                return state, plane, step
+            trial = line_search(self.at, state, step)
+            if trial is None and not memory.pairs:
+                return (state, plane, step) if decrement < 1e-7 else None
+            if trial is None or trial.point.movement(state.point) > 1:
+                memory.pairs.clear()
+            else:
+                memory.record(state, trial)
+            state = trial or state
+        return None
+
+    def _failed(self) -> Refit:
+        return Refit(np.full_like(self.best.coef, np.nan), np.nan)
+
+    def refit(self, normals: Array, start: Array | None = None) -> Refit:
+        """The minimum where normals @ coef = 0. `start` may be a point on or near that plane."""
+        if len(normals) == 0:
+            return Refit(self.best.coef, 0.0)
+        plane = Slice(self.factor, normals)
+        if start is None:
+            state = self._start_on(plane, normals)
+        else:
+            state = self.at(start - plane.shift(normals @ start.ravel()).reshape(start.shape))
+        if not state.finite:
+            return self._failed()
+        found = self.settle(state, normals, plane, lambda at: max(1e-13, 1e-15 * abs(at.value)))
+        if found is None:
+            return self._failed()
+        state, _, step = found
+        value = state.value + float(np.vdot(state.gradient, step)) / 2
+        return Refit(state.coef + step, max(value - self.best.value, 0))
+
+    def _start_on(self, plane: Slice, normals: Array) -> State:
+        best = self.best
+        values = normals @ best.coef.ravel()
+        state = self.at(best.coef - plane.shift(values).reshape(best.coef.shape))
+        expected = np.sum(np.linalg.solve(plane.upper.T, values) ** 2) / 2
+        if not (state.finite and abs(state.value - best.value - expected) <= 0.3 * expected + 0.1):
+            # Far from quadratic: zero is also on the plane, and may be the better start.
+            other = self.at(np.zeros_like(best.coef))
+            state = state if state.finite and state.value < other.value else other
+        return state
+
+    def limit(self, normal: Array, z: float, start: Array | None = None) -> Array:
+        """The coefficients at which the profile of normal @ coef has risen by z^2 / 2, on z's side.
+
+        They lie beyond `start`, where it must have risen less. NaN if they were not found.
+        Newton's method on the signed root of the rise, which is nearly a straight line. The other
+        coefficients are settled only as far as the next step needs.
+        """
+        best, normals, goal = self.best, normal[None] * np.sign(z), abs(z)
+        plane = Slice(self.factor, normals)
+        error, shape = abs(plane.upper[0, 0]), best.coef.shape
+
+        def height(value: float) -> float:
+            return np.sqrt(max(2 * (value - best.value), 1e-300))
+
+        def enough(state: State) -> float:
+            return max(min(0.1 * (height(state.value) - goal) ** 2, 1e-2), 1e-12)
+
+        coef, place, move, inside, outside = best.coef, 0.0, goal * error, 0.0, np.inf
+        if start is not None:
+            coef, move = start, 0.0
+            place = inside = float(normals[0] @ (start - best.coef).ravel())
+        for _ in range(100):
+            state = self.at(coef + plane.shift(np.array([move])).reshape(shape))
+            found = self.settle(state, normals, plane, enough) if state.finite else None
+            if found is None:
+                move /= 2
+                continue
+            state, plane, step = found
+            coef, place = state.coef + step, place + move
+            reached = height(state.value + float(np.vdot(state.gradient, step)) / 2)
+            slope = float(state.gradient.ravel() @ plane.shift(np.ones(1)))
+            inside, outside = (place, outside) if reached < goal else (inside, place)
+            move = min((goal - reached) * reached / slope, 2 * place) if slope > 0 else np.inf
+            if abs(move) < 1e-6 * error or outside - inside < 1e-10 * error:
+                last = move if abs(move) < error else 0.0
+                return coef + plane.shift(np.array([last])).reshape(shape)
+            if not inside < place + move < outside:
+                move = (inside + min(outside, 3 * place)) / 2 - place
+        return self._failed().coef

@@ -1,0 +1,79 @@
+"""Compiled coordinate descent on a quadratic model plus an l1 penalty.
+
+Each sweep returns the sum of curvature * change^2: at most twice what it gained.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.jit import fetch, kernel
+
+
+@kernel
+def _shrunk(value: float, slope: float, bend: float, l1: float) -> float:
+    pull = bend * value - slope
+    return 0.0 if abs(pull) <= l1 or not bend > 0 else (pull - np.sign(pull) * l1) / bend
+
+
+@kernel
+def gram_sweeps(
+    hessian: Array, l1: Array, coef: Array, slope: Array, enough: float, most: int
+) -> float:
+    """Updates the flat `coef` and the model's gradient there, `slope`."""
+    gained = 0.0
+    for _ in range(most):
+        gained = 0.0
+        for j in range(len(coef)):
+            new = _shrunk(coef[j], slope[j], hessian[j, j], l1[j])
+            change = new - coef[j]
+            if change != 0:
+                coef[j] = new
+                gained += hessian[j, j] * change * change
+                row = hessian[j]
+                for i in range(len(coef)):
+                    slope[i] += change * row[i]
+        if gained <= enough:
+            break
+    return gained
+
+
+@kernel
+def column_sweep(
+    data: Array, indices: Any, spans: Array, order: Array, l1: Array, l2: Array, gradient: Array,
+    diagonal: Array, own: Array, chance: Any, coef: Array, pulled: Array, mean: Array,
+) -> float:  # fmt: skip
+    """One sweep over the flat coefficients `order`, straight from the columns.
+
+    The first three arguments are those of a `Columns`. With u (k, n) the change of the scores so
+    far, `pulled` is own * u. The Hessian times u is that or, where logits are coupled, that less
+    own * mean, with `mean` the average of u under the class probabilities `chance`.
+    """
+    gained, width = 0.0, coef.shape[1]
+    number = data.dtype.type
+    for place in range(len(order)):
+        a, j = order[place] // width, order[place] % width
+        values = data[spans[j, 0] : spans[j, 1]]
+        ahead = spans[order[min(place + 1, len(order) - 1)] % width, 0]
+        fetch(data, ahead * data.itemsize, 1024)
+        weight, pull = own[a], pulled[a]
+        if indices is not None:
+            rows = indices[spans[j, 0] : spans[j, 1]]
+        slope = number(0)
+        for at in range(len(values)):
+            i = np.uint64(at) if indices is None else np.uint64(rows[at])
+            slope += values[at] * (pull[i] if chance is None else pull[i] - weight[i] * mean[i])
+        bend = diagonal[a, j] + l2[j]
+        new = _shrunk(coef[a, j], slope + gradient[a, j] + l2[j] * coef[a, j], bend, l1[j])
+        change = new - coef[a, j]
+        if change != 0:
+            coef[a, j] = new
+            gained += bend * change * change
+            amount = number(change)
+            for at in range(len(values)):
+                i = np.uint64(at) if indices is None else np.uint64(rows[at])
+                pull[i] += amount * values[at] * weight[i]
+                if chance is not None:
+                    mean[i] += amount * values[at] * chance[a, i]
+    return gained

@@ -1,0 +1,58 @@
+"""Plain gradient descent on the mean cross-entropy, as a course would write it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.engine.likelihood import RowLikelihood
+from oddsmith.engine.penalties import Penalty
+from oddsmith.runtime import progress
+from oddsmith.runtime.arrays import Array, blocks
+
+
+@dataclass(frozen=True, slots=True)
+class Descent:
+    learning_rate: float
+    epochs: int
+    batch_size: int | None  # None for all rows at once
+    seed: int = 0
+
+
+def descend(
+    likelihood: RowLikelihood, penalty: Penalty, start: Array, plan: Descent
+) -> tuple[Array, float, list[float]]:
+    """The coefficients, their loss, and the objective at the start and after each epoch.
+
+    Steps are taken on the user's own scale, uncentred, so they match a calculation by hand.
+    An l1 penalty is applied by soft thresholding after each step. Divergence ends it early.
+    """
+    rows, centre = likelihood.rows, likelihood.rows.design.centre
+    rate, n = plan.learning_rate / rows.total_weight, likelihood.n_rows
+    rng = np.random.default_rng(plan.seed)
+
+    def evaluate(source: RowLikelihood, coef: Array) -> tuple[float, Array]:
+        shifted = coef.copy()
+        shifted[:, 0] += coef @ centre
+        point = source.at(shifted)
+        return point.loss, point.gradient + point.gradient[:, :1] * centre
+
+    def stepped(coef: Array, gradient: Array) -> Array:
+        coef = coef - rate * (gradient + penalty.l2 * coef)
+        return coef - np.clip(coef, -rate * penalty.l1, rate * penalty.l1)
+
+    coef = start
+    loss, gradient = evaluate(likelihood, coef)
+    history = [loss + penalty.value(coef)]
+    while len(history) <= plan.epochs and np.isfinite(history[-1]):
+        if plan.batch_size is None:
+            progress.tick()
+            coef = stepped(coef, gradient)
+        else:
+            order = rng.permutation(n)
+            for batch in blocks(n, plan.batch_size):
+                progress.tick()
+                few = RowLikelihood(rows.take(order[batch]), likelihood.family)
+                coef = stepped(coef, evaluate(few, coef)[1] * (n / few.n_rows))
+        loss, gradient = evaluate(likelihood, coef)
+        history.append(loss + penalty.value(coef))
+    return coef, loss, history

@@ -1,0 +1,99 @@
+"""Firth's estimate: the highest maximum of log-likelihood + log det(information) / 2."""
+
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from oddsmith.engine.likelihood import Factor, RowLikelihood, RowPoint
+from oddsmith.engine.likelihood.factor import WELL_CONDITIONED
+from oddsmith.engine.solvers.base import Solution, State, Stop, line_search
+from oddsmith.engine.solvers.firth_objective import FirthObjective
+from oddsmith.engine.solvers.memory import Memory
+from oddsmith.engine.solvers.multistart import Multistart, beats
+from oddsmith.runtime.arrays import Array
+
+MAX_STEPS = 1000
+MAX_RESTARTS = 8
+MEMORY = 50  # steps; they cost little beside an evaluation
+REACH = 3.0  # in log-odds; twice this took twice the steps where a class is rare
+
+
+def firth(likelihood: RowLikelihood, start: Array | None = None) -> Solution:
+    """Descend from the model with intercepts alone, then from any point that is found to be better.
+
+    `start` is one such point to try.
+    """
+    objective = FirthObjective(likelihood)
+    best = _settle(objective, likelihood.null_coef())
+
+    def improved(coef: Array) -> Solution:
+        if not beats(objective.at(coef), best.state):
+            return best
+        found = _settle(objective, coef)
+        return replace(found, history=best.history + found.history)
+
+    if start is not None:
+        best = improved(start)
+    if (search := Multistart.where_needed(objective, best.state)) is not None:
+        for restart in range(MAX_RESTARTS):
+            coef, rises = search.anywhere(best.state, to_beat=0.0, seed=restart)
+            before, best = best, improved(coef[rises.argmin()])
+            if best is before:
+                break
+    return best
+
+
+def _settle(objective: FirthObjective, start: Array) -> Solution:
+    """A trial step far from the optimum is often ill conditioned, and is not worth a QR."""
+    rough = _descend(objective, start, careful=False)
+    if rough.converged and cast(Factor, rough.factor).floor > WELL_CONDITIONED:
+        return rough
+    exact = _descend(objective, rough.coef, careful=True)
+    return replace(exact, history=rough.history[:-1] + exact.history)
+
+
+def _within_reach(objective: FirthObjective, state: State, step: Array) -> Array:
+    """Shorten the step until no score moves by more than REACH plus its own size.
+
+    A rare class or level overshoots by orders of magnitude, at little cost to the objective. The
+    information then vanishes there, and every later step is wild.
+    """
+    moves = np.abs(objective.inner.rows.design.matvec(objective.inward(step)))
+    excess = (moves / (REACH + np.abs(cast(RowPoint, state.point).scores))).max()
+    return step / max(excess, 1)
+
+
+def _descend(objective: FirthObjective, start: Array, *, careful: bool) -> Solution:
+    """Fisher scoring with an L-BFGS correction for the curvature of the penalty."""
+    at = partial(objective.at, careful=careful)
+    state = at(start)
+    history, memory, stop = [state.value], Memory(MEMORY), Stop.STALLED
+    best, idle = np.inf, 0  # steps that gain nothing, near the end, have met rounding error
+    while state.finite:
+        solve = cast(Factor, state.factor).solve
+        decrement = float(np.vdot(state.gradient, solve(state.gradient)))
+        # Rounding in the gradient grows with the condition number.
+        rounding = min(1e-6, 1e-24 / cast(Factor, state.factor).floor)
+        near = decrement < max(1e-12, 1e-18 * abs(state.value), rounding)
+        best, idle = (decrement, 0) if decrement < best else (best, idle + near)
+        trial = None
+        if decrement > 1e-20 and idle < 10 and len(history) <= MAX_STEPS:
+            step = _within_reach(objective, state, memory.step(state.gradient, solve))
+            trial = line_search(at, state, step)
+        if trial is None and memory.pairs and not near:
+            memory.pairs.clear()
+            continue
+        # Far from the optimum the information changes faster than old steps can describe.
+        moved = np.inf if trial is None else trial.point.movement(state.point)
+        if trial is None or moved < 1e-11:
+            stop = Stop.CONVERGED if near else Stop.STALLED
+            break
+        if moved > 1:
+            memory.pairs.clear()
+        else:
+            memory.record(state, trial)
+        state = trial
+        history.append(state.value)
+    return Solution(state.coef, stop, state, history, state.factor)

@@ -1,0 +1,134 @@
+"""Firth's objective: minus (log-likelihood + log det(information) / 2) (Firth 1993)."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from oddsmith.engine.design import DenseDesign, SplitDesign
+from oddsmith.engine.likelihood import Factor, RowLikelihood, RowPoint, hessians
+from oddsmith.engine.likelihood.factor import WELL_CONDITIONED
+from oddsmith.engine.likelihood.pairs import ClassPairs
+from oddsmith.engine.likelihood.plain import Chunk
+from oddsmith.engine.penalties import Penalty
+from oddsmith.engine.solvers.base import Objective, State
+from oddsmith.runtime import threads
+from oddsmith.runtime.arrays import Array, blocks
+
+COLLINEAR = 1e-8  # a `floor` at the start that leaves Cholesky no room for uneven curvature
+MAX_COPY = 30_000_000  # cells in the orthogonal copy of a collinear design
+
+
+class FirthObjective:
+    """For a binary or baseline-softmax likelihood whose design has full rank.
+
+    A collinear design Z would need a QR at every point. It gets one, Z = Q R, and the sums then run
+    over Q, in `inner`. Coefficients for Q are coef @ R'.
+    """
+
+    def __init__(self, likelihood: RowLikelihood) -> None:
+        self.likelihood = self.inner = likelihood
+        self.pairs = ClassPairs(likelihood.family)
+        self.upper: Array | None = None  # R
+        design = likelihood.rows.design
+        weights = likelihood.rows.weighted(np.ones(design.n_rows))
+        collinear = Factor.cholesky(design.gram(weights)[None]).floor < COLLINEAR
+        if collinear and design.n_rows * design.n_columns <= MAX_COPY:
+            matrix = design.toarray()
+            self.upper = np.asarray(np.linalg.qr(matrix * np.sqrt(weights)[:, None], mode="r"))
+            columns = solve_triangular(self.upper, matrix.T, trans="T", check_finite=False)
+            orthogonal = DenseDesign.centred(columns.T, intercept=False)
+            self.inner = RowLikelihood(
+                replace(likelihood.rows, design=orthogonal), likelihood.family
+            )
+        # For one logit and dense columns, BLAS is quicker on the rows than on their products.
+        pays = likelihood.shape[0] > 1 or self._sparse
+        self.products = self.inner.products if pays else None
+
+    @property
+    def work(self) -> float:
+        """Of one evaluation, in nanoseconds on a typical core."""
+        n, k, size = self.inner.n_rows, self.inner.shape[0], math.prod(self.inner.shape)
+        n_pairs = len(self.pairs.first)
+        if self.products is None:
+            per_value = size if self._sparse else size / 12
+            sums = self.inner.cells * k * (4 + per_value)
+        else:
+            sums = n_pairs * self.products.cost / 2
+        return 300_000 + size**3 / 8 + 100 * n * n_pairs + sums
+
+    @property
+    def _sparse(self) -> bool:
+        return isinstance(self.inner.rows.design, SplitDesign)
+
+    def inward(self, coef: Array) -> Array:
+        """(..., k, p): the same model's coefficients for `inner`."""
+        return coef if self.upper is None else coef @ self.upper.T
+
+    def outward(self, coef: Array) -> Array:
+        return coef if self.upper is None else np.linalg.solve(self.upper, coef.mT).mT
+
+    def at(self, coef: Array, *, careful: bool = True) -> State:
+        """Unless `careful`, an ill-conditioned information is not factored again by QR."""
+        state = self._inner_at(self.inward(coef), careful)
+        if self.upper is None or state.factor is None:
+            return replace(state, coef=coef)
+        change = np.kron(np.eye(len(coef)), self.upper)
+        factor = Factor.from_root(((state.factor.upper[0] * state.factor.scale) @ change)[None])
+        value = state.point.loss - factor.log_determinant() / 2
+        return State(coef, value, state.gradient @ self.upper, state.point, factor)
+
+    def _inner_at(self, coef: Array, careful: bool) -> State:
+        source, factor = self.inner, None
+        point = source.at(coef)
+        if self.products is not None:
+            information = hessians.from_products(
+                source.rows, source.family, point.scores, self.products
+            )
+            factor = Factor.cholesky(information)
+        by_products = factor is not None and (factor.floor > WELL_CONDITIONED or not careful)
+        if factor is None or not by_products:
+            factor = Objective(source, Penalty.none(coef.shape[1]), careful).factor(point)
+        if not factor.floor > 1e-30:
+            return State(coef, np.inf, point.gradient, point)
+        root = factor.inverse_root()[0]
+        if by_products:
+            gradient = self._gradient_by_products(point, root)
+        else:
+            gradient = threads.total(
+                lambda c: self._gradient_by_root(point, root, c), source.chunks
+            )
+        value = point.loss - factor.log_determinant() / 2
+        return State(coef, value, point.gradient - gradient / 2, point, factor)
+
+    def _gradient_by_products(self, point: RowPoint, root: Array) -> Array:
+        """Of log det(information), where root @ root.T is the covariance."""
+        assert self.products is not None
+        rows, pairs = self.inner.rows, self.pairs
+        probabilities = self.inner.family.probabilities(point.scores)
+        variances = self.products.forms(pairs.contrasts(root @ root.T))
+        leverages = rows.weighted(pairs.products(probabilities)) * variances
+        return rows.design.rmatvec(pairs.log_determinant_slopes(leverages, probabilities))
+
+    def _gradient_by_root(self, point: RowPoint, root: Array, chunk: Chunk) -> Array:
+        """The same over one chunk, with no products stored and no covariance formed.
+
+        With V the covariance of a row's scores and W = diag(p) - pp', the derivative of
+        trace(V W) in score a is p_a (u_a - p'u), where u = diag(V) - 2 V p.
+        """
+        span, rows = chunk
+        family, (k, p), scores = self.inner.family, self.inner.shape, point.scores[:, span]
+        probabilities = family.probabilities(scores)[list(family.modelled)]
+        u = np.empty(scores.shape)
+        stacked = root.reshape(k, p, -1).transpose(0, 2, 1).reshape(-1, p)
+        for part in blocks(len(rows.y), max(256, 100_000 // len(stacked))):
+            sides = rows.design.take(part).matvec(stacked).reshape(k, k * p, -1)
+            u[:, part] = np.einsum("amn,amn->an", sides, sides)
+            if k > 1:
+                mean = np.einsum("amn,an->mn", sides, probabilities[:, part])
+                u[:, part] -= 2 * np.einsum("amn,mn->an", sides, mean)
+        if k == 1:  # in a form that keeps its digits where p is near 1
+            return rows.design.rmatvec(point.curvature(span) * u * -np.tanh(scores / 2))
+        centred = u - (probabilities * u).sum(axis=0)
+        return rows.design.rmatvec(rows.weighted(probabilities * centred))

@@ -1,0 +1,42 @@
+"""The L-BFGS correction of an approximate Hessian (Nocedal and Wright, algorithm 7.4)."""
+
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from oddsmith.engine.solvers.base import State
+from oddsmith.runtime.arrays import Array
+
+Solve = Callable[[Array], Array]
+
+
+class Memory:
+    """The latest steps, with the change of gradient that each made."""
+
+    def __init__(self, size: int) -> None:
+        self.pairs: deque[tuple[Array, Array, float]] = deque(maxlen=size)
+
+    def record(self, before: State, after: State) -> None:
+        step, change = after.coef - before.coef, after.gradient - before.gradient
+        bend = float(np.vdot(step, change))
+        if bend > 0:
+            self.pairs.append((step, change, bend))
+
+    def step(self, gradient: Array, solve: Solve, *, rescale: bool = False) -> Array:
+        """-H^-1 g, where `solve` applies the inverse of the starting matrix.
+
+        `rescale` first sizes that matrix to the latest step, for one that is only roughly right.
+        """
+        result = -gradient
+        amounts = []
+        for step, change, bend in reversed(self.pairs):
+            amounts.append(np.vdot(step, result) / bend)
+            result -= amounts[-1] * change
+        result = solve(result)
+        if rescale and self.pairs:
+            _, change, bend = self.pairs[-1]
+            result *= bend / np.vdot(change, solve(change))
+        for (step, change, bend), amount in zip(self.pairs, reversed(amounts), strict=True):
+            result += (amount - np.vdot(change, result) / bend) * step
+        return result

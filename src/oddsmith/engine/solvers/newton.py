@@ -1,0 +1,45 @@
+"""Newton's method on the exact Hessian."""
+
+import numpy as np
+
+from oddsmith.engine.solvers.base import Objective, Solution, State, Stop, line_search
+
+
+def newton(
+    objective: Objective, state: State, max_steps: int = 200, tolerance: float = 1e-7
+) -> Solution:
+    """Stop once a step moves no row's score by more than `tolerance`.
+
+    A rule on the fall of the objective stops too soon: one extreme row can hold all the curvature
+    of a column, and hide the distance that is left.
+    """
+    history = [state.value]
+    stop, moved, step, factor = Stop.ITERATION_LIMIT, np.inf, None, None
+    for _ in range(max_steps):
+        factor = objective.factor(state.point)
+        step = -factor.solve(state.gradient)
+        trial = line_search(objective.at, state, step, longest=4)
+        shortened = trial is None or not np.array_equal(trial.coef, state.coef + step)
+        full = objective.at(state.coef + step) if shortened and _tiny(state, step) else None
+        reached = full or trial
+        if reached is None:
+            stop = Stop.STALLED
+            break
+        before, moved = moved, reached.point.movement(state.point)
+        # Steps that have stopped shrinking are rounding error.
+        settled = moved <= tolerance or before / 2 < moved < 1e-4
+        if settled and (full is not None or not shortened):
+            state, stop = reached, Stop.CONVERGED
+            history.append(state.value)
+            break
+        if trial is None:
+            stop = Stop.STALLED
+            break
+        state = trial
+        history.append(state.value)
+    return Solution(state.coef, stop, state, history, factor, step)
+
+
+def _tiny(state: State, step: np.ndarray) -> bool:
+    """Whether the step promises less than the objective can show."""
+    return abs(float(np.vdot(state.gradient, step))) <= 1e-10 * abs(state.value)

@@ -1,0 +1,169 @@
+"""Lasso and elastic net: proximal Newton on a working set, until the KKT conditions hold for all."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from oddsmith.engine.likelihood import RowLikelihood
+from oddsmith.engine.likelihood.plain import Chunk
+from oddsmith.engine.penalties import Penalty
+from oddsmith.engine.solvers.base import NotFiniteError, Stop
+from oddsmith.engine.solvers.quadratic import CrawlingError, Local, Quadratic
+from oddsmith.engine.solvers.quasi_newton import allowed_decrement
+from oddsmith.runtime import progress, threads
+from oddsmith.runtime.arrays import Array
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sparse:
+    """A solution with exact zeros, and the gradient that the next penalty of a path starts from."""
+
+    coef: Array
+    loss: float
+    gradient: Array  # of the loss, for every column
+    stop: Stop
+    history: list[float]
+
+
+class Problem(Protocol):
+    def quadratic(self, columns: Array, *, crawled: bool = False) -> Quadratic:
+        """The loss with every other coefficient held at zero."""
+
+    def gradient(self, scores: Array, penalty: Penalty, known: Array) -> Array:
+        """Of the loss. It need be exact only where it may exceed the l1 penalty and is not `known`."""
+
+
+def starting_at(likelihood: RowLikelihood, coef: Array) -> Sparse:
+    point = likelihood.at(coef)
+    if not np.isfinite(point.loss + point.gradient.sum()):
+        raise NotFiniteError
+    return Sparse(coef, point.loss, point.gradient, Stop.CONVERGED, [])
+
+
+def proximal_newton(
+    problem: Problem,
+    penalty: Penalty,
+    start: Sparse,
+    strictness: float,
+    max_steps: int,
+    guess: Array | None = None,
+) -> Sparse:
+    """`guess` may be nearer the optimum than `start`. Its support lies within that of `start`."""
+    coef, loss, gradient = start.coef, start.loss, start.gradient
+    history, stop = [loss + penalty.value(coef)], Stop.ITERATION_LIMIT
+    everything = len(penalty.l1) <= 200
+    held = (penalty.l1 == 0) | everything
+    while len(history) <= max_steps:
+        # A zero coefficient is optimal while its pressure stays at or below 1.
+        pressure = np.abs(gradient).max(axis=0) / penalty.l1
+        support = coef.any(axis=0) | (penalty.l1 == 0)
+        wanting = np.flatnonzero((pressure > 1) & ~support)
+        room = max(100, 3 * int(support.sum()))
+        crowded = len(wanting) > room and not everything
+        if crowded:
+            wanting = wanting[np.argpartition(-pressure[wanting], room)[:room]]
+        held = held & (everything | (pressure > 0.9)) | support
+        held[wanting] = True
+        if len(history) == 1 and not crowded:
+            held |= pressure > 0.97
+        columns = np.flatnonzero(held)
+        if len(columns) == 0:
+            return Sparse(coef, loss, gradient, Stop.CONVERGED, history)
+        inner = Penalty(penalty.l1[columns], penalty.l2[columns])
+        first = (coef if guess is None else guess)[:, columns]
+        allowed = allowed_decrement(history[-1], int(np.count_nonzero(coef)), strictness)
+        solve = partial(
+            descend,
+            penalty=inner,
+            coef=first,
+            allowed=allowed,
+            history=history,
+            max_steps=max_steps,
+            roughly=crowded,
+        )
+        done = len(history)
+        try:
+            found, local, stop = solve(problem.quadratic(columns))
+        except CrawlingError:
+            del history[done:]
+            found, local, stop = solve(problem.quadratic(columns, crawled=True))
+        coef, guess, loss = np.zeros_like(coef), None, local.loss
+        coef[:, columns] = found
+        gradient = local.gradient if held.all() else problem.gradient(local.scores, penalty, held)
+        gradient[:, columns] = local.gradient
+        if not crowded and not (np.abs(gradient[:, ~held]) > penalty.l1[~held]).any():
+            break
+        stop = Stop.ITERATION_LIMIT
+    return Sparse(coef, loss, gradient, stop, history)
+
+
+def full_gradient(likelihood: RowLikelihood, scores: Array) -> Array:
+    def part(chunk: Chunk) -> Array:
+        span, rows = chunk
+        return rows.design.rmatvec(
+            rows.weighted(likelihood.family.losses(scores[:, span], rows.y)[1])
+        )
+
+    return threads.total(part, likelihood.chunks)
+
+
+def descend(
+    model: Quadratic, penalty: Penalty, coef: Array, allowed: float, history: list[float],
+    max_steps: int, *, roughly: bool,
+) -> tuple[Array, Local, Stop]:  # fmt: skip
+    """Stop when the KKT violation and the model's step are both negligible."""
+    coef = np.ascontiguousarray(coef)
+    local = model.at(coef)
+    value, before, slow, fresh = local.loss + penalty.value(coef), np.inf, False, True
+    if not history:
+        history.append(value)
+    while len(history) <= max_steps:
+        progress.tick()
+        new = model.minimum(coef, local, penalty, slow, allowed)
+        step, slope = new - coef, local.gradient + penalty.l2 * coef
+        change = np.where(new * coef > 0, np.sign(coef) * step, np.abs(new) - np.abs(coef))
+        gain = -float(np.vdot(slope, step) + change.sum(axis=0) @ penalty.l1)
+        length = 1.0
+        for _ in range(40):
+            trial = model.at(new)
+            reached = trial.loss + penalty.value(new)
+            if reached <= value - 1e-4 * length * gain + 1e-12 * value:
+                break
+            length /= 4
+            new = coef + length * step
+        else:
+            return coef, local, Stop.STALLED
+        # An extreme row can hide the distance left behind its own curvature, as it creeps away.
+        moved = trial.movement(local)
+        coef, local, value = new, trial, reached
+        history.append(value)
+        if roughly:
+            allowed = max(allowed, 0.3 * gain * (before == np.inf))
+        small = max(gain * model.doubt, _violation(coef, local, penalty, model.diagonal)) <= allowed
+        at_rounding = gain <= 1e-13 * value and gain > before / 2
+        if roughly and small:
+            return coef, local, Stop.CONVERGED
+        if (small or at_rounding) and length == 1 and moved < 0.25:
+            if fresh or moved < 1e-6 or not _stale(local, penalty, model.diagonal):
+                return coef, local, Stop.CONVERGED
+            slow = True
+        else:
+            slow = length < 1 or gain > before / 16 or moved > 1
+        before, fresh = gain, slow
+    return coef, local, Stop.ITERATION_LIMIT
+
+
+def _stale(local: Local, penalty: Penalty, diagonal: Array) -> bool:
+    return local.point is not None and bool(
+        np.any(local.point.diagonal() + penalty.l2 < diagonal / 2)
+    )
+
+
+def _violation(coef: Array, local: Local, penalty: Penalty, diagonal: Array) -> float:
+    """The KKT violations, squared, each in units of its coefficient's curvature."""
+    slope = local.gradient + penalty.l2 * coef
+    at_zero = np.maximum(np.abs(slope) - penalty.l1, 0)
+    off = np.where(coef == 0, at_zero, slope + penalty.l1 * np.sign(coef))
+    return float((off**2 / np.maximum(diagonal, 1e-300)).sum())

@@ -1,0 +1,1 @@
+"""Where the rows are: in memory, or in Dask partitions."""

@@ -1,0 +1,157 @@
+"""Dask arrays, for the estimators."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from oddsmith.engine import fitting
+from oddsmith.engine.likelihood import Rows
+from oddsmith.errors import DataError, listing
+from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.partitions import Partitions
+from oddsmith.runtime.sampling import keys_for, lowest, sample_size
+
+Block = tuple[Any, Array, Array | None]  # X, y and weights
+MAX_CLASSES = 10_000
+
+
+def by_rows(X: Any) -> Any:
+    """A two-dimensional Dask array whose blocks hold whole rows."""
+    X = X.to_dask_array() if hasattr(X, "to_dask_array") else X
+    if X.ndim != 2:
+        raise DataError(f"X must have two dimensions, not {X.ndim}.")
+    return X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
+
+
+def _beside(X: Any, values: Any, name: str) -> list[Any]:
+    values = values.to_dask_array() if hasattr(values, "to_dask_array") else values
+    values = values if isinstance(values, da.Array) else da.from_array(np.asarray(values))
+    known = not np.isnan([X.shape[0], values.shape[0]]).any()
+    if values.ndim != 1 or (
+        X.shape[0] != values.shape[0] if known else X.numblocks[0] != values.numblocks[0]
+    ):
+        raise DataError(
+            f"{name} must have one value for each row of X, in blocks that can be matched."
+        )
+    return list((values.rechunk(X.chunks[:1]) if known else values).to_delayed())
+
+
+def _unpack(part: Block, number: int) -> Iterator[Block]:
+    X, y, weights = part
+    if X.shape[0] != len(y) or (weights is not None and len(weights) != len(y)):
+        raise DataError(f"In block {number}, X, y and any weights have different lengths.")
+    X = X if X.dtype in (np.float32, np.float64) else X.astype(np.float64)
+    if weights is not None:
+        weights = np.ascontiguousarray(weights, dtype=np.float64)
+        if not (np.isfinite(weights) & (weights >= 0)).all():
+            raise DataError(f"In block {number}, a sample weight is negative or not finite.")
+        X, y, weights = (
+            (X, y, weights) if weights.all() else (v[weights > 0] for v in (X, y, weights))
+        )
+    if len(y):
+        yield (X.tocsr() if sp.issparse(X) else X), y, weights
+
+
+def partitions_of(X: Any, y: Any, weights: Any) -> Partitions:
+    ys = _beside(X, y, "y")
+    ws = [None] * len(ys) if weights is None else _beside(X, weights, "sample_weight")
+    parts = zip(X.to_delayed().ravel(), ys, ws, strict=True)
+    return Partitions([dask.delayed(part) for part in parts], _unpack, X.shape[0])
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sample:
+    block: Block
+    keys: Array
+    totals: Counter[Any]  # the weight of each class
+    n_rows: int
+
+    def thinned(self) -> "Sample":
+        """Every class keeps at least one row."""
+        X, y, weights = self.block
+        first = [np.argmax(y == name) for name in self.totals]
+        rows = np.union1d(lowest(self.keys, sample_size(X.shape[1])), first)
+        return Sample(
+            (X[rows], y[rows], None if weights is None else weights[rows]),
+            self.keys[rows],
+            self.totals,
+            self.n_rows,
+        )
+
+
+def _codes(classes: Array, y: Array) -> Array:
+    if len(classes) == 2:
+        return (y == classes[1]).view(np.uint8)
+    return np.searchsorted(classes, y).astype(np.min_scalar_type(len(classes)))
+
+
+def _look(n_rows: float, block: Block, place: tuple[int, int]) -> Sample:
+    X, y, weights = block
+    classes = np.sort(pd.unique(y))
+    if len(classes) > MAX_CLASSES or (y.dtype.kind == "f" and (classes != classes.round()).any()):
+        raise DataError(
+            f"Unknown label type: y looks continuous or has gaps, as in {listing(classes[-3:])}."
+        )
+    totals = Counter(
+        dict(zip(classes.tolist(), np.bincount(_codes(classes, y), weights), strict=True))
+    )
+    return Sample(
+        block, keys_for(place, len(y), sample_size(X.shape[1]), n_rows), totals, len(y)
+    ).thinned()
+
+
+def _merge(a: Sample, b: Sample) -> Sample:
+    pairs: Any = zip(a.block, b.block, strict=True)
+    X, y, weights = pairs
+    stacked = sp.vstack(X, format="csr") if sp.issparse(X[0]) else np.vstack(X)
+    block = stacked, np.concatenate(y), None if weights[0] is None else np.concatenate(weights)
+    return Sample(
+        block, np.concatenate([a.keys, b.keys]), a.totals + b.totals, a.n_rows + b.n_rows
+    ).thinned()
+
+
+def sample_of(partitions: Partitions) -> Sample:
+    found = partitions.total(partial(_look, partitions.n_rows), _merge)
+    if found is None or len(found.totals) < 2:
+        raise DataError(
+            "This solver needs samples of at least 2 classes in the data, but there is only one class."
+        )
+    return found
+
+
+def rows_of(
+    classes: Array, class_weights: Array | None, intercept: bool, block: Block
+) -> Rows | None:
+    X, y, weights = block
+    codes = _codes(classes, y)
+    if class_weights is not None:
+        weights = class_weights[codes] * (1 if weights is None else weights)
+        X, codes, weights = (
+            (X, codes, weights) if weights.all() else (v[weights > 0] for v in (X, codes, weights))
+        )
+    if len(codes) == 0:
+        return None
+    if not sp.issparse(X):
+        return Rows(fitting.design_for(X, intercept=intercept), codes, weights)
+    return Rows(fitting.design_for_matrix(X, intercept=intercept, centre_far=False), codes, weights)
+
+
+def _safely(method: Callable[[Any], Array], empty: Array, block: Any) -> Array:
+    return method(block) if block.shape[0] else empty
+
+
+def lazily(method: Callable[[Any], Array], X: Any) -> Any:
+    X = by_rows(X)
+    empty = method(np.zeros((1, X.shape[1])))[:0]
+    shape: dict[str, Any] = (
+        {"drop_axis": 1} if empty.ndim == 1 else {"chunks": (X.chunks[0], empty.shape[1:])}
+    )
+    return X.map_blocks(partial(_safely, method, empty), meta=empty, **shape)

@@ -1,1 +1,0 @@
-"""Getting text and files out safely."""

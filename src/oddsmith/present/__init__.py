@@ -1,0 +1,1 @@
+"""All that people read: summaries, tables, the wording of notes, charts and the report."""

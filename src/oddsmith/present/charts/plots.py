@@ -1,0 +1,120 @@
+"""`model.plot`. Each method draws on `ax`, or on a new figure, and returns the Axes."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from matplotlib.axes import Axes
+
+from oddsmith.analysis.evaluation.result import Evaluation
+from oddsmith.analysis.inference.typical import variable_named
+from oddsmith.analysis.inference.units import readable_units
+from oddsmith.errors import OptionError
+from oddsmith.present.charts import coefficients, performance, surfaces
+
+if TYPE_CHECKING:
+    from oddsmith.model.model import Model
+
+
+def _drawn(ax: Axes | None, height: float, draw: Callable[..., Axes], *args: Any) -> Axes:
+    """A new figure is closed again if drawing fails, or a notebook would show it empty."""
+    if ax is not None:
+        if not isinstance(ax, Axes):
+            raise OptionError(
+                f"ax must be one matplotlib Axes, not {type(ax).__name__}. For example: "
+                "figure, ax = plt.subplots()."
+            )
+        return draw(ax, *args)
+    from matplotlib import pyplot
+
+    figure, new = pyplot.subplots(figsize=(6, height), layout="constrained")
+    try:
+        return draw(new, *args)
+    except Exception:
+        pyplot.close(figure)
+        raise
+
+
+class Plots:
+    def __init__(self, model: "Model") -> None:
+        self._model, self._record = model, model._record
+
+    def _numbers(self, given: list[str | None]) -> list[str]:
+        """Axes that were not named are the model's first numeric variables."""
+        given = [
+            name if name is None else variable_named(self._record, name).name for name in given
+        ]
+        spare = [name for name in surfaces.numeric_variables(self._record) if name not in given]
+        if given.count(None) > len(spare):
+            raise OptionError(f"This plot needs {len(given)} numeric variable(s) in the model.")
+        return [name or spare.pop(0) for name in given]
+
+    def curve(self, x: str | None = None, *, data: Any = None, ax: Axes | None = None) -> Axes:
+        """The S-curve with its band, over the rows."""
+        trained = self._model._rows(data, "this plot")
+        return _drawn(ax, 4.2, partial(surfaces.curve, points=True), trained, self._numbers([x])[0])
+
+    def effect(
+        self,
+        x: str,
+        *,
+        by: str | None = None,
+        at: Mapping[str, Any] | None = None,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """The probability across one variable, with a line for each level of `by`."""
+        return _drawn(ax, 4.2, surfaces.effect, self._record, x, by, at)
+
+    def boundary(
+        self,
+        x: str | None = None,
+        y: str | None = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        data: Any = None,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """The predicted class over two variables, under the rows if the model has them."""
+        trained = self._model._here if data is None else self._model._rows(data, "this plot")
+        x, y = self._numbers([x, y])
+        return _drawn(ax, 5, surfaces.boundary, self._record, trained, x, y, at)
+
+    def forest(self, *, per: Mapping[str, float] | None = None, ax: Axes | None = None) -> Axes:
+        """Odds ratios with their intervals."""
+        table = self._model.odds_ratios(per=readable_units(self._record, per))
+        height = 2 + 0.3 * min(len(table), coefficients.MOST_ROWS)
+        return _drawn(ax, height, coefficients.forest, self._record, table)
+
+    def path(self, *, data: Any = None, ax: Axes | None = None) -> Axes:
+        """The coefficients against alpha."""
+        table = self._model.path(data)
+        return _drawn(ax, 5, coefficients.path, self._record, table)
+
+    def cv_curve(self, *, ax: Axes | None = None) -> Axes:
+        """The cross-validated log loss against alpha."""
+        table = self._model.cv_curve()
+        return _drawn(ax, 4.2, coefficients.cv_curve, table)
+
+    def loss_history(self, *, ax: Axes | None = None) -> Axes:
+        return _drawn(ax, 4.2, coefficients.loss_history, self._record)
+
+    def _of(self, draw: Any, test: Any, ax: Axes | None) -> Axes:
+        result = test if isinstance(test, Evaluation) else self._model.evaluate(test)
+        return _drawn(ax, 4.8, draw, result)
+
+    def confusion(self, test: Any = None, *, ax: Axes | None = None) -> Axes:
+        """`test` is an Evaluation, or test data. By default the model is cross-validated."""
+        return self._of(performance.confusion, test, ax)
+
+    def roc(self, test: Any = None, *, ax: Axes | None = None) -> Axes:
+        return self._of(performance.roc, test, ax)
+
+    def precision_recall(self, test: Any = None, *, ax: Axes | None = None) -> Axes:
+        return self._of(performance.precision_recall, test, ax)
+
+    def calibration(self, test: Any = None, *, ax: Axes | None = None) -> Axes:
+        return self._of(performance.calibration, test, ax)
+
+    def thresholds(self, test: Any = None, *, ax: Axes | None = None) -> Axes:
+        """Recall, precision, specificity, F1 and any cost, against the threshold."""
+        return self._of(performance.thresholds, test, ax)

@@ -1,0 +1,93 @@
+"""What all the plots share."""
+
+import textwrap
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.text import Text
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, NullLocator
+from matplotlib.transforms import offset_copy
+from rich.cells import cell_len, set_cell_size
+
+from oddsmith.present.text import inert
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+MARKERS = ("o", "^", "s", "D", "v", "P", "X")
+DASHES = ("-", "--", "-.", ":")
+GREY = "#666666"
+_KOREAN = (
+    "Malgun Gothic", "Apple SD Gothic Neo", "AppleGothic", "NanumGothic", "Noto Sans KR",
+    "Noto Sans CJK KR", "Noto Sans CJK JP",
+)  # fmt: skip
+
+
+def colour(i: int) -> str:
+    return COLOURS[i % len(COLOURS)]
+
+
+def line(i: int, width: float = 2) -> dict[str, Any]:
+    """Series differ in dashes too, for print."""
+    return {
+        "color": colour(i),
+        "linestyle": DASHES[(i + i // len(COLOURS)) % len(DASHES)],
+        "linewidth": width,
+    }
+
+
+@cache
+def _fonts() -> list[str]:
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    return ["sans-serif", *[name for name in _KOREAN if name in installed][:1]]
+
+
+def label(text: object, width: int = 60, lines: int = 2) -> str:
+    """Wrapped to about `width` cells, and never read as mathematics."""
+    text = inert(str(text))
+    parts = textwrap.wrap(text, max(4, width * len(text) // max(cell_len(text), 1))) or [""]
+    if len(parts) > lines:
+        # The end of a label, such as "vs baseline", often tells it from its neighbours.
+        rest = " ".join(parts[lines - 1 :])
+        tail = rest[-(width // 3 * len(text) // cell_len(text)) :]
+        parts[lines - 1 :] = [set_cell_size(rest, width - width // 3 - 1).rstrip() + "…" + tail]
+    return "\n".join(parts).replace("$", r"\$")
+
+
+def legend(ax: Axes, handles: Sequence[Any], names: Sequence[object], title: str = "") -> None:
+    """Below the plot, where it hides nothing."""
+    texts = [label(name, 40) for name in names]
+    columns = max(1, min(5, 56 // (8 + max(map(cell_len, texts)))))
+    below = offset_copy(ax.transAxes, ax.figure, y=-38, units="points")  # type: ignore[arg-type]
+    ax.legend(
+        handles, texts, title=label(title) or None, ncols=columns, frameon=False, fontsize=9,
+        loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=below,
+    )  # fmt: skip
+
+
+def log_axis(ax: Axes) -> None:
+    """A logarithmic x axis with plain numbers."""
+    ax.set_xscale("log")
+    low, high = sorted(ax.get_xlim())
+    if high / low < 4:  # too narrow to hold several of 1, 2 and 5
+        ax.xaxis.set_major_locator(MaxNLocator(5))
+        ax.xaxis.set_minor_locator(NullLocator())
+    elif high / low < 300:
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 60 else (1, 3)))
+    else:
+        ax.xaxis.set_major_locator(LogLocator(numticks=6))
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.4g}"))
+    ax.xaxis.set_minor_formatter(NullFormatter())
+
+
+def finish(ax: Axes, title: str, x: str, y: str) -> Axes:
+    ax.set_title(label(title, 48), fontsize=11)
+    ax.set_xlabel(label(x, 56, 1))
+    ax.set_ylabel(label(y, 36))
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.tick_params(labelfontfamily=_fonts())
+    for text in ax.findobj(Text):
+        text.set_fontfamily(_fonts())
+    return ax

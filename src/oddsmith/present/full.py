@@ -1,0 +1,121 @@
+"""What `summary(full=True)` adds: all that needs the rows again."""
+
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from oddsmith.analysis.evaluation import ranking
+from oddsmith.analysis.evaluation.predictions import predictions_on
+from oddsmith.analysis.evaluation.result import confusion_of
+from oddsmith.analysis.inference import effects, tests, validity
+from oddsmith.analysis.inference.refits import Refits
+from oddsmith.analysis.inference.typical import variable_named
+from oddsmith.analysis.inference.units import POINT, per_unit, readable_units, unit_text
+from oddsmith.errors import NotValidError
+from oddsmith.model.base import IN_PARTITIONS, ModelBase
+from oddsmith.present.text import Grid, number, p_value
+from oddsmith.runtime.arrays import Array
+from oddsmith.training.fitted import Record
+from oddsmith.training.train import Trained
+
+AnyModel = TypeVar("AnyModel", bound=ModelBase)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Full:
+    profile: Array | None
+    tables: dict[str, pd.DataFrame]
+    in_sample: dict[str, Any]
+    notes: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            key: table.to_dict("records") for key, table in self.tables.items()
+        } | self.in_sample
+
+    def grids(self, record: Record) -> list[Grid]:
+        grids = []
+        for key, title in (
+            ("term_tests", "Tests of terms (type II)"),
+            ("nonlinearity_tests", "Tests of non-linearity"),
+        ):
+            if len(table := self.tables.get(key, pd.DataFrame())):
+                rows = [
+                    [r.label, number(r.chi2), str(r.df), p_value(r.p_value)]
+                    for r in table.itertuples()
+                ]
+                grids.append(
+                    Grid(["Term", "Chi²", "df", "p-value"], rows, f"{title}: {table['test'][0]}")
+                )
+        if len(table := self.tables.get("marginal_effects", pd.DataFrame())):
+            grids.append(_effects_grid(record, table))
+        names = {"auc": "ROC AUC", "brier": "Brier score"}
+        rows = [
+            [name, number(self.in_sample[key])]
+            for key, name in names.items()
+            if key in self.in_sample
+        ]
+        return [*grids, Grid([], rows, "In-sample, and so optimistic")] if rows else grids
+
+
+def _effects_grid(record: Record, table: pd.DataFrame) -> Grid:
+    """In the units of the odds ratios above it."""
+    units = {v.name: POINT for v in record.variables if v.percentage} | readable_units(record)
+    header, rows = ["Variable", "Class", "Change in probability"], []
+    for row in table.to_dict("records"):
+        label, unit = row["label"], units.get(row["term"], 1.0)
+        if row["term"] in units:
+            label += ", " + per_unit(unit_text(variable_named(record, row["term"]), unit))
+        rows.append([label, row["class"], number(unit * row["estimate"])])
+        if "low" in row:
+            rows[-1].append(f"{number(unit * row['low'])} to {number(unit * row['high'])}")
+    header += ["95% interval"] if "low" in table else []
+    return Grid(header, rows, "Average marginal effects", left=2)
+
+
+def with_intervals_of(model: AnyModel, full: Full | None) -> AnyModel:
+    """The same model, whose table and report give the profile intervals of its full summary."""
+    if full is None or full.profile is None:
+        return model
+    record = replace(model._record, profile=full.profile)
+    return type(model)(
+        record, model._trained and replace(model._trained, record=record), model._table
+    )
+
+
+def compute(trained: Trained) -> Full:
+    record = trained.record
+    reason, profile = validity.why_no_profile(record), record.profile
+    if profile is None and not reason and not trained.spread:
+        profile = Refits(trained).profile()
+    tables, notes = {}, [reason] * bool(reason)
+    for key, work in {
+        "term_tests": lambda: tests.term_tests(record, lambda: trained),
+        "nonlinearity_tests": lambda: tests.nonlinearity_tests(record, lambda: trained),
+        "marginal_effects": lambda: effects.marginal_effects(trained, 0.95),
+    }.items():
+        try:
+            if not (trained.spread and key == "marginal_effects"):
+                tables[key] = work()
+        except NotValidError as error:
+            notes.append(str(error))
+    if trained.spread:
+        notes.append(f"Profile intervals, marginal effects and in-sample figures {IN_PARTITIONS}")
+        return Full(None, tables, {}, notes)
+    found, in_sample = predictions_on(record, trained.dataset), {}
+    if (event := record.outcome.event) is not None:
+        own = found.versus(event)
+        in_sample = dict(
+            zip(
+                ("auc", "auc_low", "auc_high"),
+                ranking.auc(own.scores, own.hit, own.weights, replace(own.units, clusters=None)),
+                strict=True,
+            )
+        )
+    counts = confusion_of(record, found)
+    figures = {
+        "brier": found.brier,
+        "confusion": counts.astype(int) if (counts % 1 == 0).all() else counts,
+    }
+    return Full(profile, tables, in_sample | figures | {"metrics_from": "in-sample"}, notes)

@@ -1,0 +1,292 @@
+"""One table for a paper: crude and adjusted odds ratios, a row for each level."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from oddsmith.analysis.inference import contrasts, validity
+from oddsmith.analysis.inference.comparisons import Comparisons, comparisons_of
+from oddsmith.analysis.inference.crude import CrudeFits
+from oddsmith.analysis.inference.terms import Term, TermTest, terms_of, whole_term_tests
+from oddsmith.analysis.inference.typical import (
+    baseline_value,
+    modifiers,
+    value_text,
+    variable_named,
+)
+from oddsmith.analysis.inference.units import per_unit, readable_units
+from oddsmith.analysis.inference.wald import interval_kind
+from oddsmith.analysis.inference.work import Budget
+from oddsmith.data.values import quantiles
+from oddsmith.errors import NotValidError, OptionError, listing
+from oddsmith.present.paper_table import PaperTable
+from oddsmith.runtime import progress
+from oddsmith.runtime.arrays import Array
+from oddsmith.terms.expressions import Frame
+from oddsmith.terms.factors import Category, Numeric, labels_of
+from oddsmith.training.fitted import Record
+from oddsmith.training.train import Trained
+
+Tests = Mapping[tuple[int, ...], TermTest | None]
+_FIGURES = {"odds_ratio": "or", "low": "low", "high": "high", "p_value": "p"}
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Line:
+    """One level of a term. With neither a column nor two values, it has no odds ratio."""
+
+    level: str
+    totals: Array | None = None  # (2, K) by class: the counts to show, and the weights
+    column: str | None = None
+    between: tuple[str, float, float] | None = None  # a curve's variable, and two of its values
+    baseline: bool = False
+
+
+def _totals(trained: Trained, codes: Array | None = None, n_levels: int = 1) -> Array:
+    """(levels, 2, K). Without `codes`, all rows are of one level."""
+    rows, n_classes = trained.rows, trained.record.family.n_classes
+    cells = rows.y if codes is None else codes.astype(np.intp) * n_classes + rows.y
+    both = [
+        np.bincount(cells, w, n_levels * n_classes) for w in (trained.dataset.counts, rows.weights)
+    ]
+    return np.array(both, dtype=np.float64).reshape(2, n_levels, n_classes).swapaxes(0, 1)
+
+
+def _curve_line(trained: Trained, frame: Frame, term: Term) -> _Line:
+    """A curve's own coefficients mean nothing, so it is shown between its quartiles."""
+    record = trained.record
+    names = record.encoding.factors[term.factors[0]].expr.columns()
+    if len(term.factors) > 1 or len(names) > 1:
+        return _Line("")
+    variable, x = variable_named(record, names[0]), np.asarray(frame.columns[names[0]])
+    upper, lower = quantiles(x, trained.rows.weights, np.array([0.75, 0.25])).tolist()
+    kind = "quartiles"
+    if upper == lower:
+        upper, lower, kind = variable.high, variable.low, "extremes"
+    level = f"{value_text(variable, upper)} vs {value_text(variable, lower)} ({kind})"
+    return _Line(level, _totals(trained)[0], between=(variable.name, upper, lower))
+
+
+def _lines(trained: Trained, frame: Frame, term: Term, shown: Comparisons) -> Iterator[_Line]:
+    encoding = trained.record.encoding
+    factor, columns = encoding.factors[term.factors[0]], term.columns
+
+    def held(level: str, column: int) -> str:
+        return f"{level}, at {shown.held[column]}" if column in shown.held else level
+
+    if term.curved:
+        yield _curve_line(trained, frame, term)
+    elif len(term.factors) > 1:
+        labels = dict(zip(shown.columns.tolist(), shown.labels, strict=True))
+        for j in columns:
+            yield _Line(labels.get(j, encoding.labels[j]), column=encoding.names[j])
+    elif isinstance(factor, Category):
+        totals = _totals(trained, factor.codes(frame), len(factor.levels))
+        reduced = len(columns) < len(factor.levels)
+        if reduced:
+            yield _Line(factor.levels[factor.baseline], totals[factor.baseline], baseline=True)
+        for i, j in zip(factor.coded(reduced), columns, strict=True):
+            yield _Line(held(factor.levels[i], j), totals[i], encoding.names[j])
+    elif isinstance(factor, Numeric):
+        unit = shown.units.get(term.factors[0])
+        if (
+            not unit
+            and not factor.transform
+            and np.isin(factor.columns(frame, False), (0, 1)).all()
+        ):
+            values = labels_of(factor.expr, frame)
+            totals = _totals(trained, values.codes, len(values.levels))
+            yield _Line(values.levels[0], totals[0], baseline=True)
+            for level, own in zip(values.levels[1:], totals[1:], strict=True):
+                yield _Line(held(level, columns[0]), own, encoding.names[columns[0]])
+        else:
+            unit = unit or ("SD" if factor.transform == "scale" else "1")
+            level = held(per_unit(unit), columns[0])
+            yield _Line(level, _totals(trained)[0], encoding.names[columns[0]])
+
+
+class _Column:
+    """The crude or the adjusted figures. Without a fit, they are all NaN."""
+
+    def __init__(self, trained: Trained | None, per: Mapping[str, float]) -> None:
+        self._record = None if trained is None else trained.record
+        self._ratios = {}
+        if trained is not None:
+            record = trained.record
+            own = {v.name: per[v.name] for v in record.variables if v.name in per}
+            pairs = contrasts.class_pairs(record, None, None)
+            table = contrasts.odds_ratios(record, 0.95, own, pairs, record.profile, trained)
+            self._ratios = {(row["class"], row["term"]): row for row in table.to_dict("records")}
+
+    def figures(self, line: _Line, pair: contrasts.Pair) -> dict[str, float]:
+        found: Mapping[Any, Any] = {}
+        if line.baseline:
+            found = {"odds_ratio": 1.0}
+        elif self._record is not None and line.between is not None:
+            found = _between(self._record, line.between, pair)
+        elif self._record is not None:
+            found = self._ratios.get((self._record.outcome.classes[pair[0]], line.column), {})
+        return {short: found.get(key, np.nan) for key, short in _FIGURES.items()}
+
+
+def _between(
+    record: Record, between: tuple[str, float, float], pair: contrasts.Pair
+) -> dict[Any, Any]:
+    name, *values = between
+    at = {other: baseline_value(record, other) for other in modifiers(record, name)}
+    try:
+        found = contrasts.odds_ratio(record, name, (values[0], values[1]), at, [pair], 0.95)
+    except NotValidError:  # some of its columns are redundant
+        return {}
+    return found.iloc[0].to_dict()
+
+
+def _counts(record: Record, totals: Array | None, event: int) -> dict[str, float]:
+    counts, weights = np.full((2, record.family.n_classes), np.nan) if totals is None else totals
+    found = {"events": counts[event], "n": counts.sum()}
+    if record.sampling:
+        found["weighted_percent"] = 100 * weights[event] / weights.sum()
+    return found
+
+
+def _needs_own_test(term: Term) -> bool:
+    return term.curved or len(term.columns) > 1
+
+
+def _crude_test(crude: Trained | None, term: Term, budget: Budget) -> TermTest | None:
+    if crude is None:
+        return None
+    same = [own for own in terms_of(crude.record.encoding) if own.label == term.label]
+    return next(iter(whole_term_tests(crude.record, same, crude, budget).values()), None)
+
+
+def _row(
+    record: Record,
+    term: Term,
+    line: _Line,
+    pair: contrasts.Pair,
+    columns: Mapping[str, _Column],
+    whole: Mapping[str, float],
+) -> dict[str, Any]:
+    """`columns` and `whole`, the p-values of the term's own test, are by "crude" and "adjusted"."""
+    row: dict[str, Any] = {"class": record.outcome.classes[pair[0]], "variable": term.label}
+    row |= {"level": line.level, **_counts(record, line.totals, pair[0]), "baseline": line.baseline}
+    for kind, column in columns.items():
+        figures = column.figures(line, pair) | ({"p": whole[kind]} if term.curved else {})
+        row |= {f"{kind}_{name}": value for name, value in figures.items()}
+    return row | {f"{kind}_term_p": p for kind, p in whole.items()} | {"curve": term.curved}
+
+
+def paper_table(
+    trained: Trained,
+    per: object,
+    *,
+    tests: Tests | None = None,
+    crude_budget: Budget | None = None,
+) -> PaperTable:
+    """`tests` are the adjusted terms', if they are already known."""
+    record = trained.record
+    units = readable_units(record, per)
+    shown = comparisons_of(record, units)
+    terms = terms_of(record.encoding)
+    if not terms:
+        raise OptionError("This model has no terms to put in a table of odds ratios.")
+    if tests is None:
+        tests = whole_term_tests(record, list(filter(_needs_own_test, terms)), trained, Budget())
+    pairs = contrasts.class_pairs(record, None, None)
+    adjusted = _Column(trained, units)
+    frame = trained.frame
+    crude_fits = CrudeFits(trained, frame, crude_budget or Budget(math.inf))
+    test_budget = Budget()
+    rows: dict[contrasts.Pair, list[dict[str, Any]]] = {pair: [] for pair in pairs}
+    test_kinds: dict[str, dict[str, None]] = {}
+    with progress.task("Fitting each variable alone"):
+        for number, term in enumerate(terms):
+            alone = crude_fits.of(term)
+            columns = {"crude": _Column(alone, units), "adjusted": adjusted}
+            own_tests = {}
+            if _needs_own_test(term):
+                own_tests["crude"] = _crude_test(alone, term, test_budget)
+                own_tests["adjusted"] = tests.get(term.factors)
+            whole = dict.fromkeys(columns, np.nan)
+            for kind, test in own_tests.items():
+                if test is not None:
+                    whole[kind] = test.p_value
+                    test_kinds.setdefault(kind, {})[test.kind] = None
+            for line, pair in product(_lines(trained, frame, term, shown), pairs):
+                rows[pair].append(_row(record, term, line, pair, columns, whole) | {"term": number})
+    table = pd.DataFrame([row for own in rows.values() for row in own])
+    untested = [t.label for t in filter(_needs_own_test, terms) if tests.get(t.factors, 1) is None]
+    notes = [
+        *_notes(record),
+        *crude_fits.notes(),
+        *_term_notes(record, terms, test_kinds, untested),
+    ]
+    return PaperTable(table, _title(record, pairs), notes)
+
+
+def _title(record: Record, pairs: list[contrasts.Pair]) -> str:
+    outcome = record.outcome
+    subject = f"each class of {outcome.name}"
+    if len(pairs) == 1:
+        subject = f"{outcome.name} = {outcome.classes[pairs[0][0]]}"
+    against = "the rest" if record.family.one_vs_rest else outcome.classes[outcome.baseline]
+    return f"Odds of {subject} rather than {against}"
+
+
+def _notes(record: Record) -> list[str]:
+    options = record.options
+    notes = [
+        "OR, odds ratio; CI, confidence interval. Both columns use the same "
+        f"{record.n:,.10g} observations."
+    ]
+    if record.sampling:
+        notes.append(
+            f"{options.weights} holds sampling weights: counts are of real rows, and percentages "
+            "and odds ratios are weighted."
+        )
+    elif options.weights:
+        notes.append(f"{options.weights} holds frequency weights, which the counts add up.")
+    if options.offset:
+        notes.append(f"Both columns have the offset {options.offset}.")
+    notes.append(
+        validity.why_no_errors(record)
+        or f"Adjusted for every term shown. Intervals: {interval_kind(record)}."
+    )
+    if texts := [variable.name for variable in record.variables if variable.kind == "text"]:
+        notes.append(f"Also adjusted for the words of {listing(texts)}.")
+    if record.method == "firth":
+        notes.append("Adjusted estimates are by Firth's method.")
+    return notes
+
+
+def _term_notes(
+    record: Record, terms: list[Term], test_kinds: dict[str, dict[str, None]], untested: list[str]
+) -> list[str]:
+    notes = []
+    if test_kinds:
+        kinds = {column: " or ".join(found) for column, found in test_kinds.items()}
+        how = "; ".join(f"{column}: {kind}" for column, kind in kinds.items())
+        how = next(iter(kinds.values())) if len(set(kinds.values())) == 1 else how
+        across = ", across all classes" if record.family.n_logits > 1 else ""
+        notes.append(f"An overall p tests a term's columns together{across} ({how}).")
+    if untested:
+        notes.append(f"The overall test of {listing(untested)} is slow: see model.term_tests().")
+    if any(term.curved for term in terms):
+        notes.append(
+            "A curve has no single OR. It is compared at two values, and may rise and fall between "
+            "them, so judge it by its overall test or its plot."
+        )
+    if any(len(term.factors) > 1 for term in terms):
+        notes.append(
+            "A variable in an interaction has its adjusted OR where the other is at its median, or "
+            "its baseline level. An interaction's row is a ratio of odds ratios."
+        )
+    if record.aliased:
+        notes.append("An empty adjusted OR rests on a redundant column.")
+    return notes

@@ -1,0 +1,209 @@
+"""The findings in plain sentences. They speak of associations, never of causes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from oddsmith.analysis.evaluation.result import Evaluation
+from oddsmith.analysis.inference.comparisons import Comparisons
+from oddsmith.analysis.inference.contrasts import Pair
+from oddsmith.analysis.inference.terms import Term
+from oddsmith.analysis.inference.typical import variable_named
+from oddsmith.present.paper import Tests
+from oddsmith.present.text import ratio, ratio_with_limits
+from oddsmith.terms.factors import Category, Numeric
+from oddsmith.terms.text import Text
+from oddsmith.training.fitted import Record
+
+CLEAR = 0.05  # the p-value that matches the 95% intervals
+MOST_RATIOS = 5  # put into sentences
+Ratios = Mapping[Pair, Mapping[str, Any]]  # log_odds_ratios, for each pair of classes
+
+
+def performance(result: Evaluation) -> list[str]:
+    outcome, values, shares = result.record.outcome, result.metrics, result.shares
+    where = {
+        "test": "On the test data",
+        "out-of-fold": "On rows held out in cross-validation",
+        "optimism-corrected": "After a bootstrap correction for optimism",
+        "in-sample": "On its own training rows, which flatter it",
+    }[result.source]
+    commonest = outcome.classes[int(np.argmax(shares))]
+    rows = "rows, as weighted" if result.record.sampling else "rows"
+    said = [
+        f"{where}, the model is right for {values['accuracy']:.0%} of {rows}. Always answering "
+        f"“{commonest}” would be right for {shares.max():.0%}."
+    ]
+    if outcome.event is not None and not np.isnan(values["auc"]):
+        event = outcome.classes[outcome.event]
+        other, auc = outcome.classes[outcome.baseline], values["auc"]
+        said[0] += f" It ranks “{event}” above “{other}” in {auc:.0%} of pairs (AUC {auc:.2f})."
+        alarms = (
+            "raises no alarm"
+            if np.isnan(values["precision"])
+            else f"{values['precision']:.0%} of its alarms are right"
+        )
+        said.append(
+            f"At a threshold of {result.record.rule.threshold:.3g} it finds {values['recall']:.0%} "
+            f"of the “{event}” rows, and {alarms}."
+        )
+    return said
+
+
+@dataclass(frozen=True, slots=True)
+class _Ratio:
+    """One log odds ratio that stands out from zero."""
+
+    term: Term
+    column: int
+    pair: Pair
+    estimate: float
+    limits: tuple[float, float] | None
+    rank: float  # the lowest is told first
+
+
+def _standing_out(term: Term, shown: Comparisons, ratios: Ratios) -> list[_Ratio]:
+    """Those whose interval leaves out 1 or, in a penalised fit, that are not 1."""
+    first, last = np.searchsorted(shown.columns, [term.columns[0], term.columns[-1] + 1])
+    found = []
+    for pair, columns in ratios.items():
+        for i in range(first, last):
+            estimate, limits = columns["estimate"][i], None
+            clear, rank = estimate != 0, -abs(estimate)
+            if "low" in columns:
+                limits = columns["low"][i], columns["high"][i]
+                clear, rank = limits[0] > 0 or limits[1] < 0, columns["p_value"][i]
+            if clear:
+                found.append(_Ratio(term, int(shown.columns[i]), pair, estimate, limits, rank))
+    return found
+
+
+def associations(
+    record: Record, terms: list[Term], shown: Comparisons, ratios: Ratios, tests: Tests
+) -> list[str]:
+    """A term with a test in `tests` is judged by it, and any other by its intervals."""
+    clear: list[_Ratio] = []
+    whole, unclear, not_single = [], [], []
+    for term in terms:
+        if np.isin(term.columns, record.aliased).all():
+            continue
+        test = tests.get(term.factors)
+        interacts = len(term.wider) > 0 or int(term.columns[0]) in shown.held
+        p = np.nan if test is None else test.p_value
+        own = [] if term.curved else _standing_out(term, shown, ratios)
+        if len(term.factors) > 1:
+            whole += [] if np.isnan(p) else [_interaction(record, term, p)]
+        elif p >= CLEAR:
+            # Of many levels, one often differs by chance alone.
+            unclear += [] if interacts else [term.label]
+        elif term.curved and p < CLEAR:
+            whole.append(
+                f"The odds change along a curve in {term.label} ({_p(p)}), which no single odds "
+                "ratio describes: see its plot."
+            )
+        elif p < CLEAR and not own:
+            whole.append(_differences(record, term, p))
+        elif not own and record.covariance_root is not None and len(term.columns) == 1:
+            unclear += [] if interacts or term.curved else [term.label]
+        if len(term.factors) == 1 and not p >= CLEAR:
+            clear += own
+            if interacts or (term.curved and np.isnan(p)):
+                not_single.append(term.label)
+    clear.sort(key=lambda found: found.rank)
+    said = [_sentence(record, shown, found) for found in clear[:MOST_RATIOS]]
+    if len(clear) > MOST_RATIOS:
+        said.append(f"The table has {len(clear) - MOST_RATIOS:,} more.")
+    said += whole
+    if unclear:
+        said.append(
+            f"The data show no clear association for {_joined(unclear)}; that does not prove there "
+            "is none."
+        )
+    said += _words(record)
+    if not_single:
+        said.append(f"No single odds ratio describes {_joined(not_single)}: see the effect plots.")
+    return said
+
+
+def _p(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+
+
+def _interaction(record: Record, term: Term, p: float) -> str:
+    first, *others = (record.encoding.factors[i].label for i in term.factors)
+    claim = f"association of {first} with {record.outcome.name} depends on {_joined(others)}"
+    if p < CLEAR:
+        return f"The {claim} ({_p(p)})."
+    return f"There is no clear sign that the {claim} ({_p(p)})."
+
+
+def _differences(record: Record, term: Term, p: float) -> str:
+    """For a term that matters although none of its odds ratios, each against a baseline, is clear."""
+    factor, outcome = record.encoding.factors[term.factors[0]], record.outcome
+    said = f"As a whole, {term.label} is associated with {outcome.name} ({_p(p)})"
+    if not isinstance(factor, Category) or outcome.event is None or len(term.wider):
+        return f"{said}, though no single odds ratio in the table shows it."
+    log_odds = np.zeros(len(factor.levels))
+    log_odds[factor.coded(len(term.columns) < len(log_odds))] = record.coefficients[0, term.columns]
+    return (
+        f"{said}: the odds of “{outcome.classes[outcome.event]}” are highest for "
+        f"“{factor.levels[log_odds.argmax()]}” and lowest for “{factor.levels[log_odds.argmin()]}”."
+    )
+
+
+def _subject(record: Record, shown: Comparisons, found: _Ratio) -> str:
+    index, columns = found.term.factors[0], found.term.columns
+    factor = record.encoding.factors[index]
+    if isinstance(factor, Category):
+        reduced = len(columns) < len(factor.levels)
+        level = factor.levels[factor.coded(reduced)[found.column - columns[0]]]
+        against = f", compared with “{factor.levels[factor.baseline]}”," if reduced else ""
+        return f"{factor.label} “{level}”{against}"
+    assert isinstance(factor, Numeric)
+    if factor.transform == "scale":
+        return f"A rise of one standard deviation in {factor.label}"
+    if factor.expr.boolean:
+        return f"“{factor.label}” being true rather than false"
+    plain = factor.expr.op == "column" and index not in shown.units
+    if plain and (variable := variable_named(record, factor.expr.name)).binary:
+        change = "true rather than false" if variable.kind == "boolean" else "1 rather than 0"
+        return f"{factor.label} being {change}"
+    return f"A rise of {shown.units.get(index, '1')} in {factor.label}"
+
+
+def _sentence(record: Record, shown: Comparisons, found: _Ratio) -> str:
+    outcome, (event, reference) = record.outcome, found.pair
+    against = ""
+    if outcome.event is None and reference is not None:
+        against = f" rather than “{outcome.classes[reference]}”"
+    where = f", at {shown.held[found.column]}" if found.column in shown.held else ""
+    size = f"{ratio(found.estimate)} times as high"
+    if found.limits is not None:
+        odds, limits = ratio_with_limits(found.estimate, *found.limits)
+        size = f"{odds} times as high (95% interval {limits})"
+    return (
+        f"{_subject(record, shown, found)} goes with {'higher' if found.estimate > 0 else 'lower'} "
+        f"odds of {outcome.name} being “{outcome.classes[event]}”{against}{where}: {size}."
+    )
+
+
+def _words(record: Record) -> list[str]:
+    encoding, said = record.encoding, []
+    for term, columns in encoding.terms.items():
+        if isinstance(factor := encoding.factors[term[0]], Text):
+            scores = record.family.class_scores(record.coefficients[:, columns])
+            for name, own in list(
+                zip(record.outcome.classes, scores - scores.mean(axis=0), strict=True)
+            )[:6]:
+                top = dict.fromkeys(
+                    f"“{factor.vocabulary[j].strip()}”" for j in np.argsort(-own)[:6]
+                )
+                said.append(f"In {factor.label}, {_joined(list(top))} point most to “{name}”.")
+    return said
+
+
+def _joined(names: list[str]) -> str:
+    names = names if len(names) <= 8 else [*names[:7], f"{len(names) - 7:,} others"]
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

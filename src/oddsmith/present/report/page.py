@@ -1,0 +1,149 @@
+"""Put the page together."""
+
+from collections.abc import Iterable, Sequence
+from importlib import resources
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from oddsmith import __version__
+from oddsmith.analysis.evaluation.decisions import binary_costs
+from oddsmith.analysis.evaluation.result import Evaluation
+from oddsmith.analysis.inference import contrasts
+from oddsmith.analysis.inference.comparisons import comparisons_of
+from oddsmith.analysis.inference.terms import Term, terms_of, whole_term_tests
+from oddsmith.analysis.inference.units import COMPARED_RANGES, readable_units
+from oddsmith.analysis.inference.work import Budget
+from oddsmith.errors import listing
+from oddsmith.present.charts import performance
+from oddsmith.present.paper import paper_table
+from oddsmith.present.report import figures, findings
+from oddsmith.present.report.svg import inline_svg
+from oddsmith.present.text import Grid
+from oddsmith.training.fitted import Record
+from oddsmith.training.train import Trained
+
+SLIDER_STEPS = 1000
+MOST_IN_PAPER = 60  # odds ratios; more are listed as the summary lists them
+
+
+def _drawn(
+    found: Iterable[figures.Chart | figures.LeftOut], prefix: str, left_out: list[str]
+) -> list[dict[str, str]]:
+    """What is not drawn is added to `left_out`."""
+    charts: list[dict[str, str]] = []
+    for chart in found:
+        if isinstance(chart, str):
+            left_out.append(chart)
+        else:
+            caption, draw, height = chart
+            svg = inline_svg(draw, height, f"{prefix}{len(charts)}")
+            charts.append({"caption": caption, "svg": svg})
+    return charts
+
+
+def _judged_by_test(record: Record, term: Term) -> bool:
+    """A plain term of one coefficient is judged by its interval."""
+    return term.curved or len(term.factors) > 1 or len(term.columns) * record.family.n_logits > 1
+
+
+def _slider(result: Evaluation) -> dict[str, Any] | None:
+    outcome, rule = result.record.outcome, result.record.rule
+    if outcome.event is None:
+        return None
+    top = performance.threshold_range(result)
+    # The last entry is the model's own threshold, which need not lie on a step.
+    table = result.thresholds(
+        np.r_[(np.arange(SLIDER_STEPS + 1) * top / SLIDER_STEPS).round(12), rule.threshold]
+    )
+    counts = {key: [float(f"{n:.12g}") for n in table[key]] for key in ("tp", "fp", "fn", "tn")}
+    costs = (
+        np.array([[0, 1], [1, 0]])
+        if rule.costs is None
+        else binary_costs(rule.costs, outcome.event)
+    )
+    return {
+        "counts": {
+            key: [int(n) if n.is_integer() else n for n in values] for key, values in counts.items()
+        },
+        "top": top,
+        "steps": SLIDER_STEPS,
+        "threshold": rule.threshold,
+        "costs": dict(zip(("tn", "fp", "fn", "tp"), costs.ravel().tolist(), strict=True)),
+        "event": outcome.classes[outcome.event],
+        "other": outcome.classes[outcome.baseline],
+    }
+
+
+def render(
+    record: Record,
+    trained: Trained | None,
+    summary: Any,
+    result: Evaluation | None,
+    notes: Sequence[str] = (),
+) -> str:
+    """`summary` is the model's; without `trained`, its table of odds ratios stands in for the paper's."""
+    units, terms = readable_units(record, ranges=COMPARED_RANGES), terms_of(record.encoding)
+    pairs, shown = contrasts.class_pairs(record, None, None), comparisons_of(record, units)
+    n_ratios = len(pairs) * (len(record.encoding.names) - record.encoding.intercept)
+    for_paper = trained if 0 < n_ratios <= MOST_IN_PAPER and terms else None
+    # Beside the summary's tables, which make no refits, intervals and tests are as theirs.
+    ratios = {
+        pair: contrasts.log_odds_ratios(record, shown, pair, 0.95, record.profile, for_paper)
+        for pair in pairs
+    }
+    judged = [term for term in terms if _judged_by_test(record, term)]
+    tests = whole_term_tests(record, judged, for_paper, Budget())
+    left_out: list[str] = []
+    if for_paper is not None:
+        paper = paper_table(for_paper, units, tests=tests, crude_budget=Budget())
+        tables, footnotes = paper.grids(), paper.notes
+    else:
+        tables, footnotes = summary.grids()[1:], summary.footnotes
+        if trained is not None and terms:
+            left_out.append(
+                f"Crude odds ratios, as the model has more than {MOST_IN_PAPER}. model.table() or "
+                "oddsmith table has them."
+            )
+        if untested := [term.label for term in judged if tests.get(term.factors, 1) is None]:
+            left_out.append(
+                f"The tests of {listing(untested)}, which would take long. See model.term_tests()."
+            )
+    of_fit = [note for note in summary.notes if note not in summary.footnotes]
+    checks: list[Grid] = [] if result is None else result.grids()
+    slider = None if result is None else _slider(result)
+    forest = contrasts.ratio_table(record, shown, ratios)
+    judging = [
+        *(figures.performance_charts(result) if result else ()),
+        *figures.fit_charts(record, trained),
+    ]
+    charts = {
+        "effects": _drawn(
+            figures.model_charts(record, trained, terms, forest), "effects", left_out
+        ),
+        "performance": _drawn(judging, "performance", left_out),
+    }
+    source = resources.files(__package__).joinpath("template.html").read_text(encoding="utf-8")
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    return environment.from_string(source).render(
+        outcome=record.outcome.name,
+        findings=[
+            *(findings.performance(result) if result else ()),
+            *findings.associations(record, terms, shown, ratios, tests),
+        ],
+        notes=list(dict.fromkeys([*notes, *of_fit, *(result.notes if result else ())])),
+        heading=summary.heading(),
+        tables=tables,
+        footnotes=footnotes,
+        paper=for_paper is not None,
+        checks=checks[::2] if slider else checks,
+        slider=slider,
+        source=result.detail_source if result else "",
+        charts=charts,
+        left_out=left_out,
+        weighted=record.sampling,
+        version=__version__,
+    )

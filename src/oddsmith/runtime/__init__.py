@@ -1,0 +1,1 @@
+"""Plumbing that knows no statistics: threads, compilation, progress, and writing files safely."""

@@ -1,0 +1,65 @@
+"""How kernels are compiled. Importing this module loads Numba, so small fits never do."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from oddsmith.runtime.arrays import Array
+
+# These let sums vectorise. Full fastmath would also assume that no value is NaN or infinite.
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "error_model": "numpy",
+}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # no folder for the cache is writable
+        return numba.njit(**_OPTIONS)(function)
+
+
+@numba.njit(fastmath=False)
+def less(value: float, shift: float) -> float:
+    """value - shift, kept out of the reordering that would undo the centring of a timestamp."""
+    return value - shift
+
+
+@intrinsic
+def _prefetch(_typing: Any, address: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.inttoptr(args[0], pointer), word(0), word(3), word(1)])
+
+    return numba.void(numba.intp), emit
+
+
+@numba.njit(inline="always")
+def fetch(array: Array, start: Any, length: Any) -> None:
+    """Ask for these bytes of the array ahead of their use. A hint: it is safe past the end.
+
+    Otherwise memory stands idle while a kernel works on what is already in cache.
+    """
+    first = numba.intp(array.ctypes.data) + start
+    for address in range(first, first + length, 64):
+        _prefetch(address)  # type: ignore[call-arg]
+
+
+def frozen(array: Array) -> Array:
+    """A read-only view. Numba would compile again for each mix of writable and read-only."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def unsigned(indices: Array) -> Array:
+    """A view as unsigned integers, which spares Numba its test for negative indices."""
+    return frozen(indices.view(f"u{indices.itemsize}"))

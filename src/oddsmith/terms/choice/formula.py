@@ -1,0 +1,139 @@
+"""Put the chosen columns in a formula, and say what was left out."""
+
+import keyword
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from oddsmith.data.table import Table
+from oddsmith.data.values import Values, is_missing
+from oddsmith.errors import DataError, listing
+from oddsmith.runtime.arrays import Array
+from oddsmith.terms.choice.giveaways import ROWS_READ, gives_away
+from oddsmith.terms.choice.roles import Judge, Role
+from oddsmith.terms.text import FEW_MESSAGES
+from oddsmith.terms.variables import read_column
+
+LISTED_TERMS = 12  # more are written as "."
+NAMED_COLUMNS = 40  # for each reason, in the note
+LEAST_OF_A_CLASS = 0.1  # the share of a class's rows that missing values must leave
+
+
+def formula_for(
+    target: str,
+    table: Table,
+    taken: Sequence[str],
+    *,
+    impute: bool = False,
+    aggregated: bool = False,
+    counts_events: bool = False,
+    n_rows: int | None = None,
+) -> tuple[str, list[str]]:
+    """The formula of a first model of the column `target`, and the notes on it.
+
+    `taken` are the columns that options name. `aggregated`: each row stands for many observations,
+    and if `counts_events` the target counts the events among them. `n_rows` is given where `table`
+    is only a uniform sample of that many rows.
+    """
+    target, said_before = table.find(target), table.notes
+    spoken_for = {target, *map(table.find, taken)}
+    names = [name for name in table.names if name not in spoken_for]
+    with suppress(DataError):  # the column at fault is dealt with in its turn
+        table.prepare(names)
+    y = table.labels(target, "outcome").used().codes
+    y = np.minimum(y, 0) if counts_events else y
+    if (y < 0).all():
+        raise DataError(f"The outcome {target!r} is missing in every row.")
+    judge = Judge(table, y >= 0, y.max() + 1, n_rows or table.n_rows, aggregated=aggregated)
+    roles = {name: judge.role(name) for name in names}
+    columns = {
+        name: read_column(table, name, "category" if role is Role.CATEGORY else table.kind(name))
+        for name, role in roles.items()
+        if role in (Role.TERM, Role.CATEGORY)
+    }
+    if not any(role.used for role in roles.values()):
+        roles |= {name: Role.TEXT for name in roles if roles[name] is Role.TITLE}
+    if not impute:
+        roles |= dict.fromkeys(_costly(columns, y), Role.COSTLY)
+    # Notes on a column can quote its cells. Those that are used will be read, and noted, again.
+    table.context.notes[:] = said_before
+
+    notes = _left_out(roles)
+    if not any(role.used for role in roles.values()):
+        raise DataError(" ".join([f"There is no column to predict {target!r} from.", *notes]))
+    rows = _some_of_each_class(y)
+    suspects = [n for n in columns if roles[n].used and gives_away(columns[n][rows], y[rows])]
+    if suspects and not aggregated:
+        notes.append(
+            f"Taken alone, {listing(suspects)} all but {'give' if suspects[1:] else 'gives'} "
+            f"{target!r} away. Leave out any column that is recorded after the outcome, or derived "
+            "from it, or the model will seem better than it is."
+        )
+    return _written(target, roles, few_rows=judge.n_judged < FEW_MESSAGES), notes
+
+
+def _costly(columns: dict[str, Values], y: Array) -> list[str]:
+    """Columns to do without, the gappiest first, until most rows and some of each class are whole."""
+    gaps = {name: gap[y >= 0] for name, v in columns.items() if (gap := is_missing(v)).any()}
+    y, found = y[y >= 0], []
+    totals = np.bincount(y)
+    per_row = sum(gaps.values(), np.zeros(len(y), dtype=np.int32))
+    while gaps:
+        whole = np.bincount(y, per_row == 0, len(totals))
+        starved = (whole < LEAST_OF_A_CLASS * totals) & ((totals >= 10) | (len(totals) == 2))
+        if whole.sum() >= len(y) / 2 and not starved.any():
+            break
+        wanted = starved[y] if starved.any() else slice(None)
+        found.append(max(gaps, key=lambda name: np.count_nonzero(gaps[name][wanted])))
+        per_row = per_row - gaps.pop(found[-1])
+    return found
+
+
+def _some_of_each_class(y: Array) -> Array:
+    """Rows with an outcome, thinned class by class."""
+    each = ROWS_READ // (y.max() + 1) + 1
+    order = np.argsort(y, kind="stable")
+    by_class = np.split(order, np.searchsorted(y[order], np.arange(y.max() + 1)))[1:]
+    return np.concatenate([rows[:: len(rows) // each + 1] for rows in by_class])
+
+
+def _left_out(roles: dict[str, Role]) -> list[str]:
+    reasons = [
+        f"as {role.value}: {listing(names, NAMED_COLUMNS)}"
+        for role in Role
+        if not role.used and (names := [name for name in roles if roles[name] is role])
+    ]
+    if not reasons:
+        return []
+    return [f"Left out {'; '.join(reasons)}. To choose the columns, give a formula."]
+
+
+def _can_be_quoted(name: str) -> bool:
+    return bool(name) and "`" not in name and "\\" not in name
+
+
+def _quoted(name: str) -> str:
+    if not _can_be_quoted(name):
+        raise DataError(f"A formula cannot name the column {name!r}. Rename it, with no ` or \\.")
+    plain = re.fullmatch(r"[^\W\d]\w*", name) and name.isidentifier()
+    return name if plain and not keyword.iskeyword(name) else f"`{name}`"
+
+
+def _written(target: str, roles: dict[str, Role], *, few_rows: bool) -> str:
+    plain = [name for name, role in roles.items() if role is Role.TERM]
+    others = [name for name, role in roles.items() if role is not Role.TERM]
+    # The model stores its vocabulary, and a word that only one row has may be someone's name.
+    text = "text({}, min_count=2)" if few_rows else "text({})"
+    wrapped = {Role.TERM: "{}", Role.CATEGORY: "C({})", Role.TEXT: text}
+    short = len(plain) <= max(LISTED_TERMS, len(others)) or not all(map(_can_be_quoted, others))
+    if short and all(map(_can_be_quoted, plain)):
+        used = sorted((n for n in roles if roles[n].used), key=lambda n: roles[n] is Role.TEXT)
+        terms = " + ".join(wrapped[roles[name]].format(_quoted(name)) for name in used)
+    else:
+        terms = "." + "".join(f" - {_quoted(n)}" for n in others if roles[n] is not Role.TEXT)
+        terms += "".join(
+            f" + {wrapped[roles[n]].format(_quoted(n))}" for n in others if roles[n].used
+        )
+    return f"{_quoted(target)} ~ {terms}"

@@ -1,0 +1,37 @@
+"""Columns that all but give the outcome away, as one recorded after the event does."""
+
+import numpy as np
+
+from oddsmith.data.values import Labels, Values
+from oddsmith.runtime.arrays import Array
+
+GIVEAWAY = 0.85  # Goodman and Kruskal's tau; about an AUC of 0.99
+ROWS_READ = 5000
+_ROWS_PER_GROUP = 5  # fewer would predict the outcome by chance
+_MOST_GROUPS = 40
+
+
+def gives_away(values: Values, y: Array) -> bool:
+    """Whether knowing a row's level, or its place in the range, removes most doubt of its class."""
+    known = values.codes >= 0 if isinstance(values, Labels) else ~np.isnan(values)
+    values, y = values[known], y[known]
+    totals = np.bincount(y)
+    if np.count_nonzero(totals) < 2 or len(y) - totals.max() < 2 * _ROWS_PER_GROUP:
+        return False
+    groups = values.codes if isinstance(values, Labels) else _ranges(values, y, totals)
+    counts = np.bincount(groups * len(totals) + y, minlength=(groups.max() + 1) * len(totals))
+    table = counts.reshape(-1, len(totals))
+    table = table[table.any(axis=1)]
+    # The chance of guessing a row's class by drawing another row: of all, and of its own group.
+    blind = (totals @ totals) / len(y) ** 2
+    informed = ((table**2).sum(axis=1) / table.sum(axis=1)).sum() / len(y)
+    few_groups = len(table) * _ROWS_PER_GROUP <= len(y)
+    return bool(few_groups and (informed - blind) / (1 - blind) >= GIVEAWAY)
+
+
+def _ranges(values: Array, y: Array, totals: Array) -> Array:
+    """Groups along the values, of equal weight when every class weighs the same."""
+    _, place = np.unique(values, return_inverse=True)
+    mass = np.bincount(place, 1 / totals[y])
+    count = min(_MOST_GROUPS, (len(y) - totals.max()) // _ROWS_PER_GROUP * 2)
+    return ((np.cumsum(mass) - mass / 2) / mass.sum() * count).astype(np.intp)[place]

@@ -1,0 +1,180 @@
+"""The part that one column can play in a first model."""
+
+from enum import Enum
+
+import numpy as np
+
+from oddsmith.data.cells import Cells
+from oddsmith.data.numbers import matches
+from oddsmith.data.table import Table
+from oddsmith.errors import DataError
+from oddsmith.runtime.arrays import Array
+from oddsmith.terms.choice.headings import Heading
+from oddsmith.terms.choice.wording import are_personal, are_prose, are_titles
+
+HANDFUL = 5  # levels that any table can afford
+FEW_LEVELS = 10  # identifiers, such as those of five stores, that make a category worth having
+MANY_LEVELS = 30
+ALL_DIFFER = 0.9  # the share of distinct values from which a column could tell its rows apart
+ROWS_PER_LEVEL = 5  # the least, on average, that tells something of each level
+MAX_LEVEL_COEFFICIENTS = 1000  # of one category: more is no longer a first model
+LONGEST_SCALE = 150  # consecutive whole numbers that may well be ages or years
+SHORTEST_RUN = 20  # 1, 2, 3, ... that is taken for a row number with no name to say so
+PHONE_DIGITS = 7
+SERIAL_DIGITS = 9  # from which whole numbers of one length, all different, measure nothing
+_TEXTS_READ = 1000  # distinct texts, for judging their wording
+_LETTERED_CODE = r"^[A-Za-z].*\d|^\d+[-/ ]?[A-Z]+\d|^\d+[A-Z]$"  # PC 17599, 7590-VH1, 12B
+_DATE_LIKE = r"\d+\D+\d+\D+\d|^[A-Za-z]{3,9}\.? \d+,? \d{4}$"
+_ANSWER = r"^\d+ ?(\+|or more|이상)$|^[A-Za-z][A-Za-z' ]{2,}$|^[가-힣 ]+$"  # 3+, other, 모름
+
+
+class Role(Enum):
+    """For a column that is left out, the value is how a note describes it."""
+
+    TERM = "term"
+    CATEGORY = "term in C()"
+    TEXT = "term in text()"
+    IDENTIFIER = "identifying rows"
+    TITLE = "titles"  # unless there is nothing else to go by
+    CODE = "codes"
+    PERSONAL = "personal details"
+    SPARSE = "having too few rows to a level"
+    EMPTY = "empty or mostly empty"
+    COSTLY = "missing where too many rows would be lost"
+    CONSTANT = "the same in every row"
+    UNUSABLE = "neither numbers nor text"
+
+    @property
+    def used(self) -> bool:
+        return self in (Role.TERM, Role.CATEGORY, Role.TEXT)
+
+
+class Judge:
+    """Judges columns by the `rows` (a mask) that have an outcome.
+
+    `table` may be a uniform sample of `n_rows` rows. `aggregated`: a row stands for many
+    observations, so it is no wonder if each has a value of its own.
+    """
+
+    def __init__(
+        self, table: Table, rows: Array, n_classes: int, n_rows: int, *, aggregated: bool
+    ) -> None:
+        self.table, self.rows, self.n_classes = table, rows, n_classes
+        self.n_rows, self.aggregated = n_rows, aggregated
+        self.n_judged = int(rows.sum())
+
+    def role(self, name: str) -> Role:
+        """Raises DataError for a measurement that cannot be read, which must not go unnoticed."""
+        table, heading = self.table, Heading.of(name)
+        table.find(name)  # a name that is used twice is for the user to settle
+        try:
+            cells = table.cells(name)
+        except DataError:
+            return Role.UNUSABLE
+        try:
+            kind = table.kind(name)
+            if kind != "category":
+                return self._of_numbers(heading, kind, table.numbers(name, kind)[self.rows])
+        except DataError:
+            if cells is None or (role := self._of_unreadable(heading, cells)) is None:
+                raise
+            return role
+        if cells is not None:
+            return self._of_texts(heading, *self._texts(cells))
+        labels = table.labels(name)[self.rows].used()
+        return self._of_texts(heading, list(labels.levels), labels.totals(None))
+
+    def _texts(self, cells: Cells) -> tuple[list[str], Array]:
+        """Some of the distinct texts that are not blank, and the number of rows of every one."""
+        texts, codes = cells.coded
+        counts = np.bincount(codes[self.rows], minlength=len(texts))
+        given = np.flatnonzero((counts > 0) & matches(texts, r"\S"))
+        some = texts.take(given[:: len(given) // _TEXTS_READ + 1]).to_pylist()
+        return [text.strip() for text in some], counts[given]
+
+    def _of_unreadable(self, heading: Heading, cells: Cells) -> Role | None:
+        """Numbers or dates in part. None if they look like a measurement with faulty cells."""
+        texts, counts = self._texts(cells)
+        role = self._of_texts(heading, texts, counts)
+        if cells.counts[cells.present].sum() < self.table.n_rows / 2:
+            return Role.EMPTY
+        strays = cells.present & ~cells.readings.valid
+        lettered = strays & matches(cells.texts, _LETTERED_CODE)
+        dated = matches(cells.texts, _DATE_LIKE).mean() > 0.5
+        are_codes = lettered.sum() >= max(3, strays.sum() / 2) and not dated
+        answers = strays & matches(cells.texts, _ANSWER)
+        is_scale = strays.any() and (answers == strays).all() and len(counts) <= 2 * FEW_LEVELS
+        named = heading.identifier or heading.code or heading.phone
+        if role in (Role.PERSONAL, Role.TEXT, Role.TITLE) or named or are_codes or is_scale:
+            return Role.CATEGORY if role is Role.TERM else role
+        return None
+
+    def _of_texts(self, heading: Heading, texts: list[str], counts: Array) -> Role:
+        levels, given = len(counts), counts.sum()
+        if given < self.n_judged / 2 or levels == 0:
+            return Role.EMPTY
+        if levels == 1:
+            return Role.CONSTANT
+        if (heading.personal and levels > HANDFUL) or are_personal(texts):
+            return Role.PERSONAL
+        named = heading.identifier or heading.person or heading.row_number
+        varied = levels > max(HANDFUL, min(50, given / 2), given / 50)
+        if varied and not named and are_prose(texts):
+            return Role.TITLE if heading.title or are_titles(texts) else Role.TEXT
+        if named and levels > FEW_LEVELS:
+            return Role.IDENTIFIER
+        if heading.code and levels > MANY_LEVELS:
+            return Role.CODE
+        # A row of counts may have a level to itself, as each dose or age group does.
+        repeats_needed = levels > (MANY_LEVELS if self.aggregated else HANDFUL)
+        if repeats_needed and levels > ALL_DIFFER * given:
+            return Role.IDENTIFIER
+        rows = given * self.n_rows / self.table.n_rows
+        if repeats_needed and rows < ROWS_PER_LEVEL * levels and not self.aggregated:
+            return Role.SPARSE
+        too_many = levels * (self.n_classes - 1) > MAX_LEVEL_COEFFICIENTS and levels > FEW_LEVELS
+        return Role.SPARSE if too_many else Role.TERM
+
+    def _of_numbers(self, heading: Heading, kind: str, values: Array) -> Role:
+        values = values[~np.isnan(values)]
+        if len(values) < self.n_judged / 2 or len(values) == 0:
+            return Role.EMPTY
+        if values.min() == values.max():
+            return Role.CONSTANT
+        whole = kind == "number" and (values == values.round()).all() and np.isfinite(values).all()
+        if whole:
+            return self._of_whole_numbers(heading, values)
+        numbers_rows = heading.row_number and len(np.unique(values)) == len(values)
+        return Role.IDENTIFIER if numbers_rows and (np.diff(values) > 0).mean() > 0.9 else Role.TERM
+
+    def _of_whole_numbers(self, heading: Heading, values: Array) -> Role:
+        low, high = values.min(), values.max()
+        span, digits = high - low + 1, len(f"{high:.0f}")
+        if heading.phone and digits >= PHONE_DIGITS and not heading.quantity:
+            return Role.PERSONAL
+        named = heading.identifier or heading.subject or heading.code
+        is_run = 0.95 * self.n_rows <= span <= self.n_rows
+        one_length = len(f"{low:.0f}") == digits
+        is_long = one_length and digits >= SERIAL_DIGITS and not _are_times(low, high)
+        if not (named or is_run or is_long or heading.serial or heading.row_number):
+            return Role.TERM
+        distinct = len(np.unique(values))
+        all_differ = distinct >= max(HANDFUL, ALL_DIFFER * len(values))
+        if named and distinct > 2:
+            if distinct <= FEW_LEVELS and len(values) >= 2 * ROWS_PER_LEVEL * distinct:
+                return Role.CATEGORY
+            return Role.CODE if heading.code and not all_differ else Role.IDENTIFIER
+        if not all_differ or (heading.quantity and not heading.row_number):
+            return Role.TERM
+        in_order = bool((np.diff(values) > 0).all())
+        numbered = heading.serial and (in_order or one_length or span <= 3 * self.n_rows)
+        from_the_top = in_order and low in (0, 1) and span >= SHORTEST_RUN and not self.aggregated
+        counts_rows = is_run and distinct == len(values) and (span > LONGEST_SCALE or from_the_top)
+        is_identifier = heading.row_number or numbered or counts_rows or is_long
+        return Role.IDENTIFIER if is_identifier else Role.TERM
+
+
+def _are_times(low: float, high: float) -> bool:
+    """Seconds since 1970, or thousandths of them and so on, from 2005 to 2040."""
+    unit = 1000.0 ** ((len(f"{high:.0f}") - 10) // 3)
+    return low / unit >= 1.1e9 and high / unit <= 2.2e9

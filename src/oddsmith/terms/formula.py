@@ -1,0 +1,196 @@
+"""Expand a formula into terms.
+
+formulaic evaluates Python even while it parses. So its parser gets only operators and stand-in
+names, and the pieces that they stand for are read by `calls`.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.algos.tokenize import tokenize
+
+from oddsmith.errors import FormulaError, OddsmithError, listing
+from oddsmith.terms.calls import MAX_NESTING, Call, read_call
+
+MAX_LENGTH = 100_000
+MAX_TERMS = 50_000
+MAX_ORDER = 8  # factors in one interaction
+
+_MISPLACED = {
+    False: "The formula has {} between terms. Put a condition in I(), as in I(age > 40 & smoke == 1).",
+    True: "Random effects, such as (1 {} group), are not supported. For rows that come in groups, give "
+    "cluster='group'. For an 'or', write I(a > 1 | b > 1).",
+}
+
+Term = tuple[Call, ...]
+Terms = dict[frozenset[Call], Term]  # ordered, and blind to the order of a term's factors
+
+
+@dataclass(frozen=True, slots=True)
+class Formula:
+    text: str
+    outcome: Call
+    terms: tuple[Term, ...]  # main effects first, as in R
+    intercept: bool
+    chosen: bool = False  # from the outcome's name alone, and not by the user
+    notes: tuple[str, ...] = ()  # on that choice
+
+    @property
+    def calls(self) -> list[Call]:
+        return list(dict.fromkeys(call for term in self.terms for call in term))
+
+
+def parse(
+    text: str,
+    names: Sequence[str],
+    find: Callable[[str], str],
+    others: Callable[[Call], Iterable[Call]],
+) -> Formula:
+    """`find` resolves one of the table's `names`. `others(outcome)` is what "." stands for."""
+    if len(text) > MAX_LENGTH:
+        raise FormulaError(f"The formula is over {MAX_LENGTH:,} characters long. Use '.'.")
+    try:
+        return _parse(text, set(names), find, others)
+    except (FormulaicError, OddsmithError) as error:
+        bare = [n for n in names if n in text and f"`{n}`" not in text and " " in n.strip()]
+        hint = f" Write the column {bare[0]!r} in backticks: `{bare[0]}`." if bare else ""
+        if isinstance(error, OddsmithError):
+            raise type(error)(f"{error}{hint}") from None
+        raise FormulaError(
+            f"Cannot read the formula {listing([text])}. Check its brackets and quotes, and that "
+            f"an operator such as + stands between each two terms.{hint}"
+        ) from None
+
+
+def _parse(
+    text: str, names: set[str], find: Callable[[str], str], others: Callable[[Call], Iterable[Call]]
+) -> Formula:
+    calls: dict[str, Call] = {}
+    words, depth = [], 0
+    for token in tokenize(text):
+        word, kind = token.token, token.kind and token.kind.value
+        if kind in ("name", "python"):
+            plain = kind != "python" or word in names
+            calls[f"v{len(calls)}"] = Call.of_column(find(word)) if plain else read_call(word, find)
+            word = f"v{len(calls) - 1}"
+        elif kind == "operator" and set(word) & set("|&<>=!"):
+            raise FormulaError(_MISPLACED[word[0] == "|"].format(word))
+        elif kind == "value" and word != "." and not (word.isascii() and word.isdecimal()):
+            raise FormulaError(
+                f"The formula has a stray {word!r}. Put column names in `backticks`."
+            )
+        depth += (word in "([") - (word in ")]")
+        if depth > MAX_NESTING:
+            raise FormulaError(f"The formula is nested more than {MAX_NESTING} levels deep.")
+        words.append({"in": "%in%", ".": "dot"}.get(word, word))
+    if len(words) < 3 or words[0] not in calls or not words[1].startswith("~"):
+        raise FormulaError("A formula is one outcome, then ~, then the predictors: 'y ~ x + z'.")
+    outcome = calls[words[0]]
+    try:
+        tree: Any = DefaultFormulaParser().get_ast(" ".join(words))
+    except (IndexError, KeyError, AttributeError, RecursionError) as error:
+        raise FormulaicError from error
+    if tree.operator.symbol != "~" or len(tree.args) != 2:
+        raise FormulaicError
+
+    def leaf(word: str) -> Terms:
+        if word == "dot":
+            worded = {call.expr for call in calls.values() if call.transform == "text"}
+            return _terms((call,) for call in others(outcome) if call.expr not in worded)
+        if word != "1" and word not in calls:
+            raise FormulaError(f"The formula has a stray number {word}. Put arithmetic in I().")
+        return _terms([(calls[word],) if word in calls else ()])
+
+    try:
+        terms = _expand(tree.args[1], leaf)
+    except RecursionError:
+        raise FormulaError(f"The formula is nested more than {MAX_NESTING} levels deep.") from None
+    formula = Formula(
+        text, outcome, tuple(sorted(filter(None, terms.values()), key=len)), frozenset() in terms
+    )
+    if not terms:
+        raise FormulaError("The formula has neither an intercept nor a predictor.")
+    if any(len(term) > 1 and call.transform == "text" for term in formula.terms for call in term):
+        raise FormulaError("text() cannot be part of an interaction.")
+    if outcome.transform not in ("", "C"):
+        raise FormulaError(f"The outcome cannot be {outcome.name}.")
+    if outcome in formula.calls:
+        raise FormulaError(f"The outcome {outcome.name!r} is also among the predictors.")
+    return formula
+
+
+def _terms(terms: Iterable[Term]) -> Terms:
+    result: Terms = {}
+    for term in terms:
+        result.setdefault(frozenset(term), term)
+    return result
+
+
+def _too_many() -> FormulaError:
+    return FormulaError(
+        f"The formula expands to more than {MAX_TERMS:,} terms, or to an interaction of more "
+        f"than {MAX_ORDER} variables. Ask for fewer interactions, as in (a + b + c)**2."
+    )
+
+
+def _interact(left: Terms, right: Terms) -> Terms:
+    if len(left) * len(right) > 4 * MAX_TERMS:
+        raise _too_many()
+    terms = _terms(tuple(dict.fromkeys(a + b)) for a in left.values() for b in right.values())
+    if any(len(term) > MAX_ORDER for term in terms):
+        raise _too_many()
+    return terms
+
+
+def _nest(parent: Terms, child: Terms) -> Terms:
+    whole = tuple(dict.fromkeys(call for term in parent.values() for call in term))
+    return _interact(_terms([whole]), child)
+
+
+def _expand(node: Any, leaf: Callable[[str], Terms]) -> Terms:
+    # A long sum is a tree that leans left, so walk that side without recursion.
+    spine = []
+    while len(getattr(node, "args", ())) == 2:
+        spine.append(node)
+        node = node.args[0]
+    if not hasattr(node, "args"):
+        terms = leaf(node.token)
+    elif node.operator.symbol in "+-":
+        terms = _expand(node.args[0], leaf) if node.operator.symbol == "+" else {}
+    else:
+        raise FormulaicError
+    for step in reversed(spine):
+        symbol, right = step.operator.symbol, step.args[1]
+        if symbol in ("**", "^"):
+            power = getattr(right, "token", "")
+            if power not in map(str, range(1, MAX_ORDER + 1)):
+                raise FormulaError(f"The power of a group of terms must be from 1 to {MAX_ORDER}.")
+            if len(terms) == 1:
+                raise FormulaError(f"To raise a column to a power, write I(x**{power}).")
+            base = terms
+            for _ in range(int(power) - 1):
+                terms = _interact(terms, base)
+            continue
+        other = _expand(right, leaf)
+        match symbol:
+            case "+":
+                added = other
+            case "-":
+                terms, added = {key: t for key, t in terms.items() if key not in other}, {}
+            case "*":
+                added = _terms([*other.values(), *_interact(terms, other).values()])
+            case ":":
+                terms, added = _interact(terms, other), {}
+            case "/":
+                added = _nest(terms, other)
+            case "in":
+                terms, added = other, _nest(other, terms)
+            case _:
+                raise FormulaError(f"The operator {symbol} has no meaning in a formula here.")
+        terms.update({key: term for key, term in added.items() if key not in terms})
+        if len(terms) > MAX_TERMS:
+            raise _too_many()
+    return terms

@@ -1,0 +1,113 @@
+"""A column for every level, for a penalty that must not favour the baseline.
+
+The fit is made on those columns. Its coefficients are then restated against the baselines, which
+changes no prediction, so that a penalised model reads like any other.
+"""
+
+import itertools
+from collections import defaultdict
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from oddsmith.runtime.arrays import Array
+from oddsmith.terms.encoding import Block, Encoding, Part
+from oddsmith.terms.factors import Category, Numeric
+
+
+class SymmetricCoding:
+    """`encoding` has one block for each term of `usual`, in which no category is reduced."""
+
+    def __init__(self, usual: Encoding) -> None:
+        self.usual = usual
+        blocks = [Block(term, tuple(Part(i, False) for i in term)) for term in usual.terms]
+        self.encoding = replace(usual, blocks=tuple(blocks))
+        self.baselines = {
+            i: factor.baseline
+            for i, factor in enumerate(usual.factors)
+            if isinstance(factor, Category)
+        }
+
+    def _tables(self, values: Array) -> dict[tuple[int, ...], Array]:
+        """By term, its share of `values` (p, ...) with a leading axis for each of its factors."""
+        encoding = self.encoding
+        return {
+            block.term: values[span].reshape(
+                *map(encoding.width, block.parts), *values.shape[1:], order="F"
+            )
+            for block, span in zip(encoding.blocks, encoding.spans, strict=True)
+        }
+
+    def unscaled_columns(self) -> Array:
+        """Those of terms with no number in them. Left unscaled, a rare level is shrunk most."""
+        factors = self.encoding.factors
+        found = [
+            columns
+            for term, columns in self.encoding.terms.items()
+            if not any(isinstance(factors[i], Numeric) for i in term)
+        ]
+        return np.concatenate([np.empty(0, dtype=np.intp), *found])
+
+    def pieces_of(self) -> Array:
+        """(p,): the same number for the columns that cut one numeric column up by level."""
+        first = np.arange(self.encoding.intercept + sum(self.encoding.widths))
+        for term, table in self._tables(first.copy()).items():
+            by_level = tuple(axis for axis, i in enumerate(term) if i in self.baselines)
+            if table.size:
+                first[table] = table.min(axis=by_level, keepdims=True)
+        return first
+
+    def coefficients(self, coef: Array) -> Array:
+        """(k, p) for the usual columns, from (k, p') for these.
+
+        Along each category, a table of coefficients is its value at the baseline, which belongs to
+        a term of lower order, plus the differences from that.
+        """
+        # By the factors that they vary over. Axes are in the order of the factors' numbers.
+        pieces: dict[frozenset[int], Any] = defaultdict(float)
+        if self.usual.intercept:
+            pieces[frozenset()] = coef[:, 0]
+        for term, table in self._tables(coef.T).items():
+            table = np.moveaxis(table, np.argsort(term), range(len(term)))
+            for held in self._subsets([i for i in term if i in self.baselines]):
+                piece = table
+                for axis, i in reversed(list(enumerate(sorted(term)))):
+                    if i in held:
+                        piece = piece.take(self.baselines[i], axis)
+                    elif i in self.baselines:
+                        piece = piece - piece.take([self.baselines[i]], axis)
+                pieces[frozenset(term) - held] = pieces[frozenset(term) - held] + piece
+        columns = [pieces[frozenset()][None]] if self.usual.intercept else []
+        for block in self.usual.blocks:
+            own = sorted(part.factor for part in block.parts)
+            whole = [p.factor for p in block.parts if p.factor in self.baselines and not p.reduced]
+            merged = (
+                np.expand_dims(pieces[frozenset(own) - held], tuple(own.index(i) for i in held))
+                for held in self._subsets(whole)
+            )
+            table = reduce(np.add, merged)
+            table = np.moveaxis(table, [own.index(p.factor) for p in block.parts], range(len(own)))
+            columns.append(self._reduced(block, table).reshape(-1, len(coef), order="F"))
+        return np.ascontiguousarray(np.concatenate(columns).T)
+
+    def column_means(self, means: Array) -> Array:
+        """(p,) of the usual columns, each of which is a sum of some of these."""
+        tables, found = self._tables(means), [means[: int(self.usual.intercept)]]
+        for block in self.usual.blocks:
+            own = [part.factor for part in block.parts]
+            absent = tuple(axis for axis, i in enumerate(block.term) if i not in own)
+            found.append(self._reduced(block, tables[block.term].sum(absent)).ravel(order="F"))
+        return np.concatenate(found)
+
+    def _reduced(self, block: Block, table: Array) -> Array:
+        for axis, part in enumerate(block.parts):
+            if part.reduced:
+                table = np.delete(table, self.baselines[part.factor], axis)
+        return table
+
+    @staticmethod
+    def _subsets(items: list[int]) -> list[frozenset[int]]:
+        sizes = range(len(items) + 1)
+        return [frozenset(some) for size in sizes for some in itertools.combinations(items, size)]

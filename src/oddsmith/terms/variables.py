@@ -1,0 +1,94 @@
+"""The input columns of a model: how each is read, and what was seen of it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.data.table import Table
+from oddsmith.data.values import MISSING_LEVEL, Labels, Values, is_missing, quantiles
+from oddsmith.errors import FormulaError
+from oddsmith.runtime.arrays import Array
+from oddsmith.terms.calls import Call
+from oddsmith.terms.expressions import Expr, Frame
+
+NUMERIC_KINDS = ("number", "boolean", "date")
+
+
+@dataclass(frozen=True, slots=True)
+class Variable:
+    name: str
+    kind: str  # "number", "boolean", "date" (days since 1970), "category" or "text"
+    typical: float | str  # the median, or the commonest level
+    low: float = 0.0
+    high: float = 0.0
+    binary: bool = False  # whether it held only 0 and 1
+    spelling: str = ""  # its file's decimal mark or date order, for new files that leave it open
+    percentage: bool = False  # whether it was written as 5% for 0.05
+    missing_share: float | None = None  # of the training rows, where gaps were imputed
+
+
+def kinds_for(calls: Iterable[Call], table: Table) -> dict[str, str]:
+    """How to read each column. One that is only ever wrapped in C() is read as labels."""
+    uses: dict[str, set[str]] = {}
+    for call in calls:
+        wrapper = (
+            {"C": "category", "text": "text"}.get(call.transform, "")
+            if call.expr.op == "column"
+            else ""
+        )
+        for node in call.expr.walk():
+            if node.op in ("column", "is"):
+                uses.setdefault(node.name, set()).add("category" if node.op == "is" else wrapper)
+    for name, found in uses.items():
+        if "text" in found and len(found) > 1:
+            raise FormulaError(f"{name!r} is in text(), so it cannot also be another term.")
+    table.prepare([name for name, found in uses.items() if "" in found])
+    return {name: table.kind(name) if "" in found else min(found) for name, found in uses.items()}
+
+
+def read_column(table: Table, name: str, kind: str, role: str = "predictor") -> Values:
+    if kind == "text":
+        return table.messages(name)
+    return table.numbers(name, kind) if kind in NUMERIC_KINDS else table.labels(name, role)
+
+
+def learn_variable(
+    name: str, kind: str, values: Values, weights: Array | None, *, exact: bool
+) -> Variable:
+    """Unless `exact`, the median only places plots and examples, and a sample of rows will do."""
+    if kind == "text":
+        return Variable(name, kind, "")
+    if isinstance(values, Labels):
+        return Variable(name, kind, values.levels[int(np.argmax(values.totals(weights)))])
+    if exact and (gaps := np.isnan(values)).any():
+        values, weights = values[~gaps], None if weights is None else weights[~gaps]
+        if len(values) == 0:
+            return Variable(name, kind, 0.0)
+    step = 1 if exact else len(values) // 20_000 + 1
+    typical = quantiles(values[::step], None if weights is None else weights[::step], 0.5)
+    low, high = float(values.min()), float(values.max())
+    binary = (low, high) == (0, 1) and bool((values == values.round()).all())
+    return Variable(name, kind, float(typical), low, high, binary)
+
+
+def filled(frame: Frame, variables: Iterable[Variable]) -> Frame:
+    """Gaps in numbers become the median, and are marked. In labels they become a level."""
+    columns, imputed = dict(frame.columns), {}
+    for variable in variables:
+        values = columns[variable.name]
+        if not (gaps := is_missing(values)).any():
+            continue
+        imputed[variable.name] = gaps
+        if isinstance(values, Labels):
+            levels = tuple(dict.fromkeys([*values.levels, MISSING_LEVEL]))
+            columns[variable.name] = Labels(
+                np.where(gaps, levels.index(MISSING_LEVEL), values.codes), levels
+            )
+        else:
+            columns[variable.name] = np.where(gaps, variable.typical, values)
+    return Frame(columns, frame.n_rows, imputed)
+
+
+def missing_indicator(name: str) -> Call:
+    return Call(f"missing({name})", Expr("missing", name=name), f"{name} is missing")

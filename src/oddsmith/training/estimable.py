@@ -1,0 +1,47 @@
+"""Rows that a fit with redundant columns cannot speak for.
+
+In the training rows, each redundant column equals some mix of the others. For a new row that
+breaks the relation, the prediction depends on which column happened to be left out: it is not
+estimable (Searle 1971, Linear Models, section 5.4). One random mix of all the relations shows
+whether a row breaks any.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from oddsmith.engine.design import Design
+from oddsmith.engine.fitting.storage import uncentred
+from oddsmith.engine.likelihood import Factor
+from oddsmith.runtime.arrays import Array
+from oddsmith.terms.encoding import Encoding
+
+TOLERANCE = 1e-5  # of a column's typical size
+ROUNDING_MARGIN = 100  # times the most by which rounding makes a training row break a relation
+
+
+def estimability_checks(
+    encoding: Encoding, design: Design, aliased: Sequence[int], gram: Callable[[], Array]
+) -> tuple[Array | None, Array | None]:
+    """For interactions, and for other terms: v (p,) with |v'x| <= 1 just where row x is estimable.
+
+    `gram` gives Z'Z over all the rows, for the design's centred columns Z.
+    """
+    if not aliased:
+        return None, None
+    matrix, size = gram(), design.typical_size()
+    kept = np.delete(np.arange(design.n_columns), aliased)
+    factor = Factor.cholesky(matrix[np.ix_(kept, kept)][None])
+    interactions = [j for term, own in encoding.terms.items() if len(term) > 1 for j in own]
+    in_interaction = np.isin(aliased, interactions)
+
+    def check(columns: Array) -> Array | None:
+        if len(columns) == 0:
+            return None
+        mix = np.zeros(design.n_columns)
+        mix[columns] = np.random.default_rng(0).uniform(1, 2, len(columns)) / size[columns]
+        mix[kept] = -factor.solve(matrix[kept] @ mix)
+        rounding = np.abs(design.matvec(mix[None])).max()
+        return uncentred(mix, design) / max(TOLERANCE, ROUNDING_MARGIN * rounding)
+
+    return check(np.compress(in_interaction, aliased)), check(np.compress(~in_interaction, aliased))

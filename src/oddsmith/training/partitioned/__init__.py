@@ -1,0 +1,1 @@
+"""Fit and score a table that is in Dask partitions."""

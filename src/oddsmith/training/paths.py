@@ -1,0 +1,48 @@
+"""The penalty path and the cross-validation curve, as tables."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from oddsmith.engine import fitting
+from oddsmith.engine.selection.tuning import automatic_path
+from oddsmith.errors import OptionError
+from oddsmith.training.fitted import Record
+from oddsmith.training.train import Trained, problem
+
+
+def curve_table(record: Record) -> pd.DataFrame:
+    if (curve := record.curve) is None:
+        raise OptionError("This model's alpha was not cross-validated. Fit with alpha='cv'.")
+    places = np.arange(len(curve.alphas))
+    return pd.DataFrame(
+        {
+            "alpha": curve.alphas,
+            "log_loss": curve.log_loss,
+            "std_error": curve.std_error,
+            "nonzero": curve.nonzero.astype(int),
+            "best": places == curve.best,
+            "one_standard_error": places == curve.one_standard_error,
+        }
+    )
+
+
+def path_table(trained: Trained) -> pd.DataFrame:
+    """Columns are terms or, for several logits, (class, term) pairs."""
+    record = trained.record
+    if not record.penalised:
+        raise OptionError("An unpenalised model has no path. Fit with alpha='cv' or a number.")
+    recipe, spec = problem(trained.dataset, replace(record.options, alpha=record.alpha))
+    with fitting.working_on(spec.rows.design):
+        fits = list(automatic_path(replace(spec, precise=False)))
+    coefs = [fit.coef for fit in fits]
+    if coding := recipe.symmetric:
+        coefs = list(map(coding.coefficients, coefs))
+    columns = pd.Index(record.encoding.names, name="term")
+    if record.family.n_logits > 1:
+        columns = pd.MultiIndex.from_product(
+            [record.logit_classes, columns], names=["class", "term"]
+        )
+    alphas = pd.Index([fit.alpha for fit in fits], name="alpha")
+    return pd.DataFrame(np.array([coef.ravel() for coef in coefs]), alphas, columns)

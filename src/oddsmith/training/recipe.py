@@ -1,0 +1,51 @@
+"""Everything that is learned about the predictors before any coefficient is."""
+
+from dataclasses import dataclass, replace
+
+from oddsmith.data.values import is_missing
+from oddsmith.terms.encoding import Block, Encoding, learn_encoding
+from oddsmith.terms.expressions import Frame
+from oddsmith.terms.symmetric import SymmetricCoding
+from oddsmith.terms.variables import (
+    NUMERIC_KINDS,
+    Variable,
+    filled,
+    learn_variable,
+    missing_indicator,
+)
+from oddsmith.training.dataset import Dataset
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Recipe:
+    variables: tuple[Variable, ...]
+    encoding: Encoding
+    impute: bool
+    usual_blocks: tuple[Block, ...] | None = None  # if `encoding` has a column for every level
+
+    @property
+    def symmetric(self) -> SymmetricCoding | None:
+        if self.usual_blocks is None:
+            return None
+        return SymmetricCoding(replace(self.encoding, blocks=self.usual_blocks))
+
+    def prepare(self, frame: Frame) -> Frame:
+        """Make a frame, as it was read, ready to encode."""
+        return filled(frame, self.variables) if self.impute else frame
+
+
+def learn_recipe(dataset: Dataset, *, impute: bool) -> Recipe:
+    formula, frame, weights = dataset.formula, dataset.frame, dataset.weights
+    variables = tuple(
+        replace(
+            learn_variable(name, kind, frame.columns[name], weights, exact=impute),
+            spelling=dataset.spellings[name],
+            percentage=name in dataset.percentages,
+            missing_share=float(is_missing(frame.columns[name]).mean()) if impute else None,
+        )
+        for name, kind in dataset.kinds.items()
+    )
+    frame = filled(frame, variables) if impute else frame
+    marked = [name for name in frame.imputed if dataset.kinds[name] in NUMERIC_KINDS]
+    terms = [*formula.terms, *((missing_indicator(name),) for name in marked)]
+    return Recipe(variables, learn_encoding(terms, formula.intercept, frame, weights), impute)

@@ -1,0 +1,193 @@
+"""Score new rows. A row that cannot be scored gets a note, and does not stop the others."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oddsmith.data.dates import date_label
+from oddsmith.data.table import Table
+from oddsmith.data.values import UNSEEN, Labels, Values, is_missing
+from oddsmith.errors import counted, listing
+from oddsmith.runtime.arrays import Array, blocks
+from oddsmith.terms.encoding import Encoding
+from oddsmith.terms.expressions import Frame, evaluate
+from oddsmith.terms.factors import Category, labels_of
+from oddsmith.terms.variables import NUMERIC_KINDS, read_column
+from oddsmith.training.fitted import Record
+from oddsmith.training.train import offsets
+
+IMPUTED_EXCESS = 0.1  # a share of rows, beyond twice that in training, that calls for a warning
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Scored:
+    scores: Array  # (k, n); NaN for a row that cannot be scored
+    notes: Array  # (n,) text, mostly empty
+    frame: Frame
+    offset: Array | None
+
+    @property
+    def failed(self) -> Array:
+        return np.isnan(self.scores[0])
+
+    def warning(self) -> str | None:
+        if not self.failed.any():
+            return None
+        return unscored_warning(int(self.failed.sum()), len(self.notes), self.notes[self.failed][0])
+
+
+def unscored_warning(count: int, n_rows: int, first: str) -> str:
+    return f"No probability for {count:,} of {counted(n_rows, 'row')}. The first: {first}."
+
+
+def imputed_counts(record: Record, frame: Frame) -> Counter[str]:
+    """By column, the rows of a prepared frame whose gap or unseen level was filled in."""
+    if record.options.missing != "impute":
+        return Counter()
+    filled = dict(frame.imputed)
+    for factor in record.encoding.factors:
+        if isinstance(factor, Category) and factor.expr.op == "column":
+            name = factor.expr.name
+            filled[name] = (factor.codes(frame) == UNSEEN) | filled.get(name, False)
+    return Counter({name: int(mask.sum()) for name, mask in filled.items()})
+
+
+def imputation_warning(record: Record, counts: Counter[str], n_rows: int) -> str | None:
+    """Where far more was imputed than in training, as when a feed has broken."""
+    found = []
+    for variable in record.variables:
+        count, known = counts[variable.name], variable.missing_share
+        usual = 0.5 if known is None else known
+        far_more = count > n_rows * min(2 * usual + IMPUTED_EXCESS, (1 + usual) / 2)
+        beyond_chance = count - n_rows * usual >= 4 * np.sqrt(n_rows * usual * (1 - usual) + 1)
+        if far_more and beyond_chance:
+            before = "" if known is None else f" ({known:.0%} in training)"
+            found.append(f"{variable.name!r} in {count / n_rows:.0%} of the rows{before}")
+    if not found:
+        return None
+    return (
+        f"Far more was imputed than in training: {'; '.join(found[:6])}. Check that these columns "
+        "arrived whole, and with their levels spelled as before."
+    )
+
+
+def read_frame(record: Record, table: Table) -> tuple[Frame, Array | None]:
+    """The model's columns, read with the types that it learned, and the offset."""
+    columns: dict[str, Values] = {}
+    unreadable = {}
+    for v in record.variables:
+        if v.kind not in NUMERIC_KINDS:
+            columns[v.name] = read_column(table, v.name, v.kind, "new")
+            continue
+        columns[v.name], texts = table.readable(v.name, v.kind, v.spelling)
+        if texts is not None:
+            unreadable[v.name] = texts
+    offset = None if record.options.offset is None else table.numbers(record.options.offset)
+    return replace(
+        record.recipe.prepare(Frame(columns, table.n_rows, {})), unreadable=unreadable
+    ), offset
+
+
+def _times(encoding: Encoding, frame: Frame, coef: Array) -> Array:
+    """(m, n): coef @ X.T, a block of rows at a time."""
+    scores = np.empty((len(coef), frame.n_rows))
+    with np.errstate(all="ignore"):
+        for span in blocks(frame.n_rows, max(1024, 10_000_000 // (1 + encoding.row_length))):
+            part = frame if span.stop - span.start == frame.n_rows else frame.take(np.r_[span])
+            scores[:, span] = encoding.encode(part).times(coef, encoding.intercept)
+    return scores
+
+
+def raw_scores(record: Record, frame: Frame, offset: Array | None) -> Array:
+    """(k, n), with no checks. An unknown level gets the average effect."""
+    scores = _times(record.encoding, frame, record.coefficients)
+    with np.errstate(all="ignore"):
+        if (shift := offsets(offset, record.family, record.outcome.baseline)) is not None:
+            scores += shift
+    return scores
+
+
+def row_notes(
+    record: Record, frame: Frame, offset: Array | None, *, strict: bool = False
+) -> tuple[Array, Array]:
+    """What to say of each row, and whether it fails. If `strict`, no unseen level is averaged."""
+    notes = np.full(frame.n_rows, "", dtype=object)
+    failed = np.zeros(frame.n_rows, dtype=bool)
+    lenient = record.options.missing == "impute" and not strict
+
+    def note(rows: Array, text: str | Array, fails: bool = True) -> None:
+        if rows.any():
+            notes[rows] += np.where(notes[rows] == "", "", "; ").astype(object) + text
+            failed[rows] |= fails
+
+    columns = dict(frame.columns)
+    if record.options.offset is not None and offset is not None:
+        columns[record.options.offset] = offset
+    for name, values in columns.items():
+        bad = frame.unreadable[name] != "" if name in frame.unreadable else np.zeros_like(failed)
+        if bad.any():
+            note(bad, f"{name} cannot be read: " + frame.unreadable[name][bad])
+        note(is_missing(values) & ~bad, f"{name} is missing")
+        if name in frame.imputed:
+            note(frame.imputed[name] & ~bad, f"{name} was missing and is imputed", fails=False)
+        if not isinstance(values, Labels):
+            note(np.isinf(values), f"{name} is infinite")
+    for v in record.variables:
+        if not isinstance(values := columns[v.name], Labels):
+            margin, shown = (
+                (v.high - v.low) / 2,
+                date_label if v.kind == "date" else "{:.6g}".format,
+            )
+            far = ((values < v.low - margin) | (values > v.high + margin)) & np.isfinite(values)
+            if far.any():
+                note(
+                    far,
+                    f"{v.name} is far outside the training range, {shown(v.low)} to {shown(v.high)}",
+                    fails=False,
+                )
+    for factor in record.encoding.factors:
+        if factor.expr.op != "column":
+            note(np.isnan(evaluate(factor.expr, frame)) & ~failed, f"{factor.label} is undefined")
+        if isinstance(factor, Category):
+            labels = labels_of(factor.expr, frame)
+            unseen = (labels.codes_in(factor.levels) == UNSEEN) & ~frame.imputed.get(
+                factor.expr.name, np.False_
+            )
+            if unseen.any():
+                how = ", and gets the average effect" * lenient
+                texts = [f"{factor.label} has the unseen level {v!r}{how}" for v in labels.levels]
+                note(unseen, np.array(texts, dtype=object)[labels.codes[unseen]], fails=not lenient)
+    return notes, failed
+
+
+def _not_estimable(record: Record, in_interaction: bool) -> str:
+    encoding = record.encoding
+    terms = listing(
+        encoding.term_label(term)
+        for term, columns in encoding.terms.items()
+        if (len(term) > 1) == in_interaction and np.isin(columns, record.aliased).any()
+    )
+    if in_interaction:
+        return f"the training rows have no such combination in {terms}"
+    return f"{terms} had no effect of its own in training, but here departs from the other columns"
+
+
+def score(record: Record, frame: Frame, offset: Array | None) -> Scored:
+    notes, failed = row_notes(record, frame, offset)
+    scores = raw_scores(record, frame, offset)
+    for check, in_interaction in ((record.empty_cells, True), (record.redundancies, False)):
+        if check is not None:
+            beyond = (np.abs(_times(record.encoding, frame, check[None])[0]) > 1) & ~failed
+            text = _not_estimable(record, in_interaction)
+            notes[beyond] += np.where(notes[beyond] == "", text, f"; {text}").astype(object)
+            failed |= beyond & (in_interaction and record.options.missing != "impute")
+    overflowed = ~np.isfinite(scores).all(axis=0) & ~failed
+    notes[overflowed] = "the values are too large to score"
+    scores[:, failed | overflowed] = np.nan
+    return Scored(scores, notes, frame, offset)
+
+
+def decide(record: Record, chance: Array) -> Array:
+    """Each row's class, from probabilities (K, n)."""
+    return record.rule.decide(chance, record.outcome.event)

@@ -1,0 +1,95 @@
+"""The keywords of `fit`."""
+
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from oddsmith.engine.fitting import descent_for
+from oddsmith.errors import OptionError, check_choice, check_column_name, check_number
+from oddsmith.training.weights import WEIGHT_TYPES
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    method: str = "auto"
+    event: str | None = None
+    reference: str | None = None
+    weights: str | None = None
+    weight_type: str | None = None  # once the data have been read, None only without weights
+    offset: str | None = None
+    trials: str | None = None
+    cov: str | None = None
+    cluster: str | None = None
+    missing: str = "drop"
+    multiclass: str = "softmax"
+    alpha: float | str = 0.0
+    l1_ratio: float = 0.0
+    standardize: bool | None = None
+    folds: int = 5
+    groups: str | None = None
+    solver: str = "auto"
+    learning_rate: float | None = None
+    epochs: int | None = None
+    batch_size: int | None = None
+
+    def __post_init__(self) -> None:
+        for field in fields(self):  # NumPy's scalars become Python's, which JSON can hold
+            if isinstance(value := getattr(self, field.name), np.generic):
+                object.__setattr__(self, field.name, value.item())
+        check_choice("method", self.method, ("auto", "ml", "firth"))
+        check_choice("multiclass", self.multiclass, ("softmax", "ovr"))
+        check_choice("solver", self.solver, ("auto", "gd", "sgd"))
+        check_choice("missing", self.missing, ("drop", "impute"))
+        for option in ("weights", "offset", "groups", "trials", "cluster"):
+            check_column_name(option, getattr(self, option))
+        if self.tuned:
+            check_choice("alpha", self.alpha, ("cv", "cv1se"))
+        else:
+            check_number("alpha", self.alpha, 0)
+        if self.weight_type is not None:
+            check_choice("weight_type", self.weight_type, WEIGHT_TYPES)
+            if self.weights is None:
+                raise OptionError("weight_type needs weights, the name of their column.")
+        if self.cov is not None:
+            check_choice("cov", self.cov, ("HC0", "HC1", "cluster"))
+            if self.alpha or self.solver != "auto":
+                raise OptionError(
+                    "cov is for standard errors, which only an exact unpenalised fit has."
+                )
+        if (self.cov == "cluster") != (self.cluster is not None):
+            raise OptionError(
+                "cov='cluster' and cluster, the column of cluster names, go together."
+            )
+        check_number("l1_ratio", self.l1_ratio, 0, 1)
+        if self.l1_ratio and not self.alpha:
+            raise OptionError("l1_ratio needs alpha, the penalty's strength. Try alpha='cv'.")
+        check_number("folds", self.folds, 2, 1000, whole=True)
+        descent = descent_for(self.solver, self.learning_rate, self.epochs, self.batch_size)
+        if descent and (self.tuned or self.method == "firth"):
+            raise OptionError(
+                f"solver={self.solver!r} cannot go with Firth's method or alpha='cv'."
+            )
+        if not isinstance(self.standardize, bool | None):
+            raise OptionError("standardize must be True or False.")
+        if self.alpha and self.method != "auto":
+            raise OptionError(f"method={self.method!r} is unpenalised, so it cannot go with alpha.")
+
+    def by_default_solver(self) -> "Options":
+        return replace(self, solver="auto", learning_rate=None, epochs=None, batch_size=None)
+
+    @property
+    def sampling(self) -> bool:
+        return self.weight_type == "sampling"
+
+    @property
+    def tuned(self) -> bool:
+        return isinstance(self.alpha, str)
+
+    @property
+    def columns(self) -> list[str]:
+        """Those named by options, which "." leaves out."""
+        return [
+            name
+            for name in (self.weights, self.offset, self.groups, self.trials, self.cluster)
+            if name is not None
+        ]

@@ -1,0 +1,77 @@
+"""Score a file a batch at a time, keeping every row and cell."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from oddsmith.data.files import Source
+from oddsmith.data.writing_xlsx import UNTYPED
+from oddsmith.runtime import progress
+from oddsmith.training.fitted import Record
+from oddsmith.training.scoring import (
+    decide,
+    imputation_warning,
+    imputed_counts,
+    read_frame,
+    score,
+    unscored_warning,
+)
+
+
+def scored_batches(
+    record: Record, source: Source, say: Callable[[str], None]
+) -> Iterator[pa.Table]:
+    """The input's columns, then p_<class>, predicted and note. `say` gets the notes at the end."""
+    added = [*(f"p_{name}" for name in record.outcome.classes), "predicted", "note"]
+    n_rows = n_failed = n_noted = 0
+    first_failure = ""
+    imputed: Counter[str] = Counter()
+    names: list[str] = []
+    with progress.task("Scoring"):
+        for piece in source.pieces():
+            progress.tick()
+            cells, kept = piece.batch.cells, piece.batch.kept
+            scored = score(record, *read_frame(record, piece.table))
+            chance = np.full((record.family.n_classes, len(kept)), np.nan)
+            chance[:, kept] = record.family.probabilities(scored.scores)
+            notes = np.empty(len(kept), dtype=object)
+            notes[kept] = scored.notes
+            notes[list(piece.batch.aside)] = list(piece.batch.aside.values())
+            chosen = pa.array(decide(record, chance), mask=np.isnan(chance[0]))
+            columns = [pa.array(p, from_pandas=True) for p in chance]
+            columns += [pa.array(record.outcome.values).take(chosen), pa.array(notes, pa.string())]
+            names = names or _free_names(cells.column_names, added, source)
+            metadata = UNTYPED if source.is_text else None
+            fields = [
+                pa.field(name, column.type, metadata=metadata)
+                for name, column in zip(names, cells.columns, strict=True)
+            ]
+            fields += map(pa.field, added, [column.type for column in columns])
+            yield pa.table([*cells.columns, *columns], schema=pa.schema(fields))
+            n_rows += len(scored.notes)
+            n_failed += int(scored.failed.sum())
+            imputed += imputed_counts(record, scored.frame)
+            n_noted += int((scored.notes[~scored.failed] != "").sum())
+            first_failure = first_failure or next(iter(scored.notes[scored.failed]), "")
+    for text in source.context.notes:
+        say(text)
+    if n_failed:
+        say(unscored_warning(n_failed, n_rows, first_failure))
+    if warning := imputation_warning(record, imputed, n_rows):
+        say(warning)
+    if n_noted:
+        say(f"Of the rows that were scored, {n_noted:,} have a note. See the last column.")
+
+
+def _free_names(names: list[str], added: list[str], source: Source) -> list[str]:
+    result = []
+    for name in names:
+        new = name
+        while new in added or (new != name and new in names):
+            new += "_input"
+        if new != name:
+            source.context.note(f"The input's column {name!r} is now {new!r}.")
+        result.append(new)
+    return result

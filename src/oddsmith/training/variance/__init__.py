@@ -1,0 +1,1 @@
+"""How the covariance of the estimates is found."""

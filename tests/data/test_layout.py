@@ -1,0 +1,178 @@
+"""Which rows of a sheet are data: only their contents decide."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import oddsmith
+from oddsmith.data.files import Source, as_table, settings_from
+
+RNG = np.random.default_rng(0)
+PEOPLE = pd.DataFrame(
+    {
+        "town": RNG.choice(["Leeds", "York", "Hull"], 40),
+        "age": RNG.integers(20, 80, 40),
+        "pay": RNG.uniform(1000, 9000, 40).round(2),
+        "y": RNG.integers(2, size=40),
+    }
+)
+TEXT = PEOPLE.to_csv(index=False)
+AGE, PAY, Y = PEOPLE["age"], PEOPLE["pay"], PEOPLE["y"]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def run(text, encoding="utf-8", **settings):
+        (tmp_path / "d.csv").write_bytes(text.encode(encoding))
+        return oddsmith.read(tmp_path / "d.csv", **settings)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        f"Total,{AGE.sum()},{PAY.sum():.2f},{Y.sum()}",
+        f'Total,{AGE.mean():.1f},"{PAY.sum():,.0f}",45%',
+        f"Total for 2024,{AGE.sum()},{PAY.sum():.2f},0.45",
+        f"전국,{AGE.sum()},{PAY.sum():.2f},{Y.sum()}",
+        f",,{PAY.sum():.2f},",
+        f"Average,{AGE.mean():.1f},{PAY.mean():.0f},{Y.mean():.2f}",
+        f"합계,{AGE.sum()},,\n평균,{AGE.mean():.2f},{PAY.mean():.2f},\n\nSource: a survey",
+        "Total (n = 40),,,",
+    ],
+)
+def test_totals_are_left_out(ending, read):
+    table = read(TEXT + ending)
+    assert table.n_rows == 40 and "Left out a row of totals" in " ".join(table.notes)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        TEXT + "Total,35,1200.5,1",
+        TEXT + "Average,35,1200.5,1",
+        TEXT + "Total knee,35,1200.5,1\n" * 15,
+        TEXT + "전체,35,1200.5,0",
+        TEXT + f"York,{AGE.sum()},{PAY.sum():.2f},{Y.sum()}",
+        TEXT + f"Bath,{AGE.sum()},1200.5,1",
+        "rating,x\nPoor,0.4\nGood,0.6\nAverage,0.5",
+        "rating,x,z\nPoor,1,10\nGood,2,20\nAverage,3,30",
+        "operation,x,z\nHip,1,10\nPartial knee,2,20\nTotal knee,3,30",
+        "x,z\n1,10\n2,20\n3,30",
+        "visits\n" + "1\n" * 3 + "0\n" * 9 + "3",
+        "message,label\nhello,\nsee you,\nlunch?,\n*Win* a prize,",
+        "name,age\nKim,unknown\nLee,30\nPark,41\nChoi,52\nHan,28",
+    ],
+    ids=lambda text: text.splitlines()[-1],
+)
+def test_no_real_row_is_lost(text, read):
+    assert read(text).n_rows == len(text.splitlines()) - 1
+
+
+def test_for_scoring_a_row_of_gaps_keeps_its_place(read):
+    table = read("x,z\n,\n1,2\n,\n3,4\n,\n")
+    scored = as_table(table, scoring=True)
+    assert table.n_rows == 2 and scored.place(3) == table.place(1) == "row 5"
+    np.testing.assert_array_equal(scored.numbers("x"), [np.nan, 1, np.nan, 3])
+
+
+def test_the_total_of_a_cross_tabulation(read):
+    assert read("group,cases,n\nexposed,30,100\nunexposed,12,120\nTotal,42,220\n").n_rows == 2
+
+
+def test_a_total_is_checked_against_every_batch(tmp_path):
+    x = np.arange(300_000) % 7 + 0.5
+    body = "name,x\n" + "".join(f"row,{value}\n" for value in x)
+    for total, n_rows in ((x.sum(), len(x)), (x[-2000:].sum(), len(x) + 1)):
+        (tmp_path / "d.csv").write_text(f"{body}Total,{total}\n")
+        pieces = list(Source(tmp_path / "d.csv", settings_from()).pieces())
+        assert len(pieces) > 1 and sum(piece.table.n_rows for piece in pieces) == n_rows
+
+
+def random_table(seed):
+    rng = np.random.default_rng(seed)
+    n = int(rng.choice([30, 200]))
+    makers = [
+        lambda: rng.normal(size=n).round(3),
+        lambda: rng.lognormal(5, 1, n).round(),
+        lambda: rng.integers(100, size=n),
+        lambda: rng.choice(["north", "south", "east"], n),
+        lambda: pd.date_range("2020-01-01", periods=n).strftime("%Y-%m-%d"),
+        lambda: [f"P{i:04}" for i in range(n)],
+    ]
+    columns = [makers[i]() for i in rng.integers(len(makers), size=rng.integers(1, 6))]
+    return pd.DataFrame(dict(enumerate([*columns, rng.choice(["yes", "no"], n)])))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_table_keeps_its_rows_with_or_without_a_header(seed, read):
+    frame = random_table(seed).add_prefix("v")
+    named, bare = (read(frame.to_csv(index=False, header=header)) for header in (True, False))
+    assert (named.names, named.n_rows) == (list(frame), len(frame))
+    assert (bare.names[0], bare.n_rows) == ("column1", len(frame))
+    assert "--header 1" in bare.notes[0]
+
+
+@pytest.mark.parametrize(
+    "header", ["0,1,2,3", "town,2019,2020,2021", "town,400,402,404", "town,1999,2005,y"]
+)
+def test_numbers_can_be_names(header, read):
+    assert read(header + "\n" + TEXT.partition("\n")[2]).names == header.split(",")
+
+
+def test_a_header_that_is_given_must_be_there(read):
+    with pytest.raises(oddsmith.DataError, match="--header 2 names an empty row"):
+        read("Title\n\n" + TEXT, header=2)
+
+
+def test_a_name_can_also_be_a_level(read):
+    rows = "".join(f"{'ham' if i % 3 else 'spam'},see you at {i}\n" for i in range(15))
+    assert read("spam,message\n" + rows).names == ["spam", "message"]
+    assert read(rows).n_rows == 15
+
+
+def test_no_header_below_a_title_and_with_gaps(read):
+    table = read("Survey of 2024\n\nYork,,,1\n" + TEXT.partition("\n")[2])
+    assert table.n_rows == 41 and table.place(0) == "row 3"
+
+
+def test_the_shapes_of_well_known_files(read):
+    census = read(
+        "39, State-gov, 77516, <=50K\n50, ?, 83311, >50K\n38, Private, 215646, <=50K\n" * 9
+    )
+    assert list(census.to_pandas()["column2"]) == ["State-gov", "?", "Private"] * 9
+
+    credit = read("A11 6 A34 1169 1\nA12 48 A32 5951 2\nA14 12 A34 2096 1\nA11 42 A32 7882 1\n")
+    assert list(credit.numbers("column4")) == [1169, 5951, 2096, 7882]
+
+    churn = read("id,tenure,TotalCharges\n7590-VHVEG,0, \n" + "5575-GNVDE,34,1889.5\n" * 5)
+    assert np.isnan(churn.numbers("TotalCharges")).tolist() == [True] + [False] * 5
+
+    bank = read('"age";"job";"y"\n58;"management";"no"\n44;"admin.";"yes"\n33;"unknown";"no"\n')
+    assert bank.labels("job").levels == ("admin.", "management", "unknown")
+
+    tumours = read('"id","diagnosis","radius",\n842302,M,17.99\n842517,B,20.57\n84300903,M,19.69\n')
+    assert (tumours.names, tumours.n_rows) == (["id", "diagnosis", "radius"], 3)
+
+    lines = (
+        "ham,Ok lar... see you,,,\nspam,Win £900 ‰ÛÒ it’s free,,,\nham,He said,and then,left,\n" * 9
+    )
+    messages = read("v1,v2,,,\n" + lines, "cp1252")
+    assert (messages.names, messages.n_rows) == (["v1", "v2", "column3", "column4"], 27)
+    assert "Win £900 ‰ÛÒ it’s free" in messages.messages("v2").levels
+
+
+def test_na_is_missing_where_r_left_it_unquoted(read):
+    text = '"","region","x"\n"1","EU",1.5\n"2",NA,NA\n"3","APAC",2e-04\n'
+    assert read(text).labels("region").codes.tolist() == [1, -1, 0]
+    for other in (text.replace(",NA,", ',"NA",'), text.replace('"', "")):
+        assert read(other).labels("region").levels == ("APAC", "EU", "NA")
+
+
+def test_r_write_table(read):
+    cars = read(
+        '"mpg" "gearbox"\n"Mazda RX4" 21 "four speed"\n"Valiant" 18.1 NA\n"Fiat 128" 32.4 "auto"\n'
+    )
+    assert cars.names == ["column1", "mpg", "gearbox"]
+    assert cars.labels("gearbox").codes.tolist() == [1, -1, 0]
