@@ -13,7 +13,7 @@ from oddsmith.model.model import Model
 from oddsmith.present.summary import Summary
 from oddsmith.runtime.files import PathLike
 from oddsmith.training.dataset import read_dataset, read_formula
-from oddsmith.training.spec import Options
+from oddsmith.training.spec import Spec
 from oddsmith.training.train import train
 
 __all__ = ["Evaluation", "Model", "Summary", "fit", "load", "read"]
@@ -82,7 +82,7 @@ def fit(
     """
     if not isinstance(formula, str):
         raise FormulaError("The formula comes first, and is text: fit('y ~ x + z', data).")
-    options = Options(
+    spec = Spec(
         method="auto" if method is None else method,
         event=None if event is None else label_of(event),
         reference=None if reference is None else label_of(reference),
@@ -108,16 +108,14 @@ def fit(
         with needing("dask"):
             from oddsmith.training.partitioned.origin import train_partitioned
 
-        table, trained = None, train_partitioned(formula, data, options)
+        table, trained = None, train_partitioned(formula, data, spec)
     else:
         table = as_table(data)
-        trained = train(
-            read_dataset(read_formula(formula, table, options), table, options), options
-        )
+        trained = train(read_dataset(read_formula(formula, table, spec), table, spec), spec)
     trained = with_routine_profile(trained)
     for note in trained.warnings:
         warn(note.text, note.warning or UserWarning)
-    model = Model(trained.record, trained, table)
+    model = Model(trained.fitted, trained, table)
     return model if threshold is None and costs is None else model.with_rule(threshold, costs)
 
 

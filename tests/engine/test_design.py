@@ -7,17 +7,17 @@ from numpy.testing import assert_allclose
 
 from oddsmith.engine.design import split
 from oddsmith.engine.design.products import row_products
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting import design_for, likelihood_for, storage
 from oddsmith.engine.likelihood import RowLikelihood, Rows
 
 STORAGES = ["C", "F", "float32", "strided", "far", "sparse", "split"]
 FAMILIES = {
-    "binary": Family.against(0, 2),
-    "flipped": Family.against(1, 2),
-    "baseline": Family.against(1, 4),
-    "symmetric": Family.every_class(3, coupled=True),
-    "ovr": Family.every_class(3, coupled=False),
+    "binary": Logits.against(0, 2),
+    "flipped": Logits.against(1, 2),
+    "baseline": Logits.against(1, 4),
+    "symmetric": Logits.every_class(3, coupled=True),
+    "ovr": Logits.every_class(3, coupled=False),
 }
 
 

@@ -12,7 +12,7 @@ from suites import quiet_fit
 import oddsmith
 from oddsmith.analysis.inference import refits
 from oddsmith.engine import fitting
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.engine.likelihood import RowLikelihood, Rows
 from oddsmith.engine.solvers import firth, multistart
 from oddsmith.engine.solvers.firth_objective import FirthObjective
@@ -70,7 +70,7 @@ def test_the_highest_of_several_maxima(seed, n_classes, no_search):
     value, found = textbook(X, y), estimates(quiet_fit("y ~ .", table, method="firth"))
     assert value(found) < lowest(value, found) + 1e-7
     no_search()
-    spec = fitting.FitSpec(rows_of(X, y), Family.against(0, n_classes), method="firth")
+    spec = fitting.FitSpec(rows_of(X, y), Logits.against(0, n_classes), method="firth")
     assert value(fitting.run(spec).coef.ravel()) > value(found) + 0.01
 
 
@@ -154,7 +154,7 @@ def test_every_route_gives_the_objective_and_its_gradient(n_classes, route_taken
     if route_taken == "collinear":
         mix[1:, 2] = 1, 1e-6
     rows = rows_of(X @ mix, y, weights)
-    likelihood = RowLikelihood(rows, Family.against(0, n_classes))
+    likelihood = RowLikelihood(rows, Logits.against(0, n_classes))
     objective = FirthObjective(likelihood)
     assert (objective.upper is not None) == (route_taken == "collinear")
     objective.products = objective.inner.products if route_taken == "products" else None

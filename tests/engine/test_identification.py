@@ -10,7 +10,7 @@ from suites import quiet_fit
 
 import oddsmith
 from oddsmith.engine import fitting
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.engine.identification import has_empty_cell, runaway
 from oddsmith.engine.likelihood import Rows
 
@@ -114,7 +114,7 @@ def awkward_rows(seed):
         numbers, sp.csr_array(levels), is_dense, intercept=True, categories=bool(seed % 2)
     )
     weights = None if seed % 3 else rng.choice([1.0, 3, 1000], n)
-    return Rows(design, y, weights), Family.against(int(rng.integers(n_classes)), int(n_classes))
+    return Rows(design, y, weights), Logits.against(int(rng.integers(n_classes)), int(n_classes))
 
 
 def test_newtons_proofs_agree_with_the_linear_program(monkeypatch):

@@ -8,7 +8,7 @@ import oddsmith
 from oddsmith.data.files import as_table
 from oddsmith.terms.encoding import learn_encoding
 from oddsmith.training.dataset import read_dataset, read_formula
-from oddsmith.training.spec import Options
+from oddsmith.training.spec import Spec
 
 rng = np.random.default_rng(0)
 TABLE = pd.DataFrame(
@@ -26,8 +26,8 @@ TABLE = pd.DataFrame(
 
 def columns(formula, frame=TABLE):
     table = as_table(frame)
-    parsed = read_formula(formula, table, Options())
-    dataset = read_dataset(parsed, table, Options())
+    parsed = read_formula(formula, table, Spec())
+    dataset = read_dataset(parsed, table, Spec())
     encoding = learn_encoding(parsed.terms, parsed.intercept, dataset.frame, None)
     encoded = encoding.encode(dataset.frame)
     matrix = np.empty((len(frame), len(encoded.is_dense)))

@@ -55,9 +55,9 @@ def write(table, folder, by):
 
 
 def assert_same(got, expected):
-    a, b = got._record, expected._record
+    a, b = got._fitted, expected._fitted
     assert (got.notes, got.formula, got.event) == (expected.notes, expected.formula, expected.event)
-    assert (a.options, a.outcome, a.n_rows) == (b.options, b.outcome, b.n_rows)
+    assert (a.spec, a.outcome, a.n_rows) == (b.spec, b.outcome, b.n_rows)
     assert [(v.kind, v.spelling, v.low, v.high, v.binary) for v in a.variables] == [
         (v.kind, v.spelling, v.low, v.high, v.binary) for v in b.variables
     ]
@@ -129,7 +129,7 @@ def test_imputed_counts(tmp_path):
     parts, whole = write(rows(), tmp_path, "x")
     got, expected = (oddsmith.fit("y ~ x + smoker", d, missing="impute") for d in (parts, whole))
     assert got.notes[:-1] == expected.notes and "Approximate" in got.notes[-1]
-    for a, b in zip(got._record.variables, expected._record.variables, strict=True):
+    for a, b in zip(got._fitted.variables, expected._fitted.variables, strict=True):
         assert a.missing_share == pytest.approx(b.missing_share)
 
 
@@ -142,7 +142,7 @@ def test_the_type_of_the_weights(tmp_path):
         ("k ~ x", {"weights": "w", "trials": "n"}),
     ]:
         got = oddsmith.fit(formula, parts, **options)
-        assert got._record.sampling
+        assert got._fitted.sampling
         assert_same(got, oddsmith.fit(formula, whole, **options))
     with pytest.raises(oddsmith.OptionError, match="weight_type"):
         oddsmith.fit("y ~ x", parts, weights="by_class")

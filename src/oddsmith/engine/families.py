@@ -8,7 +8,7 @@ from oddsmith.runtime.arrays import Array
 
 
 @dataclass(frozen=True, slots=True)
-class Family:
+class Logits:
     """Which classes have a logit, and whether the logits compete.
 
     Binary has one logit. One-vs-rest has K independent ones. Softmax has K - 1 coupled logits
@@ -20,11 +20,11 @@ class Family:
     coupled: bool
 
     @classmethod
-    def against(cls, baseline: int, n_classes: int) -> "Family":
+    def against(cls, baseline: int, n_classes: int) -> "Logits":
         return cls(n_classes, tuple(c for c in range(n_classes) if c != baseline), n_classes > 2)
 
     @classmethod
-    def every_class(cls, n_classes: int, *, coupled: bool) -> "Family":
+    def every_class(cls, n_classes: int, *, coupled: bool) -> "Logits":
         return cls(n_classes, tuple(range(n_classes)), coupled)
 
     @property

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
 
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.penalties import alpha_from_c
 from oddsmith.engine.solvers.base import NotFiniteError
@@ -23,7 +23,7 @@ from oddsmith.runtime.arrays import Array
 
 def fit_on_dask(
     estimator: Any, X: Any, y: Any, weights: Any, c: float, l1_ratio: float
-) -> tuple[Fit, Family, Array]:
+) -> tuple[Fit, Logits, Array]:
     if estimator.solver in ("gd", "sgd"):
         raise refusal(f"solver={estimator.solver!r}")
     check_shared(estimator)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting import FitSpec, family_for
 from oddsmith.engine.likelihood import Rows
 from oddsmith.errors import OptionError, check_choice, check_number, warn
@@ -146,5 +146,5 @@ def base_spec(estimator: Any, rows: Rows, n_classes: int, *, penalised: bool) ->
     )
 
 
-def family_of(estimator: Any, n_classes: int, *, penalised: bool) -> Family:
+def family_of(estimator: Any, n_classes: int, *, penalised: bool) -> Logits:
     return family_for(n_classes, 0, one_vs_rest=estimator.multiclass == "ovr", penalised=penalised)

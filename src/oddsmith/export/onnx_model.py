@@ -13,7 +13,7 @@ from oddsmith import __version__
 from oddsmith.errors import NotValidError
 from oddsmith.export.scoring import build
 from oddsmith.terms.graph import Node, in_order
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 
 _OPERATORS = {
     "+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "pow": "Pow", "ln": "Log", "exp": "Exp",
@@ -81,8 +81,8 @@ class _Writer:
         return result
 
 
-def to_onnx(record: Record) -> onnx.ModelProto:
-    (chance, chosen), outcome = build(record, "ONNX"), record.outcome
+def to_onnx(fitted: Fitted) -> onnx.ModelProto:
+    (chance, chosen), outcome = build(fitted, "ONNX"), fitted.outcome
     writer, names = _Writer(), {}  # type: ignore[var-annotated]
     for node in in_order([*chance, chosen]):
         names[node] = writer.write(node, [names[arg] for arg in node.args])
@@ -103,14 +103,14 @@ def to_onnx(record: Record) -> onnx.ModelProto:
         raise NotValidError(f"The column {min(clash)!r} has the name of an ONNX output. Rename it.")
     if not writer.inputs:
         raise NotValidError("A model with no columns has no ONNX inputs.")
-    inputs = {v.name: writer.inputs[v.name] for v in record.variables} | writer.inputs
+    inputs = {v.name: writer.inputs[v.name] for v in fitted.variables} | writer.inputs
     ends = [
         [helper.make_tensor_value_info(n, kind, ["rows"]) for n, kind in side.items()]
         for side in (inputs, outputs)
     ]
     return helper.make_model(
         helper.make_graph(
-            writer.nodes, "oddsmith", ends[0], ends[1], writer.constants, record.formula
+            writer.nodes, "oddsmith", ends[0], ends[1], writer.constants, fitted.formula
         ),
         opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 2)],
         ir_version=8,

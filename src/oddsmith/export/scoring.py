@@ -18,7 +18,7 @@ from oddsmith.terms.factors import Category, Numeric
 from oddsmith.terms.graph import Node, apply, case, node, total
 from oddsmith.terms.text import Text
 from oddsmith.terms.variables import MISSING_LEVEL, NUMERIC_KINDS
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 
 MAX_TABLE = 200_000  # entries that one term looks up
 
@@ -32,9 +32,9 @@ def _as_number(level: str) -> float | None:
 
 
 class _Builder:
-    def __init__(self, record: Record) -> None:
-        self.record, self.impute = record, record.options.missing == "impute"
-        self.variables = {v.name: v for v in record.variables}
+    def __init__(self, fitted: Fitted) -> None:
+        self.fitted, self.impute = fitted, fitted.spec.missing == "impute"
+        self.variables = {v.name: v for v in fitted.variables}
         # Caching makes a value that is used twice one node.
         self.input, self.value = cache(self._input), cache(self._value)
         self.code, self.columns = cache(self._code), cache(self._columns)
@@ -83,7 +83,7 @@ class _Builder:
     def _holds_numbers(self, name: str) -> bool:
         own = [
             f
-            for f in self.record.encoding.factors
+            for f in self.fitted.encoding.factors
             if isinstance(f, Category) and f.expr.name == name
         ]
         levels = {
@@ -113,7 +113,7 @@ class _Builder:
 
     def block(self, block: Block, coef: Array) -> Node:
         """For each product of its numeric columns, a coefficient that its categories look up."""
-        encoding = self.record.encoding
+        encoding = self.fitted.encoding
         table = coef.reshape([encoding.width(part) for part in block.parts], order="F")
         code, stride, numeric, axes = None, 1, [], []
         for axis, part in enumerate(block.parts):
@@ -141,24 +141,24 @@ class _Builder:
 
     def terms(self, coef: Array) -> list[Node]:
         """What adds up to coef'x."""
-        encoding = self.record.encoding
+        encoding = self.fitted.encoding
         blocks = zip(encoding.blocks, encoding.spans, strict=True)
         constant = node(coef[0] if encoding.intercept else 0)
         return [constant, *(self.block(block, coef[span]) for block, span in blocks)]
 
     def scores(self) -> list[Node]:
         """For each class. All are undefined if any is."""
-        record = self.record
-        scores = [node(0)] * record.family.n_classes
-        for c, coef in zip(record.family.modelled, record.coefficients, strict=True):
+        fitted = self.fitted
+        scores = [node(0)] * fitted.family.n_classes
+        for c, coef in zip(fitted.family.modelled, fitted.coefficients, strict=True):
             terms = self.terms(coef)
-            if record.options.offset and not (
-                record.family.symmetric and c == record.outcome.baseline
+            if fitted.spec.offset and not (
+                fitted.family.symmetric and c == fitted.outcome.baseline
             ):
-                terms.append(graph.finite(self.input(record.options.offset, "number")))
+                terms.append(graph.finite(self.input(fitted.spec.offset, "number")))
             scores[c] = graph.finite(total(terms))
-        if record.empty_cells is not None and not self.impute:
-            estimable = apply("abs", total(self.terms(record.empty_cells))) <= 1
+        if fitted.empty_cells is not None and not self.impute:
+            estimable = apply("abs", total(self.terms(fitted.empty_cells))) <= 1
             undefined_if_empty = case((estimable, 0))
             scores = [score + undefined_if_empty for score in scores]
         return scores
@@ -183,15 +183,15 @@ def _basis(basis: Basis, x: Node) -> list[Node]:
     ]
 
 
-def build(record: Record, target: str) -> tuple[list[Node], Node]:
+def build(fitted: Fitted, target: str) -> tuple[list[Node], Node]:
     """Each class's probability, and the number of the predicted class."""
-    for factor in record.encoding.factors:
+    for factor in fitted.encoding.factors:
         if isinstance(factor, Text):
             raise NotValidError(
                 f"{target} cannot express {factor.name}. Fit without it, or score with oddsmith predict."
             )
-    scores = _Builder(record).scores()
-    if record.family.one_vs_rest:
+    scores = _Builder(fitted).scores()
+    if fitted.family.one_vs_rest:
         scores = [
             graph.minimum(s, node(0)) - graph.log(graph.exp(apply("abs", s) * -1) + 1)
             for s in scores
@@ -201,7 +201,7 @@ def build(record: Record, target: str) -> tuple[list[Node], Node]:
     whole = total(odds)
     chance = [part / whole for part in odds]
 
-    rule, event = record.rule, record.outcome.event
+    rule, event = fitted.rule, fitted.outcome.event
     if event is not None:
         p = chance[event]
         return chance, case((p >= rule.threshold, event), (p < rule.threshold, 1 - event))

@@ -11,7 +11,7 @@ from oddsmith.errors import OptionError
 from oddsmith.export.dialects import Sql, Traits, call, cast, traits_of, written
 from oddsmith.export.scoring import build
 from oddsmith.terms.graph import Node, in_order
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 
 _BINARY: dict[str, Any] = {
     "+": exp.Add,
@@ -174,13 +174,13 @@ def _names(option: str, given: Any) -> list[str]:
     return names
 
 
-def to_sql(record: Record, dialect: str, table: str | Sequence[str], keep: Sequence[str]) -> str:
+def to_sql(fitted: Fitted, dialect: str, table: str | Sequence[str], keep: Sequence[str]) -> str:
     traits = traits_of(dialect)
     keep = [] if keep is None else _names("keep", keep)
     parts = table.split(".") if isinstance(table, str) else _names("table", table)
     if not 1 <= len(parts) <= 3 or not all(parts):
         raise OptionError("table must be a name, as in 'applicants' or 'schema.applicants'.")
-    chance, chosen = build(record, "SQL")
+    chance, chosen = build(fitted, "SQL")
     born, last = _stages([*chance, chosen])
     writer = _Writer(traits)
     name, schema, catalog = [*reversed(parts), "", ""][:3]
@@ -210,10 +210,10 @@ def to_sql(record: Record, dialect: str, table: str | Sequence[str], keep: Seque
         kept = [exp.column(f"k{i}") for i in range(len(keep))]
     labels = [
         (exp.Literal.number(c), writer.label(value))
-        for c, value in enumerate(record.outcome.values)
+        for c, value in enumerate(fitted.outcome.values)
     ]
     results = [*kept, *map(writer.use, chance), _case(writer.use(chosen), labels)]
-    names = [*keep, *(f"p_{name}" for name in record.outcome.classes), "predicted"]
+    names = [*keep, *(f"p_{name}" for name in fitted.outcome.classes), "predicted"]
     final = [
         exp.alias_(result, name, quoted=True, copy=False)
         for result, name in zip(results, names, strict=True)

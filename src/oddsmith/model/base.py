@@ -8,7 +8,7 @@ from oddsmith.data.files import as_table
 from oddsmith.data.partitioned import is_partitioned
 from oddsmith.data.table import Table
 from oddsmith.errors import NotValidError, OptionError, warn
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.scoring import Scored, imputation_warning, imputed_counts, read_frame, score
 from oddsmith.training.train import Trained, reattach
 
@@ -22,9 +22,9 @@ class ModelBase:
     """A record and, until it is saved, the rows behind it."""
 
     def __init__(
-        self, record: Record, trained: Trained | None = None, table: Table | None = None
+        self, fitted: Fitted, trained: Trained | None = None, table: Table | None = None
     ) -> None:
-        self._record, self._trained, self._table = record, trained, table
+        self._fitted, self._trained, self._table = fitted, trained, table
         self._validated: Any = None  # the default cross-validation, once it has been run
 
     def __getstate__(self) -> dict[str, Any]:
@@ -45,7 +45,7 @@ class ModelBase:
         ):
             raise NotValidError(f"This is refused, as {purpose} would {IN_PARTITIONS}")
         if data is not None:
-            return reattach(self._record, as_table(data))
+            return reattach(self._fitted, as_table(data))
         if self._trained is None:
             raise OptionError(
                 f"A saved model holds no rows, and {purpose} needs them. Pass data=, the table "
@@ -55,9 +55,9 @@ class ModelBase:
 
     def _score(self, data: Any) -> tuple[Scored, pd.Index]:
         table = as_table(data, scoring=True)
-        scored = score(self._record, *read_frame(self._record, table))
-        imputed = imputed_counts(self._record, scored.frame)
-        for message in (scored.warning(), imputation_warning(self._record, imputed, table.n_rows)):
+        scored = score(self._fitted, *read_frame(self._fitted, table))
+        imputed = imputed_counts(self._fitted, scored.frame)
+        for message in (scored.warning(), imputation_warning(self._fitted, imputed, table.n_rows)):
             if message:
                 warn(message)
         return scored, table.index

@@ -22,14 +22,14 @@ INTERVALS = ("wald", "profile")
 class Inferring(ModelBase):
     def _profile(self, interval: str | None, level: float, data: Any) -> Array | None:
         """By default Wald, except for a binary Firth fit."""
-        record = self._record
+        fitted = self._fitted
         if interval is not None:
             check_choice("interval", interval, INTERVALS)
-        if interval == "wald" or (interval is None and record.profile is None):
+        if interval == "wald" or (interval is None and fitted.profile is None):
             return None
-        if record.profile is not None and level == 0.95:
-            return record.profile
-        validity.require(validity.why_no_profile(record))
+        if fitted.profile is not None and level == 0.95:
+            return fitted.profile
+        validity.require(validity.why_no_profile(fitted))
         return Refits(self._rows(data, "a profile interval")).profile(level)
 
     def coefficients(
@@ -37,14 +37,14 @@ class Inferring(ModelBase):
     ) -> pd.DataFrame:
         """On the log-odds scale: a row for each class and term."""
         profile = self._profile(interval, level, data)
-        return pd.DataFrame(coefficient_columns(self._record, level, profile))
+        return pd.DataFrame(coefficient_columns(self._fitted, level, profile))
 
     def covariance(self) -> pd.DataFrame:
         """Of the coefficients, by (class, term)."""
-        record = self._record
-        validity.require(validity.why_no_errors(record) or validity.why_not_joint(record))
-        root = record.whole_root()
-        root = root.reshape(*record.coefficients.shape, -1)[:, record.kept].reshape(-1, len(root))
+        fitted = self._fitted
+        validity.require(validity.why_no_errors(fitted) or validity.why_not_joint(fitted))
+        root = fitted.whole_root()
+        root = root.reshape(*fitted.coefficients.shape, -1)[:, fitted.kept].reshape(-1, len(root))
         names = pd.MultiIndex.from_frame(self.coefficients(interval="wald")[["class", "term"]])
         return pd.DataFrame(root @ root.T, names, names)
 
@@ -67,8 +67,8 @@ class Inferring(ModelBase):
         check_flag("pairwise", pairwise)
         if interval is not None:
             check_choice("interval", interval, INTERVALS)
-        pairs = contrasts.class_pairs(self._record, event, reference, pairwise)
-        baseline = self._record.family.baseline
+        pairs = contrasts.class_pairs(self._fitted, event, reference, pairwise)
+        baseline = self._fitted.family.baseline
         if interval == "profile" and baseline is not None and any(baseline not in p for p in pairs):
             raise OptionError(
                 "Profile intervals are against the fit's own baseline. Fit with reference=."
@@ -76,7 +76,7 @@ class Inferring(ModelBase):
         profile, rows = self._profile(interval, level, data), None
         if interval == "profile" and (data is not None or self._here):
             rows = self._rows(data, "a profile interval")
-        return contrasts.odds_ratios(self._record, level, per, pairs, profile, rows)
+        return contrasts.odds_ratios(self._fitted, level, per, pairs, profile, rows)
 
     def odds_ratio(
         self,
@@ -94,19 +94,19 @@ class Inferring(ModelBase):
         `at` fixes the variables that it interacts with. Any left open is held at its median or,
         if it is a category, gets a row for each level.
         """
-        pairs = contrasts.class_pairs(self._record, event, reference)
-        return contrasts.odds_ratio(self._record, variable, (value, versus), at, pairs, level)
+        pairs = contrasts.class_pairs(self._fitted, event, reference)
+        return contrasts.odds_ratio(self._fitted, variable, (value, versus), at, pairs, level)
 
     def term_tests(self, data: Any = None) -> pd.DataFrame:
         """Type II likelihood-ratio tests; Wald tests for a robust or multinomial Firth fit."""
         return tests.term_tests(
-            self._record, lambda: self._rows(data, "a likelihood-ratio test", summed=True)
+            self._fitted, lambda: self._rows(data, "a likelihood-ratio test", summed=True)
         )
 
     def nonlinearity_tests(self, data: Any = None) -> pd.DataFrame:
         """Each spline or polynomial against a straight line."""
         return tests.nonlinearity_tests(
-            self._record, lambda: self._rows(data, "a likelihood-ratio test", summed=True)
+            self._fitted, lambda: self._rows(data, "a likelihood-ratio test", summed=True)
         )
 
     def compare(self, other: ModelBase, data: Any = None) -> pd.DataFrame:
@@ -132,17 +132,17 @@ class Inferring(ModelBase):
     ) -> PaperTable:
         """For a paper: a row for each level, with events/N and crude and adjusted odds ratios."""
         trained = self._rows(data, "the table")
-        record = replace(self._record, profile=self._profile(interval, 0.95, data))
-        return paper_table(replace(trained, record=record), per)
+        fitted = replace(self._fitted, profile=self._profile(interval, 0.95, data))
+        return paper_table(replace(trained, fitted=fitted), per)
 
     def predict_interval(self, data: Any, level: float = 0.95) -> pd.DataFrame:
         """p_<class>, low_<class> and high_<class> for each row."""
         scored, index = self._score(data)
-        limits = effects.probability_intervals(self._record, scored.frame, scored.scores, level)
-        parts = self._record.family.probabilities(scored.scores), *limits
+        limits = effects.probability_intervals(self._fitted, scored.frame, scored.scores, level)
+        parts = self._fitted.family.probabilities(scored.scores), *limits
         columns = {
             f"{kind}_{name}": part[c]
-            for c, name in enumerate(self._record.outcome.classes)
+            for c, name in enumerate(self._fitted.outcome.classes)
             for kind, part in zip(("p", "low", "high"), parts, strict=True)
         }
         return pd.DataFrame(columns, index)
@@ -155,4 +155,4 @@ class Inferring(ModelBase):
         `weights` names a column of the number of people that each row stands for.
         """
         check_column_name("weights", weights)
-        return effects.population(self._record, as_table(data), weights, level)
+        return effects.population(self._fitted, as_table(data), weights, level)

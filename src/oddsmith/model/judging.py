@@ -34,18 +34,18 @@ class Judging(ModelBase):
     @property
     def threshold(self) -> float | None:
         """`predict` gives the event where its probability is at least this. None for more classes."""
-        return None if self._record.outcome.event is None else self._record.rule.threshold
+        return None if self._fitted.outcome.event is None else self._fitted.rule.threshold
 
     def with_rule(self, threshold: Any = None, costs: Any = None, *, data: Any = None) -> Self:
         """The same model with another decision rule. The arguments are those of `fit`."""
 
         def evidence() -> Evidence:
             trained = self._rows(data, "a target threshold")
-            return out_of_fold(trained, default_folds(trained)).evidence_for(self._record)
+            return out_of_fold(trained, default_folds(trained)).evidence_for(self._fitted)
 
-        record = replace(self._record, rule=make_rule(threshold, costs, self._record, evidence))
+        fitted = replace(self._fitted, rule=make_rule(threshold, costs, self._fitted, evidence))
         return type(self)(
-            record, self._trained and replace(self._trained, record=record), self._table
+            fitted, self._trained and replace(self._trained, fitted=fitted), self._table
         )
 
     def evaluate(
@@ -83,7 +83,7 @@ class Judging(ModelBase):
             with needing("dask"):
                 from oddsmith.analysis.evaluation.partitioned import evaluate_partitioned
 
-            return evaluate_partitioned(self._record, data, weights, weight_type, groups)
+            return evaluate_partitioned(self._fitted, data, weights, weight_type, groups)
         if weights is not None or weight_type is not None:
             raise OptionError(
                 "weights and weight_type are for test data. A refit uses the model's own."
@@ -100,14 +100,14 @@ class Judging(ModelBase):
     def _on_table(
         self, table: Table, weights: str | None, weight_type: str | None, groups: str | None
     ) -> Evaluation:
-        record = self._record
-        columns = testing.Columns.of(record, table, weights, groups)
-        weight_type = testing.known_weight_type(record, table, columns.weights, weight_type)
-        given = testing.read_given(record, table, columns)
+        fitted = self._fitted
+        columns = testing.Columns.of(fitted, table, weights, groups)
+        weight_type = testing.known_weight_type(fitted, table, columns.weights, weight_type)
+        given = testing.read_given(fitted, table, columns)
         if len(given.positions) == 0:
             raise given.left_out.refusal()
         notes = [*table.notes, *columns.notes, *given.left_out.notes]
-        recognised = given.signature.matches(record)
+        recognised = given.signature.matches(fitted)
         share = given.fitted_weight / given.predictions.weights.sum() if recognised else 0.0
         if share >= recognition.LARGE_OVERLAP and (trained := self._rows_in(table)):
             result = self._by_refitting(trained, table, None, groups, None, None)
@@ -118,19 +118,19 @@ class Judging(ModelBase):
             result.notes.insert(0, note)
             return result
         if weight_type is None and columns.weights is not None:
-            weight_type = testing.apparent_weight_type(record, table, columns.weights)
+            weight_type = testing.apparent_weight_type(fitted, table, columns.weights)
         found, rows = given.drawn(sampling=weight_type == "sampling"), given.positions
         if not recognised:
-            if recognition.resembles_fit(record, table, found.y, rows):
+            if recognition.resembles_fit(fitted, table, found.y, rows):
                 share = 1.0
             elif self._here is not None:
                 share = recognition.overlap(self._here, self._table, table, found, rows)
-        return testing.judged(record, found, Confusion.of(record, found), share, notes)
+        return testing.judged(fitted, found, Confusion.of(fitted, found), share, notes)
 
     def _rows_in(self, table: Table) -> Trained | None:
         """None if the table lacks a column that the fit needs, such as its clusters."""
         try:
-            return reattach(self._record, table)
+            return reattach(self._fitted, table)
         except DataError:
             return None
 
@@ -166,7 +166,7 @@ class Judging(ModelBase):
                 "The rows of the fit are not here, so this report has no validation. Give it test data."
             )
         elif test is None and trained is not None:
-            slow = work.of_validation(self._record) > ROUTINE_VALIDATION
+            slow = work.of_validation(self._fitted) > ROUTINE_VALIDATION
             if slow:
                 notes.append(
                     "This model is slow to fit, so it was validated in two folds, which understates "
@@ -179,7 +179,7 @@ class Judging(ModelBase):
                     result = validation.cross_validated(trained, 2 if slow else None)
             except OddsmithError as error:
                 notes.append(f"The model could not be validated. {error}")
-        return render(self._record, trained, Summary(self._record, trained), result, notes)
+        return render(self._fitted, trained, Summary(self._fitted, trained), result, notes)
 
     def report(self, path: PathLike, test: Any = None, *, data: Any = None) -> None:
         """Write one offline HTML file. `test` is test data or an Evaluation; by default the model is

@@ -35,7 +35,7 @@ def _or_lazily(method: Method) -> Method:
         with needing("dask"):
             from oddsmith.training.partitioned.scoring import lazily
 
-        return lazily(getattr(Model(self._record), method.__name__), data)
+        return lazily(getattr(Model(self._fitted), method.__name__), data)
 
     return cast(Method, wrapper)
 
@@ -45,49 +45,49 @@ class Model(Inferring, Judging):
 
     @property
     def formula(self) -> str:
-        return self._record.formula
+        return self._fitted.formula
 
     @property
     def classes(self) -> list[Any]:
         """The sorted classes, in the type that the data had."""
-        return self._record.outcome.values
+        return self._fitted.outcome.values
 
     @property
     def event(self) -> Any:
         """The class whose odds are modelled; None for more than two classes."""
-        event = self._record.outcome.event
+        event = self._fitted.outcome.event
         return None if event is None else self.classes[event]
 
     @property
     def method(self) -> str:
-        return self._record.method
+        return self._fitted.method
 
     @property
     def converged(self) -> bool:
-        return self._record.converged
+        return self._fitted.converged
 
     @property
     def aliased(self) -> list[str]:
         """The columns that were left out as redundant."""
-        return [self._record.encoding.names[j] for j in self._record.aliased]
+        return [self._fitted.encoding.names[j] for j in self._fitted.aliased]
 
     @property
     def notes(self) -> list[str]:
-        return list(self._record.notes)
+        return list(self._fitted.notes)
 
     @property
     def alpha(self) -> float:
         """The strength of the penalty, as given or chosen; 0 for none."""
-        return self._record.alpha
+        return self._fitted.alpha
 
     @property
     def loss_history(self) -> list[float]:
         """The objective per row: at the solver's start, then after each iteration or epoch."""
-        return list(self._record.history)
+        return list(self._fitted.history)
 
     def cv_curve(self) -> pd.DataFrame:
         """The cross-validated log loss at each alpha, with the two choices marked."""
-        return paths.curve_table(self._record)
+        return paths.curve_table(self._fitted)
 
     def path(self, data: Any = None) -> pd.DataFrame:
         """The coefficients down the automatic grid: a row for each alpha."""
@@ -97,10 +97,10 @@ class Model(Inferring, Judging):
         """`full` adds profile limits, term tests, marginal effects and in-sample metrics."""
         check_flag("full", full)
         if not full and data is None:
-            return Summary(self._record, self._here)
+            return Summary(self._fitted, self._here)
         trained = self._rows(data, "the full summary", summed=True)
         return Summary(
-            self._record,
+            self._fitted,
             None if trained.spread else trained,
             compute_full(trained) if full else None,
         )
@@ -109,7 +109,7 @@ class Model(Inferring, Judging):
     def predict_proba(self, data: Any) -> pd.DataFrame:
         """A row for each input row and a column for each class. NaN where a row cannot be scored."""
         scored, index = self._score(data)
-        return pd.DataFrame(self._record.family.probabilities(scored.scores).T, index, self.classes)
+        return pd.DataFrame(self._fitted.family.probabilities(scored.scores).T, index, self.classes)
 
     @_or_lazily
     def predict(self, data: Any) -> pd.Series:
@@ -118,7 +118,7 @@ class Model(Inferring, Judging):
         return self._predicted(scored, index)
 
     def _predicted(self, scored: Scored, index: pd.Index) -> pd.Series:
-        chosen = decide(self._record, self._record.family.probabilities(scored.scores))
+        chosen = decide(self._fitted, self._fitted.family.probabilities(scored.scores))
         result = pd.Series(pd.Index(self.classes).take(chosen), index, name="predicted")
         return result.convert_dtypes().mask(scored.failed) if scored.failed.any() else result
 
@@ -126,23 +126,23 @@ class Model(Inferring, Judging):
     def decision_function(self, data: Any) -> pd.Series | pd.DataFrame:
         """The log-odds of the event or, for more classes, each class's score."""
         scored, index = self._score(data)
-        if self._record.outcome.event is not None:
+        if self._fitted.outcome.event is not None:
             return pd.Series(scored.scores[0], index, name="log_odds")
-        scores = np.where(scored.failed, np.nan, self._record.family.class_scores(scored.scores))
+        scores = np.where(scored.failed, np.nan, self._fitted.family.class_scores(scored.scores))
         return pd.DataFrame(scores.T, index, self.classes)
 
     @_or_lazily
     def score_rows(self, data: Any) -> pd.DataFrame:
         """p_<class>, predicted and note for each row. The note says why a row was not scored."""
         scored, index = self._score(data)
-        names = [f"p_{name}" for name in self._record.outcome.classes]
-        result = pd.DataFrame(self._record.family.probabilities(scored.scores).T, index, names)
+        names = [f"p_{name}" for name in self._fitted.outcome.classes]
+        result = pd.DataFrame(self._fitted.family.probabilities(scored.scores).T, index, names)
         return result.assign(predicted=self._predicted(scored, index).array, note=scored.notes)
 
     def explain(self, data: Any) -> pd.DataFrame:
         """Each term's share of each row's log-odds, from the average row's. They add up to it."""
         scored, index = self._score(data)
-        return explain(self._record, scored, index)
+        return explain(self._fitted, scored, index)
 
     @property
     def plot(self) -> "Plots":
@@ -161,21 +161,21 @@ class Model(Inferring, Judging):
         with needing("export"):
             from oddsmith.export.sql import to_sql
 
-        return to_sql(self._record, dialect, table, [keep] if isinstance(keep, str) else keep)
+        return to_sql(self._fitted, dialect, table, [keep] if isinstance(keep, str) else keep)
 
     def to_onnx(self, path: PathLike | None = None) -> Any:
         """An onnx.ModelProto, which is also saved if `path` is given."""
         with needing("export"):
             from oddsmith.export.onnx_model import to_onnx
 
-        proto = to_onnx(self._record)
+        proto = to_onnx(self._fitted)
         if path is not None:
             write_bytes(path, proto.SerializeToString())
         return proto
 
     def save(self, path: PathLike) -> None:
         """Write JSON, atomically. The file holds no rows."""
-        model_file.write(self._record, path)
+        model_file.write(self._fitted, path)
 
     def __repr__(self) -> str:
         return self.summary().text()

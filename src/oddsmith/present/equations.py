@@ -12,7 +12,7 @@ from oddsmith.analysis.inference.wald import standard_errors
 from oddsmith.errors import counted
 from oddsmith.present.text import Grid, number, p_value, ratio, ratio_with_limits
 from oddsmith.runtime.arrays import Array
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
 MAX_SHOWN = 150  # coefficients in one printed table
@@ -22,8 +22,8 @@ TEST_WORK = 0.1 * work.SECOND  # printing a model must stay instant
 _ROUNDING = 1e-7  # standard errors; a smaller estimate is zero but for the solver's rounding
 
 
-def _title(record: Record, name: str) -> str:
-    family, outcome = record.family, record.outcome
+def _title(fitted: Fitted, name: str) -> str:
+    family, outcome = fitted.family, fitted.outcome
     if family.baseline is not None:
         return f"Odds of {outcome.name} = {name} rather than {outcome.classes[family.baseline]}"
     if family.symmetric:
@@ -31,17 +31,17 @@ def _title(record: Record, name: str) -> str:
     return f"Odds of {outcome.name} = {name} rather than any other class"
 
 
-def _header(record: Record) -> list[str]:
-    if record.family.symmetric:
+def _header(fitted: Fitted) -> list[str]:
+    if fitted.family.symmetric:
         return ["Term", "Coefficient"]
-    if record.covariance_root is None:
+    if fitted.covariance_root is None:
         return ["Term", "Odds ratio", "Log-odds"]
     return ["Term", "Odds ratio", "95% interval", "p-value", "Log-odds", "Std. error"]
 
 
-def _cells(record: Record, row: dict[str, Any], has_ratio: bool) -> list[str]:
+def _cells(fitted: Fitted, row: dict[str, Any], has_ratio: bool) -> list[str]:
     label, estimate = row["label"], row["estimate"]
-    if record.family.symmetric:
+    if fitted.family.symmetric:
         return [label, number(estimate)]
     if "std_error" not in row:
         return [label, ratio(estimate) if has_ratio else "", number(estimate)]
@@ -51,37 +51,37 @@ def _cells(record: Record, row: dict[str, Any], has_ratio: bool) -> list[str]:
     return [label, *odds, tested, number(rounded), number(row["std_error"])]
 
 
-def _top_words(record: Record, logit: int) -> Grid:
-    weights, labels = record.coefficients[logit], record.encoding.labels
-    words = record.encoding.text_columns
+def _top_words(fitted: Fitted, logit: int) -> Grid:
+    weights, labels = fitted.coefficients[logit], fitted.encoding.labels
+    words = fitted.encoding.text_columns
     order = words[np.argsort(-weights[words], kind="stable")]
 
     def cells(j: int, sign: int) -> list[str]:
         return [labels[j], number(weights[j])] if sign * weights[j] > 0 else ["", ""]
 
     rows = [cells(a, 1) + cells(b, -1) for a, b in zip(order[:N_WORDS], order[::-1], strict=False)]
-    header = [f"Most for {record.logit_classes[logit]}", "Weight", "Most against", "Weight"]
+    header = [f"Most for {fitted.logit_classes[logit]}", "Weight", "Most against", "Weight"]
     return Grid(header, [row for row in rows if any(row)], f"Top words, of {len(words):,}", left=4)
 
 
 def equation_grids(
-    record: Record, shown: Comparisons, intercept_p: Array | None, trained: Trained | None
+    fitted: Fitted, shown: Comparisons, intercept_p: Array | None, trained: Trained | None
 ) -> list[Grid]:
     """The intercept and a curve's columns have no odds ratio, and show their bare coefficients.
 
     `intercept_p` is (k,). `trained` is for profile limits, as in log_odds_ratios.
     """
-    encoding, family, errors = record.encoding, record.family, standard_errors(record)
-    listed = np.setdiff1d(record.kept, encoding.text_columns, assume_unique=True)
+    encoding, family, errors = fitted.encoding, fitted.family, standard_errors(fitted)
+    listed = np.setdiff1d(fitted.kept, encoding.text_columns, assume_unique=True)
     place = np.full(len(encoding.names), -1)
     place[shown.columns] = np.arange(len(shown.columns))
     grids = []
     for logit, modelled in enumerate(family.modelled):
         pair = modelled, family.baseline
-        ratios = log_odds_ratios(record, shown, pair, 0.95, record.profile, trained)
-        columns, title = listed, _title(record, record.logit_classes[logit])
+        ratios = log_odds_ratios(fitted, shown, pair, 0.95, fitted.profile, trained)
+        columns, title = listed, _title(fitted, fitted.logit_classes[logit])
         if len(listed) > MAX_SHOWN:
-            sizes = np.abs(record.coefficients[logit])
+            sizes = np.abs(fitted.coefficients[logit])
             sizes[shown.columns] = np.abs(ratios["estimate"])
             columns = listed[np.sort(np.argsort(-sizes[listed], kind="stable")[:N_LARGEST])]
             title += f": the {N_LARGEST} largest of {counted(len(listed), 'coefficient')}"
@@ -90,21 +90,21 @@ def equation_grids(
             if place[j] >= 0:
                 row = {key: values[place[j]] for key, values in ratios.items()}
             else:
-                row = {"label": encoding.labels[j], "estimate": record.coefficients[logit, j]}
+                row = {"label": encoding.labels[j], "estimate": fitted.coefficients[logit, j]}
                 if errors is not None:
                     row["std_error"] = errors[logit, j]
                 if j == 0 and intercept_p is not None:
                     row["p_value"] = intercept_p[logit]
-            rows.append(_cells(record, row, has_ratio=place[j] >= 0))
-        grids.append(Grid(_header(record), rows, title))
+            rows.append(_cells(fitted, row, has_ratio=place[j] >= 0))
+        grids.append(Grid(_header(fitted), rows, title))
         if len(encoding.text_columns):
-            grids.append(_top_words(record, logit))
+            grids.append(_top_words(fitted, logit))
     return grids
 
 
-def whole_term_grids(record: Record, terms: list[Term]) -> list[Grid]:
+def whole_term_grids(fitted: Fitted, terms: list[Term]) -> list[Grid]:
     """Wald's tests, which need no rows, so that a saved model prints the same."""
-    tests, rows = whole_term_tests(record, terms, None, work.Budget(TEST_WORK)), []
+    tests, rows = whole_term_tests(fitted, terms, None, work.Budget(TEST_WORK)), []
     for term in terms:
         if (test := tests.get(term.factors)) is not None:
             rows.append([term.label, number(test.chi2), str(test.df), p_value(test.p_value)])

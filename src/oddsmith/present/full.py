@@ -16,7 +16,7 @@ from oddsmith.errors import NotValidError
 from oddsmith.model.base import IN_PARTITIONS, ModelBase
 from oddsmith.present.text import Grid, number, p_value
 from oddsmith.runtime.arrays import Array
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
 AnyModel = TypeVar("AnyModel", bound=ModelBase)
@@ -34,7 +34,7 @@ class Full:
             key: table.to_dict("records") for key, table in self.tables.items()
         } | self.in_sample
 
-    def grids(self, record: Record) -> list[Grid]:
+    def grids(self, fitted: Fitted) -> list[Grid]:
         grids = []
         for key, title in (
             ("term_tests", "Tests of terms (type II)"),
@@ -49,7 +49,7 @@ class Full:
                     Grid(["Term", "Chi²", "df", "p-value"], rows, f"{title}: {table['test'][0]}")
                 )
         if len(table := self.tables.get("marginal_effects", pd.DataFrame())):
-            grids.append(_effects_grid(record, table))
+            grids.append(_effects_grid(fitted, table))
         names = {"auc": "ROC AUC", "brier": "Brier score"}
         rows = [
             [name, number(self.in_sample[key])]
@@ -59,14 +59,14 @@ class Full:
         return [*grids, Grid([], rows, "In-sample, and so optimistic")] if rows else grids
 
 
-def _effects_grid(record: Record, table: pd.DataFrame) -> Grid:
+def _effects_grid(fitted: Fitted, table: pd.DataFrame) -> Grid:
     """In the units of the odds ratios above it."""
-    units = {v.name: POINT for v in record.variables if v.percentage} | readable_units(record)
+    units = {v.name: POINT for v in fitted.variables if v.percentage} | readable_units(fitted)
     header, rows = ["Variable", "Class", "Change in probability"], []
     for row in table.to_dict("records"):
         label, unit = row["label"], units.get(row["term"], 1.0)
         if row["term"] in units:
-            label += ", " + per_unit(unit_text(variable_named(record, row["term"]), unit))
+            label += ", " + per_unit(unit_text(variable_named(fitted, row["term"]), unit))
         rows.append([label, row["class"], number(unit * row["estimate"])])
         if "low" in row:
             rows[-1].append(f"{number(unit * row['low'])} to {number(unit * row['high'])}")
@@ -78,21 +78,21 @@ def with_intervals_of(model: AnyModel, full: Full | None) -> AnyModel:
     """The same model, whose table and report give the profile intervals of its full summary."""
     if full is None or full.profile is None:
         return model
-    record = replace(model._record, profile=full.profile)
+    fitted = replace(model._fitted, profile=full.profile)
     return type(model)(
-        record, model._trained and replace(model._trained, record=record), model._table
+        fitted, model._trained and replace(model._trained, fitted=fitted), model._table
     )
 
 
 def compute(trained: Trained) -> Full:
-    record = trained.record
-    reason, profile = validity.why_no_profile(record), record.profile
+    fitted = trained.fitted
+    reason, profile = validity.why_no_profile(fitted), fitted.profile
     if profile is None and not reason and not trained.spread:
         profile = Refits(trained).profile()
     tables, notes = {}, [reason] * bool(reason)
     for key, work in {
-        "term_tests": lambda: tests.term_tests(record, lambda: trained),
-        "nonlinearity_tests": lambda: tests.nonlinearity_tests(record, lambda: trained),
+        "term_tests": lambda: tests.term_tests(fitted, lambda: trained),
+        "nonlinearity_tests": lambda: tests.nonlinearity_tests(fitted, lambda: trained),
         "marginal_effects": lambda: effects.marginal_effects(trained, 0.95),
     }.items():
         try:
@@ -103,8 +103,8 @@ def compute(trained: Trained) -> Full:
     if trained.spread:
         notes.append(f"Profile intervals, marginal effects and in-sample figures {IN_PARTITIONS}")
         return Full(None, tables, {}, notes)
-    found, in_sample = predictions_on(record, trained.dataset), {}
-    if (event := record.outcome.event) is not None:
+    found, in_sample = predictions_on(fitted, trained.dataset), {}
+    if (event := fitted.outcome.event) is not None:
         own = found.versus(event)
         in_sample = dict(
             zip(
@@ -113,7 +113,7 @@ def compute(trained: Trained) -> Full:
                 strict=True,
             )
         )
-    counts = confusion_of(record, found)
+    counts = confusion_of(fitted, found)
     figures = {
         "brier": found.brier,
         "confusion": counts.astype(int) if (counts % 1 == 0).all() else counts,

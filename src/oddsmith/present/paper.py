@@ -29,7 +29,7 @@ from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.expressions import Frame
 from oddsmith.terms.factors import Category, Numeric, labels_of
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
 Tests = Mapping[tuple[int, ...], TermTest | None]
@@ -49,7 +49,7 @@ class _Line:
 
 def _totals(trained: Trained, codes: Array | None = None, n_levels: int = 1) -> Array:
     """(levels, 2, K). Without `codes`, all rows are of one level."""
-    rows, n_classes = trained.rows, trained.record.family.n_classes
+    rows, n_classes = trained.rows, trained.fitted.family.n_classes
     cells = rows.y if codes is None else codes.astype(np.intp) * n_classes + rows.y
     both = [
         np.bincount(cells, w, n_levels * n_classes) for w in (trained.dataset.counts, rows.weights)
@@ -59,11 +59,11 @@ def _totals(trained: Trained, codes: Array | None = None, n_levels: int = 1) -> 
 
 def _curve_line(trained: Trained, frame: Frame, term: Term) -> _Line:
     """A curve's own coefficients mean nothing, so it is shown between its quartiles."""
-    record = trained.record
-    names = record.encoding.factors[term.factors[0]].expr.columns()
+    fitted = trained.fitted
+    names = fitted.encoding.factors[term.factors[0]].expr.columns()
     if len(term.factors) > 1 or len(names) > 1:
         return _Line("")
-    variable, x = variable_named(record, names[0]), np.asarray(frame.columns[names[0]])
+    variable, x = variable_named(fitted, names[0]), np.asarray(frame.columns[names[0]])
     upper, lower = quantiles(x, trained.rows.weights, np.array([0.75, 0.25])).tolist()
     kind = "quartiles"
     if upper == lower:
@@ -73,7 +73,7 @@ def _curve_line(trained: Trained, frame: Frame, term: Term) -> _Line:
 
 
 def _lines(trained: Trained, frame: Frame, term: Term, shown: Comparisons) -> Iterator[_Line]:
-    encoding = trained.record.encoding
+    encoding = trained.fitted.encoding
     factor, columns = encoding.factors[term.factors[0]], term.columns
 
     def held(level: str, column: int) -> str:
@@ -114,42 +114,42 @@ class _Column:
     """The crude or the adjusted figures. Without a fit, they are all NaN."""
 
     def __init__(self, trained: Trained | None, per: Mapping[str, float]) -> None:
-        self._record = None if trained is None else trained.record
+        self._fitted = None if trained is None else trained.fitted
         self._ratios = {}
         if trained is not None:
-            record = trained.record
-            own = {v.name: per[v.name] for v in record.variables if v.name in per}
-            pairs = contrasts.class_pairs(record, None, None)
-            table = contrasts.odds_ratios(record, 0.95, own, pairs, record.profile, trained)
+            fitted = trained.fitted
+            own = {v.name: per[v.name] for v in fitted.variables if v.name in per}
+            pairs = contrasts.class_pairs(fitted, None, None)
+            table = contrasts.odds_ratios(fitted, 0.95, own, pairs, fitted.profile, trained)
             self._ratios = {(row["class"], row["term"]): row for row in table.to_dict("records")}
 
     def figures(self, line: _Line, pair: contrasts.Pair) -> dict[str, float]:
         found: Mapping[Any, Any] = {}
         if line.baseline:
             found = {"odds_ratio": 1.0}
-        elif self._record is not None and line.between is not None:
-            found = _between(self._record, line.between, pair)
-        elif self._record is not None:
-            found = self._ratios.get((self._record.outcome.classes[pair[0]], line.column), {})
+        elif self._fitted is not None and line.between is not None:
+            found = _between(self._fitted, line.between, pair)
+        elif self._fitted is not None:
+            found = self._ratios.get((self._fitted.outcome.classes[pair[0]], line.column), {})
         return {short: found.get(key, np.nan) for key, short in _FIGURES.items()}
 
 
 def _between(
-    record: Record, between: tuple[str, float, float], pair: contrasts.Pair
+    fitted: Fitted, between: tuple[str, float, float], pair: contrasts.Pair
 ) -> dict[Any, Any]:
     name, *values = between
-    at = {other: baseline_value(record, other) for other in modifiers(record, name)}
+    at = {other: baseline_value(fitted, other) for other in modifiers(fitted, name)}
     try:
-        found = contrasts.odds_ratio(record, name, (values[0], values[1]), at, [pair], 0.95)
+        found = contrasts.odds_ratio(fitted, name, (values[0], values[1]), at, [pair], 0.95)
     except NotValidError:  # some of its columns are redundant
         return {}
     return found.iloc[0].to_dict()
 
 
-def _counts(record: Record, totals: Array | None, event: int) -> dict[str, float]:
-    counts, weights = np.full((2, record.family.n_classes), np.nan) if totals is None else totals
+def _counts(fitted: Fitted, totals: Array | None, event: int) -> dict[str, float]:
+    counts, weights = np.full((2, fitted.family.n_classes), np.nan) if totals is None else totals
     found = {"events": counts[event], "n": counts.sum()}
-    if record.sampling:
+    if fitted.sampling:
         found["weighted_percent"] = 100 * weights[event] / weights.sum()
     return found
 
@@ -161,12 +161,12 @@ def _needs_own_test(term: Term) -> bool:
 def _crude_test(crude: Trained | None, term: Term, budget: Budget) -> TermTest | None:
     if crude is None:
         return None
-    same = [own for own in terms_of(crude.record.encoding) if own.label == term.label]
-    return next(iter(whole_term_tests(crude.record, same, crude, budget).values()), None)
+    same = [own for own in terms_of(crude.fitted.encoding) if own.label == term.label]
+    return next(iter(whole_term_tests(crude.fitted, same, crude, budget).values()), None)
 
 
 def _row(
-    record: Record,
+    fitted: Fitted,
     term: Term,
     line: _Line,
     pair: contrasts.Pair,
@@ -174,8 +174,8 @@ def _row(
     whole: Mapping[str, float],
 ) -> dict[str, Any]:
     """`columns` and `whole`, the p-values of the term's own test, are by "crude" and "adjusted"."""
-    row: dict[str, Any] = {"class": record.outcome.classes[pair[0]], "variable": term.label}
-    row |= {"level": line.level, **_counts(record, line.totals, pair[0]), "baseline": line.baseline}
+    row: dict[str, Any] = {"class": fitted.outcome.classes[pair[0]], "variable": term.label}
+    row |= {"level": line.level, **_counts(fitted, line.totals, pair[0]), "baseline": line.baseline}
     for kind, column in columns.items():
         figures = column.figures(line, pair) | ({"p": whole[kind]} if term.curved else {})
         row |= {f"{kind}_{name}": value for name, value in figures.items()}
@@ -190,15 +190,15 @@ def paper_table(
     crude_budget: Budget | None = None,
 ) -> PaperTable:
     """`tests` are the adjusted terms', if they are already known."""
-    record = trained.record
-    units = readable_units(record, per)
-    shown = comparisons_of(record, units)
-    terms = terms_of(record.encoding)
+    fitted = trained.fitted
+    units = readable_units(fitted, per)
+    shown = comparisons_of(fitted, units)
+    terms = terms_of(fitted.encoding)
     if not terms:
         raise OptionError("This model has no terms to put in a table of odds ratios.")
     if tests is None:
-        tests = whole_term_tests(record, list(filter(_needs_own_test, terms)), trained, Budget())
-    pairs = contrasts.class_pairs(record, None, None)
+        tests = whole_term_tests(fitted, list(filter(_needs_own_test, terms)), trained, Budget())
+    pairs = contrasts.class_pairs(fitted, None, None)
     adjusted = _Column(trained, units)
     frame = trained.frame
     crude_fits = CrudeFits(trained, frame, crude_budget or Budget(math.inf))
@@ -219,61 +219,61 @@ def paper_table(
                     whole[kind] = test.p_value
                     test_kinds.setdefault(kind, {})[test.kind] = None
             for line, pair in product(_lines(trained, frame, term, shown), pairs):
-                rows[pair].append(_row(record, term, line, pair, columns, whole) | {"term": number})
+                rows[pair].append(_row(fitted, term, line, pair, columns, whole) | {"term": number})
     table = pd.DataFrame([row for own in rows.values() for row in own])
     untested = [t.label for t in filter(_needs_own_test, terms) if tests.get(t.factors, 1) is None]
     notes = [
-        *_notes(record),
+        *_notes(fitted),
         *crude_fits.notes(),
-        *_term_notes(record, terms, test_kinds, untested),
+        *_term_notes(fitted, terms, test_kinds, untested),
     ]
-    return PaperTable(table, _title(record, pairs), notes)
+    return PaperTable(table, _title(fitted, pairs), notes)
 
 
-def _title(record: Record, pairs: list[contrasts.Pair]) -> str:
-    outcome = record.outcome
+def _title(fitted: Fitted, pairs: list[contrasts.Pair]) -> str:
+    outcome = fitted.outcome
     subject = f"each class of {outcome.name}"
     if len(pairs) == 1:
         subject = f"{outcome.name} = {outcome.classes[pairs[0][0]]}"
-    against = "the rest" if record.family.one_vs_rest else outcome.classes[outcome.baseline]
+    against = "the rest" if fitted.family.one_vs_rest else outcome.classes[outcome.baseline]
     return f"Odds of {subject} rather than {against}"
 
 
-def _notes(record: Record) -> list[str]:
-    options = record.options
+def _notes(fitted: Fitted) -> list[str]:
+    spec = fitted.spec
     notes = [
         "OR, odds ratio; CI, confidence interval. Both columns use the same "
-        f"{record.n:,.10g} observations."
+        f"{fitted.n:,.10g} observations."
     ]
-    if record.sampling:
+    if fitted.sampling:
         notes.append(
-            f"{options.weights} holds sampling weights: counts are of real rows, and percentages "
+            f"{spec.weights} holds sampling weights: counts are of real rows, and percentages "
             "and odds ratios are weighted."
         )
-    elif options.weights:
-        notes.append(f"{options.weights} holds frequency weights, which the counts add up.")
-    if options.offset:
-        notes.append(f"Both columns have the offset {options.offset}.")
+    elif spec.weights:
+        notes.append(f"{spec.weights} holds frequency weights, which the counts add up.")
+    if spec.offset:
+        notes.append(f"Both columns have the offset {spec.offset}.")
     notes.append(
-        validity.why_no_errors(record)
-        or f"Adjusted for every term shown. Intervals: {interval_kind(record)}."
+        validity.why_no_errors(fitted)
+        or f"Adjusted for every term shown. Intervals: {interval_kind(fitted)}."
     )
-    if texts := [variable.name for variable in record.variables if variable.kind == "text"]:
+    if texts := [variable.name for variable in fitted.variables if variable.kind == "text"]:
         notes.append(f"Also adjusted for the words of {listing(texts)}.")
-    if record.method == "firth":
+    if fitted.method == "firth":
         notes.append("Adjusted estimates are by Firth's method.")
     return notes
 
 
 def _term_notes(
-    record: Record, terms: list[Term], test_kinds: dict[str, dict[str, None]], untested: list[str]
+    fitted: Fitted, terms: list[Term], test_kinds: dict[str, dict[str, None]], untested: list[str]
 ) -> list[str]:
     notes = []
     if test_kinds:
         kinds = {column: " or ".join(found) for column, found in test_kinds.items()}
         how = "; ".join(f"{column}: {kind}" for column, kind in kinds.items())
         how = next(iter(kinds.values())) if len(set(kinds.values())) == 1 else how
-        across = ", across all classes" if record.family.n_logits > 1 else ""
+        across = ", across all classes" if fitted.family.n_logits > 1 else ""
         notes.append(f"An overall p tests a term's columns together{across} ({how}).")
     if untested:
         notes.append(f"The overall test of {listing(untested)} is slow: see model.term_tests().")
@@ -287,6 +287,6 @@ def _term_notes(
             "A variable in an interaction has its adjusted OR where the other is at its median, or "
             "its baseline level. An interaction's row is a ratio of odds ratios."
         )
-    if record.aliased:
+    if fitted.aliased:
         notes.append("An empty adjusted OR rests on a redundant column.")
     return notes

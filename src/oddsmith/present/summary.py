@@ -15,7 +15,7 @@ from oddsmith.analysis.inference.wald import coefficient_columns, interval_kind
 from oddsmith.present.equations import equation_grids, whole_term_grids
 from oddsmith.present.full import Full
 from oddsmith.present.text import Grid, Shown, number, plain
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.scoring import raw_scores
 from oddsmith.training.train import Trained
 
@@ -35,14 +35,14 @@ def _by_row(columns: dict[Any, Any]) -> list[dict[str, Any]]:
 class Summary(Shown):
     """Print it, show it in a notebook, or call `to_dict`."""
 
-    def __init__(self, record: Record, trained: Trained | None, full: Full | None = None) -> None:
-        self._record = record if full is None else replace(record, profile=full.profile)
+    def __init__(self, fitted: Fitted, trained: Trained | None, full: Full | None = None) -> None:
+        self._fitted = fitted if full is None else replace(fitted, profile=full.profile)
         self._trained = trained
         self.full = full
-        self._columns = coefficient_columns(record, 0.95, self._record.profile)
-        notes = [*record.notes, validity.why_no_errors(record), validity.why_not_joint(record)]
-        unprofiled = "profile_low" not in self._columns and not validity.why_no_profile(record)
-        if record.method == "firth" and unprofiled:
+        self._columns = coefficient_columns(fitted, 0.95, self._fitted.profile)
+        notes = [*fitted.notes, validity.why_no_errors(fitted), validity.why_not_joint(fitted)]
+        unprofiled = "profile_low" not in self._columns and not validity.why_no_profile(fitted)
+        if fitted.method == "firth" and unprofiled:
             notes.append(
                 "These are Wald intervals. Profile ones are better here, but slow: ask for the full summary."
             )
@@ -52,8 +52,8 @@ class Summary(Shown):
     @cached_property
     def footnotes(self) -> list[str]:
         """Those of the notes that say how to read the tables."""
-        record, notes = self._record, []
-        if curve_columns(record.encoding).any():
+        fitted, notes = self._fitted, []
+        if curve_columns(fitted.encoding).any():
             notes.append(
                 "The columns of a curve have no odds ratios of their own. To compare two of its "
                 "values, use the table or odds_ratio()."
@@ -63,13 +63,13 @@ class Summary(Shown):
                 "Where a number interacts, other effects are shown at its median. coefficients() "
                 "and --json have the model's own coefficients, which hold at zero."
             )
-            if self.full is None and record.profile is not None:
+            if self.full is None and fitted.profile is not None:
                 notes.append("The rows marked (Wald) have profile intervals in the full summary.")
         return notes
 
     @cached_property
     def _shown(self) -> Comparisons:
-        return comparisons_of(self._record, readable_units(self._record))
+        return comparisons_of(self._fitted, readable_units(self._fitted))
 
     @property
     def _profiled_rows(self) -> Trained | None:
@@ -77,64 +77,64 @@ class Summary(Shown):
         return self._trained if self.full else None
 
     def _fit_statistics(self) -> dict[str, float]:
-        record = self._record
-        if record.family.one_vs_rest:
+        fitted = self._fitted
+        if fitted.family.one_vs_rest:
             return {}
-        r2 = {"mcfadden_r2": 1 - record.log_likelihood / (record.null_log_likelihood or math.nan)}
-        if record.sampling:  # the weighted sum is no likelihood, though the ratio has no scale
+        r2 = {"mcfadden_r2": 1 - fitted.log_likelihood / (fitted.null_log_likelihood or math.nan)}
+        if fitted.sampling:  # the weighted sum is no likelihood, though the ratio has no scale
             return r2
         found = {
-            "log_likelihood": record.log_likelihood,
-            "null_log_likelihood": record.null_log_likelihood,
+            "log_likelihood": fitted.log_likelihood,
+            "null_log_likelihood": fitted.null_log_likelihood,
             **r2,
         }
-        if not record.penalised:
-            count = len(record.kept) * record.family.n_logits
-            found["aic"] = 2 * count - 2 * record.log_likelihood
-            found["bic"] = math.log(record.n) * count - 2 * record.log_likelihood
+        if not fitted.penalised:
+            count = len(fitted.kept) * fitted.family.n_logits
+            found["aic"] = 2 * count - 2 * fitted.log_likelihood
+            found["bic"] = math.log(fitted.n) * count - 2 * fitted.log_likelihood
         return found
 
     def _odds_ratios(self) -> list[dict[str, Any]]:
         """As Model.odds_ratios, less the words of a text."""
-        record, pairs = self._record, contrasts.class_pairs(self._record, None, None)
-        table = contrasts.odds_ratios(record, 0.95, {}, pairs, record.profile, self._profiled_rows)
-        words = [record.encoding.names[j] for j in record.encoding.text_columns]
+        fitted, pairs = self._fitted, contrasts.class_pairs(self._fitted, None, None)
+        table = contrasts.odds_ratios(fitted, 0.95, {}, pairs, fitted.profile, self._profiled_rows)
+        words = [fitted.encoding.names[j] for j in fitted.encoding.text_columns]
         table = table[~table["term"].isin(words)]
         return _by_row({key: table[key].tolist() for key in table})
 
     def to_dict(self) -> dict[str, Any]:
-        record, outcome = self._record, self._record.outcome
-        names, baseline, event = record.encoding.names, record.family.baseline, outcome.event
-        dropped = record.dropped
+        fitted, outcome = self._fitted, self._fitted.outcome
+        names, baseline, event = fitted.encoding.names, fitted.family.baseline, outcome.event
+        dropped = fitted.dropped
         result: dict[str, Any] = {
-            "formula": record.formula,
+            "formula": fitted.formula,
             "outcome": outcome.name,
             "classes": outcome.classes,
             "event": None if event is None else outcome.classes[event],
             "reference": None if baseline is None else outcome.classes[baseline],
-            "n": int(record.n) if record.n.is_integer() else record.n,
-            "weight_type": record.options.weight_type if record.options.weights else None,
-            "offset": record.options.offset,
+            "n": int(fitted.n) if fitted.n.is_integer() else fitted.n,
+            "weight_type": fitted.spec.weight_type if fitted.spec.weights else None,
+            "offset": fitted.spec.offset,
             "n_dropped": dropped.rows,
             "dropped_event_rate": dropped.shares[event]
             if dropped.shares and event is not None
             else None,
-            "threshold": None if event is None else record.rule.threshold,
-            "costs": record.rule.costs,
-            "method": record.method,
-            "converged": record.converged,
-            "aliased": [names[j] for j in record.aliased],
+            "threshold": None if event is None else fitted.rule.threshold,
+            "costs": fitted.rule.costs,
+            "method": fitted.method,
+            "converged": fitted.converged,
+            "aliased": [names[j] for j in fitted.aliased],
         }
-        if record.penalised:
-            result |= {"alpha": record.alpha, "l1_ratio": record.options.l1_ratio}
+        if fitted.penalised:
+            result |= {"alpha": fitted.alpha, "l1_ratio": fitted.spec.l1_ratio}
         else:
-            result["cov"] = record.options.cov
-            result["separated"] = record.separated
-            result["infinite_terms"] = [names[j] for j in record.infinite]
+            result["cov"] = fitted.spec.cov
+            result["separated"] = fitted.separated
+            result["infinite_terms"] = [names[j] for j in fitted.infinite]
         result |= self._fit_statistics()
         with np.errstate(over="ignore"):
             odds_ratio = np.exp(self._columns["estimate"])
-        odds_ratio[np.tile(curve_columns(record.encoding)[record.kept], record.family.n_logits)] = (
+        odds_ratio[np.tile(curve_columns(fitted.encoding)[fitted.kept], fitted.family.n_logits)] = (
             np.nan
         )
         result["coefficients"] = _by_row(self._columns | {"odds_ratio": odds_ratio})
@@ -142,35 +142,35 @@ class Summary(Shown):
         if self._trained is not None:
             dataset = self._trained.dataset
             first = dataset.take(np.unique(dataset.positions[:10], return_index=True)[1][:5])
-            scores = raw_scores(record, record.recipe.prepare(first.frame), first.offset)
-            result["probabilities"] = record.family.probabilities(scores).T
+            scores = raw_scores(fitted, fitted.recipe.prepare(first.frame), first.offset)
+            result["probabilities"] = fitted.family.probabilities(scores).T
         result |= self.full.to_dict() if self.full else {}
         return plain(result | {"notes": self.notes})
 
     def grids(self) -> list[Grid]:
-        record, full, intercept_p = self._record, self.full, None
-        if record.encoding.intercept and "p_value" in self._columns:
-            intercept_p = self._columns["p_value"][:: len(record.kept)]
-        terms = [t for t in terms_of(record.encoding) if t.curved or len(t.columns) > 1]
+        fitted, full, intercept_p = self._fitted, self.full, None
+        if fitted.encoding.intercept and "p_value" in self._columns:
+            intercept_p = self._columns["p_value"][:: len(fitted.kept)]
+        terms = [t for t in terms_of(fitted.encoding) if t.curved or len(t.columns) > 1]
         if full is not None and "term_tests" in full.tables:
             # Those leave only curves that the formula spells as several terms, as x + I(x**2).
-            own = {tuple(columns) for columns in record.encoding.terms.values()}
+            own = {tuple(columns) for columns in fitted.encoding.terms.values()}
             terms = [term for term in terms if tuple(term.columns) not in own]
         return [
             self.heading(),
-            *equation_grids(record, self._shown, intercept_p, self._profiled_rows),
-            *whole_term_grids(record, terms),
-            *(full.grids(record) if full else []),
+            *equation_grids(fitted, self._shown, intercept_p, self._profiled_rows),
+            *whole_term_grids(fitted, terms),
+            *(full.grids(fitted) if full else []),
         ]
 
     def heading(self) -> Grid:
-        record, outcome, options = self._record, self._record.outcome, self._record.options
-        rows = [["Formula", record.formula]]
-        kind = " weighted" if record.sampling else ""
+        fitted, outcome, spec = self._fitted, self._fitted.outcome, self._fitted.spec
+        rows = [["Formula", fitted.formula]]
+        kind = " weighted" if fitted.sampling else ""
         shares = [
-            f"{name} ({count:,.10g}, {total / record.class_totals.sum():.1%}{kind})"
+            f"{name} ({count:,.10g}, {total / fitted.class_totals.sum():.1%}{kind})"
             for name, count, total in zip(
-                outcome.classes, record.class_counts, record.class_totals, strict=True
+                outcome.classes, fitted.class_counts, fitted.class_totals, strict=True
             )
         ]
         if outcome.event is not None:
@@ -179,19 +179,19 @@ class Summary(Shown):
         else:
             more = [f"and {len(shares) - MOST_CLASSES} more"] if len(shares) > MOST_CLASSES else []
             rows.append(["Classes", ", ".join(shares[:MOST_CLASSES] + more)])
-        weighted = f" (total weight {record.n:,.10g})" if record.n != record.n_rows else ""
-        rows.append(["Rows", f"{record.n_rows:,} used{weighted}, {record.dropped.rows:,} dropped"])
-        if options.weights:
-            kind = "sampling" if record.sampling else "frequency"
-            rows.append(["Weights", f"{options.weights}, as {kind} weights"])
-        if options.offset:
-            rows.append(["Offset", f"{options.offset}, added to the log-odds"])
-        rows.append(["Method", method_text(record)])
+        weighted = f" (total weight {fitted.n:,.10g})" if fitted.n != fitted.n_rows else ""
+        rows.append(["Rows", f"{fitted.n_rows:,} used{weighted}, {fitted.dropped.rows:,} dropped"])
+        if spec.weights:
+            kind = "sampling" if fitted.sampling else "frequency"
+            rows.append(["Weights", f"{spec.weights}, as {kind} weights"])
+        if spec.offset:
+            rows.append(["Offset", f"{spec.offset}, added to the log-odds"])
+        rows.append(["Method", method_text(fitted)])
         if "std_error" in self._columns:
-            rows.append(["Intervals", interval_kind(record, "profile_low" in self._columns)])
-        if record.rule.reason:
-            cut = "" if outcome.event is None else f"threshold {record.rule.threshold:.3g}: "
-            rows.append(["Decision", cut + record.rule.reason])
+            rows.append(["Intervals", interval_kind(fitted, "profile_low" in self._columns)])
+        if fitted.rule.reason:
+            cut = "" if outcome.event is None else f"threshold {fitted.rule.threshold:.3g}: "
+            rows.append(["Decision", cut + fitted.rule.reason])
         found = self._fit_statistics()
         titles = {"log_likelihood": "log-likelihood", "aic": "AIC", "bic": "BIC"}
         if found:
@@ -200,12 +200,12 @@ class Summary(Shown):
         return Grid([], rows, "Logistic regression", left=2)
 
 
-def method_text(record: Record) -> str:
-    text = _METHODS.get(record.method, record.method.replace("_", " "))
-    if record.penalised:
-        text += f", alpha = {number(record.alpha)}"
-    if record.separated:
+def method_text(fitted: Fitted) -> str:
+    text = _METHODS.get(fitted.method, fitted.method.replace("_", " "))
+    if fitted.penalised:
+        text += f", alpha = {number(fitted.alpha)}"
+    if fitted.separated:
         text += " (the data are separated)"
-    if record.family.n_logits > 1:
-        text += ", one-vs-rest" if record.family.one_vs_rest else ", softmax"
-    return text if record.converged else f"{text}; NOT CONVERGED"
+    if fitted.family.n_logits > 1:
+        text += ", one-vs-rest" if fitted.family.one_vs_rest else ", softmax"
+    return text if fitted.converged else f"{text}; NOT CONVERGED"

@@ -29,7 +29,7 @@ from oddsmith.terms.formula import Formula, parse
 from oddsmith.terms.outcome import Outcome, check_classes, class_numbers, with_baseline
 from oddsmith.terms.variables import kinds_for, read_column
 from oddsmith.training.dropped import Dropped, blamed
-from oddsmith.training.spec import Options
+from oddsmith.training.spec import Spec
 from oddsmith.training.weights import weight_type_of
 
 
@@ -103,14 +103,14 @@ class Dataset:
 
 
 def read_formula(
-    text: str, table: Table, options: Options, *, empty: bool = False, n_rows: int | None = None
+    text: str, table: Table, spec: Spec, *, empty: bool = False, n_rows: int | None = None
 ) -> Formula:
     """`empty`: the table only names the columns. `n_rows`: it is a uniform sample of that many."""
     if table.n_rows == 0 and not empty:
         raise DataError("The data have no rows.")
 
     def others(outcome: Call) -> list[Call]:
-        taken = {*outcome.expr.columns(), *map(table.find, options.columns)}
+        taken = {*outcome.expr.columns(), *map(table.find, spec.columns)}
         return [Call.of_column(name) for name in table.names if name not in taken]
 
     if not table.has(text) and set(text) & set("~+="):
@@ -118,19 +118,19 @@ def read_formula(
     text, notes = formula_for(
         text,
         table,
-        options.columns,
-        impute=options.missing == "impute",
-        aggregated=bool(options.trials) or _are_counts(table, options),
-        counts_events=bool(options.trials),
+        spec.columns,
+        impute=spec.missing == "impute",
+        aggregated=bool(spec.trials) or _are_counts(table, spec),
+        counts_events=bool(spec.trials),
         n_rows=n_rows,
     )
     return replace(parse(text, table.names, table.find, others), chosen=True, notes=tuple(notes))
 
 
-def _are_counts(table: Table, options: Options) -> bool:
+def _are_counts(table: Table, spec: Spec) -> bool:
     """Whether the weights make the typical row stand for several observations."""
-    weights = read_weights(table, options.weights)
-    if weights is None or options.sampling or not (weights > 0).any():
+    weights = read_weights(table, spec.weights)
+    if weights is None or spec.sampling or not (weights > 0).any():
         return False
     weights = weights[weights > 0]
     return bool((weights == weights.round()).all() and np.median(weights) > 2)
@@ -139,7 +139,7 @@ def _are_counts(table: Table, options: Options) -> bool:
 def read_dataset(
     formula: Formula,
     table: Table,
-    options: Options,
+    spec: Spec,
     *,
     part: bool = False,
     like: Dataset | None = None,
@@ -153,27 +153,27 @@ def read_dataset(
     columns = {name: read_column(table, name, kind) for name, kind in kinds.items()}
     frame, target = Frame(columns, table.n_rows, {}), formula.outcome
     target = replace(target, expr=_as_learned(target, table) if like is None else like.outcome.expr)
-    labels, kind, weights, source = read_outcomes(target, table, options.weights, options.trials)
-    offset = None if options.offset is None else table.numbers(options.offset)
+    labels, kind, weights, source = read_outcomes(target, table, spec.weights, spec.trials)
+    offset = None if spec.offset is None else table.numbers(spec.offset)
     groups, clusters = (
-        None if name is None else table.labels(name) for name in (options.groups, options.cluster)
+        None if name is None else table.labels(name) for name in (spec.groups, spec.cluster)
     )
-    extra = {options.offset: offset, options.groups: groups, options.cluster: clusters}
+    extra = {spec.offset: offset, spec.groups: groups, spec.cluster: clusters}
     used = {name: values for name, values in extra.items() if name and values is not None} | columns
 
     counted_rows = np.ones(len(labels), dtype=bool) if weights is None else weights != 0
-    needed = used.keys() - (columns.keys() - extra.keys() if options.missing == "impute" else set())
+    needed = used.keys() - (columns.keys() - extra.keys() if spec.missing == "impute" else set())
     gaps = {name: is_missing(values)[source] for name, values in used.items() if name in needed}
     gaps[target.inner] = is_missing(labels)
     if weights is not None:
-        holder = options.weights or target.inner
+        holder = spec.weights or target.inner
         gaps[holder] = np.isnan(weights) | gaps.get(holder, False)
     gaps = {name: own for name, gap in gaps.items() if (own := gap & counted_rows).any()}
     incomplete = reduce(np.logical_or, gaps.values(), np.zeros_like(counted_rows))
     origin = np.arange(table.n_rows)[source]
     dropped = _dropped(gaps, incomplete, origin)
     chosen = np.flatnonzero(counted_rows & ~incomplete)
-    positions, everything = origin[chosen], len(chosen) == table.n_rows and not options.trials
+    positions, everything = origin[chosen], len(chosen) == table.n_rows and not spec.trials
     is_used = np.bincount(positions, minlength=table.n_rows) > 0
     cause = f"{dropped.described(int(is_used.sum()))} {dropped.way_out(kinds)}" if gaps else ""
     if len(chosen) == 0 and not part:
@@ -186,8 +186,8 @@ def read_dataset(
         if not part or len(kept.levels) > MAX_CLASSES:
             check_classes(target.inner, kind, kept, declared=target.transform == "C")
         if not part:
-            reference = options.reference or target.options.get("reference")
-            outcome = with_baseline(outcome, options.event, reference, _order(target, table))
+            reference = spec.reference or target.options.get("reference")
+            outcome = with_baseline(outcome, spec.event, reference, _order(target, table))
     if like is not None:
         outcome = like.outcome
         kept = Labels(kept.codes_in(outcome.classes), outcome.classes)
@@ -199,16 +199,16 @@ def read_dataset(
     totals = np.array([lost.get(name, 0.0) for name in kept.levels])
     shares = tuple((totals / totals.sum()).tolist()) if totals.sum() else ()
 
-    weight_type = options.weight_type if like is None else like.weight_type
-    if options.weights and weight_type is None and not part:
-        y = None if options.trials else labels.codes
-        weight_type = weight_type_of(table, options.weights, target.expr.columns(), kinds, y)
+    weight_type = spec.weight_type if like is None else like.weight_type
+    if spec.weights and weight_type is None and not part:
+        y = None if spec.trials else labels.codes
+        weight_type = weight_type_of(table, spec.weights, target.expr.columns(), kinds, y)
     trials, mean_weight = None, 1.0 if like is None else like.mean_weight
     if weights is not None:
         weights = weights[chosen]
-    if weights is not None and options.weights and weight_type == "sampling":
-        if options.trials:
-            trials = (weights / table.numbers(options.weights)[positions]).round()
+    if weights is not None and spec.weights and weight_type == "sampling":
+        if spec.trials:
+            trials = (weights / table.numbers(spec.weights)[positions]).round()
         if not part:
             mean_weight = float(weights.sum() / (len(weights) if trials is None else trials.sum()))
         weights = weights / mean_weight

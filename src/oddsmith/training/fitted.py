@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.linalg import block_diag
 
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.engine.selection.tuning import Curve
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.encoding import Encoding
@@ -14,17 +14,17 @@ from oddsmith.terms.variables import Variable
 from oddsmith.training.dropped import Dropped
 from oddsmith.training.recipe import Recipe
 from oddsmith.training.rule import Rule
-from oddsmith.training.spec import Options
+from oddsmith.training.spec import Spec
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Record:
+class Fitted:
     formula: str
-    options: Options
+    spec: Spec
     outcome: Outcome
     variables: tuple[Variable, ...]
     encoding: Encoding
-    family: Family
+    family: Logits
     coefficients: Array  # (k, p); zero at aliased columns
     covariance_root: Array | None  # as Fit.root
     method: str
@@ -54,7 +54,7 @@ class Record:
 
     @property
     def recipe(self) -> Recipe:
-        return Recipe(self.variables, self.encoding, self.options.missing == "impute")
+        return Recipe(self.variables, self.encoding, self.spec.missing == "impute")
 
     @property
     def n(self) -> float:
@@ -62,12 +62,12 @@ class Record:
 
     @property
     def sampling(self) -> bool:
-        return self.options.sampling
+        return self.spec.sampling
 
     @property
     def robust(self) -> bool:
         """Whether the covariance is a sandwich."""
-        return bool(self.options.cov) or self.sampling
+        return bool(self.spec.cov) or self.sampling
 
     @property
     def penalised(self) -> bool:

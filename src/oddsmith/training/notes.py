@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.fitting.spec import Separated
 from oddsmith.engine.fitting.storage import out_of_range
@@ -27,7 +27,7 @@ def of_fit(
     fit: Fit,
     dataset: Dataset,
     encoding: Encoding,
-    family: Family,
+    family: Logits,
     totals: Array,
     n_clusters: int,
     n_rows: int = 0,
@@ -129,11 +129,11 @@ def _dropped(dataset: Dataset, totals: Array, n_rows: int) -> Note:
     return Note(" ".join(said), OddsmithWarning if serious else None)
 
 
-def separation(fit: Fit, dataset: Dataset, encoding: Encoding, family: Family) -> str:
+def separation(fit: Fit, dataset: Dataset, encoding: Encoding, family: Logits) -> str:
     return " ".join(_separated(found, dataset, encoding, family) for found in fit.separated[:5])
 
 
-def _separated(found: Separated, dataset: Dataset, encoding: Encoding, family: Family) -> str:
+def _separated(found: Separated, dataset: Dataset, encoding: Encoding, family: Logits) -> str:
     outcome = dataset.outcome
     what = "The data are"
     if found.logit is not None:

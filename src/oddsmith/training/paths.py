@@ -8,12 +8,12 @@ import pandas as pd
 from oddsmith.engine import fitting
 from oddsmith.engine.selection.tuning import automatic_path
 from oddsmith.errors import OptionError
-from oddsmith.training.fitted import Record
-from oddsmith.training.train import Trained, problem
+from oddsmith.training.fitted import Fitted
+from oddsmith.training.train import Trained, set_up
 
 
-def curve_table(record: Record) -> pd.DataFrame:
-    if (curve := record.curve) is None:
+def curve_table(fitted: Fitted) -> pd.DataFrame:
+    if (curve := fitted.curve) is None:
         raise OptionError("This model's alpha was not cross-validated. Fit with alpha='cv'.")
     places = np.arange(len(curve.alphas))
     return pd.DataFrame(
@@ -30,19 +30,19 @@ def curve_table(record: Record) -> pd.DataFrame:
 
 def path_table(trained: Trained) -> pd.DataFrame:
     """Columns are terms or, for several logits, (class, term) pairs."""
-    record = trained.record
-    if not record.penalised:
+    fitted = trained.fitted
+    if not fitted.penalised:
         raise OptionError("An unpenalised model has no path. Fit with alpha='cv' or a number.")
-    recipe, spec = problem(trained.dataset, replace(record.options, alpha=record.alpha))
-    with fitting.working_on(spec.rows.design):
-        fits = list(automatic_path(replace(spec, precise=False)))
+    recipe, problem = set_up(trained.dataset, replace(fitted.spec, alpha=fitted.alpha))
+    with fitting.working_on(problem.rows.design):
+        fits = list(automatic_path(replace(problem, precise=False)))
     coefs = [fit.coef for fit in fits]
     if coding := recipe.symmetric:
         coefs = list(map(coding.coefficients, coefs))
-    columns = pd.Index(record.encoding.names, name="term")
-    if record.family.n_logits > 1:
+    columns = pd.Index(fitted.encoding.names, name="term")
+    if fitted.family.n_logits > 1:
         columns = pd.MultiIndex.from_product(
-            [record.logit_classes, columns], names=["class", "term"]
+            [fitted.logit_classes, columns], names=["class", "term"]
         )
     alphas = pd.Index([fit.alpha for fit in fits], name="alpha")
     return pd.DataFrame(np.array([coef.ravel() for coef in coefs]), alphas, columns)

@@ -14,7 +14,7 @@ from oddsmith.terms.encoding import Encoding
 from oddsmith.terms.expressions import Frame, evaluate
 from oddsmith.terms.factors import Category, labels_of
 from oddsmith.terms.variables import NUMERIC_KINDS, read_column
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import offsets
 
 IMPUTED_EXCESS = 0.1  # a share of rows, beyond twice that in training, that calls for a warning
@@ -41,22 +41,22 @@ def unscored_warning(count: int, n_rows: int, first: str) -> str:
     return f"No probability for {count:,} of {counted(n_rows, 'row')}. The first: {first}."
 
 
-def imputed_counts(record: Record, frame: Frame) -> Counter[str]:
+def imputed_counts(fitted: Fitted, frame: Frame) -> Counter[str]:
     """By column, the rows of a prepared frame whose gap or unseen level was filled in."""
-    if record.options.missing != "impute":
+    if fitted.spec.missing != "impute":
         return Counter()
     filled = dict(frame.imputed)
-    for factor in record.encoding.factors:
+    for factor in fitted.encoding.factors:
         if isinstance(factor, Category) and factor.expr.op == "column":
             name = factor.expr.name
             filled[name] = (factor.codes(frame) == UNSEEN) | filled.get(name, False)
     return Counter({name: int(mask.sum()) for name, mask in filled.items()})
 
 
-def imputation_warning(record: Record, counts: Counter[str], n_rows: int) -> str | None:
+def imputation_warning(fitted: Fitted, counts: Counter[str], n_rows: int) -> str | None:
     """Where far more was imputed than in training, as when a feed has broken."""
     found = []
-    for variable in record.variables:
+    for variable in fitted.variables:
         count, known = counts[variable.name], variable.missing_share
         usual = 0.5 if known is None else known
         far_more = count > n_rows * min(2 * usual + IMPUTED_EXCESS, (1 + usual) / 2)
@@ -72,20 +72,20 @@ def imputation_warning(record: Record, counts: Counter[str], n_rows: int) -> str
     )
 
 
-def read_frame(record: Record, table: Table) -> tuple[Frame, Array | None]:
+def read_frame(fitted: Fitted, table: Table) -> tuple[Frame, Array | None]:
     """The model's columns, read with the types that it learned, and the offset."""
     columns: dict[str, Values] = {}
     unreadable = {}
-    for v in record.variables:
+    for v in fitted.variables:
         if v.kind not in NUMERIC_KINDS:
             columns[v.name] = read_column(table, v.name, v.kind, "new")
             continue
         columns[v.name], texts = table.readable(v.name, v.kind, v.spelling)
         if texts is not None:
             unreadable[v.name] = texts
-    offset = None if record.options.offset is None else table.numbers(record.options.offset)
+    offset = None if fitted.spec.offset is None else table.numbers(fitted.spec.offset)
     return replace(
-        record.recipe.prepare(Frame(columns, table.n_rows, {})), unreadable=unreadable
+        fitted.recipe.prepare(Frame(columns, table.n_rows, {})), unreadable=unreadable
     ), offset
 
 
@@ -99,22 +99,22 @@ def _times(encoding: Encoding, frame: Frame, coef: Array) -> Array:
     return scores
 
 
-def raw_scores(record: Record, frame: Frame, offset: Array | None) -> Array:
+def raw_scores(fitted: Fitted, frame: Frame, offset: Array | None) -> Array:
     """(k, n), with no checks. An unknown level gets the average effect."""
-    scores = _times(record.encoding, frame, record.coefficients)
+    scores = _times(fitted.encoding, frame, fitted.coefficients)
     with np.errstate(all="ignore"):
-        if (shift := offsets(offset, record.family, record.outcome.baseline)) is not None:
+        if (shift := offsets(offset, fitted.family, fitted.outcome.baseline)) is not None:
             scores += shift
     return scores
 
 
 def row_notes(
-    record: Record, frame: Frame, offset: Array | None, *, strict: bool = False
+    fitted: Fitted, frame: Frame, offset: Array | None, *, strict: bool = False
 ) -> tuple[Array, Array]:
     """What to say of each row, and whether it fails. If `strict`, no unseen level is averaged."""
     notes = np.full(frame.n_rows, "", dtype=object)
     failed = np.zeros(frame.n_rows, dtype=bool)
-    lenient = record.options.missing == "impute" and not strict
+    lenient = fitted.spec.missing == "impute" and not strict
 
     def note(rows: Array, text: str | Array, fails: bool = True) -> None:
         if rows.any():
@@ -122,8 +122,8 @@ def row_notes(
             failed[rows] |= fails
 
     columns = dict(frame.columns)
-    if record.options.offset is not None and offset is not None:
-        columns[record.options.offset] = offset
+    if fitted.spec.offset is not None and offset is not None:
+        columns[fitted.spec.offset] = offset
     for name, values in columns.items():
         bad = frame.unreadable[name] != "" if name in frame.unreadable else np.zeros_like(failed)
         if bad.any():
@@ -133,7 +133,7 @@ def row_notes(
             note(frame.imputed[name] & ~bad, f"{name} was missing and is imputed", fails=False)
         if not isinstance(values, Labels):
             note(np.isinf(values), f"{name} is infinite")
-    for v in record.variables:
+    for v in fitted.variables:
         if not isinstance(values := columns[v.name], Labels):
             margin, shown = (
                 (v.high - v.low) / 2,
@@ -146,7 +146,7 @@ def row_notes(
                     f"{v.name} is far outside the training range, {shown(v.low)} to {shown(v.high)}",
                     fails=False,
                 )
-    for factor in record.encoding.factors:
+    for factor in fitted.encoding.factors:
         if factor.expr.op != "column":
             note(np.isnan(evaluate(factor.expr, frame)) & ~failed, f"{factor.label} is undefined")
         if isinstance(factor, Category):
@@ -161,33 +161,33 @@ def row_notes(
     return notes, failed
 
 
-def _not_estimable(record: Record, in_interaction: bool) -> str:
-    encoding = record.encoding
+def _not_estimable(fitted: Fitted, in_interaction: bool) -> str:
+    encoding = fitted.encoding
     terms = listing(
         encoding.term_label(term)
         for term, columns in encoding.terms.items()
-        if (len(term) > 1) == in_interaction and np.isin(columns, record.aliased).any()
+        if (len(term) > 1) == in_interaction and np.isin(columns, fitted.aliased).any()
     )
     if in_interaction:
         return f"the training rows have no such combination in {terms}"
     return f"{terms} had no effect of its own in training, but here departs from the other columns"
 
 
-def score(record: Record, frame: Frame, offset: Array | None) -> Scored:
-    notes, failed = row_notes(record, frame, offset)
-    scores = raw_scores(record, frame, offset)
-    for check, in_interaction in ((record.empty_cells, True), (record.redundancies, False)):
+def score(fitted: Fitted, frame: Frame, offset: Array | None) -> Scored:
+    notes, failed = row_notes(fitted, frame, offset)
+    scores = raw_scores(fitted, frame, offset)
+    for check, in_interaction in ((fitted.empty_cells, True), (fitted.redundancies, False)):
         if check is not None:
-            beyond = (np.abs(_times(record.encoding, frame, check[None])[0]) > 1) & ~failed
-            text = _not_estimable(record, in_interaction)
+            beyond = (np.abs(_times(fitted.encoding, frame, check[None])[0]) > 1) & ~failed
+            text = _not_estimable(fitted, in_interaction)
             notes[beyond] += np.where(notes[beyond] == "", text, f"; {text}").astype(object)
-            failed |= beyond & (in_interaction and record.options.missing != "impute")
+            failed |= beyond & (in_interaction and fitted.spec.missing != "impute")
     overflowed = ~np.isfinite(scores).all(axis=0) & ~failed
     notes[overflowed] = "the values are too large to score"
     scores[:, failed | overflowed] = np.nan
     return Scored(scores, notes, frame, offset)
 
 
-def decide(record: Record, chance: Array) -> Array:
+def decide(fitted: Fitted, chance: Array) -> Array:
     """Each row's class, from probabilities (K, n)."""
-    return record.rule.decide(chance, record.outcome.event)
+    return fitted.rule.decide(chance, fitted.outcome.event)

@@ -10,7 +10,7 @@ from oddsmith.training.weights import WEIGHT_TYPES
 
 
 @dataclass(frozen=True, slots=True)
-class Options:
+class Spec:
     method: str = "auto"
     event: str | None = None
     reference: str | None = None
@@ -74,7 +74,7 @@ class Options:
         if self.alpha and self.method != "auto":
             raise OptionError(f"method={self.method!r} is unpenalised, so it cannot go with alpha.")
 
-    def by_default_solver(self) -> "Options":
+    def by_default_solver(self) -> "Spec":
         return replace(self, solver="auto", learning_rate=None, epochs=None, batch_size=None)
 
     @property

@@ -9,7 +9,7 @@ import pyarrow as pa
 from oddsmith.data.files import Source
 from oddsmith.data.writing_xlsx import UNTYPED
 from oddsmith.runtime import progress
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.scoring import (
     decide,
     imputation_warning,
@@ -21,10 +21,10 @@ from oddsmith.training.scoring import (
 
 
 def scored_batches(
-    record: Record, source: Source, say: Callable[[str], None]
+    fitted: Fitted, source: Source, say: Callable[[str], None]
 ) -> Iterator[pa.Table]:
     """The input's columns, then p_<class>, predicted and note. `say` gets the notes at the end."""
-    added = [*(f"p_{name}" for name in record.outcome.classes), "predicted", "note"]
+    added = [*(f"p_{name}" for name in fitted.outcome.classes), "predicted", "note"]
     n_rows = n_failed = n_noted = 0
     first_failure = ""
     imputed: Counter[str] = Counter()
@@ -33,15 +33,15 @@ def scored_batches(
         for piece in source.pieces():
             progress.tick()
             cells, kept = piece.batch.cells, piece.batch.kept
-            scored = score(record, *read_frame(record, piece.table))
-            chance = np.full((record.family.n_classes, len(kept)), np.nan)
-            chance[:, kept] = record.family.probabilities(scored.scores)
+            scored = score(fitted, *read_frame(fitted, piece.table))
+            chance = np.full((fitted.family.n_classes, len(kept)), np.nan)
+            chance[:, kept] = fitted.family.probabilities(scored.scores)
             notes = np.empty(len(kept), dtype=object)
             notes[kept] = scored.notes
             notes[list(piece.batch.aside)] = list(piece.batch.aside.values())
-            chosen = pa.array(decide(record, chance), mask=np.isnan(chance[0]))
+            chosen = pa.array(decide(fitted, chance), mask=np.isnan(chance[0]))
             columns = [pa.array(p, from_pandas=True) for p in chance]
-            columns += [pa.array(record.outcome.values).take(chosen), pa.array(notes, pa.string())]
+            columns += [pa.array(fitted.outcome.values).take(chosen), pa.array(notes, pa.string())]
             names = names or _free_names(cells.column_names, added, source)
             metadata = UNTYPED if source.is_text else None
             fields = [
@@ -52,14 +52,14 @@ def scored_batches(
             yield pa.table([*cells.columns, *columns], schema=pa.schema(fields))
             n_rows += len(scored.notes)
             n_failed += int(scored.failed.sum())
-            imputed += imputed_counts(record, scored.frame)
+            imputed += imputed_counts(fitted, scored.frame)
             n_noted += int((scored.notes[~scored.failed] != "").sum())
             first_failure = first_failure or next(iter(scored.notes[scored.failed]), "")
     for text in source.context.notes:
         say(text)
     if n_failed:
         say(unscored_warning(n_failed, n_rows, first_failure))
-    if warning := imputation_warning(record, imputed, n_rows):
+    if warning := imputation_warning(fitted, imputed, n_rows):
         say(warning)
     if n_noted:
         say(f"Of the rows that were scored, {n_noted:,} have a note. See the last column.")

@@ -9,7 +9,7 @@ import numpy as np
 from oddsmith.data.table import Table
 from oddsmith.engine import fitting
 from oddsmith.engine.design import Design
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting import Fit, FitSpec, TooWideError
 from oddsmith.engine.fitting.spec import TooLargeError
 from oddsmith.engine.identification import rank
@@ -28,9 +28,9 @@ from oddsmith.training import notes
 from oddsmith.training.dataset import Dataset, read_dataset, read_formula
 from oddsmith.training.dropped import blamed
 from oddsmith.training.estimable import estimability_checks
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.recipe import Recipe, learn_recipe
-from oddsmith.training.spec import Options
+from oddsmith.training.spec import Spec
 from oddsmith.training.variance.sandwich import meat_of, sandwich
 
 SAME_ROWS = 1e-8  # how nearly the same rows give the same log-likelihood again
@@ -46,7 +46,7 @@ class Elsewhere(Protocol):
 class Trained:
     """A record with the rows behind it."""
 
-    record: Record
+    fitted: Fitted
     dataset: Dataset
     rows: Rows
     warnings: tuple[notes.Note, ...] = ()
@@ -54,7 +54,7 @@ class Trained:
 
     @property
     def frame(self) -> Frame:
-        return self.record.recipe.prepare(self.dataset.frame)
+        return self.fitted.recipe.prepare(self.dataset.frame)
 
 
 def design_of(encoding: Encoding, frame: Frame) -> Design:
@@ -64,7 +64,7 @@ def design_of(encoding: Encoding, frame: Frame) -> Design:
     )
 
 
-def offsets(offset: np.ndarray | None, family: Family, baseline: int) -> np.ndarray | None:
+def offsets(offset: np.ndarray | None, family: Logits, baseline: int) -> np.ndarray | None:
     """The offset moves every class against the baseline, also where the baseline has a logit."""
     if offset is None:
         return None
@@ -73,102 +73,100 @@ def offsets(offset: np.ndarray | None, family: Family, baseline: int) -> np.ndar
     return offset[None]
 
 
-def rows_of(dataset: Dataset, recipe: Recipe, family: Family) -> Rows:
+def rows_of(dataset: Dataset, recipe: Recipe, family: Logits) -> Rows:
     offset = offsets(dataset.offset, family, dataset.outcome.baseline)
     design = design_of(recipe.encoding, recipe.prepare(dataset.frame))
     return Rows(design, dataset.y, dataset.weights, offset)
 
 
-def problem(dataset: Dataset, options: Options) -> tuple[Recipe, FitSpec]:
-    outcome, recipe = dataset.outcome, learn_recipe(dataset, impute=options.missing == "impute")
+def set_up(dataset: Dataset, spec: Spec) -> tuple[Recipe, FitSpec]:
+    outcome, recipe = dataset.outcome, learn_recipe(dataset, impute=spec.missing == "impute")
     family = fitting.family_for(
         len(outcome.classes),
         outcome.baseline,
-        one_vs_rest=options.multiclass == "ovr",
-        penalised=bool(options.alpha),
+        one_vs_rest=spec.multiclass == "ovr",
+        penalised=bool(spec.alpha),
     )
     unscaled, pieces_of = recipe.encoding.text_columns, None  # scaling would inflate rare words
     has_levels = any(isinstance(factor, Category) for factor in recipe.encoding.factors)
-    if options.alpha and options.standardize is None and has_levels:
+    if spec.alpha and spec.standardize is None and has_levels:
         coding = SymmetricCoding(recipe.encoding)
         recipe = replace(recipe, encoding=coding.encoding, usual_blocks=coding.usual.blocks)
         unscaled, pieces_of = coding.unscaled_columns(), coding.pieces_of()
     return recipe, FitSpec(
         rows_of(dataset, recipe, family),
         family,
-        alpha=0.0 if options.tuned else float(options.alpha),
-        l1_ratio=options.l1_ratio,
-        standardize=options.standardize is not False,
-        method=options.method,
+        alpha=0.0 if spec.tuned else float(spec.alpha),
+        l1_ratio=spec.l1_ratio,
+        standardize=spec.standardize is not False,
+        method=spec.method,
         unscaled=unscaled,
         pieces_of=pieces_of,
-        descent=fitting.descent_for(
-            options.solver, options.learning_rate, options.epochs, options.batch_size
-        ),
+        descent=fitting.descent_for(spec.solver, spec.learning_rate, spec.epochs, spec.batch_size),
     )
 
 
-def _tuned(dataset: Dataset, options: Options, spec: FitSpec) -> tuple[Fit, Curve]:
+def _tuned(dataset: Dataset, spec: Spec, problem: FitSpec) -> tuple[Fit, Curve]:
     def prepare(fold: Fold) -> tuple[FitSpec, Rows]:
-        recipe, part = problem(dataset.share(fold[0]), options)
+        recipe, part = set_up(dataset.share(fold[0]), spec)
         return part, rows_of(dataset.share(fold[1]), recipe, part.family)
 
     folds = make_folds(
-        dataset.y, dataset.weights, options.folds, dataset.groups, sampling=dataset.sampling
+        dataset.y, dataset.weights, spec.folds, dataset.groups, sampling=dataset.sampling
     )
-    return tune(spec, folds, prepare, cautious=options.alpha == "cv1se")
+    return tune(problem, folds, prepare, cautious=spec.alpha == "cv1se")
 
 
-def train(dataset: Dataset, options: Options) -> Trained:
-    if "text" in dataset.kinds.values() and not options.alpha:
-        options = _with_ridge(options, "Free text has a column for each word")
+def train(dataset: Dataset, spec: Spec) -> Trained:
+    if "text" in dataset.kinds.values() and not spec.alpha:
+        spec = _with_ridge(spec, "Free text has a column for each word")
     with blamed(dataset.why_few_rows):
         try:
-            return _train(dataset, options)
+            return _train(dataset, spec)
         except (TooWideError, TooLargeError) as error:
             if isinstance(error, TooLargeError) and not dataset.formula.chosen:
                 raise
             reason = str(error).partition(". ")[0]
-            ridge = _with_ridge(options, reason)
+            ridge = _with_ridge(spec, reason)
             with blamed(f"{reason}, so it needs a penalty."):
                 trained = _train(dataset, ridge, notes.too_wide(reason, dataset))
             if isinstance(error, TooLargeError):
                 return trained
             # A fold or a resample starts again from what was asked for.
-            asked = replace(trained.record.options, alpha=0.0)
-            return replace(trained, record=replace(trained.record, options=asked))
+            asked = replace(trained.fitted.spec, alpha=0.0)
+            return replace(trained, fitted=replace(trained.fitted, spec=asked))
 
 
-def _with_ridge(options: Options, reason: str) -> Options:
-    if options.method != "auto" or options.solver != "auto" or options.cov:
+def _with_ridge(spec: Spec, reason: str) -> Spec:
+    if spec.method != "auto" or spec.solver != "auto" or spec.cov:
         asked = [
             f"{name}={value!r}"
-            for name in ("method", "solver", "cluster" if options.cluster else "cov")
-            if (value := getattr(options, name)) not in (None, "auto")
+            for name in ("method", "solver", "cluster" if spec.cluster else "cov")
+            if (value := getattr(spec, name)) not in (None, "auto")
         ]
         raise OptionError(
             f"{reason}, so it needs a penalty. That rules out {' and '.join(asked)}: leave that "
             "out, or use fewer columns."
         )
-    return replace(options, alpha="cv")
+    return replace(spec, alpha="cv")
 
 
-def _train(dataset: Dataset, options: Options, *first_notes: notes.Note) -> Trained:
-    recipe, spec = problem(dataset, options)
-    rows, family = spec.rows, spec.family
+def _train(dataset: Dataset, spec: Spec, *first_notes: notes.Note) -> Trained:
+    recipe, problem = set_up(dataset, spec)
+    rows, family = problem.rows, problem.family
     try:
-        fit, curve = _tuned(dataset, options, spec) if options.tuned else (fitting.run(spec), None)
+        fit, curve = _tuned(dataset, spec, problem) if spec.tuned else (fitting.run(problem), None)
     except NotFiniteError:
         raise DataError(notes.overflow(recipe.encoding, rows)) from None
     complete = replace(dataset, frame=recipe.prepare(dataset.frame))
-    if fit.separated and options.method == "ml" and spec.descent is None:
+    if fit.separated and spec.method == "ml" and problem.descent is None:
         raise SeparationError(
             f"{notes.separation(fit, complete, recipe.encoding, family)} Merge levels or drop the "
             "term, or fit with method='firth'."
         )
-    if (options.cov or dataset.sampling) and fit.root is not None:
+    if (spec.cov or dataset.sampling) and fit.root is not None:
         fit = replace(
-            fit, root=None if fit.separated else _robust_root(dataset, options, spec, fit)
+            fit, root=None if fit.separated else _robust_root(dataset, spec, problem, fit)
         )
     totals = rows.class_weights(family.n_classes)
     said = [
@@ -176,54 +174,54 @@ def _train(dataset: Dataset, options: Options, *first_notes: notes.Note) -> Trai
         *notes.of_fit(fit, complete, recipe.encoding, family, totals, dataset.n_clusters),
     ]
     if curve is not None:
-        said.append(notes.tuned(curve, fit.alpha, cautious=options.alpha == "cv1se"))
-    record = record_of(dataset, options, recipe, spec, fit, curve, said)
-    record = finished(
-        record, recipe, rows.design, lambda: rank.gram(rows.design, np.ones(len(rows.y)))
+        said.append(notes.tuned(curve, fit.alpha, cautious=spec.alpha == "cv1se"))
+    fitted = fitted_from(dataset, spec, recipe, problem, fit, curve, said)
+    fitted = finished(
+        fitted, recipe, rows.design, lambda: rank.gram(rows.design, np.ones(len(rows.y)))
     )
     if recipe.symmetric:
-        rows = rows_of(dataset, record.recipe, family)
-    return Trained(record, dataset, rows, tuple(note for note in said if note.warning))
+        rows = rows_of(dataset, fitted.recipe, family)
+    return Trained(fitted, dataset, rows, tuple(note for note in said if note.warning))
 
 
-def _robust_root(dataset: Dataset, options: Options, spec: FitSpec, fit: Fit) -> Array:
-    units, count = dataset.clusters, dataset.n_clusters or spec.rows.total_weight
+def _robust_root(dataset: Dataset, spec: Spec, problem: FitSpec, fit: Fit) -> Array:
+    units, count = dataset.clusters, dataset.n_clusters or problem.rows.total_weight
     if units is None and dataset.sampling:
         units, count = dataset.positions, dataset.n_rows
-    meat = meat_of(fit, spec.rows, spec.family, units)
-    return sandwich(fit, spec.family, options.cov, meat, count)
+    meat = meat_of(fit, problem.rows, problem.family, units)
+    return sandwich(fit, problem.family, spec.cov, meat, count)
 
 
-def finished(record: Record, recipe: Recipe, design: Design, gram: Callable[[], Array]) -> Record:
+def finished(fitted: Fitted, recipe: Recipe, design: Design, gram: Callable[[], Array]) -> Fitted:
     """Restated against the baselines, and knowing which rows it cannot speak for.
 
     `gram` gives Z'Z over all the rows, for the centred columns Z of `design`.
     """
     if coding := recipe.symmetric:
         return replace(
-            record,
+            fitted,
             encoding=coding.usual,
-            coefficients=coding.coefficients(record.coefficients),
-            column_means=coding.column_means(record.column_means),
+            coefficients=coding.coefficients(fitted.coefficients),
+            column_means=coding.column_means(fitted.column_means),
         )
-    empty_cells, redundancies = estimability_checks(record.encoding, design, record.aliased, gram)
-    return replace(record, empty_cells=empty_cells, redundancies=redundancies)
+    empty_cells, redundancies = estimability_checks(fitted.encoding, design, fitted.aliased, gram)
+    return replace(fitted, empty_cells=empty_cells, redundancies=redundancies)
 
 
-def record_of(
+def fitted_from(
     dataset: Dataset,
-    options: Options,
+    spec: Spec,
     recipe: Recipe,
-    spec: FitSpec,
+    problem: FitSpec,
     fit: Fit,
     curve: Curve | None,
     said: list[notes.Note],
-) -> Record:
-    rows, family = spec.rows, spec.family
+) -> Fitted:
+    rows, family = problem.rows, problem.family
     shares = rows.weighted(np.full(len(rows.y), 1 / rows.total_weight))
-    return Record(
+    return Fitted(
         formula=dataset.formula.text,
-        options=replace(options, weight_type=dataset.weight_type),
+        spec=replace(spec, weight_type=dataset.weight_type),
         outcome=dataset.outcome,
         variables=recipe.variables,
         encoding=recipe.encoding,
@@ -256,10 +254,10 @@ def record_of(
     )
 
 
-def _null_loss(dataset: Dataset, rows: Rows, family: Family) -> float:
+def _null_loss(dataset: Dataset, rows: Rows, family: Logits) -> float:
     """Of the maximum-likelihood fit of intercepts alone, with any offset."""
     if family.symmetric:
-        family = Family.against(dataset.outcome.baseline, family.n_classes)
+        family = Logits.against(dataset.outcome.baseline, family.n_classes)
     if dataset.offset is None:
         return null_loss(family, rows.class_weights(family.n_classes), intercept=True)
     ones = fitting.design_for(np.empty((len(rows.y), 0)), intercept=True)
@@ -267,21 +265,21 @@ def _null_loss(dataset: Dataset, rows: Rows, family: Family) -> float:
     return fitting.run(FitSpec(bare, family, method="ml")).loss
 
 
-def reattach(record: Record, table: Table) -> Trained:
+def reattach(fitted: Fitted, table: Table) -> Trained:
     """Give a loaded record its rows again, after checking that they are the same rows."""
-    formula = read_formula(record.formula, table, record.options)
-    dataset = read_dataset(formula, table, record.options)
-    names = [factor.name for factor in record.encoding.factors]
+    formula = read_formula(fitted.formula, table, fitted.spec)
+    dataset = read_dataset(formula, table, fitted.spec)
+    names = [factor.name for factor in fitted.encoding.factors]
     if changed := [call.name for call in formula.calls if call.name not in names]:
         raise DataError(
             f"With these data the formula has {listing(changed)}, which the model lacks. Give the "
             "very table that it was fitted to, or fit again."
         )
-    same = dataset.outcome.classes == record.outcome.classes
-    if same and list(dataset.kinds.items()) == [(v.name, v.kind) for v in record.variables]:
-        dataset = replace(dataset, outcome=record.outcome)
-        rows = rows_of(dataset, record.recipe, record.family)
-        loss = rows.total_weight * mean_log_loss(rows, record.family, record.coefficients)
-        if np.isclose(loss, -record.training_log_score, rtol=SAME_ROWS):
-            return Trained(record, dataset, rows)
+    same = dataset.outcome.classes == fitted.outcome.classes
+    if same and list(dataset.kinds.items()) == [(v.name, v.kind) for v in fitted.variables]:
+        dataset = replace(dataset, outcome=fitted.outcome)
+        rows = rows_of(dataset, fitted.recipe, fitted.family)
+        loss = rows.total_weight * mean_log_loss(rows, fitted.family, fitted.coefficients)
+        if np.isclose(loss, -fitted.training_log_score, rtol=SAME_ROWS):
+            return Trained(fitted, dataset, rows)
     raise DataError("These are not the data that the model was fitted to. Give that very table.")

@@ -13,7 +13,7 @@ from oddsmith.analysis.evaluation.predictions import Judged, Predictions
 from oddsmith.analysis.evaluation.ranking import TIE_DECIMALS
 from oddsmith.errors import OptionError, check_number
 from oddsmith.runtime.arrays import Array
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.rule import TARGET, Rule
 
 _ERRORS = {"fp": "fp", "false_positive": "fp", "fn": "fn", "false_negative": "fn"}
@@ -61,24 +61,26 @@ class Evidence:
     """
 
     held_out: Predictions
-    fitted: Array  # (K, n): the model's own log-probabilities for the same rows
+    in_sample_logs: Array  # (K, n): the model's own log-probabilities for the same rows
 
     def rates(self, event: int) -> pd.DataFrame:
         """At each possible threshold, rising: midway between two probabilities, or below all."""
         held_out = self.held_out
-        in_sample = replace(held_out, logs=self.fitted)
+        in_sample = replace(held_out, logs=self.in_sample_logs)
         tie = pd.factorize(in_sample.versus(event).scores.round(TIE_DECIMALS))[0]
         tied = np.bincount(tie, held_out.units.counts)[tie] > 1
-        settled = replace(held_out, logs=np.where(tied, self.fitted, held_out.logs))
+        settled = replace(held_out, logs=np.where(tied, self.in_sample_logs, held_out.logs))
         own = settled.versus(event)
         _, first = np.unique(own.scores.round(TIE_DECIMALS), return_index=True)
         levels = np.unique(own.chance[first])
         middles = (levels[1:] + levels[:-1]) / 2
         at = np.r_[
-            np.exp(min(held_out.logs[event].min(), self.fitted[event].min())) / 2,
+            np.exp(min(held_out.logs[event].min(), self.in_sample_logs[event].min())) / 2,
             np.where(middles > levels[:-1], middles, levels[1:]),
         ]
-        at = at[at <= np.exp(self.fitted[event].max())]  # from higher, it would raise no alarm
+        at = at[
+            at <= np.exp(self.in_sample_logs[event].max())
+        ]  # from higher, it would raise no alarm
         honest = [held_out, settled] if tied.any() else [held_out]
         views = [threshold_table(view, event, None, at) for view in (*honest, in_sample)]
         for view in views:
@@ -114,12 +116,12 @@ def read_target(threshold: Any) -> str:
     return target
 
 
-def _check_event(record: Record, what: str) -> None:
+def _check_event(fitted: Fitted, what: str) -> None:
     """A miss and a false alarm change places with the event, which is seldom the commoner class."""
-    outcome, event = record.outcome, record.outcome.event
+    outcome, event = fitted.outcome, fitted.outcome.event
     if event is None or not outcome.event_by_alphabet:
         return
-    if record.class_totals[event] > record.class_totals[outcome.baseline]:
+    if fitted.class_totals[event] > fitted.class_totals[outcome.baseline]:
         chosen, other = outcome.classes[event], outcome.classes[outcome.baseline]
         raise OptionError(
             f"{what} depends on which class of {outcome.name!r} is to be caught. {chosen!r} was "
@@ -128,9 +130,9 @@ def _check_event(record: Record, what: str) -> None:
         )
 
 
-def read_costs(costs: Any, record: Record) -> Array:
+def read_costs(costs: Any, fitted: Fitted) -> Array:
     """(actual, predicted), in the order of the classes."""
-    outcome = record.outcome
+    outcome = fitted.outcome
     count, event = len(outcome.classes), outcome.event
     form = f"a {count} x {count} matrix, with a row for each actual class and a column for each predicted one"
     form = form if event is None else f"{{'fp': 1, 'fn': 5}}, for the two errors, or {form}"
@@ -150,7 +152,7 @@ def read_costs(costs: Any, record: Record) -> Array:
                 costs = named["fp"], named["fn"]
             matrix = np.array(costs, dtype=np.float64)
             if matrix.shape == (2,) and event is not None:
-                _check_event(record, "The cost of a false alarm or a miss")
+                _check_event(fitted, "The cost of a false alarm or a miss")
                 matrix = binary_costs(np.array([[0, matrix[0]], [matrix[1], 0]]), event)
     except OptionError:
         raise
@@ -166,10 +168,10 @@ def read_costs(costs: Any, record: Record) -> Array:
     return np.ascontiguousarray(matrix)
 
 
-def make_rule(threshold: Any, costs: Any, record: Record, evidence: Callable[[], Evidence]) -> Rule:
+def make_rule(threshold: Any, costs: Any, fitted: Fitted, evidence: Callable[[], Evidence]) -> Rule:
     """With both a threshold and costs, the threshold decides and the costs are only reported."""
-    matrix = None if costs is None else read_costs(costs, record)
-    event = record.outcome.event
+    matrix = None if costs is None else read_costs(costs, fitted)
+    event = fitted.outcome.event
     if event is None:
         if threshold is not None:
             raise OptionError("threshold is for two classes. For more, give a matrix as costs.")
@@ -186,7 +188,7 @@ def make_rule(threshold: Any, costs: Any, record: Record, evidence: Callable[[],
         check_number("threshold", threshold, 0, 1)
         return Rule(float(threshold), matrix, reason="as given")
     target = read_target(threshold)
-    _check_event(record, f"The threshold for {target}")
+    _check_event(fitted, f"The threshold for {target}")
     found = evidence()
     if (chosen := threshold_for(target, found, event)) is None:
         name = target.partition(">=")[0]

@@ -7,7 +7,7 @@ from oddsmith.analysis.evaluation import ranking
 from oddsmith.analysis.evaluation.predictions import Judged, OneClass
 from oddsmith.analysis.evaluation.units import Z_95, Units, effective_rows
 from oddsmith.engine import fitting
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.engine.likelihood import Rows
 from oddsmith.runtime.arrays import Array
 
@@ -83,7 +83,7 @@ def overall(found: Judged, counts: Array, costs: Array | None) -> dict[str, floa
 def _recalibrated(columns: Array, hit: Array, weights: Array, offset: Array | None = None) -> Array:
     """The intercept and slopes of a logistic regression on these columns; NaN if it has none."""
     rows = Rows(fitting.design_for(columns, intercept=True), hit.view(np.uint8), weights, offset)
-    fit = fitting.run(fitting.FitSpec(rows, Family.against(0, 2), method="ml"))
+    fit = fitting.run(fitting.FitSpec(rows, Logits.against(0, 2), method="ml"))
     sound = fit.converged and not fit.separated and 1 not in fit.aliased
     return fit.coef[0] if sound else np.full(fit.coef.shape[1], np.nan)
 

@@ -22,7 +22,7 @@ from oddsmith.errors import DataError
 from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.partitions import Place
 from oddsmith.terms.calls import Call
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.partitioned.census import read_outcome_columns
 from oddsmith.training.scoring import read_frame
 
@@ -116,17 +116,17 @@ def _cluster_hashes(given: GivenRows, place: Place, *, by_row: bool) -> Array:
     return (hashes >> np.uint64(64 - _CLUSTER_BITS)).astype(np.int64)
 
 
-def _tally(record: Record, columns: Columns, by_row: bool, piece: Piece, place: Place) -> Tally:
-    given = testing.read_given(record, piece.table, columns)
+def _tally(fitted: Fitted, columns: Columns, by_row: bool, piece: Piece, place: Place) -> Tally:
+    given = testing.read_given(fitted, piece.table, columns)
     found, counts = given.predictions, given.counts
     clusters = _cluster_hashes(given, place, by_row=by_row) << _CELL_BITS
     values = np.array([found.weights, counts, found.weights**2 / counts])
     parts = []
-    for c in range(record.family.n_classes):
+    for c in range(fitted.family.n_classes):
         own = found.versus(c)
         bins = np.clip(np.floor(own.scores / STEP) + _BINS // 2, 0, _BINS - 1).astype(np.int64)
         parts.append(Counters.of(clusters + (2 * c + own.hit) * _BINS + bins, values))
-    confusion = Confusion.of(record, replace(found, units=Units.of(counts)))
+    confusion = Confusion.of(fitted, replace(found, units=Units.of(counts)))
     total = found.weights.sum()
     return Tally(
         sum(parts[1:], parts[0]),
@@ -144,36 +144,36 @@ def _added(_: Reading, a: Tally, b: Tally) -> Tally:
     return a + b
 
 
-def _read_columns(record: Record, columns: Columns, table: Table) -> None:
-    outcome, options = record.outcome, record.options
-    read_outcome_columns(Call(outcome.name, outcome.expr, outcome.name), options, table)
-    read_frame(record, table)
-    own = testing.fit_columns(record, table)
+def _read_columns(fitted: Fitted, columns: Columns, table: Table) -> None:
+    outcome, spec = fitted.outcome, fitted.spec
+    read_outcome_columns(Call(outcome.name, outcome.expr, outcome.name), spec, table)
+    read_frame(fitted, table)
+    own = testing.fit_columns(fitted, table)
     for name in filter(None, [columns.weights, columns.groups, *own]):
-        if name in (columns.weights, options.weights):
+        if name in (columns.weights, spec.weights):
             table.numbers(name)
         else:
             table.labels(name)
 
 
 def evaluate_partitioned(
-    record: Record, data: Any, weights: str | None, weight_type: str | None, groups: str | None
+    fitted: Fitted, data: Any, weights: str | None, weight_type: str | None, groups: str | None
 ) -> Evaluation:
-    source, options = TableSource(data), record.options
-    columns = Columns.of(record, source.empty, weights, groups)
-    weight_type = testing.known_weight_type(record, source.empty, columns.weights, weight_type)
+    source, spec = TableSource(data), fitted.spec
+    columns = Columns.of(fitted, source.empty, weights, groups)
+    weight_type = testing.known_weight_type(fitted, source.empty, columns.weights, weight_type)
     names = [
-        *record.outcome.expr.columns(),
-        *(variable.name for variable in record.variables),
-        *filter(None, [options.offset, options.trials, columns.weights, columns.groups]),
-        *testing.fit_columns(record, source.empty),
+        *fitted.outcome.expr.columns(),
+        *(variable.name for variable in fitted.variables),
+        *filter(None, [spec.offset, spec.trials, columns.weights, columns.groups]),
+        *testing.fit_columns(fitted, source.empty),
     ]
     # A row of trials that was sampled is one unit.
-    by_row = bool(options.trials) and weight_type != "frequency"
+    by_row = bool(spec.trials) and weight_type != "frequency"
     tally, _ = source.first_pass(
         names,
-        partial(_read_columns, record, columns),
-        partial(_tally, record, columns, by_row),
+        partial(_read_columns, fitted, columns),
+        partial(_tally, fitted, columns, by_row),
         _added,
     )
     if tally is None:
@@ -185,7 +185,7 @@ def evaluate_partitioned(
     if weight_type is None and columns.weights is not None:
         sample, _ = uniform_sample(source, names)
         weight_type = testing.apparent_weight_type(
-            record, source.sample(sample).table, columns.weights
+            fitted, source.sample(sample).table, columns.weights
         )
 
     sampling = weight_type == "sampling"
@@ -201,5 +201,5 @@ def evaluate_partitioned(
         f"AUC, average precision, calibration and curves come from log-odds in bins of {STEP}, "
         "so they are approximate. The other figures are exact.",
     ]
-    share = tally.fitted_weight / total if tally.signature.matches(record) else 0.0
-    return testing.judged(record, found, confusion, share, notes)
+    share = tally.fitted_weight / total if tally.signature.matches(fitted) else 0.0
+    return testing.judged(fitted, found, confusion, share, notes)

@@ -9,7 +9,7 @@ from oddsmith.analysis.evaluation.ranking import Ranking
 from oddsmith.analysis.evaluation.units import Units
 from oddsmith.runtime.arrays import Array, RowIndex
 from oddsmith.training.dataset import Dataset
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.scoring import raw_scores
 
 
@@ -100,13 +100,13 @@ def units_of(dataset: Dataset) -> Units:
     return Units.of(weights, clusters)
 
 
-def log_probabilities(record: Record, dataset: Dataset) -> Array:
+def log_probabilities(fitted: Fitted, dataset: Dataset) -> Array:
     """(K, n). A level that the record has not seen gets the average effect."""
-    scores = raw_scores(record, record.recipe.prepare(dataset.frame), dataset.offset)
-    return record.family.log_probabilities(scores)
+    scores = raw_scores(fitted, fitted.recipe.prepare(dataset.frame), dataset.offset)
+    return fitted.family.log_probabilities(scores)
 
 
-def predictions_on(record: Record, dataset: Dataset) -> Predictions:
+def predictions_on(fitted: Fitted, dataset: Dataset) -> Predictions:
     weights = np.ones(len(dataset.y)) if dataset.weights is None else dataset.weights
-    logs = log_probabilities(record, dataset)
+    logs = log_probabilities(fitted, dataset)
     return Predictions(logs, dataset.y, weights, units_of(dataset), dataset.sampling)

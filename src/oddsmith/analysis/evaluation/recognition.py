@@ -11,7 +11,7 @@ from oddsmith.analysis.evaluation.ranking import TIE_DECIMALS
 from oddsmith.data.table import Table
 from oddsmith.errors import DataError
 from oddsmith.runtime.arrays import Array
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import SAME_ROWS, Trained
 
 LARGE_OVERLAP = 0.1  # the share of fitted rows from which data are not called test data
@@ -36,32 +36,32 @@ class Signature:
     def __add__(self, other: "Signature") -> "Signature":
         return Signature(self.class_totals + other.class_totals, self.loss + other.loss)
 
-    def matches(self, record: Record) -> bool:
+    def matches(self, fitted: Fitted) -> bool:
         """Whether these are the very rows of the fit, in any order."""
         if not (total := self.class_totals.sum()):
             return False
-        scale = record.class_totals.sum() / total if record.sampling else 1.0
-        return np.allclose(scale * self.class_totals, record.class_totals, rtol=1e-9) and bool(
-            np.isclose(scale * self.loss, -record.training_log_score, rtol=SAME_ROWS)
+        scale = fitted.class_totals.sum() / total if fitted.sampling else 1.0
+        return np.allclose(scale * self.class_totals, fitted.class_totals, rtol=1e-9) and bool(
+            np.isclose(scale * self.loss, -fitted.training_log_score, rtol=SAME_ROWS)
         )
 
 
-def resembles_fit(record: Record, table: Table, y: Array, rows: Array) -> bool:
+def resembles_fit(fitted: Fitted, table: Table, y: Array, rows: Array) -> bool:
     """Whether these `rows` of a table, of classes `y`, are a weighted fit's, with other weights.
 
     The signature cannot tell without the fit's weights. But a measurement's least and greatest
     values do not come again by chance, in just as many rows.
     """
-    name = record.options.weights
-    if name is None or not 0 <= len(np.unique(rows)) - record.n_rows <= record.dropped.rows:
+    name = fitted.spec.weights
+    if name is None or not 0 <= len(np.unique(rows)) - fitted.n_rows <= fitted.dropped.rows:
         return False
-    if record.sampling and not record.options.trials:
-        surplus = np.bincount(y, minlength=len(record.class_counts)) - record.class_counts
+    if fitted.sampling and not fitted.spec.trials:
+        surplus = np.bincount(y, minlength=len(fitted.class_counts)) - fitted.class_counts
         if surplus.min() < 0:
             return False
     elif table.has(name):
         return False  # a table of counts may come again with the same cells
-    measured = [v for v in record.variables if v.kind == "number" and (v.low % 1 or v.high % 1)]
+    measured = [v for v in fitted.variables if v.kind == "number" and (v.low % 1 or v.high % 1)]
     return bool(measured) and all(
         np.isin([v.low, v.high], table.readable(v.name, v.kind, v.spelling)[0][rows]).all()
         for v in measured
@@ -72,34 +72,32 @@ def overlap(
     trained: Trained, fitted_table: Table | None, table: Table, new: Predictions, rows: Array
 ) -> float:
     """About what share of the `rows` of a table, which gave `new`, are among those of the fit."""
-    record, dataset = trained.record, trained.dataset
+    fitted, dataset = trained.fitted, trained.dataset
     if not _may_overlap(trained, table, rows):
         return 0.0
-    fitted = predictions_on(record, dataset)
+    old = predictions_on(fitted, dataset)
     # Two tables of counts have the same cells, and only their counts tell them apart.
     are_counts = dataset.weights is not None and not dataset.sampling and not new.sampling
     counted = are_counts and bool((new.weights != 1).any())
-    fitted_keys, keys = (_keys(found, with_weights=counted) for found in (fitted, new))
-    share = _fitted_share(fitted, fitted_keys, new, keys)
-    if not share and dataset.weights is None and _nested(fitted_keys, fitted.y, keys, new.y):
-        return min(1.0, len(fitted_keys) / len(keys))
-    if share or fitted_table is None or len(pd.unique(fitted_keys)) > 0.9 * len(fitted_keys):
+    old_keys, keys = (_keys(found, with_weights=counted) for found in (old, new))
+    share = _fitted_share(old, old_keys, new, keys)
+    if not share and dataset.weights is None and _nested(old_keys, old.y, keys, new.y):
+        return min(1.0, len(old_keys) / len(keys))
+    if share or fitted_table is None or len(pd.unique(old_keys)) > 0.9 * len(old_keys):
         return share
     # The predictors do not tell rows apart, but other columns may.
-    taken = {*record.outcome.expr.columns(), *record.options.columns, *dataset.kinds}
+    taken = {*fitted.outcome.expr.columns(), *fitted.spec.columns, *dataset.kinds}
     others = [name for name in fitted_table.names if name not in taken and table.has(name)]
     for name in others[:OTHER_COLUMNS]:
         with suppress(DataError):
             hashes = _hashed(fitted_table, name)[dataset.positions], _hashed(table, name)[rows]
-            share = max(
-                share, _fitted_share(fitted, fitted_keys ^ hashes[0], new, keys ^ hashes[1])
-            )
+            share = max(share, _fitted_share(old, old_keys ^ hashes[0], new, keys ^ hashes[1]))
     return share
 
 
 def _may_overlap(trained: Trained, table: Table, rows: Array) -> bool:
     """A look at one measurement, which spares scoring the fit's rows for most test data."""
-    numeric = [v for v in trained.record.variables if v.kind == "number"]
+    numeric = [v for v in trained.fitted.variables if v.kind == "number"]
     if not numeric:
         return True
     v = max(numeric, key=lambda v: bool(v.high % 1))
@@ -150,15 +148,15 @@ def _nested(keys_a: Array, y_a: Array, keys_b: Array, y_b: Array) -> bool:
     return bool(np.prod(chance) < NESTED_BY_CHANCE)
 
 
-def _fitted_share(fitted: Predictions, fitted_keys: Array, new: Predictions, keys: Array) -> float:
-    """About what share of the `new` rows are among those `fitted`; 0 unless that is clear.
+def _fitted_share(old: Predictions, old_keys: Array, new: Predictions, keys: Array) -> float:
+    """About what share of the `new` rows are among the fit's `old` ones; 0 unless that is clear.
 
     Rows also agree by chance. If N1 keys occur once in the fit's n rows, a new row has an unseen key
     with probability N1 / n (Good 1953; the variance is Esty's, 1983), and a row of the fit never.
     Too few unseen keys could also mean a narrower population, but that would not meet the N1 rows;
     or a repeated experiment, but its outcomes would differ from theirs as the model expects.
     """
-    codes, distinct = pd.factorize(fitted_keys)
+    codes, distinct = pd.factorize(old_keys)
     seen = np.bincount(codes)
     single = np.flatnonzero(seen[codes] == 1)
     ratio, rate = len(keys) / len(codes), len(single) / len(codes)
@@ -175,8 +173,8 @@ def _fitted_share(fitted: Predictions, fitted_keys: Array, new: Predictions, key
     partners = partner_of[found[met]]
     if len(partners) < copies / 2:
         return 0.0
-    differing = np.count_nonzero(new.y[met] != fitted.y[partners])
-    if_all_new = (1 - np.exp(fitted.logs[fitted.y[partners], partners])).sum()
+    differing = np.count_nonzero(new.y[met] != old.y[partners])
+    if_all_new = (1 - np.exp(old.logs[old.y[partners], partners])).sum()
     if_overlapping = if_all_new * max(0, 1 - copies / len(partners))
     # An overfitted model expects no outcome to differ, yet some rows that agree by chance will.
     leeway = (if_all_new - if_overlapping) / 4 + min(2 * n_pairs * ratio - 2 * ratio, copies / 100)

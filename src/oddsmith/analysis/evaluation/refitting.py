@@ -12,18 +12,18 @@ from oddsmith.engine.selection.tuning import over_folds
 from oddsmith.errors import DataError
 from oddsmith.runtime.arrays import Array, RowIndex
 from oddsmith.training.dataset import Dataset
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained, train
 
 RESAMPLING_ATTEMPTS = 100
 
 
-def refit(trained: Trained, dataset: Dataset) -> Record:
+def refit(trained: Trained, dataset: Dataset) -> Fitted:
     """The whole fit again: imputation, knots, vocabulary and penalty."""
-    options = replace(trained.record.options, cov=None, cluster=None)
+    spec = replace(trained.fitted.spec, cov=None, cluster=None)
     # A part of the rows may be separated where the whole is not.
-    options = replace(options, method="auto") if options.method == "ml" else options
-    return train(dataset, options).record
+    spec = replace(spec, method="auto") if spec.method == "ml" else spec
+    return train(dataset, spec).fitted
 
 
 def _kept_together(dataset: Dataset) -> Array | None:
@@ -38,7 +38,7 @@ def default_folds(trained: Trained, count: int | None = None) -> list[Fold]:
     return make_folds(
         dataset.y,
         dataset.weights,
-        count or trained.record.options.folds,
+        count or trained.fitted.spec.folds,
         _kept_together(dataset),
         seed=1,  # not that of the folds that chose alpha
         sampling=dataset.sampling,
@@ -50,18 +50,18 @@ class HeldOut:
     dataset: Dataset
     rows: Array  # of the dataset, for each prediction
     predictions: Predictions
-    fits: list[Record]  # of each fold, if they were kept
+    fits: list[Fitted]  # of each fold, if they were kept
 
-    def evidence_for(self, fit: Record, among: RowIndex = slice(None)) -> Evidence:
+    def evidence_for(self, fit: Fitted, among: RowIndex = slice(None)) -> Evidence:
         """To choose a threshold for `fit`, from some of the predictions."""
-        fitted = log_probabilities(fit, self.dataset)[:, self.rows[among]]
-        return Evidence(self.predictions.take(among), fitted)
+        in_sample_logs = log_probabilities(fit, self.dataset)[:, self.rows[among]]
+        return Evidence(self.predictions.take(among), in_sample_logs)
 
 
 def out_of_fold(trained: Trained, folds: list[Fold], *, keep_fits: bool = False) -> HeldOut:
     dataset = trained.dataset
 
-    def held_out(fold: Fold) -> tuple[Array, Record | None]:
+    def held_out(fold: Fold) -> tuple[Array, Fitted | None]:
         fit = refit(trained, dataset.share(fold[0]))
         return log_probabilities(fit, dataset.share(fold[1])), fit if keep_fits else None
 

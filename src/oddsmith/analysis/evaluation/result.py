@@ -13,7 +13,7 @@ from oddsmith.analysis.evaluation.predictions import Judged, Predictions
 from oddsmith.errors import NotValidError, OptionError
 from oddsmith.present.text import Grid, Shown, plain
 from oddsmith.runtime.arrays import Array
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 
 NAMES = {
     "auc": "ROC AUC",
@@ -41,33 +41,33 @@ class Confusion:
     real_rows: Array
 
     @classmethod
-    def of(cls, record: Record, found: Predictions, predicted: Array | None = None) -> "Confusion":
+    def of(cls, fitted: Fitted, found: Predictions, predicted: Array | None = None) -> "Confusion":
         """By default the classes are predicted by the record's rule."""
         if predicted is None:
-            predicted = record.rule.decide(found.chance, record.outcome.event)
-        count = record.family.n_classes
+            predicted = fitted.rule.decide(found.chance, fitted.outcome.event)
+        count = fitted.family.n_classes
         return cls(
             metrics.confusion(found.y, predicted, found.weights, count),
             metrics.confusion(found.y, predicted, found.units.counts, count),
         )
 
 
-def confusion_of(record: Record, found: Predictions) -> Array:
+def confusion_of(fitted: Fitted, found: Predictions) -> Array:
     """The counts to show."""
-    return Confusion.of(record, found).real_rows
+    return Confusion.of(fitted, found).real_rows
 
 
 def figures(
-    record: Record, found: Judged, counts: Array, *, brief: bool = False
+    fitted: Fitted, found: Judged, counts: Array, *, brief: bool = False
 ) -> tuple[pd.DataFrame, dict[str, float]]:
     """The table by class, and the headline figures.
 
     For two classes those are the event's. For more they are means over the classes.
     """
-    event = record.outcome.event
+    event = fitted.outcome.event
     table = pd.DataFrame(metrics.per_class(found, counts, event if brief else None))
     own = table[_AVERAGED].mean(skipna=False) if event is None else table.iloc[event].drop("n")
-    headline = own.to_dict() | metrics.overall(found, counts, record.rule.costs)
+    headline = own.to_dict() | metrics.overall(found, counts, fitted.rule.costs)
     return table, {key: float(value) for key, value in headline.items()}
 
 
@@ -87,22 +87,22 @@ class Evaluation(Shown):
 
     def __init__(
         self,
-        record: Record,
+        fitted: Fitted,
         found: Judged,
         confusion: Confusion,
         source: str,
         how: str,
         notes: Sequence[str] = (),
     ) -> None:
-        self.record, self.predictions = record, found
+        self.fitted, self.predictions = fitted, found
         self.source = self.detail_source = source
         counts = confusion.real_rows
         self.description = how
         self.n = float(counts.sum())
-        table, self.metrics = figures(record, found, confusion.weighted)
+        table, self.metrics = figures(fitted, found, confusion.weighted)
         shares = table["n"] / table["n"].sum()
         table["n"] = counts.sum(axis=1)
-        classes = record.outcome.values
+        classes = fitted.outcome.values
         self.confusion = pd.DataFrame(
             counts.astype(int) if (counts % 1 == 0).all() else counts,
             pd.Index(classes, name="actual"),
@@ -126,7 +126,7 @@ class Evaluation(Shown):
 
     def _why_undefined(self, counts: Array, table: pd.DataFrame) -> list[str]:
         notes = []
-        for c, name in enumerate(self.record.outcome.classes):
+        for c, name in enumerate(self.fitted.outcome.classes):
             if not counts[c].any():
                 notes.append(
                     f"No row is {name!r}, so its recall, AUC and calibration are undefined."
@@ -140,7 +140,7 @@ class Evaluation(Shown):
         return notes
 
     def _on_comparisons(self, table: pd.DataFrame) -> list[str]:
-        outcome, notes = self.record.outcome, []
+        outcome, notes = self.fitted.outcome, []
         fold = self.predictions.fold if isinstance(self.predictions, Predictions) else None
         for c in self._judged_classes():
             name = outcome.classes[c]
@@ -167,7 +167,7 @@ class Evaluation(Shown):
 
     def _judged_classes(self) -> list[int]:
         """The event or, for more classes, each."""
-        outcome = self.record.outcome
+        outcome = self.fitted.outcome
         return list(range(len(outcome.classes))) if outcome.event is None else [outcome.event]
 
     def curves(self) -> pd.DataFrame:
@@ -175,7 +175,7 @@ class Evaluation(Shown):
 
         Specificity and precision are given as recall falls from 1 to 0. Folds are averaged.
         """
-        classes = self.record.outcome.classes
+        classes = self.fitted.outcome.classes
         parts = [
             self.predictions.versus(c).ranking().curves().assign(**{"class": classes[c]})
             for c in self._judged_classes()
@@ -187,17 +187,17 @@ class Evaluation(Shown):
 
         These counts are weighted. Sampling weights are scaled so that they add up to `n`.
         """
-        if (event := self.record.outcome.event) is None:
+        if (event := self.fitted.outcome.event) is None:
             raise NotValidError("A threshold is for two classes.")
         try:
             at = None if at is None else np.asarray(at, dtype=np.float64).ravel()
         except (TypeError, ValueError) as error:
             raise OptionError("at must be a probability, or a list of them.") from error
-        return threshold_table(self.predictions, event, self.record.rule.costs, at)
+        return threshold_table(self.predictions, event, self.fitted.rule.costs, at)
 
     def calibration(self) -> pd.DataFrame:
         """Observed against predicted rates in up to ten groups, for the event or for each class."""
-        outcome, parts = self.record.outcome, []
+        outcome, parts = self.fitted.outcome, []
         for c in self._judged_classes():
             own = self.predictions.versus(c)
             parts.append(
@@ -209,7 +209,7 @@ class Evaluation(Shown):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON types. An undefined figure is None, and a note says why."""
-        outcome = self.record.outcome
+        outcome = self.fitted.outcome
         binary = outcome.event is not None
         by_class = self.per_class.reset_index().assign(**{"class": outcome.classes})
         return plain(
@@ -219,7 +219,7 @@ class Evaluation(Shown):
                 "n": int(self.n) if self.n.is_integer() else self.n,
                 "classes": outcome.classes,
                 "event": None if outcome.event is None else outcome.classes[outcome.event],
-                "threshold": self.record.rule.threshold if binary else None,
+                "threshold": self.fitted.rule.threshold if binary else None,
                 **self.metrics,
                 "detail_source": self.detail_source,
                 "confusion": self.confusion.to_numpy(),
@@ -231,14 +231,14 @@ class Evaluation(Shown):
         )
 
     def grids(self) -> list[Grid]:
-        outcome, values = self.record.outcome, self.metrics
+        outcome, values = self.fitted.outcome, self.metrics
         rows = [[name, _shown(values[key])] for key, name in NAMES.items() if key in values]
         if not np.isnan(values.get("auc_low", np.nan)):
             rows[0][1] += f" (95% interval {values['auc_low']:.3f} to {values['auc_high']:.3f})"
         if outcome.event is None:
             rows.append(["Averaged", "over the classes, each against the rest"])
         else:
-            event, threshold = outcome.classes[outcome.event], self.record.rule.threshold
+            event, threshold = outcome.classes[outcome.event], self.fitted.rule.threshold
             rows.append(["Predicts", f"{event} from a probability of {threshold:.3g}"])
         counts = self.confusion.to_numpy()
         cells = [

@@ -14,7 +14,7 @@ from oddsmith.errors import DataError, OptionError, counted, listing
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.calls import Call
 from oddsmith.training.dataset import read_outcomes, read_weights
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.scoring import read_frame, score
 from oddsmith.training.weights import weight_type_of
 
@@ -28,17 +28,17 @@ class Columns:
     notes: tuple[str, ...]
 
     @classmethod
-    def of(cls, record: Record, table: Table, weights: str | None, groups: str | None) -> "Columns":
+    def of(cls, fitted: Fitted, table: Table, weights: str | None, groups: str | None) -> "Columns":
         """By default the model's own, where the table has them."""
-        options, notes = record.options, []
-        if weights is None and options.weights is not None:
-            if table.has(options.weights):
-                weights = options.weights
+        spec, notes = fitted.spec, []
+        if weights is None and spec.weights is not None:
+            if table.has(spec.weights):
+                weights = spec.weights
             else:
                 notes.append(
-                    f"There is no column {options.weights!r}, so these rows are not weighted."
+                    f"There is no column {spec.weights!r}, so these rows are not weighted."
                 )
-        if groups is None and (own := _own_groups(record)):
+        if groups is None and (own := _own_groups(fitted)):
             groups = next(filter(table.has, own), None)
             if groups is None:
                 notes.append(
@@ -48,36 +48,36 @@ class Columns:
 
 
 def known_weight_type(
-    record: Record, table: Table, name: str | None, said: str | None
+    fitted: Fitted, table: Table, name: str | None, said: str | None
 ) -> str | None:
     """None if only the weights themselves can tell."""
-    own = record.options.weights
+    own = fitted.spec.weights
     if name is None:
         if said is not None:
             raise OptionError("weight_type needs weights, the name of their column.")
         return "frequency"
     is_own = own is not None and table.has(own) and table.find(own) == name
-    return said or (record.options.weight_type if is_own else None)
+    return said or (fitted.spec.weight_type if is_own else None)
 
 
-def apparent_weight_type(record: Record, table: Table, name: str) -> str:
+def apparent_weight_type(fitted: Fitted, table: Table, name: str) -> str:
     """As for a fit. Raises if in doubt."""
-    outcome, y = record.outcome, None
-    if not record.options.trials:
+    outcome, y = fitted.outcome, None
+    if not fitted.spec.trials:
         y = read_outcomes(Call(outcome.name, outcome.expr, outcome.name), table, None, None)[
             0
         ].codes
-    predictors = [variable.name for variable in record.variables]
+    predictors = [variable.name for variable in fitted.variables]
     return weight_type_of(table, name, outcome.expr.columns(), predictors, y)
 
 
-def _own_groups(record: Record) -> list[str]:
-    return [name for name in (record.options.groups, record.options.cluster) if name is not None]
+def _own_groups(fitted: Fitted) -> list[str]:
+    return [name for name in (fitted.spec.groups, fitted.spec.cluster) if name is not None]
 
 
-def fit_columns(record: Record, table: Table) -> list[str]:
+def fit_columns(fitted: Fitted, table: Table) -> list[str]:
     """Those by which the fit weighted or grouped its rows, if the table has them."""
-    names = [record.options.weights, *_own_groups(record)]
+    names = [fitted.spec.weights, *_own_groups(fitted)]
     return [name for name in names if name is not None and table.has(name)]
 
 
@@ -143,10 +143,10 @@ class GivenRows:
         return replace(found, weights=weights, units=units, sampling=True)
 
 
-def read_given(record: Record, table: Table, columns: Columns) -> GivenRows:
-    outcome = record.outcome
+def read_given(fitted: Fitted, table: Table, columns: Columns) -> GivenRows:
+    outcome = fitted.outcome
     call = Call(outcome.name, outcome.expr, outcome.name)
-    labels, _, trials, source = read_outcomes(call, table, None, record.options.trials)
+    labels, _, trials, source = read_outcomes(call, table, None, fitted.spec.trials)
     positions = np.arange(table.n_rows)[source]
     trials = np.ones(len(labels)) if trials is None else trials
 
@@ -155,7 +155,7 @@ def read_given(record: Record, table: Table, columns: Columns) -> GivenRows:
         return trials if weights is None else trials * weights[source]
 
     weights = weighted_by(columns.weights)
-    scored = score(record, *read_frame(record, table))
+    scored = score(fitted, *read_frame(fitted, table))
     y, failed = labels.codes_in(outcome.classes), scored.failed[source]
     if (strange := (y == UNSEEN) & (weights != 0)).any():
         raise DataError(
@@ -171,18 +171,18 @@ def read_given(record: Record, table: Table, columns: Columns) -> GivenRows:
         scored.notes[positions[lost.argmax()]] if lost.any() else "",
     )
 
-    own = fit_columns(record, table)
-    in_fit = weighted_by(record.options.weights if record.options.weights in own else None)
-    for name in set(own) & set(_own_groups(record)):
+    own = fit_columns(fitted, table)
+    in_fit = weighted_by(fitted.spec.weights if fitted.spec.weights in own else None)
+    for name in set(own) & set(_own_groups(fitted)):
         in_fit = in_fit * (table.labels(name).codes[source] >= 0)
     known = np.flatnonzero((y >= 0) & ~failed)
-    logs = record.family.log_probabilities(scored.scores[:, positions[known]])
+    logs = fitted.family.log_probabilities(scored.scores[:, positions[known]])
     everyone = Predictions(logs, y[known], weights[known], Units.of(weights[known]))
     used = weights[known] > 0
     chosen = known[used]
     return GivenRows(
         everyone if used.all() else everyone.take(used),
-        trials[chosen] if record.options.trials else None,
+        trials[chosen] if fitted.spec.trials else None,
         positions[chosen],
         None if columns.groups is None else table.labels(columns.groups)[positions[chosen]],
         left_out,
@@ -192,16 +192,16 @@ def read_given(record: Record, table: Table, columns: Columns) -> GivenRows:
 
 
 def judged(
-    record: Record, found: Judged, confusion: Confusion, fitted_share: float, notes: list[str]
+    fitted: Fitted, found: Judged, confusion: Confusion, fitted_share: float, notes: list[str]
 ) -> Evaluation:
     """`fitted_share` of these rows are known to be among those of the fit."""
     rows = counted(confusion.real_rows.sum(), "row")
     if fitted_share < LARGE_OVERLAP:
-        return Evaluation(record, found, confusion, "test", f"on test data ({rows})", notes)
+        return Evaluation(fitted, found, confusion, "test", f"on test data ({rows})", notes)
     which = "These rows" if fitted_share > 0.95 else f"About {fitted_share:.0%} of these rows"
     warning = (
         f"{which} are among those that the model was fitted to, so they are no test of it. Give "
         "rows that were held out."
     )
     how = f"in-sample ({rows}), and so optimistic"
-    return Evaluation(record, found, confusion, "in-sample", how, [warning, *notes])
+    return Evaluation(fitted, found, confusion, "in-sample", how, [warning, *notes])

@@ -39,44 +39,44 @@ def grouped(trained: Trained, table: Table, name: str) -> Trained:
 def cross_validated(
     trained: Trained, count: int | None, by_time: tuple[Table, str] | None = None
 ) -> Evaluation:
-    record, dataset = trained.record, trained.dataset
+    fitted, dataset = trained.fitted, trained.dataset
     if by_time is None:
         folds = default_folds(trained, count)
         kind = "stratified" if dataset.groups is None else "grouped"
     else:
         times = _column(trained, *by_time, ordered=True)
-        count = count or record.options.folds
+        count = count or fitted.spec.folds
         folds = ordered_folds(dataset.y, dataset.weights, count, times, sampling=dataset.sampling)
         kind = "time-ordered"
-    held_out = out_of_fold(trained, folds, keep_fits=bool(record.rule.target))
+    held_out = out_of_fold(trained, folds, keep_fits=bool(fitted.rule.target))
     found, notes = held_out.predictions, []
-    predicted = record.rule.decide(found.chance, record.outcome.event)
-    if record.rule.target and (event := record.outcome.event) is not None:
+    predicted = fitted.rule.decide(found.chance, fitted.outcome.event)
+    if fitted.rule.target and (event := fitted.outcome.event) is not None:
         for fold, fit in enumerate(held_out.fits):
             own = np.asarray(found.fold == fold)
-            chosen = threshold_for(record.rule.target, held_out.evidence_for(fit, ~own), event)
-            rule = record.rule if chosen is None else replace(record.rule, threshold=chosen)
+            chosen = threshold_for(fitted.rule.target, held_out.evidence_for(fit, ~own), event)
+            rule = fitted.rule if chosen is None else replace(fitted.rule, threshold=chosen)
             predicted[own] = rule.decide(found.chance[:, own], event)
         notes.append("Each fold was cut at a threshold chosen on the other folds' rows.")
-    if by_time is None and found.weights.sum() < record.class_totals.sum() * (1 - 1e-9):
+    if by_time is None and found.weights.sum() < fitted.class_totals.sum() * (1 - 1e-9):
         notes.append("A class that lies wholly in one fold cannot be held out, and is not scored.")
     how = f"out-of-fold, by {len(folds)}-fold {kind} cross-validation"
-    confusion = Confusion.of(record, found, predicted)
-    return Evaluation(record, found, confusion, "out-of-fold", how, notes)
+    confusion = Confusion.of(fitted, found, predicted)
+    return Evaluation(fitted, found, confusion, "out-of-fold", how, notes)
 
 
 def bootstrapped(trained: Trained, count: int) -> Evaluation:
     """Efron's correction: how much better each refit looks on its own sample than on all rows."""
-    record = trained.record
+    fitted = trained.fitted
 
     def optimism(seed: int) -> pd.Series:
         sample = resample(trained.dataset, seed)
-        again = replace(refit(trained, sample), rule=record.rule)
+        again = replace(refit(trained, sample), rule=fitted.rule)
         own, everyone = (predictions_on(again, rows) for rows in (sample, trained.dataset))
-        if record.rule.target and (event := record.outcome.event) is not None:
-            chosen = threshold_for(record.rule.target, Evidence(own, own.logs), event)
+        if fitted.rule.target and (event := fitted.outcome.event) is not None:
+            chosen = threshold_for(fitted.rule.target, Evidence(own, own.logs), event)
             if chosen is not None:
-                again = replace(again, rule=replace(record.rule, threshold=chosen))
+                again = replace(again, rule=replace(fitted.rule, threshold=chosen))
 
         def headline(found: Predictions) -> pd.Series:
             counts = Confusion.of(again, found).weighted
@@ -84,9 +84,9 @@ def bootstrapped(trained: Trained, count: int) -> Evaluation:
 
         return headline(own) - headline(everyone)
 
-    found = predictions_on(record, trained.dataset)
+    found = predictions_on(fitted, trained.dataset)
     how = f"optimism-corrected, by {count:,} bootstrap refits"
-    result = Evaluation(record, found, Confusion.of(record, found), "in-sample", how)
+    result = Evaluation(fitted, found, Confusion.of(fitted, found), "in-sample", how)
     excess = pd.DataFrame(
         over_folds(optimism, range(count), trained.rows.design, "Bootstrapping")
     ).mean()

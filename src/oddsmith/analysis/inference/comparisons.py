@@ -30,7 +30,7 @@ from oddsmith.terms.encoding import Block, Encoding, Part, sparse_product
 from oddsmith.terms.expressions import Expr, Frame, evaluate
 from oddsmith.terms.factors import Category, Numeric
 from oddsmith.terms.variables import NUMERIC_KINDS
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 
 # The columns that are compared; an interaction's columns; the sparse weights from those to these;
 # and where the interaction's other variables are held.
@@ -54,31 +54,31 @@ class Comparisons:
         return np.diff(self.weights.indptr) > 1
 
 
-def _held(record: Record, part: Part) -> tuple[Array, list[str]]:
+def _held(fitted: Fitted, part: Part) -> tuple[Array, list[str]]:
     """(1, width) the factor's columns where it is held, and that place in words."""
-    factor = record.encoding.factors[part.factor]
+    factor = fitted.encoding.factors[part.factor]
     if isinstance(factor, Category):
         at_baseline = np.array([factor.coded(part.reduced)]) == factor.baseline
         return at_baseline * 1.0, [f"{factor.label} = {factor.levels[factor.baseline]}"]
     assert isinstance(factor, Numeric)
     if factor.expr.boolean and factor.basis is None:
         return np.zeros((1, 1)), [f"not ({factor.label})"]
-    frame, places = _typical_row(record, factor.expr)
+    frame, places = _typical_row(fitted, factor.expr)
     return factor.columns(frame, False).T, places
 
 
-def _typical_row(record: Record, expr: Expr) -> tuple[Frame, list[str]]:
+def _typical_row(fitted: Fitted, expr: Expr) -> tuple[Frame, list[str]]:
     """One row of the expression's variables, where they are held, and that place in words."""
     columns: dict[str, Values] = {}
     places = []
     for name in expr.columns():
-        variable = variable_named(record, name)
+        variable = variable_named(fitted, name)
         if variable.kind in NUMERIC_KINDS:
             value = 0.0 if variable.binary else float(variable.typical)
             columns[name] = np.array([value])
             places.append(f"{name} = {value_text(variable, value)}")
         else:
-            level = baseline_value(record, name)
+            level = baseline_value(fitted, name)
             columns[name] = Labels(np.zeros(1, dtype=np.int32), (level,))
             places.append(f"{name} = {level}")
     return Frame(columns, 1, {}), places
@@ -94,9 +94,9 @@ def _recoded(encoding: Encoding, part: Part, wider: Part) -> sp.csr_array:
     return sp.csr_array(weights - (columns == factor.baseline) if part.reduced else weights)
 
 
-def _added(record: Record, block: Block, wider: Block) -> tuple[sp.csr_array, list[str]]:
+def _added(fitted: Fitted, block: Block, wider: Block) -> tuple[sp.csr_array, list[str]]:
     """(block's width, wider's width) what the interaction adds to each comparison, and where."""
-    encoding, own = record.encoding, {part.factor: part for part in block.parts}
+    encoding, own = fitted.encoding, {part.factor: part for part in block.parts}
     widths = [encoding.width(part) for part in block.parts]
     # The first part varies fastest, in the columns of a block.
     picks = dict(zip(own, np.unravel_index(np.arange(np.prod(widths)), widths, "F"), strict=True))
@@ -105,15 +105,15 @@ def _added(record: Record, block: Block, wider: Block) -> tuple[sp.csr_array, li
         if part.factor in own:
             sides.append(_recoded(encoding, own[part.factor], part)[picks[part.factor]])
         else:
-            values, place = _held(record, part)
+            values, place = _held(fitted, part)
             sides.append(sp.csr_array(values)[np.zeros(count, dtype=np.intp)])
             places += place
     return reduce(sparse_product, sides), places
 
 
-def _interactions(record: Record) -> Iterator[_Addition]:
+def _interactions(fitted: Fitted) -> Iterator[_Addition]:
     """One for each block and each interaction that changes its effect."""
-    encoding = record.encoding
+    encoding = fitted.encoding
     spans = list(zip(encoding.blocks, encoding.spans, strict=True))
     wide = [(block, span) for block, span in spans if len(block.parts) > 1]
     for block, span in spans if wide else ():
@@ -125,12 +125,12 @@ def _interactions(record: Record) -> Iterator[_Addition]:
         }
         for wider, columns in wide if compared else ():
             if compared < {part.factor for part in wider.parts} and wider is not block:
-                yield span, columns, *_added(record, block, wider)
+                yield span, columns, *_added(fitted, block, wider)
 
 
-def _products(record: Record) -> Iterator[_Addition]:
+def _products(fitted: Fitted) -> Iterator[_Addition]:
     """An interaction that is written as arithmetic, as in a + b + I(a * b), is one all the same."""
-    encoding = record.encoding
+    encoding = fitted.encoding
     plain = {
         factor.expr: slice(columns[0], columns[0] + 1)
         for term, columns in encoding.terms.items()
@@ -144,14 +144,14 @@ def _products(record: Record) -> Iterator[_Addition]:
                 and not other.boolean
                 and set(own.columns()).isdisjoint(other.columns())
             ):
-                frame, places = _typical_row(record, other)
+                frame, places = _typical_row(fitted, other)
                 yield plain[own], span, sp.csr_array(evaluate(other, frame)[None]), places
 
 
-def comparisons_of(record: Record, per: object) -> Comparisons:
-    encoding, amounts = record.encoding, checked_units(record, per)
+def comparisons_of(fitted: Fitted, per: object) -> Comparisons:
+    encoding, amounts = fitted.encoding, checked_units(fitted, per)
     p, labels = len(encoding.names), list(encoding.labels)
-    variables = {variable.name: variable for variable in record.variables}
+    variables = {variable.name: variable for variable in fitted.variables}
     scale, units = np.ones(p), {}
     for term, columns in encoding.terms.items():
         for i in term:
@@ -168,7 +168,7 @@ def comparisons_of(record: Record, per: object) -> Comparisons:
 
     rows, others, values = [np.arange(p)], [np.arange(p)], [np.ones(p)]
     places: dict[int, dict[str, None]] = {}
-    for span, wider, added, place in chain(_interactions(record), _products(record)):
+    for span, wider, added, place in chain(_interactions(fitted), _products(fitted)):
         added = added.tocoo()
         rows.append(added.row + span.start)
         others.append(added.col + wider.start)
@@ -182,7 +182,7 @@ def comparisons_of(record: Record, per: object) -> Comparisons:
     weights = sp.csr_array((np.concatenate(values), indices), (p, p))
     weights.eliminate_zeros()
 
-    redundant = abs(weights) @ np.isin(np.arange(p), record.aliased) > 0
+    redundant = abs(weights) @ np.isin(np.arange(p), fitted.aliased) > 0
     shown = np.flatnonzero(~redundant & ~curve_columns(encoding))
     shown = shown[shown >= encoding.intercept]
     return Comparisons(shown, weights[shown], scale[shown], [labels[j] for j in shown], units, held)

@@ -23,7 +23,7 @@ from oddsmith.analysis.inference.wald import interval_columns
 from oddsmith.data.values import number_label
 from oddsmith.errors import OptionError
 from oddsmith.runtime.arrays import Array
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
 Pair = tuple[int, int | None]  # a class, and the class that it is set against
@@ -31,11 +31,11 @@ MOST_CASES = 2000  # rows of one odds_ratio, each a combination of the levels th
 
 
 def class_pairs(
-    record: Record, event: object, reference: object, pairwise: bool = False
+    fitted: Fitted, event: object, reference: object, pairwise: bool = False
 ) -> list[Pair]:
-    family, outcome = record.family, record.outcome
+    family, outcome = fitted.family, fitted.outcome
     if reference is not None or pairwise:
-        validity.require(validity.why_not_joint(record))
+        validity.require(validity.why_not_joint(fitted))
     classes = range(family.n_classes)
     if pairwise:
         return [(b, a) for a, b in itertools.combinations(classes, 2)]
@@ -53,24 +53,24 @@ def class_pairs(
     return [(chosen, against)]
 
 
-def _signs(record: Record, pair: Pair) -> Array:
-    modelled = np.array(record.family.modelled)
+def _signs(fitted: Fitted, pair: Pair) -> Array:
+    modelled = np.array(fitted.family.modelled)
     return (modelled == pair[0]) * 1.0 - (modelled == pair[1])
 
 
-def _between(record: Record, pair: Pair) -> tuple[Array, Array | None]:
+def _between(fitted: Fitted, pair: Pair) -> tuple[Array, Array | None]:
     """One class's log-odds against another: coefficients (p,), and their rows of the root."""
-    signs = _signs(record, pair)
+    signs = _signs(fitted, pair)
     used, root = np.flatnonzero(signs), None
-    if record.covariance_root is not None:
+    if fitted.covariance_root is not None:
         # One-vs-rest has a block for each logit, and then a pair uses only one of them.
-        by_logit = record.covariance_root.reshape(*record.coefficients.shape, -1)
+        by_logit = fitted.covariance_root.reshape(*fitted.coefficients.shape, -1)
         root = np.tensordot(signs[used], by_logit[used], 1)
-    return signs[used] @ record.coefficients[used], root
+    return signs[used] @ fitted.coefficients[used], root
 
 
-def _class_columns(record: Record, pair: Pair) -> dict[str, str]:
-    classes = record.outcome.classes
+def _class_columns(fitted: Fitted, pair: Pair) -> dict[str, str]:
+    classes = fitted.outcome.classes
     return {
         "class": classes[pair[0]],
         "reference": "the rest" if pair[1] is None else classes[pair[1]],
@@ -78,7 +78,7 @@ def _class_columns(record: Record, pair: Pair) -> dict[str, str]:
 
 
 def log_odds_ratios(
-    record: Record,
+    fitted: Fitted,
     shown: Comparisons,
     pair: Pair,
     level: float,
@@ -91,16 +91,16 @@ def log_odds_ratios(
     It covers single coefficients. A sum of several is profiled on the rows of `trained`; without
     those it keeps Wald's limits, and its label says so.
     """
-    coef, root = _between(record, pair)
+    coef, root = _between(fitted, pair)
     error = None if root is None else np.linalg.norm(shown.weights @ root, axis=1) * shown.scale
     columns = interval_columns(shown.weights @ coef * shown.scale, error, level)
-    signs, labels = _signs(record, pair), list(shown.labels)
+    signs, labels = _signs(fitted, pair), list(shown.labels)
     if profile is not None and np.count_nonzero(signs) == 1:
         logit, sums = np.abs(signs).argmax(), np.flatnonzero(shown.summed)
-        places = np.searchsorted(record.kept, shown.columns)
+        places = np.searchsorted(fitted.kept, shown.columns)
         own = profile.reshape(len(profile), len(signs), -1)[:, logit, places]
         if trained is not None and len(sums):
-            normals = np.kron(np.abs(signs), shown.weights[sums].toarray()[:, record.kept])
+            normals = np.kron(np.abs(signs), shown.weights[sums].toarray()[:, fitted.kept])
             own[:, sums] = Refits(trained).profile(level, normals)
         own[:2] = np.sort(own[:2] * signs.sum() * shown.scale, axis=0)
         is_wald = shown.summed & (trained is None)
@@ -112,7 +112,7 @@ def log_odds_ratios(
 
 
 def odds_ratios(
-    record: Record,
+    fitted: Fitted,
     level: float,
     per: Mapping[str, float] | None,
     pairs: list[Pair],
@@ -120,19 +120,19 @@ def odds_ratios(
     trained: Trained | None = None,
 ) -> pd.DataFrame:
     """A row for each pair of classes and each column that has an odds ratio."""
-    shown = comparisons_of(record, per)
-    found = {pair: log_odds_ratios(record, shown, pair, level, profile, trained) for pair in pairs}
-    return ratio_table(record, shown, found)
+    shown = comparisons_of(fitted, per)
+    found = {pair: log_odds_ratios(fitted, shown, pair, level, profile, trained) for pair in pairs}
+    return ratio_table(fitted, shown, found)
 
 
 def ratio_table(
-    record: Record, shown: Comparisons, found: Mapping[Pair, dict[str, Any]]
+    fitted: Fitted, shown: Comparisons, found: Mapping[Pair, dict[str, Any]]
 ) -> pd.DataFrame:
     """`found` holds each pair's log_odds_ratios."""
-    terms, tables = [record.encoding.names[j] for j in shown.columns], []
+    terms, tables = [fitted.encoding.names[j] for j in shown.columns], []
     for pair, columns in found.items():
         names = {"term": terms, "label": columns["label"]}
-        tables.append(pd.DataFrame(_class_columns(record, pair) | names | _as_ratios(columns)))
+        tables.append(pd.DataFrame(_class_columns(fitted, pair) | names | _as_ratios(columns)))
     return pd.concat(tables, ignore_index=True)
 
 
@@ -146,7 +146,7 @@ def _as_ratios(columns: dict[str, Array]) -> dict[str, Array]:
 
 
 def odds_ratio(
-    record: Record,
+    fitted: Fitted,
     name: str,
     values: tuple[Any, Any],
     at: Mapping[str, Any] | None,
@@ -154,21 +154,21 @@ def odds_ratio(
     level: float,
 ) -> pd.DataFrame:
     """Where the effect depends on a category that `at` leaves open, a row for each of its levels."""
-    variable_named(record, name)
+    variable_named(fitted, name)
     for value in values:
         check_single(f"Each of the two values of {name!r}", value)
-    choices = {other: [value] for other, value in held_at(record, at).items() if other != name}
-    for other in modifiers(record, name):
+    choices = {other: [value] for other, value in held_at(fitted, at).items() if other != name}
+    for other in modifiers(fitted, name):
         choices.setdefault(
-            other, levels_of(record, other) or [variable_named(record, other).typical]
+            other, levels_of(fitted, other) or [variable_named(fitted, other).typical]
         )
     if math.prod(map(len, choices.values())) > MOST_CASES:
         raise OptionError(f"The effect of {name!r} depends on too many levels. Fix some with at=.")
     cases = list(itertools.product(*choices.values()))
     held = {other: [case[i] for case in cases] for i, other in enumerate(choices)}
-    ends = [typical_frame(record, held | {name: value}, len(cases)) for value in values]
-    a, b = (record.encoding.encode(frame).toarray(record.encoding.intercept) for frame in ends)
-    if (a - b)[:, list(record.aliased)].any():
+    ends = [typical_frame(fitted, held | {name: value}, len(cases)) for value in values]
+    a, b = (fitted.encoding.encode(frame).toarray(fitted.encoding.intercept) for frame in ends)
+    if (a - b)[:, list(fitted.aliased)].any():
         validity.require(
             f"{name!r} is redundant given other columns, so its own effect is unknown."
         )
@@ -176,9 +176,9 @@ def odds_ratio(
     where = [", ".join(f"{k} = {v}" for k, v in zip(choices, case, strict=True)) for case in cases]
     tables = []
     for pair in pairs:
-        coef, root = _between(record, pair)
+        coef, root = _between(fitted, pair)
         error = None if root is None else np.linalg.norm((a - b) @ root, axis=1)
         names = {"label": f"{name}: {shown[0]} vs {shown[1]}", "at": where}
         ratios = _as_ratios(interval_columns((a - b) @ coef, error, level))
-        tables.append(pd.DataFrame(_class_columns(record, pair) | names | ratios))
+        tables.append(pd.DataFrame(_class_columns(fitted, pair) | names | ratios))
     return pd.concat(tables, ignore_index=True)

@@ -37,19 +37,19 @@ class CrudeFits:
         if isinstance(found, str):
             self.left_out.setdefault(found, []).append(term.label)
             return None
-        if found.record.separated:
+        if found.fitted.separated:
             self.by_firth.append(term.label)
         return found
 
     @property
     def _profiled(self) -> bool:
         """Crude intervals are of the same kind as the adjusted ones, where that was asked for."""
-        record = self.trained.record
-        return record.profile is not None and record.method != "firth"
+        fitted = self.trained.fitted
+        return fitted.profile is not None and fitted.method != "firth"
 
     def _why_not(self, term: Term) -> str:
-        record, rows = self.trained.record, self.trained.rows
-        factor, family = record.encoding.factors[term.factors[0]], record.family
+        fitted, rows = self.trained.fitted, self.trained.rows
+        factor, family = fitted.encoding.factors[term.factors[0]], fitted.family
         stored = n_columns = len(term.columns) + 1
         separated = False
         if isinstance(factor, Category):
@@ -60,14 +60,14 @@ class CrudeFits:
         size = n_columns * n_logits if family.coupled else n_columns
         if size > (MAX_FIRTH if separated else MAX_COVARIANCE):
             return _TOO_MANY
-        firth = separated or record.options.method == "firth"
+        firth = separated or fitted.spec.method == "firth"
         profiled = n_logits == 1 if firth else self._profiled
         cost = work.of_fit(len(rows.y), n_logits, stored, n_columns, firth=firth, profiled=profiled)
         return "" if self.budget.pays(cost) else _TOO_SLOW
 
     def _fit(self, term: Term) -> Trained | str:
-        record, dataset = self.trained.record, self.trained.dataset
-        own = set(record.encoding.factors[term.factors[0]].expr.columns())
+        fitted, dataset = self.trained.fitted, self.trained.dataset
+        own = set(fitted.encoding.factors[term.factors[0]].expr.columns())
         terms = tuple(
             t for t in dataset.formula.terms if len(t) == 1 and set(t[0].expr.columns()) == own
         )
@@ -76,19 +76,17 @@ class CrudeFits:
             formula=replace(dataset.formula, terms=terms, intercept=True, chosen=False),
             kinds={name: kind for name, kind in dataset.kinds.items() if name in own},
         )
-        method = "firth" if record.options.method == "firth" else "auto"
-        options = replace(
-            record.options.by_default_solver(), method=method, alpha=0.0, l1_ratio=0.0
-        )
+        method = "firth" if fitted.spec.method == "firth" else "auto"
+        spec = replace(fitted.spec.by_default_solver(), method=method, alpha=0.0, l1_ratio=0.0)
         try:
-            found = with_routine_profile(train(alone, options))
+            found = with_routine_profile(train(alone, spec))
         except OddsmithError as error:
             return f"the fit without other terms fails: {error}".removesuffix(".")
-        if found.record.penalised:
+        if found.fitted.penalised:
             return _TOO_MANY
-        wanted = self._profiled and found.record.profile is None
-        if wanted and not validity.why_no_profile(found.record):
-            return replace(found, record=replace(found.record, profile=Refits(found).profile()))
+        wanted = self._profiled and found.fitted.profile is None
+        if wanted and not validity.why_no_profile(found.fitted):
+            return replace(found, fitted=replace(found.fitted, profile=Refits(found).profile()))
         return found
 
     def notes(self) -> list[str]:

@@ -11,7 +11,7 @@ from oddsmith.analysis.inference.refits import Refits
 from oddsmith.engine.fitting.storage import uncentred
 from oddsmith.present.text import Grid, Shown, number
 from oddsmith.runtime.arrays import Array
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 from oddsmith.training.variance.sandwich import whitened
 
@@ -42,29 +42,29 @@ class Diagnostics(Shown):
         ]
 
 
-def events_per_coefficient(record: Record) -> float:
+def events_per_coefficient(fitted: Fitted) -> float:
     """The count of the rarest class, over the slopes of one equation."""
-    slopes = len(record.kept) - record.encoding.intercept
-    return float(record.class_counts.min() / slopes) if slopes else np.inf
+    slopes = len(fitted.kept) - fitted.encoding.intercept
+    return float(fitted.class_counts.min() / slopes) if slopes else np.inf
 
 
 def diagnose(trained: Trained) -> Diagnostics:
     """From the model's own covariance, also where the fit reports a robust one."""
-    record = trained.record
-    validity.require(validity.why_no_errors(record) or validity.why_not_joint(record))
+    fitted = trained.fitted
+    validity.require(validity.why_no_errors(fitted) or validity.why_not_joint(fitted))
     refits = Refits(trained)
     with np.errstate(all="ignore"):
         root = refits.surface.factor.inverse_root()[0]
         rows = _influence(trained, refits, root)
-    events = events_per_coefficient(record)
+    events = events_per_coefficient(fitted)
     few = "With under 10 events per coefficient, estimates are unstable and tend to be too large."
-    return Diagnostics(rows, _inflation(record, root), events, (few,) * (events < 10))
+    return Diagnostics(rows, _inflation(fitted, root), events, (few,) * (events < 10))
 
 
-def _inflation(record: Record, root: Array) -> pd.DataFrame:
+def _inflation(fitted: Fitted, root: Array) -> pd.DataFrame:
     """The generalised VIF of Fox and Monette (1992), as in R's car::vif."""
-    encoding = record.encoding
-    columns = np.tile(record.kept, record.family.n_logits)
+    encoding = fitted.encoding
+    columns = np.tile(fitted.kept, fitted.family.n_logits)
     slopes = columns >= encoding.intercept
     sides = root[slopes] / np.linalg.norm(root[slopes], axis=1, keepdims=True)
     upper = np.asarray(np.linalg.qr(sides.T, mode="r"))
@@ -85,14 +85,14 @@ def _inflation(record: Record, root: Array) -> pd.DataFrame:
 
 def _influence(trained: Trained, refits: Refits, root: Array) -> pd.DataFrame:
     """A weighted row gets the values of one of its copies; events out of trials are one row."""
-    record, dataset, rows = trained.record, trained.dataset, refits.rows
-    family, (k, p) = record.family, refits.surface.best.coef.shape
+    fitted, dataset, rows = trained.fitted, trained.dataset, refits.rows
+    family, (k, p) = fitted.family, refits.surface.best.coef.shape
     order, size, hits = (
         np.arange(len(rows.y)),
         np.ones(len(rows.y)),
         np.eye(family.n_classes)[rows.y],
     )
-    if record.options.trials:
+    if fitted.spec.trials:
         _, order, row = np.unique(dataset.positions, return_index=True, return_inverse=True)
         hits = np.column_stack([np.bincount(row, rows.weighted(column)) for column in hits.T])
         size = hits.sum(axis=1)
@@ -104,15 +104,15 @@ def _influence(trained: Trained, refits: Refits, root: Array) -> pd.DataFrame:
     found, done = [], 0
     for few, sides in whitened(rows, root, order):
         span = slice(done, done := done + len(few.y))
-        fitted = family.probabilities(few.scores(refits.surface.best.coef)).T
-        chance = fitted[:, family.modelled]
+        probabilities = family.probabilities(few.scores(refits.surface.best.coef)).T
+        chance = probabilities[:, family.modelled]
         spread = np.einsum("amn,bmn->nab", sides, sides)
         hat = size[span, None, None] * chance[:, :, None] * (np.eye(k) - chance[:, None]) @ spread
-        residual = (hits[span] - size[span, None] * fitted)[:, family.modelled]
+        residual = (hits[span] - size[span, None] * probabilities)[:, family.modelled]
         left_out = np.linalg.solve((1 + 1e-15) * np.eye(k) - hat, residual[:, :, None])[:, :, 0]
         cook = np.einsum("na,nab,nb->n", left_out, spread, left_out) / (k * p)
         deviance = 2 * (
-            xlogy(hits[span], hits[span]) - xlogy(hits[span], size[span, None] * fitted)
+            xlogy(hits[span], hits[span]) - xlogy(hits[span], size[span, None] * probabilities)
         ).sum(axis=1)
         signed = np.sqrt(np.maximum(deviance, 0)) * (np.sign(residual[:, 0]) if k == 1 else 1)
         found.append(np.column_stack([np.einsum("naa->n", hat), cook, signed]))

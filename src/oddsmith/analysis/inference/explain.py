@@ -3,27 +3,27 @@
 import numpy as np
 import pandas as pd
 
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.scoring import Scored
 from oddsmith.training.train import offsets
 
 
-def explain(record: Record, scored: Scored, index: pd.Index) -> pd.DataFrame:
+def explain(fitted: Fitted, scored: Scored, index: pd.Index) -> pd.DataFrame:
     """Shares are measured from the average training row, so the columns add up to the log-odds."""
-    encoding, coef = record.encoding, record.coefficients
+    encoding, coef = fitted.encoding, fitted.coefficients
     encoded = encoding.encode(scored.frame)
-    parts = [("(average)", np.outer(coef @ record.column_means, np.ones(len(index))))]
+    parts = [("(average)", np.outer(coef @ fitted.column_means, np.ones(len(index))))]
     with np.errstate(all="ignore"):
         for term, columns in encoding.terms.items():
             own = np.zeros_like(coef)
             own[:, columns] = coef[:, columns]
-            share = encoded.times(own, encoding.intercept) - (own @ record.column_means)[:, None]
+            share = encoded.times(own, encoding.intercept) - (own @ fitted.column_means)[:, None]
             parts.append((encoding.term_name(term), share))
-    if (shift := offsets(scored.offset, record.family, record.outcome.baseline)) is not None:
+    if (shift := offsets(scored.offset, fitted.family, fitted.outcome.baseline)) is not None:
         parts.append(("(offset)", np.broadcast_to(shift, scored.scores.shape)))
     names = [name for name, _ in parts]
     values = np.stack([part for _, part in parts], axis=1).reshape(len(coef) * len(parts), -1)
-    header = pd.MultiIndex.from_product([record.logit_classes, names], names=["class", "term"])
+    header = pd.MultiIndex.from_product([fitted.logit_classes, names], names=["class", "term"])
     return pd.DataFrame(
         np.where(scored.failed, np.nan, values).T, index, header if len(coef) > 1 else names
     )

@@ -13,7 +13,7 @@ from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array, blocks
 from oddsmith.terms.expressions import Expr, Frame
 from oddsmith.terms.factors import Category, Numeric
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import offsets
 
 SAFE_RANGE = 300  # of log-odds, whose exponentials can then be multiplied without underflow
@@ -22,10 +22,10 @@ SAFE_RANGE = 300  # of log-odds, whose exponentials can then be multiplied witho
 class AtEachLevel:
     """For the category encoding.factors[index], whose variable is in no other factor."""
 
-    def __init__(self, record: Record, frame: Frame, offset: Array | None, index: int) -> None:
-        encoding, category = record.encoding, record.encoding.factors[index]
+    def __init__(self, fitted: Fitted, frame: Frame, offset: Array | None, index: int) -> None:
+        encoding, category = fitted.encoding, fitted.encoding.factors[index]
         assert isinstance(category, Category)
-        self.record, self.encoded = record, encoding.encode(frame)
+        self.fitted, self.encoded = fitted, encoding.encode(frame)
         inside, places = [], []
         for block, span in zip(encoding.blocks, encoding.spans, strict=True):
             for axis, part in enumerate(block.parts):
@@ -48,22 +48,22 @@ class AtEachLevel:
             frame
         )
         self.own = self.places[self.places >= 0]
-        others = record.coefficients.copy()
+        others = fitted.coefficients.copy()
         others[:, self.own] = 0
         self.scores = self.encoded.times(others, encoding.intercept)  # without the category
-        if (shift := offsets(offset, record.family, record.outcome.baseline)) is not None:
+        if (shift := offsets(offset, fitted.family, fitted.outcome.baseline)) is not None:
             self.scores += shift
         # (k, levels, partners)
-        self.coef = np.where(self.places >= 0, record.coefficients[:, self.places], 0)
+        self.coef = np.where(self.places >= 0, fitted.coefficients[:, self.places], 0)
 
     def _probabilities(self, level: int) -> Array:
         progress.tick()
         added = self.partners.times(self.coef[:, level], False)
-        return self.record.family.probabilities(self.scores + added)
+        return self.fitted.family.probabilities(self.scores + added)
 
     def means(self, shares: Array) -> Array:
         """(levels, K)."""
-        family, n_levels = self.record.family, len(self.places)
+        family, n_levels = self.fitted.family, len(self.places)
         if not self.alone or np.abs(self.coef).max() > SAFE_RANGE:
             return np.array([self._probabilities(level) @ shares for level in range(n_levels)])
         # A level multiplies every row's odds by the same ratios, so the sums are matrix products.
@@ -79,23 +79,23 @@ class AtEachLevel:
 
     def jacobian(self, level: int, shares: Array) -> Array:
         """(K, k, p): the derivatives of that level's means in the coefficients."""
-        record, places = self.record, self.places[level]
-        result = np.empty((record.family.n_classes, *record.coefficients.shape))
-        for c, slopes in enumerate(share_slopes(record, self._probabilities(level), shares)):
-            result[c] = self.encoded.weighed(slopes, record.encoding.intercept)
+        fitted, places = self.fitted, self.places[level]
+        result = np.empty((fitted.family.n_classes, *fitted.coefficients.shape))
+        for c, slopes in enumerate(share_slopes(fitted, self._probabilities(level), shares)):
+            result[c] = self.encoded.weighed(slopes, fitted.encoding.intercept)
             result[c][:, self.own] = 0
             result[c][:, places[places >= 0]] = self.partners.weighed(slopes, False)[:, places >= 0]
         return result
 
 
-def log_slopes(record: Record, probabilities: Array, c: int) -> Array:
+def log_slopes(fitted: Fitted, probabilities: Array, c: int) -> Array:
     """(k, n): the derivative of log p_c in each score."""
-    modelled = np.array(record.family.modelled)
+    modelled = np.array(fitted.family.modelled)
     return (modelled == c)[:, None] - probabilities[modelled]
 
 
-def share_slopes(record: Record, probabilities: Array, shares: Array) -> Iterator[Array]:
+def share_slopes(fitted: Fitted, probabilities: Array, shares: Array) -> Iterator[Array]:
     """For each class, (k, n): the derivative of its mean probability in each score."""
     return (
-        log_slopes(record, probabilities, c) * (p * shares) for c, p in enumerate(probabilities)
+        log_slopes(fitted, probabilities, c) * (p * shares) for c, p in enumerate(probabilities)
     )

@@ -8,7 +8,7 @@ instead: the sum of p_a (S_a - S_likeliest) over the other classes.
 
 import numpy as np
 
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.encoding import Encoded
 
@@ -19,7 +19,7 @@ BLOCK_CELLS = 500_000
 
 
 class ProbabilityErrors:
-    def __init__(self, root: Array, family: Family, intercept: bool) -> None:
+    def __init__(self, root: Array, family: Logits, intercept: bool) -> None:
         self.root, self.family, self.intercept = root, family, intercept
         k = family.n_logits
         self.pieces = root.reshape(k, len(root) // k, -1)  # (k, p, kp)

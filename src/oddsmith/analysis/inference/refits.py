@@ -57,8 +57,8 @@ class Refits:
     """
 
     def __init__(self, trained: Trained) -> None:
-        self.record, self.spread = trained.record, trained.spread
-        self.all_rows, self.rows = trained.rows, trained.rows.select(self.record.kept)
+        self.fitted, self.spread = trained.fitted, trained.spread
+        self.all_rows, self.rows = trained.rows, trained.rows.select(self.fitted.kept)
         self.restarted: Fit | None = None
         self._work_left, self._lock = math.inf, threading.Lock()
 
@@ -71,19 +71,19 @@ class Refits:
 
     @cached_property
     def firth(self) -> FirthObjective:
-        return FirthObjective(fitting.likelihood_for(self.rows, self.record.family))
+        return FirthObjective(fitting.likelihood_for(self.rows, self.fitted.family))
 
     @cached_property
     def surface(self) -> Surface:
-        record, design = self.record, self.rows.design
-        coef = record.coefficients if self.restarted is None else self.restarted.coef
-        coef = centred(coef[:, record.kept], design)
-        if record.method == "firth":
+        fitted, design = self.fitted, self.rows.design
+        coef = fitted.coefficients if self.restarted is None else self.restarted.coef
+        coef = centred(coef[:, fitted.kept], design)
+        if fitted.method == "firth":
             return self._firth_surface(self.firth.at(coef))
         plain = Objective(
-            self.spread.likelihood(record.kept)
+            self.spread.likelihood(fitted.kept)
             if self.spread
-            else fitting.likelihood_for(self.rows, record.family),
+            else fitting.likelihood_for(self.rows, fitted.family),
             Penalty.none(design.n_columns),
         )
         best = plain.at(coef)
@@ -104,7 +104,7 @@ class Refits:
 
     def _centred(self, normals: Array) -> Array:
         design = self.rows.design
-        by_logit = normals.reshape(len(normals), self.record.family.n_logits, design.n_columns)
+        by_logit = normals.reshape(len(normals), self.fitted.family.n_logits, design.n_columns)
         return (by_logit - by_logit[:, :, :1] * design.centre).reshape(normals.shape)
 
     def _from_the_highest(self, measure: Callable[[Profiles], Array], label: str) -> Array:
@@ -112,7 +112,7 @@ class Refits:
         for _ in range(MAX_RESTARTS):
             with fitting.working_on(design):
                 surface, search = self.surface, None
-                if self.record.method == "firth":
+                if self.fitted.method == "firth":
                     search = Multistart.where_needed(self.firth, surface.best)
                     search = search and replace(search, spend=self._spend)
             profiles = Profiles(surface, search, lambda f, jobs: over_folds(f, jobs, design, label))
@@ -124,10 +124,10 @@ class Refits:
         raise NotValidError(f"Firth's objective has too many maxima to be profiled. {_WAY_OUT}")
 
     def _restart(self, coef: Array) -> None:
-        start = np.zeros_like(self.record.coefficients)
-        start[:, self.record.kept] = uncentred(coef, self.rows.design)
-        spec = FitSpec(self.all_rows, self.record.family, method="firth", start=start)
-        self.restarted = fitting.run(spec)
+        start = np.zeros_like(self.fitted.coefficients)
+        start[:, self.fitted.kept] = uncentred(coef, self.rows.design)
+        problem = FitSpec(self.all_rows, self.fitted.family, method="firth", start=start)
+        self.restarted = fitting.run(problem)
         del self.surface
 
     def _asked(self, measure: Callable[[Profiles], Array], label: str) -> Array:
@@ -159,7 +159,7 @@ class Refits:
             np.eye(profiles.surface.best.coef.size) if normals is None else normals
         )
         limits = profiles.limits(normals, z)
-        if self.record.method != "firth":
+        if self.fitted.method != "firth":
             return limits
         return np.vstack([limits, chdtrc(1, 2 * profiles.rises(list(normals[:, None])))])
 
@@ -167,9 +167,9 @@ class Refits:
         """Firth's 95% profile, or None if it takes too much work, or fails."""
         with fitting.working_on(self.rows.design):
             work = self.firth.work + SOLVER_WORK
-        further_steps = max(len(self.record.history) - EASY_STEPS, 0)
+        further_steps = max(len(self.fitted.history) - EASY_STEPS, 0)
         evaluations = EASY_EVALUATIONS + EVALUATIONS_PER_STEP * further_steps
-        if len(self.record.kept) * evaluations * work > ROUTINE_WORK:
+        if len(self.fitted.kept) * evaluations * work > ROUTINE_WORK:
             return None
         self._work_left = OVERRUN * ROUTINE_WORK
         try:
@@ -180,22 +180,22 @@ class Refits:
 
     def _routine(self, profiles: Profiles) -> Array:
         if profiles.search is not None:  # a term's test may beat the fit, which can still restart
-            kept, each = self.record.kept, np.eye(len(self.record.kept))
-            terms = [each[np.isin(kept, own)] for own in self.record.encoding.terms.values()]
+            kept, each = self.fitted.kept, np.eye(len(self.fitted.kept))
+            terms = [each[np.isin(kept, own)] for own in self.fitted.encoding.terms.values()]
             profiles.rises([self._centred(normals) for normals in terms if len(normals) > 1])
         return self._profile(profiles, quantile(0.95))
 
 
 def with_routine_profile(trained: Trained) -> Trained:
     """Wald inference misleads after separation, so a binary Firth fit carries its profile."""
-    record = trained.record
-    if record.method != "firth" or validity.why_no_profile(record):
+    fitted = trained.fitted
+    if fitted.method != "firth" or validity.why_no_profile(fitted):
         return trained
     refits = Refits(trained)
-    record = replace(record, profile=refits.routine_profile())
+    fitted = replace(fitted, profile=refits.routine_profile())
     if (fit := refits.restarted) is not None:
-        record = replace(
-            record,
+        fitted = replace(
+            fitted,
             coefficients=fit.coef,
             covariance_root=fit.root,
             converged=fit.converged,
@@ -203,4 +203,4 @@ def with_routine_profile(trained: Trained) -> Trained:
             training_log_score=-fit.loss,
             history=fit.history,
         )
-    return replace(trained, record=record)
+    return replace(trained, fitted=fitted)

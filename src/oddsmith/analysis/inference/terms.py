@@ -16,7 +16,7 @@ from oddsmith.runtime.arrays import Array
 from oddsmith.terms.encoding import Encoding
 from oddsmith.terms.factors import Numeric
 from oddsmith.terms.text import Text
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
 
@@ -87,44 +87,44 @@ def terms_of(encoding: Encoding) -> list[Term]:
     ]
 
 
-def why_no_tests(record: Record) -> str:
-    return validity.why_no_errors(record) or validity.why_not_joint(record)
+def why_no_tests(fitted: Fitted) -> str:
+    return validity.why_no_errors(fitted) or validity.why_not_joint(fitted)
 
 
-def _wald_test(record: Record, hypothesis: tests.Hypothesis) -> TermTest:
-    each = np.eye(record.family.n_logits)
+def _wald_test(fitted: Fitted, hypothesis: tests.Hypothesis) -> TermTest:
+    each = np.eye(fitted.family.n_logits)
     both = np.vstack([hypothesis.assumed, hypothesis.tested])
-    chi2 = tests.wald_statistic(record, np.kron(each, both))
-    chi2 -= tests.wald_statistic(record, np.kron(each, hypothesis.assumed))
+    chi2 = tests.wald_statistic(fitted, np.kron(each, both))
+    chi2 -= tests.wald_statistic(fitted, np.kron(each, hypothesis.assumed))
     df = len(hypothesis.tested) * len(each)
     return TermTest(chi2, df, float(chdtrc(df, chi2)), "Wald")
 
 
 def whole_term_tests(
-    record: Record, terms: Sequence[Term], trained: Trained | None, budget: work.Budget
+    fitted: Fitted, terms: Sequence[Term], trained: Trained | None, budget: work.Budget
 ) -> dict[tuple[int, ...], TermTest | None]:
     """Type II tests, by the terms' factors. None for a term that `budget` cannot pay for.
 
     They are likelihood-ratio tests if those are valid, `trained` is given and the budget covers
     them all. Otherwise they are Wald tests, which need no rows.
     """
-    if why_no_tests(record):
+    if why_no_tests(fitted):
         return {}
-    terms = [term for term in terms if not np.isin(term.columns, record.aliased).all()]
+    terms = [term for term in terms if not np.isin(term.columns, fitted.aliased).all()]
 
     def hypothesis(term: Term) -> tests.Hypothesis:
-        tested, assumed = (tests.picking(record, [own]) for own in (term.columns, term.wider))
+        tested, assumed = (tests.picking(fitted, [own]) for own in (term.columns, term.wider))
         return tests.Hypothesis(term.label, term.label, tested, assumed)
 
     refits = sum(2 if len(term.wider) else 1 for term in terms)
-    by_refits = trained is not None and terms and not validity.why_no_profile(record)
-    if by_refits and budget.pays(refits * work.of_refit(record)):
+    by_refits = trained is not None and terms and not validity.why_no_profile(fitted)
+    if by_refits and budget.pays(refits * work.of_refit(fitted)):
         assert trained is not None
-        table = tests.table_of(record, lambda: trained, [hypothesis(term) for term in terms])
+        table = tests.table_of(fitted, lambda: trained, [hypothesis(term) for term in terms])
         rows = zip(table["chi2"], table["df"], table["p_value"], table["test"], strict=True)
         return {term.factors: TermTest(*row) for term, row in zip(terms, rows, strict=True)}
     found: dict[tuple[int, ...], TermTest | None] = {term.factors: None for term in terms}
     for term in sorted(terms, key=lambda term: len(term.columns) + len(term.wider)):
-        if budget.pays(work.of_wald_test(record, len(term.columns) + 2 * len(term.wider))):
-            found[term.factors] = _wald_test(record, hypothesis(term))
+        if budget.pays(work.of_wald_test(fitted, len(term.columns) + 2 * len(term.wider))):
+            found[term.factors] = _wald_test(fitted, hypothesis(term))
     return found

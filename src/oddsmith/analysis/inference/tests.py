@@ -15,7 +15,7 @@ from oddsmith.errors import DataError, NotValidError
 from oddsmith.runtime.arrays import Array, blocks
 from oddsmith.terms.bases import Basis
 from oddsmith.terms.factors import Numeric
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
 
@@ -29,21 +29,21 @@ class Hypothesis:
     assumed: Array
 
 
-def table_of(record: Record, rows: Callable[[], Trained], found: list[Hypothesis]) -> pd.DataFrame:
+def table_of(fitted: Fitted, rows: Callable[[], Trained], found: list[Hypothesis]) -> pd.DataFrame:
     """By likelihood ratio where that is valid, and otherwise by Wald, which needs no rows."""
-    validity.require(validity.why_no_errors(record) or validity.why_not_joint(record))
+    validity.require(validity.why_no_errors(fitted) or validity.why_not_joint(fitted))
     found = [h for h in found if len(h.tested)]
-    each = np.eye(record.family.n_logits)
+    each = np.eye(fitted.family.n_logits)
     pairs = [
         (np.kron(each, np.vstack([h.assumed, h.tested])), np.kron(each, h.assumed)) for h in found
     ]
-    if validity.why_no_profile(record):
+    if validity.why_no_profile(fitted):
         kind, chi2 = (
             "Wald",
-            np.array([wald_statistic(record, a) - wald_statistic(record, b) for a, b in pairs]),
+            np.array([wald_statistic(fitted, a) - wald_statistic(fitted, b) for a, b in pairs]),
         )
     else:
-        kind = "penalised likelihood ratio" if record.method == "firth" else "likelihood ratio"
+        kind = "penalised likelihood ratio" if fitted.method == "firth" else "likelihood ratio"
         rises = Refits(rows()).rises([normals for pair in pairs for normals in pair])
         chi2 = np.maximum(rises[::2] - rises[1::2], 0)
     df = np.array([len(h.tested) * len(each) for h in found], dtype=int)
@@ -51,34 +51,34 @@ def table_of(record: Record, rows: Callable[[], Trained], found: list[Hypothesis
     return pd.DataFrame(names | {"chi2": chi2, "df": df, "p_value": chdtrc(df, chi2), "test": kind})
 
 
-def wald_statistic(record: Record, normals: Array) -> float:
+def wald_statistic(fitted: Fitted, normals: Array) -> float:
     """NaN where the covariance cannot carry the test, as with fewer clusters than coefficients."""
     if len(normals) == 0:
         return 0.0
-    k, p = record.coefficients.shape
-    places = (np.arange(k)[:, None] * p + record.kept).ravel()
-    sides = normals @ record.whole_root()[places]
+    k, p = fitted.coefficients.shape
+    places = (np.arange(k)[:, None] * p + fitted.kept).ravel()
+    sides = normals @ fitted.whole_root()[places]
     scale = np.linalg.norm(sides, axis=1) + 1e-300
     left, sizes, _ = np.linalg.svd(sides / scale[:, None], full_matrices=False)
-    if record.options.cov == "cluster" and len(normals) >= record.n_clusters:
+    if fitted.spec.cov == "cluster" and len(normals) >= fitted.n_clusters:
         return np.nan
-    values = left.T @ (normals @ record.coefficients.ravel()[places] / scale)
+    values = left.T @ (normals @ fitted.coefficients.ravel()[places] / scale)
     return float(np.sum((values / sizes) ** 2)) if sizes[-1] > 1e-13 else np.nan
 
 
-def picking(record: Record, columns: list[Array]) -> Array:
-    chosen = np.isin(record.kept, np.concatenate([np.empty(0), *columns]))
+def picking(fitted: Fitted, columns: list[Array]) -> Array:
+    chosen = np.isin(fitted.kept, np.concatenate([np.empty(0), *columns]))
     return (np.flatnonzero(chosen)[:, None] == np.arange(len(chosen))) * 1.0
 
 
-def term_tests(record: Record, rows: Callable[[], Trained]) -> pd.DataFrame:
+def term_tests(fitted: Fitted, rows: Callable[[], Trained]) -> pd.DataFrame:
     """Type II: each term after all others, except those that contain it."""
-    encoding, found = record.encoding, []
+    encoding, found = fitted.encoding, []
     for term, columns in encoding.terms.items():
         wider = [more for other, more in encoding.terms.items() if set(other) > set(term)]
         names = encoding.term_name(term), encoding.term_label(term)
-        found.append(Hypothesis(*names, picking(record, [columns]), picking(record, wider)))
-    return table_of(record, rows, found)
+        found.append(Hypothesis(*names, picking(fitted, [columns]), picking(fitted, wider)))
+    return table_of(fitted, rows, found)
 
 
 def _bends(basis: Basis) -> Array:
@@ -92,9 +92,9 @@ def _bends(basis: Basis) -> Array:
     return null_space(line[None]).T
 
 
-def nonlinearity_tests(record: Record, rows: Callable[[], Trained]) -> pd.DataFrame:
+def nonlinearity_tests(fitted: Fitted, rows: Callable[[], Trained]) -> pd.DataFrame:
     """Each spline or polynomial against a straight line, in its interactions too."""
-    encoding, found = record.encoding, []
+    encoding, found = fitted.encoding, []
     for i, factor in enumerate(encoding.factors):
         if not isinstance(factor, Numeric) or factor.basis is None or len(factor.names(False)) < 2:
             continue
@@ -109,47 +109,47 @@ def nonlinearity_tests(record: Record, rows: Callable[[], Trained]) -> pd.DataFr
                     np.pad(local, [(0, 0), (span.start, len(encoding.names) - span.stop)])
                 )
         normals = np.vstack(pieces)
-        if normals[:, list(record.aliased)].any():
+        if normals[:, list(fitted.aliased)].any():
             raise NotValidError(
                 f"{factor.name} has redundant columns. Give it fewer knots to test it."
             )
-        tested = normals[:, record.kept]
+        tested = normals[:, fitted.kept]
         found.append(Hypothesis(factor.name, f"{factor.label}, non-linear", tested, tested[:0]))
-    return table_of(record, rows, found)
+    return table_of(fitted, rows, found)
 
 
 def compare(one: Trained, other: Trained) -> pd.DataFrame:
-    small, large = sorted((one, other), key=lambda trained: len(trained.record.kept))
+    small, large = sorted((one, other), key=lambda trained: len(trained.fitted.kept))
     for trained in (small, large):
         validity.require(
-            validity.why_no_errors(trained.record) or validity.why_not_joint(trained.record)
+            validity.why_no_errors(trained.fitted) or validity.why_not_joint(trained.fitted)
         )
     _check_same_rows(small, large)
-    record = large.record
-    mix = _expressed(*(t.rows.design.select(t.record.kept) for t in (small, large)))
+    fitted = large.fitted
+    mix = _expressed(*(t.rows.design.select(t.fitted.kept) for t in (small, large)))
     if mix is None or mix.shape[0] == mix.shape[1]:
         why = "are the same model" if mix is not None else "are not nested"
         raise NotValidError(
             f"The two formulas {why}, so no test applies. Compare their AIC instead."
         )
-    size = large.rows.design.select(record.kept).typical_size()
+    size = large.rows.design.select(fitted.kept).typical_size()
     normals = null_space((mix * size[:, None]).T, rcond=0).T * size
     # From the design's centred coefficients to the user's.
-    normals = normals + normals[:, :1] * large.rows.design.centre[record.kept]
-    label = f"{record.formula} against {small.record.formula}"
+    normals = normals + normals[:, :1] * large.rows.design.centre[fitted.kept]
+    label = f"{fitted.formula} against {small.fitted.formula}"
     found = Hypothesis("", label, normals, normals[:0])
-    return table_of(record, lambda: large, [found]).drop(columns="term")
+    return table_of(fitted, lambda: large, [found]).drop(columns="term")
 
 
 def _check_same_rows(a: Trained, b: Trained) -> None:
-    if a.record.n_rows != b.record.n_rows:
+    if a.fitted.n_rows != b.fitted.n_rows:
         raise DataError(
-            f"The models were fitted to different rows ({a.record.n_rows:,} and "
-            f"{b.record.n_rows:,}), perhaps because of missing values. Fit both to the same rows."
+            f"The models were fitted to different rows ({a.fitted.n_rows:,} and "
+            f"{b.fitted.n_rows:,}), perhaps because of missing values. Fit both to the same rows."
         )
     names = "positions", "y", "weights", "offset"
     same = all(np.array_equal(getattr(a.dataset, n), getattr(b.dataset, n)) for n in names)
-    if not same or a.record.outcome.classes != b.record.outcome.classes:
+    if not same or a.fitted.outcome.classes != b.fitted.outcome.classes:
         raise DataError("The models have different rows, outcomes, weights or offsets.")
 
 

@@ -14,17 +14,17 @@ from oddsmith.errors import DataError, OptionError, suggestion
 from oddsmith.terms.expressions import Frame
 from oddsmith.terms.factors import Category
 from oddsmith.terms.variables import NUMERIC_KINDS, Variable, read_column
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.scoring import row_notes
 
 
-def variable_named(record: Record, name: object) -> Variable:
+def variable_named(fitted: Fitted, name: object) -> Variable:
     if not isinstance(name, str):
         raise OptionError(f"A variable is given by its name, not as {type(name).__name__}.")
-    for variable in record.variables:
+    for variable in fitted.variables:
         if variable.name == name:
             return variable
-    names = [variable.name for variable in record.variables]
+    names = [variable.name for variable in fitted.variables]
     raise OptionError(f"The model has no variable {name!r}. {suggestion(name, names)}")
 
 
@@ -33,7 +33,7 @@ def check_single(what: str, value: object) -> None:
         raise OptionError(f"{what} must be one number or level, not {type(value).__name__}.")
 
 
-def by_variable(record: Record, option: str, given: object, example: str) -> dict[str, Any]:
+def by_variable(fitted: Fitted, option: str, given: object, example: str) -> dict[str, Any]:
     """An option such as `at` or `per`, which maps names of variables to one value each."""
     if given is None:
         return {}
@@ -42,16 +42,16 @@ def by_variable(record: Record, option: str, given: object, example: str) -> dic
             f"{option} takes a value for each variable's name, such as {example}, not "
             f"{type(given).__name__}."
         )
-    known = {variable.name for variable in record.variables}
+    known = {variable.name for variable in fitted.variables}
     for name, value in given.items():
         if name not in known:
-            variable_named(record, name)  # raises, with the nearest name
+            variable_named(fitted, name)  # raises, with the nearest name
         check_single(f"{option}[{name!r}]", value)
     return {str(name): value for name, value in given.items()}
 
 
-def held_at(record: Record, at: object) -> dict[str, Any]:
-    return by_variable(record, "at", at, "{'age': 50}")
+def held_at(fitted: Fitted, at: object) -> dict[str, Any]:
+    return by_variable(fitted, "at", at, "{'age': 50}")
 
 
 def value_text(variable: Variable, value: float) -> str:
@@ -65,7 +65,7 @@ def value_text(variable: Variable, value: float) -> str:
 
 
 def typical_frame(
-    record: Record, given: Mapping[str, Any], n_rows: int, *, checked: bool = True
+    fitted: Fitted, given: Mapping[str, Any], n_rows: int, *, checked: bool = True
 ) -> Frame:
     """Rows with the `given` columns, and every other variable at its median or commonest level.
 
@@ -74,47 +74,47 @@ def typical_frame(
     table = as_table(
         {name: np.broadcast_to(np.array(v, object), n_rows).tolist() for name, v in given.items()}
     )
-    columns = {name: read_column(table, name, variable_named(record, name).kind) for name in given}
-    for v in record.variables:
+    columns = {name: read_column(table, name, variable_named(fitted, name).kind) for name in given}
+    for v in fitted.variables:
         if v.name not in columns:
             fixed = np.full(n_rows, v.typical) if v.kind in NUMERIC_KINDS else None
             columns[v.name] = (
                 Labels(np.zeros(n_rows, np.int32), (str(v.typical),)) if fixed is None else fixed
             )
     frame = Frame(columns, n_rows, {})
-    notes, failed = row_notes(record, record.recipe.prepare(frame), None, strict=True)
+    notes, failed = row_notes(fitted, fitted.recipe.prepare(frame), None, strict=True)
     if (failed.any() if checked else failed.all()) and (problem := notes[failed][0]):
         raise DataError(f"The model cannot be evaluated there: {problem}.")
-    return record.recipe.prepare(frame)
+    return fitted.recipe.prepare(frame)
 
 
-def modifiers(record: Record, name: str) -> list[str]:
+def modifiers(fitted: Fitted, name: str) -> list[str]:
     """The variables on which the effect of `name` depends."""
     found: dict[str, None] = {}
-    for term in record.encoding.terms:
-        used = [column for i in term for column in record.encoding.factors[i].expr.columns()]
+    for term in fitted.encoding.terms:
+        used = [column for i in term for column in fitted.encoding.factors[i].expr.columns()]
         found |= dict.fromkeys(used if name in used else ())
     return [other for other in found if other != name]
 
 
-def _category(record: Record, name: str) -> Category | None:
-    for factor in record.encoding.factors:
+def _category(fitted: Fitted, name: str) -> Category | None:
+    for factor in fitted.encoding.factors:
         if isinstance(factor, Category) and factor.expr.op == "column" and factor.expr.name == name:
             return factor
     return None
 
 
-def levels_of(record: Record, name: str) -> list[Any] | None:
+def levels_of(fitted: Fitted, name: str) -> list[Any] | None:
     """The values of a category or of a 0/1 column."""
-    variable = variable_named(record, name)
-    if (category := _category(record, name)) is not None:
+    variable = variable_named(fitted, name)
+    if (category := _category(fitted, name)) is not None:
         return list(category.levels)
     return [0, 1] if variable.binary else None
 
 
-def baseline_value(record: Record, name: str) -> Any:
+def baseline_value(fitted: Fitted, name: str) -> Any:
     """A category's baseline, zero for a 0/1 column, and otherwise the median."""
-    if (category := _category(record, name)) is not None:
+    if (category := _category(fitted, name)) is not None:
         return category.levels[category.baseline]
-    variable = variable_named(record, name)
+    variable = variable_named(fitted, name)
     return 0 if variable.binary else variable.typical

@@ -7,7 +7,7 @@ from oddsmith.analysis.inference.typical import by_variable
 from oddsmith.errors import OptionError, check_number, counted
 from oddsmith.terms.factors import Factor, Numeric
 from oddsmith.terms.variables import Variable
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 
 POINT = 0.01  # of a percentage, which is stored as a fraction
 YEAR = 365.25  # days
@@ -24,9 +24,9 @@ def in_own_units(factor: Factor) -> bool:
     return plain and factor.expr.op == "column"
 
 
-def straight_numbers(record: Record) -> set[str]:
+def straight_numbers(fitted: Fitted) -> set[str]:
     """The numbers that enter as straight lines, so that one odds ratio holds for any step."""
-    factors = [factor for factor in record.encoding.factors if not factor.expr.boolean]
+    factors = [factor for factor in fitted.encoding.factors if not factor.expr.boolean]
     uses = Counter(name for factor in factors for name in factor.expr.columns())
     return {f.expr.name for f in factors if in_own_units(f) and uses[f.expr.name] == 1}
 
@@ -46,19 +46,19 @@ def _readable_unit(variable: Variable, ranges: tuple[float, float]) -> float:
 
 
 def readable_units(
-    record: Record, per: object = None, ranges: tuple[float, float] = PRINTED_RANGES
+    fitted: Fitted, per: object = None, ranges: tuple[float, float] = PRINTED_RANGES
 ) -> dict[str, float]:
     """`per` and, for other numbers with a range outside `ranges`, a power of ten near a tenth of it."""
-    straight = straight_numbers(record)
-    numbers = [v for v in record.variables if v.name in straight and not v.percentage]
+    straight = straight_numbers(fitted)
+    numbers = [v for v in fitted.variables if v.name in straight and not v.percentage]
     found = {variable.name: _readable_unit(variable, ranges) for variable in numbers}
-    return {name: unit for name, unit in found.items() if unit != 1} | checked_units(record, per)
+    return {name: unit for name, unit in found.items() if unit != 1} | checked_units(fitted, per)
 
 
-def checked_units(record: Record, per: object) -> dict[str, float]:
+def checked_units(fitted: Fitted, per: object) -> dict[str, float]:
     """The user's `per`. Amounts are in the units that the model stores: 0.05 for five points."""
-    given = by_variable(record, "per", per, "{'weight': 10}")
-    straight = straight_numbers(record) if given else set()
+    given = by_variable(fitted, "per", per, "{'weight': 10}")
+    straight = straight_numbers(fitted) if given else set()
     for name, amount in given.items():
         check_number(f"per[{name!r}]", amount, 1e-300)
         if name not in straight:

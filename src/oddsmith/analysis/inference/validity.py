@@ -1,7 +1,7 @@
 """Which quantities a fit supports. Each function gives the reason why not, or an empty string."""
 
 from oddsmith.errors import NotValidError
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 
 
 def require(reason: str) -> None:
@@ -9,24 +9,24 @@ def require(reason: str) -> None:
         raise NotValidError(reason)
 
 
-def why_no_errors(record: Record) -> str:
-    if record.penalised:
+def why_no_errors(fitted: Fitted) -> str:
+    if fitted.penalised:
         return (
             "A penalty shrinks the estimates on purpose, so they have no valid standard errors, "
             "intervals or p-values."
         )
-    if record.method in ("gd", "sgd"):
+    if fitted.method in ("gd", "sgd"):
         return "Standard errors and tests hold only at the optimum. For them, use solver='auto'."
-    if record.covariance_root is None and record.robust:
+    if fitted.covariance_root is None and fitted.robust:
         return (
             "Robust standard errors are built from residuals, which vanish under separation, so "
             "they would be far too small and none are given. Merge the separating levels."
         )
-    return "" if record.covariance_root is not None else "The fit has no covariance."
+    return "" if fitted.covariance_root is not None else "The fit has no covariance."
 
 
-def why_not_joint(record: Record) -> str:
-    if record.family.one_vs_rest:
+def why_not_joint(fitted: Fitted) -> str:
+    if fitted.family.one_vs_rest:
         return (
             "One-vs-rest equations are separate fits, so nothing that joins them is valid: no AIC, "
             "BIC, R², term tests, marginal effects or intervals across classes. For those, use "
@@ -35,16 +35,16 @@ def why_not_joint(record: Record) -> str:
     return ""
 
 
-def why_no_profile(record: Record) -> str:
+def why_no_profile(fitted: Fitted) -> str:
     """Also why no likelihood-ratio test."""
-    if reason := why_no_errors(record):
+    if reason := why_no_errors(fitted):
         return reason
-    if record.sampling:
+    if fitted.sampling:
         return "Sampling weights give no true likelihood, so intervals and tests are Wald's."
-    if record.options.cov:
+    if fitted.spec.cov:
         return "The likelihood takes no account of a robust covariance, so intervals and tests are Wald's."
-    if record.method == "firth" and record.family.n_logits > 1:
+    if fitted.method == "firth" and fitted.family.n_logits > 1:
         return (
             "With many classes Firth's objective can have several maxima, so inference is Wald's."
         )
-    return "" if record.converged else "The fit did not converge, so it cannot be profiled."
+    return "" if fitted.converged else "The fit did not converge, so it cannot be profiled."

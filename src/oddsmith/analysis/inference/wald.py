@@ -7,7 +7,7 @@ from scipy.special import ndtr, ndtri
 
 from oddsmith.errors import check_number
 from oddsmith.runtime.arrays import Array
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 
 
 def quantile(level: float) -> float:
@@ -30,40 +30,40 @@ def interval_columns(estimate: Array, error: Array | None, level: float) -> dict
     }
 
 
-def interval_kind(record: Record, profiled: bool = False) -> str:
-    if profiled or record.profile is not None:
-        penalised = record.method == "firth"
+def interval_kind(fitted: Fitted, profiled: bool = False) -> str:
+    if profiled or fitted.profile is not None:
+        penalised = fitted.method == "firth"
         return (
             "profile penalised likelihood, with likelihood-ratio p-values"
             if penalised
             else "profile likelihood, with Wald p-values"
         )
-    options = record.options
-    if options.cov == "cluster":
-        return f"Wald, robust to {record.n_clusters:,} clusters of {options.cluster}"
-    if record.sampling and not options.cov:
+    spec = fitted.spec
+    if spec.cov == "cluster":
+        return f"Wald, robust to {fitted.n_clusters:,} clusters of {spec.cluster}"
+    if fitted.sampling and not spec.cov:
         return "Wald, robust (for sampling weights)"
-    return f"Wald, robust ({options.cov})" if options.cov else "Wald"
+    return f"Wald, robust ({spec.cov})" if spec.cov else "Wald"
 
 
-def standard_errors(record: Record) -> Array | None:
+def standard_errors(fitted: Fitted) -> Array | None:
     """(k, p)."""
-    if record.covariance_root is None:
+    if fitted.covariance_root is None:
         return None
-    return np.linalg.norm(record.covariance_root, axis=2).reshape(record.coefficients.shape)
+    return np.linalg.norm(fitted.covariance_root, axis=2).reshape(fitted.coefficients.shape)
 
 
-def coefficient_columns(record: Record, level: float, profile: Array | None) -> dict[str, Any]:
+def coefficient_columns(fitted: Fitted, level: float, profile: Array | None) -> dict[str, Any]:
     """A table by columns, with a row for each logit and column that is not aliased."""
-    kept, encoding, k = record.kept, record.encoding, record.family.n_logits
-    errors = standard_errors(record)
+    kept, encoding, k = fitted.kept, fitted.encoding, fitted.family.n_logits
+    errors = standard_errors(fitted)
     found = interval_columns(
-        record.coefficients[:, kept].ravel(),
+        fitted.coefficients[:, kept].ravel(),
         None if errors is None else errors[:, kept].ravel(),
         level,
     )
     columns: dict[str, Any] = {
-        "class": [name for name in record.logit_classes for _ in kept],
+        "class": [name for name in fitted.logit_classes for _ in kept],
         "term": [encoding.names[j] for j in kept] * k,
         "label": [encoding.labels[j] for j in kept] * k,
     }

@@ -6,7 +6,7 @@ meant to be right within a factor of about three.
 
 from dataclasses import dataclass
 
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 
 SECOND = 1e10  # operations that one core does in about that time
 _CALL = 3e6  # Python's share of one step of a solver
@@ -50,33 +50,33 @@ def of_fit(
     return steps * _step(n_rows, n_logits, stored, n_columns, firth)
 
 
-def of_refit(record: Record) -> float:
+def of_refit(fitted: Fitted) -> float:
     """The model again, under a constraint."""
-    shape = record.n_rows, record.family.n_logits, record.encoding.row_length, len(record.kept)
-    return of_fit(*shape, firth=record.method == "firth", profiled=False)
+    shape = fitted.n_rows, fitted.family.n_logits, fitted.encoding.row_length, len(fitted.kept)
+    return of_fit(*shape, firth=fitted.method == "firth", profiled=False)
 
 
-def of_validation(record: Record) -> float:
+def of_validation(fitted: Fitted) -> float:
     """The whole fit again in each fold, with its own folds if they chose the penalty."""
-    folds, curve = record.options.folds, record.curve
+    folds, curve = fitted.spec.folds, fitted.curve
     if curve is not None:
-        return folds * folds * of_path(record, len(curve.alphas))
-    return folds * (of_path(record, 3) if record.penalised else of_refit(record))
+        return folds * folds * of_path(fitted, len(curve.alphas))
+    return folds * (of_path(fitted, 3) if fitted.penalised else of_refit(fitted))
 
 
-def of_wald_test(record: Record, n_columns: int) -> float:
+def of_wald_test(fitted: Fitted, n_columns: int) -> float:
     """Copies of the covariance's root, its product with the hypothesis, and that product's SVD."""
-    size, tested = record.coefficients.size, n_columns * record.family.n_logits
+    size, tested = fitted.coefficients.size, n_columns * fitted.family.n_logits
     return _CALL + size**2 * (50 + tested) + 10 * size * tested**2
 
 
-def of_path(record: Record, n_alphas: int) -> float:
+def of_path(fitted: Fitted, n_alphas: int) -> float:
     """A row of text is taken to hold a hundred of its terms."""
-    stored = record.encoding.row_length + min(len(record.encoding.text_columns), 100)
-    return n_alphas * _PATH_STEPS * _pass(record.n_rows, record.family.n_logits, stored)
+    stored = fitted.encoding.row_length + min(len(fitted.encoding.text_columns), 100)
+    return n_alphas * _PATH_STEPS * _pass(fitted.n_rows, fitted.family.n_logits, stored)
 
 
-def of_band(record: Record, n_points: int) -> float:
+def of_band(fitted: Fitted, n_points: int) -> float:
     """The interval of a fitted probability, at that many points."""
-    k, size = record.family.n_logits, record.coefficients.size
-    return 100 * size**2 + n_points * size * k * (record.encoding.row_length + 20 * (k + 1))
+    k, size = fitted.family.n_logits, fitted.coefficients.size
+    return 100 * size**2 + n_points * size * k * (fitted.encoding.row_length + 20 * (k + 1))

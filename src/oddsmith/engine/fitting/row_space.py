@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from oddsmith.engine.design import DenseDesign
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting.storage import likelihood_for
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.penalties import Penalty
@@ -19,7 +19,7 @@ from oddsmith.runtime.arrays import Array
 class RowSpace:
     """Serves `penalty` and its multiples."""
 
-    def __init__(self, rows: Rows, family: Family, penalty: Penalty) -> None:
+    def __init__(self, rows: Rows, family: Logits, penalty: Penalty) -> None:
         self.first = first = int(rows.design.intercept)
         self.scale = np.sqrt(penalty.l2[first:] / penalty.l2[-1])
         matrix = rows.design.toarray()[:, first:] / self.scale

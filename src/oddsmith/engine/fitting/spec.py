@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.solvers.descent import Descent
 from oddsmith.errors import DataError, OddsmithError, OptionError, check_number
@@ -28,7 +28,7 @@ class FitSpec:
     """Minimise mean log loss + alpha * penalty."""
 
     rows: Rows
-    family: Family
+    family: Logits
     alpha: float = 0.0
     l1_ratio: float = 0.0
     standardize: bool = False

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from oddsmith.engine.design import DenseDesign, Design, SparseDesign, SplitDesign
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.engine.likelihood import Likelihood, RowLikelihood, Rows
 from oddsmith.runtime import progress, threads
 from oddsmith.runtime.arrays import Array
@@ -66,10 +66,10 @@ def _far_from_zero(matrix: sp.csr_array) -> Array:
     return found
 
 
-def family_for(n_classes: int, baseline: int, *, one_vs_rest: bool, penalised: bool) -> Family:
+def family_for(n_classes: int, baseline: int, *, one_vs_rest: bool, penalised: bool) -> Logits:
     if n_classes > 2 and (one_vs_rest or penalised):
-        return Family.every_class(n_classes, coupled=not one_vs_rest)
-    return Family.against(baseline, n_classes)
+        return Logits.every_class(n_classes, coupled=not one_vs_rest)
+    return Logits.against(baseline, n_classes)
 
 
 def out_of_range(design: Design) -> Array:
@@ -79,11 +79,11 @@ def out_of_range(design: Design) -> Array:
     return ~np.isfinite(squares) | (design.typical_size() < 1e-140)
 
 
-def is_large(source: Design | Likelihood, family: Family) -> bool:
+def is_large(source: Design | Likelihood, family: Logits) -> bool:
     return source.cells * family.n_logits >= FUSED_CELLS
 
 
-def likelihood_for(rows: Rows, family: Family) -> RowLikelihood:
+def likelihood_for(rows: Rows, family: Logits) -> RowLikelihood:
     design = rows.design
     if not is_large(design, family):
         return RowLikelihood(rows, family)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting.smooth import hessian_size, minimise
 from oddsmith.engine.fitting.spec import (
     MAX_COVARIANCE,
@@ -118,7 +118,7 @@ def _solve_each(
     together, certain = _attempt(spec, likelihood_for(rows, spec.family), start)
     if certain and spec.method != "firth":
         return [(together, None)]
-    binary = Family.against(0, 2)
+    binary = Logits.against(0, 2)
     return [
         _solve(spec, likelihood_for(rows.one_against_rest(c), binary), None)
         for c in spec.family.modelled

@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from oddsmith.engine.design import DenseDesign, SplitDesign
 from oddsmith.engine.design.products import RowProducts, row_products
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.engine.identification import rank
 from oddsmith.engine.likelihood import Factor, Rows
 from oddsmith.engine.likelihood.pairs import ClassPairs
@@ -26,7 +26,7 @@ STRICT = 1e-7
 class Cone:
     """The constraints, in coordinates where the columns are comparable and not collinear."""
 
-    def __init__(self, rows: Rows, family: Family) -> None:
+    def __init__(self, rows: Rows, family: Logits) -> None:
         self.rows, self.family = replace(rows, offset=None), family
         self.design = design = rows.design
         self.size = size = design.typical_size()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.engine.identification import runaway
 from oddsmith.engine.identification.cone import BROKEN, STRICT, Cone
 from oddsmith.engine.likelihood import Rows
@@ -25,7 +25,7 @@ class Separation:
 
 
 def find_separation(
-    rows: Rows, family: Family, hints: Sequence[Array], *, describe: bool = True
+    rows: Rows, family: Logits, hints: Sequence[Array], *, describe: bool = True
 ) -> Separation | None:
     """`hints` are directions worth trying first: a runaway fit's coefficients and last step.
 

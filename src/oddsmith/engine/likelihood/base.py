@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.runtime.arrays import Array
 
 
@@ -45,7 +45,7 @@ class Point(Protocol):
 class Likelihood(Protocol):
     """Weighted negative log-likelihood, summed over rows, unpenalised."""
 
-    family: Family
+    family: Logits
     shape: tuple[int, int]  # (k, p)
     intercept: bool
     n_rows: int

@@ -7,14 +7,14 @@ import numpy as np
 
 from oddsmith.engine.design import DenseDesign, Design
 from oddsmith.engine.design.products import RowProducts
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.engine.likelihood.pairs import ClassPairs
 from oddsmith.engine.likelihood.rows import Rows
 from oddsmith.runtime import threads
 from oddsmith.runtime.arrays import Array, blocks
 
 
-def exact(rows: Rows, family: Family, scores: Array) -> Array:
+def exact(rows: Rows, family: Logits, scores: Array) -> Array:
     design, (k, n), p = rows.design, scores.shape, rows.design.n_columns
     own = [design.gram(weights) for weights in rows.weighted(family.curvature(scores))]
     if not family.coupled:
@@ -38,7 +38,7 @@ def exact(rows: Rows, family: Family, scores: Array) -> Array:
     return result.reshape(1, k * p, k * p)
 
 
-def from_products(rows: Rows, family: Family, scores: Array, products: RowProducts) -> Array:
+def from_products(rows: Rows, family: Logits, scores: Array, products: RowProducts) -> Array:
     """As `exact`, with every Gram matrix from one pass over the design's `products`."""
     if not family.coupled:
         return products.grams(rows.weighted(family.curvature(scores)))
@@ -47,7 +47,7 @@ def from_products(rows: Rows, family: Family, scores: Array, products: RowProduc
     return pairs.assemble(products.grams(weights))[None]
 
 
-def root_rows(rows: Rows, family: Family, scores: Array, logit: int) -> Iterator[Array]:
+def root_rows(rows: Rows, family: Logits, scores: Array, logit: int) -> Iterator[Array]:
     """Rows A with A'A the Hessian: of `logit`, or of all logits where they are coupled."""
     matrix = rows.design.toarray()
     if not family.coupled:
@@ -86,7 +86,7 @@ def _pieces(count: int) -> list[slice]:
     return blocks(count, max(2048, min(8192, -(-count // 2)))) or [slice(0, 0)]
 
 
-def sampled_whole(rows: Rows, family: Family, scores: Array, curvature: Array, size: int) -> Array:
+def sampled_whole(rows: Rows, family: Logits, scores: Array, curvature: Array, size: int) -> Array:
     """The coupled Hessian, from rows drawn by curvature. Each logit gets an equal say."""
     say = 1 / np.maximum(curvature.sum(axis=1), 1e-25)
     chosen, chance = _draw_by(say @ curvature, size, rows.design)

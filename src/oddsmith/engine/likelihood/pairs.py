@@ -6,14 +6,14 @@ p_a p_b (e_a - e_b)(e_a - e_b)'. No term is negative, so no digits cancel where 
 
 import numpy as np
 
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.runtime.arrays import Array
 
 
 class ClassPairs:
     """The m = K (K - 1) / 2 pairs of a binary or softmax family. Arrays may have leading axes."""
 
-    def __init__(self, family: Family) -> None:
+    def __init__(self, family: Logits) -> None:
         self.n_classes, self.modelled = family.n_classes, np.array(family.modelled)
         self.first, self.second = np.triu_indices(family.n_classes, 1)
         classes = np.arange(family.n_classes)[:, None]

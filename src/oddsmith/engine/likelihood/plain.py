@@ -10,7 +10,7 @@ import numpy as np
 
 from oddsmith.engine.design import SplitDesign, chunks, triangular_root
 from oddsmith.engine.design.products import MAX_PRODUCTS, RowProducts, row_products
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.engine.likelihood import hessians
 from oddsmith.engine.likelihood.base import Point
 from oddsmith.engine.likelihood.rows import Rows
@@ -23,7 +23,7 @@ Chunk = tuple[slice, Rows]
 class RowLikelihood:
     """Sums over chunks of rows, on the current thread pool. Fused kernels override `_sums`."""
 
-    def __init__(self, rows: Rows, family: Family) -> None:
+    def __init__(self, rows: Rows, family: Logits) -> None:
         self.rows, self.family = rows, family
         design = rows.design
         self.shape = (family.n_logits, design.n_columns)
@@ -91,7 +91,7 @@ def score_movement(now: Array, before: Array) -> float:
     return float((np.abs(now - before) / (1 + np.abs(now) / 100)).max())
 
 
-def null_intercepts(family: Family, totals: Array) -> Array:
+def null_intercepts(family: Logits, totals: Array) -> Array:
     """(k,): the optimum of the model with intercepts alone, from the weight of each class."""
     totals = np.maximum(totals, 1e-300)
     own = totals[list(family.modelled)]
@@ -100,7 +100,7 @@ def null_intercepts(family: Family, totals: Array) -> Array:
     return np.log(own) - np.log(totals.sum() if family.coupled else totals.sum() - own)
 
 
-def null_loss(family: Family, totals: Array, intercept: bool) -> float:
+def null_loss(family: Logits, totals: Array, intercept: bool) -> float:
     scores = null_intercepts(family, totals) if intercept else np.zeros(family.n_logits)
     classes = np.arange(family.n_classes)
     return float(family.losses(np.tile(scores[:, None], len(classes)), classes)[0] @ totals)

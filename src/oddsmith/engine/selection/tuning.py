@@ -9,7 +9,7 @@ import numpy as np
 
 from oddsmith.engine import fitting
 from oddsmith.engine.design import Design
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting import Fit, FitSpec, storage
 from oddsmith.engine.fitting.storage import centred
 from oddsmith.engine.likelihood import Rows
@@ -69,7 +69,7 @@ def share_of(rows: Rows, share: Share) -> Rows:
     return replace(rows.take(share.rows), weights=share.weights)
 
 
-def mean_log_loss(rows: Rows, family: Family, coef: Array) -> float:
+def mean_log_loss(rows: Rows, family: Logits, coef: Array) -> float:
     logs = family.log_probabilities(rows.scores(centred(coef, rows.design)))
     return -float(rows.weighted(logs[rows.y, np.arange(len(rows.y))]).sum()) / rows.total_weight
 

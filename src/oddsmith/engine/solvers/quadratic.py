@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from oddsmith.engine.design.columns import Columns
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.engine.likelihood import Factor, Likelihood, Rows
 from oddsmith.engine.likelihood.plain import score_movement
 from oddsmith.engine.penalties import Penalty
@@ -146,7 +146,7 @@ class ColumnQuadratic:
     doubt = 4.0
     _DEPTH = 5
 
-    def __init__(self, rows: Rows, family: Family, columns: Columns, *, may_give_up: bool) -> None:
+    def __init__(self, rows: Rows, family: Logits, columns: Columns, *, may_give_up: bool) -> None:
         self.may_give_up = may_give_up
         self.rows, self.family, self.columns = rows, family, columns
         self.stored = columns.rough, columns.indices, columns.spans

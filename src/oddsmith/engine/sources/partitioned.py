@@ -9,7 +9,7 @@ import numpy as np
 
 from oddsmith.engine import fitting
 from oddsmith.engine.design import triangular_root
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting.storage import recentred
 from oddsmith.engine.likelihood import Point, RowLikelihood, Rows
 from oddsmith.engine.likelihood.plain import null_intercepts, null_loss
@@ -65,7 +65,7 @@ class Spread:
         partitions: Partitions,
         to_rows: Callable[[Any], Rows | None],
         sample: Rows,
-        family: Family,
+        family: Logits,
         counts: tuple[int, Array] | None = None,
     ) -> None:
         self.partitions, self.to_rows, self.sample, self.family = (
@@ -102,7 +102,7 @@ class Spread:
 
 
 def _sums(
-    family: Family, columns: Array, coef: Array, wanted: tuple[str, ...], rows: Rows
+    family: Logits, columns: Array, coef: Array, wanted: tuple[str, ...], rows: Rows
 ) -> list[Any]:
     point = fitting.likelihood_for(rows.select(columns), family).at(coef)
     return [
@@ -113,7 +113,7 @@ def _sums(
     ]
 
 
-def _root(family: Family, columns: Array, coef: Array, rows: Rows) -> Array:
+def _root(family: Logits, columns: Array, coef: Array, rows: Rows) -> Array:
     return RowLikelihood(rows.select(columns), family).at(coef).hessian_root()
 
 
@@ -121,13 +121,13 @@ def join_roots(a: Array, b: Array) -> Array:
     return np.stack([triangular_root(pair, a.shape[1]) for pair in zip(a, b, strict=True)])
 
 
-def _movement(family: Family, columns: Array, now: Array, before: Array, rows: Rows) -> float:
+def _movement(family: Logits, columns: Array, now: Array, before: Array, rows: Rows) -> float:
     likelihood = RowLikelihood(rows.select(columns), family)
     return likelihood.at(now).movement(likelihood.at(before))
 
 
 class PartitionedLikelihood:
-    def __init__(self, spread: Spread, columns: Array, family: Family) -> None:
+    def __init__(self, spread: Spread, columns: Array, family: Logits) -> None:
         self.spread, self.columns, self.family = spread, columns, family
         design = spread.sample.design
         self.shape, self.intercept = (family.n_logits, len(columns)), design.intercept
@@ -220,6 +220,6 @@ class PartitionedPoint:
         return float(likelihood.total(_movement, self.coef, other.coef, merge=max))
 
 
-def _blocks(family: Family, columns: Array, coef: Array, rows: Rows) -> list[Any]:
+def _blocks(family: Logits, columns: Array, coef: Array, rows: Rows) -> list[Any]:
     point = fitting.likelihood_for(rows.select(columns), family).at(coef)
     return [0, point.sampled_hessian(len(rows.y), whole=False, rough=False)]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.engine.design import Design
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.solvers.base import Solution
 from oddsmith.engine.sources.partitioned import PartitionedLikelihood
@@ -18,7 +18,7 @@ from oddsmith.runtime.arrays import Array
 
 
 def _margins(
-    family: Family, design: Design, y: Array, direction: Array, size: Array
+    family: Logits, design: Design, y: Array, direction: Array, size: Array
 ) -> tuple[Array, Array]:
     """(K, n): how far each row's own class gains on each class, over the row's length; and that."""
     lengths = np.sqrt(np.maximum(design.row_squares(size), 1e-300))
@@ -26,16 +26,16 @@ def _margins(
     return (scores[y, np.arange(len(y))] - scores) / lengths, lengths
 
 
-def _as_binary(family: Family, rows: Rows, logit: int | None) -> tuple[Family, Array]:
+def _as_binary(family: Logits, rows: Rows, logit: int | None) -> tuple[Logits, Array]:
     return (
         (family, rows.y)
         if logit is None
-        else (Family.against(0, 2), rows.one_against_rest(logit).y)
+        else (Logits.against(0, 2), rows.one_against_rest(logit).y)
     )
 
 
 def _still(
-    family: Family, columns: Array, logit: int | None, step: Array, size: Array, rows: Rows
+    family: Logits, columns: Array, logit: int | None, step: Array, size: Array, rows: Rows
 ) -> list[Any]:
     """The Gram matrix of the constraints that the step does not clearly widen."""
     (family, y), design = _as_binary(family, rows, logit), rows.design.select(columns)
@@ -55,7 +55,7 @@ def _still(
 
 
 def _extremes(
-    family: Family, columns: Array, logit: int | None, direction: Array, size: Array, rows: Rows
+    family: Logits, columns: Array, logit: int | None, direction: Array, size: Array, rows: Rows
 ) -> list[Any]:
     family, y = _as_binary(family, rows, logit)
     margins, _ = _margins(family, rows.design.select(columns), y, direction, size)

@@ -1,7 +1,7 @@
 """Check that the parts of a loaded record agree, so that using it cannot fail obscurely."""
 
 from oddsmith.data.values import MAX_CLASSES
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.terms.calls import arity
 from oddsmith.terms.encoding import MAX_COLUMNS
 from oddsmith.terms.expressions import OPERATIONS, Expr
@@ -9,7 +9,7 @@ from oddsmith.terms.factors import Category, Factor, Numeric
 from oddsmith.terms.formula import MAX_ORDER
 from oddsmith.terms.text import MAX_NGRAM, Text
 from oddsmith.terms.variables import NUMERIC_KINDS
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.rule import TARGET
 
 
@@ -18,19 +18,19 @@ def _require(condition: object, what: str) -> None:
         raise ValueError(f"its {what} do not fit together")
 
 
-def check_record(record: Record) -> None:
-    outcome, family, encoding = record.outcome, record.family, record.encoding
+def check_fitted(fitted: Fitted) -> None:
+    outcome, family, encoding = fitted.outcome, fitted.family, fitted.encoding
     count = len(outcome.classes)
     _require(2 <= count == len(set(outcome.values)) <= MAX_CLASSES, "classes")
-    allowed = [Family.against(outcome.baseline, count)]
-    allowed += [Family.every_class(count, coupled=c) for c in (True, False) if count > 2]
+    allowed = [Logits.against(outcome.baseline, count)]
+    allowed += [Logits.every_class(count, coupled=c) for c in (True, False) if count > 2]
     _require(0 <= outcome.baseline < count and family in allowed, "classes and equations")
-    for totals in (record.class_totals, record.class_counts):
+    for totals in (fitted.class_totals, fitted.class_counts):
         _require(totals.shape == (count,) and totals.min() > 0, "counts")
-    _require(len(record.dropped.shares) in (0, count), "counts")
+    _require(len(fitted.dropped.shares) in (0, count), "counts")
 
-    kinds = {variable.name: variable.kind for variable in record.variables}
-    for variable in record.variables:
+    kinds = {variable.name: variable.kind for variable in fitted.variables}
+    for variable in fitted.variables:
         numeric = isinstance(variable.typical, float)
         _require(numeric == (variable.kind in NUMERIC_KINDS), "columns")
     _check_expr(outcome.expr, None)
@@ -43,22 +43,22 @@ def check_record(record: Record) -> None:
 
     k, p = family.n_logits, sum(encoding.widths) + encoding.intercept
     _require(
-        0 < p <= MAX_COLUMNS + 1 and record.coefficients.shape == (k, p), "coefficients and terms"
+        0 < p <= MAX_COLUMNS + 1 and fitted.coefficients.shape == (k, p), "coefficients and terms"
     )
-    _require(all(0 <= j < p for j in (*record.aliased, *record.infinite)), "terms")
-    _require(len(record.kept), "terms")
-    if (curve := record.curve) is not None:
+    _require(all(0 <= j < p for j in (*fitted.aliased, *fitted.infinite)), "terms")
+    _require(len(fitted.kept), "terms")
+    if (curve := fitted.curve) is not None:
         columns = curve.alphas, curve.log_loss, curve.std_error, curve.nonzero
         _require({column.shape for column in columns} == {(curve.alphas.size or -1,)}, "folds")
-    _require(record.profile is None or record.profile.shape == (3, k * len(record.kept)), "limits")
-    for by_column in (record.column_means, record.empty_cells, record.redundancies):
+    _require(fitted.profile is None or fitted.profile.shape == (3, k * len(fitted.kept)), "limits")
+    for by_column in (fitted.column_means, fitted.empty_cells, fitted.redundancies):
         _require(by_column is None or by_column.shape == (p,), "columns and terms")
-    rule = record.rule
+    rule = fitted.rule
     _require(not rule.target or TARGET.fullmatch(rule.target), "thresholds")
     _require(rule.costs is None or rule.costs.shape == (count, count), "costs and classes")
-    if record.covariance_root is not None:
+    if fitted.covariance_root is not None:
         shape = (k, p, p) if family.one_vs_rest else (1, k * p, k * p)
-        _require(record.covariance_root.shape == shape, "covariance and terms")
+        _require(fitted.covariance_root.shape == shape, "covariance and terms")
 
 
 def _check_expr(expr: Expr, kinds: dict[str, str] | None) -> None:

@@ -11,11 +11,11 @@ import msgspec
 from oddsmith import __version__
 from oddsmith.errors import ModelFileError
 from oddsmith.export.model_file import schema
-from oddsmith.export.model_file.checks import check_record
+from oddsmith.export.model_file.checks import check_fitted
 from oddsmith.export.model_file.migrations import VERSION, migrated
 from oddsmith.export.model_file.translation import from_schema, to_schema
 from oddsmith.runtime.files import PathLike, write_text
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 
 FORMAT = "oddsmith-model"
 MAX_BYTES = 256 * 2**20
@@ -36,8 +36,8 @@ def _too_large(content: bytes) -> bool:
     return len(content) > MAX_BYTES or content.count(b"[") + content.count(b"{") > MAX_CONTAINERS
 
 
-def write(record: Record, path: PathLike) -> None:
-    body = _compact(msgspec.to_builtins(to_schema(record)))
+def write(fitted: Fitted, path: PathLike) -> None:
+    body = _compact(msgspec.to_builtins(to_schema(fitted)))
     head = {"format": FORMAT, "version": VERSION, "written_by": __version__}
     head["sha256"] = _checksum(body)
     text = f'{json.dumps(head)[:-1]},\n"model": {body}}}\n'
@@ -46,12 +46,12 @@ def write(record: Record, path: PathLike) -> None:
     write_text(path, text)
 
 
-def read(path: PathLike) -> Record:
+def read(path: PathLike) -> Fitted:
     if not isinstance(path, str | os.PathLike):
         raise ModelFileError(f"Expected the path of a model file, not {type(path).__name__}.")
     name = os.fspath(path)
     try:
-        return _record(json.loads(_bytes_of(name)), name)
+        return _fitted(json.loads(_bytes_of(name)), name)
     except ModelFileError:
         raise
     except _DAMAGE as error:
@@ -75,7 +75,7 @@ def _bytes_of(name: str) -> bytes:
     return content
 
 
-def _record(content: Any, name: str) -> Record:
+def _fitted(content: Any, name: str) -> Fitted:
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise ModelFileError(f"{name} is not an oddsmith model. Make one with fit and save.")
     version = content["version"]
@@ -88,6 +88,6 @@ def _record(content: Any, name: str) -> Record:
         )
     if _checksum(_compact(content["model"])) != content["sha256"]:
         raise ValueError("it has changed since it was saved")
-    record = from_schema(msgspec.convert(migrated(content["model"], version), schema.Model))
-    check_record(record)
-    return record
+    fitted = from_schema(msgspec.convert(migrated(content["model"], version), schema.Model))
+    check_fitted(fitted)
+    return fitted

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.engine.selection.tuning import Curve
 from oddsmith.export.model_file import schema
 from oddsmith.runtime.arrays import Array
@@ -18,9 +18,9 @@ from oddsmith.terms.outcome import Outcome
 from oddsmith.terms.text import Text
 from oddsmith.terms.variables import Variable
 from oddsmith.training.dropped import Dropped
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.rule import Rule
-from oddsmith.training.spec import Options
+from oddsmith.training.spec import Spec
 
 Saved = TypeVar("Saved", bound=msgspec.Struct)
 
@@ -84,38 +84,36 @@ def _unpacked(rows: schema.Matrix) -> Array:
     return triangle
 
 
-def to_schema(record: Record) -> schema.Model:
-    options, root = record.options, record.covariance_root
+def to_schema(fitted: Fitted) -> schema.Model:
+    spec, root = fitted.spec, fitted.covariance_root
     return schema.Model(
         scoring=_filled(
             schema.Scoring,
-            record,
-            kind=_filled(schema.Multinomial, record.family),
-            offset=options.offset,
-            impute=options.missing == "impute",
+            fitted,
+            kind=_filled(schema.Multinomial, fitted.family),
+            offset=spec.offset,
+            impute=spec.missing == "impute",
         ),
         inference=_filled(
             schema.Inference,
-            record,
+            fitted,
             covariance_root=None if root is None else list(map(_packed, root)),
         ),
-        provenance=_filled(schema.Provenance, record, options=asdict(options)),
+        provenance=_filled(schema.Provenance, fitted, options=asdict(spec)),
     )
 
 
-def from_schema(model: schema.Model) -> Record:
+def from_schema(model: schema.Model) -> Fitted:
     scoring, inference, provenance = model.scoring, model.inference, model.provenance
-    known = {field.name for field in fields(Options)}
-    options = Options(**{k: v for k, v in provenance.options.items() if k in known})
+    known = {field.name for field in fields(Spec)}
+    spec = Spec(**{k: v for k, v in provenance.options.items() if k in known})
     root = inference.covariance_root
-    return Record(
+    return Fitted(
         **_attributes(scoring, "kind", "offset", "impute"),
         **_attributes(inference, "covariance_root"),
         **_attributes(provenance, "options", "dropped"),
-        family=Family(len(scoring.outcome.classes), scoring.kind.modelled, scoring.kind.coupled),
-        options=replace(
-            options, offset=scoring.offset, missing="impute" if scoring.impute else "drop"
-        ),
+        family=Logits(len(scoring.outcome.classes), scoring.kind.modelled, scoring.kind.coupled),
+        spec=replace(spec, offset=scoring.offset, missing="impute" if scoring.impute else "drop"),
         covariance_root=None if root is None else np.stack(list(map(_unpacked, root))),
         dropped=_held(provenance.dropped or schema.Dropped()),
     )

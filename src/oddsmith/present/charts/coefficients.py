@@ -7,13 +7,13 @@ from matplotlib.ticker import MaxNLocator
 
 from oddsmith.errors import OptionError
 from oddsmith.present.charts import style
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 
 MOST_ROWS = 30
 MOST_PAIRS = 9  # of classes; more cannot be told apart
 
 
-def forest(ax: Axes, record: Record, table: pd.DataFrame) -> Axes:
+def forest(ax: Axes, fitted: Fitted, table: pd.DataFrame) -> Axes:
     """`table` is from odds_ratios. Of a long one, the terms that stand out most are drawn."""
     if table.empty:
         raise OptionError("This model has no odds ratios to draw.")
@@ -45,7 +45,7 @@ def forest(ax: Axes, record: Record, table: pd.DataFrame) -> Axes:
     names = [f"{a} vs {b}" for (a, b), _ in groups]
     if len(groups) > 1:
         style.legend(ax, handles, names)
-    title = f"{record.outcome.name}: {names[0]}" if len(groups) == 1 else record.outcome.name
+    title = f"{fitted.outcome.name}: {names[0]}" if len(groups) == 1 else fitted.outcome.name
     if len(terms) < len(standing):
         title += f" ({len(terms)} of {len(standing):,} terms)"
     if len(groups) < n_pairs:
@@ -55,23 +55,23 @@ def forest(ax: Axes, record: Record, table: pd.DataFrame) -> Axes:
     )
 
 
-def path(ax: Axes, record: Record, table: pd.DataFrame) -> Axes:
+def path(ax: Axes, fitted: Fitted, table: pd.DataFrame) -> Axes:
     """`table` is from path_table. The coefficients that matter most at the chosen alpha are named."""
-    values, p = table.to_numpy(), len(record.encoding.names)
-    slopes = np.flatnonzero(np.arange(values.shape[1]) % p >= record.encoding.intercept)
-    near = values[np.abs(np.log(table.index / record.alpha)).argmin()]
+    values, p = table.to_numpy(), len(fitted.encoding.names)
+    slopes = np.flatnonzero(np.arange(values.shape[1]) % p >= fitted.encoding.intercept)
+    near = values[np.abs(np.log(table.index / fitted.alpha)).argmin()]
     order = slopes[np.lexsort([-np.abs(values[-1, slopes]), -np.abs(near[slopes])])]
     if len(order) > 6:
         ax.plot(table.index, values[:, order[6:40]], color="#bbbbbb", linewidth=0.7)
     handles = [
         ax.plot(table.index, values[:, j], **style.line(i))[0] for i, j in enumerate(order[:6])
     ]
-    several = record.family.n_logits > 1
+    several = fitted.family.n_logits > 1
     names = [
-        f"{record.logit_classes[j // p]}, " * several + record.encoding.labels[j % p]
+        f"{fitted.logit_classes[j // p]}, " * several + fitted.encoding.labels[j % p]
         for j in order[:6]
     ]
-    handles.append(ax.axvline(record.alpha, color=style.GREY, linewidth=0.8))
+    handles.append(ax.axvline(fitted.alpha, color=style.GREY, linewidth=0.8))
     style.log_axis(ax)
     style.legend(ax, handles, [*names, "alpha in use"])
     return style.finish(ax, "Coefficients along the penalty path", "alpha", "Log-odds")
@@ -90,8 +90,8 @@ def cv_curve(ax: Axes, table: pd.DataFrame) -> Axes:
     return style.finish(ax, "Choosing the penalty (out-of-fold)", "alpha", "Log loss")
 
 
-def loss_history(ax: Axes, record: Record) -> Axes:
-    ax.plot(record.history, marker="o" if len(record.history) < 40 else "", **style.line(0))
+def loss_history(ax: Axes, fitted: Fitted) -> Axes:
+    ax.plot(fitted.history, marker="o" if len(fitted.history) < 40 else "", **style.line(0))
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    unit = "Epoch" if record.method in ("gd", "sgd") else "Iteration"
+    unit = "Epoch" if fitted.method in ("gd", "sgd") else "Iteration"
     return style.finish(ax, "Loss during the fit (in-sample)", unit, "Objective per row")

@@ -12,7 +12,7 @@ from oddsmith.present.charts import style
 
 def confusion(ax: Axes, result: Evaluation) -> Axes:
     """Shaded by the share of each actual class."""
-    counts, classes = result.confusion.to_numpy(), result.record.outcome.classes
+    counts, classes = result.confusion.to_numpy(), result.fitted.outcome.classes
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
     edges = np.arange(len(classes) + 1) - 0.5
     ax.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1)
@@ -31,13 +31,13 @@ def confusion(ax: Axes, result: Evaluation) -> Axes:
 
 def _curves(result: Evaluation) -> Iterator[tuple[int, pd.DataFrame]]:
     """For the event, or for each class against the rest."""
-    classes = result.record.outcome.classes
+    classes = result.fitted.outcome.classes
     for name, table in result.curves().groupby("class", sort=False):
         yield classes.index(name), table
 
 
 def _with_areas(ax: Axes, result: Evaluation, key: str, short: str) -> None:
-    outcome, areas = result.record.outcome, result.per_class[key].to_numpy()
+    outcome, areas = result.fitted.outcome, result.per_class[key].to_numpy()
     shown = range(len(areas)) if outcome.event is None else [outcome.event]
     names = [
         f"{outcome.classes[c]}: {short} "
@@ -59,7 +59,7 @@ def roc(ax: Axes, result: Evaluation) -> Axes:
 
 
 def precision_recall(ax: Axes, result: Evaluation) -> Axes:
-    if (event := result.record.outcome.event) is not None:
+    if (event := result.fitted.outcome.event) is not None:
         ax.axhline(
             result.shares.iloc[event],
             color=style.GREY,
@@ -97,9 +97,9 @@ def calibration(ax: Axes, result: Evaluation) -> Axes:
 
 def threshold_range(result: Evaluation) -> float:
     """1 or, for a rare event, the power of ten that covers every probability."""
-    record = result.record
-    reach = result.predictions.versus(record.outcome.event or 0).chance.max()
-    reach = max(reach, record.rule.threshold) if record.rule.reason else reach
+    fitted = result.fitted
+    reach = result.predictions.versus(fitted.outcome.event or 0).chance.max()
+    reach = max(reach, fitted.rule.threshold) if fitted.rule.reason else reach
     return float(10 ** np.ceil(np.log10(np.clip(reach, 1e-6, 1))))
 
 
@@ -107,7 +107,7 @@ def thresholds(ax: Axes, result: Evaluation) -> Axes:
     result.thresholds(0.5)  # refuses more than two classes
     table, rule = (
         result.thresholds(np.linspace(0, threshold_range(result), 201)),
-        result.record.rule,
+        result.fitted.rule,
     )
     keys = ["recall", "precision", "specificity", "f1"]
     handles = [

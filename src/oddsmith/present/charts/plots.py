@@ -37,14 +37,14 @@ def _drawn(ax: Axes | None, height: float, draw: Callable[..., Axes], *args: Any
 
 class Plots:
     def __init__(self, model: "Model") -> None:
-        self._model, self._record = model, model._record
+        self._model, self._fitted = model, model._fitted
 
     def _numbers(self, given: list[str | None]) -> list[str]:
         """Axes that were not named are the model's first numeric variables."""
         given = [
-            name if name is None else variable_named(self._record, name).name for name in given
+            name if name is None else variable_named(self._fitted, name).name for name in given
         ]
-        spare = [name for name in surfaces.numeric_variables(self._record) if name not in given]
+        spare = [name for name in surfaces.numeric_variables(self._fitted) if name not in given]
         if given.count(None) > len(spare):
             raise OptionError(f"This plot needs {len(given)} numeric variable(s) in the model.")
         return [name or spare.pop(0) for name in given]
@@ -63,7 +63,7 @@ class Plots:
         ax: Axes | None = None,
     ) -> Axes:
         """The probability across one variable, with a line for each level of `by`."""
-        return _drawn(ax, 4.2, surfaces.effect, self._record, x, by, at)
+        return _drawn(ax, 4.2, surfaces.effect, self._fitted, x, by, at)
 
     def boundary(
         self,
@@ -77,18 +77,18 @@ class Plots:
         """The predicted class over two variables, under the rows if the model has them."""
         trained = self._model._here if data is None else self._model._rows(data, "this plot")
         x, y = self._numbers([x, y])
-        return _drawn(ax, 5, surfaces.boundary, self._record, trained, x, y, at)
+        return _drawn(ax, 5, surfaces.boundary, self._fitted, trained, x, y, at)
 
     def forest(self, *, per: Mapping[str, float] | None = None, ax: Axes | None = None) -> Axes:
         """Odds ratios with their intervals."""
-        table = self._model.odds_ratios(per=readable_units(self._record, per))
+        table = self._model.odds_ratios(per=readable_units(self._fitted, per))
         height = 2 + 0.3 * min(len(table), coefficients.MOST_ROWS)
-        return _drawn(ax, height, coefficients.forest, self._record, table)
+        return _drawn(ax, height, coefficients.forest, self._fitted, table)
 
     def path(self, *, data: Any = None, ax: Axes | None = None) -> Axes:
         """The coefficients against alpha."""
         table = self._model.path(data)
-        return _drawn(ax, 5, coefficients.path, self._record, table)
+        return _drawn(ax, 5, coefficients.path, self._fitted, table)
 
     def cv_curve(self, *, ax: Axes | None = None) -> Axes:
         """The cross-validated log loss against alpha."""
@@ -96,7 +96,7 @@ class Plots:
         return _drawn(ax, 4.2, coefficients.cv_curve, table)
 
     def loss_history(self, *, ax: Axes | None = None) -> Axes:
-        return _drawn(ax, 4.2, coefficients.loss_history, self._record)
+        return _drawn(ax, 4.2, coefficients.loss_history, self._fitted)
 
     def _of(self, draw: Any, test: Any, ax: Axes | None) -> Axes:
         result = test if isinstance(test, Evaluation) else self._model.evaluate(test)

@@ -24,7 +24,7 @@ from oddsmith.errors import OptionError
 from oddsmith.present.charts import style
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.variables import NUMERIC_KINDS
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.scoring import raw_scores
 from oddsmith.training.train import Trained
 
@@ -34,59 +34,59 @@ MOST_LEVELS = 30  # along an axis
 MOST_LINES = 8  # one for each level of `by`
 
 
-def numeric_variables(record: Record) -> list[str]:
+def numeric_variables(fitted: Fitted) -> list[str]:
     return [
         v.name
-        for v in record.variables
+        for v in fitted.variables
         if v.kind in NUMERIC_KINDS and not v.binary and v.low < v.high
     ]
 
 
-def _span(record: Record, name: str, count: int) -> Array:
-    variable = variable_named(record, name)
+def _span(fitted: Fitted, name: str, count: int) -> Array:
+    variable = variable_named(fitted, name)
     if variable.kind not in NUMERIC_KINDS:
         raise OptionError(f"{name!r} is not a number, so it cannot be an axis of this plot.")
     return np.linspace(variable.low, variable.high, count)
 
 
-def _along(record: Record, name: str, values: Any) -> Any:
+def _along(fitted: Fitted, name: str, values: Any) -> Any:
     """Dates are drawn as dates."""
-    dated = variable_named(record, name).kind == "date"
+    dated = variable_named(fitted, name).kind == "date"
     return (np.asarray(values) * 86_400).astype("datetime64[s]") if dated else values
 
 
-def _mark_percentages(axis: Axis, record: Record, name: str) -> None:
-    if variable_named(record, name).percentage:
+def _mark_percentages(axis: Axis, fitted: Fitted, name: str) -> None:
+    if variable_named(fitted, name).percentage:
         axis.set_major_formatter(PercentFormatter(1))
 
 
 def _predicted(
-    record: Record, given: Mapping[str, Any], count: int, band: bool
+    fitted: Fitted, given: Mapping[str, Any], count: int, band: bool
 ) -> tuple[Array, Array | None]:
-    frame = typical_frame(record, given, count, checked=False)
-    offset = np.full(count, record.mean_offset) if record.options.offset else None
-    scores = raw_scores(record, frame, offset)
-    band = band and not (validity.why_no_errors(record) or validity.why_not_joint(record))
+    frame = typical_frame(fitted, given, count, checked=False)
+    offset = np.full(count, fitted.mean_offset) if fitted.spec.offset else None
+    scores = raw_scores(fitted, frame, offset)
+    band = band and not (validity.why_no_errors(fitted) or validity.why_not_joint(fitted))
     with np.errstate(all="ignore"):
-        return record.family.probabilities(scores), probability_intervals(
-            record, frame, scores, 0.95
+        return fitted.family.probabilities(scores), probability_intervals(
+            fitted, frame, scores, 0.95
         ) if band else None
 
 
 def effect(
     ax: Axes,
-    record: Record,
+    fitted: Fitted,
     name: str,
     by: str | None = None,
     at: Mapping[str, Any] | None = None,
     *,
     band: bool = True,
 ) -> Axes:
-    outcome, levels, held = record.outcome, levels_of(record, name), held_at(record, at)
-    if by is not None and variable_named(record, by).name == name:
+    outcome, levels, held = fitted.outcome, levels_of(fitted, name), held_at(fitted, at)
+    if by is not None and variable_named(fitted, by).name == name:
         raise OptionError(f"{name!r} is already the axis, so by must name another variable.")
     x = (
-        _span(record, name, CURVE_POINTS)
+        _span(fitted, name, CURVE_POINTS)
         if levels is None
         else np.array(levels[:MOST_LEVELS], object)
     )
@@ -94,18 +94,18 @@ def effect(
     splits = (
         [None]
         if by is None
-        else (levels_of(record, by) or _span(record, by, 5)[1:4].tolist())[:MOST_LINES]
+        else (levels_of(fitted, by) or _span(fitted, by, 5)[1:4].tolist())[:MOST_LINES]
     )
     handles: list[Any] = []
     names, highest = [], 0.0
     for split in splits:
         given = {**held, name: x} | ({} if by is None else {by: split})
-        chance, limits = _predicted(record, given, len(x), band)
+        chance, limits = _predicted(fitted, given, len(x), band)
         highest = max(highest, np.nanmax(chance[list(classes)]))
         for c in classes:
             i = len(handles)
             if levels is None:
-                place = _along(record, name, x)
+                place = _along(fitted, name, x)
                 handles += ax.plot(place, chance[c], **style.line(i))
                 if limits is not None:
                     ax.fill_between(
@@ -121,7 +121,7 @@ def effect(
                     ax.vlines(place, *limits[:, c], color=style.colour(i))
             parts = [outcome.classes[c]] if len(classes) > 1 else []
             if by is not None:
-                variable = variable_named(record, by)
+                variable = variable_named(fitted, by)
                 parts.append(
                     f"{by} = {value_text(variable, split) if isinstance(split, float) else split}"
                 )
@@ -133,17 +133,17 @@ def effect(
             range(len(x)), ticks, rotation=45 * crowded, ha="right" if crowded else "center"
         )
         ax.set_xlim(-0.5, len(x) - 0.5)
-    elif variable_named(record, name).kind == "date":
+    elif variable_named(fitted, name).kind == "date":
         ax.tick_params(axis="x", labelrotation=30, labelsize=8)
     else:
-        _mark_percentages(ax.xaxis, record, name)
+        _mark_percentages(ax.xaxis, fitted, name)
     if len(handles) > 1 and (levels is None or not crowded):
         style.legend(ax, handles, names)
     elif len(handles) > 1:
         ax.legend(handles, [style.label(text, 20, 1) for text in names], fontsize=8)
     ax.set_ylim((-0.03, 1.03) if highest > 0.2 else (0, ax.get_ylim()[1]))
     title = "Fitted probability" if limits is None else "Fitted probability, 95% interval"
-    if len(record.variables) > 1 + (by is not None):
+    if len(fitted.variables) > 1 + (by is not None):
         title += ", others typical"
     if levels is not None and len(levels) > len(x):
         name += f" (the first {len(x)} of {len(levels):,} levels)"
@@ -161,16 +161,16 @@ def _some(count: int) -> Array:
 
 def curve(ax: Axes, trained: Trained, name: str, points: bool) -> Axes:
     """The effect curve over the rows or, without `points`, over their rates in up to ten groups."""
-    record, rows = trained.record, trained.rows
-    if (event := record.outcome.event) is None:
+    fitted, rows = trained.fitted, trained.rows
+    if (event := fitted.outcome.event) is None:
         raise OptionError("The S-curve is for two classes. Use plot.effect for more.")
-    _span(record, name, 2)
-    effect(ax, record, name)
+    _span(fitted, name, 2)
+    effect(ax, fitted, name)
     x, hit = np.asarray(trained.frame.columns[name]), rows.y == event
     if points and rows.weights is None:
         some = _some(len(x))
         ax.scatter(
-            _along(record, name, x[some]),
+            _along(fitted, name, x[some]),
             hit[some],
             22,
             "black",
@@ -181,7 +181,7 @@ def curve(ax: Axes, trained: Trained, name: str, points: bool) -> Axes:
     else:
         table = binned(x, hit, rows.weighted(np.ones(len(x))), units=units_of(trained.dataset))
         dots = ax.plot(
-            _along(record, name, table["x"]), table["observed"], "o", color="black", markersize=4
+            _along(fitted, name, table["x"]), table["observed"], "o", color="black", markersize=4
         )
         ax.set_ylim(top=max(ax.get_ylim()[1], 1.05 * table["observed"].max()))
         style.legend(ax, dots, ["Observed rate, in groups of rows"])
@@ -189,22 +189,22 @@ def curve(ax: Axes, trained: Trained, name: str, points: bool) -> Axes:
 
 
 def boundary(
-    ax: Axes, record: Record, trained: Trained | None, x: str, y: str, at: Mapping[str, Any] | None
+    ax: Axes, fitted: Fitted, trained: Trained | None, x: str, y: str, at: Mapping[str, Any] | None
 ) -> Axes:
     """Each region has the colour of the class that the model's rule predicts there."""
     if x == y:
         raise OptionError(f"The boundary needs two variables, not {x!r} twice.")
-    outcome, size = record.outcome, 160
-    across, up = np.meshgrid(_span(record, x, size), _span(record, y, size))
+    outcome, size = fitted.outcome, 160
+    across, up = np.meshgrid(_span(fitted, x, size), _span(fitted, y, size))
     chance, _ = _predicted(
-        record, {**held_at(record, at), x: across.ravel(), y: up.ravel()}, size**2, band=False
+        fitted, {**held_at(fitted, at), x: across.ravel(), y: up.ravel()}, size**2, band=False
     )
     if outcome.event is not None:
-        lead = chance[outcome.event] - record.rule.threshold
+        lead = chance[outcome.event] - fitted.rule.threshold
         merit = np.stack([-lead, lead] if outcome.event else [lead, -lead])
     else:
-        merit = chance if record.rule.costs is None else -record.rule.costs.T @ chance
-    grid, handles = (_along(record, x, across), _along(record, y, up)), []
+        merit = chance if fitted.rule.costs is None else -fitted.rule.costs.T @ chance
+    grid, handles = (_along(fitted, x, across), _along(fitted, y, up)), []
     some = None if trained is None else _some(len(trained.rows.y))
     for c in range(len(merit)):
         margin = (merit[c] - np.delete(merit, c, axis=0).max(axis=0)).reshape(size, size)
@@ -217,7 +217,7 @@ def boundary(
         if trained is not None and some is not None:
             own = some[trained.rows.y[some] == c]
             places = [
-                _along(record, name, np.asarray(trained.frame.columns[name])[own])
+                _along(fitted, name, np.asarray(trained.frame.columns[name])[own])
                 for name in (x, y)
             ]
             ax.scatter(
@@ -230,12 +230,12 @@ def boundary(
                 linewidths=0,
                 clip_on=False,
             )
-    _mark_percentages(ax.xaxis, record, x)
-    _mark_percentages(ax.yaxis, record, y)
+    _mark_percentages(ax.xaxis, fitted, x)
+    _mark_percentages(ax.yaxis, fitted, y)
     style.legend(ax, handles, outcome.classes)
     return style.finish(
         ax,
-        f"Predicted {outcome.name}" + ", others typical" * (len(record.variables) > 2),
+        f"Predicted {outcome.name}" + ", others typical" * (len(fitted.variables) > 2),
         x,
         y,
     )

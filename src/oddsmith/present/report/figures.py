@@ -15,7 +15,7 @@ from oddsmith.errors import listing
 from oddsmith.present.charts import coefficients, performance, surfaces
 from oddsmith.terms.factors import Category
 from oddsmith.training import paths
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
 Chart = tuple[str, Callable[[Axes], Any], float]  # what it shows, how to draw it, its height
@@ -27,17 +27,17 @@ MOST_IN_MATRIX = 30  # classes
 MOST_IN_PATH = 2000  # coefficients
 
 
-def _forest(record: Record, ratios: pd.DataFrame) -> Chart:
-    row_height = 0.32 if record.outcome.event is not None else 0.2
+def _forest(fitted: Fitted, ratios: pd.DataFrame) -> Chart:
+    row_height = 0.32 if fitted.outcome.event is not None else 0.2
     height = 1.4 + row_height * min(len(ratios), coefficients.MOST_ROWS)
-    height += 0.3 * min(record.family.n_logits - 1, 5)
-    draw = partial(coefficients.forest, record=record, table=ratios)
+    height += 0.3 * min(fitted.family.n_logits - 1, 5)
+    draw = partial(coefficients.forest, fitted=fitted, table=ratios)
     return "Odds ratios", draw, max(2.6, height)
 
 
-def _effects(record: Record, terms: list[Term], numbers: list[str]) -> Iterator[Chart | LeftOut]:
+def _effects(fitted: Fitted, terms: list[Term], numbers: list[str]) -> Iterator[Chart | LeftOut]:
     """First the variables that no single odds ratio describes, then the other numbers."""
-    factors = record.encoding.factors
+    factors = fitted.encoding.factors
     needing = [
         name
         for term in terms
@@ -46,17 +46,17 @@ def _effects(record: Record, terms: list[Term], numbers: list[str]) -> Iterator[
         for name in factor.expr.columns()
     ]
     categories = {f.expr.name for f in factors if isinstance(f, Category)}
-    names = [name for name in dict.fromkeys(needing) if name in numbers or levels_of(record, name)]
+    names = [name for name in dict.fromkeys(needing) if name in numbers or levels_of(fitted, name)]
     names = list(dict.fromkeys(names + [name for name in numbers if name not in categories]))
     budget, bare = work.Budget(), []
     for name in names[:MOST_EFFECTS]:
-        splits = {n: levels for n in modifiers(record, name) if (levels := levels_of(record, n))}
-        by = next(iter(splits), None) if record.outcome.event is not None else None
+        splits = {n: levels for n in modifiers(fitted, name) if (levels := levels_of(fitted, n))}
+        by = next(iter(splits), None) if fitted.outcome.event is not None else None
         n_lines = 1 if by is None else min(len(splits[by]), surfaces.MOST_LINES)
-        band = budget.pays(n_lines * work.of_band(record, surfaces.CURVE_POINTS))
-        if not band and record.covariance_root is not None:
+        band = budget.pays(n_lines * work.of_band(fitted, surfaces.CURVE_POINTS))
+        if not band and fitted.covariance_root is not None:
             bare.append(name)
-        draw = partial(surfaces.effect, record=record, name=name, by=by, band=band)
+        draw = partial(surfaces.effect, fitted=fitted, name=name, by=by, band=band)
         yield f"The probability across {name}", draw, 3.6
     if bare:
         yield f"The intervals in the plots of {listing(bare)}, which would take long."
@@ -65,42 +65,42 @@ def _effects(record: Record, terms: list[Term], numbers: list[str]) -> Iterator[
 
 
 def model_charts(
-    record: Record, trained: Trained | None, terms: list[Term], ratios: pd.DataFrame
+    fitted: Fitted, trained: Trained | None, terms: list[Term], ratios: pd.DataFrame
 ) -> Iterator[Chart | LeftOut]:
     if len(ratios):
-        yield _forest(record, ratios)
-    if record.family.n_classes > MOST_CLASSES:
+        yield _forest(fitted, ratios)
+    if fitted.family.n_classes > MOST_CLASSES:
         yield f"Plots with a line for each class, as there are more than {MOST_CLASSES} classes."
         return
-    numbers = surfaces.numeric_variables(record)
-    if len(record.variables) == len(numbers) == 1 and trained and record.outcome.event is not None:
+    numbers = surfaces.numeric_variables(fitted)
+    if len(fitted.variables) == len(numbers) == 1 and trained and fitted.outcome.event is not None:
         draw = partial(surfaces.curve, trained=trained, name=numbers[0], points=False)
         yield "The fitted curve", draw, 4
         return
-    if len(record.variables) == len(numbers) == 2:
+    if len(fitted.variables) == len(numbers) == 2:
         x, y = numbers
-        draw = partial(surfaces.boundary, record=record, trained=None, x=x, y=y, at=None)
+        draw = partial(surfaces.boundary, fitted=fitted, trained=None, x=x, y=y, at=None)
         yield "The decision boundary", draw, 4
-    yield from _effects(record, terms, numbers)
+    yield from _effects(fitted, terms, numbers)
 
 
-def fit_charts(record: Record, trained: Trained | None) -> Iterator[Chart | LeftOut]:
-    if record.curve is not None:
-        draw = partial(coefficients.cv_curve, table=paths.curve_table(record))
+def fit_charts(fitted: Fitted, trained: Trained | None) -> Iterator[Chart | LeftOut]:
+    if fitted.curve is not None:
+        draw = partial(coefficients.cv_curve, table=paths.curve_table(fitted))
         yield "Log loss against the penalty", draw, 3.8
-    if record.curve is not None and trained is not None and record.coefficients.size > 1:
-        cost = work.of_path(record, len(record.curve.alphas))
-        if record.coefficients.size <= MOST_IN_PATH and work.Budget().pays(cost):
-            draw = partial(coefficients.path, record=record, table=paths.path_table(trained))
+    if fitted.curve is not None and trained is not None and fitted.coefficients.size > 1:
+        cost = work.of_path(fitted, len(fitted.curve.alphas))
+        if fitted.coefficients.size <= MOST_IN_PATH and work.Budget().pays(cost):
+            draw = partial(coefficients.path, fitted=fitted, table=paths.path_table(trained))
             yield "The penalty path", draw, 4.4
         else:
             yield "The penalty path, which would take long. model.plot.path() draws it."
-    if record.method in ("gd", "sgd") or not record.converged:
-        yield "The loss at each step", partial(coefficients.loss_history, record=record), 3.4
+    if fitted.method in ("gd", "sgd") or not fitted.converged:
+        yield "The loss at each step", partial(coefficients.loss_history, fitted=fitted), 3.4
 
 
 def performance_charts(result: Evaluation) -> Iterator[Chart]:
-    count = result.record.family.n_classes
+    count = result.fitted.family.n_classes
     kinds = [("The confusion matrix", performance.confusion)] if 2 < count <= MOST_IN_MATRIX else []
     if count <= MOST_CLASSES:
         kinds += [

@@ -15,7 +15,7 @@ from oddsmith.present.paper import Tests
 from oddsmith.present.text import ratio, ratio_with_limits
 from oddsmith.terms.factors import Category, Numeric
 from oddsmith.terms.text import Text
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 
 CLEAR = 0.05  # the p-value that matches the 95% intervals
 MOST_RATIOS = 5  # put into sentences
@@ -23,7 +23,7 @@ Ratios = Mapping[Pair, Mapping[str, Any]]  # log_odds_ratios, for each pair of c
 
 
 def performance(result: Evaluation) -> list[str]:
-    outcome, values, shares = result.record.outcome, result.metrics, result.shares
+    outcome, values, shares = result.fitted.outcome, result.metrics, result.shares
     where = {
         "test": "On the test data",
         "out-of-fold": "On rows held out in cross-validation",
@@ -31,7 +31,7 @@ def performance(result: Evaluation) -> list[str]:
         "in-sample": "On its own training rows, which flatter it",
     }[result.source]
     commonest = outcome.classes[int(np.argmax(shares))]
-    rows = "rows, as weighted" if result.record.sampling else "rows"
+    rows = "rows, as weighted" if result.fitted.sampling else "rows"
     said = [
         f"{where}, the model is right for {values['accuracy']:.0%} of {rows}. Always answering "
         f"“{commonest}” would be right for {shares.max():.0%}."
@@ -46,7 +46,7 @@ def performance(result: Evaluation) -> list[str]:
             else f"{values['precision']:.0%} of its alarms are right"
         )
         said.append(
-            f"At a threshold of {result.record.rule.threshold:.3g} it finds {values['recall']:.0%} "
+            f"At a threshold of {result.fitted.rule.threshold:.3g} it finds {values['recall']:.0%} "
             f"of the “{event}” rows, and {alarms}."
         )
     return said
@@ -81,20 +81,20 @@ def _standing_out(term: Term, shown: Comparisons, ratios: Ratios) -> list[_Ratio
 
 
 def associations(
-    record: Record, terms: list[Term], shown: Comparisons, ratios: Ratios, tests: Tests
+    fitted: Fitted, terms: list[Term], shown: Comparisons, ratios: Ratios, tests: Tests
 ) -> list[str]:
     """A term with a test in `tests` is judged by it, and any other by its intervals."""
     clear: list[_Ratio] = []
     whole, unclear, not_single = [], [], []
     for term in terms:
-        if np.isin(term.columns, record.aliased).all():
+        if np.isin(term.columns, fitted.aliased).all():
             continue
         test = tests.get(term.factors)
         interacts = len(term.wider) > 0 or int(term.columns[0]) in shown.held
         p = np.nan if test is None else test.p_value
         own = [] if term.curved else _standing_out(term, shown, ratios)
         if len(term.factors) > 1:
-            whole += [] if np.isnan(p) else [_interaction(record, term, p)]
+            whole += [] if np.isnan(p) else [_interaction(fitted, term, p)]
         elif p >= CLEAR:
             # Of many levels, one often differs by chance alone.
             unclear += [] if interacts else [term.label]
@@ -104,15 +104,15 @@ def associations(
                 "ratio describes: see its plot."
             )
         elif p < CLEAR and not own:
-            whole.append(_differences(record, term, p))
-        elif not own and record.covariance_root is not None and len(term.columns) == 1:
+            whole.append(_differences(fitted, term, p))
+        elif not own and fitted.covariance_root is not None and len(term.columns) == 1:
             unclear += [] if interacts or term.curved else [term.label]
         if len(term.factors) == 1 and not p >= CLEAR:
             clear += own
             if interacts or (term.curved and np.isnan(p)):
                 not_single.append(term.label)
     clear.sort(key=lambda found: found.rank)
-    said = [_sentence(record, shown, found) for found in clear[:MOST_RATIOS]]
+    said = [_sentence(fitted, shown, found) for found in clear[:MOST_RATIOS]]
     if len(clear) > MOST_RATIOS:
         said.append(f"The table has {len(clear) - MOST_RATIOS:,} more.")
     said += whole
@@ -121,7 +121,7 @@ def associations(
             f"The data show no clear association for {_joined(unclear)}; that does not prove there "
             "is none."
         )
-    said += _words(record)
+    said += _words(fitted)
     if not_single:
         said.append(f"No single odds ratio describes {_joined(not_single)}: see the effect plots.")
     return said
@@ -131,31 +131,31 @@ def _p(value: float) -> str:
     return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
 
 
-def _interaction(record: Record, term: Term, p: float) -> str:
-    first, *others = (record.encoding.factors[i].label for i in term.factors)
-    claim = f"association of {first} with {record.outcome.name} depends on {_joined(others)}"
+def _interaction(fitted: Fitted, term: Term, p: float) -> str:
+    first, *others = (fitted.encoding.factors[i].label for i in term.factors)
+    claim = f"association of {first} with {fitted.outcome.name} depends on {_joined(others)}"
     if p < CLEAR:
         return f"The {claim} ({_p(p)})."
     return f"There is no clear sign that the {claim} ({_p(p)})."
 
 
-def _differences(record: Record, term: Term, p: float) -> str:
+def _differences(fitted: Fitted, term: Term, p: float) -> str:
     """For a term that matters although none of its odds ratios, each against a baseline, is clear."""
-    factor, outcome = record.encoding.factors[term.factors[0]], record.outcome
+    factor, outcome = fitted.encoding.factors[term.factors[0]], fitted.outcome
     said = f"As a whole, {term.label} is associated with {outcome.name} ({_p(p)})"
     if not isinstance(factor, Category) or outcome.event is None or len(term.wider):
         return f"{said}, though no single odds ratio in the table shows it."
     log_odds = np.zeros(len(factor.levels))
-    log_odds[factor.coded(len(term.columns) < len(log_odds))] = record.coefficients[0, term.columns]
+    log_odds[factor.coded(len(term.columns) < len(log_odds))] = fitted.coefficients[0, term.columns]
     return (
         f"{said}: the odds of “{outcome.classes[outcome.event]}” are highest for "
         f"“{factor.levels[log_odds.argmax()]}” and lowest for “{factor.levels[log_odds.argmin()]}”."
     )
 
 
-def _subject(record: Record, shown: Comparisons, found: _Ratio) -> str:
+def _subject(fitted: Fitted, shown: Comparisons, found: _Ratio) -> str:
     index, columns = found.term.factors[0], found.term.columns
-    factor = record.encoding.factors[index]
+    factor = fitted.encoding.factors[index]
     if isinstance(factor, Category):
         reduced = len(columns) < len(factor.levels)
         level = factor.levels[factor.coded(reduced)[found.column - columns[0]]]
@@ -167,14 +167,14 @@ def _subject(record: Record, shown: Comparisons, found: _Ratio) -> str:
     if factor.expr.boolean:
         return f"“{factor.label}” being true rather than false"
     plain = factor.expr.op == "column" and index not in shown.units
-    if plain and (variable := variable_named(record, factor.expr.name)).binary:
+    if plain and (variable := variable_named(fitted, factor.expr.name)).binary:
         change = "true rather than false" if variable.kind == "boolean" else "1 rather than 0"
         return f"{factor.label} being {change}"
     return f"A rise of {shown.units.get(index, '1')} in {factor.label}"
 
 
-def _sentence(record: Record, shown: Comparisons, found: _Ratio) -> str:
-    outcome, (event, reference) = record.outcome, found.pair
+def _sentence(fitted: Fitted, shown: Comparisons, found: _Ratio) -> str:
+    outcome, (event, reference) = fitted.outcome, found.pair
     against = ""
     if outcome.event is None and reference is not None:
         against = f" rather than “{outcome.classes[reference]}”"
@@ -184,18 +184,18 @@ def _sentence(record: Record, shown: Comparisons, found: _Ratio) -> str:
         odds, limits = ratio_with_limits(found.estimate, *found.limits)
         size = f"{odds} times as high (95% interval {limits})"
     return (
-        f"{_subject(record, shown, found)} goes with {'higher' if found.estimate > 0 else 'lower'} "
+        f"{_subject(fitted, shown, found)} goes with {'higher' if found.estimate > 0 else 'lower'} "
         f"odds of {outcome.name} being “{outcome.classes[event]}”{against}{where}: {size}."
     )
 
 
-def _words(record: Record) -> list[str]:
-    encoding, said = record.encoding, []
+def _words(fitted: Fitted) -> list[str]:
+    encoding, said = fitted.encoding, []
     for term, columns in encoding.terms.items():
         if isinstance(factor := encoding.factors[term[0]], Text):
-            scores = record.family.class_scores(record.coefficients[:, columns])
+            scores = fitted.family.class_scores(fitted.coefficients[:, columns])
             for name, own in list(
-                zip(record.outcome.classes, scores - scores.mean(axis=0), strict=True)
+                zip(fitted.outcome.classes, scores - scores.mean(axis=0), strict=True)
             )[:6]:
                 top = dict.fromkeys(
                     f"“{factor.vocabulary[j].strip()}”" for j in np.argsort(-own)[:6]

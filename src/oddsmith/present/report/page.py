@@ -21,7 +21,7 @@ from oddsmith.present.paper import paper_table
 from oddsmith.present.report import figures, findings
 from oddsmith.present.report.svg import inline_svg
 from oddsmith.present.text import Grid
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
 SLIDER_STEPS = 1000
@@ -43,13 +43,13 @@ def _drawn(
     return charts
 
 
-def _judged_by_test(record: Record, term: Term) -> bool:
+def _judged_by_test(fitted: Fitted, term: Term) -> bool:
     """A plain term of one coefficient is judged by its interval."""
-    return term.curved or len(term.factors) > 1 or len(term.columns) * record.family.n_logits > 1
+    return term.curved or len(term.factors) > 1 or len(term.columns) * fitted.family.n_logits > 1
 
 
 def _slider(result: Evaluation) -> dict[str, Any] | None:
-    outcome, rule = result.record.outcome, result.record.rule
+    outcome, rule = result.fitted.outcome, result.fitted.rule
     if outcome.event is None:
         return None
     top = performance.threshold_range(result)
@@ -77,24 +77,24 @@ def _slider(result: Evaluation) -> dict[str, Any] | None:
 
 
 def render(
-    record: Record,
+    fitted: Fitted,
     trained: Trained | None,
     summary: Any,
     result: Evaluation | None,
     notes: Sequence[str] = (),
 ) -> str:
     """`summary` is the model's; without `trained`, its table of odds ratios stands in for the paper's."""
-    units, terms = readable_units(record, ranges=COMPARED_RANGES), terms_of(record.encoding)
-    pairs, shown = contrasts.class_pairs(record, None, None), comparisons_of(record, units)
-    n_ratios = len(pairs) * (len(record.encoding.names) - record.encoding.intercept)
+    units, terms = readable_units(fitted, ranges=COMPARED_RANGES), terms_of(fitted.encoding)
+    pairs, shown = contrasts.class_pairs(fitted, None, None), comparisons_of(fitted, units)
+    n_ratios = len(pairs) * (len(fitted.encoding.names) - fitted.encoding.intercept)
     for_paper = trained if 0 < n_ratios <= MOST_IN_PAPER and terms else None
     # Beside the summary's tables, which make no refits, intervals and tests are as theirs.
     ratios = {
-        pair: contrasts.log_odds_ratios(record, shown, pair, 0.95, record.profile, for_paper)
+        pair: contrasts.log_odds_ratios(fitted, shown, pair, 0.95, fitted.profile, for_paper)
         for pair in pairs
     }
-    judged = [term for term in terms if _judged_by_test(record, term)]
-    tests = whole_term_tests(record, judged, for_paper, Budget())
+    judged = [term for term in terms if _judged_by_test(fitted, term)]
+    tests = whole_term_tests(fitted, judged, for_paper, Budget())
     left_out: list[str] = []
     if for_paper is not None:
         paper = paper_table(for_paper, units, tests=tests, crude_budget=Budget())
@@ -113,14 +113,14 @@ def render(
     of_fit = [note for note in summary.notes if note not in summary.footnotes]
     checks: list[Grid] = [] if result is None else result.grids()
     slider = None if result is None else _slider(result)
-    forest = contrasts.ratio_table(record, shown, ratios)
+    forest = contrasts.ratio_table(fitted, shown, ratios)
     judging = [
         *(figures.performance_charts(result) if result else ()),
-        *figures.fit_charts(record, trained),
+        *figures.fit_charts(fitted, trained),
     ]
     charts = {
         "effects": _drawn(
-            figures.model_charts(record, trained, terms, forest), "effects", left_out
+            figures.model_charts(fitted, trained, terms, forest), "effects", left_out
         ),
         "performance": _drawn(judging, "performance", left_out),
     }
@@ -129,10 +129,10 @@ def render(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
     return environment.from_string(source).render(
-        outcome=record.outcome.name,
+        outcome=fitted.outcome.name,
         findings=[
             *(findings.performance(result) if result else ()),
-            *findings.associations(record, terms, shown, ratios, tests),
+            *findings.associations(fitted, terms, shown, ratios, tests),
         ],
         notes=list(dict.fromkeys([*notes, *of_fit, *(result.notes if result else ())])),
         heading=summary.heading(),
@@ -144,6 +144,6 @@ def render(
         source=result.detail_source if result else "",
         charts=charts,
         left_out=left_out,
-        weighted=record.sampling,
+        weighted=fitted.sampling,
         version=__version__,
     )

@@ -23,7 +23,7 @@ from oddsmith.terms.formula import Formula
 from oddsmith.terms.variables import kinds_for, read_column
 from oddsmith.training.dataset import Dataset, read_dataset
 from oddsmith.training.dropped import Dropped
-from oddsmith.training.spec import Options
+from oddsmith.training.spec import Spec
 
 MAX_LEVELS = 200_000
 
@@ -59,9 +59,9 @@ class Totals:
     def __add__(self, other: "Totals") -> "Totals":
         return Totals(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
 
-    def dropped(self, formula: Formula, options: Options, classes: tuple[str, ...]) -> Dropped:
+    def dropped(self, formula: Formula, spec: Spec, classes: tuple[str, ...]) -> Dropped:
         predictors = [name for call in formula.calls for name in call.expr.columns()]
-        roles = [options.offset, options.groups, options.cluster, *predictors]
+        roles = [spec.offset, spec.groups, spec.cluster, *predictors]
         in_turn = dict.fromkeys([*roles, formula.outcome.inner, *self.gaps])
         gaps = Counter({name: self.gaps[name] for name in in_turn if name and self.gaps[name]})
         worst = dict(gaps.most_common())
@@ -133,32 +133,32 @@ def _witnesses(dataset: Dataset) -> Array:
 
 
 def _thinned(
-    formula: Formula, options: Options, piece: Piece, keys: Array
+    formula: Formula, spec: Spec, piece: Piece, keys: Array
 ) -> tuple[Dataset, pd.DataFrame, Array]:
-    dataset = read_dataset(formula, piece.table, options, part=True)
+    dataset = read_dataset(formula, piece.table, spec, part=True)
     usable = dataset.positions[np.diff(dataset.positions, prepend=-1) > 0]
     chosen = usable[lowest(keys[usable], sample_size(piece.raw.shape[1]))]
     chosen = np.union1d(chosen, _witnesses(dataset)) if len(usable) else chosen
     return dataset, piece.take(chosen), keys[chosen]
 
 
-def _look(formula: Formula, options: Options, n_rows: float, piece: Piece, place: Place) -> Survey:
+def _look(formula: Formula, spec: Spec, n_rows: float, piece: Piece, place: Place) -> Survey:
     keys = keys_for(place, len(piece.raw), sample_size(piece.raw.shape[1]), n_rows)
-    dataset, rows, keys = _thinned(formula, options, piece, keys)
-    return Survey(rows, keys, Totals.of(dataset, impute=options.missing == "impute"))
+    dataset, rows, keys = _thinned(formula, spec, piece, keys)
+    return Survey(rows, keys, Totals.of(dataset, impute=spec.missing == "impute"))
 
 
-def _merge(formula: Formula, options: Options, reading: Reading, a: Survey, b: Survey) -> Survey:
+def _merge(formula: Formula, spec: Spec, reading: Reading, a: Survey, b: Survey) -> Survey:
     rows, keys = stacked(a.rows, b.rows), np.concatenate([a.keys, b.keys])
     if len(rows) > SLACK * sample_size(rows.shape[1]):
-        _, rows, keys = _thinned(formula, options, Piece(rows, "the sample", reading), keys)
+        _, rows, keys = _thinned(formula, spec, Piece(rows, "the sample", reading), keys)
     return Survey(rows, keys, a.totals + b.totals)
 
 
-def read_outcome_columns(outcome: Call, options: Options, table: Table) -> None:
+def read_outcome_columns(outcome: Call, spec: Spec, table: Table) -> None:
     """Each column as `read_outcomes` reads it, but no row as a whole."""
-    if options.trials:
-        for name in (*outcome.expr.columns(), options.trials):
+    if spec.trials:
+        for name in (*outcome.expr.columns(), spec.trials):
             table.numbers(name)
     elif outcome.expr.op == "column":
         table.labels(outcome.expr.name, "outcome")
@@ -169,29 +169,29 @@ def read_outcome_columns(outcome: Call, options: Options, table: Table) -> None:
             read_column(table, name, kind)
 
 
-def _read_columns(formula: Formula, options: Options, table: Table) -> None:
+def _read_columns(formula: Formula, spec: Spec, table: Table) -> None:
     """Each column as `read_dataset` reads it, and in its order, but no row as a whole."""
     for name, kind in kinds_for(formula.calls, table).items():
         read_column(table, name, kind)
-    if options.weights:
-        table.numbers(options.weights)
-    read_outcome_columns(formula.outcome, options, table)
-    if options.offset:
-        table.numbers(options.offset)
-    for name in filter(None, (options.groups, options.cluster)):
+    if spec.weights:
+        table.numbers(spec.weights)
+    read_outcome_columns(formula.outcome, spec, table)
+    if spec.offset:
+        table.numbers(spec.offset)
+    for name in filter(None, (spec.groups, spec.cluster)):
         table.labels(name)
 
 
-def survey(source: TableSource, formula: Formula, options: Options) -> tuple[Survey, Partitions]:
+def survey(source: TableSource, formula: Formula, spec: Spec) -> tuple[Survey, Partitions]:
     """Also returns the partitions, which from now on read their texts alike."""
-    if options.weights:  # whatever their type proves to be, this counts the real rows too
-        options = replace(options, weight_type="sampling")
+    if spec.weights:  # whatever their type proves to be, this counts the real rows too
+        spec = replace(spec, weight_type="sampling")
     names = [name for call in (formula.outcome, *formula.calls) for name in call.expr.columns()]
     found, partitions = source.first_pass(
-        [*names, *options.columns],
-        partial(_read_columns, formula, options),
-        partial(_look, formula, options, source.n_rows),
-        partial(_merge, formula, options),
+        [*names, *spec.columns],
+        partial(_read_columns, formula, spec),
+        partial(_look, formula, spec, source.n_rows),
+        partial(_merge, formula, spec),
     )
     if found is None:
         raise DataError("The data have no rows.")

@@ -12,7 +12,7 @@ from oddsmith.data.partitioned.sampling import uniform_sample
 from oddsmith.data.partitioned.sources import Piece, TableSource
 from oddsmith.data.partitioned.texts import place_in
 from oddsmith.data.table import Table
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting import Fit, FitSpec
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.likelihood.plain import null_loss
@@ -33,8 +33,16 @@ from oddsmith.training.dataset import Dataset, read_dataset, read_formula
 from oddsmith.training.dropped import blamed
 from oddsmith.training.partitioned.census import Survey, Totals, survey
 from oddsmith.training.recipe import Recipe
-from oddsmith.training.spec import Options
-from oddsmith.training.train import Trained, design_of, finished, problem, record_of, rows_of, train
+from oddsmith.training.spec import Spec
+from oddsmith.training.train import (
+    Trained,
+    design_of,
+    finished,
+    fitted_from,
+    rows_of,
+    set_up,
+    train,
+)
 from oddsmith.training.variance import sandwich as robust
 
 
@@ -43,14 +51,12 @@ class Reader:
     """Reads any partition with the classes, types and encoding of the whole."""
 
     like: Dataset  # with no rows
-    options: Options
+    spec: Spec
     recipe: Recipe
-    family: Family
+    family: Logits
 
     def dataset(self, piece: Piece) -> Dataset | None:
-        dataset = read_dataset(
-            self.like.formula, piece.table, self.options, part=True, like=self.like
-        )
+        dataset = read_dataset(self.like.formula, piece.table, self.spec, part=True, like=self.like)
         return dataset if len(dataset.y) else None
 
     def __call__(self, piece: Piece) -> Rows | None:
@@ -58,7 +64,7 @@ class Reader:
         return None if dataset is None else rows_of(dataset, self.recipe, self.family)
 
 
-def _first_model(target: str, source: TableSource, options: Options) -> Formula | Trained:
+def _first_model(target: str, source: TableSource, spec: Spec) -> Formula | Trained:
     """The formula for an outcome alone or, if it needs all rows at once and can have them, its fit."""
     rows, n_rows = uniform_sample(source, source.empty.names, source.empty.find(target))
 
@@ -69,26 +75,24 @@ def _first_model(target: str, source: TableSource, options: Options) -> Formula 
         return table
 
     table = table_of(rows)
-    formula = read_formula(target, table, options, n_rows=n_rows)
+    formula = read_formula(target, table, spec, n_rows=n_rows)
     prose = [call.expr.name for call in formula.calls if call.transform == "text"]
     if not prose:
         return formula
     if len(rows) == n_rows:
-        return train(read_dataset(formula, table, options), options)
+        return train(read_dataset(formula, table, spec), spec)
     note = f"Left out as free text, which needs all the rows at once: {listing(prose)}."
     table = table_of(rows[[name for name in rows.columns if str(name) not in prose]])
     with blamed(note):
-        formula = read_formula(target, table, options, n_rows=n_rows)
+        formula = read_formula(target, table, spec, n_rows=n_rows)
     return replace(formula, notes=(*formula.notes, note))
 
 
-def _check(formula: Formula, options: Options) -> None:
-    if options.tuned:
+def _check(formula: Formula, spec: Spec) -> None:
+    if spec.tuned:
         raise refusal("alpha='cv'", "Choose alpha on a sample, and give it as a number.")
-    if options.method == "firth" or options.solver != "auto":
-        raise refusal(
-            "Firth's method" if options.method == "firth" else f"solver={options.solver!r}"
-        )
+    if spec.method == "firth" or spec.solver != "auto":
+        raise refusal("Firth's method" if spec.method == "firth" else f"solver={spec.solver!r}")
     for call in formula.calls:
         if call.transform == "text":
             raise refusal(call.name)
@@ -177,14 +181,14 @@ def _squared(sums: pd.DataFrame) -> tuple[Array, int]:
 
 
 def _robust(spread: Spread, reader: Reader, fit: Fit, n_rows: int) -> tuple[Fit, int]:
-    if reader.options.cov == "cluster":  # a cluster may span partitions: its sums meet on a worker
+    if reader.spec.cov == "cluster":  # a cluster may span partitions: its sums meet on a worker
         work = partial(_cluster_sums, reader, fit)
         meat, count = spread.partitions.total(work, lambda a, b: a.add(b, fill_value=0), _squared)
     else:
         meat = spread.partitions.total(partial(_meat, reader, fit))[1]
         count = n_rows if reader.like.sampling else spread.total_weight
-    root = robust.sandwich(fit, reader.family, reader.options.cov, meat, count)
-    return replace(fit, root=root), count if reader.options.cluster else 0
+    root = robust.sandwich(fit, reader.family, reader.spec.cov, meat, count)
+    return replace(fit, root=root), count if reader.spec.cluster else 0
 
 
 def _intercepts_only(reader: Reader, piece: Piece) -> Rows | None:
@@ -197,7 +201,7 @@ def _intercepts_only(reader: Reader, piece: Piece) -> Rows | None:
 def _null_loss(spread: Spread, reader: Reader, sample: Piece) -> float:
     family = reader.family
     family = (
-        Family.against(reader.like.outcome.baseline, family.n_classes)
+        Logits.against(reader.like.outcome.baseline, family.n_classes)
         if family.symmetric
         else family
     )
@@ -207,26 +211,26 @@ def _null_loss(spread: Spread, reader: Reader, sample: Piece) -> float:
     return fit_spread(bare, FitSpec(rows, family, precise=False), ["Intercept"]).loss
 
 
-def _log_score(fit: Fit, family: Family, rows: Rows) -> list[float]:
+def _log_score(fit: Fit, family: Logits, rows: Rows) -> list[float]:
     return [0, -rows.total_weight * mean_log_loss(rows, family, fit.coef)]
 
 
-def _sample_dataset(found: Survey, sample: Piece, formula: Formula, options: Options) -> Dataset:
+def _sample_dataset(found: Survey, sample: Piece, formula: Formula, spec: Spec) -> Dataset:
     """The sample's rows, with what only all the rows can tell."""
     totals, cause = found.totals, ""
     if totals.n_dropped:
-        dropped = totals.dropped(formula, options, ())
+        dropped = totals.dropped(formula, spec, ())
         predictors = [name for call in formula.calls for name in call.expr.columns()]
         cause = f"{dropped.described(totals.n_rows)} {dropped.way_out(predictors)}"
     if totals.n_rows == 0:
         raise DataError(f"No row can be used. {cause or 'Each has zero weight.'}")
     with blamed(cause if totals.lost.keys() - totals.observations.keys() else ""):
-        dataset = read_dataset(formula, sample.table, options)
+        dataset = read_dataset(formula, sample.table, spec)
     if dataset.sampling and dataset.weights is not None:
         mean = totals.weight / totals.observations.total()
         weights = dataset.weights * (dataset.mean_weight / mean)
         dataset = replace(dataset, weights=weights, mean_weight=mean)
-    dropped = totals.dropped(formula, options, dataset.outcome.classes)
+    dropped = totals.dropped(formula, spec, dataset.outcome.classes)
     return replace(dataset, dropped=dropped, lost=dict(sorted(totals.lost.items())))
 
 
@@ -261,49 +265,49 @@ def _notes(
     return said
 
 
-def train_partitioned(text: str, data: Any, options: Options) -> Trained:
+def train_partitioned(text: str, data: Any, spec: Spec) -> Trained:
     source = TableSource(data)
     with progress.task("Fitting"):
         if not source.empty.has(text) and set(text) & set("~+="):
-            formula = read_formula(text, source.empty, options, empty=True)
-        elif isinstance(first := _first_model(text, source, options), Trained):
+            formula = read_formula(text, source.empty, spec, empty=True)
+        elif isinstance(first := _first_model(text, source, spec), Trained):
             return first
         else:
             formula = first
-        _check(formula, options)
-        found, partitions = survey(source, formula, options)
+        _check(formula, spec)
+        found, partitions = survey(source, formula, spec)
         sample = source.sample(found.rows)
-        dataset = _sample_dataset(found, sample, formula, options)
+        dataset = _sample_dataset(found, sample, formula, spec)
         dropped, n_rows = dataset.dropped, found.totals.n_rows
         cause = ""
         if dropped.are_many(n_rows):
             cause = f"{dropped.described(n_rows)} {dropped.way_out(dataset.kinds)}"
         try:
             with blamed(cause):
-                return _train(partitions, found, sample, dataset, options)
+                return _train(partitions, found, sample, dataset, spec)
         except SeparationError:
             if not found.complete:
                 raise
-    return train(dataset, options)  # the sample is every row, so Firth's method can have them
+    return train(dataset, spec)  # the sample is every row, so Firth's method can have them
 
 
 def _train(
-    partitions: Partitions, found: Survey, sample: Piece, dataset: Dataset, options: Options
+    partitions: Partitions, found: Survey, sample: Piece, dataset: Dataset, spec: Spec
 ) -> Trained:
     totals = found.totals
-    recipe, spec = problem(dataset, options)
-    family = spec.family
-    reader = Reader(dataset.without_rows(), options, _with_missing_shares(recipe, totals), family)
+    recipe, problem = set_up(dataset, spec)
+    family = problem.family
+    reader = Reader(dataset.without_rows(), spec, _with_missing_shares(recipe, totals), family)
     reader = reader if found.complete else _exact_scaling(partitions, reader)
     recipe = reader.recipe
-    spec = replace(spec, rows=rows_of(dataset, recipe, family))
-    spread = Spread(partitions, reader, spec.rows, family)
+    problem = replace(problem, rows=rows_of(dataset, recipe, family))
+    spread = Spread(partitions, reader, problem.rows, family)
     try:
-        fit = fit_spread(spread, spec, recipe.encoding.names)
+        fit = fit_spread(spread, problem, recipe.encoding.names)
     except NotFiniteError as error:
-        raise DataError(notes.overflow(recipe.encoding, spec.rows)) from error
+        raise DataError(notes.overflow(recipe.encoding, problem.rows)) from error
     n_clusters = 0
-    if (options.cov or dataset.sampling) and fit.root is not None:
+    if (spec.cov or dataset.sampling) and fit.root is not None:
         fit, n_clusters = _robust(spread, reader, fit, totals.n_rows)
     log_score = -fit.loss
     if family.one_vs_rest:
@@ -312,17 +316,17 @@ def _train(
     if dataset.sampling:
         class_counts = np.array([totals.observations[name] for name in dataset.outcome.classes])
     said = _notes(fit, found, dataset, reader, spread, n_clusters)
-    record = replace(
-        record_of(dataset, options, recipe, spec, fit, None, said),
+    fitted = replace(
+        fitted_from(dataset, spec, recipe, problem, fit, None, said),
         n_rows=totals.n_rows,
         class_totals=spread.class_totals,
         class_counts=class_counts,
         null_log_likelihood=-_null_loss(spread, reader, sample),
         training_log_score=log_score,
         n_clusters=n_clusters,
-        column_means=spread.moments.means + spec.rows.design.centre,
+        column_means=spread.moments.means + problem.rows.design.centre,
         mean_offset=float(spread.mean_offset.max() or spread.mean_offset.min()),
     )
-    record = finished(record, recipe, spec.rows.design, lambda: spread.total(gram_of)[1])
-    rows = rows_of(dataset, record.recipe, family) if recipe.symmetric else spec.rows
-    return Trained(record, dataset, rows, tuple(note for note in said if note.warning), spread)
+    fitted = finished(fitted, recipe, problem.rows.design, lambda: spread.total(gram_of)[1])
+    rows = rows_of(dataset, fitted.recipe, family) if recipe.symmetric else problem.rows
+    return Trained(fitted, dataset, rows, tuple(note for note in said if note.warning), spread)

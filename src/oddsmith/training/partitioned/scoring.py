@@ -13,7 +13,7 @@ from oddsmith.data.settings import Context
 from oddsmith.errors import DataError
 from oddsmith.runtime.partitions import Place
 from oddsmith.terms.variables import NUMERIC_KINDS
-from oddsmith.training.fitted import Record
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.scoring import read_frame
 
 
@@ -23,14 +23,14 @@ def lazily(method: Any, data: Any) -> Any:
         raise DataError(
             "To score many files, pass dask.dataframe.read_parquet(...), or score each in turn."
         )
-    record, source = method.__self__._record, TableSource(data)
-    work = partial(_scored, method, _class_type(record))
+    fitted, source = method.__self__._fitted, TableSource(data)
+    work = partial(_scored, method, _class_type(fitted))
     reading: Any = Reading(Context(), settled=True)
     meta = work(data._meta, reading)
     # Numbers or dates that come as text are read by what their whole column shows.
-    numeric = [v.name for v in record.variables if v.kind in NUMERIC_KINDS]
+    numeric = [v.name for v in fitted.variables if v.kind in NUMERIC_KINDS]
     if written := [name for name in numeric if source.empty.cells(name)]:
-        finish = partial(_settled, record, data._meta)
+        finish = partial(_settled, fitted, data._meta)
         reading = source.partitions(written).lazy_total(_texts, joined_texts, finish)
     return data.map_partitions(work, reading, meta=meta, enforce_metadata=False)
 
@@ -39,8 +39,8 @@ def _texts(piece: Piece, _: Place) -> dict[str, Texts]:
     return piece.texts()
 
 
-def _settled(record: Record, empty: pd.DataFrame, texts: dict[str, Texts] | None) -> Reading:
-    return settle(from_pandas(empty), texts or {}, Context(), partial(read_frame, record))
+def _settled(fitted: Fitted, empty: pd.DataFrame, texts: dict[str, Texts] | None) -> Reading:
+    return settle(from_pandas(empty), texts or {}, Context(), partial(read_frame, fitted))
 
 
 def _text_type() -> Any:
@@ -49,11 +49,11 @@ def _text_type() -> Any:
     return pd.StringDtype() if usual == "object" else usual
 
 
-def _class_type(record: Record) -> Any:
+def _class_type(fitted: Fitted) -> Any:
     """One that can hold a gap, since any partition may have a row that cannot be scored."""
-    if record.outcome.kind == "category":
+    if fitted.outcome.kind == "category":
         return _text_type()
-    return pd.Series(record.outcome.values).convert_dtypes().dtype
+    return pd.Series(fitted.outcome.values).convert_dtypes().dtype
 
 
 def _scored(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import block_diag, rq
 
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.fitting.storage import centred
 from oddsmith.engine.likelihood import Rows
@@ -25,7 +25,7 @@ def whitened(rows: Rows, root: Array, order: Array) -> Iterator[tuple[Rows, Arra
         yield few, few.design.matvec(sides.reshape(-1, p)).reshape(*sides.shape[:2], -1)
 
 
-def pulls(fit: Fit, rows: Rows, family: Family, order: Array) -> Iterator[tuple[Rows, Array]]:
+def pulls(fit: Fit, rows: Rows, family: Logits, order: Array) -> Iterator[tuple[Rows, Array]]:
     """Blocks of rows with their gradients (n, kp), in coordinates where the information is 1."""
     assert fit.root is not None
     coef = centred(fit.coef, rows.design)
@@ -33,7 +33,7 @@ def pulls(fit: Fit, rows: Rows, family: Family, order: Array) -> Iterator[tuple[
         yield few, np.einsum("an,amn->nm", family.losses(few.scores(coef), few.y)[1], sides)
 
 
-def meat_of(fit: Fit, rows: Rows, family: Family, clusters: Array | None) -> Array:
+def meat_of(fit: Fit, rows: Rows, family: Logits, clusters: Array | None) -> Array:
     """A row of weight w counts as w rows, all in its cluster."""
     order = np.arange(len(rows.y)) if clusters is None else np.argsort(clusters, kind="stable")
     meat, done = np.zeros((fit.coef.size, fit.coef.size)), 0
@@ -51,7 +51,7 @@ def meat_of(fit: Fit, rows: Rows, family: Family, clusters: Array | None) -> Arr
     return meat + np.outer(unfinished, unfinished)
 
 
-def sandwich(fit: Fit, family: Family, kind: str | None, meat: Array, count: float) -> Array:
+def sandwich(fit: Fit, family: Logits, kind: str | None, meat: Array, count: float) -> Array:
     """As Fit.root. `count` is of the clusters, or else of the rows.
 
     `kind` is the option `cov`. With none, each row is a sampling unit, as in a survey.
