@@ -1,15 +1,20 @@
 """Array types and row blocks.
 
 Shapes throughout: n rows, p columns (the intercept included), K classes and k logits.
-Coefficients are (k, p) and scores are (k, n).
+Coefficients are (k, p) and scores are (k, n). A model with one logit may have e extra parameters,
+such as cutpoints, which follow its coefficients: (1, p + e).
 """
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-RowIndex = slice | Array
+FloatArray = NDArray[np.floating[Any]]
+IndexArray = NDArray[np.integer[Any]]
+BoolArray = NDArray[np.bool_]
+RowIndex = slice | IndexArray | BoolArray
 
 
 def blocks(n_rows: int, size: int) -> list[slice]:
