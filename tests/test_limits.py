@@ -1,11 +1,11 @@
 """Past a limit, a clear refusal. From any input, only a result or an OddsmithError."""
 
-import contextlib
 import hashlib
 import json
 import subprocess
 import sys
 import zipfile
+from contextlib import suppress
 
 import numpy as np
 import openpyxl
@@ -74,64 +74,29 @@ def test_refusals_under_a_memory_cap(tmp_path):
         assert any(word in line for word in words.split("|")), line
 
 
+def count_accepted(inputs, attempt, check, n_examples):
+    """Checks the result of each input that is not refused, and counts those."""
+    accepted = []
+
+    @settings(max_examples=n_examples)
+    @given(inputs)
+    def run(example):
+        try:
+            result = attempt(example)
+        except oddsmith.OddsmithError:
+            return
+        check(result)
+        accepted.append(example)
+
+    run()
+    return len(accepted)
+
+
 PIECES = [
-    *[
-        "age",
-        "lwt",
-        "area",
-        "race",
-        "low",
-        ".",
-        "0",
-        "1",
-        "2",
-        "+",
-        "-",
-        "*",
-        ":",
-        "/",
-        "**",
-        "^",
-        "(",
-        ")",
-        "[",
-        "]",
-        "{",
-        "}",
-        "`",
-        "'",
-        '"',
-        ",",
-        "=",
-        "~",
-        "|",
-        "%in%",
-        ">",
-        "==",
-        "&",
-        "\\",
-        "1.5",
-        "1e999",
-        "가",
-        "\n",
-    ],
-    *[
-        "I(",
-        "C(",
-        "log(",
-        "poly(",
-        "bs(",
-        "rcs(",
-        "text(",
-        "scale(",
-        "np.exp(",
-        "df=",
-        "knots=",
-        "levels=",
-        "None",
-        "True",
-    ],
-]
+    "age", "lwt", "area", "race", "low", ".", "0", "1", "2", "+", "-", "*", ":", "/", "**", "^", "(", ")", "[", "]",
+    "{", "}", "`", "'", '"', ",", "=", "~", "|", "%in%", ">", "==", "&", "\\", "1.5", "1e999", "가", "\n",
+    "I(", "C(", "log(", "poly(", "bs(", "rcs(", "text(", "scale(", "np.exp(", "df=", "knots=", "levels=", "None", "True",
+]  # fmt: skip
 TERMS = st.builds(
     "{}({}{})".format,
     st.sampled_from(["I", "C", "log", "poly", "bs", "rcs", "ns", "cr", "text", "scale"]),
@@ -144,50 +109,22 @@ TERMS = st.builds(
 )
 
 
-@settings(max_examples=400)
-@given(
-    st.lists(st.one_of(st.sampled_from(PIECES), TERMS), max_size=5),
-    st.sampled_from([" ", " + ", ":"]),
-)
-def test_any_formula(pieces, glue):
-    with contextlib.suppress(oddsmith.OddsmithError):
-        model = oddsmith.fit("low ~ " + glue.join(pieces), BIRTHS, alpha=0.1)
+def test_any_formula():
+    def fit(terms):
+        return oddsmith.fit(f"low ~ {terms}", BIRTHS, alpha=0.1)
+
+    def check(model):
         assert np.isfinite(model.predict_proba(BIRTHS)).all(axis=None)
+
+    pieces = st.lists(st.one_of(st.sampled_from(PIECES), TERMS), max_size=5)
+    formulas = st.builds(str.join, st.sampled_from([" ", " + ", ":"]), pieces)
+    assert count_accepted(formulas, fit, check, n_examples=400) >= 10
 
 
 CELLS = [
-    *[
-        "1",
-        "0",
-        "2.5",
-        "1,5",
-        "1.234,5",
-        "-",
-        "NA",
-        "yes",
-        "No",
-        "x",
-        '"',
-        '""',
-        ",",
-        ";",
-        "\t",
-        "\n",
-        "\r",
-        "5%",
-        "$",
-        "007",
-        "1/2/2024",
-        "2024-13-45",
-        "inf",
-        "1e999",
-        "합계",
-        "\x00",
-        "é",
-    ],
-    " ",
-    "",
-]
+    "1", "0", "2.5", "1,5", "1.234,5", "-", "NA", "yes", "No", "x", '"', '""', ",", ";", "\t", "\n", "\r", "5%", "$",
+    "007", "1/2/2024", "2024-13-45", "inf", "1e999", "합계", "\x00", "é", " ", "",
+]  # fmt: skip
 SAMPLES = [
     (CASES / "files" / name).read_bytes()
     for name in ("cp949.csv", "utf16-tabs.txt", "title-above-header.xlsx")
@@ -206,21 +143,24 @@ def damaged(draw):
 GRIDS = st.lists(st.lists(st.sampled_from(CELLS), min_size=2, max_size=3).map(",".join), max_size=8)
 
 
-@settings(max_examples=400)
-@given(
-    st.one_of(
-        st.binary(max_size=40),
-        damaged(),
-        GRIDS.map(lambda rows: "\n".join(["a,b,c", *rows]).encode()),
-    )
-)
-def test_any_file(tmp_path_factory, content):
-    path = tmp_path_factory.getbasetemp() / "any.csv"
-    path.write_bytes(content)
-    with contextlib.suppress(oddsmith.OddsmithError):
-        table = oddsmith.read(path)
-        assert len(table.to_pandas()) == table.n_rows
-        oddsmith.fit((table.names or ["a"])[0], table, alpha=1)
+def test_any_file(tmp_path):
+    fitted = []
+
+    def read(content):
+        (tmp_path / "any.csv").write_bytes(content)
+        table = oddsmith.read(tmp_path / "any.csv")
+        return table, table.to_pandas()
+
+    def check(result):
+        table, frame = result
+        assert len(frame) == table.n_rows
+        with suppress(oddsmith.OddsmithError):
+            fitted.append(oddsmith.fit((table.names or ["a"])[0], table, alpha=1))
+
+    grids = GRIDS.map(lambda rows: "\n".join(["a,b,c", *rows]).encode())
+    files = st.one_of(st.binary(max_size=40), damaged(), grids)
+    assert count_accepted(files, read, check, n_examples=400) >= 50
+    assert len(fitted) >= 10
 
 
 @pytest.fixture(scope="module")
@@ -236,28 +176,38 @@ def saved(tmp_path_factory):
     return path, table, found
 
 
-@settings(max_examples=500)
-@given(st.data())
-def test_any_model_file_even_with_a_true_checksum(saved, source):
-    path, table, texts = saved
-    content = json.loads(source.draw(st.sampled_from(texts)))
+@st.composite
+def altered(draw, texts):
+    """A model file with one value replaced, and a checksum to match."""
+    content = json.loads(draw(st.sampled_from(texts)))
     parent, key = content, "model"
     while (
         isinstance(child := parent[key], dict | list)
         and child
-        and (parent is content or source.draw(st.integers(0, 4)))
+        and (parent is content or draw(st.integers(0, 4)))
     ):
         parent, key = (
             child,
-            source.draw(
-                st.sampled_from(list(child) if isinstance(child, dict) else range(len(child)))
-            ),
+            draw(st.sampled_from(list(child) if isinstance(child, dict) else range(len(child)))),
         )
-    parent[key] = source.draw(
+    parent[key] = draw(
         st.sampled_from([None, -1, 0, 7, 1e300, 10**400, "", "x", "text", True, [], [1], [[]], {}])
     )
     compact = json.dumps(content["model"], ensure_ascii=False, separators=(",", ":"))
-    path.write_text(json.dumps(content | {"sha256": hashlib.sha256(compact.encode()).hexdigest()}))
-    with contextlib.suppress(oddsmith.OddsmithError), np.errstate(all="ignore"):
+    return json.dumps(content | {"sha256": hashlib.sha256(compact.encode()).hexdigest()})
+
+
+def test_any_model_file_even_with_a_true_checksum(saved):
+    path, table, texts = saved
+
+    @np.errstate(all="ignore")
+    def use(text):
+        path.write_text(text)
         model = oddsmith.load(path)
-        assert len(model.predict(table)) == len(table) and str(model) and model.summary().to_dict()
+        return model.predict(table), str(model), model.summary().to_dict()
+
+    def check(result):
+        predicted, printed, summary = result
+        assert len(predicted) == len(table) and printed and summary
+
+    assert count_accepted(altered(texts), use, check, n_examples=500) >= 20

@@ -33,7 +33,7 @@ def cycled(*values):
     return [values[i % len(values)] for i in range(N)]
 
 
-def chance(model, data):
+def probability(model, data):
     return model.predict_proba(data).iloc[:, 1].to_numpy()
 
 
@@ -129,13 +129,13 @@ def test_new_dates_that_fit_two_readings(trained, new):
 def test_levels_of_new_data(trained, new, rows):
     model = oddsmith.fit("y ~ C(g)", saved({"g": cycled(*trained), "y": Y}))
     expected = [np.nan if row is None else Y[row::3].mean() for row in rows]
-    assert_allclose(chance(model, saved({"id": "k", "g": new}, "new.csv")), expected)
+    assert_allclose(probability(model, saved({"id": "k", "g": new}, "new.csv")), expected)
 
 
 def test_a_gap_in_new_data_is_the_imputed_level():
     path = saved({"g": cycled("a", "b", "NULL"), "y": Y})
     model = oddsmith.fit("y ~ g", path, missing="impute")
-    assert_allclose(chance(model, path)[2], Y[2::3].mean())
+    assert_allclose(probability(model, path)[2], Y[2::3].mean())
 
 
 def test_slips_of_typing_are_one_level():
@@ -203,7 +203,7 @@ def test_pandas_bins():
         frame = pd.DataFrame({"band": column, "y": Y})
         assert list(as_table(frame).labels("band").levels) == list(map(str, bins.categories))
         shares = frame.groupby("band", observed=True)["y"].transform("mean")
-        assert_allclose(chance(oddsmith.fit("y ~ band", frame), saved(frame)), shares)
+        assert_allclose(probability(oddsmith.fit("y ~ band", frame), saved(frame)), shares)
 
 
 def spss(columns, labels, name="d.sav", **options):
@@ -242,7 +242,9 @@ def test_a_new_file_is_read_as_the_labelled_one_was():
     new = spss({"school": [1, 7, 8, 9], "agree": [1, 5, 1, 5]}, labels, "new.sav")
     for data in (spss(columns, labels), columns):
         model = oddsmith.fit("y ~ C(school) + agree", data)
-        assert_allclose(chance(model, new), [chance(model, data)[0], np.nan, np.nan, np.nan])
+        assert_allclose(
+            probability(model, new), [probability(model, data)[0], np.nan, np.nan, np.nan]
+        )
 
 
 @pytest.mark.parametrize(
@@ -280,4 +282,4 @@ def test_other_containers():
     model = oddsmith.fit("y ~ x", frame)
     sparse = frame.astype(pd.SparseDtype(float, 0))
     for data in (frame.to_dict("records"), frame.to_records(index=False), frame.iloc[0], sparse):
-        assert chance(model, data)[0] == chance(model, frame)[0]
+        assert probability(model, data)[0] == probability(model, frame)[0]

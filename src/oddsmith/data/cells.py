@@ -1,32 +1,43 @@
 """A column of text cells: what it holds, and its values."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from oddsmith.data import numbers
+from oddsmith.data.arrow import among, matches
 from oddsmith.data.dates import fitting_orders, read_dates
-from oddsmith.data.decimals import are_answers, column_decimals, file_decimals
-from oddsmith.data.numbers import MISSING_MARKS, MOSTLY, Readings, among, matches
+from oddsmith.data.decimals import (
+    are_answers,
+    column_decimals,
+    file_decimals,
+    may_have_decimal_commas,
+)
+from oddsmith.data.numbers import MISSING_MARKS, MOSTLY, Readings
 from oddsmith.data.settings import Context
+from oddsmith.data.values import Kind
 from oddsmith.errors import DataError, listing
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import Array, BoolArray, FloatArray, IndexArray
 
 FEW = 10  # distinct numbers that may well be the codes of a category
 CODE = r"^'?0\d+$|^\d{17,}$"  # digits that a number would lose
+RARE_STRAYS = 0.02  # the share of rows up to which words among numbers are slips, and not levels
+_MEASURE = r"^[<>≤≥~]?=? ?[-+]?[\d.,]*\d ?[^\d]{0,8}$"  # <5, 12kg
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
+T = TypeVar("T")
 
-class _Once:
+
+class _Once(Generic[T]):
     """As functools.cached_property, whose lock in Python 3.11 would make all columns take turns."""
 
-    def __init__(self, compute: Callable[[Any], Any]) -> None:
+    def __init__(self, compute: Callable[[Any], T]) -> None:
         self.compute = compute
 
-    def __get__(self, instance: Any, _: Any = None) -> Any:
+    def __get__(self, instance: object, _: type | None = None) -> T:
         value = instance.__dict__[self.compute.__name__] = self.compute(instance)
         return value
 
@@ -44,26 +55,24 @@ class Cells:
         self.marks = context.settings.na_for(name) or ()  # the user's, of a missing value
 
     @_Once
-    def coded(self) -> tuple[pa.Array, Array]:
+    def coded(self) -> tuple[pa.Array, IndexArray]:
         """The distinct texts, and each row's place among them."""
         raw = self.raw
         if pa.types.is_dictionary(raw.type):
             texts = pa.concat_arrays([raw.dictionary, pa.array([""], raw.dictionary.type)])
-            return texts.fill_null(""), raw.indices.cast(pa.int32()).fill_null(
-                len(texts) - 1
-            ).to_numpy()
+            codes = raw.indices.cast(pa.int32()).fill_null(len(texts) - 1)
+            return texts.fill_null(""), codes.to_numpy()
         coded = raw.fill_null("").dictionary_encode()
         coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
         try:
             coded.dictionary.validate(full=True)
-        except pa.ArrowInvalid:
-            raise DataError(
-                f"Column {self.name!r} is not all in one encoding. Give --encoding."
-            ) from None
+        except pa.ArrowInvalid as error:
+            message = f"Column {self.name!r} is not all in one encoding. Give --encoding."
+            raise DataError(message) from error
         return coded.dictionary, coded.indices.to_numpy()
 
     @_Once
-    def counts(self) -> Array:
+    def counts(self) -> IndexArray:
         return np.bincount(self.coded[1], minlength=len(self.coded[0]))
 
     @_Once
@@ -71,7 +80,7 @@ class Cells:
         return numbers.tidied(self.coded[0])
 
     @_Once
-    def present(self) -> Array:
+    def present(self) -> BoolArray:
         """False for what would mean missing in a column of numbers."""
         present = ~among(self.texts, (*MISSING_MARKS, *self.marks)) & (self.counts > 0)
         if codes := numbers.numbers_among(self.marks):
@@ -85,93 +94,85 @@ class Cells:
         return numbers.read_numbers(pc.if_else(self.present, self.texts, ""))
 
     @_Once
-    def dates(self) -> dict[str, Array]:
+    def dates(self) -> dict[str, FloatArray]:
         return read_dates(self.texts, compact=True)
 
     @_Once
-    def plain(self) -> Array | None:
+    def plain(self) -> FloatArray | None:
         """The numbers, if every cell is empty or written as a program would write it."""
         raw = self.raw
         if pa.types.is_dictionary(raw.type) or self.context.settings.decimal == ",":
             return None
         try:
-            raw[:100].drop_null().cast(pa.float64())
+            raw[:100].drop_null().cast(pa.float64())  # a column of words fails here, cheaply
             values = raw.cast(pa.float64()).to_numpy(zero_copy_only=False)
         except pa.ArrowInvalid:
             return None
-        if self._point_in_doubt():
+        if self._point_is_ambiguous():
             return None
         codes = numbers.numbers_among(self.marks)
         return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
-    def _point_in_doubt(self) -> bool:
+    def _point_is_ambiguous(self) -> bool:
         """Whether the column has a point that, in this file, might separate thousands."""
         context = self.context
         if context.settings.decimal or not context.delimiter or context.decimals == {"."}:
             return False
-        if not pc.any(pc.match_substring(self.raw, ".")).as_py():
-            return False
-        marks = file_decimals(context)
-        return "," in marks or (context.delimiter == ";" and not marks)
+        has_point = pc.any(pc.match_substring(self.raw, ".")).as_py()
+        return bool(has_point) and may_have_decimal_commas(context)
+
+    def _all_match(self, pattern: str) -> bool:
+        return bool(matches(self.texts, pattern)[self.present].all())
+
+    def _are_quantities(self, values: FloatArray) -> bool:
+        """Whole numbers might instead be codes with leading zeros, identifiers, or 20240131."""
+        if (values[:1000] > np.floor(values[:1000])).any():
+            return True
+        padded = pc.any(pc.and_(pc.greater_equal(self.raw, "00"), pc.less(self.raw, "0:"))).as_py()
+        low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=0)
+        return not padded and high < 1e16 and not 19_00_00_00 < low <= high < 21_00_00_00
 
     @_Once
-    def kind(self) -> str:
+    def kind(self) -> Kind:
         """Raises for a column that is numbers or dates except in a few cells."""
-        if self.plain is not None and not self.context.typed:
-            if (self.plain[:1000] > np.floor(self.plain[:1000])).any():
-                return "number"
-            # Whole numbers could be codes with leading zeros, long identifiers, or 20240131.
-            padded = pc.any(
-                pc.and_(pc.greater_equal(self.raw, "00"), pc.less(self.raw, "0:"))
-            ).as_py()
-            low, high = (
-                np.fmin.reduce(self.plain, initial=np.inf),
-                np.fmax.reduce(self.plain, initial=0),
-            )
-            if not padded and high < 1e16 and not 19e6 < low <= high < 21e6:
-                return "number"
-        present, typed = self.present, self.context.typed
-        if not present.any():
+        typed = self.context.typed
+        if self.plain is not None and not typed and self._are_quantities(self.plain):
+            return "number"
+        if not self.present.any():
             return "category" if typed or among(self.texts, ("none",)).any() else "number"
-        if among(self.texts, ("true", "false"))[present].all() and not typed:
+        if among(self.texts, ("true", "false"))[self.present].all() and not typed:
             return "boolean"
         if not matches(self.texts, r"\d").any():
             return "category"
-        numeric = self.readings.valid
         if self.holds_dates:
             return "date"
-        if self._lists_answers():
+        are_codes = matches(self.texts, CODE).any() and self._all_match(r"^'?[\dA-Za-z-]*$")
+        if self._lists_answers() or are_codes:
             return "category"
-        if (
-            matches(self.texts, CODE).any()
-            and matches(self.texts, r"^'?[\dA-Za-z-]*$")[present].all()
-        ):
-            return "category"
-        strays = present & ~numeric
+        numeric = self.readings.valid
+        strays = self.present & ~numeric
         if not strays.any():
             return "category" if typed and numeric.sum() <= FEW else "number"
-        measures = matches(self.texts, r"^[<>≤≥~]?=? ?[-+]?[\d.,]*\d ?[^\d]{0,8}$")
-        many = numeric.sum() > max(FEW, strays.sum() / 2) or measures.sum() > max(
-            2 * FEW, 0.9 * present.sum()
-        )
-        rare = self.counts[strays].sum() <= max(0.02 * len(self.raw), min(4, 0.2 * len(self.raw)))
-        if many or (rare and self.counts[numeric].sum() > self.counts[strays].sum()):
+        many_numbers = numeric.sum() > max(FEW, strays.sum() / 2)
+        measured = matches(self.texts, _MEASURE).sum() > max(2 * FEW, 0.9 * self.present.sum())
+        n_strays = self.counts[strays].sum()
+        # A short column may have four slips, if they are at most a fifth of it.
+        rare = n_strays <= max(RARE_STRAYS * len(self.raw), min(4, 0.2 * len(self.raw)))
+        if many_numbers or measured or (rare and self.counts[numeric].sum() > n_strays):
             raise self.refusal(strays, "holds numbers, except for")
         return "category"
 
     def _lists_answers(self) -> bool:
         """Cells such as 1,2 and 2,3, where nothing else in the file has a decimal comma."""
-        context = self.context
-        if not matches(self.texts, ",").any() or not are_answers(
-            text.as_py() for text in self.texts.filter(self.present)
-        ):
+        if not matches(self.texts, ",").any():
+            return False
+        if not are_answers(text.as_py() for text in self.texts.filter(self.present)):
             return False
         if not self.readings.valid[self.present].all():
             return True
-        marks = context.settings.decimal or file_decimals(context)
-        if "," in marks or (context.delimiter == ";" and not marks):
+        if may_have_decimal_commas(self.context):
             return False
-        context.note(
+        self.context.note(
             f"In {self.name!r}, a comma was read as part of a list of answers, so it is a category. "
             "If it holds numbers, give --decimal ,"
         )
@@ -185,20 +186,20 @@ class Cells:
 
     @property
     def holds_dates(self) -> bool:
-        present, numeric = self.present, self.readings.valid
+        present = self.present
         if self.context.settings.dates == "none":
             return False
-        if numeric[present].all():  # 20240131, unless it is as likely a number
-            eight = matches(self.texts, r"^(19|20)\d{6}$")[present].all() and present.sum() >= 5
-            return bool(
-                eight and not self.context.typed and not np.isnan(self.dates["ymd"][present]).any()
-            )
+        if self.readings.valid[present].all():  # 20240131, unless it is as likely a number
+            if self.context.typed or present.sum() < 5 or not self._all_match(r"^(19|20)\d{6}$"):
+                return False
+            return not np.isnan(self.dates["ymd"][present]).any()
         if not matches(self.texts, r"\d\D+\w+\D+\d|\d[A-Za-z]{3}\d|[A-Za-z]{3}\D+\d+\D+\d").any():
             return False
         dated = ~np.isnan(list(self.dates.values())).all(axis=0)
         return bool(self.counts[dated].sum() > MOSTLY * self.counts[present].sum())
 
-    def refusal(self, bad: Array, what: str, way_out: str = "") -> DataError:
+    def refusal(self, bad: BoolArray, what: str, way_out: str = "") -> DataError:
+        """An error that shows the first few of the distinct texts that are `bad`, and their rows."""
         rows = np.flatnonzero(bad[self.coded[1]])
         _, first = np.unique(self.coded[1][rows], return_index=True)
         shown = [
@@ -212,8 +213,8 @@ class Cells:
         )
         return DataError(f"Column {self.name!r} {what} {', '.join(shown)}{more}. {way_out}")
 
-    def values(self, kind: str, hint: str = "") -> tuple[Array, Array | None]:
-        """Each row's number, and a mask over the distinct texts of those that cannot be read.
+    def values(self, kind: str, hint: str = "") -> tuple[FloatArray, Array | None]:
+        """Each row's number and, if some cannot be read, each row's unreadable text or "".
 
         `hint` is the spelling that the model's own data had, for where this column leaves it open.
         """
@@ -221,21 +222,21 @@ class Cells:
             return self.plain, None
         found = self.distinct_values(kind, hint)
         bad = self.present & np.isnan(found)
-        return found[self.coded[1]], bad if bad.any() else None
+        codes = self.coded[1]
+        return found[codes], np.where(bad, np.asarray(self.texts), "")[codes] if bad.any() else None
 
-    def distinct_values(self, kind: str, hint: str = "") -> Array:
+    def distinct_values(self, kind: str, hint: str = "") -> FloatArray:
         """The number for each distinct text; NaN if it is missing or cannot be read."""
         found = self._days(hint) if kind == "date" else self._numbers(hint)
         return np.where(self.present, found, np.nan)
 
-    def _numbers(self, hint: str) -> Array:
+    def _numbers(self, hint: str) -> FloatArray:
         context, readings = self.context, self.readings
-        valid, own = readings.valid, readings.proved()
+        valid = readings.valid
+        own = readings.proved()
         mark = context.settings.decimal or self._decimal_mark(own, hint)
         found = readings.by_mark[mark]
-        if (
-            context.settings.decimal is None
-        ):  # a cell that can be read only one way is read that way
+        if context.settings.decimal is None:  # a cell with only one reading is read that way
             found = np.where(np.isnan(found), readings.by_mark["," if mark == "." else "."], found)
         if own or readings.ambiguous.any():
             context.spellings[self.name] = mark
@@ -251,25 +252,21 @@ class Cells:
             signs = set(readings.signs[valid & (found != 0)]) | {"%"}
             context.note(f"In {self.name!r}, a percentage was read as a fraction: 5% is 0.05.")
         if len(signs - {""}) > 1 or {"%", ""} <= signs:
-            usual = max(
-                sorted(signs), key=lambda sign: self.counts[valid & (readings.signs == sign)].sum()
-            )
-            raise self.refusal(
-                valid & (readings.signs != usual), "mixes units, as in", "Use one unit throughout."
-            )
-        truth = np.select(
-            [among(self.texts, ("true",)), among(self.texts, ("false",))], [1, 0], np.nan
-        )
-        return np.where(valid, found, truth)
+            rows_with = {s: self.counts[valid & (readings.signs == s)].sum() for s in sorted(signs)}
+            unusual = valid & (readings.signs != max(rows_with, key=rows_with.__getitem__))
+            raise self.refusal(unusual, "mixes units, as in", "Use one unit throughout.")
+        true, false = among(self.texts, ("true",)), among(self.texts, ("false",))
+        return np.select([valid, true, false], [found, 1, 0], np.nan)
 
     def _decimal_mark(self, own: set[str], hint: str) -> str:
         """By the column's own cells, the file's, the model's data and the delimiter, in turn."""
-        context, unsure = self.context, self.readings.ambiguous
-        if not own and unsure.any() and context.streamed:
+        context = self.context
+        ambiguous = self.readings.ambiguous
+        if not own and ambiguous.any() and context.streamed:
             own = set(column_decimals(context).get(self.name, ()))
-        if len(own) == 1 or not unsure.any():
+        if len(own) == 1 or not ambiguous.any():
             return min(own) if len(own) == 1 else "."
-        commas = matches(self.texts, ",")[unsure].any()
+        commas = matches(self.texts, ",")[ambiguous].any()
         if not own:
             if not commas and context.delimiter == "":  # the cells of a workbook are not in doubt
                 return "."
@@ -277,37 +274,30 @@ class Cells:
                 return min(marks)
             if hint in (".", ","):
                 return hint
-            if not marks and (
-                context.delimiter == "," or (context.delimiter != ";" and not commas)
-            ):
+            expects_point = context.delimiter == "," or (context.delimiter != ";" and not commas)
+            if not marks and expects_point:
                 return "."
-        raise self.refusal(
-            unsure,
-            "could have thousands separators or decimals, as in",
-            "Give --decimal . or --decimal , to say which."
-            if context.is_file
-            else "Convert the column to numbers.",
-        )
+        way_out = "Give --decimal . or --decimal , to say which."
+        if not context.is_file:
+            way_out = "Convert the column to numbers."
+        raise self.refusal(ambiguous, "could have thousands separators or decimals, as in", way_out)
 
-    def _days(self, hint: str) -> Array:
-        context, given = self.context, self.context.settings.dates
+    def _days(self, hint: str) -> FloatArray:
+        context = self.context
         if np.isnan(list(self.dates.values())).all():
             return self.dates["ymd"]
         # A flag speaks of 01/02/2024, and leaves 2024-02-01 in another column alone.
-        if given and given in self.dates and not np.isnan(self.dates[given]).all():
-            orders = [given]
-        else:
-            orders = self._date_orders()
+        given: str = context.settings.dates or ""
+        applies = given in self.dates and not np.isnan(self.dates[given]).all()
+        orders = [given] if applies else self._date_orders()
         # The model's data can tell day from month, but not that 15/03/24 starts with its year.
         if hint in orders and "ymd" not in orders:
             orders = [hint]
-        if (unsure := self._in_doubt(orders)).any():
+        if (ambiguous := self._ambiguous_dates(orders)).any():
             flags = " or ".join(f"--dates {order}" for order in orders)
-            raise self.refusal(
-                unsure,
-                "has dates that can be read in more than one order:",
-                f"Give {flags}." if context.is_file else "Convert the column to dates.",
-            )
+            way_out = f"Give {flags}." if context.is_file else "Convert the column to dates."
+            what = "has dates that can be read in more than one order:"
+            raise self.refusal(ambiguous, what, way_out)
         if len(orders) == 1:
             # 15 March says nothing of what the same people mean by 02/03.
             if matches(self.texts, r"^\d+\W+\d+\W+\d").any():
@@ -318,14 +308,15 @@ class Cells:
             )
         return self.dates[orders[0]]
 
-    def _in_doubt(self, orders: list[str]) -> Array:
+    def _ambiguous_dates(self, orders: list[str]) -> BoolArray:
         first = self.dates[orders[0]]
         return np.any([np.abs(self.dates[order] - first) > 0 for order in orders], axis=0)
 
     def _date_orders(self) -> list[str]:
         """The orders that fit the column. A batch that leaves several looks at the other batches."""
-        context, orders = self.context, fitting_orders(self.dates, self.counts)
-        if not context.streamed or (len(orders) > 1 and not self._in_doubt(orders).any()):
+        context = self.context
+        orders = fitting_orders(self.dates, self.counts)
+        if not context.streamed or (len(orders) > 1 and not self._ambiguous_dates(orders).any()):
             return orders
         if self.name not in context.date_orders:
             for batch in context.all_rows() if len(orders) > 1 else ():

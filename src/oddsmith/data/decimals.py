@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oddsmith.data.arrow import is_text
 from oddsmith.data.numbers import MOSTLY, read_numbers, tidied
 from oddsmith.data.settings import Context
 
@@ -30,14 +31,20 @@ def file_decimals(context: Context) -> frozenset[str]:
     return context.decimals or frozenset().union(*column_decimals(context).values())
 
 
+def may_have_decimal_commas(context: Context) -> bool:
+    """By the user's word, the file's cells or, if those prove nothing, its semicolons."""
+    marks = context.settings.decimal or file_decimals(context)
+    return "," in marks or (context.delimiter == ";" and not marks)
+
+
 def column_decimals(context: Context) -> dict[str, frozenset[str]]:
     """The marks that each column first proves. It takes a pass over the file, once."""
     if context.column_decimals is None:
         found: dict[str, frozenset[str]] = {}
         for batch in context.all_rows():
             for name, column in zip(batch.column_names, batch.columns, strict=True):
-                is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
-                if is_text and name not in found and (marks := _proved(column)) is not None:
+                is_open = is_text(column.type) and name not in found
+                if is_open and (marks := _proved(column)) is not None:
                     found[name] = marks
         context.column_decimals = found
     return context.column_decimals

@@ -6,24 +6,25 @@ import io
 import itertools
 import mmap
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from oddsmith.data.arrow import matches
 from oddsmith.data.formats import open_bytes
-from oddsmith.data.layout import Row, find_layout
+from oddsmith.data.layout import SAMPLE_CELLS, SAMPLE_ROWS, Row, find_layout
 from oddsmith.data.settings import Context
 from oddsmith.errors import DataError, counted, listing
 
 ENCODINGS = ["utf_8", "utf_16", "cp949", "cp1252"]
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 MAX_LINE = 16 * 2**20
-_CHUNK = 2**20
+_CHUNK = 2**20  # bytes that are read at once
+_BATCH_CELLS = 500_000  # held as Python strings at once
 _UNQUOTED_BY_R = {"NA", "NaN", "Inf", "TRUE", "FALSE", "e"}
 
 
@@ -47,29 +48,32 @@ def _encoding(path: Path) -> str | None:
     return None if match is None else match.encoding.replace("_", "-")
 
 
+def batch_rows(width: int) -> int:
+    return max(100, _BATCH_CELLS // width)
+
+
 def to_batch(rows: list[Row], width: int) -> pa.Table:
     """Short rows are padded. Empty cells are null."""
-    columns = itertools.zip_longest(*rows, fillvalue="") if rows else ()
-    arrays = [
-        pa.array([cell or None for cell in column], pa.string())
-        for column in itertools.islice(columns, width)
-    ]
+    columns = itertools.islice(itertools.zip_longest(*rows, fillvalue=""), width)
+    arrays = [pa.array([cell or None for cell in column], pa.string()) for column in columns]
     arrays += [pa.nulls(len(rows), pa.string())] * (width - len(arrays))
     return pa.table(arrays, [str(j) for j in range(width)])
 
 
 class Delimited:
     def __init__(self, path: Path, context: Context) -> None:
-        self.path, self.context, settings = path, context, context.settings
+        self.path = path
+        self.context = context
+        settings = context.settings
         if (encoding := settings.encoding or _encoding(path)) is None:
             raise DataError(
                 "The file is not text in UTF-8, UTF-16, CP949 or Windows-1252, nor a workbook or "
                 "another table that can be read. If it is text, give --encoding."
             )
         self.encoding = encoding
-        if settings.encoding is None and self.encoding != "utf-8":
+        if settings.encoding is None and encoding != "utf-8":
             context.note(
-                f"The file was read as {self.encoding}. If its text looks wrong, give --encoding."
+                f"The file was read as {encoding}. If its text looks wrong, give --encoding."
             )
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
         with self._text() as text:
@@ -80,7 +84,8 @@ class Delimited:
                 f"Line {line:,} has a NUL character, so the file is damaged or is not text. If it "
                 "is UTF-16, give --encoding utf-16-le."
             )
-        context.typed, context.delimiter = False, settings.delimiter or self._delimiter(head)
+        context.typed = False
+        context.delimiter = settings.delimiter or self._delimiter(head)
         if settings.delimiter is None and context.delimiter != ",":
             mark = DELIMITERS.get(context.delimiter, "spaces")
             context.note(f"The columns were split at {mark}. To change that, give --delimiter.")
@@ -100,13 +105,12 @@ class Delimited:
 
     def _sample(self) -> list[Row]:
         sample: list[Row] = []
-        size = 0
+        least = SAMPLE_ROWS + (self.context.settings.header or 0)
+        n_cells = 0
         for row in self._rows():
             sample.append(row)
-            size += len(row)
-            if (size > 3000 or len(sample) > 1000) and len(sample) > 22 + (
-                self.context.settings.header or 0
-            ):
+            n_cells += len(row)
+            if len(sample) > least and (n_cells > SAMPLE_CELLS or len(sample) > 1000):
                 break
         return sample
 
@@ -119,17 +123,11 @@ class Delimited:
 
     def _delimiter(self, head: str) -> str:
         lines = [line for line in io.StringIO(head, newline=None) if line.strip()][:40]
-        if (
-            lines
-            and lines[0].lower().strip('"\n').startswith("sep=")
-            and len(mark := lines[0].strip('"\n')[4:]) == 1
-        ):
-            return mark
-        common = [
-            mark
-            for mark in DELIMITERS
-            if sum(mark in line for line in lines) >= 0.5 * len(lines) > 0
-        ]
+        if not lines:
+            return ","
+        if declared := re.fullmatch(r"(?i)sep=(.)", lines[0].strip('"\n')):  # as Excel writes
+            return declared[1]
+        common = [m for m in DELIMITERS if sum(m in line for line in lines) >= len(lines) / 2]
         if len(common) > 1:
             from clevercsv import Detector
 
@@ -140,44 +138,38 @@ class Delimited:
                     f"The delimiter could be any of {listing(common)}. Give --delimiter."
                 )
             return dialect.delimiter
-        if (
-            common == [","]
-            and "," not in lines[0]
-            and all(line.count(",") <= 1 for line in lines)
-            and not any(c.isalpha() for line in lines[1:] for c in line)
-        ):
-            return ";"  # one column, of numbers with decimal commas
+        if common == [","] and "," not in lines[0]:
+            body = lines[1:]
+            if all(line.count(",") <= 1 and not any(map(str.isalpha, line)) for line in body):
+                return ";"  # one column, of numbers with decimal commas
         if common:
             return common[0]
-        first, *rest = [len(re.findall(r'"[^"]*"|\S+', line)) for line in lines] or [0]
+        first, *rest = [len(re.findall(r'"[^"]*"|\S+', line)) for line in lines]
         # R quotes its header, and has no name in it for the first column.
         by_r = set(rest) == {first + 1} and lines[0].startswith('"')
         return " " if len(rest) > 1 and first > 1 and (set(rest) == {first} or by_r) else ","
 
     def _rows(self, strict: bool = False) -> Iterator[list[str]]:
-        quote, mark = self.context.settings.quote, self.context.delimiter
-        quoting: Any = {"quoting": csv.QUOTE_NONE} if quote == "none" else {"quotechar": quote}
+        quote = self.context.settings.quote
         with self._text() as text:
-            lines = iter(lambda: text.readline(MAX_LINE), "")
-            reader, line = (
-                csv.reader(
-                    map(_bounded, lines),
-                    delimiter=mark,
-                    skipinitialspace=True,
-                    strict=strict,
-                    **quoting,
-                ),
-                1,
+            reader = csv.reader(
+                map(_bounded, iter(lambda: text.readline(MAX_LINE), "")),
+                delimiter=self.context.delimiter,
+                quotechar=None if quote == "none" else quote,
+                quoting=csv.QUOTE_NONE if quote == "none" else csv.QUOTE_MINIMAL,
+                skipinitialspace=True,
+                strict=strict,
             )
+            line = 1
             try:
                 for row in reader:
                     yield row
                     line = reader.line_num + 1
-            except csv.Error:
+            except csv.Error as error:
                 raise DataError(
                     f"A quotation mark on line {line:,} opens a cell that does not close properly. "
                     "Correct it or, if quotation marks are ordinary text here, give --quote none."
-                ) from None
+                ) from error
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         """Each row after the header, with its number. An empty line is a row only in one column."""
@@ -199,93 +191,78 @@ class Delimited:
             yield from map(self._checked, self._ragged(done))
 
     def _regular(self, at_once: bool) -> Iterator[pa.Table]:
-        quote, mark, width = (
-            self.context.settings.quote,
-            self.context.delimiter,
-            len(self.layout.names),
-        )
+        """Raises ArrowInvalid from the first batch that Arrow cannot read, or would misread."""
+        quote = self.context.settings.quote
+        mark = self.context.delimiter
+        names = [str(j) for j in range(len(self.layout.names))]
         preamble = list(itertools.islice(self._rows(), self.layout.start))
-        if (
-            width == 1
-            or mark == " "
-            or any("\n" in cell or "\r" in cell for row in preamble for cell in row)
-        ):
+        line_breaks = any("\n" in cell or "\r" in cell for row in preamble for cell in row)
+        if len(names) == 1 or mark == " " or line_breaks:
             raise pa.ArrowInvalid
-        names = [str(j) for j in range(width)]
+        quoted = quote != "none"
         with open_bytes(self.path) as file:
             zipped = isinstance(file, gzip.GzipFile)
-            quoted = quote != "none"
             if at_once and not zipped:
                 content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-                source, quoted = (
-                    pa.BufferReader(pa.py_buffer(content)),
-                    quoted and content.find(quote.encode()) >= 0,
-                )
+                source = pa.BufferReader(pa.py_buffer(content))
+                quoted = quoted and content.find(quote.encode()) >= 0
             else:
                 source = pa.input_stream(str(self.path), compression="gzip" if zipped else None)
-            self._quotes_checked |= not quoted
-            options = (
-                arrow_csv.ReadOptions(
-                    column_names=names,
-                    skip_rows=len(preamble),
-                    encoding=self.encoding,
-                    block_size=4 * _CHUNK if at_once else _CHUNK,
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=mark, quote_char=quoted and quote, newlines_in_values=quoted
-                ),
-                arrow_csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.string()),
-                    null_values=[""],
-                    strings_can_be_null=True,
-                    check_utf8=not at_once,  # Cells then checks the distinct texts, which are far fewer
-                ),
-            )
+        self._quotes_checked |= not quoted
+        read = arrow_csv.ReadOptions(
+            column_names=names,
+            skip_rows=len(preamble),
+            encoding=self.encoding,
+            block_size=4 * _CHUNK if at_once else _CHUNK,
+        )
+        parse = arrow_csv.ParseOptions(
+            delimiter=mark, quote_char=quoted and quote, newlines_in_values=quoted
+        )
+        convert = arrow_csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=not at_once,  # Cells then checks the distinct texts, which are far fewer
+        )
         with source:
-            parts = (
-                [arrow_csv.read_csv(source, *options)]
-                if at_once
-                else map(pa.table, arrow_csv.open_csv(source, *options))
-            )
+            if at_once:
+                parts: Iterable[pa.Table] = [arrow_csv.read_csv(source, read, parse, convert)]
+            else:
+                parts = map(pa.table, arrow_csv.open_csv(source, read, parse, convert))
             for part in parts:
-                padded = (
-                    c
-                    for column in part.columns
-                    for c in column.chunks
-                    if quoted and _holds(c, " " + quote)
-                )
-                if any(pc.any(pc.match_substring_regex(c, "^ +" + quote)).as_py() for c in padded):
+                padded = _chunks_holding(part, " " + quote)
+                if quoted and any(matches(chunk, "^ +" + quote).any() for chunk in padded):
                     raise pa.ArrowInvalid  # Arrow does not see a quote that follows padding
                 yield part
 
     def _ragged(self, skip: int) -> Iterator[pa.Table]:
-        width, records = len(self.layout.names), itertools.islice(self._records(), skip, None)
-        while chunk := list(itertools.islice(records, max(100, 500_000 // width))):
+        width = len(self.layout.names)
+        records = itertools.islice(self._records(), skip, None)
+        while chunk := list(itertools.islice(records, batch_rows(width))):
             for number, row in chunk:
-                self._check_width(number, row)
+                if any(cell.strip() for cell in row[width:]):
+                    raise DataError(
+                        f"Row {number:,} has {counted(len(row), 'cell')}, but the header has {width}. "
+                        "Put quotes around a cell that contains the delimiter, or give --delimiter."
+                    )
             yield to_batch([row for _, row in chunk], width)
 
-    def _check_width(self, number: int, row: Row) -> None:
-        named = len(self.layout.names)
-        if any(cell.strip() for cell in row[named:]):
-            raise DataError(
-                f"Row {number:,} has {counted(len(row), 'cell')}, but the header has {named}. Put "
-                "quotes around a cell that contains the delimiter, or give --delimiter."
-            )
-
     def _checked(self, batch: pa.Table) -> pa.Table:
-        """One stray quote can swallow many rows into a cell, so doubt any cell of several lines."""
-        columns = (chunk for column in batch.columns for chunk in column.chunks)
-        if not self._quotes_checked and any(_holds(c, "\n") or _holds(c, "\r") for c in columns):
+        """One stray quote can swallow many rows into a cell, so check any cell of several lines."""
+        if not self._quotes_checked and any(_chunks_holding(batch, "\n", "\r")):
             self._quotes_checked = True
             for _ in self._rows(strict=True):
                 pass
         return batch
 
 
-def _holds(column: pa.Array, text: str) -> bool:
-    data = column.buffers()[2]
-    return data is not None and text.encode() in data.to_pybytes()
+def _chunks_holding(batch: pa.Table, *texts: str) -> Iterator[pa.Array]:
+    """Those with one of the texts among their bytes, which is far quicker than a search by cell."""
+    for column in batch.columns:
+        for chunk in column.chunks:
+            content = bytes(chunk.buffers()[2] or b"")
+            if any(text.encode() in content for text in texts):
+                yield chunk
 
 
 def _bounded(line: str) -> str:

@@ -20,19 +20,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oddsmith.data import records, workbooks
+from oddsmith.data.arrow import flags, value_type
 from oddsmith.data.delimited import Delimited, to_batch
 from oddsmith.data.formats import format_of
 from oddsmith.data.frames import detached_arrow, detached_frame, from_arrow, from_pandas
 from oddsmith.data.labelled import read_statistical
 from oddsmith.data.layout import find_layout
-from oddsmith.data.numbers import flags, loose_name, numbers_among, tidy
+from oddsmith.data.numbers import loose_name, numbers_among, tidy
+from oddsmith.data.partitioned import is_dask
 from oddsmith.data.settings import Context, Settings, settings_from
 from oddsmith.data.sheets import BLANK, Batch, sheet_batches
 from oddsmith.data.table import Table
 from oddsmith.errors import DataError, OddsmithError, OptionError, suggestion
-from oddsmith.runtime.arrays import Array, blocks
+from oddsmith.runtime.arrays import BoolArray, blocks
+from oddsmith.runtime.files import PathLike
 
-PathLike = str | os.PathLike[str]
+# What the file system, gzip, zipfile (a password) and json (deep nesting) raise for a bad file.
+_UNREADABLE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, zipfile.BadZipFile)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -60,9 +64,8 @@ class Source:
         with self._plain_errors():
             self.path = Path(self.name).expanduser()
             # A pipe can be read only once, and the reader looks ahead.
-            if self.name == "-" or (
-                self.path.exists() and not (self.path.is_file() or self.path.is_dir())
-            ):
+            path = self.path
+            if self.name == "-" or (path.exists() and not (path.is_file() or path.is_dir())):
                 self.path = self._spooled()
             self.format = format_of(self.path, self.name)
         if settings.sheet is not None and self.format != "workbook":
@@ -90,18 +93,9 @@ class Source:
         except (OddsmithError, MemoryError):
             raise
         except UnicodeError as error:
-            raise DataError(
-                f"Cannot read {self.name} as text in one encoding. Give --encoding."
-            ) from error
-        except (
-            OSError,
-            EOFError,
-            ValueError,
-            zlib.error,
-            zipfile.BadZipFile,
-            pa.ArrowException,
-            RuntimeError,
-        ) as error:
+            message = f"Cannot read {self.name} as text in one encoding. Give --encoding."
+            raise DataError(message) from error
+        except (*_UNREADABLE, pa.ArrowException) as error:
             reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
             raise DataError(f"Cannot read {self.name}: {reason.rstrip('.')}.") from error
 
@@ -114,15 +108,16 @@ class Source:
         elif self.format == "delimited":
             text = Delimited(path, context)
             self._row_number = text.row_number
-            parts = partial(text.batches, at_once=False)
-            held = list(text.batches(at_once=True)) if at_once else []
-            yield from sheet_batches(held.__iter__ if at_once else parts, text.layout, context)
+            parts: Callable[[], Iterator[pa.Table]] = partial(text.batches, at_once=False)
+            if at_once:
+                parts = list(text.batches(at_once=True)).__iter__
+            yield from sheet_batches(parts, text.layout, context)
         else:
-            for cells in (
-                records.parquet_batches(path)
-                if self.format == "parquet"
-                else records.json_batches(path, self.name, context)
-            ):
+            if self.format == "parquet":
+                tables = records.parquet_batches(path)
+            else:
+                tables = records.json_batches(path, self.name, context)
+            for cells in tables:
                 yield Batch(_renamed(cells, [tidy(name) for name in cells.column_names]), {})
 
     def _sheet(self) -> tuple[Batch, list[list[Any]]]:
@@ -131,7 +126,7 @@ class Source:
         context.typed = False
         cells = workbooks.read_workbook(self.path, self.name, context)
         layout = find_layout(list(workbooks.as_texts(cells[:1000])), context)
-        self._row_number = (layout.start + 1).__add__
+        self._row_number = lambda record: layout.start + record + 1
         body = cells[layout.start :]
         parts = [
             to_batch(list(workbooks.as_texts(body[span])), len(layout.names))
@@ -147,7 +142,7 @@ class Source:
         data = _renamed(data.select(used), [names[j] or f"column{j + 1}" for j in used])
         return _without_marks(data, self.context.settings)
 
-    def _table(self, data: pa.Table, kept: Array, first: int = 0) -> Table:
+    def _table(self, data: pa.Table, kept: BoolArray, first: int = 0) -> Table:
         """`kept` tells which of the file's rows, from `first` on, are those of `data`."""
 
         def place(row: int) -> str:
@@ -156,7 +151,8 @@ class Source:
         return from_arrow(data, self.context, place)
 
     def _whole(self, batch: Batch) -> Table:
-        data, kept = self._data(batch), batch.kept
+        data = self._data(batch)
+        kept = batch.kept
         self.context.all_rows = [data].__iter__
         table = self._table(data, kept)
         if blanks := [row for row, what in batch.aside.items() if what == BLANK]:
@@ -175,11 +171,11 @@ class Source:
         with self._plain_errors():
             if self.format == "workbook":
                 batch, body = self._sheet()
-                names, rows = batch.cells.column_names, body[: batch.cells.num_rows]
-                columns = [
-                    workbooks.typed_column([row[j] for row in rows]) for j in range(len(names))
-                ]
-                yield Piece(Batch(pa.table(columns, names), batch.aside), self._whole(batch))
+                rows = body[: batch.cells.num_rows]
+                places = range(batch.cells.num_columns)
+                columns = [workbooks.typed_column([row[j] for row in rows]) for j in places]
+                typed = pa.table(columns, batch.cells.column_names)
+                yield Piece(Batch(typed, batch.aside), self._whole(batch))
                 return
             self.context.streamed = self.format != "statistical"
             self.context.all_rows = self._all_rows
@@ -208,8 +204,9 @@ def _without_marks(data: pa.Table, settings: Settings) -> pa.Table:
             advice = suggestion(name, data.column_names)
             raise OptionError(f"na names the column {name!r}, which is not there. {advice}")
     for j, field in enumerate(data.schema):
-        column, marks = data.column(j), settings.na_for(field.name)
-        kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+        column = data.column(j)
+        marks = settings.na_for(field.name)
+        kind = value_type(field.type)
         if marks and (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
             kind = kind if kind == pa.float32() else pa.float64()
             found = pc.is_in(column.cast(kind, safe=False), pa.array(numbers_among(marks), kind))
@@ -242,7 +239,7 @@ def read(path: PathLike, **settings: Any) -> Table:
     return Source(path, settings_from(**settings)).whole()
 
 
-def as_table(data: Any, *, scoring: bool = False) -> Table:
+def as_table(data: object, *, scoring: bool = False) -> Table:
     """From a path, a pandas, polars or Arrow table, a mapping of columns, or rows as mappings.
 
     Later edits to `data` do not reach the Table. But one that is only for `scoring` borrows their
@@ -254,7 +251,7 @@ def as_table(data: Any, *, scoring: bool = False) -> Table:
         return data.with_blank_rows() if scoring and data.with_blank_rows else data
     if isinstance(data, pd.DataFrame):
         return from_pandas(data if scoring else detached_frame(data))
-    if hasattr(type(data), "__dask_graph__"):
+    if is_dask(data):
         raise DataError("This needs rows in memory, not in Dask partitions. Pass data.compute().")
     try:
         if (frame := _frame_of(data)) is not None:
@@ -271,7 +268,7 @@ def as_table(data: Any, *, scoring: bool = False) -> Table:
     )
 
 
-def _frame_of(data: Any) -> pd.DataFrame | None:
+def _frame_of(data: object) -> pd.DataFrame | None:
     """A new frame from plain containers whose columns have names; None from anything else."""
     if isinstance(data, pd.Series) and data.index.inferred_type == "string":
         data = data.to_dict()  # one row of a frame

@@ -89,10 +89,8 @@ def format_of(path: Path, name: str) -> Format:
         raise DataError(f"{name} is empty.")
     start = head.removeprefix(b"\xef\xbb\xbf").lstrip()
     ending = Path(path.name.lower().removesuffix(".gz")).suffix
-    mistakes = [entry for entry in _NOT_TABLES if start.startswith(entry[2])]
-    mistakes += [entry for entry in _NOT_TABLES if ending in entry[3]]
-    if mistakes:
-        what, way_out, *_ = mistakes[0]
+    by_content = [entry for entry in _NOT_TABLES if start.startswith(entry[2])]
+    for what, way_out, *_ in by_content or [entry for entry in _NOT_TABLES if ending in entry[3]]:
         raise DataError(f"{name} is {what}, which cannot be read as a table. {way_out}")
 
     binary: Format

@@ -1,11 +1,11 @@
 """Tables that are already in memory."""
 
 from collections.abc import Callable
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
+from oddsmith.data.arrow import categories_in
 from oddsmith.data.settings import Context
 from oddsmith.data.table import Table
 from oddsmith.data.values import label_of
@@ -18,25 +18,19 @@ COPIED_CELLS = 4_000_000
 def from_arrow(
     table: pa.Table, context: Context | None = None, place: Callable[[int], str] | None = None
 ) -> Table:
-    # Other writers' unordered dictionaries are in order of appearance, which nobody chose.
-    written = (table.schema.pandas_metadata or {}).get("columns", [])
-    by_pandas = {c.get("field_name") for c in written if c.get("pandas_type") == "categorical"}
-    categories = {
-        field.name: field.type.ordered or field.name in by_pandas
-        for field in table.schema
-        if pa.types.is_dictionary(field.type)
-    }
+    def column(i: int) -> pa.Array:
+        return _whole(table.column(i))
+
+    categories = categories_in(table.schema)
     return Table(
-        table.column_names,
-        lambda i: _whole(table.column(i)),
-        table.num_rows,
-        context,
-        place=place,
-        categories=categories,
+        table.column_names, column, len(table), context, place=place, categories=categories
     )
 
 
 def from_pandas(frame: pd.DataFrame) -> Table:
+    def column(i: int) -> pa.Array:
+        return column_of(frame.iloc[:, i])
+
     names = [str(name) for name in frame.columns]
     # In pandas the order of the categories is the user's choice of baseline.
     categories = {
@@ -44,21 +38,13 @@ def from_pandas(frame: pd.DataFrame) -> Table:
         for name, dtype in zip(names, frame.dtypes, strict=True)
         if isinstance(dtype, pd.CategoricalDtype | pd.IntervalDtype)
     }
-    return Table(
-        names,
-        lambda i: column_of(frame.iloc[:, i]),
-        len(frame),
-        index=frame.index,
-        categories=categories,
-    )
+    return Table(names, column, len(frame), index=frame.index, categories=categories)
 
 
 def detached_frame(frame: pd.DataFrame) -> pd.DataFrame:
     """A frame that later edits to this one do not reach. Copy-on-write makes that free."""
-    copies_on_write = (
-        not pd.__version__.startswith("2.") or pd.get_option("mode.copy_on_write") is True
-    )
-    return frame.copy(deep=frame.size <= COPIED_CELLS or not copies_on_write)
+    shares_edits = pd.__version__.startswith("2.") and pd.options.mode.copy_on_write is not True
+    return frame.copy(deep=frame.size <= COPIED_CELLS or shares_edits)
 
 
 def detached_arrow(table: pa.Table) -> pa.Table:
@@ -72,7 +58,8 @@ def detached_arrow(table: pa.Table) -> pa.Table:
     return pa.table(columns, schema=table.schema)
 
 
-def _whole(column: Any) -> Any:
+def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """In one piece, and in a type that Arrow's functions take."""
     kind = column.type
     if pa.types.is_string_view(kind):
         column = column.cast(pa.large_string())
@@ -83,7 +70,7 @@ def _whole(column: Any) -> Any:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def column_of(series: pd.Series) -> Any:
+def column_of(series: pd.Series) -> pa.Array:
     if isinstance(series.dtype, pd.SparseDtype):
         series = series.sparse.to_dense()
     elif isinstance(series.dtype, pd.PeriodDtype):
@@ -98,9 +85,8 @@ def column_of(series: pd.Series) -> Any:
     try:
         if series.dtype == object and pd.api.types.infer_dtype(series.iloc[:100]) == "string":
             codes, found = pd.factorize(series.to_numpy())  # hashes the objects, and copies no text
-            return pa.DictionaryArray.from_arrays(
-                codes, pa.array(found, pa.string()), mask=codes < 0
-            )
+            texts = pa.array(found, pa.string())
+            return pa.DictionaryArray.from_arrays(codes, texts, mask=codes < 0)
         return _whole(pa.array(series, from_pandas=True))
     except (pa.ArrowException, TypeError, OverflowError):  # Python objects of several types
         texts = [None if gap else label_of(v) for v, gap in zip(series, series.isna(), strict=True)]

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,20 +14,20 @@ from oddsmith.data.numbers import numbers_among, tidy
 from oddsmith.data.settings import Context
 from oddsmith.data.values import Labels, Written, label_of
 from oddsmith.errors import DataError, listing, needing
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import FloatArray, IndexArray
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Labelled:
     """Both faces of a column, so that a new file can be read as the model read its own."""
 
-    places: Array  # (n,) each row's place among the codes, or MISSING
-    codes: list[Any]  # the distinct ones, sorted
+    places: IndexArray  # (n,) each row's place among the codes, or MISSING
+    codes: list[float | str]  # the distinct ones, sorted
     names: list[str]  # the label of each or, if it has none, the code
     is_category: bool
     is_numeric: bool  # whether the codes are numbers
 
-    def numbers(self) -> Array:
+    def numbers(self) -> FloatArray:
         return np.array([*self.codes, np.nan], np.float64).take(self.places)
 
     def labels(self, role: str) -> Labels:
@@ -45,8 +44,8 @@ def read_statistical(path: Path, context: Context) -> pa.Table:
     frame, value_labels = _read(path, context)
     columns = {}
     for key, series in frame.items():
-        name, known = tidy(str(key)), value_labels.get(key, {})
-        known = {code: tidy(label) for code, label in known.items() if tidy(label)}
+        name = tidy(str(key))
+        known = {code: tidy(text) for code, text in value_labels.get(key, {}).items() if tidy(text)}
         is_text = pd.api.types.infer_dtype(series) == "string"
         if known and (is_text or pd.api.types.is_numeric_dtype(series)):
             context.labelled[name] = _labelled(name, series, known, context, is_text=is_text)
@@ -56,28 +55,34 @@ def read_statistical(path: Path, context: Context) -> pa.Table:
     return pa.table(columns)
 
 
-def _read(path: Path, context: Context) -> tuple[pd.DataFrame, dict[str, dict[Any, str]]]:
+def _read(path: Path, context: Context) -> tuple[pd.DataFrame, dict[str, dict[float | str, str]]]:
     """Codes that the file declares missing come as NaN."""
     with needing("statfiles"):
         import pyreadstat
 
     form = STATISTICAL[path.suffix.lower()]
-    options: dict[str, Any] = {} if form == "por" else {"encoding": context.settings.encoding}
+    options: dict[str, str | None] = (
+        {} if form == "por" else {"encoding": context.settings.encoding}
+    )
     try:
         frame, meta = getattr(pyreadstat, f"read_{form}")(str(path), **options)
         labels = meta.variable_value_labels
         if form == "sas7bdat" and (catalog := path.with_suffix(".sas7bcat")).exists():
             formats = pyreadstat.read_sas7bcat(str(catalog))[1].value_labels
-            labels = {
-                name: formats[key] for name, key in meta.variable_to_label.items() if key in formats
-            }
+            format_names = meta.variable_to_label
+            labels = {name: formats[key] for name, key in format_names.items() if key in formats}
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise DataError(f"Cannot read {path.name} as a {path.suffix} file: {error}.") from error
     return frame, labels
 
 
 def _labelled(
-    name: str, series: pd.Series, known: Mapping[Any, str], context: Context, *, is_text: bool
+    name: str,
+    series: pd.Series,
+    known: Mapping[float | str, str],
+    context: Context,
+    *,
+    is_text: bool,
 ) -> Labelled:
     """A category if most of its codes have labels. Otherwise the labels only annotate a scale."""
     marks = context.settings.na_for(name) or ()

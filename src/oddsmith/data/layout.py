@@ -8,14 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from oddsmith.data import numbers
+from oddsmith.data.arrow import among, matches
 from oddsmith.data.decimals import are_answers
 from oddsmith.data.numbers import MISSING_MARKS, MOSTLY, Readings, tidy
 from oddsmith.data.settings import Context
 from oddsmith.errors import DataError
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import Array, BoolArray, FloatArray, IndexArray
 
 MAX_WIDTH = 100_000
 NEARLY_ALL = 0.9  # of a column's cells, so that a first cell unlike them must be a name
+SAMPLE_CELLS, SAMPLE_ROWS = 3000, 22  # the layout is judged on whichever gives more rows
 Row = Sequence[str]
 
 _NAMES_ROWS = re.compile(r"(.*[\W_])?(id|no|row|index)\.?|.*번호", re.I)
@@ -26,7 +28,7 @@ class Layout:
     names: list[str]  # for each column of the sheet; empty where the header has none
     start: int  # how many rows come before the data: titles, and the header
     units: bool  # whether the first row after those holds units
-    numeric: Array  # which columns mostly hold numbers, in the first rows
+    numeric: BoolArray  # which columns mostly hold numbers, in the first rows
     usual_cells: float  # how many cells a typical row fills
 
 
@@ -35,26 +37,27 @@ class _Grid:
     """The first rows of a sheet. Each array is (rows, columns)."""
 
     cells: Array
-    filled: Array
-    absent: Array  # empty, or a mark of a missing value
-    values: Array  # NaN for what is no number
-    has_digit: Array
+    filled: BoolArray
+    absent: BoolArray  # empty, or a mark of a missing value
+    values: FloatArray  # NaN for what is no number
+    has_digit: BoolArray
 
     @property
-    def numeric(self) -> Array:
+    def numeric(self) -> BoolArray:
         return ~np.isnan(self.values)
 
-    def rows_from(self, start: int) -> Array:
+    def rows_from(self, start: int) -> IndexArray:
         """Without the blank ones."""
         return start + np.flatnonzero(self.filled[start:].any(axis=1))
 
 
 def find_layout(sample: list[Row], context: Context) -> Layout:
     """`sample` is the first rows, blank ones included. It also settles `context.decimals`."""
-    width, given = max(map(len, sample), default=0), context.settings.header
+    width = max(map(len, sample), default=0)
+    given = context.settings.header
     if width > MAX_WIDTH:
         raise DataError(f"The file has more than {MAX_WIDTH:,} columns. Is --delimiter right?")
-    sample = sample[: (given or 0) + max(3000 // max(width, 1), 20) + 2]
+    sample = sample[: (given or 0) + max(SAMPLE_CELLS // max(width, 1) + 2, SAMPLE_ROWS)]
     grid, readings = _grid(sample, width, context)
     if not grid.filled.any():
         raise DataError("The file is empty.")
@@ -74,37 +77,32 @@ def find_layout(sample: list[Row], context: Context) -> Layout:
     body = grid.rows_from(start)
     numeric = grid.numeric[body]
     mostly = numeric.sum(axis=0) > MOSTLY * (~grid.absent[body]).sum(axis=0)
-    measures = [
-        j for j in np.flatnonzero(mostly) if not are_answers(grid.cells[body[numeric[:, j]], j])
-    ]
+    numbers_in = {j: grid.cells[body[numeric[:, j]], j] for j in np.flatnonzero(mostly)}
+    measures = [j for j, texts in numbers_in.items() if not are_answers(texts)]
     places = body[:, None] * width + np.array(measures, dtype=np.intp)
     context.decimals = frozenset(readings.proved(places.ravel()))
     usual_cells = float(np.median(grid.filled[body].sum(axis=1))) if len(body) else 0.0
     if not has_header:
-        return Layout([f"column{j + 1}" for j in range(width)], start, False, mostly, usual_cells)
+        names = [f"column{j + 1}" for j in range(width)]
+        return Layout(names, start, units=False, numeric=mostly, usual_cells=usual_cells)
     names = list(grid.cells[start - 1, : len(sample[start - 1])])
     if _has_row_names(names, [sample[i] for i in body], context.delimiter):
         names = ["", *names]
-    return Layout(names, start, _has_units(grid, body, mostly), mostly[: len(names)], usual_cells)
+    units = _has_units(grid, body, mostly)
+    return Layout(names, start, units, numeric=mostly[: len(names)], usual_cells=usual_cells)
 
 
 def _grid(sample: list[Row], width: int, context: Context) -> tuple[_Grid, Readings]:
     shape = len(sample), width
-    cells = np.array(
-        [[*map(tidy, row), *[""] * (width - len(row))] for row in sample], dtype=object
-    ).reshape(shape)
+    padded = [[*map(tidy, row), *[""] * (width - len(row))] for row in sample]
+    cells = np.array(padded, dtype=object).reshape(shape)
     texts = numbers.tidied(pa.array(cells.ravel(), pa.string()))
     readings = numbers.read_numbers(texts)
     marks = sum(context.settings.na.values(), MISSING_MARKS)
-    values = np.fmin(readings.by_mark["."], readings.by_mark[","])
-    grid = _Grid(
-        cells,
-        cells != "",
-        (numbers.among(texts, marks) & ~readings.valid).reshape(shape),
-        values.reshape(shape),
-        numbers.matches(texts, r"\d").reshape(shape),
-    )
-    return grid, readings
+    absent = (among(texts, marks) & ~readings.valid).reshape(shape)
+    values = np.fmin(readings.by_mark["."], readings.by_mark[","]).reshape(shape)
+    has_digit = matches(texts, r"\d").reshape(shape)
+    return _Grid(cells, cells != "", absent, values, has_digit), readings
 
 
 def _has_row_names(names: list[str], body: list[Row], delimiter: str) -> bool:
@@ -118,7 +116,7 @@ def _has_row_names(names: list[str], body: list[Row], delimiter: str) -> bool:
     return (numbered or named) and not any(_NAMES_ROWS.fullmatch(name) for name in names[:1])
 
 
-def _has_units(grid: _Grid, body: Array, mostly: Array) -> bool:
+def _has_units(grid: _Grid, body: IndexArray, mostly: BoolArray) -> bool:
     """Whether the first row has words over the numbers, and nothing that data would have."""
     if len(body) <= 2 or grid.numeric[body[0]].any():
         return False
@@ -133,7 +131,7 @@ def _has_units(grid: _Grid, body: Array, mostly: Array) -> bool:
 
 def _data_start(grid: _Grid) -> tuple[int, bool]:
     """The first row of data, and whether the one before it is a header."""
-    row = _header_row(grid.cells, grid.filled, grid.numeric)
+    row = _header_row(grid)
     if not _reads_as_data(grid, row):
         return row + 1, True
     # The rows above it have gaps. Each is data too, or the header, or a title.
@@ -179,7 +177,7 @@ def _reads_as_data(grid: _Grid, row: int) -> bool:
     return bool(votes > 0)
 
 
-def _count_off(values: Array) -> bool:
+def _count_off(values: FloatArray) -> bool:
     """Such as 0, 1, 2, wavelengths in even steps, or years."""
     if len(values) < 2 or not np.isfinite(values).all() or (values[1:] <= values[:-1]).any():
         return False
@@ -187,7 +185,9 @@ def _count_off(values: Array) -> bool:
     return bool(years or (len(values) > 2 and np.allclose(np.diff(values), values[1] - values[0])))
 
 
-def _header_row(cells: Array, filled: Array, numeric: Array) -> int:
+def _header_row(grid: _Grid) -> int:
+    """The first row that fills the columns in use, unless one near it reads better as names."""
+    cells, filled, numeric = grid.cells, grid.filled, grid.numeric
     rows = np.flatnonzero(filled.any(axis=1))
     used = filled[rows[len(rows) // 2 :]].mean(axis=0) >= 0.5
     used = used if used.any() else filled.any(axis=0)
@@ -198,10 +198,8 @@ def _header_row(cells: Array, filled: Array, numeric: Array) -> int:
 
     def names(i: int) -> bool:
         """Whether the row reads as names: no numbers, and nothing that its column repeats."""
-        return (
-            not numeric[i].any()
-            and not (filled[i] & (cells[i + 1 :] == cells[i]).sum(axis=0).astype(bool)).any()
-        )
+        repeated = filled[i] & (cells[i + 1 :] == cells[i]).any(axis=0)
+        return not numeric[i].any() and not repeated.any()
 
     if not names(chosen):  # data, below a header with gaps in it
         above = [i for i in range(chosen) if cover[i] > 0.5 and names(i)]
@@ -209,7 +207,7 @@ def _header_row(cells: Array, filled: Array, numeric: Array) -> int:
             return above[-1]
     # In a narrow table, a line such as "Exported by, Kim" fills the columns as well as a header.
     for i in range(chosen + 1, min(chosen + 12, len(cells) - 2)):
-        after_gap = not filled[i - 1].any() and not numeric[chosen + 1 : i].any(axis=1).sum() > 2
+        after_gap = not filled[i - 1].any() and numeric[chosen + 1 : i].any(axis=1).sum() <= 2
         if after_gap and cover[i] == 1 and names(i) and numeric[i + 1 :].any(axis=1).mean() > 0.8:
             return i
     return chosen

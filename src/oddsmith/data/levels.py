@@ -6,51 +6,33 @@ from contextlib import suppress
 
 import numpy as np
 
+from oddsmith.data.arrow import matches
 from oddsmith.data.cells import CODE, Cells
 from oddsmith.data.dates import date_label
-from oddsmith.data.numbers import matches, plainly, tidy
+from oddsmith.data.numbers import SPREADSHEET_ERRORS, plainly, tidy
 from oddsmith.data.settings import Context
 from oddsmith.data.values import MISSING_LEVEL, Labels, Written, number_label
 from oddsmith.errors import DataError, listing
 
 # No one names a level like these.
-_NEVER_LEVELS = {
-    "#N/A",
-    "#DIV/0!",
-    "#VALUE!",
-    "#REF!",
-    "#NULL!",
-    "#NUM!",
-    "#NAME?",
-    "NULL",
-    "\\N",
-    "<NA>",
-    "NaN",
-    "nan",
-    ".",
-}
+_NEVER_LEVELS = {*SPREADSHEET_ERRORS, "NULL", "\\N", "<NA>", "NaN", "nan", "."}
 _PERHAPS_MISSING = {"NA", "N/A", "n/a", "?"}
 _ANSWERS = {"yes", "no", "y", "n", "true", "false", "t", "f", "예", "아니오", "아니요"}
 
 
 def text_labels(cells: Cells, role: str) -> Labels:
     """A file's column of text as labels. `role` is as for Table.labels."""
-    context, codes = cells.context, cells.coded[1]
     by_value: list[str | None] = []
-    if not context.typed:
+    if not cells.context.typed:
         with suppress(DataError):  # whatever else it is, it can be a category
             if role == "new":
                 by_value = _meanings(cells)
             elif cells.kind != "category":
                 return _labels_by_value(cells, role)
-    texts = cells.coded[0].to_pylist()
-    names, order = level_names(cells.name, texts, cells.counts.tolist(), context, role=role)
+    names, order = _level_names(cells, role)
     meanings = {name: value for name, value in zip(names, by_value, strict=False) if value}
-    return Labels.merged(
-        codes,
-        names,
-        [Written(name, meanings[name]) if name in meanings else name for name in order],
-    )
+    order = [Written(name, meanings[name]) if name in meanings else name for name in order]
+    return Labels.merged(cells.coded[1], names, order)
 
 
 def _value_label(value: float, kind: str) -> str:
@@ -78,11 +60,8 @@ def _labels_by_value(cells: Cells, role: str) -> Labels:
     if role != "outcome" and len(set(written.values())) > len(set(values[dotted])):
         names |= written
         rows = np.array(sorted(names, key=lambda i: (values[i], names[i])))
-    return Labels.merged(
-        cells.coded[1],
-        [names.get(i) for i in range(len(values))],
-        list(dict.fromkeys(names[i] for i in rows.tolist())),
-    )
+    order = list(dict.fromkeys(names[i] for i in rows.tolist()))
+    return Labels.merged(cells.coded[1], [names.get(i) for i in range(len(values))], order)
 
 
 def _meanings(cells: Cells) -> list[str | None]:
@@ -94,7 +73,7 @@ def _meanings(cells: Cells) -> list[str | None]:
     return [None if np.isnan(value) else _value_label(value, kind) for value in values]
 
 
-def spelled(text: str) -> str:
+def _spelled(text: str) -> str:
     """Tidied, and out of the ="007" that keeps Excel from eating zeros."""
     text = tidy(text)
     return text[2:-1] if re.fullmatch(r'="[^"]*"', text) else text
@@ -104,57 +83,56 @@ def _may_be_a_code(spellings: list[str]) -> bool:
     """Genotypes such as AA, Aa and aa, where case is the meaning."""
     key = spellings[0].casefold()
     wordlike = key.isalpha() and all(s in (s.lower(), s.upper(), s.title()) for s in spellings)
-    return (
-        len(key) <= 2
-        or (len(key) <= 4 and not wordlike)
-        or bool(re.fullmatch(r"(?:(\w)\1\W?)+", key))
-    )
+    doubled = re.fullmatch(r"(?:(\w)\1\W?)+", key)  # AaBb
+    return len(key) <= (2 if wordlike else 4) or bool(doubled)
 
 
-def _missing_among(column: str, doubtful: list[str], context: Context, *, proved: bool) -> set[str]:
+def _missing_among(
+    column: str, ambiguous: list[str], context: Context, *, proved: bool
+) -> set[str]:
     """`proved`: the column's other levels show that none of these is one."""
-    missing = [name for name in doubtful if proved or (name == "NA" and context.na_is_unquoted)]
+    missing = [name for name in ambiguous if proved or (name == "NA" and context.na_is_unquoted)]
     if missing:
         context.note(
             f"In {column!r}, {listing(missing)} was read as missing. To keep it, give --na ''."
         )
-    if kept := [name for name in doubtful if name not in missing]:
+    if kept := [name for name in ambiguous if name not in missing]:
         context.note(
             f"In {column!r}, {listing(kept)} is a level. If it means missing, give --na {kept[0]}."
         )
     return set(missing)
 
 
-def level_names(
-    column: str, texts: list[str], counts: list[int], context: Context, *, role: str
-) -> tuple[list[str | None], list[str]]:
-    """Each text's level, or None; and the levels in order."""
-    settings, names = context.settings, [spelled(text) for text in texts]
-    marks = settings.na_for(column)
+def _level_names(cells: Cells, role: str) -> tuple[list[str | None], list[str]]:
+    """Each distinct text's level, or None; and the levels in order."""
+    column = cells.name
+    context = cells.context
+    names = [_spelled(text) for text in cells.coded[0].to_pylist()]
+    marks = context.settings.na_for(column)
     gone = {"", *(_NEVER_LEVELS if marks is None else marks)}
     others = set(names) - gone - _PERHAPS_MISSING
     answers = bool(others) and {name.casefold() for name in others} <= _ANSWERS
-    doubtful = sorted(_PERHAPS_MISSING.intersection(names)) if marks is None else []
+    ambiguous = sorted(_PERHAPS_MISSING.intersection(names)) if marks is None else []
     if role == "new":
-        gaps = {name: Written(name, MISSING_LEVEL) for name in doubtful}
+        gaps = {name: Written(name, MISSING_LEVEL) for name in ambiguous}
         names = [gaps.get(name, name) for name in names]
     else:
         # Among codes such as EU and APAC, NA is a place.
         codes = all(name.isupper() and len(name) <= 5 for name in others)
         proved = answers or (role == "outcome" and not codes)
-        gone |= _missing_among(column, doubtful, context, proved=proved)
+        gone |= _missing_among(column, ambiguous, context, proved=proved)
 
     groups: dict[str, Counter[str]] = defaultdict(Counter)
-    for name, count in zip(names, counts, strict=True):
+    for name, count in zip(names, cells.counts.tolist(), strict=True):
         if name not in gone:
-            as_it_is = role == "new" or settings.case == "keep"
+            as_it_is = role == "new" or context.settings.case == "keep"
             groups[name if as_it_is else plainly(name).casefold()][name] += count
     level: dict[str, str] = {}
     merged = [sorted(group) for group in groups.values() if len(group) > 1]
     for spellings in merged:
         cases = sorted(set(map(plainly, spellings)))
         wordlike = answers or cases[0].casefold() == "no" or not _may_be_a_code(cases)
-        if settings.case is None and len(cases) > 1 and not wordlike:
+        if context.settings.case is None and len(cases) > 1 and not wordlike:
             raise DataError(
                 f"In column {column!r}, {listing(spellings)} differ only in case. Give --case keep "
                 "if they are different levels, as genotypes are, or --case merge if they are one."
@@ -166,6 +144,5 @@ def level_names(
             f"In {column!r}, spellings that differ only in case or typing are one level: "
             f"{listing(merged[0])}."
         )
-    return [level.get(name) for name in names], sorted(
-        set(level.values()), key=str.casefold if merged else str
-    )
+    order = sorted(set(level.values()), key=str.casefold if merged else str)
+    return [level.get(name) for name in names], order

@@ -9,12 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oddsmith.runtime.arrays import Array, RowIndex
+from oddsmith.data.arrow import among, captures, flags, matches
+from oddsmith.runtime.arrays import Array, BoolArray, FloatArray, RowIndex
 
+SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NULL!", "#NUM!", "#NAME?")
 MISSING_MARKS = (
-    "", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "none", "nil", "missing",
-    "\\n", ".", "..", "-", "--", "–", "—", "?", "nat", "결측", "#div/0!", "#value!", "#null!",
-    "#num!", "#ref!", "#name?",
+    "", "na", "n/a", "n.a.", "#na", "<na>", "nan", "-nan", "null", "none", "nil", "missing", "\\n",
+    ".", "..", "-", "--", "–", "—", "?", "nat", "결측", *map(str.lower, SPREADSHEET_ERRORS),
 )  # fmt: skip
 MOSTLY = 0.7  # the share of a column's cells that decides what the column is meant to hold
 _SIGN = r"US\$|R\$|[$€£¥₩₹원%]|USD|EUR|GBP|KRW|JPY|CHF"
@@ -28,17 +29,8 @@ _STYLES = {
     ",": r"^(\d*|[1-9]\d{0,2}((\.\d{3})+|( \d{3})+|('\d{3})+))(,\d+)?$",
 }
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\ufeff"))
-_PLAIN = {c: chr(c - 0xFEE0) for c in range(0xFF01, 0xFF5F)} | str.maketrans(
-    {"−": "-", "’": "'", "￦": "₩"}
-)
-
-
-def flags(mask: pa.Array) -> Array:
-    return mask.fill_null(False).to_numpy(zero_copy_only=False)
-
-
-def matches(texts: pa.Array, pattern: str) -> Array:
-    return flags(pc.match_substring_regex(texts, pattern))
+_FULL_WIDTH = {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # to their ASCII forms
+_PLAIN = _FULL_WIDTH | str.maketrans({"−": "-", "’": "'", "￦": "₩"})
 
 
 def tidy(text: str) -> str:
@@ -65,51 +57,48 @@ def tidied(texts: pa.Array) -> pa.Array:
     return pa.array([tidy(text).translate(_PLAIN) for text in texts.to_pylist()], texts.type)
 
 
-def among(texts: pa.Array, words: tuple[str, ...]) -> Array:
-    return flags(pc.is_in(pc.utf8_lower(texts), pa.array([w.lower() for w in words], texts.type)))
-
-
 @dataclass(frozen=True, slots=True, eq=False)
 class Readings:
     """Each text under each decimal mark; NaN where it is not a number under that mark."""
 
-    by_mark: dict[str, Array]
+    by_mark: dict[str, FloatArray]
     signs: Array  # its currency or percent sign, or ""
 
     @property
-    def valid(self) -> Array:
+    def valid(self) -> BoolArray:
         return ~(np.isnan(self.by_mark["."]) & np.isnan(self.by_mark[","]))
 
     @property
-    def ambiguous(self) -> Array:
+    def ambiguous(self) -> BoolArray:
         """Such as 1,234."""
         return (self.by_mark["."] < self.by_mark[","]) | (self.by_mark["."] > self.by_mark[","])
 
-    def proved(self, among: RowIndex = slice(None)) -> set[str]:
-        valid = {mark: ~np.isnan(values[among]) for mark, values in self.by_mark.items()}
+    def proved(self, rows: RowIndex = slice(None)) -> set[str]:
+        """The decimal marks under which alone some text is a number."""
+        valid = {mark: ~np.isnan(values[rows]) for mark, values in self.by_mark.items()}
         return {mark for mark, other in (".,", ",.") if (valid[mark] & ~valid[other]).any()}
 
 
 def read_numbers(texts: pa.Array) -> Readings:
     """`texts` are tidied, and none is null."""
     texts = texts.cast(pa.string())
-    found = pc.extract_regex(texts, _PARTS)
-    part = {f.name: pc.struct_field(found, f.name).fill_null("") for f in found.type}
+    part = captures(texts, _PARTS)
     marks = pc.binary_join_element_wise(*(part[k] for k in ("open", "minus", "inner", "close")), "")
     negative = among(marks, ("-", "()"))
-    sound = flags(found.is_valid()) & (negative | among(marks, ("", "+")))
+    well_signed = matches(part["digits"], ".") & (negative | among(marks, ("", "+")))
     signs = pc.binary_join_element_wise(part["before"], part["after"], "")
     percent = flags(pc.equal(signs, "%"))
     # Moving the decimal point in the text gives the very number that 0.125 would.
-    power = pc.if_else(percent & ~matches(part["power"], "."), "e-2", part["power"])
+    has_power = matches(part["power"], ".")
+    power = pc.if_else(percent & ~has_power, "e-2", part["power"])
+    infinite = matches(texts, r"(?i)^[-+]?(inf|infinity|∞)$")
     by_mark = {}
     for mark, pattern in _STYLES.items():
         digits = pc.replace_substring_regex(part["digits"], rf"[^\d{mark}]", "")
         plain = pc.binary_join_element_wise("0", pc.replace_substring(digits, ",", "."), power, "")
-        valid = sound & matches(part["digits"], pattern) & ~(percent & matches(part["power"], "."))
+        valid = well_signed & matches(part["digits"], pattern) & ~(percent & has_power)
         values = pc.if_else(valid, plain, "nan").cast(pa.float64()).to_numpy()
         values = np.where(negative, -values, values)
-        infinite = matches(texts, r"(?i)^[-+]?(inf|infinity|∞)$")
         by_mark[mark] = np.where(infinite, np.where(matches(texts, "^-"), -np.inf, np.inf), values)
     return Readings(by_mark, signs.to_numpy(zero_copy_only=False))
 

@@ -7,17 +7,17 @@ import json
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oddsmith.data.delimited import to_batch
+from oddsmith.data.delimited import batch_rows, to_batch
 from oddsmith.data.formats import open_bytes
-from oddsmith.data.layout import MAX_WIDTH
+from oddsmith.data.layout import MAX_WIDTH, Row
 from oddsmith.data.settings import Context
 from oddsmith.errors import DataError, listing
 
+_PARQUET_CELLS = 1_000_000  # in a batch, which bounds the memory of scoring
 _RECORDS = "Each row must be an object, as pandas writes with to_json(orient='records')."
 # Numbers keep their digits, so that a long identifier survives.
 _parse = partial(json.loads, parse_int=str, parse_float=str, parse_constant=str)
@@ -27,16 +27,18 @@ def parquet_batches(path: Path) -> Iterator[pa.Table]:
     from pyarrow import parquet
 
     with parquet.ParquetFile(path) as file:
+
+        def sorted_values(name: str) -> pa.Array:
+            parts = [batch.column(0).unique() for batch in file.iter_batches(columns=[name])]
+            return pa.chunked_array(parts, schema.field(name).type).unique().drop_null().sort()
+
         schema = file.schema_arrow
         index = (schema.pandas_metadata or {}).get("index_columns", [])
-        names = [
-            name
-            for name in schema.names
-            if not (name in index and name.startswith("__index_level"))
-        ]
-        size = max(1000, 1_000_000 // max(len(names), 1))
+        unnamed = [name for name in schema.names if name.startswith("__index_level")]
+        names = [name for name in schema.names if name not in unnamed or name not in index]
+        size = max(1000, _PARQUET_CELLS // max(len(names), 1))
         categories = {
-            name: (_sorted_values(file, name), ordered)
+            name: (sorted_values(name), ordered)
             for name, ordered in lost_categories(file.metadata).items()
         }
         batches = map(pa.table, file.iter_batches(size, columns=names))
@@ -48,7 +50,7 @@ def parquet_batches(path: Path) -> Iterator[pa.Table]:
             yield batch
 
 
-def lost_categories(metadata: Any) -> dict[str, bool]:
+def lost_categories(metadata: "pa.parquet.FileMetaData") -> dict[str, bool]:
     """The columns that were written as categories but come back plain, and if each was ordered.
 
     Arrow restores only categories of text. The schema that it stored in the file tells of the rest.
@@ -66,12 +68,7 @@ def lost_categories(metadata: Any) -> dict[str, bool]:
     }
 
 
-def _sorted_values(file: Any, name: str) -> pa.Array:
-    parts = [batch.column(0).unique() for batch in file.iter_batches(columns=[name])]
-    return pa.chunked_array(parts, file.schema_arrow.field(name).type).unique().drop_null().sort()
-
-
-def _objects(path: Path, name: str, context: Context) -> Iterator[dict[str, Any]]:
+def _objects(path: Path, name: str, context: Context) -> Iterator[dict[str, object]]:
     """From one object a line, or from one document that lists them."""
     with io.TextIOWrapper(open_bytes(path), context.settings.encoding or "utf-8-sig") as text:
         first = text.read(1000).lstrip().partition("\n")[0].rstrip()
@@ -111,13 +108,12 @@ def json_batches(path: Path, name: str, context: Context) -> Iterator[pa.Table]:
             f"rows. {_RECORDS}"
         )
 
-    def cell(value: Any) -> str:
+    def cell(value: object) -> str:
         if value is None:
             return ""
         return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
     items = _objects(path, name, context)
-    while chunk := list(itertools.islice(items, max(100, 500_000 // len(keys)))):
-        yield to_batch(
-            [[cell(item.get(key)) for key in keys] for item in chunk], len(keys)
-        ).rename_columns(list(keys))
+    while chunk := list(itertools.islice(items, batch_rows(len(keys)))):
+        rows: list[Row] = [[cell(item.get(key)) for key in keys] for item in chunk]
+        yield to_batch(rows, len(keys)).rename_columns(list(keys))

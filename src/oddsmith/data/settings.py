@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 
@@ -16,6 +16,12 @@ if TYPE_CHECKING:
     from oddsmith.data.labelled import Labelled
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+MAX_SKIPPED_ROWS = 900  # above the header or in the footer; the reader looks at the first 1,000
+_CHOICES = {
+    "decimal": (".", ","),
+    "dates": ("dmy", "mdy", "ymd", "none"),
+    "case": ("merge", "keep"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,53 +30,42 @@ class Settings:
 
     encoding: str | None = None
     delimiter: str | None = None
-    quote: str = '"'  # or "none"
+    quote: Literal['"', "'", "none"] = '"'
     sheet: str | int | None = None
     header: int | None = None  # its row, counted from 1; 0 for none
     footer: int | None = None  # how many rows at the end are not data
-    decimal: str | None = None
-    dates: str | None = None
-    case: str | None = None
+    decimal: Literal[".", ","] | None = None
+    dates: Literal["dmy", "mdy", "ymd", "none"] | None = None
+    case: Literal["merge", "keep"] | None = None
     # The texts that mean missing, by column. Those under None hold for every column.
     na: Mapping[str | None, tuple[str, ...]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        choices = {
-            "decimal": (".", ","),
-            "dates": ("dmy", "mdy", "ymd", "none"),
-            "case": ("merge", "keep"),
-        }
-        for option, allowed in choices.items():
+        for option, allowed in _CHOICES.items():
             if getattr(self, option) is not None:
                 check_choice(option, getattr(self, option), allowed)
         check_choice("quote", self.quote, ('"', "'", "none"))
         for option in ("header", "footer"):
             if getattr(self, option) is not None:
-                check_number(option, getattr(self, option), 0, 900, whole=True)
+                check_number(option, getattr(self, option), 0, MAX_SKIPPED_ROWS, whole=True)
         if isinstance(self.sheet, bool) or not isinstance(self.sheet, str | Integral | None):
             raise OptionError(f"sheet must be a name, or a number from 1, not {self.sheet!r}.")
         mark = self.delimiter
-        if mark is not None and not (
-            isinstance(mark, str)
-            and len(mark) == 1
-            and mark.isascii()
-            and mark not in ("\r", "\n", "\0", self.quote)
-        ):
+        is_character = isinstance(mark, str) and len(mark) == 1 and mark.isascii()
+        if mark is not None and (not is_character or mark in ("\r", "\n", "\0", self.quote)):
             raise OptionError(f"delimiter must be one character, 'tab' or 'space', not {mark!r}.")
         if self.encoding is not None:
             try:
                 "".encode(codecs.lookup(self.encoding).name)
             except (LookupError, ValueError, TypeError) as error:
-                raise OptionError(
-                    f"There is no encoding {self.encoding!r}. Try utf-8 or cp949."
-                ) from error
+                message = f"There is no encoding {self.encoding!r}. Try utf-8 or cp949."
+                raise OptionError(message) from error
 
     def na_for(self, column: str) -> tuple[str, ...] | None:
-        """What the user said means missing in this column; None if nothing was said of it."""
+        """The user's marks of a missing value in this column; None if none were given for it."""
+        key = loose_name(column) if self.na else column
         given = [
-            marks
-            for name, marks in self.na.items()
-            if name is None or loose_name(name) == loose_name(column)
+            marks for name, marks in self.na.items() if name is None or loose_name(name) == key
         ]
         return sum(given, ()) if given else None
 
@@ -89,7 +84,7 @@ def settings_from(**given: Any) -> Settings:
     return Settings(**given)
 
 
-def _marks_by_column(na: Any) -> dict[str | None, tuple[str, ...]]:
+def _marks_by_column(na: object) -> dict[str | None, tuple[str, ...]]:
     if isinstance(na, Mapping):
         return {None if name is None else str(name): _marks(marks) for name, marks in na.items()}
     found: dict[str | None, tuple[str, ...]] = {}
@@ -100,9 +95,11 @@ def _marks_by_column(na: Any) -> dict[str | None, tuple[str, ...]]:
     return found
 
 
-def _marks(given: Any) -> tuple[str, ...]:
-    several = isinstance(given, Iterable) and not isinstance(given, str | bytes)
-    marks = [mark for mark in (given if several else [given]) if mark is not None]
+def _marks(given: object) -> tuple[str, ...]:
+    several = (
+        given if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
+    )
+    marks = [mark for mark in several if mark is not None]
     for mark in marks:
         if not isinstance(mark, str | Real):
             raise OptionError(

@@ -5,21 +5,24 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import ArrayLike
 
+from oddsmith.data.arrow import is_text, value_type
 from oddsmith.data.cells import Cells
-from oddsmith.data.dates import from_temporal
+from oddsmith.data.dates import SECONDS_PER_DAY, from_temporal
 from oddsmith.data.levels import text_labels
 from oddsmith.data.numbers import loose_name
 from oddsmith.data.settings import Context
-from oddsmith.data.values import MISSING, Labels, label_of
+from oddsmith.data.values import MISSING, Kind, Labels, label_of
 from oddsmith.errors import DataError, listing, suggestion
 from oddsmith.runtime import threads
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import Array, FloatArray
+
+THREADED_CELLS = 500_000  # of text; fewer are typed before threads would pay off
 
 types = pa.types
 
@@ -30,11 +33,11 @@ class Table:
     def __init__(
         self,
         names: Sequence[str],
-        column: Callable[[int], Any],
+        column: Callable[[int], pa.Array],
         n_rows: int,
         context: Context | None = None,
         *,
-        index: Any = None,
+        index: pd.Index | None = None,
         place: Callable[[int], str] | None = None,
         categories: Mapping[str, bool] | None = None,
     ) -> None:
@@ -42,7 +45,9 @@ class Table:
         whether its dictionary is in the order of its levels.
         """
         self._categories = categories or {}
-        self.names, self.n_rows, self.context = list(names), n_rows, context or Context()
+        self.names = list(names)
+        self.n_rows = n_rows
+        self.context = context or Context()
         self.index = pd.RangeIndex(n_rows) if index is None else index
         self.place = place or (lambda row: f"row {row + 1}")
         self.with_blank_rows: Callable[[], Table] | None = None  # if a file had some
@@ -79,41 +84,35 @@ class Table:
             raise DataError(f"More than one column is named {name!r}. Rename them.")
         return found[0]
 
-    def raw(self, name: str) -> Any:
+    def raw(self, name: str) -> pa.Array:
         column = self._column(self._places[self.find(name)][0])
-        kind = column.type.value_type if types.is_dictionary(column.type) else column.type
-        if (
-            types.is_nested(kind)
-            or types.is_binary(kind)
-            or types.is_large_binary(kind)
-            or isinstance(kind, pa.BaseExtensionType)
-        ):
+        kind = value_type(column.type)
+        is_bytes = types.is_binary(kind) or types.is_large_binary(kind)
+        if is_bytes or types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
             raise DataError(f"Column {name!r} holds {kind} values, which a model cannot use.")
         return column
 
     def cells(self, name: str) -> Cells | None:
         """None unless the column holds text."""
-        name, raw = self.find(name), self.raw(name)
-        kind = raw.type.value_type if types.is_dictionary(raw.type) else raw.type
-        if name not in self._cells and (types.is_string(kind) or types.is_large_string(kind)):
+        name = self.find(name)
+        if name not in self._cells and is_text(value_type((raw := self.raw(name)).type)):
             self._cells[name] = Cells(name, raw, self.context, self.place)
         return self._cells.get(name)
 
-    def kind(self, name: str) -> str:
-        """'number', 'boolean', 'date' or 'category'."""
+    def kind(self, name: str) -> Kind:
         name = self.find(name)
-        kind, cells = self.raw(name).type, self.cells(name)
+        kind = self.raw(name).type
         if labelled := self.context.labelled.get(name):
             return "category" if labelled.is_category else "number"
         if name in self._categories:
             return "category"
-        if cells is not None:
+        if cells := self.cells(name):
             return cells.kind
         if types.is_timestamp(kind) or types.is_date(kind):
             return "date"
-        return (
-            "boolean" if types.is_boolean(kind) else "category" if types.is_time(kind) else "number"
-        )
+        if types.is_time(kind):
+            return "category"
+        return "boolean" if types.is_boolean(kind) else "number"
 
     def spelling(self, name: str) -> str:
         return self.context.spellings.get(self.find(name), "")
@@ -135,17 +134,13 @@ class Table:
         folded = [level.casefold() if isinstance(level, str) else level for level in levels]
         return bool(raw.type.ordered or (levels != sorted(levels) and folded != sorted(folded)))
 
-    def readable(self, name: str, kind: str, hint: str = "") -> tuple[Array, Array | None]:
+    def readable(self, name: str, kind: str, hint: str = "") -> tuple[FloatArray, Array | None]:
         """The column as numbers of that kind, and the text of each row that is not one."""
-        if (codes := self._codes(name)) is not None:
-            return codes, None
-        if (cells := self.cells(name)) is not None:
-            values, bad = cells.values(kind, hint)
-            if bad is None:
-                return values, None
-            return values, np.where(bad, cells.texts.to_numpy(zero_copy_only=False), "")[
-                cells.coded[1]
-            ]
+        labelled = self.context.labelled.get(self.find(name))
+        if labelled and labelled.is_numeric:
+            return labelled.numbers(), None
+        if cells := self.cells(name):
+            return cells.values(kind, hint)
         column = self.raw(name)
         column = column.dictionary_decode() if types.is_dictionary(column.type) else column
         dated = types.is_timestamp(column.type) or types.is_date(column.type)
@@ -155,23 +150,14 @@ class Table:
             return from_temporal(column), None
         return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), None
 
-    def numbers(self, name: str, kind: str = "number") -> Array:
-        if (codes := self._codes(name)) is not None:
-            return codes
-        if (cells := self.cells(name)) is None:
-            return self.readable(name, kind)[0]
-        values, bad = cells.values(kind)
-        if bad is not None:
-            raise cells.refusal(
-                bad,
-                f"should hold {'dates in one spelling' if kind == 'date' else 'numbers'}, but has",
-            )
+    def numbers(self, name: str, kind: str = "number") -> FloatArray:
+        """(n,), with NaN for missing. Raises if a cell cannot be read."""
+        values, unreadable = self.readable(name, kind)
+        if unreadable is not None and (cells := self.cells(name)):
+            bad = cells.present & np.isnan(cells.distinct_values(kind))
+            expected = "dates in one spelling" if kind == "date" else "numbers"
+            raise cells.refusal(bad, f"should hold {expected}, but has")
         return values
-
-    def _codes(self, name: str) -> Array | None:
-        """The numbers behind value labels."""
-        labelled = self.context.labelled.get(self.find(name))
-        return labelled.numbers() if labelled and labelled.is_numeric else None
 
     def labels(self, name: str, role: str = "predictor") -> Labels:
         """In their declared order, or else numbers by value and text by code point.
@@ -193,9 +179,8 @@ class Table:
 
     def messages(self, name: str) -> Labels:
         """Free text. An empty cell is a message with no words, and not a missing one."""
-        cells = self.cells(name) or Cells(
-            name, self.raw(name).cast(pa.string()), self.context, self.place
-        )
+        if (cells := self.cells(name)) is None:
+            cells = Cells(name, self.raw(name).cast(pa.string()), self.context, self.place)
         texts = [unicodedata.normalize("NFC", text) for text in cells.coded[0].to_pylist()]
         return Labels(cells.coded[1], tuple(texts))
 
@@ -207,33 +192,32 @@ class Table:
                 _ = cells.kind
 
         found = [cells for name in names if (cells := self.cells(name))]
-        if self.n_rows * len(found) > 500_000:
+        if self.n_rows * len(found) > THREADED_CELLS:
             with threads.pool():
                 list(threads.spread(work, found))
 
     def to_pandas(self) -> pd.DataFrame:
         """Every column, as it would be typed for a fit."""
         self.prepare(self.names)
-        columns: dict[str, Any] = {}
+        columns: dict[str, ArrayLike] = {}
         for name in self.names:
             if (kind := self.kind(name)) == "category":
                 labels = self.labels(name)
                 columns[name] = pd.Categorical.from_codes(
-                    labels.codes, list(labels.levels), validate=False
+                    labels.codes, labels.levels, validate=False
                 )
+            elif kind == "date":
+                milliseconds = np.round(self.numbers(name, kind) * (1000 * SECONDS_PER_DAY))
+                columns[name] = pd.to_datetime(milliseconds, unit="ms")
             else:
-                values = self.numbers(name, kind)
-                if kind == "date":
-                    columns[name] = pd.to_datetime(np.round(values * 864e5), unit="ms")
-                else:
-                    columns[name] = values.copy()  # a model may hold the table's own array
+                columns[name] = self.numbers(name, kind).copy()  # a model may hold the original
         return pd.DataFrame(columns, self.index, copy=False)
 
     def __repr__(self) -> str:
         return f"<Table of {self.n_rows:,} rows: {listing(self.names, 12)}>"
 
 
-def _typed_labels(column: Any, in_order: bool) -> Labels:
+def _typed_labels(column: pa.Array, in_order: bool) -> Labels:
     if types.is_null(column.type):
         return Labels(np.full(len(column), MISSING), ())
     if types.is_floating(column.type):
@@ -243,6 +227,5 @@ def _typed_labels(column: Any, in_order: bool) -> Labels:
     names = [None if v is None or v != v else label_of(v) for v in found]
     pairs = [(v, name) for v, name in zip(found, names, strict=True) if name is not None]
     order = dict.fromkeys(name for _, name in (pairs if in_order else sorted(pairs)))
-    return Labels.merged(
-        coded.indices.cast(pa.int32()).fill_null(MISSING).to_numpy(), names, list(order)
-    )
+    codes = coded.indices.cast(pa.int32()).fill_null(MISSING).to_numpy()
+    return Labels.merged(codes, names, list(order))

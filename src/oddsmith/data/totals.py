@@ -12,7 +12,7 @@ import pyarrow as pa
 from oddsmith.data.layout import Layout
 from oddsmith.data.numbers import MISSING_MARKS, read_numbers, tidied, tidy
 from oddsmith.data.settings import Context
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import FloatArray
 
 TOTALS, FOOTNOTE = "a row of totals", "a footnote"
 TAIL = 12  # rows at the end that may be totals or footnotes
@@ -35,20 +35,19 @@ _FOOTNOTE = re.compile(
 )
 
 
-def _numbers(column: pa.Array, *, point_is_decimal: bool = False) -> Array:
+def _numbers(column: pa.Array, *, point_is_decimal: bool = False) -> FloatArray:
     """(2, n): the cells under each decimal mark, or under the other where only that fits."""
-    both = None
     if point_is_decimal:
         with suppress(pa.ArrowInvalid):
-            both = np.tile(column.cast(pa.float64()).to_numpy(zero_copy_only=False), (2, 1))
-    if both is None:
-        readings = read_numbers(tidied(column.fill_null("")))
-        both = np.array([readings.by_mark["."], readings.by_mark[","]])
-        both = np.where(np.isnan(both), both[::-1], both)
+            plain = np.asarray(column.cast(pa.float64()))
+            return np.tile(np.where(np.isfinite(plain), plain, np.nan), (2, 1))
+    readings = read_numbers(tidied(column.fill_null("")))
+    both = np.array([readings.by_mark["."], readings.by_mark[","]])
+    both = np.where(np.isnan(both), both[::-1], both)
     return np.where(np.isfinite(both), both, np.nan)
 
 
-def _moments(values: Array) -> Array:
+def _moments(values: FloatArray) -> FloatArray:
     """(4, 2): the count, count of non-zeros, sum and sum of squares of (2, n) values."""
     given = np.nan_to_num(values)
     return np.array([~np.isnan(values), given != 0, given, given**2]).sum(axis=-1)
@@ -58,7 +57,7 @@ def _moments(values: Array) -> Array:
 class _Row:
     n_filled: int
     words: dict[int, str]  # by column, the cells that are neither numbers nor missing
-    values: Array  # (2, columns), as from _numbers
+    values: FloatArray  # (2, columns), as from _numbers
 
     @property
     def label(self) -> str:
@@ -88,7 +87,7 @@ class _Tail:
         self.layout = layout
         self.point_is_decimal = "," not in (context.settings.decimal or context.decimals)
         self.row = cache(self._row)
-        self._moments: dict[int, Array] = {}  # of whole columns, these rows included
+        self._moments: dict[int, FloatArray] = {}  # of whole columns, these rows included
 
     def _row(self, i: int) -> _Row:
         texts = [tidy(column[i].as_py() or "") for column in self.cells.columns]
@@ -97,12 +96,13 @@ class _Tail:
         words = {j: texts[j] for j in unread if texts[j].lower() not in MISSING_MARKS}
         return _Row(sum(map(bool, texts)), words, values)
 
-    def _numbers(self, column: pa.ChunkedArray) -> Array:
+    def _numbers(self, column: pa.ChunkedArray) -> FloatArray:
         return _numbers(column.combine_chunks(), point_is_decimal=self.point_is_decimal)
 
     def suspected(self, i: int) -> str | None:
         """What row i may be, short of adding up the file; None if it is data."""
-        row, recent = self.row(i), slice(max(i - RECENT, 0), i)
+        row = self.row(i)
+        recent = slice(max(i - RECENT, 0), i)
         if len(set(row.words.values())) > 1:
             return None
         if row.words:
@@ -117,7 +117,8 @@ class _Tail:
 
     def _may_hold_sums(self, i: int, recent: slice) -> bool:
         """A sum of positive numbers is no less than the sum of some of them."""
-        row, stands_out = self.row(i), False
+        row = self.row(i)
+        stands_out = False
         for j in row.non_zero[:TRIED_COLUMNS]:
             above = np.nan_to_num(self._numbers(self.cells[j][recent]))
             size = np.abs(row.values[:, j])
@@ -131,8 +132,8 @@ class _Tail:
         """Of the file's rows before `end`. The less that row i's label says, the more its numbers
         must prove.
         """
-        row, usual_cells = self.row(i), self.layout.usual_cells
-        if row.named_as_total and 2 * row.n_filled < usual_cells:
+        row = self.row(i)
+        if row.named_as_total and 2 * row.n_filled < self.layout.usual_cells:
             return True
         if not row.non_zero:
             return False
@@ -140,12 +141,10 @@ class _Tail:
         count, terms, total, squares = self._moments_before(end, row.non_zero)
         mean = total / count
         deviation = np.sqrt(squares / count - mean**2)
-        is_sum = ((np.abs(value - total) <= SUM_ROUNDING * np.abs(total)) & (terms >= 2)).any(
-            axis=0
-        )
-        is_mean = (np.abs(value - mean) < MEAN_ROUNDING * deviation).any(axis=0)
+        adds_up = np.abs(value - total) <= SUM_ROUNDING * np.abs(total)
+        is_sum = (adds_up & (terms >= 2)).any(axis=0)
         many = count[0] >= MANY_ROWS
-        is_mean &= many
+        is_mean = (np.abs(value - mean) < MEAN_ROUNDING * deviation).any(axis=0) & many
         if _MEAN.fullmatch(row.label):
             return bool(is_mean.mean() >= 0.5)
         half_add_up = (is_sum | is_mean).mean() >= 0.5  # a column of rates has no sum
@@ -154,9 +153,9 @@ class _Tail:
         proved = is_sum & many & (terms[0] > 2)
         if row.named_as_total:
             return bool(half_add_up and proved.any())
-        return bool(proved.all() and (len(proved) > 1 or row.n_filled < usual_cells))
+        return bool(proved.all() and (len(proved) > 1 or row.n_filled < self.layout.usual_cells))
 
-    def _moments_before(self, end: int, columns: list[int]) -> Array:
+    def _moments_before(self, end: int, columns: list[int]) -> FloatArray:
         """(4, 2, columns), as from _moments."""
         if due := [j for j in columns if j not in self._moments]:
             for part in self.all_rows():

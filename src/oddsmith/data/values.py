@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from oddsmith.data.numbers import plainly, tidy
-from oddsmith.runtime.arrays import Array, RowIndex
+from oddsmith.runtime.arrays import Array, BoolArray, FloatArray, IndexArray, RowIndex
+
+Kind = Literal["number", "boolean", "date", "category"]
 
 MISSING = -1
 UNSEEN = -2
@@ -38,7 +40,7 @@ class Written(str):
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    codes: Array  # (n,) places in `levels`, or MISSING
+    codes: IndexArray  # (n,) places in `levels`, or MISSING
     levels: tuple[str, ...]  # in their sorted order
     memo: dict[Any, Any] = field(default_factory=dict)  # work on the levels, shared by subsets
 
@@ -49,26 +51,28 @@ class Labels:
         return Labels(self.codes[rows], self.levels, self.memo)
 
     @classmethod
-    def of_numbers(cls, values: Array, *, boolean: bool = False) -> "Labels":
+    def of_numbers(cls, values: FloatArray, *, boolean: bool = False) -> "Labels":
         codes, found = pd.factorize(values + 0.0, sort=True)
         return cls(codes, tuple(str(bool(v)) if boolean else number_label(v) for v in found))
 
     @classmethod
-    def merged(cls, codes: Array, names: Sequence[str | None], order: Sequence[str]) -> "Labels":
+    def merged(
+        cls, codes: IndexArray, names: Sequence[str | None], order: Sequence[str]
+    ) -> "Labels":
         """Code i becomes names[i]. Names may repeat, and None means missing."""
         place: dict[str | None, int] = {name: i for i, name in enumerate(order)}
         mapping = np.array([*(place.get(name, MISSING) for name in names), MISSING], np.int32)
         return cls(mapping.take(codes), tuple(order))
 
-    def totals(self, weights: Array | None) -> Array:
+    def totals(self, weights: FloatArray | None) -> FloatArray:
         """The weight of each level."""
         return self._counts if weights is None else self._tally(weights)
 
     @cached_property
-    def _counts(self) -> Array:
+    def _counts(self) -> FloatArray:
         return self._tally(None)
 
-    def _tally(self, weights: Array | None) -> Array:
+    def _tally(self, weights: FloatArray | None) -> FloatArray:
         return np.bincount(self.codes + 1, weights, len(self.levels) + 1)[1:].astype(np.float64)
 
     def used(self) -> "Labels":
@@ -77,7 +81,7 @@ class Labels:
         same = len(present) == len(self.levels)
         return self if same else Labels.merged(self.codes, self.levels, present)
 
-    def codes_in(self, levels: Sequence[str]) -> Array:
+    def codes_in(self, levels: Sequence[str]) -> IndexArray:
         """Each row's place among `levels`, or MISSING or UNSEEN."""
         if tuple(levels) == self.levels:
             return self.codes
@@ -125,18 +129,18 @@ def label_of(value: object) -> str:
     """How a level or class given in Python is spelled."""
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
-    return (
-        number_label(float(value))
-        if isinstance(value, float | np.floating | Decimal)
-        else str(value)
-    )
+    if isinstance(value, float | np.floating | Decimal):
+        return number_label(float(value))
+    return str(value)
 
 
-def is_missing(values: Values) -> Array:
+def is_missing(values: Values) -> BoolArray:
     return values.codes == MISSING if isinstance(values, Labels) else np.isnan(values)
 
 
-def quantiles(values: Array, weights: Array | None, shares: Array | float) -> Array:
+def quantiles(
+    values: FloatArray, weights: FloatArray | None, shares: FloatArray | float
+) -> FloatArray:
     """np.quantile of the values, each repeated as often as its weight."""
     if weights is None:
         return np.asarray(np.quantile(values, shares))
@@ -145,10 +149,6 @@ def quantiles(values: Array, weights: Array | None, shares: Array | float) -> Ar
     if ends[-1] < len(ends):  # fractions of rows: keep their proportions
         ends *= len(ends) / ends[-1]
     place = np.asarray(shares) * (ends[-1] - 1)
-    below, above = (
-        values[
-            order[np.minimum(np.searchsorted(ends, np.floor(place) + i, "right"), len(ends) - 1)]
-        ]
-        for i in (0, 1)
-    )
+    neighbours = np.searchsorted(ends, [np.floor(place), np.floor(place) + 1], "right")
+    below, above = values[order.take(neighbours, mode="clip")]
     return below + (above - below) * (place - np.floor(place))

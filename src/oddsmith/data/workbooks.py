@@ -5,8 +5,9 @@ import html
 import posixpath
 import re
 import zipfile
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 
 import pyarrow as pa
@@ -15,9 +16,15 @@ from oddsmith.data.settings import Context
 from oddsmith.data.values import label_of
 from oddsmith.errors import DataError, listing, suggestion
 
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet, CalamineWorkbook
+
 MAX_UNPACKED = 200 * 2**20
 MAX_CELLS = 8_000_000  # in the rectangle from A1 to the furthest cell
 _EXACT_DIGITS = 1e15  # below this, a spreadsheet's whole numbers are exact
+_XML_BYTES = 2**22  # searched at once, so that the list of cells found stays small
+_XLSX_CELL = re.compile(rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Za-z]{1,7})(\d{1,10})["'][^>/]*>""")
+_ODS_TAG = re.compile(rb"<table:(table|table-row|table-cell|covered-table-cell)(?=[\s/>])[^<>]*")
 
 
 class _Archive:
@@ -86,11 +93,8 @@ def _sheet_parts(book: zipfile.ZipFile) -> dict[str, str]:
 
 def _xlsx_extent(xml: bytes) -> tuple[int, int]:
     height = width = 0
-    for start in range(0, len(xml), 2**22):
-        piece = xml[start : start + 2**22 + 400]
-        cells = re.findall(
-            rb"""<(?:\w+:)?c\s[^>]*?\br=["']([A-Za-z]{1,7})(\d{1,10})["'][^>/]*>""", piece
-        )
+    for start in range(0, len(xml), _XML_BYTES):
+        cells = _XLSX_CELL.findall(xml, start, start + _XML_BYTES + 400)  # a tag may straddle
         height = max([height, *map(int, {row for _, row in cells})])
         for letters in {column.upper() for column, _ in cells}:
             width = max(width, sum((c - 64) * 26**i for i, c in enumerate(reversed(letters))))
@@ -102,9 +106,7 @@ def _ods_extents(xml: bytes) -> dict[str, tuple[int, int]]:
     extents: dict[str, tuple[int, int]] = {}
     sheet = ""
     row = rows = column = 0
-    for tag in re.finditer(
-        rb"<table:(table|table-row|table-cell|covered-table-cell)(?=[\s/>])[^<>]*", xml
-    ):
+    for tag in _ODS_TAG.finditer(xml):
         repeats = re.search(rb"""number-(?:rows|columns)-repeated=["'](\d{1,12})""", tag[0])
         count = int(repeats[1]) if repeats else 1
         if tag[1] == b"table":
@@ -131,7 +133,7 @@ def read_workbook(path: Path, name: str, context: Context) -> list[list[Any]]:
     try:
         with open(path, "rb") as file, CalamineWorkbook.from_filelike(file) as book:
             sheet = _chosen_sheet(book, archive, context)
-            rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+            rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
             if not rows:
                 raise DataError(f"The sheet {sheet.name!r} is empty.")
             merged = [] if archive and archive.is_ods else sheet.merged_cell_ranges or []
@@ -147,14 +149,16 @@ def read_workbook(path: Path, name: str, context: Context) -> list[list[Any]]:
     for (top, left), (bottom, right) in merged:
         for row in rows[top + 1 : bottom + 1] if left == right < len(rows[0]) else ():
             row[left] = rows[top][left]
-    return list(rows)
+    return rows
 
 
-def _chosen_sheet(book: Any, archive: _Archive | None, context: Context) -> Any:
+def _chosen_sheet(
+    book: "CalamineWorkbook", archive: _Archive | None, context: Context
+) -> "CalamineSheet":
     """The one that was asked for, or else the first visible one that has a table."""
     from python_calamine import SheetVisibleEnum
 
-    def opened(sheet: str) -> Any:
+    def opened(sheet: str) -> "CalamineSheet":
         if archive:
             archive.check(sheet)
         return book.get_sheet_by_name(sheet, load_merged_cells=not (archive and archive.is_ods))
@@ -184,7 +188,7 @@ def _chosen_sheet(book: Any, archive: _Archive | None, context: Context) -> Any:
 def as_texts(rows: list[list[Any]]) -> list[list[str]]:
     from python_calamine import CellError
 
-    def text(cell: Any) -> str:
+    def text(cell: object) -> str:
         if isinstance(cell, datetime.timedelta):
             return label_of(cell / datetime.timedelta(days=1))
         return "" if isinstance(cell, CellError) else label_of(cell)
@@ -196,7 +200,7 @@ def typed_column(cells: list[Any]) -> pa.Array:
     """The cells as they were: of one Arrow type if they share one, or else a union."""
     from python_calamine import CellError
 
-    def plain(cell: Any) -> Any:
+    def plain(cell: object) -> object:
         if isinstance(cell, float) and cell.is_integer() and abs(cell) < _EXACT_DIGITS:
             return int(cell)
         return cell.value if isinstance(cell, CellError) else None if cell == "" else cell
@@ -204,13 +208,8 @@ def typed_column(cells: list[Any]) -> pa.Array:
     values = list(map(plain, cells))
     kinds = list(dict.fromkeys(type(value) for value in values if value is not None))
     if set(kinds) == {datetime.date, datetime.datetime}:  # calamine gives midnight as a date
-        midnight = datetime.time()
-        return pa.array(
-            [
-                datetime.datetime.combine(v, midnight) if type(v) is datetime.date else v
-                for v in values
-            ]
-        )
+        at_midnight = partial(datetime.datetime.combine, time=datetime.time())
+        return pa.array([at_midnight(v) if type(v) is datetime.date else v for v in values])
     if set(kinds) == {int, float}:
         return pa.array(values, pa.float64())
     if len(kinds) <= 1:

@@ -1,14 +1,16 @@
 """Write tables a batch at a time, as CSV, Parquet or xlsx."""
 
 import gzip
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oddsmith.data.arrow import matches
 from oddsmith.data.values import FORMULA_START, PLAIN_NUMBER
 from oddsmith.data.writing_xlsx import write_workbook
 from oddsmith.errors import OptionError
@@ -17,11 +19,10 @@ from oddsmith.runtime.files import replacing
 ENDINGS = (".csv", ".tsv", ".txt", ".csv.gz", ".parquet", ".xlsx")
 
 
-def _as_text(column: Any) -> Any:
+def _as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_timestamp(column.type) or pa.types.is_time(column.type):
-        whole = (
-            pa.time32("s") if pa.types.is_time(column.type) else pa.timestamp("s", column.type.tz)
-        )
+        is_time = pa.types.is_time(column.type)
+        whole = pa.time32("s") if is_time else pa.timestamp("s", column.type.tz)
         with suppress(pa.ArrowInvalid):  # it has fractions of a second
             column = column.cast(whole)
     if not pa.types.is_duration(column.type):  # which Arrow would spell as a count of ticks
@@ -30,14 +31,12 @@ def _as_text(column: Any) -> Any:
     return pa.array([None if v is None else str(v) for v in column.to_pylist()], pa.string())
 
 
-def _csv_cells(column: Any, delimiter: str) -> Any:
+def _csv_cells(column: pa.Array, delimiter: str) -> pa.Array:
     text = _as_text(column).fill_null("")
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         return text
-    starts, harmless = (pc.match_substring_regex(text, p) for p in (FORMULA_START, PLAIN_NUMBER))
-    text = pc.if_else(
-        pc.and_not(starts, harmless), pc.binary_join_element_wise("'", text, ""), text
-    )
+    is_formula = matches(text, FORMULA_START) & ~matches(text, PLAIN_NUMBER)
+    text = pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)
     # A semicolon is quoted too: where it is Excel's delimiter, what follows would start a cell.
     awkward = pc.match_substring_regex(text, f'["\r\n;\t{delimiter}]')
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
@@ -47,10 +46,8 @@ def _csv_cells(column: Any, delimiter: str) -> Any:
 def csv_chunks(batches: Iterable[pa.Table], delimiter: str = ",") -> Iterator[str]:
     for i, batch in enumerate(batches):
         if i == 0:
-            yield (
-                delimiter.join(_csv_cells(pa.array(batch.column_names), delimiter).to_pylist())
-                + "\n"
-            )
+            header = _csv_cells(pa.array(batch.column_names), delimiter)
+            yield delimiter.join(header.to_pylist()) + "\n"
         if batch.num_rows:
             cells = [_csv_cells(column, delimiter) for column in batch.columns]
             yield "\n".join(pc.binary_join_element_wise(*cells, delimiter).to_pylist()) + "\n"
@@ -68,7 +65,7 @@ def write_table(batches: Iterable[pa.Table], path: Path) -> None:
             write_workbook(batches, draft)
         else:
             # The byte-order mark is how Excel knows to show Korean properly.
-            opener: Any = gzip.open if name.endswith(".gz") else open
+            opener: Callable[..., IO[str]] = gzip.open if name.endswith(".gz") else open
             with opener(draft, "wt", encoding="utf-8-sig", newline="") as file:
                 file.writelines(csv_chunks(batches, "\t" if name.endswith(".tsv") else ","))
 
@@ -84,6 +81,5 @@ def _parquet(batches: Iterator[pa.Table], path: Path) -> None:
 
     first = next(batches)
     with parquet.ParquetWriter(path, first.schema) as writer:
-        writer.write_table(first)
-        for batch in batches:
+        for batch in itertools.chain([first], batches):
             writer.write_table(batch)

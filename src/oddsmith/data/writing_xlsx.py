@@ -11,11 +11,15 @@ from contextlib import suppress
 from decimal import Decimal
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from oddsmith.errors import OptionError
+
+if TYPE_CHECKING:
+    from xlsxwriter import Workbook
+    from xlsxwriter.worksheet import Worksheet
 
 # The metadata of a field whose cells came from a text file, which does not tell 12 from "12".
 UNTYPED = {b"oddsmith": b"untyped"}
@@ -25,7 +29,7 @@ _FIRST_DAY = datetime.date(1900, 3, 1).toordinal()  # a sheet's calendar is wron
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.([0-9]+))?")
 
 
-def _cell(value: Any, *, untyped: bool) -> tuple[Any, str]:
+def _cell(value: object, *, untyped: bool) -> tuple[object, str]:
     """What to write, and its number format. What a sheet would alter is written as text."""
     if isinstance(value, Decimal):
         return _cell(format(value, "f"), untyped=True)
@@ -49,11 +53,11 @@ def _cell(value: Any, *, untyped: bool) -> tuple[Any, str]:
     return str(value), ""
 
 
-def _fill(book: Any, sheet: Any, batches: Iterable[pa.Table]) -> None:
+def _fill(book: "Workbook", sheet: "Worksheet", batches: Iterable[pa.Table]) -> None:
     style = cache(lambda pattern: book.add_format({"num_format": pattern}) if pattern else None)
     widths: dict[int, int] = {}  # a date in too narrow a column shows as ####
 
-    def write_row(row: int, values: Iterable[Any], untyped: list[bool]) -> None:
+    def write_row(row: int, values: Iterable[object], untyped: list[bool]) -> None:
         for j, given in enumerate(values):
             value, pattern = ("", "") if given is None else _cell(given, untyped=untyped[j])
             if not isinstance(value, str):

@@ -56,7 +56,8 @@ def _writing(name: str) -> Iterator[None]:
 
 
 def _planned(path: PathLike) -> _Output:
-    name, hidden = file_name(path), f".{uuid.uuid4().hex}"
+    name = file_name(path)
+    hidden = f".{uuid.uuid4().hex}"
     with _writing(name):
         target = resolved(name)
     return _Output(name, target, target.parent / f"{hidden}.tmp", target.parent / f"{hidden}.old")
@@ -66,9 +67,9 @@ def _start_draft(output: _Output) -> None:
     """Create the empty draft, with the permissions of the file that it is to replace."""
     try:
         mode = os.stat(os.path.expanduser(output.name)).st_mode
-    except FileNotFoundError:
+    except FileNotFoundError as error:
         if not output.target.parent.is_dir():
-            raise OSError(errno.ENOENT, f"there is no folder {output.target.parent}") from None
+            raise OSError(errno.ENOENT, f"there is no folder {output.target.parent}") from error
         output.draft.touch()
         return
     if stat.S_ISDIR(mode):
@@ -100,9 +101,7 @@ def check_writable(path: PathLike) -> None:
 def _back_up(output: _Output) -> None:
     try:
         os.link(output.target, output.backup)
-    except FileNotFoundError:
-        pass
-    except OSError:  # FAT and some network drives have no hard links
+    except OSError:  # there is no old file, or the drive has no hard links, as with FAT
         if output.target.exists():
             shutil.copy2(output.target, output.backup)
 
@@ -168,4 +167,4 @@ def write_bytes(path: PathLike, content: bytes) -> None:
 
 def write_text(path: PathLike, text: str) -> None:
     with replacing(path) as draft:
-        draft.write_bytes(text.encode())
+        draft.write_text(text, encoding="utf-8", newline="")

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from oddsmith.runtime.arrays import Array
 
+_CACHE_LINE = 64  # bytes
 # These let sums vectorise. Full fastmath would also assume that no value is NaN or infinite.
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
@@ -32,24 +34,27 @@ def less(value: float, shift: float) -> float:
 
 
 @intrinsic
-def _prefetch(_typing: Any, address: Any) -> Any:
-    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> None:
+def _prefetch(_typing: object, address: object) -> tuple[object, Callable[..., None]]:
+    def emit(
+        _context: object, builder: ir.IRBuilder, _signature: object, args: list[ir.Value]
+    ) -> None:
         pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        # The last three arguments: for reading, into every level of cache, as data.
         builder.call(function, [builder.inttoptr(args[0], pointer), word(0), word(3), word(1)])
 
     return numba.void(numba.intp), emit
 
 
 @numba.njit(inline="always")
-def fetch(array: Array, start: Any, length: Any) -> None:
+def fetch(array: Array, start: int | np.integer, length: int | np.integer) -> None:
     """Ask for these bytes of the array ahead of their use. A hint: it is safe past the end.
 
     Otherwise memory stands idle while a kernel works on what is already in cache.
     """
     first = numba.intp(array.ctypes.data) + start
-    for address in range(first, first + length, 64):
+    for address in range(first, first + length, _CACHE_LINE):
         _prefetch(address)  # type: ignore[call-arg]
 
 

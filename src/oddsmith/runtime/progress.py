@@ -10,13 +10,17 @@ from oddsmith.runtime import threads
 
 DELAY = 1.5  # seconds of work before anything is drawn
 _WIDTH = 24
+_REDRAW = 0.1  # seconds between drawings
 
 
 class _Bar:
     def __init__(self, label: str, total: int | None) -> None:
-        self.label, self.total, self.done = label, total, 0
+        self.label = label
+        self.total = total
+        self.done = 0
         self.started = time.monotonic()
-        self.due, self.length = self.started + DELAY, 0
+        self.due = self.started + DELAY
+        self.length = 0  # of the longest line drawn
 
     def advance(self) -> None:
         self.done += 1
@@ -25,12 +29,13 @@ class _Bar:
     def draw(self) -> None:
         if (now := time.monotonic()) < self.due:
             return
-        self.due, elapsed = now + 0.1, now - self.started
+        self.due = now + _REDRAW
+        elapsed = now - self.started
         if self.total:
-            filled, count = "#" * (_WIDTH * self.done // self.total), f" {self.done}/{self.total}"
+            bar = f"[{'#' * (_WIDTH * self.done // self.total):{_WIDTH}}] {self.done}/{self.total}"
         else:  # nobody knows how many steps a fit will take
-            filled, count = " " * (int(8 * elapsed) % (_WIDTH - 2)) + "###", ""
-        line = f"{self.label} [{filled:{_WIDTH}}]{count} {elapsed:.0f}s"
+            bar = f"[{' ' * (int(8 * elapsed) % (_WIDTH - 2)) + '###':{_WIDTH}}]"
+        line = f"{self.label} {bar} {elapsed:.0f}s"
         self.length = max(self.length, len(line))
         print(f"\r{line}", end="", file=sys.stderr, flush=True)
 

@@ -12,9 +12,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from threadpoolctl import LibController
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -33,7 +36,9 @@ class _BlasLimit:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.users = 0
-        self.before: dict[Any, int] = {}  # the threads of each library that the limit changed
+        self.before: dict[
+            LibController, int
+        ] = {}  # the threads of each library that the limit changed
         self.blas: Any = None
         self.n_modules = 0
 
@@ -45,7 +50,7 @@ class _BlasLimit:
             self.blas = ThreadpoolController().select(user_api="blas")
             self.n_modules = len(sys.modules)
 
-    def _set(self, counts: dict[Any, int]) -> None:
+    def _set(self, counts: dict["LibController", int]) -> None:
         """From threadpoolctl 3.8, the thread that sets OpenBLAS's count keeps sole control of it
         until it leaves a `with` block. An empty block gives that up, and leaves the count as it is.
         """

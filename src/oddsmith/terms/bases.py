@@ -1,12 +1,12 @@
 """Scalings and polynomials of one variable, all held as piecewise polynomials."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from oddsmith.errors import FormulaError
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import FloatArray
 from oddsmith.terms.calls import Call
 
 MAX_DEGREE = 25
@@ -16,16 +16,14 @@ MAX_DEGREE = 25
 class Basis:
     """Piece i holds from breaks[i - 1] up to breaks[i], as a polynomial in (x - origins[i]) / unit."""
 
-    breaks: Array  # (pieces - 1,)
-    origins: Array  # (pieces,)
+    breaks: FloatArray  # (pieces - 1,)
+    origins: FloatArray  # (pieces,)
     unit: float
-    coefficients: Array  # (columns, pieces, degree + 1), the constant first
+    coefficients: FloatArray  # (columns, pieces, degree + 1), the constant first
 
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: FloatArray) -> FloatArray:
         """(columns, n)."""
-        piece = (
-            np.searchsorted(self.breaks, x, side="right") if len(self.breaks) else np.zeros(1, int)
-        )
+        piece = np.searchsorted(self.breaks, x, side="right") if len(self.breaks) else [0]
         t = (x - self.origins[piece]) / self.unit
         result = np.zeros((len(self.coefficients), len(x)))
         with np.errstate(all="ignore"):
@@ -39,7 +37,7 @@ class Basis:
         return Basis(self.breaks, self.origins, self.unit, self.coefficients[:, :, 1:] * powers)
 
 
-def _polynomials(origin: float, unit: float, coefficients: Any) -> Basis:
+def _polynomials(origin: float, unit: float, coefficients: ArrayLike) -> Basis:
     return Basis(np.empty(0), np.array([origin]), float(unit), np.array(coefficients)[:, None, :])
 
 
@@ -52,36 +50,40 @@ def whole_option(call: Call, option: str, default: int, least: int, most: int) -
     return value
 
 
-def learn_basis(call: Call, x: Array, weights: Array | None) -> Basis:
+def learn_basis(call: Call, x: FloatArray, weights: FloatArray | None) -> Basis:
     """A weight of k counts as k copies of its row."""
     w = np.ones(len(x)) if weights is None else weights
-    mean = float(np.average(x, weights=w))
     if call.transform == "poly":
         return _poly(call, x, w)
+    mean = float(np.average(x, weights=w))
     variance = (x - mean) ** 2 @ w / (w.sum() - 1 if w.sum() > 1 else w.sum())
-    return _polynomials(
-        mean, (call.transform == "scale" and float(np.sqrt(variance))) or 1.0, [[0.0, 1.0]]
-    )
+    unit = np.sqrt(variance) if call.transform == "scale" and variance else 1.0
+    return _polynomials(mean, unit, [[0.0, 1.0]])
 
 
-def _poly(call: Call, x: Array, w: Array) -> Basis:
-    """Orthonormal over the rows, like R's poly, by the three-term recurrence."""
-    degree = whole_option(call, "degree", 1, 1, MAX_DEGREE)
+def _poly(call: Call, x: FloatArray, w: FloatArray) -> Basis:
+    """Orthonormal over the rows, like R's poly, by Stieltjes's three-term recurrence.
+
+    b[d+1] p[d+1] = (t - a[d]) p[d] - b[d] p[d-1], where a[d] = sum(w t p[d]**2) and b[d+1] gives
+    p[d+1] unit length. It is run on the values at the rows and on the coefficients alike.
+    """
+    degree = whole_option(call, "degree", default=1, least=1, most=MAX_DEGREE)
     if call.options.get("raw"):
         return _polynomials(0.0, 1.0, np.eye(degree + 1)[1:])
     if len(np.unique(x)) <= degree:
         raise FormulaError(f"{call.name} needs more than {degree} distinct values of {call.inner}.")
-    origin, unit = float(np.average(x, weights=w)), np.ptp(x) / 2
+    origin = float(np.average(x, weights=w))
+    unit = float(np.ptp(x)) / 2
     t = (x - origin) / unit
     coefficients = np.zeros((degree + 1, degree + 1))
     coefficients[0, 0] = w.sum() ** -0.5
-    before, now, length = np.zeros(len(x)), np.full(len(x), coefficients[0, 0]), 0.0
+    previous, current = np.zeros(len(x)), np.full(len(x), coefficients[0, 0])
+    b = 0.0
     for d in range(degree):
-        middle = (t * now**2) @ w
-        following = (t - middle) * now - length * before
-        shifted = (
-            np.roll(coefficients[d], 1) - middle * coefficients[d] - length * coefficients[d - 1]
-        )
-        length = np.sqrt(following**2 @ w)
-        before, now, coefficients[d + 1] = now, following / length, shifted / length
+        a = (t * current**2) @ w
+        following = (t - a) * current - b * previous
+        shifted = np.roll(coefficients[d], 1) - a * coefficients[d] - b * coefficients[d - 1]
+        b = np.sqrt(following**2 @ w)
+        coefficients[d + 1] = shifted / b
+        previous, current = current, following / b
     return _polynomials(origin, unit, coefficients[1:])

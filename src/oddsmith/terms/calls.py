@@ -4,8 +4,8 @@ import ast
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import reduce
-from typing import Any
+from functools import partial, reduce
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from oddsmith.errors import FormulaError, listing
 from oddsmith.terms.expressions import FUNCTIONS, OPERATIONS, Expr
 from oddsmith.terms.spellings import INSTEAD
 
-MAX_NESTING = 50
+MAX_NESTING = 50  # keeps every walk of an expression well within Python's recursion limit
+TOO_DEEP = f"The formula is nested more than {MAX_NESTING} levels deep."
 # The transforms that learn from the data, with their options in positional order.
 TRANSFORMS = {
     "C": ("reference", "levels"),
@@ -38,7 +39,10 @@ _QUOTED = re.compile(f"`([^`]*)`|{_TEXT.pattern}")
 _LOGIC = re.compile(r"&&?|\|\|?|!(?!=)|(?<=[(&|,])\s*~")
 _WORDS = {"&": " and ", "|": " or ", "!": " not ", "~": " not "}
 _TRUTH = {"TRUE": True, "FALSE": False}
+_TREATMENT = ("contr.treatment", "Treatment")  # the default coding, as R and patsy name it
 _ZERO = Expr("number")
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +67,8 @@ def read_call(source: str, find: Callable[[str], str]) -> Call:
 
 class _Reader:
     def __init__(self, source: str, find: Callable[[str], str]) -> None:
-        self.source, self.find = source, find
+        self.source = source
+        self.find = find
         self.quoted: dict[str, str] = {}
 
     def _stand_in(self, match: re.Match[str]) -> str:
@@ -102,10 +107,10 @@ class _Reader:
         pieces[::2] = [_LOGIC.sub(lambda m: _WORDS[m[0][-1]], piece) for piece in pieces[::2]]
         try:
             node = ast.parse("".join(pieces).strip(), mode="eval").body
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            raise self._refuse("syntax that cannot be read") from None
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            raise self._refuse("syntax that cannot be read") from error
         if _depth(node) > MAX_NESTING:
-            raise FormulaError(f"The formula is nested more than {MAX_NESTING} levels deep.")
+            raise FormulaError(TOO_DEEP)
         return _AsSymbols().visit(node) if _LOGIC.search(code) else node
 
     def call(self) -> Call:
@@ -129,30 +134,23 @@ class _Reader:
         given |= {aliases.get(k.arg or "", k.arg or ""): k.value for k in node.keywords}
         if len(node.args) > len(allowed) + 1 or not given.keys() <= set(allowed):
             takes = f"a column and then {listing(allowed)}" if allowed else "only a column"
-            raise FormulaError(
-                f"In {listing([self.source])}, {_dotted(node.func)}() takes {takes}."
-            )
+            function = _dotted(node.func)
+            raise FormulaError(f"In {listing([self.source])}, {function}() takes {takes}.")
         return {key: self._constant(value) for key, value in given.items()}
 
-    def _constant(self, node: ast.expr) -> Any:
-        treatment = ("contr.treatment", "Treatment")
-        if _dotted(node.func if isinstance(node, ast.Call) else node) in treatment:
-            given = (
-                [*node.args, *(k.value for k in node.keywords)]
-                if isinstance(node, ast.Call)
-                else []
-            )
-            return self._constant(given[0]) if given else None
-        if isinstance(node, ast.List | ast.Tuple):
-            return [self._constant(item) for item in node.elts]
-        if isinstance(node, ast.Call) and _dotted(node.func) == "c":  # R's way to write a list
-            return [self._constant(item) for item in node.args]
-        if _dotted(node) in _TRUTH:
-            return _TRUTH[_dotted(node)]
-        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
-            return -self._number(self._constant(node.operand))
-        if isinstance(node, ast.Constant) and isinstance(node.value, str | int | float | None):
-            return node.value
+    def _constant(self, node: ast.expr) -> object:
+        match node:
+            case ast.Call(function, args, keywords) if _dotted(function) in _TREATMENT:
+                given = [*args, *(keyword.value for keyword in keywords)]
+                return self._constant(given[0]) if given else None
+            case ast.List(items) | ast.Tuple(items) | ast.Call(ast.Name("c"), items):  # c() is R's
+                return [self._constant(item) for item in items]
+            case ast.UnaryOp(ast.USub(), operand):
+                return -self._number(self._constant(operand))
+            case ast.Constant(str() | int() | float() | None as value):
+                return value
+            case _ if _dotted(node) in (*_TRUTH, *_TREATMENT):
+                return _TRUTH.get(_dotted(node))
         raise self._refuse("an option that is not a plain number, quoted text or list")
 
     def _number(self, value: object) -> float:
@@ -181,17 +179,13 @@ class _Reader:
             case ast.BinOp(_, ast.BitXor(), _):
                 raise self._refuse("^ (write a power as **)")
             case ast.BoolOp(op, values):
-                return self._joined(_OPERATORS[type(op)], [self._expr(v) for v in values])
+                return _chain(partial(_apply, _OPERATORS[type(op)]), list(map(self._expr, values)))
             case ast.Compare(left, ops, others):
-                return self._joined("and", list(map(self._compare, [left, *others], ops, others)))
+                tests = list(map(self._compare, [left, *others], ops, others))
+                return _chain(partial(_apply, "and"), tests)
             case ast.Call(function, args, []):
                 return self._function(_dotted(function), args)
         raise self._refuse(listing([self._spell(node, ticks=True)]))
-
-    def _joined(self, op: str, parts: list[Expr]) -> Expr:
-        if len(parts) > MAX_NESTING:
-            raise FormulaError(f"The formula chains more than {MAX_NESTING} conditions.")
-        return reduce(lambda a, b: _apply(op, a, b), parts)
 
     def _compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> Expr:
         if type(op) not in _OPERATORS:
@@ -225,14 +219,18 @@ class _AsSymbols(ast.NodeTransformer):
     """Back from words to & | and ~, so that a term's name is spelled with the brackets it means."""
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
-        if len(node.values) > MAX_NESTING:
-            raise FormulaError(f"The formula chains more than {MAX_NESTING} conditions.")
         symbol = ast.BitAnd() if isinstance(node.op, ast.And) else ast.BitOr()
-        return reduce(lambda a, b: ast.BinOp(a, symbol, b), map(self.visit, node.values))
+        return _chain(lambda a, b: ast.BinOp(a, symbol, b), list(map(self.visit, node.values)))
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
         symbol = ast.Invert() if isinstance(node.op, ast.Not) else node.op
         return ast.UnaryOp(symbol, self.visit(node.operand))
+
+
+def _chain(join: Callable[[T, T], T], conditions: list[T]) -> T:
+    if len(conditions) > MAX_NESTING:
+        raise FormulaError(f"The formula chains more than {MAX_NESTING} conditions.")
+    return reduce(join, conditions)
 
 
 def arity(op: str) -> int:

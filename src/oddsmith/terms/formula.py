@@ -13,17 +13,23 @@ from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.algos.tokenize import tokenize
 
 from oddsmith.errors import FormulaError, OddsmithError, listing
-from oddsmith.terms.calls import MAX_NESTING, Call, read_call
+from oddsmith.terms.calls import MAX_NESTING, TOO_DEEP, Call, read_call
 
 MAX_LENGTH = 100_000
 MAX_TERMS = 50_000
 MAX_ORDER = 8  # factors in one interaction
 
-_MISPLACED = {
-    False: "The formula has {} between terms. Put a condition in I(), as in I(age > 40 & smoke == 1).",
-    True: "Random effects, such as (1 {} group), are not supported. For rows that come in groups, give "
-    "cluster='group'. For an 'or', write I(a > 1 | b > 1).",
-}
+_CONDITION = (
+    "The formula has {} between terms. Put a condition in I(), as in I(age > 40 & smoke == 1)."
+)
+_RANDOM_EFFECT = (
+    "Random effects, such as (1 {} group), are not supported. For rows that come in groups, give "
+    "cluster='group'. For an 'or', write I(a > 1 | b > 1)."
+)
+_TOO_MANY = (
+    f"The formula expands to more than {MAX_TERMS:,} terms, or to an interaction of more "
+    f"than {MAX_ORDER} variables. Ask for fewer interactions, as in (a + b + c)**2."
+)
 
 Term = tuple[Call, ...]
 Terms = dict[frozenset[Call], Term]  # ordered, and blind to the order of a term's factors
@@ -58,18 +64,19 @@ def parse(
         bare = [n for n in names if n in text and f"`{n}`" not in text and " " in n.strip()]
         hint = f" Write the column {bare[0]!r} in backticks: `{bare[0]}`." if bare else ""
         if isinstance(error, OddsmithError):
-            raise type(error)(f"{error}{hint}") from None
+            raise type(error)(f"{error}{hint}") from error
         raise FormulaError(
             f"Cannot read the formula {listing([text])}. Check its brackets and quotes, and that "
             f"an operator such as + stands between each two terms.{hint}"
-        ) from None
+        ) from error
 
 
 def _parse(
     text: str, names: set[str], find: Callable[[str], str], others: Callable[[Call], Iterable[Call]]
 ) -> Formula:
     calls: dict[str, Call] = {}
-    words, depth = [], 0
+    words = []
+    depth = 0
     for token in tokenize(text):
         word, kind = token.token, token.kind and token.kind.value
         if kind in ("name", "python"):
@@ -77,20 +84,21 @@ def _parse(
             calls[f"v{len(calls)}"] = Call.of_column(find(word)) if plain else read_call(word, find)
             word = f"v{len(calls) - 1}"
         elif kind == "operator" and set(word) & set("|&<>=!"):
-            raise FormulaError(_MISPLACED[word[0] == "|"].format(word))
+            raise FormulaError((_RANDOM_EFFECT if word[0] == "|" else _CONDITION).format(word))
         elif kind == "value" and word != "." and not (word.isascii() and word.isdecimal()):
             raise FormulaError(
                 f"The formula has a stray {word!r}. Put column names in `backticks`."
             )
         depth += (word in "([") - (word in ")]")
         if depth > MAX_NESTING:
-            raise FormulaError(f"The formula is nested more than {MAX_NESTING} levels deep.")
+            raise FormulaError(TOO_DEEP)
         words.append({"in": "%in%", ".": "dot"}.get(word, word))
     if len(words) < 3 or words[0] not in calls or not words[1].startswith("~"):
         raise FormulaError("A formula is one outcome, then ~, then the predictors: 'y ~ x + z'.")
     outcome = calls[words[0]]
     try:
         tree: Any = DefaultFormulaParser().get_ast(" ".join(words))
+    # formulaic documents only its own errors, but some runs of operators make it raise these.
     except (IndexError, KeyError, AttributeError, RecursionError) as error:
         raise FormulaicError from error
     if tree.operator.symbol != "~" or len(tree.args) != 2:
@@ -106,11 +114,10 @@ def _parse(
 
     try:
         terms = _expand(tree.args[1], leaf)
-    except RecursionError:
-        raise FormulaError(f"The formula is nested more than {MAX_NESTING} levels deep.") from None
-    formula = Formula(
-        text, outcome, tuple(sorted(filter(None, terms.values()), key=len)), frozenset() in terms
-    )
+    except RecursionError as error:
+        raise FormulaError(TOO_DEEP) from error
+    predictors = tuple(sorted(filter(None, terms.values()), key=len))
+    formula = Formula(text, outcome, predictors, intercept=frozenset() in terms)
     if not terms:
         raise FormulaError("The formula has neither an intercept nor a predictor.")
     if any(len(term) > 1 and call.transform == "text" for term in formula.terms for call in term):
@@ -129,19 +136,12 @@ def _terms(terms: Iterable[Term]) -> Terms:
     return result
 
 
-def _too_many() -> FormulaError:
-    return FormulaError(
-        f"The formula expands to more than {MAX_TERMS:,} terms, or to an interaction of more "
-        f"than {MAX_ORDER} variables. Ask for fewer interactions, as in (a + b + c)**2."
-    )
-
-
 def _interact(left: Terms, right: Terms) -> Terms:
     if len(left) * len(right) > 4 * MAX_TERMS:
-        raise _too_many()
+        raise FormulaError(_TOO_MANY)
     terms = _terms(tuple(dict.fromkeys(a + b)) for a in left.values() for b in right.values())
     if any(len(term) > MAX_ORDER for term in terms):
-        raise _too_many()
+        raise FormulaError(_TOO_MANY)
     return terms
 
 
@@ -175,15 +175,16 @@ def _expand(node: Any, leaf: Callable[[str], Terms]) -> Terms:
                 terms = _interact(terms, base)
             continue
         other = _expand(right, leaf)
+        added: Terms = {}
         match symbol:
             case "+":
                 added = other
             case "-":
-                terms, added = {key: t for key, t in terms.items() if key not in other}, {}
+                terms = {key: term for key, term in terms.items() if key not in other}
             case "*":
                 added = _terms([*other.values(), *_interact(terms, other).values()])
             case ":":
-                terms, added = _interact(terms, other), {}
+                terms = _interact(terms, other)
             case "/":
                 added = _nest(terms, other)
             case "in":
@@ -192,5 +193,5 @@ def _expand(node: Any, leaf: Callable[[str], Terms]) -> Terms:
                 raise FormulaError(f"The operator {symbol} has no meaning in a formula here.")
         terms.update({key: term for key, term in added.items() if key not in terms})
         if len(terms) > MAX_TERMS:
-            raise _too_many()
+            raise FormulaError(_TOO_MANY)
     return terms

@@ -5,14 +5,13 @@ This module imports no Dask, so that anything may ask `is_partitioned`.
 
 import glob
 import os
-from typing import Any
 
 
-def is_dask(data: Any) -> bool:
+def is_dask(data: object) -> bool:
     return hasattr(type(data), "__dask_graph__")
 
 
-def is_partitioned(data: Any) -> bool:
+def is_partitioned(data: object) -> bool:
     """A Dask collection, a folder, or a pattern that is not itself the name of a file."""
     if isinstance(data, str | os.PathLike):
         path = os.path.expanduser(data)

@@ -3,22 +3,23 @@
 import glob
 import json
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import dataset, parquet
 
+from oddsmith.data.arrow import categories_in, pandas_types, value_type
 from oddsmith.data.records import lost_categories
 from oddsmith.errors import DataError
 
-BATCH_CELLS = 2_800_000
+BATCH_CELLS = 2_800_000  # decoded at once by each worker, which bounds its memory
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _INDEXES = ("__index_level", "__null_dask")
 
@@ -58,7 +59,7 @@ class RowGroup:
 def _cast(column: pa.Array, kind: pa.DataType) -> pa.Array:
     if column.type == kind:
         return column
-    if column.null_count == len(column) or _is_all_nan(column):
+    if column.is_null(nan_is_null=True).false_count == 0:
         return pa.nulls(len(column), kind)
     if pa.types.is_dictionary(kind) and not pa.types.is_dictionary(column.type):
         values = column.cast(kind.value_type)
@@ -66,10 +67,6 @@ def _cast(column: pa.Array, kind: pa.DataType) -> pa.Array:
         codes = pc.index_in(values, levels)
         return pa.DictionaryArray.from_arrays(codes, levels, ordered=kind.ordered)
     return column.cast(kind)
-
-
-def _is_all_nan(column: pa.Array) -> bool:
-    return pa.types.is_floating(column.type) and column.is_null(nan_is_null=True).false_count == 0
 
 
 def open_files(pattern: str) -> tuple[pa.Schema, list[RowGroup]]:
@@ -81,17 +78,14 @@ def open_files(pattern: str) -> tuple[pa.Schema, list[RowGroup]]:
         files = sorted(map(os.path.abspath, glob.glob(pattern, recursive=True)))
     try:
         # A folder is searched by Arrow, which passes over files such as _SUCCESS.
-        paths = [
-            path
-            for file in files
-            for path in (dataset.dataset(file).files if os.path.isdir(file) else [file])
-        ]
+        paths: list[str] = []
+        for file in files:
+            paths += dataset.dataset(file).files if os.path.isdir(file) else [file]
         footers = {path: parquet.read_metadata(path) for path in dict.fromkeys(paths)}
         if not footers:
             raise DataError(f"No Parquet file matches {pattern}.")
-        folders = {
-            path: _folder_columns(Path(path), Path(os.path.abspath(root))) for path in footers
-        }
+        root = Path(os.path.abspath(root))
+        folders = {path: _folder_columns(Path(path), root) for path in footers}
         schema = _schema(list(footers.values()), list(folders.values()))
     except (pa.ArrowException, OSError) as error:
         reason = str(error).partition("\n")[0]
@@ -116,30 +110,18 @@ def _folder_columns(path: Path, root: Path) -> dict[str, str | None]:
     }
 
 
-def _pandas_types(schema: pa.Schema) -> dict[str, str]:
-    """In the order of the frame that was written, which had the folders' columns too."""
-    columns = (schema.pandas_metadata or {}).get("columns", [])
-    return {column.get("field_name"): column.get("pandas_type") for column in columns}
+def _in_order_of_appearance(footer: parquet.FileMetaData) -> frozenset[str]:
+    categories = categories_in(footer.schema.to_arrow_schema())
+    return frozenset(name for name, in_order in categories.items() if not in_order)
 
 
-def _in_order_of_appearance(footer: Any) -> frozenset[str]:
-    schema = footer.schema.to_arrow_schema()
-    written = _pandas_types(schema)
-    return frozenset(
-        field.name
-        for field in schema
-        if pa.types.is_dictionary(field.type)
-        and not (field.type.ordered or written.get(field.name) == "categorical")
-    )
-
-
-def _schema(footers: list[Any], folders: list[dict[str, str | None]]) -> pa.Schema:
+def _schema(footers: list[parquet.FileMetaData], folders: list[dict[str, str | None]]) -> pa.Schema:
     written: dict[str, str] = {}
     kinds: dict[str, list[pa.DataType]] = {}
     guessed: dict[str, pa.DataType] = {}
     for footer in footers:
         schema = footer.schema.to_arrow_schema()
-        written |= _pandas_types(schema)
+        written |= pandas_types(schema)
         blank, lost = _blank_columns(footer), lost_categories(footer)
         for field in schema:
             kind = field.type
@@ -155,34 +137,30 @@ def _schema(footers: list[Any], folders: list[dict[str, str | None]]) -> pa.Sche
         if name not in types:
             values = [columns.get(name) for columns in folders]
             types[name] = _folder_type(values, written.get(name))
-    order = [
-        n for n in dict.fromkeys([*written, *types]) if n in types and not n.startswith(_INDEXES)
-    ]
+    names = dict.fromkeys([*written, *types])  # the written frame had the folders' columns too
+    order = [name for name in names if name in types and not name.startswith(_INDEXES)]
     # Every dictionary is read in the order of its levels, which this tells the reader.
-    categories = [
-        {"field_name": name, "pandas_type": "categorical"}
-        for name in order
-        if pa.types.is_dictionary(types[name])
-    ]
-    metadata = {"pandas": json.dumps({"columns": categories})}
-    return pa.schema([(name, types[name]) for name in order], metadata)
+    schema = pa.schema([(name, types[name]) for name in order])
+    categories = [{"field_name": n, "pandas_type": "categorical"} for n in categories_in(schema)]
+    return schema.with_metadata({"pandas": json.dumps({"columns": categories})})
 
 
-def _blank_columns(footer: Any) -> set[str]:
+def _blank_columns(footer: parquet.FileMetaData) -> set[str]:
     """Those with no value in this file, whose type there was a guess of the writer's."""
-    nulls: dict[str, int] = {}
+    nulls: Counter[str] = Counter()
     for group in map(footer.row_group, range(footer.num_row_groups)):
         for column in map(group.column, range(group.num_columns)):
-            count = column.statistics and column.statistics.null_count
-            nulls[column.path_in_schema] = nulls.get(column.path_in_schema, 0) + (count or 0)
-    return {name for name in footer.schema.names if nulls.get(name, 0) == footer.num_rows}
+            nulls[column.path_in_schema] += (
+                column.statistics and column.statistics.null_count
+            ) or 0
+    return {name for name in footer.schema.names if nulls[name] == footer.num_rows}
 
 
 def _common(name: str, kinds: list[pa.DataType]) -> pa.DataType:
     if len(kinds) == 1:
         return kinds[0]
     coded = [kind for kind in kinds if pa.types.is_dictionary(kind)]
-    plain = [pa.schema([(name, kind.value_type if kind in coded else kind)]) for kind in kinds]
+    plain = [pa.schema([(name, value_type(kind))]) for kind in kinds]
     values = pa.unify_schemas(plain, promote_options="permissive").field(0).type
     return pa.dictionary(pa.int32(), values, any(k.ordered for k in coded)) if coded else values
 

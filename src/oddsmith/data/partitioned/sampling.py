@@ -15,7 +15,7 @@ from oddsmith.data.table import Table
 from oddsmith.data.values import MAX_CLASSES
 from oddsmith.errors import DataError
 from oddsmith.runtime import sampling
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import FloatArray, IndexArray
 from oddsmith.runtime.partitions import Place
 
 # With a gap and a blank among them, this many values still show that a column varies.
@@ -26,11 +26,11 @@ _GLANCE = 256  # rows in which most columns show that many
 @dataclass(frozen=True, slots=True, eq=False)
 class _Sample:
     rows: pd.DataFrame
-    keys: Array
+    keys: FloatArray
     n_rows: int  # that it was drawn from
 
 
-def _first_values(table: Table, name: str, count: int) -> Array:
+def _first_values(table: Table, name: str, count: int) -> IndexArray:
     """A row for each of the column's first distinct values."""
     column = table.raw(name)
     column = column.indices if pa.types.is_dictionary(column.type) else column
@@ -42,7 +42,7 @@ def _first_values(table: Table, name: str, count: int) -> Array:
     return first_of_each(codes, codes.max() + 1)[:count]
 
 
-def _thinned(outcome: str | None, piece: Piece, keys: Array, n_rows: int) -> _Sample:
+def _thinned(outcome: str | None, piece: Piece, keys: FloatArray, n_rows: int) -> _Sample:
     chosen = [sampling.lowest(keys, sampling.sample_size(piece.raw.shape[1]))]
     for name in piece.table.names if outcome else ():
         with suppress(DataError, pa.ArrowNotImplementedError):  # a type that no model can use
@@ -74,9 +74,8 @@ def uniform_sample(
     seldom it does.
     """
     partitions = source.partitions(names)
-    found = partitions.total(
-        partial(_draw, outcome, partitions.n_rows), partial(_merge, outcome, source.reading)
-    )
+    draw = partial(_draw, outcome, partitions.n_rows)
+    found = partitions.total(draw, partial(_merge, outcome, source.reading))
     if found is None:
         raise DataError("The data have no rows.")
     return found.rows, found.n_rows

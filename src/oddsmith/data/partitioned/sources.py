@@ -24,26 +24,25 @@ from oddsmith.data.partitioned.texts import (
 from oddsmith.data.settings import Context
 from oddsmith.data.table import Table
 from oddsmith.errors import DataError, OddsmithError
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import IndexArray
 from oddsmith.runtime.partitions import Partitions, Place, merged
 
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    raw: Any  # a pandas or Arrow table
+    raw: pd.DataFrame | pa.Table
     name: str  # where it is
     reading: Reading
     first: int = 0
 
     @cached_property
     def table(self) -> ReadAlike:
-        table = (
-            from_pandas(self.raw) if isinstance(self.raw, pd.DataFrame) else from_arrow(self.raw)
-        )
-        table.place = partial(_place, self.name, self.first)
+        convert = from_pandas if isinstance(self.raw, pd.DataFrame) else from_arrow
+        table = convert(self.raw)
+        table.place = partial(place_in, self.name, first=self.first)
         return ReadAlike(table, self.reading)
 
-    def take(self, rows: Array) -> pd.DataFrame:
+    def take(self, rows: IndexArray) -> pd.DataFrame:
         if isinstance(self.raw, pd.DataFrame):
             return self.raw.iloc[rows].reset_index(drop=True)
         return self.raw.take(rows).replace_schema_metadata().to_pandas(types_mapper=_same_type)
@@ -55,10 +54,6 @@ class Piece:
             for name in table.names
             if (cells := table.cells(name)) and table.has_free_text(name)
         }
-
-
-def _place(piece: str, first: int, row: int) -> str:
-    return place_in(piece, first + row)
 
 
 def _same_type(kind: pa.DataType) -> pd.ArrowDtype | None:
@@ -106,26 +101,24 @@ class Attempt:
     failed: bool = False
 
     @classmethod
-    def on(cls, work: Callable[[Piece, Place], Any], piece: Piece, place: Place) -> "Attempt":
-        texts = piece.texts()
+    def of(cls, texts: dict[str, Texts], work: Callable[..., Any], *arguments: object) -> "Attempt":
         try:
-            return cls(texts, work(piece, place))
+            return cls(texts, work(*arguments))
         except (UnsettledError, OddsmithError):
             if not texts:
                 raise
             return cls(texts, failed=True)  # a real error comes again once the texts are settled
 
     @classmethod
+    def on(cls, work: Callable[[Piece, Place], Any], piece: Piece, place: Place) -> "Attempt":
+        return cls.of(piece.texts(), work, piece, place)
+
+    @classmethod
     def joined(cls, merge: Callable[[Any, Any], Any], a: "Attempt", b: "Attempt") -> "Attempt":
         texts = joined_texts(a.texts, b.texts)
         if a.failed or b.failed:
             return cls(texts, failed=True)
-        try:
-            return cls(texts, merged(merge, a.result, b.result))
-        except (UnsettledError, OddsmithError):
-            if not texts:
-                raise
-            return cls(texts, failed=True)
+        return cls.of(texts, merged, merge, a.result, b.result)
 
 
 class TableSource:
@@ -135,7 +128,8 @@ class TableSource:
             self.schema, self.groups = open_files(os.path.expanduser(data))
             self.empty = from_arrow(self.schema.empty_table())
         elif hasattr(data, "columns"):
-            self.frame, self.empty = data, from_pandas(data._meta)
+            self.frame = data
+            self.empty = from_pandas(data._meta)
         else:
             raise DataError(
                 "A formula needs a Dask DataFrame. For arrays, use oddsmith.LogisticRegression."
@@ -152,9 +146,8 @@ class TableSource:
         names = list(dict.fromkeys(map(self.empty.find, names)))
         if self.is_file:
             parts = [dask.delayed(group, traverse=False) for group in self.groups if group.n_rows]
-            return Partitions(
-                parts, partial(_parquet_pieces, self.schema, names, self.reading), self.n_rows
-            )
+            unpack = partial(_parquet_pieces, self.schema, names, self.reading)
+            return Partitions(parts, unpack, self.n_rows)
         frame = self.frame[[column for column in self.frame.columns if str(column) in names]]
         return Partitions(frame.to_delayed(), partial(_frame_pieces, self.reading))
 

@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,14 +16,14 @@ import pyarrow as pa
 from oddsmith.data.cells import Cells
 from oddsmith.data.settings import Context
 from oddsmith.data.table import Table
-from oddsmith.data.values import Labels, Written
-from oddsmith.runtime.arrays import Array
+from oddsmith.data.values import Kind, Labels, Written
+from oddsmith.runtime.arrays import Array, BoolArray, FloatArray, IndexArray
 
 MAX_TEXTS = 200_000  # for each column. Beyond that, a uniform sample of the distinct texts is kept.
 SHOWN_ROWS = 500_000  # beyond that, the reader sees each text's count scaled down
 
 
-def first_of_each(codes: Array, count: int) -> Array:
+def first_of_each(codes: IndexArray, count: int) -> IndexArray:
     """(count,) the first place of each code, or -1."""
     first = np.full(count, -1)
     first[codes[::-1]] = np.arange(len(codes))[::-1]
@@ -38,30 +37,23 @@ class Texts:
     texts: Array
     counts: Array
     pieces: Array  # their names
-    rows: Array
+    rows: IndexArray
 
     @classmethod
     def of(cls, cells: Cells, piece: str, first_row: int) -> "Texts":
         texts, codes = cells.coded
-        found = cls(
-            texts.to_numpy(zero_copy_only=False),
-            cells.counts,
-            np.full(len(texts), piece, dtype=object),
-            first_row + first_of_each(codes, len(texts)),
-        )
-        return found._take(cells.counts > 0)._bounded()
+        pieces = np.full(len(texts), piece, dtype=object)
+        rows = first_row + first_of_each(codes, len(texts))
+        return cls(np.asarray(texts), cells.counts, pieces, rows)._take(cells.counts > 0)._bounded()
 
     def __add__(self, other: "Texts") -> "Texts":
         codes, texts = pd.factorize(np.r_[self.texts, other.texts])
         first = first_of_each(codes, len(texts))
-        return Texts(
-            texts,
-            np.bincount(codes, np.r_[self.counts, other.counts]),
-            np.r_[self.pieces, other.pieces][first],
-            np.r_[self.rows, other.rows][first],
-        )._bounded()
+        counts = np.bincount(codes, np.r_[self.counts, other.counts])
+        pieces, rows = np.r_[self.pieces, other.pieces], np.r_[self.rows, other.rows]
+        return Texts(texts, counts, pieces[first], rows[first])._bounded()
 
-    def _take(self, kept: Array) -> "Texts":
+    def _take(self, kept: BoolArray | IndexArray) -> "Texts":
         return Texts(self.texts[kept], self.counts[kept], self.pieces[kept], self.rows[kept])
 
     def _bounded(self) -> "Texts":
@@ -75,8 +67,8 @@ def joined_texts(a: dict[str, Texts], b: dict[str, Texts]) -> dict[str, Texts]:
     return a | b | {name: texts + b[name] for name, texts in a.items() if name in b}
 
 
-def place_in(piece: str, row: int) -> str:
-    return f"row {row + 1:,} of {piece}"
+def place_in(piece: str, row: int, first: int = 0) -> str:
+    return f"row {first + row + 1:,} of {piece}"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -105,10 +97,9 @@ class Levels:
     def labels(self, cells: Cells) -> Labels:
         texts, codes = cells.coded
         names = [self.renamed.get(text, text) for text in texts.to_pylist()]
-        present, last = {name for name in names if name} | self.twins, len(self.order)
-        return Labels.merged(
-            codes, names, sorted(present, key=lambda n: (self.order.get(n, last), n))
-        )
+        present = {name for name in names if name} | self.twins
+        order = sorted(present, key=lambda name: (self.order.get(name, len(self.order)), name))
+        return Labels.merged(codes, names, order)
 
 
 class UnsettledError(Exception):
@@ -121,7 +112,7 @@ class Reading:
 
     context: Context
     settled: bool = False
-    kinds: dict[str, str] = field(default_factory=dict)
+    kinds: dict[str, Kind] = field(default_factory=dict)
     levels: dict[tuple[str, str], Levels] = field(default_factory=dict)  # by column and role
 
     @property
@@ -150,21 +141,16 @@ class ReadAlike(Table):
     def prepare(self, names: Sequence[str]) -> None:
         """Partitions already run side by side."""
 
-    def kind(self, name: str) -> str:
+    def kind(self, name: str) -> Kind:
         kind = self._reading.kinds.get(self.find(name)) or super().kind(name)
         if kind != "category" and self._is_unsettled(name):
             raise UnsettledError
         return kind
 
-    def readable(self, name: str, kind: str, hint: str = "") -> tuple[Array, Array | None]:
+    def readable(self, name: str, kind: str, hint: str = "") -> tuple[FloatArray, Array | None]:
         if self._is_unsettled(name):
             raise UnsettledError
         return super().readable(name, kind, hint)
-
-    def numbers(self, name: str, kind: str = "number") -> Array:
-        if self._is_unsettled(name):
-            raise UnsettledError
-        return super().numbers(name, kind)
 
     def labels(self, name: str, role: str = "predictor") -> Labels:
         levels = self._reading.levels.get((self.find(name), role))
@@ -184,29 +170,26 @@ class _Whole(Table):
         self._texts = texts
         self._text_of_row = {}
         for name, found in texts.items():
-            counts = np.ceil(found.counts * min(1, SHOWN_ROWS / found.counts.sum()))
-            self._text_of_row[name] = np.arange(len(counts), dtype=np.int32).repeat(
-                counts.astype(int)
-            )
+            counts = np.ceil(found.counts * min(1, SHOWN_ROWS / found.counts.sum())).astype(int)
+            self._text_of_row[name] = np.arange(len(counts), dtype=np.int32).repeat(counts)
 
-        def column(i: int) -> Any:
+        def column(i: int) -> pa.Array:
             if (name := empty.names[i]) not in texts:
                 return empty.raw(name)
-            return pa.DictionaryArray.from_arrays(
-                self._text_of_row[name], pa.array(texts[name].texts, pa.large_string())
-            )
+            distinct = pa.array(texts[name].texts, pa.large_string())
+            return pa.DictionaryArray.from_arrays(self._text_of_row[name], distinct)
 
         n_rows = max(map(len, self._text_of_row.values()))
         super().__init__(empty.names, column, n_rows, context, categories=empty._categories)
 
     def cells(self, name: str) -> Cells | None:
-        name, cells = self.find(name), super().cells(name)
-        if cells is not None and name in self._texts:
+        cells = super().cells(name)
+        if cells is not None and (name := cells.name) in self._texts:
             found, codes = self._texts[name], self._text_of_row[name]
             cells.place = lambda row: place_in(found.pieces[codes[row]], found.rows[codes[row]])
         return cells
 
-    def kind(self, name: str) -> str:
+    def kind(self, name: str) -> Kind:
         kind = super().kind(name)
         if (name := self.find(name)) in self._texts:
             self.reading.kinds[name] = kind
@@ -235,11 +218,8 @@ def settle(
     whole = _Whole(empty, texts, replace(deepcopy(context), streamed=True, all_rows=all_rows))
     read(whole)
     # A partition whose own cells leave a column's decimal mark open takes it from here.
-    marks = {
-        name: frozenset(mark)
-        for name, mark in whole.context.spellings.items()
-        if mark in (".", ",")
-    }
+    spellings = whole.context.spellings
+    marks = {name: frozenset(mark) for name, mark in spellings.items() if mark in (".", ",")}
     known = (whole.context.column_decimals or {}) | marks
     settled = replace(whole.context, all_rows=context.all_rows, column_decimals=known)
     return replace(whole.reading, context=settled)

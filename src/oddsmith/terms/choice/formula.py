@@ -10,7 +10,7 @@ import numpy as np
 from oddsmith.data.table import Table
 from oddsmith.data.values import Values, is_missing
 from oddsmith.errors import DataError, listing
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import IndexArray
 from oddsmith.terms.choice.giveaways import ROWS_READ, gives_away
 from oddsmith.terms.choice.roles import Judge, Role
 from oddsmith.terms.text import FEW_MESSAGES
@@ -19,6 +19,7 @@ from oddsmith.terms.variables import read_column
 LISTED_TERMS = 12  # more are written as "."
 NAMED_COLUMNS = 40  # for each reason, in the note
 LEAST_OF_A_CLASS = 0.1  # the share of a class's rows that missing values must leave
+SMALL_CLASS = 10  # rows; one of several classes that has fewer is not worth a column
 
 
 def formula_for(
@@ -37,9 +38,10 @@ def formula_for(
     and if `counts_events` the target counts the events among them. `n_rows` is given where `table`
     is only a uniform sample of that many rows.
     """
-    target, said_before = table.find(target), table.notes
-    spoken_for = {target, *map(table.find, taken)}
-    names = [name for name in table.names if name not in spoken_for]
+    target = table.find(target)
+    earlier_notes = table.notes
+    reserved = {target, *map(table.find, taken)}
+    names = [name for name in table.names if name not in reserved]
     with suppress(DataError):  # the column at fault is dealt with in its turn
         table.prepare(names)
     y = table.labels(target, "outcome").used().codes
@@ -58,7 +60,7 @@ def formula_for(
     if not impute:
         roles |= dict.fromkeys(_costly(columns, y), Role.COSTLY)
     # Notes on a column can quote its cells. Those that are used will be read, and noted, again.
-    table.context.notes[:] = said_before
+    table.context.notes[:] = earlier_notes
 
     notes = _left_out(roles)
     if not any(role.used for role in roles.values()):
@@ -74,15 +76,18 @@ def formula_for(
     return _written(target, roles, few_rows=judge.n_judged < FEW_MESSAGES), notes
 
 
-def _costly(columns: dict[str, Values], y: Array) -> list[str]:
+def _costly(columns: dict[str, Values], y: IndexArray) -> list[str]:
     """Columns to do without, the gappiest first, until most rows and some of each class are whole."""
     gaps = {name: gap[y >= 0] for name, v in columns.items() if (gap := is_missing(v)).any()}
-    y, found = y[y >= 0], []
+    y = y[y >= 0]
+    found = []
     totals = np.bincount(y)
     per_row = sum(gaps.values(), np.zeros(len(y), dtype=np.int32))
     while gaps:
         whole = np.bincount(y, per_row == 0, len(totals))
-        starved = (whole < LEAST_OF_A_CLASS * totals) & ((totals >= 10) | (len(totals) == 2))
+        starved = (whole < LEAST_OF_A_CLASS * totals) & (
+            (totals >= SMALL_CLASS) | (len(totals) == 2)
+        )
         if whole.sum() >= len(y) / 2 and not starved.any():
             break
         wanted = starved[y] if starved.any() else slice(None)
@@ -91,7 +96,7 @@ def _costly(columns: dict[str, Values], y: Array) -> list[str]:
     return found
 
 
-def _some_of_each_class(y: Array) -> Array:
+def _some_of_each_class(y: IndexArray) -> IndexArray:
     """Rows with an outcome, thinned class by class."""
     each = ROWS_READ // (y.max() + 1) + 1
     order = np.argsort(y, kind="stable")
@@ -127,13 +132,15 @@ def _written(target: str, roles: dict[str, Role], *, few_rows: bool) -> str:
     # The model stores its vocabulary, and a word that only one row has may be someone's name.
     text = "text({}, min_count=2)" if few_rows else "text({})"
     wrapped = {Role.TERM: "{}", Role.CATEGORY: "C({})", Role.TEXT: text}
+
+    def term(name: str) -> str:
+        return wrapped[roles[name]].format(_quoted(name))
+
     short = len(plain) <= max(LISTED_TERMS, len(others)) or not all(map(_can_be_quoted, others))
     if short and all(map(_can_be_quoted, plain)):
         used = sorted((n for n in roles if roles[n].used), key=lambda n: roles[n] is Role.TEXT)
-        terms = " + ".join(wrapped[roles[name]].format(_quoted(name)) for name in used)
+        terms = " + ".join(map(term, used))
     else:
         terms = "." + "".join(f" - {_quoted(n)}" for n in others if roles[n] is not Role.TEXT)
-        terms += "".join(
-            f" + {wrapped[roles[n]].format(_quoted(n))}" for n in others if roles[n].used
-        )
+        terms += "".join(f" + {term(name)}" for name in others if roles[name].used)
     return f"{_quoted(target)} ~ {terms}"

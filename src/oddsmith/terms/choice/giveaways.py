@@ -2,18 +2,22 @@
 
 import numpy as np
 
-from oddsmith.data.values import Labels, Values
-from oddsmith.runtime.arrays import Array
+from oddsmith.data.values import Labels, Values, is_missing
+from oddsmith.runtime.arrays import FloatArray, IndexArray
 
 GIVEAWAY = 0.85  # Goodman and Kruskal's tau; about an AUC of 0.99
 ROWS_READ = 5000
-_ROWS_PER_GROUP = 5  # fewer would predict the outcome by chance
+_ROWS_PER_GROUP = 5  # fewer would predict the outcome by overfitting
 _MOST_GROUPS = 40
 
 
-def gives_away(values: Values, y: Array) -> bool:
-    """Whether knowing a row's level, or its place in the range, removes most doubt of its class."""
-    known = values.codes >= 0 if isinstance(values, Labels) else ~np.isnan(values)
+def gives_away(values: Values, y: IndexArray) -> bool:
+    """Whether a row's level, or its place in the range, all but determines its class.
+
+    tau = (conditional - marginal) / (1 - marginal). Those are the probabilities that a row has the
+    class of another, drawn from its own group or from all rows.
+    """
+    known = ~is_missing(values)
     values, y = values[known], y[known]
     totals = np.bincount(y)
     if np.count_nonzero(totals) < 2 or len(y) - totals.max() < 2 * _ROWS_PER_GROUP:
@@ -22,14 +26,13 @@ def gives_away(values: Values, y: Array) -> bool:
     counts = np.bincount(groups * len(totals) + y, minlength=(groups.max() + 1) * len(totals))
     table = counts.reshape(-1, len(totals))
     table = table[table.any(axis=1)]
-    # The chance of guessing a row's class by drawing another row: of all, and of its own group.
-    blind = (totals @ totals) / len(y) ** 2
-    informed = ((table**2).sum(axis=1) / table.sum(axis=1)).sum() / len(y)
+    marginal = (totals @ totals) / len(y) ** 2
+    conditional = ((table**2).sum(axis=1) / table.sum(axis=1)).sum() / len(y)
     few_groups = len(table) * _ROWS_PER_GROUP <= len(y)
-    return bool(few_groups and (informed - blind) / (1 - blind) >= GIVEAWAY)
+    return bool(few_groups and (conditional - marginal) / (1 - marginal) >= GIVEAWAY)
 
 
-def _ranges(values: Array, y: Array, totals: Array) -> Array:
+def _ranges(values: FloatArray, y: IndexArray, totals: IndexArray) -> IndexArray:
     """Groups along the values, of equal weight when every class weighs the same."""
     _, place = np.unique(values, return_inverse=True)
     mass = np.bincount(place, 1 / totals[y])

@@ -37,20 +37,7 @@ _KOREAN_IDS = ("번호", "순번", "연번", "아이디", "학번", "사번")
 _KOREAN_PEOPLE = ("환자", "고객", "회원", "학생", "응답자", "담당자", "작성자", "보호자", "주치의")
 _KOREAN_PERSONAL = ("성명", "성함", "주소", "이메일", "닉네임")
 _KOREAN_PHONES = ("전화", "연락처", "휴대폰", "핸드폰")
-_KOREAN_QUANTITIES = (
-    "나이",
-    "연령",
-    "연도",
-    "년",
-    "월",
-    "일수",
-    "시간",
-    "액",
-    "가격",
-    "소득",
-    "점수",
-    "인구",
-)
+_KOREAN_QUANTITIES = tuple(_words("나이 연령 연도 년 월 일수 시간 액 가격 소득 점수 인구"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,33 +56,27 @@ class Heading:
     @classmethod
     def of(cls, name: str) -> "Heading":
         words = [word for word in words_of(name) if not word.isdecimal()] or [""]
-        first, last, joined = words[0], words[-1], "".join(words_of(name))
-        identifier = (
-            first in _IDS
-            or last in _IDS
-            or (bool(_JOINED_ID.search(last)) and not _NOT_IDS.search(last))
-            or joined.endswith(_KOREAN_IDS)
-        )
+        first, last = words[0], words[-1]
+        joined = "".join(words_of(name))
+        ends_in_id = bool(_JOINED_ID.search(last)) and not _NOT_IDS.search(last)
         subject = [word for word in words if word not in _IDS | _SERIALS | _CODES | _PERSONAL]
         person = len(subject) == 1 and (
             subject[0].removesuffix("id").removesuffix("name") in _PEOPLE
             or re.sub("(명|이름|번호)$", "", subject[0]) in _KOREAN_PEOPLE
         )
         # A product's name, or a drug's, is an ordinary category.
-        whose = _OWN_NAME | _PEOPLE
-        of_a_thing = last in ("name", "names") and subject and whose.isdisjoint(subject)
+        title = last in ("name", "names")
+        of_a_thing = title and subject and (_OWN_NAME | _PEOPLE).isdisjoint(subject)
+        personal = (last in _PERSONAL and not of_a_thing) or first == "name" or joined == "이름"
         return cls(
-            identifier=identifier,
+            identifier=first in _IDS or last in _IDS or ends_in_id or joined.endswith(_KOREAN_IDS),
             code=last in _CODES or joined.endswith("코드"),
             serial=last in _SERIALS,
             row_number=bool(_ROW_NUMBERS.fullmatch(joined)),
             person=person,
             subject=person and subject[0] in _SUBJECTS,
-            personal=(last in _PERSONAL and not of_a_thing)
-            or first == "name"
-            or joined == "이름"
-            or joined.endswith(_KOREAN_PERSONAL),
-            title=last in ("name", "names"),
+            personal=personal or joined.endswith(_KOREAN_PERSONAL),
+            title=title,
             phone=not _PHONES.isdisjoint(words) or any(word in joined for word in _KOREAN_PHONES),
             quantity=not _QUANTITIES.isdisjoint(words) or joined.endswith(_KOREAN_QUANTITIES),
         )

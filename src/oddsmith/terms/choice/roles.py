@@ -1,14 +1,17 @@
 """The part that one column can play in a first model."""
 
+from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 
 import numpy as np
 
+from oddsmith.data.arrow import matches
 from oddsmith.data.cells import Cells
-from oddsmith.data.numbers import matches
 from oddsmith.data.table import Table
+from oddsmith.data.values import Kind
 from oddsmith.errors import DataError
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import Array, BoolArray, FloatArray
 from oddsmith.terms.choice.headings import Heading
 from oddsmith.terms.choice.wording import are_personal, are_prose, are_titles
 
@@ -49,6 +52,7 @@ class Role(Enum):
         return self in (Role.TERM, Role.CATEGORY, Role.TEXT)
 
 
+@dataclass(frozen=True, eq=False)
 class Judge:
     """Judges columns by the `rows` (a mask) that have an outcome.
 
@@ -56,16 +60,20 @@ class Judge:
     observations, so it is no wonder if each has a value of its own.
     """
 
-    def __init__(
-        self, table: Table, rows: Array, n_classes: int, n_rows: int, *, aggregated: bool
-    ) -> None:
-        self.table, self.rows, self.n_classes = table, rows, n_classes
-        self.n_rows, self.aggregated = n_rows, aggregated
-        self.n_judged = int(rows.sum())
+    table: Table
+    rows: BoolArray
+    n_classes: int
+    n_rows: int
+    aggregated: bool
+
+    @cached_property
+    def n_judged(self) -> int:
+        return int(self.rows.sum())
 
     def role(self, name: str) -> Role:
         """Raises DataError for a measurement that cannot be read, which must not go unnoticed."""
-        table, heading = self.table, Heading.of(name)
+        table = self.table
+        heading = Heading.of(name)
         table.find(name)  # a name that is used twice is for the user to settle
         try:
             cells = table.cells(name)
@@ -110,7 +118,8 @@ class Judge:
         return None
 
     def _of_texts(self, heading: Heading, texts: list[str], counts: Array) -> Role:
-        levels, given = len(counts), counts.sum()
+        levels = len(counts)
+        given = counts.sum()
         if given < self.n_judged / 2 or levels == 0:
             return Role.EMPTY
         if levels == 1:
@@ -118,6 +127,7 @@ class Judge:
         if (heading.personal and levels > HANDFUL) or are_personal(texts):
             return Role.PERSONAL
         named = heading.identifier or heading.person or heading.row_number
+        # Messages seldom repeat: 50 distinct ones or half the rows, and at least 2% of the rows.
         varied = levels > max(HANDFUL, min(50, given / 2), given / 50)
         if varied and not named and are_prose(texts):
             return Role.TITLE if heading.title or are_titles(texts) else Role.TEXT
@@ -135,7 +145,7 @@ class Judge:
         too_many = levels * (self.n_classes - 1) > MAX_LEVEL_COEFFICIENTS and levels > FEW_LEVELS
         return Role.SPARSE if too_many else Role.TERM
 
-    def _of_numbers(self, heading: Heading, kind: str, values: Array) -> Role:
+    def _of_numbers(self, heading: Heading, kind: Kind, values: FloatArray) -> Role:
         values = values[~np.isnan(values)]
         if len(values) < self.n_judged / 2 or len(values) == 0:
             return Role.EMPTY
@@ -147,9 +157,10 @@ class Judge:
         numbers_rows = heading.row_number and len(np.unique(values)) == len(values)
         return Role.IDENTIFIER if numbers_rows and (np.diff(values) > 0).mean() > 0.9 else Role.TERM
 
-    def _of_whole_numbers(self, heading: Heading, values: Array) -> Role:
+    def _of_whole_numbers(self, heading: Heading, values: FloatArray) -> Role:
         low, high = values.min(), values.max()
-        span, digits = high - low + 1, len(f"{high:.0f}")
+        span = high - low + 1
+        digits = len(f"{high:.0f}")
         if heading.phone and digits >= PHONE_DIGITS and not heading.quantity:
             return Role.PERSONAL
         named = heading.identifier or heading.subject or heading.code

@@ -1,7 +1,6 @@
 """What a column's distinct texts read as: personal details, or prose."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -48,10 +47,7 @@ def are_personal(texts: Sequence[str]) -> bool:
         return False
     if _share(_KOREAN_NAME.fullmatch, texts) >= MOSTLY:
         # Districts begin like surnames too, but share their last syllable: 강남구, 송파구.
-        return (
-            Counter(text[-1] for text in texts if text[-1] in "시군구동읍면점과").total()
-            < len(texts) / 2
-        )
+        return _share(lambda text: text[-1] in "시군구동읍면점과", texts) < 0.5
     words = np.mean([len(text.split()) for text in texts])
     return bool(words < PROSE_WORDS and _share(_is_western_name, texts) >= 0.9)
 

@@ -1,0 +1,56 @@
+"""Small operations on Arrow columns and types. Masks come back as NumPy arrays."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oddsmith.runtime.arrays import BoolArray
+
+
+def flags(mask: pa.Array) -> BoolArray:
+    """A null counts as false."""
+    return np.asarray(mask.fill_null(False))
+
+
+def matches(texts: pa.Array, pattern: str) -> BoolArray:
+    return flags(pc.match_substring_regex(texts, pattern))
+
+
+def among(texts: pa.Array, words: Iterable[str]) -> BoolArray:
+    """Which texts are one of the words, in any case."""
+    return flags(pc.is_in(pc.utf8_lower(texts), pa.array([w.lower() for w in words], texts.type)))
+
+
+def captures(texts: pa.Array, pattern: str) -> dict[str, pa.Array]:
+    """What each named group matched in each text; "" where the pattern does not fit."""
+    found = pc.extract_regex(texts, pattern)
+    return {field.name: pc.struct_field(found, field.name).fill_null("") for field in found.type}
+
+
+def value_type(kind: pa.DataType) -> pa.DataType:
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+
+
+def pandas_types(schema: pa.Schema) -> dict[str, str]:
+    """Each column's type in the pandas frame that the table came from, in that frame's order."""
+    columns = (schema.pandas_metadata or {}).get("columns", [])
+    return {column.get("field_name"): column.get("pandas_type") for column in columns}
+
+
+def categories_in(schema: pa.Schema) -> dict[str, bool]:
+    """The dictionary columns, and whether each lists its levels in their own order.
+
+    Unless pandas wrote it, an unordered dictionary is in order of appearance, which nobody chose.
+    """
+    written = pandas_types(schema)
+    return {
+        field.name: field.type.ordered or written.get(field.name) == "categorical"
+        for field in schema
+        if pa.types.is_dictionary(field.type)
+    }
