@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from suites import CASES, cli, messages
 
 import oddsmith
+from oddsmith.data.files import Source, settings_from
 
 FILES = CASES / "files"
 CLEAN = pd.read_csv(FILES / "clean.csv")
@@ -212,6 +213,32 @@ def test_broken_rows_are_named(save):
         oddsmith.read(stray)
     assert oddsmith.read(stray, quote="none").n_rows == 4
     assert oddsmith.read(save('a,b\n1,"two\nlines"\n2,#x\n')).n_rows == 2
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_single_quotes_around_cells(newline, save):
+    rows = ["'40-49','3','Lyon, FR'", "'50-59','1',nan", "'40-49','2','Nice'"] * 3
+    path = save(newline.join(["age,grade,town", *rows]))
+    for table in (oddsmith.read(path), next(Source(path, settings_from()).pieces()).table):
+        assert table.labels("age").levels == ("40-49", "50-59")
+        assert table.labels("town").levels == ("Lyon, FR", "Nice")
+        assert list(table.numbers("grade")) == [3, 1, 2] * 3
+        assert "Single quotes" in table.notes[0]
+    one_row = oddsmith.read(save(newline.join(["age,grade,town", rows[0]])))
+    assert one_row.labels("age").levels == ("40-49",)
+
+
+@pytest.mark.parametrize(
+    "cells", [["'007", "'008"], ["'tis", "the dogs'"], ["'a'", "it's"], ["'a'", "b", "c"]]
+)
+def test_apostrophes_are_not_quotes(cells, save):
+    table = oddsmith.read(save("a,b,n\n" + "".join(f"{cell},{cell},1\n" for cell in cells * 4)))
+    assert table.raw("a").to_pylist() == table.raw("b").to_pylist() == cells * 4
+
+
+def test_the_flag_for_a_question_mark_can_be_pasted_in_a_shell(save):
+    table = oddsmith.read(save("job,n\nclerk,1\n?,2\nnurse,3\n"))
+    assert "?" in table.labels("job").levels and "give --na '?'." in table.notes[0]
 
 
 def test_strays_in_a_data_frame_too():

@@ -89,9 +89,24 @@ class Delimited:
         if settings.delimiter is None and context.delimiter != ",":
             mark = DELIMITERS.get(context.delimiter, "spaces")
             context.note(f"The columns were split at {mark}. To change that, give --delimiter.")
+        self.quote = settings.quote or self._quote(head)
         self.layout = find_layout(self._sample(), context)
         self._quotes_checked = False
         context.na_is_unquoted = self._na_is_unquoted(head)
+
+    def _quote(self, head: str) -> str:
+        """Single quotes, as Weka writes, if half the lines have them and each is around a whole cell."""
+        if '"' in head or "'" not in head:
+            return '"'
+        mark = re.escape(self.context.delimiter)
+        whole_cell = re.compile(rf"(?:^|(?<={mark})) *'[^']*'(?={mark}|$)")
+        lines = [whole_cell.subn("", line) for line in head.splitlines() if line]
+        if any("'" in rest for rest, _ in lines) or 2 * sum(n > 0 for _, n in lines) < len(lines):
+            return '"'
+        self.context.note(
+            "Single quotes around cells were removed. To keep them, give --quote none."
+        )
+        return "'"
 
     def _na_is_unquoted(self, head: str) -> bool:
         """R's write.csv quotes all text, so that a bare NA is no text. It writes no UTF-16."""
@@ -150,13 +165,12 @@ class Delimited:
         return " " if len(rest) > 1 and first > 1 and (set(rest) == {first} or by_r) else ","
 
     def _rows(self, strict: bool = False) -> Iterator[list[str]]:
-        quote = self.context.settings.quote
         with self._text() as text:
             reader = csv.reader(
                 map(_bounded, iter(lambda: text.readline(MAX_LINE), "")),
                 delimiter=self.context.delimiter,
-                quotechar=None if quote == "none" else quote,
-                quoting=csv.QUOTE_NONE if quote == "none" else csv.QUOTE_MINIMAL,
+                quotechar=None if self.quote == "none" else self.quote,
+                quoting=csv.QUOTE_NONE if self.quote == "none" else csv.QUOTE_MINIMAL,
                 skipinitialspace=True,
                 strict=strict,
             )
@@ -192,7 +206,7 @@ class Delimited:
 
     def _regular(self, at_once: bool) -> Iterator[pa.Table]:
         """Raises ArrowInvalid from the first batch that Arrow cannot read, or would misread."""
-        quote = self.context.settings.quote
+        quote = self.quote
         mark = self.context.delimiter
         names = [str(j) for j in range(len(self.layout.names))]
         preamble = list(itertools.islice(self._rows(), self.layout.start))

@@ -226,7 +226,7 @@ def read(path: PathLike, **settings: Any) -> Table:
         path: A file, or "-" for standard input.
         encoding: Such as "cp949".
         delimiter: One character, "tab" or "space".
-        quote: '"' (the default), "'" or "none".
+        quote: '"', "'" or "none".
         sheet: A workbook sheet's name, or its number from 1.
         header: The header's row, from 1; 0 if there is none.
         footer: How many rows at the end are not data.

@@ -1,6 +1,7 @@
 """Which spellings in a file are one level, and which mean a missing value."""
 
 import re
+import shlex
 from collections import Counter, defaultdict
 from contextlib import suppress
 
@@ -97,8 +98,9 @@ def _missing_among(
             f"In {column!r}, {listing(missing)} was read as missing. To keep it, give --na ''."
         )
     if kept := [name for name in ambiguous if name not in missing]:
+        flag = f"--na {shlex.quote(kept[0])}"  # a shell would expand a bare ?
         context.note(
-            f"In {column!r}, {listing(kept)} is a level. If it means missing, give --na {kept[0]}."
+            f"In {column!r}, {listing(kept)} is a level. If it means missing, give {flag}."
         )
     return set(missing)
 

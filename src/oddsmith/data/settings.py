@@ -21,6 +21,7 @@ _CHOICES = {
     "decimal": (".", ","),
     "dates": ("dmy", "mdy", "ymd", "none"),
     "case": ("merge", "keep"),
+    "quote": ('"', "'", "none"),
 }
 
 
@@ -30,7 +31,7 @@ class Settings:
 
     encoding: str | None = None
     delimiter: str | None = None
-    quote: Literal['"', "'", "none"] = '"'
+    quote: Literal['"', "'", "none"] | None = None
     sheet: str | int | None = None
     header: int | None = None  # its row, counted from 1; 0 for none
     footer: int | None = None  # how many rows at the end are not data
@@ -44,7 +45,6 @@ class Settings:
         for option, allowed in _CHOICES.items():
             if getattr(self, option) is not None:
                 check_choice(option, getattr(self, option), allowed)
-        check_choice("quote", self.quote, ('"', "'", "none"))
         for option in ("header", "footer"):
             if getattr(self, option) is not None:
                 check_number(option, getattr(self, option), 0, MAX_SKIPPED_ROWS, whole=True)
@@ -52,7 +52,7 @@ class Settings:
             raise OptionError(f"sheet must be a name, or a number from 1, not {self.sheet!r}.")
         mark = self.delimiter
         is_character = isinstance(mark, str) and len(mark) == 1 and mark.isascii()
-        if mark is not None and (not is_character or mark in ("\r", "\n", "\0", self.quote)):
+        if mark is not None and (not is_character or mark in ("\r", "\n", "\0", self.quote or '"')):
             raise OptionError(f"delimiter must be one character, 'tab' or 'space', not {mark!r}.")
         if self.encoding is not None:
             try:
