@@ -241,6 +241,13 @@ def test_the_flag_for_a_question_mark_can_be_pasted_in_a_shell(save):
     assert "?" in table.labels("job").levels and "give --na '?'." in table.notes[0]
 
 
+def test_the_letters_of_an_identifier_are_no_unit(column):
+    identifiers = [f"{1000 + 37 * i}-VHVE{chr(65 + i % 26)}" for i in range(40)]
+    assert list(column(identifiers)) == identifiers
+    with pytest.raises(oddsmith.DataError, match="holds numbers, except for '50kg'"):
+        column([f"{50 + i}kg" for i in range(40)])
+
+
 def test_strays_in_a_data_frame_too():
     with pytest.raises(oddsmith.DataError, match="'<5' in row 8"):
         oddsmith.fit(

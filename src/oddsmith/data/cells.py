@@ -154,7 +154,8 @@ class Cells:
         if not strays.any():
             return "category" if typed and numeric.sum() <= FEW else "number"
         many_numbers = numeric.sum() > max(FEW, strays.sum() / 2)
-        measured = matches(self.texts, _MEASURE).sum() > max(2 * FEW, 0.9 * self.present.sum())
+        measures = matches(self.texts, _MEASURE) & ~matches(self.texts, r"\d-[A-Z]")  # 7590-VHVEG
+        measured = measures.sum() > max(2 * FEW, 0.9 * self.present.sum())
         n_strays = self.counts[strays].sum()
         # A short column may have four slips, if they are at most a fifth of it.
         rare = n_strays <= max(RARE_STRAYS * len(self.raw), min(4, 0.2 * len(self.raw)))
