@@ -22,7 +22,7 @@ model = oddsmith.fit("y ~ .", sys.argv[1])
 seconds, summary = time.perf_counter() - start, model.summary().to_dict()
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024e-6
 print(f"  {summary['n']:,} rows, converged: {summary['converged']}")
-print(f"  {model._trained.spread.partitions.passes} passes, {seconds:.1f} s, peak {peak:.0f} MB")
+print(f"  {model._trained.source.partitions.passes} passes, {seconds:.1f} s, peak {peak:.0f} MB")
 """
 
 

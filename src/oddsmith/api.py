@@ -1,15 +1,17 @@
 """The formula interface: fit, load and read, with the classes of what they give."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
-from oddsmith.analysis.evaluation.result import Evaluation
 from oddsmith.analysis.inference.refits import with_routine_profile
 from oddsmith.data.files import as_table, read
 from oddsmith.data.partitioned import is_partitioned
 from oddsmith.data.values import label_of
 from oddsmith.errors import FormulaError, needing, warn
 from oddsmith.export import model_file
-from oddsmith.model.model import Model
+from oddsmith.model import Model
+from oddsmith.present.evaluation import Evaluation
+from oddsmith.present.notes import worded
 from oddsmith.present.summary import Summary
 from oddsmith.runtime.files import PathLike
 from oddsmith.training.dataset import read_dataset, read_formula
@@ -23,7 +25,7 @@ def fit(
     formula: str,
     data: Any,
     *,
-    method: str | None = None,
+    method: Literal["ml", "firth"] | None = None,
     event: object = None,
     reference: object = None,
     weights: str | None = None,
@@ -108,14 +110,16 @@ def fit(
         with needing("dask"):
             from oddsmith.training.partitioned.origin import train_partitioned
 
-        table, trained = None, train_partitioned(formula, data, spec)
+        trained = train_partitioned(formula, data, spec)
     else:
         table = as_table(data)
-        trained = train(read_dataset(read_formula(formula, table, spec), table, spec), spec)
+        dataset = read_dataset(read_formula(formula, table, spec), table, spec)
+        trained = replace(train(dataset, spec), table=table)
     trained = with_routine_profile(trained)
-    for note in trained.warnings:
-        warn(note.text, note.warning or UserWarning)
-    model = Model(trained.fitted, trained, table)
+    for note in trained.fitted.notes:
+        if note.warning is not None:
+            warn(worded(note), note.warning)
+    model = Model(trained.fitted, trained)
     return model if threshold is None and costs is None else model.with_rule(threshold, costs)
 
 

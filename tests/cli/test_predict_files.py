@@ -79,7 +79,7 @@ def test_nothing_is_lost(folder):
 def predict(folder, new, out):
     source = Source(folder / new, settings_from())
     write_table(
-        scored_batches(oddsmith.load(folder / "m.json")._record, source, print), folder / out
+        scored_batches(oddsmith.load(folder / "m.json")._fitted, source, print), folder / out
     )
     return folder / out
 

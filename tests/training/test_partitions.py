@@ -101,7 +101,7 @@ def test_a_dask_frame_gives_the_frame_s_model_and_scores(by):
 def test_plain_text_costs_no_pass(tmp_path):
     parts, _ = write(rows().assign(code=lambda t: t["size"].astype(str)), tmp_path, "x")
     models = [oddsmith.fit(f"y ~ x + {name}", parts) for name in ("size", "code")]
-    assert len({model._trained.spread.partitions.passes for model in models}) == 1
+    assert len({model._trained.source.partitions.passes for model in models}) == 1
 
 
 def test_the_outcome_alone(tmp_path):

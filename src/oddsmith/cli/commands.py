@@ -2,7 +2,7 @@
 
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -122,7 +122,6 @@ def fit(
     """Fit a model to a table and print its odds ratios."""
     if (target is None) == (formula is None):
         raise OptionError("Give either --target COLUMN or --formula 'y ~ x + z'.")
-    from oddsmith.present.full import with_intervals_of
     from oddsmith.present.paper_table import format_of
 
     check_outputs([output, table, report], [file])
@@ -134,7 +133,7 @@ def fit(
         model = oddsmith.fit(
             formula or (str(target) if isinstance(data, Path) else data.find(target)),
             data,
-            method=method,
+            method=cast(Any, method),
             event=event,
             reference=reference,
             weights=weights,
@@ -158,7 +157,7 @@ def fit(
             costs=read_costs(costs),
         )
     summary = model.summary(full)
-    as_printed = with_intervals_of(model, summary.full)
+    as_printed = model if summary.full is None else model._with(profile=summary.full.profile)
     with together():
         if output is not None:
             model.save(output)

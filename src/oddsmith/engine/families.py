@@ -1,10 +1,51 @@
-"""From scores to probabilities, losses and their derivatives, one row at a time."""
+"""What the engine must know of a loss, and the losses of plain logits."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from oddsmith.runtime.arrays import Array
+
+if TYPE_CHECKING:
+    from oddsmith.engine.likelihood import Rows
+
+
+class Family(Protocol):
+    """A convex loss of scores that are linear in the columns: Logits, or any OneScore."""
+
+    @property
+    def n_classes(self) -> int: ...
+
+    @property
+    def n_logits(self) -> int: ...
+
+    @property
+    def n_extras(self) -> int:
+        """Parameters that belong to no column. They are never penalised."""
+
+    @property
+    def coupled(self) -> bool:
+        """Whether the Hessian has terms between logits."""
+
+    @property
+    def symmetric(self) -> bool:
+        """Whether the loss is flat along a shift of every logit."""
+
+    @property
+    def one_vs_rest(self) -> bool: ...
+
+    def arranged(self, rows: "Rows") -> "Rows":
+        """The rows as the loss sees them. Columns that are redundant there have no estimate."""
+
+    def residuals(self, rows: "Rows", coef: Array) -> Array:
+        """(k + e, n): each row's part of the gradient in its scores and the extras, unweighted."""
+
+    def null_intercepts(self, totals: Array) -> Array:
+        """(k, 1 + e): the optimum with no columns and no offset, from each class's weight."""
+
+    def null_loss(self, totals: Array, intercept: bool) -> float:
+        """The loss there or, without an intercept, at zero."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +59,7 @@ class Logits:
     n_classes: int
     modelled: tuple[int, ...]
     coupled: bool
+    n_extras = 0
 
     @classmethod
     def against(cls, baseline: int, n_classes: int) -> "Logits":
@@ -42,6 +84,24 @@ class Logits:
     @property
     def one_vs_rest(self) -> bool:
         return not self.coupled and self.n_logits > 1
+
+    def arranged(self, rows: "Rows") -> "Rows":
+        return rows
+
+    def residuals(self, rows: "Rows", coef: Array) -> Array:
+        return self.losses(rows.scores(coef), rows.y)[1]
+
+    def null_intercepts(self, totals: Array) -> Array:
+        totals = np.maximum(totals, 1e-300)
+        own = totals[list(self.modelled), None]
+        if self.baseline is not None:
+            return np.log(own / totals[self.baseline])
+        return np.log(own) - np.log(totals.sum() if self.coupled else totals.sum() - own)
+
+    def null_loss(self, totals: Array, intercept: bool) -> float:
+        scores = self.null_intercepts(totals) if intercept else np.zeros((self.n_logits, 1))
+        classes = np.arange(self.n_classes)
+        return float(self.losses(np.tile(scores, len(classes)), classes)[0] @ totals)
 
     def class_scores(self, scores: Array) -> Array:
         """(K, n): the scores, with zeros for the baseline."""

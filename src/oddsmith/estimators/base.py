@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from oddsmith import errors
 from oddsmith.data.partitioned import is_dask
-from oddsmith.engine.families import Logits
+from oddsmith.engine.families import Family, Logits
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.solvers.base import NotFiniteError
 from oddsmith.errors import DataError, OptionError, SeparationWarning, listing, warn
@@ -87,9 +87,9 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             for j in columns
         ]
 
-    def _split(self, coef: Array, family: Logits) -> Array:
+    def _split(self, coef: Array, family: Family) -> Array:
         """scikit-learn's rows: one for two classes, else one per class, summing to zero."""
-        if family.coupled and not family.symmetric:
+        if isinstance(family, Logits) and family.coupled and not family.symmetric:
             coef = family.class_scores(coef)
             return coef - coef.mean(axis=0)
         return coef
@@ -99,7 +99,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         self.coef_ = np.ascontiguousarray(coef[:, int(self.fit_intercept) :])
         self.intercept_ = coef[:, 0].copy() if self.fit_intercept else np.zeros(len(coef))
 
-    def _adopt(self, fit: Fit, family: Logits, classes: Array) -> None:
+    def _adopt(self, fit: Fit, family: Family, classes: Array) -> None:
         self._set_coef(self._split(fit.coef, family), classes)
         self.solver_ = fit.method if fit.method in ("gd", "sgd") else "auto"
         self.method_ = fit.method

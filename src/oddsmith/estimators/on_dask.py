@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
 
-from oddsmith.engine.families import Logits
+from oddsmith.engine.families import Family
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.penalties import alpha_from_c
 from oddsmith.engine.solvers.base import NotFiniteError
 from oddsmith.engine.sources import arrays
-from oddsmith.engine.sources.partitioned import Spread
-from oddsmith.engine.sources.solving import fit_spread, refusal
+from oddsmith.engine.sources.partitioned import Partitioned
+from oddsmith.engine.sources.solving import refusal, separation_refusal
 from oddsmith.errors import DataError
 from oddsmith.estimators.inputs import as_data_error, check_shared
 from oddsmith.estimators.parameters import base_spec
@@ -23,7 +23,7 @@ from oddsmith.runtime.arrays import Array
 
 def fit_on_dask(
     estimator: Any, X: Any, y: Any, weights: Any, c: float, l1_ratio: float
-) -> tuple[Fit, Logits, Array]:
+) -> tuple[Fit, Family, Array]:
     if estimator.solver in ("gd", "sgd"):
         raise refusal(f"solver={estimator.solver!r}")
     check_shared(estimator)
@@ -46,19 +46,16 @@ def fit_on_dask(
         if (rows := to_rows(sample.block)) is None:
             raise DataError("Every class has zero weight.")
         spec = base_spec(estimator, rows, len(classes), penalised=c < np.inf)
-        spread = Spread(
-            partitions,
-            to_rows,
-            rows,
-            spec.family,
-            (sample.n_rows, totals if each is None else totals * each),
-        )
-        alpha = alpha_from_c(c, spread.total_weight)
+        counts = sample.n_rows, totals if each is None else totals * each
+        source = Partitioned(partitions, to_rows, rows, len(classes), counts)
+        alpha = alpha_from_c(c, source.class_totals.sum())
         spec = replace(spec, alpha=alpha, l1_ratio=l1_ratio, precise=spec.strictness < 1)
         try:
-            fit = fit_spread(spread, spec, estimator._column_names(range(rows.design.n_columns)))
+            fit = source.fit(spec)
         except NotFiniteError as error:
             raise DataError(
                 "Input X contains NaN, infinity or a value too large. Drop or impute it."
             ) from error
+    if fit.separated:
+        raise separation_refusal(estimator._column_names(fit.separated[0].columns))
     return fit, spec.family, classes

@@ -82,12 +82,12 @@ class _Writer:
 
 
 def to_onnx(fitted: Fitted) -> onnx.ModelProto:
-    (chance, chosen), outcome = build(fitted, "ONNX"), fitted.outcome
+    (probabilities, chosen), outcome = build(fitted, "ONNX"), fitted.outcome
     writer, names = _Writer(), {}  # type: ignore[var-annotated]
-    for node in in_order([*chance, chosen]):
+    for node in in_order([*probabilities, chosen]):
         names[node] = writer.write(node, [names[arg] for arg in node.args])
     outputs = dict.fromkeys((f"p_{name}" for name in outcome.classes), TensorProto.DOUBLE)
-    for node, output in zip(chance, outputs, strict=True):
+    for node, output in zip(probabilities, outputs, strict=True):
         writer.add("Identity", names[node], output=output)
     textual = outcome.kind == "category"
     labels = (

@@ -180,8 +180,8 @@ def to_sql(fitted: Fitted, dialect: str, table: str | Sequence[str], keep: Seque
     parts = table.split(".") if isinstance(table, str) else _names("table", table)
     if not 1 <= len(parts) <= 3 or not all(parts):
         raise OptionError("table must be a name, as in 'applicants' or 'schema.applicants'.")
-    chance, chosen = build(fitted, "SQL")
-    born, last = _stages([*chance, chosen])
+    probabilities, chosen = build(fitted, "SQL")
+    born, last = _stages([*probabilities, chosen])
     writer = _Writer(traits)
     name, schema, catalog = [*reversed(parts), "", ""][:3]
     source = exp.table_(
@@ -212,7 +212,7 @@ def to_sql(fitted: Fitted, dialect: str, table: str | Sequence[str], keep: Seque
         (exp.Literal.number(c), writer.label(value))
         for c, value in enumerate(fitted.outcome.values)
     ]
-    results = [*kept, *map(writer.use, chance), _case(writer.use(chosen), labels)]
+    results = [*kept, *map(writer.use, probabilities), _case(writer.use(chosen), labels)]
     names = [*keep, *(f"p_{name}" for name in fitted.outcome.classes), "predicted"]
     final = [
         exp.alias_(result, name, quoted=True, copy=False)

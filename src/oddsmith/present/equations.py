@@ -8,10 +8,8 @@ from oddsmith.analysis.inference import work
 from oddsmith.analysis.inference.comparisons import Comparisons
 from oddsmith.analysis.inference.contrasts import log_odds_ratios
 from oddsmith.analysis.inference.terms import Term, whole_term_tests
-from oddsmith.analysis.inference.wald import standard_errors
 from oddsmith.errors import counted
 from oddsmith.present.text import Grid, number, p_value, ratio, ratio_with_limits
-from oddsmith.runtime.arrays import Array
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
@@ -22,19 +20,10 @@ TEST_WORK = 0.1 * work.SECOND  # printing a model must stay instant
 _ROUNDING = 1e-7  # standard errors; a smaller estimate is zero but for the solver's rounding
 
 
-def _title(fitted: Fitted, name: str) -> str:
-    family, outcome = fitted.family, fitted.outcome
-    if family.baseline is not None:
-        return f"Odds of {outcome.name} = {name} rather than {outcome.classes[family.baseline]}"
-    if family.symmetric:
-        return f"Score of {outcome.name} = {name} (differences between classes are log-odds)"
-    return f"Odds of {outcome.name} = {name} rather than any other class"
-
-
 def _header(fitted: Fitted) -> list[str]:
     if fitted.family.symmetric:
         return ["Term", "Coefficient"]
-    if fitted.covariance_root is None:
+    if not fitted.has_errors:
         return ["Term", "Odds ratio", "Log-odds"]
     return ["Term", "Odds ratio", "95% interval", "p-value", "Log-odds", "Std. error"]
 
@@ -60,26 +49,25 @@ def _top_words(fitted: Fitted, logit: int) -> Grid:
         return [labels[j], number(weights[j])] if sign * weights[j] > 0 else ["", ""]
 
     rows = [cells(a, 1) + cells(b, -1) for a, b in zip(order[:N_WORDS], order[::-1], strict=False)]
-    header = [f"Most for {fitted.logit_classes[logit]}", "Weight", "Most against", "Weight"]
+    header = [f"Most for {fitted.kind.equations[logit].event}", "Weight", "Most against", "Weight"]
     return Grid(header, [row for row in rows if any(row)], f"Top words, of {len(words):,}", left=4)
 
 
 def equation_grids(
-    fitted: Fitted, shown: Comparisons, intercept_p: Array | None, trained: Trained | None
+    fitted: Fitted, shown: Comparisons, coefficients: dict[str, Any], trained: Trained | None
 ) -> list[Grid]:
     """The intercept and a curve's columns have no odds ratio, and show their bare coefficients.
 
-    `intercept_p` is (k,). `trained` is for profile limits, as in log_odds_ratios.
+    `coefficients` are from coefficient_columns. `trained` is for profile limits, as in log_odds_ratios.
     """
-    encoding, family, errors = fitted.encoding, fitted.family, standard_errors(fitted)
+    encoding = fitted.encoding
     listed = np.setdiff1d(fitted.kept, encoding.text_columns, assume_unique=True)
     place = np.full(len(encoding.names), -1)
     place[shown.columns] = np.arange(len(shown.columns))
     grids = []
-    for logit, modelled in enumerate(family.modelled):
-        pair = modelled, family.baseline
-        ratios = log_odds_ratios(fitted, shown, pair, 0.95, fitted.profile, trained)
-        columns, title = listed, _title(fitted, fitted.logit_classes[logit])
+    for logit, equation in enumerate(fitted.kind.equations):
+        ratios = log_odds_ratios(fitted, shown, equation, 0.95, fitted.profile, trained)
+        columns, title = listed, fitted.kind.title(equation)
         if len(listed) > MAX_SHOWN:
             sizes = np.abs(fitted.coefficients[logit])
             sizes[shown.columns] = np.abs(ratios["estimate"])
@@ -90,11 +78,14 @@ def equation_grids(
             if place[j] >= 0:
                 row = {key: values[place[j]] for key, values in ratios.items()}
             else:
-                row = {"label": encoding.labels[j], "estimate": fitted.coefficients[logit, j]}
-                if errors is not None:
-                    row["std_error"] = errors[logit, j]
-                if j == 0 and intercept_p is not None:
-                    row["p_value"] = intercept_p[logit]
+                at = logit * len(fitted.kept) + np.searchsorted(fitted.kept, j)
+                keys = [
+                    "label",
+                    "estimate",
+                    "std_error",
+                    *(["p_value"] if j < encoding.intercept else []),
+                ]
+                row = {key: coefficients[key][at] for key in keys if key in coefficients}
             rows.append(_cells(fitted, row, has_ratio=place[j] >= 0))
         grids.append(Grid(_header(fitted), rows, title))
         if len(encoding.text_columns):

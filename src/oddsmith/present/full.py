@@ -1,25 +1,23 @@
 """What `summary(full=True)` adds: all that needs the rows again."""
 
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 
 from oddsmith.analysis.evaluation import ranking
 from oddsmith.analysis.evaluation.predictions import predictions_on
-from oddsmith.analysis.evaluation.result import confusion_of
+from oddsmith.analysis.evaluation.result import Confusion
 from oddsmith.analysis.inference import effects, tests, validity
 from oddsmith.analysis.inference.refits import Refits
 from oddsmith.analysis.inference.typical import variable_named
 from oddsmith.analysis.inference.units import POINT, per_unit, readable_units, unit_text
 from oddsmith.errors import NotValidError
-from oddsmith.model.base import IN_PARTITIONS, ModelBase
 from oddsmith.present.text import Grid, number, p_value
 from oddsmith.runtime.arrays import Array
+from oddsmith.training.attaching import IN_PARTITIONS
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
-
-AnyModel = TypeVar("AnyModel", bound=ModelBase)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -74,33 +72,23 @@ def _effects_grid(fitted: Fitted, table: pd.DataFrame) -> Grid:
     return Grid(header, rows, "Average marginal effects", left=2)
 
 
-def with_intervals_of(model: AnyModel, full: Full | None) -> AnyModel:
-    """The same model, whose table and report give the profile intervals of its full summary."""
-    if full is None or full.profile is None:
-        return model
-    fitted = replace(model._fitted, profile=full.profile)
-    return type(model)(
-        fitted, model._trained and replace(model._trained, fitted=fitted), model._table
-    )
-
-
 def compute(trained: Trained) -> Full:
     fitted = trained.fitted
     reason, profile = validity.why_no_profile(fitted), fitted.profile
-    if profile is None and not reason and not trained.spread:
+    if profile is None and not reason and trained.source.whole:
         profile = Refits(trained).profile()
-    tables, notes = {}, [reason] * bool(reason)
+    tables, notes = {}, [reason] if reason else []
     for key, work in {
         "term_tests": lambda: tests.term_tests(fitted, lambda: trained),
         "nonlinearity_tests": lambda: tests.nonlinearity_tests(fitted, lambda: trained),
         "marginal_effects": lambda: effects.marginal_effects(trained, 0.95),
     }.items():
         try:
-            if not (trained.spread and key == "marginal_effects"):
+            if trained.source.whole or key != "marginal_effects":
                 tables[key] = work()
         except NotValidError as error:
             notes.append(str(error))
-    if trained.spread:
+    if not trained.source.whole:
         notes.append(f"Profile intervals, marginal effects and in-sample figures {IN_PARTITIONS}")
         return Full(None, tables, {}, notes)
     found, in_sample = predictions_on(fitted, trained.dataset), {}
@@ -113,7 +101,7 @@ def compute(trained: Trained) -> Full:
                 strict=True,
             )
         )
-    counts = confusion_of(fitted, found)
+    counts = Confusion.of(fitted, found).real_rows
     figures = {
         "brier": found.brier,
         "confusion": counts.astype(int) if (counts % 1 == 0).all() else counts,

@@ -12,7 +12,8 @@ import pandas as pd
 from oddsmith.analysis.inference import contrasts, validity
 from oddsmith.analysis.inference.comparisons import Comparisons, comparisons_of
 from oddsmith.analysis.inference.crude import CrudeFits
-from oddsmith.analysis.inference.terms import Term, TermTest, terms_of, whole_term_tests
+from oddsmith.analysis.inference.terms import Term, terms_of, whole_term_tests
+from oddsmith.analysis.inference.tests import TermTest
 from oddsmith.analysis.inference.typical import (
     baseline_value,
     modifiers,
@@ -24,11 +25,12 @@ from oddsmith.analysis.inference.wald import interval_kind
 from oddsmith.analysis.inference.work import Budget
 from oddsmith.data.values import quantiles
 from oddsmith.errors import NotValidError, OptionError, listing
+from oddsmith.kinds import LogOdds
 from oddsmith.present.paper_table import PaperTable
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.expressions import Frame
-from oddsmith.terms.factors import Category, Numeric, labels_of
+from oddsmith.terms.factors import Categorical, labels_of
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
@@ -85,28 +87,23 @@ def _lines(trained: Trained, frame: Frame, term: Term, shown: Comparisons) -> It
         labels = dict(zip(shown.columns.tolist(), shown.labels, strict=True))
         for j in columns:
             yield _Line(labels.get(j, encoding.labels[j]), column=encoding.names[j])
-    elif isinstance(factor, Category):
+    elif isinstance(factor, Categorical):
         totals = _totals(trained, factor.codes(frame), len(factor.levels))
         reduced = len(columns) < len(factor.levels)
         if reduced:
             yield _Line(factor.levels[factor.baseline], totals[factor.baseline], baseline=True)
         for i, j in zip(factor.coded(reduced), columns, strict=True):
             yield _Line(held(factor.levels[i], j), totals[i], encoding.names[j])
-    elif isinstance(factor, Numeric):
+    else:
         unit = shown.units.get(term.factors[0])
-        if (
-            not unit
-            and not factor.transform
-            and np.isin(factor.columns(frame, False), (0, 1)).all()
-        ):
+        if not unit and factor.is_plain and np.isin(factor.columns(frame, False), (0, 1)).all():
             values = labels_of(factor.expr, frame)
             totals = _totals(trained, values.codes, len(values.levels))
             yield _Line(values.levels[0], totals[0], baseline=True)
             for level, own in zip(values.levels[1:], totals[1:], strict=True):
                 yield _Line(held(level, columns[0]), own, encoding.names[columns[0]])
         else:
-            unit = unit or ("SD" if factor.transform == "scale" else "1")
-            level = held(per_unit(unit), columns[0])
+            level = held(per_unit(unit or factor.unit), columns[0])
             yield _Line(level, _totals(trained)[0], encoding.names[columns[0]])
 
 
@@ -119,24 +116,22 @@ class _Column:
         if trained is not None:
             fitted = trained.fitted
             own = {v.name: per[v.name] for v in fitted.variables if v.name in per}
-            pairs = contrasts.class_pairs(fitted, None, None)
+            pairs = fitted.kind.log_odds()
             table = contrasts.odds_ratios(fitted, 0.95, own, pairs, fitted.profile, trained)
             self._ratios = {(row["class"], row["term"]): row for row in table.to_dict("records")}
 
-    def figures(self, line: _Line, pair: contrasts.Pair) -> dict[str, float]:
+    def figures(self, line: _Line, pair: LogOdds) -> dict[str, float]:
         found: Mapping[Any, Any] = {}
         if line.baseline:
             found = {"odds_ratio": 1.0}
         elif self._fitted is not None and line.between is not None:
             found = _between(self._fitted, line.between, pair)
         elif self._fitted is not None:
-            found = self._ratios.get((self._fitted.outcome.classes[pair[0]], line.column), {})
+            found = self._ratios.get((pair.event, line.column), {})
         return {short: found.get(key, np.nan) for key, short in _FIGURES.items()}
 
 
-def _between(
-    fitted: Fitted, between: tuple[str, float, float], pair: contrasts.Pair
-) -> dict[Any, Any]:
+def _between(fitted: Fitted, between: tuple[str, float, float], pair: LogOdds) -> dict[Any, Any]:
     name, *values = between
     at = {other: baseline_value(fitted, other) for other in modifiers(fitted, name)}
     try:
@@ -146,7 +141,7 @@ def _between(
     return found.iloc[0].to_dict()
 
 
-def _counts(fitted: Fitted, totals: Array | None, event: int) -> dict[str, float]:
+def _counts(fitted: Fitted, totals: Array | None, event: int | None) -> dict[str, float]:
     counts, weights = np.full((2, fitted.family.n_classes), np.nan) if totals is None else totals
     found = {"events": counts[event], "n": counts.sum()}
     if fitted.sampling:
@@ -169,13 +164,17 @@ def _row(
     fitted: Fitted,
     term: Term,
     line: _Line,
-    pair: contrasts.Pair,
+    pair: LogOdds,
     columns: Mapping[str, _Column],
     whole: Mapping[str, float],
 ) -> dict[str, Any]:
     """`columns` and `whole`, the p-values of the term's own test, are by "crude" and "adjusted"."""
-    row: dict[str, Any] = {"class": fitted.outcome.classes[pair[0]], "variable": term.label}
-    row |= {"level": line.level, **_counts(fitted, line.totals, pair[0]), "baseline": line.baseline}
+    row: dict[str, Any] = {"class": pair.event, "variable": term.label}
+    row |= {
+        "level": line.level,
+        **_counts(fitted, line.totals, pair.own_class),
+        "baseline": line.baseline,
+    }
     for kind, column in columns.items():
         figures = column.figures(line, pair) | ({"p": whole[kind]} if term.curved else {})
         row |= {f"{kind}_{name}": value for name, value in figures.items()}
@@ -198,12 +197,12 @@ def paper_table(
         raise OptionError("This model has no terms to put in a table of odds ratios.")
     if tests is None:
         tests = whole_term_tests(fitted, list(filter(_needs_own_test, terms)), trained, Budget())
-    pairs = contrasts.class_pairs(fitted, None, None)
+    pairs = fitted.kind.log_odds()
     adjusted = _Column(trained, units)
     frame = trained.frame
     crude_fits = CrudeFits(trained, frame, crude_budget or Budget(math.inf))
     test_budget = Budget()
-    rows: dict[contrasts.Pair, list[dict[str, Any]]] = {pair: [] for pair in pairs}
+    rows: dict[LogOdds, list[dict[str, Any]]] = {pair: [] for pair in pairs}
     test_kinds: dict[str, dict[str, None]] = {}
     with progress.task("Fitting each variable alone"):
         for number, term in enumerate(terms):
@@ -217,26 +216,23 @@ def paper_table(
             for kind, test in own_tests.items():
                 if test is not None:
                     whole[kind] = test.p_value
-                    test_kinds.setdefault(kind, {})[test.kind] = None
+                    test_kinds.setdefault(kind, {})[test.test] = None
             for line, pair in product(_lines(trained, frame, term, shown), pairs):
                 rows[pair].append(_row(fitted, term, line, pair, columns, whole) | {"term": number})
     table = pd.DataFrame([row for own in rows.values() for row in own])
     untested = [t.label for t in filter(_needs_own_test, terms) if tests.get(t.factors, 1) is None]
     notes = [
         *_notes(fitted),
-        *crude_fits.notes(),
+        *_crude_notes(crude_fits),
         *_term_notes(fitted, terms, test_kinds, untested),
     ]
     return PaperTable(table, _title(fitted, pairs), notes)
 
 
-def _title(fitted: Fitted, pairs: list[contrasts.Pair]) -> str:
-    outcome = fitted.outcome
-    subject = f"each class of {outcome.name}"
+def _title(fitted: Fitted, pairs: list[LogOdds]) -> str:
     if len(pairs) == 1:
-        subject = f"{outcome.name} = {outcome.classes[pairs[0][0]]}"
-    against = "the rest" if fitted.family.one_vs_rest else outcome.classes[outcome.baseline]
-    return f"Odds of {subject} rather than {against}"
+        return fitted.kind.title(pairs[0])
+    return f"Odds of each class of {fitted.outcome.name} rather than {pairs[0].against}"
 
 
 def _notes(fitted: Fitted) -> list[str]:
@@ -262,6 +258,19 @@ def _notes(fitted: Fitted) -> list[str]:
         notes.append(f"Also adjusted for the words of {listing(texts)}.")
     if fitted.method == "firth":
         notes.append("Adjusted estimates are by Firth's method.")
+    return notes
+
+
+def _crude_notes(fits: CrudeFits) -> list[str]:
+    notes = [
+        f"There are no crude odds ratios for {listing(terms)}, as {reason}."
+        for reason, terms in fits.left_out.items()
+    ]
+    if fits.by_firth:
+        notes.append(
+            "Crude estimates are by Firth's method, owing to separation, for: "
+            f"{', '.join(fits.by_firth)}."
+        )
     return notes
 
 

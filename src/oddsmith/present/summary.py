@@ -14,6 +14,7 @@ from oddsmith.analysis.inference.units import readable_units
 from oddsmith.analysis.inference.wald import coefficient_columns, interval_kind
 from oddsmith.present.equations import equation_grids, whole_term_grids
 from oddsmith.present.full import Full
+from oddsmith.present.notes import all_worded
 from oddsmith.present.text import Grid, Shown, number, plain
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.scoring import raw_scores
@@ -40,7 +41,8 @@ class Summary(Shown):
         self._trained = trained
         self.full = full
         self._columns = coefficient_columns(fitted, 0.95, self._fitted.profile)
-        notes = [*fitted.notes, validity.why_no_errors(fitted), validity.why_not_joint(fitted)]
+        notes = [*all_worded(fitted.notes), validity.why_no_errors(fitted)]
+        notes.append(fitted.kind.why_not("joint inference"))
         unprofiled = "profile_low" not in self._columns and not validity.why_no_profile(fitted)
         if fitted.method == "firth" and unprofiled:
             notes.append(
@@ -78,7 +80,7 @@ class Summary(Shown):
 
     def _fit_statistics(self) -> dict[str, float]:
         fitted = self._fitted
-        if fitted.family.one_vs_rest:
+        if fitted.kind.why_not("joint inference"):
             return {}
         r2 = {"mcfadden_r2": 1 - fitted.log_likelihood / (fitted.null_log_likelihood or math.nan)}
         if fitted.sampling:  # the weighted sum is no likelihood, though the ratio has no scale
@@ -89,14 +91,14 @@ class Summary(Shown):
             **r2,
         }
         if not fitted.penalised:
-            count = len(fitted.kept) * fitted.family.n_logits
+            count = len(fitted.estimates.layout.estimated)
             found["aic"] = 2 * count - 2 * fitted.log_likelihood
             found["bic"] = math.log(fitted.n) * count - 2 * fitted.log_likelihood
         return found
 
     def _odds_ratios(self) -> list[dict[str, Any]]:
         """As Model.odds_ratios, less the words of a text."""
-        fitted, pairs = self._fitted, contrasts.class_pairs(self._fitted, None, None)
+        fitted, pairs = self._fitted, self._fitted.kind.log_odds()
         table = contrasts.odds_ratios(fitted, 0.95, {}, pairs, fitted.profile, self._profiled_rows)
         words = [fitted.encoding.names[j] for j in fitted.encoding.text_columns]
         table = table[~table["term"].isin(words)]
@@ -104,14 +106,18 @@ class Summary(Shown):
 
     def to_dict(self) -> dict[str, Any]:
         fitted, outcome = self._fitted, self._fitted.outcome
-        names, baseline, event = fitted.encoding.names, fitted.family.baseline, outcome.event
+        names, event, against = (
+            fitted.encoding.names,
+            outcome.event,
+            fitted.kind.equations[0].against,
+        )
         dropped = fitted.dropped
         result: dict[str, Any] = {
             "formula": fitted.formula,
             "outcome": outcome.name,
             "classes": outcome.classes,
             "event": None if event is None else outcome.classes[event],
-            "reference": None if baseline is None else outcome.classes[baseline],
+            "reference": None if len(fitted.kind.equations) == len(outcome.classes) else against,
             "n": int(fitted.n) if fitted.n.is_integer() else fitted.n,
             "weight_type": fitted.spec.weight_type if fitted.spec.weights else None,
             "offset": fitted.spec.offset,
@@ -142,15 +148,13 @@ class Summary(Shown):
         if self._trained is not None:
             dataset = self._trained.dataset
             first = dataset.take(np.unique(dataset.positions[:10], return_index=True)[1][:5])
-            scores = raw_scores(fitted, fitted.recipe.prepare(first.frame), first.offset)
-            result["probabilities"] = fitted.family.probabilities(scores).T
+            scores = raw_scores(fitted, fitted.recipe.prepare(first.frame))
+            result["probabilities"] = fitted.kind.probabilities(scores).T
         result |= self.full.to_dict() if self.full else {}
         return plain(result | {"notes": self.notes})
 
     def grids(self) -> list[Grid]:
-        fitted, full, intercept_p = self._fitted, self.full, None
-        if fitted.encoding.intercept and "p_value" in self._columns:
-            intercept_p = self._columns["p_value"][:: len(fitted.kept)]
+        fitted, full = self._fitted, self.full
         terms = [t for t in terms_of(fitted.encoding) if t.curved or len(t.columns) > 1]
         if full is not None and "term_tests" in full.tables:
             # Those leave only curves that the formula spells as several terms, as x + I(x**2).
@@ -158,7 +162,7 @@ class Summary(Shown):
             terms = [term for term in terms if tuple(term.columns) not in own]
         return [
             self.heading(),
-            *equation_grids(fitted, self._shown, intercept_p, self._profiled_rows),
+            *equation_grids(fitted, self._shown, self._columns, self._profiled_rows),
             *whole_term_grids(fitted, terms),
             *(full.grids(fitted) if full else []),
         ]

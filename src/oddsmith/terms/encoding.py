@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
 
@@ -14,8 +14,7 @@ from oddsmith.errors import FormulaError
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.calls import Call
 from oddsmith.terms.expressions import Frame
-from oddsmith.terms.factors import Category, Factor, Numeric, learn_factor
-from oddsmith.terms.text import Text
+from oddsmith.terms.factors import Categorical, Factor, learn_factor
 
 MAX_COLUMNS = 2_000_000
 # A formula may not both multiply the width of the data this many times and exceed this size.
@@ -75,15 +74,17 @@ class Encoding:
         return [math.prod(map(self.width, block.parts)) for block in self.blocks]
 
     def width(self, part: Part) -> int:
-        factor = self.factors[part.factor]
-        if isinstance(factor, Category):
-            return len(factor.levels) - part.reduced
-        return len(factor.vocabulary) if isinstance(factor, Text) else len(factor.names(False))
+        return self.factors[part.factor].width(part.reduced)
+
+    @cached_property
+    def categories(self) -> dict[int, Categorical]:
+        """The factors that have levels, by their places."""
+        return {i: f for i, f in enumerate(self.factors) if isinstance(f, Categorical)}
 
     @cached_property
     def row_length(self) -> int:
         """How many values a row stores. A category, or a text, counts as one."""
-        numeric = [isinstance(factor, Numeric) for factor in self.factors]
+        numeric = [factor.dense for factor in self.factors]
         return sum(
             math.prod(self.width(p) for p in b.parts if numeric[p.factor]) for b in self.blocks
         )
@@ -104,7 +105,7 @@ class Encoding:
 
     @cached_property
     def text_columns(self) -> Array:
-        found = [at for term, at in self.terms.items() if isinstance(self.factors[term[0]], Text)]
+        found = [at for term, at in self.terms.items() if self.factors[term[0]].words]
         return np.concatenate([np.empty(0, dtype=np.intp), *found])
 
     def term_name(self, term: tuple[int, ...]) -> str:
@@ -134,7 +135,7 @@ class Encoding:
         return [label for _, label in self._names]
 
     def _is_dense(self, block: Block) -> bool:
-        return all(isinstance(self.factors[part.factor], Numeric) for part in block.parts)
+        return all(self.factors[part.factor].dense for part in block.parts)
 
     def encode(self, frame: Frame) -> Encoded:
         is_dense = np.repeat(np.array(list(map(self._is_dense, self.blocks)), bool), self.widths)
@@ -143,8 +144,7 @@ class Encoding:
         sparse: list[Any] = []
         with np.errstate(all="ignore"):
             for block, width in zip(self.blocks, self.widths, strict=True):
-                first = self.factors[block.parts[0].factor]
-                if len(block.parts) == 1 and isinstance(first, Category):
+                if len(block.parts) == 1 and (first := self.categories.get(block.parts[0].factor)):
                     codes = first.column_codes(frame, block.parts[0].reduced)
                     if codes is not None:
                         sparse.append((codes, width))
@@ -157,6 +157,22 @@ class Encoding:
                     sides = [side if sp.issparse(side) else _stored(side) for side in sides]
                     sparse.append(reduce(sparse_product, sides))
         return Encoded(dense.T, _side_by_side(sparse) if sparse else None, is_dense)
+
+    def with_factor(self, index: int, factor: Factor) -> "Encoding":
+        """Only the blocks that have factors[index], with another factor in its place."""
+        factors = (*self.factors[:index], factor, *self.factors[index + 1 :])
+        return replace(self, factors=factors, blocks=tuple(self.blocks_with(index)))
+
+    def blocks_with(self, index: int) -> dict[Block, slice]:
+        """With their columns."""
+        blocks = zip(self.blocks, self.spans, strict=True)
+        return {b: span for b, span in blocks if any(part.factor == index for part in b.parts)}
+
+    def slopes(self, variable: str, frame: Frame) -> Iterator[tuple[Array, Encoded]]:
+        """The product rule's terms, each as the columns that it adds to and their values."""
+        for i, factor in enumerate(self.factors):
+            if (slope := factor.slope(variable)) and (spans := self.blocks_with(i).values()):
+                yield np.r_[tuple(spans)], self.with_factor(i, slope).encode(frame)
 
 
 def _side_by_side(matrices: list[Any]) -> sp.csr_array:
@@ -200,11 +216,15 @@ def sparse_product(fast: sp.csr_array, slow: sp.csr_array) -> sp.csr_array:
 
 
 def learn_encoding(
-    terms: Sequence[tuple[Call, ...]], intercept: bool, frame: Frame, weights: Array | None
+    terms: Sequence[tuple[Call, ...]],
+    intercept: bool,
+    frame: Frame,
+    weights: Array | None,
+    y: Array,
 ) -> Encoding:
     calls = list(dict.fromkeys(call for term in terms for call in term))
     place = {call: i for i, call in enumerate(calls)}
-    factors = tuple(learn_factor(call, frame, weights) for call in calls)
+    factors = tuple(learn_factor(call, frame, weights, y) for call in calls)
     spanned: set[frozenset[int]] = {frozenset()} if intercept else set()
     blocks = [
         block
@@ -239,7 +259,7 @@ def _blocks(
     piece for each subset of its categories. Of the pieces that are new, two that differ by one
     category merge into a piece with all of that category's levels.
     """
-    categories = [i for i in term if isinstance(factors[i], Category)]
+    categories = [i for i in term if isinstance(factors[i], Categorical)]
     pieces: list[dict[int, bool]] = []  # factor -> reduced
     for size in range(len(categories) + 1):
         for subset in itertools.combinations(categories, size):

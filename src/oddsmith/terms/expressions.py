@@ -81,16 +81,19 @@ class Frame:
     n_rows: int
     imputed: Mapping[str, Array]  # True where a gap was filled
     unreadable: Mapping[str, Array] = field(default_factory=dict)  # such cells' text, else ""
+    # Columns that are no predictors, by their role: the offset, or keys that put rows together.
+    roles: Mapping[str, Array] = field(default_factory=dict)
 
     def take(self, rows: Array) -> "Frame":
         return Frame(
             {name: values[rows] for name, values in self.columns.items()},
             len(rows),
             {name: mask[rows] for name, mask in self.imputed.items()},
+            roles={role: values[rows] for role, values in self.roles.items()},
         )
 
     def with_columns(self, columns: Mapping[str, Values]) -> "Frame":
-        return Frame({**self.columns, **columns}, self.n_rows, self.imputed)
+        return replace(self, columns={**self.columns, **columns})
 
 
 def loosened(expr: Expr, frame: Frame) -> Expr:

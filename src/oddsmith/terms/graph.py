@@ -100,6 +100,10 @@ def exp(x: Node) -> Node:
     return case((x < -600, 0), otherwise=apply("exp", case((x < -600, 0), (x < 709.7, x))))
 
 
+def log_sigmoid(x: Node) -> Node:
+    return minimum(x, node(0)) - log(exp(apply("abs", x) * -1) + 1)
+
+
 def power(a: Node, b: Node) -> Node:
     size = log(apply("abs", a)) * b
     base = case(
@@ -124,7 +128,7 @@ def _nonzero(x: Node) -> Node:
     return _holds(apply("abs", x) > 0, x.equals(0))
 
 
-# The operations of tables.expressions.
+# The operations of terms.expressions.
 OPERATIONS: dict[str, Callable[..., Node]] = {
     "+": Node.__add__,
     "-": Node.__sub__,

@@ -27,6 +27,11 @@ class Outcome:
         return 1 - self.baseline if len(self.classes) == 2 else None
 
     @property
+    def of_interest(self) -> list[int]:
+        """The event or, of more classes, each."""
+        return list(range(len(self.classes))) if self.event is None else [self.event]
+
+    @property
     def values(self) -> list[Any]:
         """The classes in the type that the data had."""
         if self.kind == "boolean":

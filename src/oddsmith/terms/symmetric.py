@@ -14,7 +14,6 @@ import numpy as np
 
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.encoding import Block, Encoding, Part
-from oddsmith.terms.factors import Category, Numeric
 
 
 class SymmetricCoding:
@@ -24,11 +23,7 @@ class SymmetricCoding:
         self.usual = usual
         blocks = [Block(term, tuple(Part(i, False) for i in term)) for term in usual.terms]
         self.encoding = replace(usual, blocks=tuple(blocks))
-        self.baselines = {
-            i: factor.baseline
-            for i, factor in enumerate(usual.factors)
-            if isinstance(factor, Category)
-        }
+        self.baselines = {i: category.baseline for i, category in usual.categories.items()}
 
     def _tables(self, values: Array) -> dict[tuple[int, ...], Array]:
         """By term, its share of `values` (p, ...) with a leading axis for each of its factors."""
@@ -46,7 +41,7 @@ class SymmetricCoding:
         found = [
             columns
             for term, columns in self.encoding.terms.items()
-            if not any(isinstance(factors[i], Numeric) for i in term)
+            if not any(factors[i].dense for i in term)
         ]
         return np.concatenate([np.empty(0, dtype=np.intp), *found])
 
@@ -60,7 +55,7 @@ class SymmetricCoding:
         return first
 
     def coefficients(self, coef: Array) -> Array:
-        """(k, p) for the usual columns, from (k, p') for these.
+        """(k, p + e) for the usual columns and the extras, from (k, p' + e) for these.
 
         Along each category, a table of coefficients is its value at the baseline, which belongs to
         a term of lower order, plus the differences from that.
@@ -90,7 +85,8 @@ class SymmetricCoding:
             table = reduce(np.add, merged)
             table = np.moveaxis(table, [own.index(p.factor) for p in block.parts], range(len(own)))
             columns.append(self._reduced(block, table).reshape(-1, len(coef), order="F"))
-        return np.ascontiguousarray(np.concatenate(columns).T)
+        extras = coef.T[self.encoding.intercept + sum(self.encoding.widths) :]
+        return np.ascontiguousarray(np.concatenate([*columns, extras]).T)
 
     def column_means(self, means: Array) -> Array:
         """(p,) of the usual columns, each of which is a sum of some of these."""

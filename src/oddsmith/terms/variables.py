@@ -1,7 +1,7 @@
 """The input columns of a model: how each is read, and what was seen of it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -87,7 +87,7 @@ def filled(frame: Frame, variables: Iterable[Variable]) -> Frame:
             )
         else:
             columns[variable.name] = np.where(gaps, variable.typical, values)
-    return Frame(columns, frame.n_rows, imputed)
+    return replace(frame, columns=columns, imputed=imputed)
 
 
 def missing_indicator(name: str) -> Call:

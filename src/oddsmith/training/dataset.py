@@ -1,7 +1,5 @@
 """The rows of a table that a fit can use."""
 
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -19,16 +17,23 @@ from oddsmith.data.values import (
     label_of,
 )
 from oddsmith.engine.selection.folds import Share
-from oddsmith.errors import DataError, counted, suggestion
-from oddsmith.runtime.arrays import Array, RowIndex
+from oddsmith.errors import DataError, suggestion
+from oddsmith.runtime.arrays import Array
 from oddsmith.terms.calls import Call
 from oddsmith.terms.choice import formula_for
-from oddsmith.terms.expressions import Expr, Frame, evaluate, loosened
-from oddsmith.terms.factors import labels_of
+from oddsmith.terms.expressions import Frame, evaluate
 from oddsmith.terms.formula import Formula, parse
-from oddsmith.terms.outcome import Outcome, check_classes, class_numbers, with_baseline
+from oddsmith.terms.outcome import Outcome, check_classes, class_numbers
 from oddsmith.terms.variables import kinds_for, read_column
 from oddsmith.training.dropped import Dropped, blamed
+from oddsmith.training.outcomes import (
+    as_learned,
+    declared_order,
+    read_outcomes,
+    read_weights,
+    refuse_rows,
+)
+from oddsmith.training.roles import gaps_in, read_roles
 from oddsmith.training.spec import Spec
 from oddsmith.training.weights import weight_type_of
 
@@ -38,19 +43,15 @@ class Dataset:
     formula: Formula
     outcome: Outcome
     kinds: dict[str, str]  # of the predictors' columns
-    frame: Frame  # with its gaps, if they are to be imputed
+    frame: Frame  # with its gaps, if they are to be imputed, and the columns that have roles
     y: Array
     weights: Array | None
     trials: Array | None  # the events, or the other trials, that each row stands for
-    offset: Array | None
-    groups: Array | None  # codes of the groups that folds keep whole
-    clusters: Array | None
     positions: Array  # of these rows in the table; events and non-events of a row share one
     index: Any  # the table's row labels
     dropped: Dropped
     spellings: dict[str, str]
     notes: list[str]  # what the reader assumed
-    cluster_names: tuple[str, ...]
     lost: dict[str, float]  # the weight of each class among the dropped rows
     percentages: frozenset[str]  # the columns that were written as 5% for 0.05
     weight_type: str | None
@@ -74,27 +75,32 @@ class Dataset:
         return np.bincount(self.y, self.counts, len(self.outcome.classes))
 
     @property
-    def why_few_rows(self) -> str:
-        """Empty, unless so many rows were dropped that trouble may follow from it."""
-        dropped = self.dropped
-        if not dropped.are_many(self.n_rows):
-            return ""
-        return f"{dropped.described(self.n_rows)} {dropped.way_out(self.kinds)}"
+    def offset(self) -> Array | None:
+        return self.frame.roles.get("offset")
+
+    @property
+    def clusters(self) -> Array | None:
+        return self.frame.roles.get("cluster")
+
+    @property
+    def groups(self) -> Array | None:
+        """Codes of the groups that folds keep whole."""
+        return self.frame.roles.get("groups", self.clusters)
 
     @property
     def n_rows(self) -> int:
         """Of the table."""
         return int(np.count_nonzero(np.diff(self.positions, prepend=-1)))
 
-    @property
-    def n_clusters(self) -> int:
-        return 0 if self.clusters is None else len(np.unique(self.clusters))
+    def grouped(self, codes: Array) -> "Dataset":
+        roles = {**self.frame.roles, "groups": codes}
+        return replace(self, frame=replace(self.frame, roles=roles))
 
     def without_rows(self) -> "Dataset":
-        return replace(self.take(np.arange(0)), index=None, cluster_names=())
+        return replace(self.take(np.arange(0)), index=None)
 
     def take(self, rows: Array) -> "Dataset":
-        names = "y", "weights", "trials", "offset", "groups", "clusters", "positions"
+        names = "y", "weights", "trials", "positions"
         taken = {name: v[rows] for name in names if (v := getattr(self, name)) is not None}
         return replace(self, frame=self.frame.take(rows), **taken)
 
@@ -119,7 +125,7 @@ def read_formula(
         text,
         table,
         spec.columns,
-        impute=spec.missing == "impute",
+        impute=spec.impute,
         aggregated=bool(spec.trials) or _are_counts(table, spec),
         counts_events=bool(spec.trials),
         n_rows=n_rows,
@@ -151,19 +157,17 @@ def read_dataset(
     """
     kinds = kinds_for(formula.calls, table) if like is None else like.kinds
     columns = {name: read_column(table, name, kind) for name, kind in kinds.items()}
-    frame, target = Frame(columns, table.n_rows, {}), formula.outcome
-    target = replace(target, expr=_as_learned(target, table) if like is None else like.outcome.expr)
+    target = formula.outcome
+    target = replace(target, expr=as_learned(target, table) if like is None else like.outcome.expr)
     labels, kind, weights, source = read_outcomes(target, table, spec.weights, spec.trials)
-    offset = None if spec.offset is None else table.numbers(spec.offset)
-    groups, clusters = (
-        None if name is None else table.labels(name) for name in (spec.groups, spec.cluster)
-    )
-    extra = {spec.offset: offset, spec.groups: groups, spec.cluster: clusters}
-    used = {name: values for name, values in extra.items() if name and values is not None} | columns
+    roles = read_roles(table, spec.roles, portable=like is not None)
+    frame = Frame(columns, table.n_rows, {}, roles=roles)
+    by_name = {spec.roles[role]: values for role, values in roles.items()}
 
     counted_rows = np.ones(len(labels), dtype=bool) if weights is None else weights != 0
-    needed = used.keys() - (columns.keys() - extra.keys() if spec.missing == "impute" else set())
-    gaps = {name: is_missing(values)[source] for name, values in used.items() if name in needed}
+    gaps = {spec.roles[role]: gaps_in(role, values)[source] for role, values in roles.items()}
+    if not spec.impute:
+        gaps |= {name: is_missing(values)[source] for name, values in columns.items()}
     gaps[target.inner] = is_missing(labels)
     if weights is not None:
         holder = spec.weights or target.inner
@@ -175,10 +179,10 @@ def read_dataset(
     chosen = np.flatnonzero(counted_rows & ~incomplete)
     positions, everything = origin[chosen], len(chosen) == table.n_rows and not spec.trials
     is_used = np.bincount(positions, minlength=table.n_rows) > 0
-    cause = f"{dropped.described(int(is_used.sum()))} {dropped.way_out(kinds)}" if gaps else ""
+    cause = dropped.cause(int(is_used.sum()), kinds)
     if len(chosen) == 0 and not part:
         raise DataError(f"No row can be used. {cause or 'Each has zero weight.'}")
-    _check_values(formula, frame, used, is_used, table, part)
+    _check_values(formula, frame, by_name | columns, is_used, table, part)
 
     kept = (labels if everything else labels[chosen]).used()
     outcome = Outcome(target.inner, target.expr, kind, kept.levels, 0)
@@ -186,8 +190,9 @@ def read_dataset(
         if not part or len(kept.levels) > MAX_CLASSES:
             check_classes(target.inner, kind, kept, declared=target.transform == "C")
         if not part:
-            reference = spec.reference or target.options.get("reference")
-            outcome = with_baseline(outcome, spec.event, reference, _order(target, table))
+            if spec.reference is None and "reference" in target.options:
+                spec = replace(spec, reference=label_of(target.options["reference"]))
+            outcome = spec.kind.settled(outcome, spec, declared_order(target, table))
     if like is not None:
         outcome = like.outcome
         kept = Labels(kept.codes_in(outcome.classes), outcome.classes)
@@ -212,7 +217,6 @@ def read_dataset(
         if not part:
             mean_weight = float(weights.sum() / (len(weights) if trials is None else trials.sum()))
         weights = weights / mean_weight
-    groups = clusters if groups is None else groups
     return Dataset(
         formula=formula,
         outcome=outcome,
@@ -221,15 +225,11 @@ def read_dataset(
         y=class_numbers(kept),
         weights=weights,
         trials=trials,
-        offset=None if offset is None else offset[positions],
-        groups=None if groups is None else groups.codes[positions],
-        clusters=None if clusters is None else clusters.codes[positions],
         positions=positions,
         index=table.index,
         dropped=replace(dropped, shares=shares),
         spellings={name: table.spelling(name) for name in kinds},
         notes=[*table.notes, *formula.notes],
-        cluster_names=() if clusters is None else clusters.levels,
         lost=lost,
         percentages=frozenset(filter(table.is_percentage, kinds)),
         weight_type=weight_type,
@@ -248,101 +248,10 @@ def _dropped(gaps: dict[str, Array], incomplete: Array, origin: Array) -> Droppe
     return Dropped(count(incomplete), worst, tuple(counts[name] for name in worst), ())
 
 
-def _columns_of(call: Call, table: Table) -> Frame:
-    kinds = kinds_for([call], table)
-    columns = {name: read_column(table, name, kind) for name, kind in kinds.items()}
-    return Frame(columns, table.n_rows, {})
-
-
-def _as_learned(target: Call, table: Table) -> Expr:
-    """An outcome such as I(status == 'bad') matches levels as loosely as a predictor does."""
-    if not any(node.op == "is" for node in target.expr.walk()):
-        return target.expr
-    return loosened(target.expr, _columns_of(target, table))
-
-
-def _order(target: Call, table: Table) -> Sequence[str]:
-    """The order of the classes, if the formula or the data declare one."""
-    if isinstance(listed := target.options.get("levels"), list):
-        return [label_of(level) for level in listed]
-    if target.expr.op == "column" and table.has_declared_order(target.expr.name):
-        return table.labels(target.expr.name, "outcome").levels
-    return ()
-
-
 def _tidied(frame: Frame) -> Frame:
     return frame.with_columns(
         {k: v.used() for k, v in frame.columns.items() if isinstance(v, Labels)}
     )
-
-
-def read_outcomes(
-    call: Call, table: Table, weights_name: str | None, trials_name: str | None
-) -> tuple[Labels, str, Array | None, RowIndex]:
-    """Labels, their kind, weights, and the table's row for each.
-
-    With trials, each row of the table becomes two: its events, and its other trials.
-    """
-    weights = read_weights(table, weights_name)
-    if trials_name is None:
-        return *_read_outcome(call, table), weights, slice(None)
-    frame = Frame({name: table.numbers(name) for name in call.expr.columns()}, table.n_rows, {})
-    events, trials = evaluate(call.expr, frame), table.numbers(trials_name)
-    wrong = (events < 0) | (events > trials) | np.isinf(trials) | (events - np.floor(events) > 0)
-    what = f"{call.inner!r} is not a whole number from 0 to {trials_name!r}"
-    _refuse(wrong, table, what, "With trials, the outcome is the count of events, not their share.")
-    counts = np.column_stack([trials - events, events + 0 * trials])
-    counts = counts if weights is None else counts * weights[:, None]
-    labels = Labels(np.tile(np.arange(2, dtype=np.int32), table.n_rows), ("0", "1"))
-    return labels, "number", counts.ravel(), np.arange(table.n_rows).repeat(2)
-
-
-def _read_outcome(call: Call, table: Table) -> tuple[Labels, str]:
-    """The outcome's labels in sorted order, and the kind of value that they stand for."""
-    expr = call.expr
-    if expr.op != "column":
-        kind = "boolean" if expr.boolean else "number"
-        return labels_of(expr, _columns_of(call, table)), kind
-    labels = table.labels(expr.name, "outcome")
-    try:
-        kind = table.kind(expr.name)
-    except DataError:
-        if not call.transform:
-            raise
-        kind = "category"  # C() says that the odd cells are classes too
-    if kind in ("number", "boolean"):
-        if infinite := {"inf", "-inf"} & set(labels.levels):
-            bad = labels.codes == labels.levels.index(infinite.pop())
-            _refuse(bad, table, f"The outcome {expr.name!r} is infinite", "Correct it.")
-        return labels, kind
-    whole = all(re.fullmatch("0|[1-9][0-9]{0,17}", level) for level in labels.levels)
-    merged_by_case = table.context.is_file and list(labels.levels) == sorted(
-        labels.levels, key=str.casefold
-    )
-    order = sorted(labels.levels, key=int if whole else str.casefold if merged_by_case else str)
-    coded_numbers = whole and table.cells(expr.name) is None  # a pandas Categorical of integers
-    return Labels.merged(
-        labels.codes, labels.levels, order
-    ), "number" if coded_numbers else "category"
-
-
-def read_weights(table: Table, name: str | None) -> Array | None:
-    if name is None:
-        return None
-    weights = table.numbers(name)
-    way_out = (
-        "A weight says how many observations, or how much of a population, its row stands for."
-    )
-    _refuse(weights < 0, table, f"The weight {name!r} is negative", way_out)
-    _refuse(np.isinf(weights), table, f"The weight {name!r} is infinite", way_out)
-    return weights
-
-
-def _refuse(bad: Array, table: Table, what: str, way_out: str) -> None:
-    if bad.any():
-        first, count = table.place(int(np.argmax(bad))), int(bad.sum())
-        more = f" and {counted(count - 1, 'other row')}" if count > 1 else ""
-        raise DataError(f"{what} in {first}{more}. {way_out}")
 
 
 def _check_values(
@@ -356,7 +265,7 @@ def _check_values(
     for name, values in columns.items():
         if not isinstance(values, Labels):
             what = f"Column {name!r} is infinite"
-            _refuse(np.isinf(values) & used, table, what, "Correct it, or leave it empty.")
+            refuse_rows(np.isinf(values) & used, table, what, "Correct it, or leave it empty.")
         elif not values.levels and not part:
             raise DataError(f"Column {name!r} is empty. Leave it out of the formula.")
     for call in formula.calls:
@@ -368,7 +277,7 @@ def _check_values(
                 hint = suggestion(node.level, labels.levels)
                 raise DataError(f"{call.name}: {node.name!r} has no level {node.level!r}. {hint}")
         given = [~is_missing(frame.columns[name]) for name in call.expr.columns()]
-        _refuse(
+        refuse_rows(
             reduce(np.logical_and, given, np.isnan(evaluate(call.expr, frame)) & used),
             table,
             f"{call.name} is infinite or undefined",

@@ -17,6 +17,14 @@ class Dropped:
     counts: tuple[int, ...]  # of each one's gaps
     shares: tuple[float, ...]  # of each class, among dropped rows whose outcome is known
 
+    def cause(self, n_used: int, predictors: Container[str]) -> str:
+        """What was dropped, and the way out. Empty if nothing was."""
+        return f"{self.described(n_used)} {self.way_out(predictors)}" if self.rows else ""
+
+    def if_many(self, n_used: int, predictors: Container[str]) -> str:
+        """Empty, unless so many rows were dropped that trouble may follow from it."""
+        return self.cause(n_used, predictors) if self.are_many(n_used) else ""
+
     def are_many(self, n_used: int) -> bool:
         return self.rows > 0 and self.rows >= MANY * (self.rows + n_used)
 

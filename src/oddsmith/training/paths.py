@@ -33,16 +33,16 @@ def path_table(trained: Trained) -> pd.DataFrame:
     fitted = trained.fitted
     if not fitted.penalised:
         raise OptionError("An unpenalised model has no path. Fit with alpha='cv' or a number.")
-    recipe, problem = set_up(trained.dataset, replace(fitted.spec, alpha=fitted.alpha))
-    with fitting.working_on(problem.rows.design):
-        fits = list(automatic_path(replace(problem, precise=False)))
+    setup = set_up(trained.dataset, replace(fitted.spec, alpha=fitted.alpha))
+    with fitting.working_on(setup.problem.rows.design):
+        fits = list(automatic_path(replace(setup.problem, precise=False)))
     coefs = [fit.coef for fit in fits]
-    if coding := recipe.symmetric:
+    if coding := setup.recipe.symmetric:
         coefs = list(map(coding.coefficients, coefs))
     columns = pd.Index(fitted.encoding.names, name="term")
+    coefs = [coef[:, : len(columns)] for coef in coefs]
     if fitted.family.n_logits > 1:
-        columns = pd.MultiIndex.from_product(
-            [fitted.logit_classes, columns], names=["class", "term"]
-        )
+        classes = [equation.event for equation in fitted.kind.equations]
+        columns = pd.MultiIndex.from_product([classes, columns], names=["class", "term"])
     alphas = pd.Index([fit.alpha for fit in fits], name="alpha")
     return pd.DataFrame(np.array([coef.ravel() for coef in coefs]), alphas, columns)

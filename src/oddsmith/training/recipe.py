@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from oddsmith.data.values import is_missing
-from oddsmith.terms.encoding import Block, Encoding, learn_encoding
+from oddsmith.terms.encoding import Encoding, learn_encoding
 from oddsmith.terms.expressions import Frame
 from oddsmith.terms.symmetric import SymmetricCoding
 from oddsmith.terms.variables import (
@@ -21,13 +21,7 @@ class Recipe:
     variables: tuple[Variable, ...]
     encoding: Encoding
     impute: bool
-    usual_blocks: tuple[Block, ...] | None = None  # if `encoding` has a column for every level
-
-    @property
-    def symmetric(self) -> SymmetricCoding | None:
-        if self.usual_blocks is None:
-            return None
-        return SymmetricCoding(replace(self.encoding, blocks=self.usual_blocks))
+    symmetric: SymmetricCoding | None = None  # if `encoding` has a column for every level
 
     def prepare(self, frame: Frame) -> Frame:
         """Make a frame, as it was read, ready to encode."""
@@ -48,4 +42,6 @@ def learn_recipe(dataset: Dataset, *, impute: bool) -> Recipe:
     frame = filled(frame, variables) if impute else frame
     marked = [name for name in frame.imputed if dataset.kinds[name] in NUMERIC_KINDS]
     terms = [*formula.terms, *((missing_indicator(name),) for name in marked)]
-    return Recipe(variables, learn_encoding(terms, formula.intercept, frame, weights), impute)
+    return Recipe(
+        variables, learn_encoding(terms, formula.intercept, frame, weights, dataset.y), impute
+    )

@@ -1,35 +1,34 @@
 """Score new rows. A row that cannot be scored gets a note, and does not stop the others."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from oddsmith.data.dates import date_label
 from oddsmith.data.table import Table
 from oddsmith.data.values import UNSEEN, Labels, Values, is_missing
-from oddsmith.errors import counted, listing
+from oddsmith.errors import counted, listing, warn
+from oddsmith.kinds import Scores
 from oddsmith.runtime.arrays import Array, blocks
 from oddsmith.terms.encoding import Encoding
 from oddsmith.terms.expressions import Frame, evaluate
-from oddsmith.terms.factors import Category, labels_of
 from oddsmith.terms.variables import NUMERIC_KINDS, read_column
 from oddsmith.training.fitted import Fitted
-from oddsmith.training.train import offsets
+from oddsmith.training.roles import ROLES, gaps_in, read_roles
 
 IMPUTED_EXCESS = 0.1  # a share of rows, beyond twice that in training, that calls for a warning
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Scored:
-    scores: Array  # (k, n); NaN for a row that cannot be scored
+    scores: Scores
     notes: Array  # (n,) text, mostly empty
     frame: Frame
-    offset: Array | None
 
     @property
     def failed(self) -> Array:
-        return np.isnan(self.scores[0])
+        return np.isnan(self.scores.values[0])
 
     def warning(self) -> str | None:
         if not self.failed.any():
@@ -43,11 +42,11 @@ def unscored_warning(count: int, n_rows: int, first: str) -> str:
 
 def imputed_counts(fitted: Fitted, frame: Frame) -> Counter[str]:
     """By column, the rows of a prepared frame whose gap or unseen level was filled in."""
-    if fitted.spec.missing != "impute":
+    if not fitted.spec.impute:
         return Counter()
     filled = dict(frame.imputed)
-    for factor in fitted.encoding.factors:
-        if isinstance(factor, Category) and factor.expr.op == "column":
+    for factor in fitted.encoding.categories.values():
+        if factor.expr.op == "column":
             name = factor.expr.name
             filled[name] = (factor.codes(frame) == UNSEEN) | filled.get(name, False)
     return Counter({name: int(mask.sum()) for name, mask in filled.items()})
@@ -72,8 +71,8 @@ def imputation_warning(fitted: Fitted, counts: Counter[str], n_rows: int) -> str
     )
 
 
-def read_frame(fitted: Fitted, table: Table) -> tuple[Frame, Array | None]:
-    """The model's columns, read with the types that it learned, and the offset."""
+def read_frame(fitted: Fitted, table: Table) -> Frame:
+    """The model's columns, read with the types that it learned, and those with roles."""
     columns: dict[str, Values] = {}
     unreadable = {}
     for v in fitted.variables:
@@ -83,10 +82,9 @@ def read_frame(fitted: Fitted, table: Table) -> tuple[Frame, Array | None]:
         columns[v.name], texts = table.readable(v.name, v.kind, v.spelling)
         if texts is not None:
             unreadable[v.name] = texts
-    offset = None if fitted.spec.offset is None else table.numbers(fitted.spec.offset)
-    return replace(
-        fitted.recipe.prepare(Frame(columns, table.n_rows, {})), unreadable=unreadable
-    ), offset
+    needed = {role: name for role, name in fitted.spec.roles.items() if ROLES[role].scored}
+    roles = read_roles(table, needed, portable=True)
+    return fitted.recipe.prepare(Frame(columns, table.n_rows, {}, unreadable, roles))
 
 
 def _times(encoding: Encoding, frame: Frame, coef: Array) -> Array:
@@ -99,31 +97,31 @@ def _times(encoding: Encoding, frame: Frame, coef: Array) -> Array:
     return scores
 
 
-def raw_scores(fitted: Fitted, frame: Frame, offset: Array | None) -> Array:
-    """(k, n), with no checks. An unknown level gets the average effect."""
-    scores = _times(fitted.encoding, frame, fitted.coefficients)
-    with np.errstate(all="ignore"):
-        if (shift := offsets(offset, fitted.family, fitted.outcome.baseline)) is not None:
-            scores += shift
-    return scores
+def scores_from(fitted: Fitted, products: Array, frame: Frame) -> Scores:
+    """`products` (k, n) are the coefficients times the frame's columns. They are overwritten."""
+    if (shift := fitted.kind.offsets(frame.roles.get("offset"))) is not None:
+        with np.errstate(all="ignore"):
+            products += shift
+    return Scores(products, fitted.estimates.extras, frame.roles)
 
 
-def row_notes(
-    fitted: Fitted, frame: Frame, offset: Array | None, *, strict: bool = False
-) -> tuple[Array, Array]:
+def raw_scores(fitted: Fitted, frame: Frame) -> Scores:
+    """With no checks. An unknown level gets the average effect."""
+    return scores_from(fitted, _times(fitted.encoding, frame, fitted.coefficients), frame)
+
+
+def row_notes(fitted: Fitted, frame: Frame, *, strict: bool = False) -> tuple[Array, Array]:
     """What to say of each row, and whether it fails. If `strict`, no unseen level is averaged."""
     notes = np.full(frame.n_rows, "", dtype=object)
     failed = np.zeros(frame.n_rows, dtype=bool)
-    lenient = fitted.spec.missing == "impute" and not strict
+    lenient = fitted.spec.impute and not strict
 
     def note(rows: Array, text: str | Array, fails: bool = True) -> None:
         if rows.any():
             notes[rows] += np.where(notes[rows] == "", "", "; ").astype(object) + text
             failed[rows] |= fails
 
-    columns = dict(frame.columns)
-    if fitted.spec.offset is not None and offset is not None:
-        columns[fitted.spec.offset] = offset
+    columns = frame.columns
     for name, values in columns.items():
         bad = frame.unreadable[name] != "" if name in frame.unreadable else np.zeros_like(failed)
         if bad.any():
@@ -132,6 +130,10 @@ def row_notes(
         if name in frame.imputed:
             note(frame.imputed[name] & ~bad, f"{name} was missing and is imputed", fails=False)
         if not isinstance(values, Labels):
+            note(np.isinf(values), f"{name} is infinite")
+    for role, values in frame.roles.items():
+        if ROLES[role].scored and (name := fitted.spec.roles[role]) not in columns:
+            note(gaps_in(role, values), f"{name} is missing")
             note(np.isinf(values), f"{name} is infinite")
     for v in fitted.variables:
         if not isinstance(values := columns[v.name], Labels):
@@ -146,12 +148,12 @@ def row_notes(
                     f"{v.name} is far outside the training range, {shown(v.low)} to {shown(v.high)}",
                     fails=False,
                 )
-    for factor in fitted.encoding.factors:
+    for i, factor in enumerate(fitted.encoding.factors):
         if factor.expr.op != "column":
             note(np.isnan(evaluate(factor.expr, frame)) & ~failed, f"{factor.label} is undefined")
-        if isinstance(factor, Category):
-            labels = labels_of(factor.expr, frame)
-            unseen = (labels.codes_in(factor.levels) == UNSEEN) & ~frame.imputed.get(
+        if category := fitted.encoding.categories.get(i):
+            labels = category.labels(frame)
+            unseen = (labels.codes_in(category.levels) == UNSEEN) & ~frame.imputed.get(
                 factor.expr.name, np.False_
             )
             if unseen.any():
@@ -173,21 +175,26 @@ def _not_estimable(fitted: Fitted, in_interaction: bool) -> str:
     return f"{terms} had no effect of its own in training, but here departs from the other columns"
 
 
-def score(fitted: Fitted, frame: Frame, offset: Array | None) -> Scored:
-    notes, failed = row_notes(fitted, frame, offset)
-    scores = raw_scores(fitted, frame, offset)
+def score(fitted: Fitted, frame: Frame) -> Scored:
+    notes, failed = row_notes(fitted, frame)
+    scores = raw_scores(fitted, frame)
     for check, in_interaction in ((fitted.empty_cells, True), (fitted.redundancies, False)):
         if check is not None:
             beyond = (np.abs(_times(fitted.encoding, frame, check[None])[0]) > 1) & ~failed
             text = _not_estimable(fitted, in_interaction)
             notes[beyond] += np.where(notes[beyond] == "", text, f"; {text}").astype(object)
-            failed |= beyond & (in_interaction and fitted.spec.missing != "impute")
-    overflowed = ~np.isfinite(scores).all(axis=0) & ~failed
+            failed |= beyond & (in_interaction and not fitted.spec.impute)
+    overflowed = ~np.isfinite(scores.values).all(axis=0) & ~failed
     notes[overflowed] = "the values are too large to score"
-    scores[:, failed | overflowed] = np.nan
-    return Scored(scores, notes, frame, offset)
+    scores.values[:, failed | overflowed] = np.nan
+    return Scored(scores, notes, frame)
 
 
-def decide(fitted: Fitted, chance: Array) -> Array:
-    """Each row's class, from probabilities (K, n)."""
-    return fitted.rule.decide(chance, fitted.outcome.event)
+def score_table(fitted: Fitted, table: Table) -> Scored:
+    """Warns of rows that cannot be scored, and of far more imputation than in training."""
+    scored = score(fitted, read_frame(fitted, table))
+    imputed = imputed_counts(fitted, scored.frame)
+    for message in (scored.warning(), imputation_warning(fitted, imputed, table.n_rows)):
+        if message:
+            warn(message)
+    return scored

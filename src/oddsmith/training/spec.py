@@ -1,17 +1,21 @@
-"""The keywords of `fit`."""
+"""The keywords of `fit`, checked once, and what they choose: a kind, a variance and column roles."""
 
 from dataclasses import dataclass, fields, replace
+from typing import Literal
 
 import numpy as np
 
 from oddsmith.engine.fitting import descent_for
 from oddsmith.errors import OptionError, check_choice, check_column_name, check_number
+from oddsmith.kinds import Kind, kind_for
+from oddsmith.training.roles import ROLES
+from oddsmith.training.variance import Variance, variance_for
 from oddsmith.training.weights import WEIGHT_TYPES
 
 
 @dataclass(frozen=True, slots=True)
 class Spec:
-    method: str = "auto"
+    method: Literal["auto", "ml", "firth"] = "auto"
     event: str | None = None
     reference: str | None = None
     weights: str | None = None
@@ -40,7 +44,7 @@ class Spec:
         check_choice("multiclass", self.multiclass, ("softmax", "ovr"))
         check_choice("solver", self.solver, ("auto", "gd", "sgd"))
         check_choice("missing", self.missing, ("drop", "impute"))
-        for option in ("weights", "offset", "groups", "trials", "cluster"):
+        for option in ("weights", "trials", *ROLES):
             check_column_name(option, getattr(self, option))
         if self.tuned:
             check_choice("alpha", self.alpha, ("cv", "cv1se"))
@@ -74,6 +78,27 @@ class Spec:
         if self.alpha and self.method != "auto":
             raise OptionError(f"method={self.method!r} is unpenalised, so it cannot go with alpha.")
 
+    @property
+    def kind(self) -> type[Kind]:
+        return kind_for(self)
+
+    @property
+    def variance(self) -> Variance:
+        return variance_for(self)
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The column of each role that has one."""
+        return {role: name for role in ROLES if (name := getattr(self, role)) is not None}
+
+    @property
+    def impute(self) -> bool:
+        return self.missing == "impute"
+
+    def falling_back(self) -> "Spec":
+        """For a fit to fewer rows or terms, which may be separated where the whole is not."""
+        return replace(self, method="auto") if self.method == "ml" else self
+
     def by_default_solver(self) -> "Spec":
         return replace(self, solver="auto", learning_rate=None, epochs=None, batch_size=None)
 
@@ -88,8 +113,4 @@ class Spec:
     @property
     def columns(self) -> list[str]:
         """Those named by options, which "." leaves out."""
-        return [
-            name
-            for name in (self.weights, self.offset, self.groups, self.trials, self.cluster)
-            if name is not None
-        ]
+        return [name for name in (self.weights, self.trials) if name] + [*self.roles.values()]

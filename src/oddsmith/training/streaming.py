@@ -11,7 +11,6 @@ from oddsmith.data.writing_xlsx import UNTYPED
 from oddsmith.runtime import progress
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.scoring import (
-    decide,
     imputation_warning,
     imputed_counts,
     read_frame,
@@ -33,14 +32,16 @@ def scored_batches(
         for piece in source.pieces():
             progress.tick()
             cells, kept = piece.batch.cells, piece.batch.kept
-            scored = score(fitted, *read_frame(fitted, piece.table))
-            chance = np.full((fitted.family.n_classes, len(kept)), np.nan)
-            chance[:, kept] = fitted.family.probabilities(scored.scores)
+            scored = score(fitted, read_frame(fitted, piece.table))
+            probabilities = np.full((fitted.family.n_classes, len(kept)), np.nan)
+            probabilities[:, kept] = fitted.kind.probabilities(scored.scores)
             notes = np.empty(len(kept), dtype=object)
             notes[kept] = scored.notes
             notes[list(piece.batch.aside)] = list(piece.batch.aside.values())
-            chosen = pa.array(decide(fitted, chance), mask=np.isnan(chance[0]))
-            columns = [pa.array(p, from_pandas=True) for p in chance]
+            chosen = pa.array(
+                fitted.kind.decide(fitted.rule, probabilities), mask=np.isnan(probabilities[0])
+            )
+            columns = [pa.array(p, from_pandas=True) for p in probabilities]
             columns += [pa.array(fitted.outcome.values).take(chosen), pa.array(notes, pa.string())]
             names = names or _free_names(cells.column_names, added, source)
             metadata = UNTYPED if source.is_text else None

@@ -12,9 +12,9 @@ from oddsmith.analysis.evaluation.metrics import rates
 from oddsmith.analysis.evaluation.predictions import Judged, Predictions
 from oddsmith.analysis.evaluation.ranking import TIE_DECIMALS
 from oddsmith.errors import OptionError, check_number
+from oddsmith.kinds.rule import TARGET, Rule
 from oddsmith.runtime.arrays import Array
 from oddsmith.training.fitted import Fitted
-from oddsmith.training.rule import TARGET, Rule
 
 _ERRORS = {"fp": "fp", "false_positive": "fp", "fn": "fn", "false_negative": "fn"}
 
@@ -27,7 +27,7 @@ def threshold_table(
     By default the thresholds are all the distinct probabilities, rising.
     """
     own = found.versus(event)
-    levels, place = np.unique(own.chance, return_inverse=True)
+    levels, place = np.unique(own.probabilities, return_inverse=True)
     at = levels if at is None else at
     first, hit = np.searchsorted(levels, at), own.hit
 
@@ -72,7 +72,7 @@ class Evidence:
         settled = replace(held_out, logs=np.where(tied, self.in_sample_logs, held_out.logs))
         own = settled.versus(event)
         _, first = np.unique(own.scores.round(TIE_DECIMALS), return_index=True)
-        levels = np.unique(own.chance[first])
+        levels = np.unique(own.probabilities[first])
         middles = (levels[1:] + levels[:-1]) / 2
         at = np.r_[
             np.exp(min(held_out.logs[event].min(), self.in_sample_logs[event].min())) / 2,

@@ -11,7 +11,7 @@ from scipy.special import expit
 from oddsmith.analysis.evaluation import testing
 from oddsmith.analysis.evaluation.predictions import OneClass
 from oddsmith.analysis.evaluation.recognition import Signature
-from oddsmith.analysis.evaluation.result import Confusion, Evaluation
+from oddsmith.analysis.evaluation.result import Confusion, Validation
 from oddsmith.analysis.evaluation.testing import Columns, GivenRows, LeftOut
 from oddsmith.analysis.evaluation.units import Units
 from oddsmith.data.partitioned.sampling import uniform_sample
@@ -20,6 +20,7 @@ from oddsmith.data.partitioned.texts import Reading
 from oddsmith.data.table import Table
 from oddsmith.errors import DataError
 from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.notes import note, verbatim
 from oddsmith.runtime.partitions import Place
 from oddsmith.terms.calls import Call
 from oddsmith.training.fitted import Fitted
@@ -158,7 +159,7 @@ def _read_columns(fitted: Fitted, columns: Columns, table: Table) -> None:
 
 def evaluate_partitioned(
     fitted: Fitted, data: Any, weights: str | None, weight_type: str | None, groups: str | None
-) -> Evaluation:
+) -> Validation:
     source, spec = TableSource(data), fitted.spec
     columns = Columns.of(fitted, source.empty, weights, groups)
     weight_type = testing.known_weight_type(fitted, source.empty, columns.weights, weight_type)
@@ -194,12 +195,7 @@ def evaluate_partitioned(
     clustered = columns.groups is not None or (by_row and sampling)
     found = Binned(tally.counters, scale, sampling, clustered, log_loss, brier)
     confusion = Confusion(scale * tally.weighted, tally.real_rows if sampling else tally.weighted)
-    notes = [
-        *source.reading.context.notes,
-        *columns.notes,
-        *tally.left_out.notes,
-        f"AUC, average precision, calibration and curves come from log-odds in bins of {STEP}, "
-        "so they are approximate. The other figures are exact.",
-    ]
+    notes = [*verbatim(source.reading.context.notes), *columns.notes]
+    notes += [*verbatim(tally.left_out.notes), note("binned", step=STEP)]
     share = tally.fitted_weight / total if tally.signature.matches(fitted) else 0.0
     return testing.judged(fitted, found, confusion, share, notes)

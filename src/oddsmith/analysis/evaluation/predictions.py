@@ -18,7 +18,7 @@ class OneClass:
     """One class against the rest."""
 
     scores: Array  # log-odds
-    chance: Array
+    probabilities: Array
     hit: Array
     weights: Array
     units: Units
@@ -54,7 +54,7 @@ class Predictions:
     fold: Array | None = None  # which fit made each, if there were several
 
     @property
-    def chance(self) -> Array:
+    def probabilities(self) -> Array:
         return np.exp(self.logs)
 
     @property
@@ -64,14 +64,18 @@ class Predictions:
     @property
     def brier(self) -> float:
         """For two classes, of the event alone; for more, summed over the classes."""
-        chance = self.chance
-        squares = (chance**2).sum(axis=0) - 2 * chance[self.y, np.arange(len(self.y))] + 1
-        return float(np.average(squares, weights=self.weights)) / (2 if len(chance) == 2 else 1)
+        probabilities = self.probabilities
+        squares = (
+            (probabilities**2).sum(axis=0) - 2 * probabilities[self.y, np.arange(len(self.y))] + 1
+        )
+        return float(np.average(squares, weights=self.weights)) / (
+            2 if len(probabilities) == 2 else 1
+        )
 
     def versus(self, c: int) -> OneClass:
         scores = self.logs[c] - np.logaddexp.reduce(np.delete(self.logs, c, axis=0))
-        chance = np.exp(self.logs[c])
-        return OneClass(scores, chance, self.y == c, self.weights, self.units, self.fold)
+        probabilities = np.exp(self.logs[c])
+        return OneClass(scores, probabilities, self.y == c, self.weights, self.units, self.fold)
 
     def take(self, rows: RowIndex) -> "Predictions":
         return Predictions(
@@ -102,8 +106,8 @@ def units_of(dataset: Dataset) -> Units:
 
 def log_probabilities(fitted: Fitted, dataset: Dataset) -> Array:
     """(K, n). A level that the record has not seen gets the average effect."""
-    scores = raw_scores(fitted, fitted.recipe.prepare(dataset.frame), dataset.offset)
-    return fitted.family.log_probabilities(scores)
+    scores = raw_scores(fitted, fitted.recipe.prepare(dataset.frame))
+    return fitted.kind.log_probabilities(scores)
 
 
 def predictions_on(fitted: Fitted, dataset: Dataset) -> Predictions:

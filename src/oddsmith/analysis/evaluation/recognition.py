@@ -11,8 +11,9 @@ from oddsmith.analysis.evaluation.ranking import TIE_DECIMALS
 from oddsmith.data.table import Table
 from oddsmith.errors import DataError
 from oddsmith.runtime.arrays import Array
+from oddsmith.training.attaching import SAME_ROWS
 from oddsmith.training.fitted import Fitted
-from oddsmith.training.train import SAME_ROWS, Trained
+from oddsmith.training.train import Trained
 
 LARGE_OVERLAP = 0.1  # the share of fitted rows from which data are not called test data
 OTHER_COLUMNS = 5  # that are tried for telling rows apart
@@ -68,11 +69,9 @@ def resembles_fit(fitted: Fitted, table: Table, y: Array, rows: Array) -> bool:
     )
 
 
-def overlap(
-    trained: Trained, fitted_table: Table | None, table: Table, new: Predictions, rows: Array
-) -> float:
+def overlap(trained: Trained, table: Table, new: Predictions, rows: Array) -> float:
     """About what share of the `rows` of a table, which gave `new`, are among those of the fit."""
-    fitted, dataset = trained.fitted, trained.dataset
+    fitted, dataset, fitted_table = trained.fitted, trained.dataset, trained.table
     if not _may_overlap(trained, table, rows):
         return 0.0
     old = predictions_on(fitted, dataset)
@@ -144,8 +143,8 @@ def _nested(keys_a: Array, y_a: Array, keys_b: Array, y_b: Array) -> bool:
     mixed = (a > 0) & (common > 0) & (common < a + b)
     a, b, common = a[mixed], b[mixed], common[mixed]
     split = hypergeom(a + b, common, a)
-    chance = split.cdf(common // 2) - split.cdf(np.ceil((common - (b - a)) / 2) - 1)
-    return bool(np.prod(chance) < NESTED_BY_CHANCE)
+    probability = split.cdf(common // 2) - split.cdf(np.ceil((common - (b - a)) / 2) - 1)
+    return bool(np.prod(probability) < NESTED_BY_CHANCE)
 
 
 def _fitted_share(old: Predictions, old_keys: Array, new: Predictions, keys: Array) -> float:

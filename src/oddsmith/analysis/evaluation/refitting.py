@@ -20,10 +20,9 @@ RESAMPLING_ATTEMPTS = 100
 
 def refit(trained: Trained, dataset: Dataset) -> Fitted:
     """The whole fit again: imputation, knots, vocabulary and penalty."""
-    spec = replace(trained.fitted.spec, cov=None, cluster=None)
-    # A part of the rows may be separated where the whole is not.
-    spec = replace(spec, method="auto") if spec.method == "ml" else spec
-    return train(dataset, spec).fitted
+    return train(
+        dataset, replace(trained.fitted.spec, cov=None, cluster=None).falling_back()
+    ).fitted
 
 
 def _kept_together(dataset: Dataset) -> Array | None:
@@ -98,7 +97,5 @@ def resample(dataset: Dataset, seed: int) -> Dataset:
             amounts = whole * np.bincount(rng.integers(size, size=size), minlength=size)[units]
         if np.bincount(dataset.y, amounts).all():
             # Copies of one row must not meet on both sides of an inner fold.
-            return replace(dataset, groups=None if by_copy else units).share(
-                Share.of(amounts, True)
-            )
+            return (dataset if by_copy else dataset.grouped(units)).share(Share.of(amounts, True))
     raise DataError("Some class is too rare to resample. Use cross-validation.")

@@ -6,15 +6,16 @@ import numpy as np
 
 from oddsmith.analysis.evaluation.predictions import Judged, Predictions
 from oddsmith.analysis.evaluation.recognition import LARGE_OVERLAP, Signature
-from oddsmith.analysis.evaluation.result import Confusion, Evaluation
+from oddsmith.analysis.evaluation.result import Confusion, Validation
 from oddsmith.analysis.evaluation.units import Units
 from oddsmith.data.table import Table
 from oddsmith.data.values import UNSEEN, Labels
 from oddsmith.errors import DataError, OptionError, counted, listing
 from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.notes import Note, note
 from oddsmith.terms.calls import Call
-from oddsmith.training.dataset import read_outcomes, read_weights
 from oddsmith.training.fitted import Fitted
+from oddsmith.training.outcomes import read_outcomes, read_weights
 from oddsmith.training.scoring import read_frame, score
 from oddsmith.training.weights import weight_type_of
 
@@ -25,7 +26,7 @@ class Columns:
 
     weights: str | None
     groups: str | None
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     @classmethod
     def of(cls, fitted: Fitted, table: Table, weights: str | None, groups: str | None) -> "Columns":
@@ -35,15 +36,11 @@ class Columns:
             if table.has(spec.weights):
                 weights = spec.weights
             else:
-                notes.append(
-                    f"There is no column {spec.weights!r}, so these rows are not weighted."
-                )
+                notes.append(note("no weights", name=spec.weights))
         if groups is None and (own := _own_groups(fitted)):
             groups = next(filter(table.has, own), None)
             if groups is None:
-                notes.append(
-                    f"There is no column {own[0]!r}, so the intervals take these rows for independent."
-                )
+                notes.append(note("no groups", name=own[0]))
         return cls(weights and table.find(weights), groups and table.find(groups), tuple(notes))
 
 
@@ -155,7 +152,7 @@ def read_given(fitted: Fitted, table: Table, columns: Columns) -> GivenRows:
         return trials if weights is None else trials * weights[source]
 
     weights = weighted_by(columns.weights)
-    scored = score(fitted, *read_frame(fitted, table))
+    scored = score(fitted, read_frame(fitted, table))
     y, failed = labels.codes_in(outcome.classes), scored.failed[source]
     if (strange := (y == UNSEEN) & (weights != 0)).any():
         raise DataError(
@@ -176,7 +173,7 @@ def read_given(fitted: Fitted, table: Table, columns: Columns) -> GivenRows:
     for name in set(own) & set(_own_groups(fitted)):
         in_fit = in_fit * (table.labels(name).codes[source] >= 0)
     known = np.flatnonzero((y >= 0) & ~failed)
-    logs = fitted.family.log_probabilities(scored.scores[:, positions[known]])
+    logs = fitted.kind.log_probabilities(scored.scores.take(positions[known]))
     everyone = Predictions(logs, y[known], weights[known], Units.of(weights[known]))
     used = weights[known] > 0
     chosen = known[used]
@@ -192,16 +189,11 @@ def read_given(fitted: Fitted, table: Table, columns: Columns) -> GivenRows:
 
 
 def judged(
-    fitted: Fitted, found: Judged, confusion: Confusion, fitted_share: float, notes: list[str]
-) -> Evaluation:
+    fitted: Fitted, found: Judged, confusion: Confusion, fitted_share: float, notes: list[Note]
+) -> Validation:
     """`fitted_share` of these rows are known to be among those of the fit."""
-    rows = counted(confusion.real_rows.sum(), "row")
+    n = confusion.real_rows.sum()
     if fitted_share < LARGE_OVERLAP:
-        return Evaluation(fitted, found, confusion, "test", f"on test data ({rows})", notes)
-    which = "These rows" if fitted_share > 0.95 else f"About {fitted_share:.0%} of these rows"
-    warning = (
-        f"{which} are among those that the model was fitted to, so they are no test of it. Give "
-        "rows that were held out."
-    )
-    how = f"in-sample ({rows}), and so optimistic"
-    return Evaluation(fitted, found, confusion, "in-sample", how, [warning, *notes])
+        return Validation(fitted, found, confusion, note("test", n=n), notes)
+    notes = [note("overlap", share=fitted_share), *notes]
+    return Validation(fitted, found, confusion, note("in-sample", n=n), notes)

@@ -8,16 +8,20 @@ import pandas as pd
 from oddsmith.analysis.evaluation.decisions import Evidence, threshold_for
 from oddsmith.analysis.evaluation.predictions import Predictions, predictions_on
 from oddsmith.analysis.evaluation.refitting import default_folds, out_of_fold, refit, resample
-from oddsmith.analysis.evaluation.result import Confusion, Evaluation, figures
-from oddsmith.data.table import Table
+from oddsmith.analysis.evaluation.result import Confusion, Validation, figures
 from oddsmith.engine.selection.folds import ordered_folds
 from oddsmith.engine.selection.tuning import over_folds
-from oddsmith.errors import DataError
+from oddsmith.errors import DataError, OptionError
 from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.notes import note
 from oddsmith.training.train import Trained
 
 
-def _column(trained: Trained, table: Table, name: str, *, ordered: bool) -> Array:
+def _column(trained: Trained, name: str, *, ordered: bool) -> Array:
+    if (table := trained.table) is None:
+        raise OptionError(
+            "groups and time name columns, so pass the table that the model was fitted to."
+        )
     if ordered and table.kind(name) == "category":
         raise DataError(f"Column {name!r} must hold dates or numbers to put the rows in order.")
     values = table.numbers(name, table.kind(name)) if ordered else table.labels(name).codes
@@ -29,43 +33,39 @@ def _column(trained: Trained, table: Table, name: str, *, ordered: bool) -> Arra
     return values
 
 
-def grouped(trained: Trained, table: Table, name: str) -> Trained:
-    return replace(
-        trained,
-        dataset=replace(trained.dataset, groups=_column(trained, table, name, ordered=False)),
-    )
+def grouped(trained: Trained, name: str) -> Trained:
+    codes = _column(trained, name, ordered=False)
+    return replace(trained, dataset=trained.dataset.grouped(codes))
 
 
-def cross_validated(
-    trained: Trained, count: int | None, by_time: tuple[Table, str] | None = None
-) -> Evaluation:
+def cross_validated(trained: Trained, count: int | None, by_time: str | None = None) -> Validation:
     fitted, dataset = trained.fitted, trained.dataset
     if by_time is None:
         folds = default_folds(trained, count)
         kind = "stratified" if dataset.groups is None else "grouped"
     else:
-        times = _column(trained, *by_time, ordered=True)
+        times = _column(trained, by_time, ordered=True)
         count = count or fitted.spec.folds
         folds = ordered_folds(dataset.y, dataset.weights, count, times, sampling=dataset.sampling)
         kind = "time-ordered"
     held_out = out_of_fold(trained, folds, keep_fits=bool(fitted.rule.target))
     found, notes = held_out.predictions, []
-    predicted = fitted.rule.decide(found.chance, fitted.outcome.event)
+    predicted = fitted.kind.decide(fitted.rule, found.probabilities)
     if fitted.rule.target and (event := fitted.outcome.event) is not None:
         for fold, fit in enumerate(held_out.fits):
             own = np.asarray(found.fold == fold)
             chosen = threshold_for(fitted.rule.target, held_out.evidence_for(fit, ~own), event)
             rule = fitted.rule if chosen is None else replace(fitted.rule, threshold=chosen)
-            predicted[own] = rule.decide(found.chance[:, own], event)
-        notes.append("Each fold was cut at a threshold chosen on the other folds' rows.")
+            predicted[own] = rule.decide(found.probabilities[:, own], event)
+        notes.append(note("fold thresholds"))
     if by_time is None and found.weights.sum() < fitted.class_totals.sum() * (1 - 1e-9):
-        notes.append("A class that lies wholly in one fold cannot be held out, and is not scored.")
-    how = f"out-of-fold, by {len(folds)}-fold {kind} cross-validation"
+        notes.append(note("class in one fold"))
+    how = note("out-of-fold", folds=len(folds), how=kind)
     confusion = Confusion.of(fitted, found, predicted)
-    return Evaluation(fitted, found, confusion, "out-of-fold", how, notes)
+    return Validation(fitted, found, confusion, how, notes)
 
 
-def bootstrapped(trained: Trained, count: int) -> Evaluation:
+def bootstrapped(trained: Trained, count: int) -> Validation:
     """Efron's correction: how much better each refit looks on its own sample than on all rows."""
     fitted = trained.fitted
 
@@ -85,15 +85,6 @@ def bootstrapped(trained: Trained, count: int) -> Evaluation:
         return headline(own) - headline(everyone)
 
     found = predictions_on(fitted, trained.dataset)
-    how = f"optimism-corrected, by {count:,} bootstrap refits"
-    result = Evaluation(fitted, found, Confusion.of(fitted, found), "in-sample", how)
-    excess = pd.DataFrame(
-        over_folds(optimism, range(count), trained.rows.design, "Bootstrapping")
-    ).mean()
-    result.metrics = {
-        k: v - float(excess[k])
-        for k, v in result.metrics.items()
-        if k not in ("auc_low", "auc_high")
-    }
-    result.source = "optimism-corrected"
-    return result
+    excess = pd.DataFrame(over_folds(optimism, range(count), trained.rows.design, "Bootstrapping"))
+    how = note("optimism-corrected", count=count)
+    return Validation(fitted, found, Confusion.of(fitted, found), how, (), excess.mean().to_dict())

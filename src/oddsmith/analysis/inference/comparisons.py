@@ -8,7 +8,7 @@ factors: a number at its median, a category at its baseline, and a 0/1 column or
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain, permutations
 from typing import Any
 
@@ -26,9 +26,8 @@ from oddsmith.analysis.inference.units import (
 )
 from oddsmith.data.values import Labels, Values
 from oddsmith.runtime.arrays import Array
-from oddsmith.terms.encoding import Block, Encoding, Part, sparse_product
+from oddsmith.terms.encoding import Block, sparse_product
 from oddsmith.terms.expressions import Expr, Frame, evaluate
-from oddsmith.terms.factors import Category, Numeric
 from oddsmith.terms.variables import NUMERIC_KINDS
 from oddsmith.training.fitted import Fitted
 
@@ -39,11 +38,11 @@ _Addition = tuple[slice, slice, Any, list[str]]
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Comparisons:
-    """The log odds ratios are scale * (weights @ coef)."""
+    """The log odds ratios are weights @ coef."""
 
     columns: Array  # (m,) those that have one: not the intercept, a curve's, or what is redundant
     weights: sp.csr_array  # (m, p)
-    scale: Array  # (m,)
+    scale: Array  # (m,) the step that each is for, which is already in `weights`
     labels: list[str]  # with the unit, and with where the other variables are held
     units: dict[int, str]  # by factor, where the step is not one plain unit
     held: dict[int, str]  # by column, such as "age = 70, sex = f"
@@ -52,19 +51,6 @@ class Comparisons:
     def summed(self) -> Array:
         """(m,) whether it takes more than the column's own coefficient."""
         return np.diff(self.weights.indptr) > 1
-
-
-def _held(fitted: Fitted, part: Part) -> tuple[Array, list[str]]:
-    """(1, width) the factor's columns where it is held, and that place in words."""
-    factor = fitted.encoding.factors[part.factor]
-    if isinstance(factor, Category):
-        at_baseline = np.array([factor.coded(part.reduced)]) == factor.baseline
-        return at_baseline * 1.0, [f"{factor.label} = {factor.levels[factor.baseline]}"]
-    assert isinstance(factor, Numeric)
-    if factor.expr.boolean and factor.basis is None:
-        return np.zeros((1, 1)), [f"not ({factor.label})"]
-    frame, places = _typical_row(fitted, factor.expr)
-    return factor.columns(frame, False).T, places
 
 
 def _typical_row(fitted: Fitted, expr: Expr) -> tuple[Frame, list[str]]:
@@ -84,16 +70,6 @@ def _typical_row(fitted: Fitted, expr: Expr) -> tuple[Frame, list[str]]:
     return Frame(columns, 1, {}), places
 
 
-def _recoded(encoding: Encoding, part: Part, wider: Part) -> sp.csr_array:
-    """(width of `part`, width of `wider`): one factor's comparisons in another block's coding."""
-    factor = encoding.factors[part.factor]
-    if not isinstance(factor, Category) or part.reduced == wider.reduced:
-        return sp.eye_array(encoding.width(part), format="csr")
-    levels, columns = np.array(factor.coded(part.reduced)), np.array(factor.coded(wider.reduced))
-    weights = (levels[:, None] == columns) * 1.0
-    return sp.csr_array(weights - (columns == factor.baseline) if part.reduced else weights)
-
-
 def _added(fitted: Fitted, block: Block, wider: Block) -> tuple[sp.csr_array, list[str]]:
     """(block's width, wider's width) what the interaction adds to each comparison, and where."""
     encoding, own = fitted.encoding, {part.factor: part for part in block.parts}
@@ -102,10 +78,13 @@ def _added(fitted: Fitted, block: Block, wider: Block) -> tuple[sp.csr_array, li
     picks = dict(zip(own, np.unravel_index(np.arange(np.prod(widths)), widths, "F"), strict=True))
     count, sides, places = int(np.prod(widths)), [], []
     for part in wider.parts:
+        factor = encoding.factors[part.factor]
         if part.factor in own:
-            sides.append(_recoded(encoding, own[part.factor], part)[picks[part.factor]])
+            sides.append(
+                factor.comparisons(own[part.factor].reduced, part.reduced)[picks[part.factor]]
+            )
         else:
-            values, place = _held(fitted, part)
+            values, place = factor.held(part.reduced, partial(_typical_row, fitted))
             sides.append(sp.csr_array(values)[np.zeros(count, dtype=np.intp)])
             places += place
     return reduce(sparse_product, sides), places
@@ -121,7 +100,7 @@ def _interactions(fitted: Fitted) -> Iterator[_Addition]:
         compared = {
             part.factor
             for part in block.parts
-            if part.reduced or not isinstance(encoding.factors[part.factor], Category)
+            if part.reduced or part.factor not in encoding.categories
         }
         for wider, columns in wide if compared else ():
             if compared < {part.factor for part in wider.parts} and wider is not block:
@@ -135,7 +114,7 @@ def _products(fitted: Fitted) -> Iterator[_Addition]:
         factor.expr: slice(columns[0], columns[0] + 1)
         for term, columns in encoding.terms.items()
         if len(term) == 1
-        if isinstance(factor := encoding.factors[term[0]], Numeric) and not factor.transform
+        if (factor := encoding.factors[term[0]]).is_plain
     }
     for product, span in plain.items():
         for own, other in permutations(product.args) if product.op == "*" else ():
@@ -181,6 +160,7 @@ def comparisons_of(fitted: Fitted, per: object) -> Comparisons:
     indices = np.concatenate(rows), np.concatenate(others)
     weights = sp.csr_array((np.concatenate(values), indices), (p, p))
     weights.eliminate_zeros()
+    weights.data *= scale.repeat(np.diff(weights.indptr))
 
     redundant = abs(weights) @ np.isin(np.arange(p), fitted.aliased) > 0
     shown = np.flatnonzero(~redundant & ~curve_columns(encoding))

@@ -19,88 +19,46 @@ from oddsmith.analysis.inference.typical import (
     typical_frame,
     variable_named,
 )
-from oddsmith.analysis.inference.wald import interval_columns
+from oddsmith.analysis.inference.wald import infer
 from oddsmith.data.values import number_label
 from oddsmith.errors import OptionError
+from oddsmith.kinds import LogOdds
 from oddsmith.runtime.arrays import Array
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
-Pair = tuple[int, int | None]  # a class, and the class that it is set against
 MOST_CASES = 2000  # rows of one odds_ratio, each a combination of the levels that it depends on
 
 
-def class_pairs(
-    fitted: Fitted, event: object, reference: object, pairwise: bool = False
-) -> list[Pair]:
-    family, outcome = fitted.family, fitted.outcome
-    if reference is not None or pairwise:
-        validity.require(validity.why_not_joint(fitted))
-    classes = range(family.n_classes)
-    if pairwise:
-        return [(b, a) for a, b in itertools.combinations(classes, 2)]
-    usual = None if family.one_vs_rest else outcome.baseline
-    against = usual if reference is None else outcome.find(reference, "reference")
-    if event is None:
-        return [(c, against) for c in classes if c != against]
-    chosen = outcome.find(event, "event")
-    if chosen == against and reference is None and family.n_classes == 2:
-        against = 1 - chosen
-    if chosen == against:
-        raise OptionError(
-            f"{outcome.classes[chosen]!r} cannot be set against itself. Give reference."
-        )
-    return [(chosen, against)]
-
-
-def _signs(fitted: Fitted, pair: Pair) -> Array:
-    modelled = np.array(fitted.family.modelled)
-    return (modelled == pair[0]) * 1.0 - (modelled == pair[1])
-
-
-def _between(fitted: Fitted, pair: Pair) -> tuple[Array, Array | None]:
-    """One class's log-odds against another: coefficients (p,), and their rows of the root."""
-    signs = _signs(fitted, pair)
-    used, root = np.flatnonzero(signs), None
-    if fitted.covariance_root is not None:
-        # One-vs-rest has a block for each logit, and then a pair uses only one of them.
-        by_logit = fitted.covariance_root.reshape(*fitted.coefficients.shape, -1)
-        root = np.tensordot(signs[used], by_logit[used], 1)
-    return signs[used] @ fitted.coefficients[used], root
-
-
-def _class_columns(fitted: Fitted, pair: Pair) -> dict[str, str]:
-    classes = fitted.outcome.classes
-    return {
-        "class": classes[pair[0]],
-        "reference": "the rest" if pair[1] is None else classes[pair[1]],
-    }
+def _class_columns(of: LogOdds) -> dict[str, str]:
+    return {"class": of.event, "reference": of.against}
 
 
 def log_odds_ratios(
     fitted: Fitted,
     shown: Comparisons,
-    pair: Pair,
+    of: LogOdds,
     level: float,
     profile: Array | None,
     trained: Trained | None,
 ) -> dict[str, Any]:
-    """Columns with an entry for each comparison: label, and those of interval_columns.
+    """Columns with an entry for each comparison: label, and those of `infer`.
 
-    `profile`, as from Refits.profile, replaces Wald's limits where the pair is one of the fit's own.
+    `profile`, as from Refits.profile, replaces Wald's limits where `of` is one of the fit's own logits.
     It covers single coefficients. A sum of several is profiled on the rows of `trained`; without
     those it keeps Wald's limits, and its label says so.
     """
-    coef, root = _between(fitted, pair)
-    error = None if root is None else np.linalg.norm(shown.weights @ root, axis=1) * shown.scale
-    columns = interval_columns(shown.weights @ coef * shown.scale, error, level)
-    signs, labels = _signs(fitted, pair), list(shown.labels)
+    estimates, signs, labels = fitted.estimates, of.signs, list(shown.labels)
+    columns = infer(
+        estimates.linear(estimates.layout.placed(signs, shown.weights)), estimates, level
+    )
     if profile is not None and np.count_nonzero(signs) == 1:
         logit, sums = np.abs(signs).argmax(), np.flatnonzero(shown.summed)
         places = np.searchsorted(fitted.kept, shown.columns)
         own = profile.reshape(len(profile), len(signs), -1)[:, logit, places]
         if trained is not None and len(sums):
-            normals = np.kron(np.abs(signs), shown.weights[sums].toarray()[:, fitted.kept])
+            normals = estimates.layout.placed(np.abs(signs), shown.weights[sums]).toarray()
+            normals = normals[:, estimates.layout.estimated] / shown.scale[sums, None]
             own[:, sums] = Refits(trained).profile(level, normals)
         own[:2] = np.sort(own[:2] * signs.sum() * shown.scale, axis=0)
         is_wald = shown.summed & (trained is None)
@@ -115,24 +73,24 @@ def odds_ratios(
     fitted: Fitted,
     level: float,
     per: Mapping[str, float] | None,
-    pairs: list[Pair],
+    log_odds: list[LogOdds],
     profile: Array | None,
     trained: Trained | None = None,
 ) -> pd.DataFrame:
-    """A row for each pair of classes and each column that has an odds ratio."""
+    """A row for each log-odds and each column that has an odds ratio."""
     shown = comparisons_of(fitted, per)
-    found = {pair: log_odds_ratios(fitted, shown, pair, level, profile, trained) for pair in pairs}
+    found = {of: log_odds_ratios(fitted, shown, of, level, profile, trained) for of in log_odds}
     return ratio_table(fitted, shown, found)
 
 
 def ratio_table(
-    fitted: Fitted, shown: Comparisons, found: Mapping[Pair, dict[str, Any]]
+    fitted: Fitted, shown: Comparisons, found: Mapping[LogOdds, dict[str, Any]]
 ) -> pd.DataFrame:
-    """`found` holds each pair's log_odds_ratios."""
+    """`found` holds their log_odds_ratios."""
     terms, tables = [fitted.encoding.names[j] for j in shown.columns], []
-    for pair, columns in found.items():
+    for of, columns in found.items():
         names = {"term": terms, "label": columns["label"]}
-        tables.append(pd.DataFrame(_class_columns(fitted, pair) | names | _as_ratios(columns)))
+        tables.append(pd.DataFrame(_class_columns(of) | names | _as_ratios(columns)))
     return pd.concat(tables, ignore_index=True)
 
 
@@ -150,7 +108,7 @@ def odds_ratio(
     name: str,
     values: tuple[Any, Any],
     at: Mapping[str, Any] | None,
-    pairs: list[Pair],
+    log_odds: list[LogOdds],
     level: float,
 ) -> pd.DataFrame:
     """Where the effect depends on a category that `at` leaves open, a row for each of its levels."""
@@ -174,11 +132,10 @@ def odds_ratio(
         )
     shown = [number_label(v) if isinstance(v, float) else v for v in values]
     where = [", ".join(f"{k} = {v}" for k, v in zip(choices, case, strict=True)) for case in cases]
-    tables = []
-    for pair in pairs:
-        coef, root = _between(fitted, pair)
-        error = None if root is None else np.linalg.norm((a - b) @ root, axis=1)
+    estimates, tables = fitted.estimates, []
+    for of in log_odds:
+        difference = estimates.linear(estimates.layout.placed(of.signs, a - b))
         names = {"label": f"{name}: {shown[0]} vs {shown[1]}", "at": where}
-        ratios = _as_ratios(interval_columns((a - b) @ coef, error, level))
-        tables.append(pd.DataFrame(_class_columns(fitted, pair) | names | ratios))
+        ratios = _as_ratios(infer(difference, estimates, level))
+        tables.append(pd.DataFrame(_class_columns(of) | names | ratios))
     return pd.concat(tables, ignore_index=True)

@@ -8,10 +8,9 @@ from oddsmith.analysis.inference import validity, work
 from oddsmith.analysis.inference.refits import Refits, with_routine_profile
 from oddsmith.analysis.inference.terms import Term
 from oddsmith.engine.fitting.spec import MAX_COVARIANCE, MAX_FIRTH
-from oddsmith.errors import OddsmithError, listing
+from oddsmith.errors import OddsmithError
 from oddsmith.runtime import progress
 from oddsmith.terms.expressions import Frame
-from oddsmith.terms.factors import Category
 from oddsmith.training.train import Trained, train
 
 _TOO_MANY = "there are too many levels to estimate without a penalty"
@@ -49,10 +48,10 @@ class CrudeFits:
 
     def _why_not(self, term: Term) -> str:
         fitted, rows = self.trained.fitted, self.trained.rows
-        factor, family = fitted.encoding.factors[term.factors[0]], fitted.family
+        factor, family = fitted.encoding.categories.get(term.factors[0]), fitted.family
         stored = n_columns = len(term.columns) + 1
         separated = False
-        if isinstance(factor, Category):
+        if factor is not None:
             stored, n_columns = 2, len(factor.levels)
             cells = factor.codes(self.frame).astype(np.intp) * family.n_classes + rows.y
             separated = not np.bincount(cells, minlength=n_columns * family.n_classes).all()
@@ -76,8 +75,7 @@ class CrudeFits:
             formula=replace(dataset.formula, terms=terms, intercept=True, chosen=False),
             kinds={name: kind for name, kind in dataset.kinds.items() if name in own},
         )
-        method = "firth" if fitted.spec.method == "firth" else "auto"
-        spec = replace(fitted.spec.by_default_solver(), method=method, alpha=0.0, l1_ratio=0.0)
+        spec = replace(fitted.spec.by_default_solver(), alpha=0.0, l1_ratio=0.0).falling_back()
         try:
             found = with_routine_profile(train(alone, spec))
         except OddsmithError as error:
@@ -88,15 +86,3 @@ class CrudeFits:
         if wanted and not validity.why_no_profile(found.fitted):
             return replace(found, fitted=replace(found.fitted, profile=Refits(found).profile()))
         return found
-
-    def notes(self) -> list[str]:
-        notes = [
-            f"There are no crude odds ratios for {listing(terms)}, as {reason}."
-            for reason, terms in self.left_out.items()
-        ]
-        if self.by_firth:
-            notes.append(
-                "Crude estimates are by Firth's method, owing to separation, for: "
-                f"{', '.join(self.by_firth)}."
-            )
-        return notes

@@ -1,6 +1,6 @@
 """Collinearity, influential rows, and whether there are enough events."""
 
-from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -8,38 +8,12 @@ from scipy.special import xlogy
 
 from oddsmith.analysis.inference import validity
 from oddsmith.analysis.inference.refits import Refits
-from oddsmith.engine.fitting.storage import uncentred
-from oddsmith.present.text import Grid, Shown, number
-from oddsmith.runtime.arrays import Array
+from oddsmith.engine.families import Logits
+from oddsmith.runtime.arrays import Array, blocks
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
-from oddsmith.training.variance.sandwich import whitened
 
-
-@dataclass(frozen=True, repr=False)
-class Diagnostics(Shown):
-    rows: pd.DataFrame  # leverage, cooks_distance and deviance_residual, for each row used
-    vif: pd.DataFrame  # for each term
-    events_per_coefficient: float
-    notes: tuple[str, ...] = ()
-
-    def grids(self) -> list[Grid]:
-        worst = self.rows.nlargest(5, "cooks_distance")
-        return [
-            Grid(
-                [], [["Events per coefficient", number(self.events_per_coefficient)]], "Diagnostics"
-            ),
-            Grid(
-                ["Term", "VIF", "df"],
-                [[row.label, number(row.vif), str(row.df)] for row in self.vif.itertuples()],
-                "Variance inflation",
-            ),
-            Grid(
-                ["Row", "Leverage", "Cook's distance", "Deviance residual"],
-                [[str(name), *map(number, values)] for name, *values in worst.itertuples()],
-                "The most influential rows",
-            ),
-        ]
+BLOCK_CELLS = 2_000_000
 
 
 def events_per_coefficient(fitted: Fitted) -> float:
@@ -48,17 +22,17 @@ def events_per_coefficient(fitted: Fitted) -> float:
     return float(fitted.class_counts.min() / slopes) if slopes else np.inf
 
 
-def diagnose(trained: Trained) -> Diagnostics:
-    """From the model's own covariance, also where the fit reports a robust one."""
+def diagnose(trained: Trained) -> tuple[pd.DataFrame, pd.DataFrame, float]:
+    """Influence, inflation and events per coefficient. They come from the model's own covariance,
+    also where the fit reports a robust one.
+    """
     fitted = trained.fitted
-    validity.require(validity.why_no_errors(fitted) or validity.why_not_joint(fitted))
+    validity.require(validity.why_no_tests(fitted))
     refits = Refits(trained)
     with np.errstate(all="ignore"):
         root = refits.surface.factor.inverse_root()[0]
         rows = _influence(trained, refits, root)
-    events = events_per_coefficient(fitted)
-    few = "With under 10 events per coefficient, estimates are unstable and tend to be too large."
-    return Diagnostics(rows, _inflation(fitted, root), events, (few,) * (events < 10))
+    return rows, _inflation(fitted, root), events_per_coefficient(fitted)
 
 
 def _inflation(fitted: Fitted, root: Array) -> pd.DataFrame:
@@ -86,7 +60,7 @@ def _inflation(fitted: Fitted, root: Array) -> pd.DataFrame:
 def _influence(trained: Trained, refits: Refits, root: Array) -> pd.DataFrame:
     """A weighted row gets the values of one of its copies; events out of trials are one row."""
     fitted, dataset, rows = trained.fitted, trained.dataset, refits.rows
-    family, (k, p) = fitted.family, refits.surface.best.coef.shape
+    family, (k, p) = cast(Logits, fitted.family), refits.surface.best.coef.shape
     order, size, hits = (
         np.arange(len(rows.y)),
         np.ones(len(rows.y)),
@@ -96,21 +70,22 @@ def _influence(trained: Trained, refits: Refits, root: Array) -> pd.DataFrame:
         _, order, row = np.unique(dataset.positions, return_index=True, return_inverse=True)
         hits = np.column_stack([np.bincount(row, rows.weighted(column)) for column in hits.T])
         size = hits.sum(axis=1)
-    root = (
-        uncentred(root.reshape(k, p, -1).swapaxes(1, 2), rows.design)
-        .swapaxes(1, 2)
-        .reshape(k * p, -1)
-    )
-    found, done = [], 0
-    for few, sides in whitened(rows, root, order):
-        span = slice(done, done := done + len(few.y))
+    by_column, found = root.reshape(k, p, -1).swapaxes(1, 2).reshape(-1, p), []
+    for span in blocks(len(order), max(64, BLOCK_CELLS // len(by_column))):
+        few = rows.take(order[span])
+        sides = few.design.matvec(by_column).reshape(k, k * p, -1)
         probabilities = family.probabilities(few.scores(refits.surface.best.coef)).T
-        chance = probabilities[:, family.modelled]
-        spread = np.einsum("amn,bmn->nab", sides, sides)
-        hat = size[span, None, None] * chance[:, :, None] * (np.eye(k) - chance[:, None]) @ spread
+        modelled = probabilities[:, family.modelled]
+        covariance = np.einsum("amn,bmn->nab", sides, sides)
+        hat = (
+            size[span, None, None]
+            * modelled[:, :, None]
+            * (np.eye(k) - modelled[:, None])
+            @ covariance
+        )
         residual = (hits[span] - size[span, None] * probabilities)[:, family.modelled]
         left_out = np.linalg.solve((1 + 1e-15) * np.eye(k) - hat, residual[:, :, None])[:, :, 0]
-        cook = np.einsum("na,nab,nb->n", left_out, spread, left_out) / (k * p)
+        cook = np.einsum("na,nab,nb->n", left_out, covariance, left_out) / (k * p)
         deviance = 2 * (
             xlogy(hits[span], hits[span]) - xlogy(hits[span], size[span, None] * probabilities)
         ).sum(axis=1)

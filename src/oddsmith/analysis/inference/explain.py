@@ -5,7 +5,6 @@ import pandas as pd
 
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.scoring import Scored
-from oddsmith.training.train import offsets
 
 
 def explain(fitted: Fitted, scored: Scored, index: pd.Index) -> pd.DataFrame:
@@ -19,11 +18,12 @@ def explain(fitted: Fitted, scored: Scored, index: pd.Index) -> pd.DataFrame:
             own[:, columns] = coef[:, columns]
             share = encoded.times(own, encoding.intercept) - (own @ fitted.column_means)[:, None]
             parts.append((encoding.term_name(term), share))
-    if (shift := offsets(scored.offset, fitted.family, fitted.outcome.baseline)) is not None:
-        parts.append(("(offset)", np.broadcast_to(shift, scored.scores.shape)))
+    if (shift := fitted.kind.offsets(scored.frame.roles.get("offset"))) is not None:
+        parts.append(("(offset)", np.broadcast_to(shift, scored.scores.values.shape)))
     names = [name for name, _ in parts]
     values = np.stack([part for _, part in parts], axis=1).reshape(len(coef) * len(parts), -1)
-    header = pd.MultiIndex.from_product([fitted.logit_classes, names], names=["class", "term"])
+    classes = [equation.event for equation in fitted.kind.equations]
+    header = pd.MultiIndex.from_product([classes, names], names=["class", "term"])
     return pd.DataFrame(
         np.where(scored.failed, np.nan, values).T, index, header if len(coef) > 1 else names
     )

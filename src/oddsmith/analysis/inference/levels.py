@@ -4,98 +4,76 @@ The rows are encoded once. A column that involves the category is a level's indi
 of its partners: the other parts of that block, or 1 where there are none.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
-
 import numpy as np
 
+from oddsmith.kinds import Scores
 from oddsmith.runtime import progress
-from oddsmith.runtime.arrays import Array, blocks
-from oddsmith.terms.expressions import Expr, Frame
-from oddsmith.terms.factors import Category, Numeric
+from oddsmith.runtime.arrays import Array
+from oddsmith.terms.encoding import Encoded
+from oddsmith.terms.expressions import Frame
+from oddsmith.terms.factors import ones
 from oddsmith.training.fitted import Fitted
-from oddsmith.training.train import offsets
-
-SAFE_RANGE = 300  # of log-odds, whose exponentials can then be multiplied without underflow
+from oddsmith.training.scoring import scores_from
 
 
 class AtEachLevel:
     """For the category encoding.factors[index], whose variable is in no other factor."""
 
-    def __init__(self, fitted: Fitted, frame: Frame, offset: Array | None, index: int) -> None:
-        encoding, category = fitted.encoding, fitted.encoding.factors[index]
-        assert isinstance(category, Category)
+    def __init__(self, fitted: Fitted, frame: Frame, index: int) -> None:
+        encoding, category = fitted.encoding, fitted.encoding.categories[index]
         self.fitted, self.encoded = fitted, encoding.encode(frame)
-        inside, places = [], []
-        for block, span in zip(encoding.blocks, encoding.spans, strict=True):
-            for axis, part in enumerate(block.parts):
-                if part.factor == index:
-                    widths = list(map(encoding.width, block.parts))
-                    table = np.arange(span.start, span.stop).reshape(widths, order="F")
-                    table = np.moveaxis(table, axis, 0)
-                    own = np.full((len(category.levels), int(np.prod(table.shape[1:]))), -1)
-                    own[category.coded(part.reduced)] = table.reshape(
-                        len(table), own.shape[1], order="F"
-                    )
-                    inside.append(block)
-                    places.append(own)
+        inside, places = encoding.blocks_with(index), []
+        for block, span in inside.items():
+            axis = [part.factor for part in block.parts].index(index)
+            widths = list(map(encoding.width, block.parts))
+            table = np.moveaxis(
+                np.arange(span.start, span.stop).reshape(widths, order="F"), axis, 0
+            )
+            own = np.full((len(category.levels), int(np.prod(table.shape[1:]))), -1)
+            table = table.reshape(len(table), own.shape[1], order="F")
+            own[category.coded(block.parts[axis].reduced)] = table
+            places.append(own)
         # (levels, partners): the model's column for each, or -1 where a baseline has none.
         self.places = np.hstack(places)
-        self.alone = len(inside) == 1 and len(inside[0].parts) == 1
-        factors = list(encoding.factors)
-        factors[index] = Numeric("", "", Expr("number", value=1.0))
-        self.partners = replace(encoding, factors=tuple(factors), blocks=tuple(inside)).encode(
-            frame
-        )
+        self.alone = [len(block.parts) for block in inside] == [1]
+        self.partners = encoding.with_factor(index, ones()).encode(frame)
         self.own = self.places[self.places >= 0]
         others = fitted.coefficients.copy()
         others[:, self.own] = 0
-        self.scores = self.encoded.times(others, encoding.intercept)  # without the category
-        if (shift := offsets(offset, fitted.family, fitted.outcome.baseline)) is not None:
-            self.scores += shift
+        # Without the category.
+        self.scores = scores_from(fitted, self.encoded.times(others, encoding.intercept), frame)
         # (k, levels, partners)
         self.coef = np.where(self.places >= 0, fitted.coefficients[:, self.places], 0)
 
-    def _probabilities(self, level: int) -> Array:
+    def _scores(self, level: int) -> Scores:
         progress.tick()
-        added = self.partners.times(self.coef[:, level], False)
-        return self.fitted.family.probabilities(self.scores + added)
+        return self.scores.shifted(self.partners.times(self.coef[:, level], False))
 
     def means(self, shares: Array) -> Array:
         """(levels, K)."""
-        family, n_levels = self.fitted.family, len(self.places)
-        if not self.alone or np.abs(self.coef).max() > SAFE_RANGE:
-            return np.array([self._probabilities(level) @ shares for level in range(n_levels)])
-        # A level multiplies every row's odds by the same ratios, so the sums are matrix products.
-        ratios = np.exp(family.class_scores(self.coef[:, :, 0])).T
-        probabilities, sums = family.probabilities(self.scores), np.zeros_like(ratios)
-        for rows in blocks(len(shares), 512):
-            progress.tick()
-            weighted = (probabilities[:, rows] * shares[rows]).T
-            for levels in blocks(n_levels, 128):  # a tile stays in cache
-                totals = ratios[levels] @ probabilities[:, rows]
-                sums[levels] += np.reciprocal(totals, out=totals) @ weighted
-        return ratios * sums
+        kind, levels = self.fitted.kind, range(len(self.places))
+        if self.alone:
+            return kind.shifted_means(self.scores, self.coef[:, :, 0], shares)
+        return np.array([kind.probabilities(self._scores(level)) @ shares for level in levels])
 
     def jacobian(self, level: int, shares: Array) -> Array:
-        """(K, k, p): the derivatives of that level's means in the coefficients."""
-        fitted, places = self.fitted, self.places[level]
-        result = np.empty((fitted.family.n_classes, *fitted.coefficients.shape))
-        for c, slopes in enumerate(share_slopes(fitted, self._probabilities(level), shares)):
-            result[c] = self.encoded.weighed(slopes, fitted.encoding.intercept)
-            result[c][:, self.own] = 0
-            result[c][:, places[places >= 0]] = self.partners.weighed(slopes, False)[:, places >= 0]
+        """(K, size): the derivatives of that level's means in the parameters."""
+        fitted, places, scores = self.fitted, self.places[level], self._scores(level)
+        probabilities, k = fitted.kind.probabilities(scores), fitted.family.n_logits
+        result = np.empty((len(probabilities), fitted.estimates.layout.size))
+        for c, p in enumerate(probabilities):
+            slopes = fitted.kind.log_slopes(scores, probabilities, c) * (p * shares)
+            result[c] = pulled_back(fitted, self.encoded, slopes)
+            by_logit = result[c].reshape(k, -1)
+            by_logit[:, self.own] = 0
+            by_logit[:, places[places >= 0]] = self.partners.weighed(slopes[:k], False)[
+                :, places >= 0
+            ]
         return result
 
 
-def log_slopes(fitted: Fitted, probabilities: Array, c: int) -> Array:
-    """(k, n): the derivative of log p_c in each score."""
-    modelled = np.array(fitted.family.modelled)
-    return (modelled == c)[:, None] - probabilities[modelled]
-
-
-def share_slopes(fitted: Fitted, probabilities: Array, shares: Array) -> Iterator[Array]:
-    """For each class, (k, n): the derivative of its mean probability in each score."""
-    return (
-        log_slopes(fitted, probabilities, c) * (p * shares) for c, p in enumerate(probabilities)
-    )
+def pulled_back(fitted: Fitted, encoded: Encoded, slopes: Array) -> Array:
+    """(size,): the gradient in the parameters, from the (k + e, n) in each row's scores and extras."""
+    k = fitted.family.n_logits
+    by_column = encoded.weighed(slopes[:k], fitted.encoding.intercept)
+    return fitted.estimates.layout.flat(by_column, slopes[k:].sum(axis=1))

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 from scipy.special import chdtrc
@@ -12,8 +13,9 @@ from scipy.special import chdtrc
 from oddsmith.analysis.inference import validity
 from oddsmith.analysis.inference.wald import quantile
 from oddsmith.engine import fitting
+from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting import Fit, FitSpec
-from oddsmith.engine.fitting.storage import centred, uncentred
+from oddsmith.engine.fitting.storage import centred, logit_likelihood, uncentred
 from oddsmith.engine.likelihood import Factor
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.selection.tuning import over_folds
@@ -50,14 +52,14 @@ class _OverrunError(Exception):
 
 
 class Refits:
-    """Hypotheses are rows of `normals`, over the flat coefficients of the columns that were kept.
+    """Hypotheses are rows of `normals`, over the parameters that were estimated.
 
     Firth's refits keep the penalty of the full model, as logistf's do. If one of them beats the fit,
     the fit is restarted from there, and all is measured again from `restarted`.
     """
 
     def __init__(self, trained: Trained) -> None:
-        self.fitted, self.spread = trained.fitted, trained.spread
+        self.fitted, self.source = trained.fitted, trained.source
         self.all_rows, self.rows = trained.rows, trained.rows.select(self.fitted.kept)
         self.restarted: Fit | None = None
         self._work_left, self._lock = math.inf, threading.Lock()
@@ -71,20 +73,18 @@ class Refits:
 
     @cached_property
     def firth(self) -> FirthObjective:
-        return FirthObjective(fitting.likelihood_for(self.rows, self.fitted.family))
+        return FirthObjective(logit_likelihood(self.rows, cast(Logits, self.fitted.family)))
 
     @cached_property
     def surface(self) -> Surface:
         fitted, design = self.fitted, self.rows.design
-        coef = fitted.coefficients if self.restarted is None else self.restarted.coef
-        coef = centred(coef[:, fitted.kept], design)
+        values = fitted.estimates.values if self.restarted is None else self.restarted.coef.ravel()
+        coef = values[fitted.estimates.layout.estimated].reshape(fitted.family.n_logits, -1)
+        coef = centred(coef, design)
         if fitted.method == "firth":
             return self._firth_surface(self.firth.at(coef))
         plain = Objective(
-            self.spread.likelihood(fitted.kept)
-            if self.spread
-            else fitting.likelihood_for(self.rows, fitted.family),
-            Penalty.none(design.n_columns),
+            self.source.likelihood(fitted.kept, fitted.family), Penalty.none(coef.shape[1])
         )
         best = plain.at(coef)
         return Surface(plain.at, lambda at: plain.factor(at.point), best, plain.factor(best.point))
@@ -103,9 +103,9 @@ class Refits:
         return Surface(at, factor_at, best, factor_at(best))
 
     def _centred(self, normals: Array) -> Array:
-        design = self.rows.design
-        by_logit = normals.reshape(len(normals), self.fitted.family.n_logits, design.n_columns)
-        return (by_logit - by_logit[:, :, :1] * design.centre).reshape(normals.shape)
+        centre = np.pad(self.rows.design.centre, (0, self.fitted.family.n_extras))
+        by_logit = normals.reshape(len(normals), self.fitted.family.n_logits, len(centre))
+        return (by_logit - by_logit[:, :, :1] * centre).reshape(normals.shape)
 
     def _from_the_highest(self, measure: Callable[[Profiles], Array], label: str) -> Array:
         design = self.rows.design
@@ -149,15 +149,15 @@ class Refits:
     def profile(self, level: float = 0.95, normals: Array | None = None) -> Array:
         """(2 or 3, m): the limits and, for Firth, penalised likelihood-ratio p-values.
 
-        They are of each coefficient, or of the combinations `normals` (m, k * kept).
+        They are of each coefficient, or of the combinations `normals`.
         """
         z = quantile(level)
         return self._asked(lambda profiles: self._profile(profiles, z, normals), "Profiling")
 
     def _profile(self, profiles: Profiles, z: float, normals: Array | None = None) -> Array:
-        normals = self._centred(
-            np.eye(profiles.surface.best.coef.size) if normals is None else normals
-        )
+        if normals is None:
+            normals = self.fitted.estimates.layout.in_every_logit(np.eye(len(self.fitted.kept)))
+        normals = self._centred(normals)
         limits = profiles.limits(normals, z)
         if self.fitted.method != "firth":
             return limits
@@ -196,8 +196,7 @@ def with_routine_profile(trained: Trained) -> Trained:
     if (fit := refits.restarted) is not None:
         fitted = replace(
             fitted,
-            coefficients=fit.coef,
-            covariance_root=fit.root,
+            estimates=replace(fitted.estimates, values=fit.coef.ravel(), root=fit.root),
             converged=fit.converged,
             log_likelihood=-fit.loss,
             training_log_score=-fit.loss,

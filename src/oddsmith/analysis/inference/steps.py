@@ -12,7 +12,7 @@ import numpy as np
 from oddsmith.data.values import number_label
 from oddsmith.terms.encoding import Encoding
 from oddsmith.terms.expressions import FUNCTIONS, Expr, Frame, evaluate
-from oddsmith.terms.factors import Category, Factor, labels_of
+from oddsmith.terms.factors import Categorical, Factor, labels_of
 
 _ROUNDINGS = ("floor", "ceil")
 _ZERO, _ONE = Expr("number"), Expr("number", value=1.0)
@@ -32,12 +32,12 @@ def step_contrasts(encoding: Encoding, frame: Frame, name: str) -> Iterator[Step
     A rounded number is raised by one. A step that involves other variables too stands by itself.
     """
     whole = {f.expr: f for f in encoding.factors}
-    whole |= {f.expr: f for f in encoding.factors if isinstance(f, Category)}
+    whole |= {f.expr: f for f in encoding.categories.values()}
     steps = dict.fromkeys(step for f in encoding.factors for step in _steps_in(f, name))
     cutting = []
     for step in steps:
         factor = whole.get(step)
-        if step.op in _ROUNDINGS and not isinstance(factor, Category):
+        if step.op in _ROUNDINGS and not isinstance(factor, Categorical):
             raised = _substituted(encoding, {step: Expr("+", (step, _ONE))})
             term = _text(step) if factor is None else factor.name
             yield StepContrast(term, f"{_text(step)} (per step)", raised, encoding)
@@ -62,14 +62,14 @@ def _steps_in(factor: Factor, name: str) -> Iterator[Expr]:
             for arg in expr.args:
                 yield from within(arg)
 
-    return within(factor.expr, isinstance(factor, Category))
+    return within(factor.expr, isinstance(factor, Categorical))
 
 
 def _values_of(
     encoding: Encoding, frame: Frame, step: Expr, factor: Factor | None
 ) -> Iterator[StepContrast]:
     """One step, under the names of its own columns if it is a whole `factor`."""
-    if isinstance(factor, Category):
+    if isinstance(factor, Categorical):
         labels, values = labels_of(step, frame), evaluate(step, frame)
         codes, rows = np.unique(labels.codes_in(factor.levels), return_index=True)
         at_level = {

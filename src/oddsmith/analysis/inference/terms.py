@@ -9,13 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc
 
 from oddsmith.analysis.inference import tests, validity, work
+from oddsmith.analysis.inference.tests import TermTest
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.encoding import Encoding
-from oddsmith.terms.factors import Numeric
-from oddsmith.terms.text import Text
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
@@ -31,21 +29,13 @@ class Term:
     curved: bool  # if so, its columns have no odds ratios
 
 
-@dataclass(frozen=True, slots=True)
-class TermTest:
-    chi2: float
-    df: int
-    p_value: float
-    kind: str  # as in term_tests
-
-
 def _curves(encoding: Encoding) -> dict[int, tuple[int, str]]:
     """For each factor that is part of a curve: the curve's first factor, and its label."""
     curves, by_variable = {}, defaultdict(list)
     for i, factor in enumerate(encoding.factors):
-        if not isinstance(factor, Numeric) or factor.expr.boolean:
+        if not factor.dense or factor.expr.boolean:
             continue
-        if factor.transform not in ("", "scale", "center"):
+        if not factor.unit:
             curves[i] = i, factor.label
         if (i,) in encoding.terms and len(names := factor.expr.columns()) == 1:
             by_variable[names[0]].append(i)
@@ -69,7 +59,7 @@ def terms_of(encoding: Encoding) -> list[Term]:
     labels: dict[frozenset[int], dict[int, str]] = {}
     columns: dict[frozenset[int], list[int]] = defaultdict(list)
     for term, own in encoding.terms.items():
-        if not isinstance(encoding.factors[term[0]], Text):
+        if not encoding.factors[term[0]].words:
             named = dict(curves.get(i, (i, encoding.factors[i].label)) for i in term)
             labels.setdefault(frozenset(named), named)
             columns[frozenset(named)] += own.tolist()
@@ -87,19 +77,6 @@ def terms_of(encoding: Encoding) -> list[Term]:
     ]
 
 
-def why_no_tests(fitted: Fitted) -> str:
-    return validity.why_no_errors(fitted) or validity.why_not_joint(fitted)
-
-
-def _wald_test(fitted: Fitted, hypothesis: tests.Hypothesis) -> TermTest:
-    each = np.eye(fitted.family.n_logits)
-    both = np.vstack([hypothesis.assumed, hypothesis.tested])
-    chi2 = tests.wald_statistic(fitted, np.kron(each, both))
-    chi2 -= tests.wald_statistic(fitted, np.kron(each, hypothesis.assumed))
-    df = len(hypothesis.tested) * len(each)
-    return TermTest(chi2, df, float(chdtrc(df, chi2)), "Wald")
-
-
 def whole_term_tests(
     fitted: Fitted, terms: Sequence[Term], trained: Trained | None, budget: work.Budget
 ) -> dict[tuple[int, ...], TermTest | None]:
@@ -108,7 +85,7 @@ def whole_term_tests(
     They are likelihood-ratio tests if those are valid, `trained` is given and the budget covers
     them all. Otherwise they are Wald tests, which need no rows.
     """
-    if why_no_tests(fitted):
+    if validity.why_no_tests(fitted):
         return {}
     terms = [term for term in terms if not np.isin(term.columns, fitted.aliased).all()]
 
@@ -120,11 +97,10 @@ def whole_term_tests(
     by_refits = trained is not None and terms and not validity.why_no_profile(fitted)
     if by_refits and budget.pays(refits * work.of_refit(fitted)):
         assert trained is not None
-        table = tests.table_of(fitted, lambda: trained, [hypothesis(term) for term in terms])
-        rows = zip(table["chi2"], table["df"], table["p_value"], table["test"], strict=True)
-        return {term.factors: TermTest(*row) for term, row in zip(terms, rows, strict=True)}
+        results = tests.by_refits(trained, list(map(hypothesis, terms)))
+        return {term.factors: test for term, test in zip(terms, results, strict=True)}
     found: dict[tuple[int, ...], TermTest | None] = {term.factors: None for term in terms}
     for term in sorted(terms, key=lambda term: len(term.columns) + len(term.wider)):
         if budget.pays(work.of_wald_test(fitted, len(term.columns) + 2 * len(term.wider))):
-            found[term.factors] = _wald_test(fitted, hypothesis(term))
+            found[term.factors] = tests.by_wald(fitted, [hypothesis(term)])[0]
     return found

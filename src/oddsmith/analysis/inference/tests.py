@@ -1,20 +1,20 @@
 """Tests of terms, of non-linearity, and of one model against another."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import reduce
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import null_space, solve_triangular
-from scipy.special import chdtrc
 
 from oddsmith.analysis.inference import validity
 from oddsmith.analysis.inference.refits import Refits
+from oddsmith.analysis.inference.wald import tail, wald_statistic
 from oddsmith.engine.design import Design, triangular_root
+from oddsmith.engine.estimates import Estimates, Layout
 from oddsmith.errors import DataError, NotValidError
 from oddsmith.runtime.arrays import Array, blocks
-from oddsmith.terms.bases import Basis
-from oddsmith.terms.factors import Numeric
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
@@ -28,42 +28,65 @@ class Hypothesis:
     tested: Array  # (m, kept columns)
     assumed: Array
 
+    def nested(self, layout: Layout) -> tuple[Array, Array]:
+        """The constraints of the smaller model and of the larger, on the estimated parameters."""
+        both = np.vstack([self.assumed, self.tested])
+        return layout.in_every_logit(both), layout.in_every_logit(self.assumed)
+
+
+@dataclass(frozen=True, slots=True)
+class TermTest:
+    chi2: float
+    df: int
+    p_value: float
+    test: str  # "Wald", "likelihood ratio" and so on
+
+    @classmethod
+    def of(cls, chi2: float, df: int, test: str, estimates: Estimates) -> "TermTest":
+        return cls(chi2, df, float(tail(np.array(chi2), np.array(df), estimates)), test)
+
+
+def by_wald(fitted: Fitted, hypotheses: list[Hypothesis]) -> list[TermTest]:
+    """These need no rows."""
+    estimates, found = fitted.estimates, []
+
+    def statistic(normals: Array) -> float:
+        if 0 < fitted.n_clusters <= len(normals):
+            return np.nan
+        weights = np.zeros((len(normals), estimates.layout.size))
+        weights[:, estimates.layout.estimated] = normals
+        return wald_statistic(estimates.linear(weights), estimates)
+
+    for small, large in (hypothesis.nested(estimates.layout) for hypothesis in hypotheses):
+        chi2 = statistic(small) - statistic(large)
+        found.append(TermTest.of(chi2, len(small) - len(large), "Wald", estimates))
+    return found
+
+
+def by_refits(trained: Trained, hypotheses: list[Hypothesis]) -> list[TermTest]:
+    estimates, firth = trained.fitted.estimates, trained.fitted.method == "firth"
+    name = "penalised likelihood ratio" if firth else "likelihood ratio"
+    pairs = [hypothesis.nested(estimates.layout) for hypothesis in hypotheses]
+    rises = Refits(trained).rises([normals for pair in pairs for normals in pair])
+    return [
+        TermTest.of(float(chi2), len(small) - len(large), name, estimates)
+        for chi2, (small, large) in zip(np.maximum(rises[::2] - rises[1::2], 0), pairs, strict=True)
+    ]
+
 
 def table_of(fitted: Fitted, rows: Callable[[], Trained], found: list[Hypothesis]) -> pd.DataFrame:
-    """By likelihood ratio where that is valid, and otherwise by Wald, which needs no rows."""
-    validity.require(validity.why_no_errors(fitted) or validity.why_not_joint(fitted))
+    """By likelihood ratio where that is valid, and otherwise by Wald."""
+    validity.require(validity.why_no_tests(fitted))
     found = [h for h in found if len(h.tested)]
-    each = np.eye(fitted.family.n_logits)
-    pairs = [
-        (np.kron(each, np.vstack([h.assumed, h.tested])), np.kron(each, h.assumed)) for h in found
-    ]
-    if validity.why_no_profile(fitted):
-        kind, chi2 = (
-            "Wald",
-            np.array([wald_statistic(fitted, a) - wald_statistic(fitted, b) for a, b in pairs]),
-        )
-    else:
-        kind = "penalised likelihood ratio" if fitted.method == "firth" else "likelihood ratio"
-        rises = Refits(rows()).rises([normals for pair in pairs for normals in pair])
-        chi2 = np.maximum(rises[::2] - rises[1::2], 0)
-    df = np.array([len(h.tested) * len(each) for h in found], dtype=int)
-    names = {"term": [h.term for h in found], "label": [h.label for h in found]}
-    return pd.DataFrame(names | {"chi2": chi2, "df": df, "p_value": chdtrc(df, chi2), "test": kind})
+    results = (
+        by_wald(fitted, found) if validity.why_no_profile(fitted) else by_refits(rows(), found)
+    )
+    return as_frame([(h.term, h.label) for h in found], results)
 
 
-def wald_statistic(fitted: Fitted, normals: Array) -> float:
-    """NaN where the covariance cannot carry the test, as with fewer clusters than coefficients."""
-    if len(normals) == 0:
-        return 0.0
-    k, p = fitted.coefficients.shape
-    places = (np.arange(k)[:, None] * p + fitted.kept).ravel()
-    sides = normals @ fitted.whole_root()[places]
-    scale = np.linalg.norm(sides, axis=1) + 1e-300
-    left, sizes, _ = np.linalg.svd(sides / scale[:, None], full_matrices=False)
-    if fitted.spec.cov == "cluster" and len(normals) >= fitted.n_clusters:
-        return np.nan
-    values = left.T @ (normals @ fitted.coefficients.ravel()[places] / scale)
-    return float(np.sum((values / sizes) ** 2)) if sizes[-1] > 1e-13 else np.nan
+def as_frame(names: list[tuple[str, str]], results: list[TermTest]) -> pd.DataFrame:
+    lines = [(*own, *astuple(result)) for own, result in zip(names, results, strict=True)]
+    return pd.DataFrame(lines, columns=["term", "label", *TermTest.__slots__])
 
 
 def picking(fitted: Fitted, columns: list[Array]) -> Array:
@@ -81,33 +104,17 @@ def term_tests(fitted: Fitted, rows: Callable[[], Trained]) -> pd.DataFrame:
     return table_of(fitted, rows, found)
 
 
-def _bends(basis: Basis) -> Array:
-    """Rows that vanish on the coefficients of a straight line, and on no others."""
-    slopes = basis.coefficients[:, :, 1]
-    shape = np.hstack(
-        [basis.coefficients[:, :, 2:].reshape(len(slopes), -1), slopes - slopes[:, :1]]
-    )
-    scale = np.abs(basis.coefficients[:, :, 1:]).max(axis=(1, 2))
-    line = np.linalg.svd(shape / scale[:, None])[0][:, -1] / scale
-    return null_space(line[None]).T
-
-
 def nonlinearity_tests(fitted: Fitted, rows: Callable[[], Trained]) -> pd.DataFrame:
     """Each spline or polynomial against a straight line, in its interactions too."""
     encoding, found = fitted.encoding, []
     for i, factor in enumerate(encoding.factors):
-        if not isinstance(factor, Numeric) or factor.basis is None or len(factor.names(False)) < 2:
+        if (nonlinear := factor.nonlinear_part()) is None:
             continue
         pieces = []
-        for block, span in zip(encoding.blocks, encoding.spans, strict=True):
-            if i in block.term:
-                local: Array = np.ones((1, 1))
-                for part in block.parts:
-                    own = _bends(factor.basis) if part.factor == i else np.eye(encoding.width(part))
-                    local = np.kron(own, local)
-                pieces.append(
-                    np.pad(local, [(0, 0), (span.start, len(encoding.names) - span.stop)])
-                )
+        for block, span in encoding.blocks_with(i).items():
+            sides = [nonlinear if p.factor == i else np.eye(encoding.width(p)) for p in block.parts]
+            local = reduce(np.kron, reversed(sides))
+            pieces.append(np.pad(local, [(0, 0), (span.start, len(encoding.names) - span.stop)]))
         normals = np.vstack(pieces)
         if normals[:, list(fitted.aliased)].any():
             raise NotValidError(
@@ -121,21 +128,22 @@ def nonlinearity_tests(fitted: Fitted, rows: Callable[[], Trained]) -> pd.DataFr
 def compare(one: Trained, other: Trained) -> pd.DataFrame:
     small, large = sorted((one, other), key=lambda trained: len(trained.fitted.kept))
     for trained in (small, large):
-        validity.require(
-            validity.why_no_errors(trained.fitted) or validity.why_not_joint(trained.fitted)
-        )
+        validity.require(validity.why_no_tests(trained.fitted))
     _check_same_rows(small, large)
     fitted = large.fitted
-    mix = _expressed(*(t.rows.design.select(t.fitted.kept) for t in (small, large)))
+    narrow, wide = (
+        t.fitted.family.arranged(t.rows.select(t.fitted.kept)).design for t in (small, large)
+    )
+    mix = _expressed(narrow, wide)
     if mix is None or mix.shape[0] == mix.shape[1]:
         why = "are the same model" if mix is not None else "are not nested"
         raise NotValidError(
             f"The two formulas {why}, so no test applies. Compare their AIC instead."
         )
-    size = large.rows.design.select(fitted.kept).typical_size()
+    size = wide.typical_size()
     normals = null_space((mix * size[:, None]).T, rcond=0).T * size
     # From the design's centred coefficients to the user's.
-    normals = normals + normals[:, :1] * large.rows.design.centre[fitted.kept]
+    normals = normals + normals[:, :1] * wide.centre
     label = f"{fitted.formula} against {small.fitted.formula}"
     found = Hypothesis("", label, normals, normals[:0])
     return table_of(fitted, lambda: large, [found]).drop(columns="term")
@@ -149,6 +157,8 @@ def _check_same_rows(a: Trained, b: Trained) -> None:
         )
     names = "positions", "y", "weights", "offset"
     same = all(np.array_equal(getattr(a.dataset, n), getattr(b.dataset, n)) for n in names)
+    if type(a.fitted.kind) is not type(b.fitted.kind):
+        raise NotValidError("The models are of different kinds, so no test applies.")
     if not same or a.fitted.outcome.classes != b.fitted.outcome.classes:
         raise DataError("The models have different rows, outcomes, weights or offsets.")
 

@@ -12,7 +12,7 @@ from oddsmith.data.files import as_table
 from oddsmith.data.values import Labels
 from oddsmith.errors import DataError, OptionError, suggestion
 from oddsmith.terms.expressions import Frame
-from oddsmith.terms.factors import Category
+from oddsmith.terms.factors import Categorical
 from oddsmith.terms.variables import NUMERIC_KINDS, Variable, read_column
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.scoring import row_notes
@@ -69,7 +69,7 @@ def typical_frame(
 ) -> Frame:
     """Rows with the `given` columns, and every other variable at its median or commonest level.
 
-    Unless `checked`, it is enough that some of the rows can be scored.
+    Any offset is at its mean. Unless `checked`, it is enough that some of the rows can be scored.
     """
     table = as_table(
         {name: np.broadcast_to(np.array(v, object), n_rows).tolist() for name, v in given.items()}
@@ -81,8 +81,9 @@ def typical_frame(
             columns[v.name] = (
                 Labels(np.zeros(n_rows, np.int32), (str(v.typical),)) if fixed is None else fixed
             )
-    frame = Frame(columns, n_rows, {})
-    notes, failed = row_notes(fitted, fitted.recipe.prepare(frame), None, strict=True)
+    roles = {"offset": np.full(n_rows, fitted.mean_offset)} if fitted.spec.offset else {}
+    frame = Frame(columns, n_rows, {}, roles=roles)
+    notes, failed = row_notes(fitted, fitted.recipe.prepare(frame), strict=True)
     if (failed.any() if checked else failed.all()) and (problem := notes[failed][0]):
         raise DataError(f"The model cannot be evaluated there: {problem}.")
     return fitted.recipe.prepare(frame)
@@ -97,11 +98,9 @@ def modifiers(fitted: Fitted, name: str) -> list[str]:
     return [other for other in found if other != name]
 
 
-def _category(fitted: Fitted, name: str) -> Category | None:
-    for factor in fitted.encoding.factors:
-        if isinstance(factor, Category) and factor.expr.op == "column" and factor.expr.name == name:
-            return factor
-    return None
+def _category(fitted: Fitted, name: str) -> Categorical | None:
+    categories = fitted.encoding.categories.values()
+    return next((f for f in categories if f.expr.op == "column" and f.expr.name == name), None)
 
 
 def levels_of(fitted: Fitted, name: str) -> list[Any] | None:

@@ -5,7 +5,7 @@ from collections import Counter
 
 from oddsmith.analysis.inference.typical import by_variable
 from oddsmith.errors import OptionError, check_number, counted
-from oddsmith.terms.factors import Factor, Numeric
+from oddsmith.terms.factors import Factor
 from oddsmith.terms.variables import Variable
 from oddsmith.training.fitted import Fitted
 
@@ -20,8 +20,7 @@ COMPARED_RANGES = (2.0, 50.0)
 
 def in_own_units(factor: Factor) -> bool:
     """Whether one unit of the factor's column is one unit of a variable."""
-    plain = isinstance(factor, Numeric) and factor.transform in ("", "center")
-    return plain and factor.expr.op == "column"
+    return factor.unit == "1" and factor.expr.op == "column"
 
 
 def straight_numbers(fitted: Fitted) -> set[str]:

@@ -10,6 +10,8 @@ def require(reason: str) -> None:
 
 
 def why_no_errors(fitted: Fitted) -> str:
+    if fitted.has_errors:
+        return ""
     if fitted.penalised:
         return (
             "A penalty shrinks the estimates on purpose, so they have no valid standard errors, "
@@ -17,32 +19,18 @@ def why_no_errors(fitted: Fitted) -> str:
         )
     if fitted.method in ("gd", "sgd"):
         return "Standard errors and tests hold only at the optimum. For them, use solver='auto'."
-    if fitted.covariance_root is None and fitted.robust:
-        return (
-            "Robust standard errors are built from residuals, which vanish under separation, so "
-            "they would be far too small and none are given. Merge the separating levels."
-        )
-    return "" if fitted.covariance_root is not None else "The fit has no covariance."
+    return fitted.spec.variance.why_not_separated or "The fit has no covariance."
 
 
-def why_not_joint(fitted: Fitted) -> str:
-    if fitted.family.one_vs_rest:
-        return (
-            "One-vs-rest equations are separate fits, so nothing that joins them is valid: no AIC, "
-            "BIC, R², term tests, marginal effects or intervals across classes. For those, use "
-            "multiclass='softmax'."
-        )
-    return ""
+def why_no_tests(fitted: Fitted) -> str:
+    """Also why no interval for anything that joins the logits, such as a probability."""
+    return why_no_errors(fitted) or fitted.kind.why_not("joint inference")
 
 
 def why_no_profile(fitted: Fitted) -> str:
     """Also why no likelihood-ratio test."""
-    if reason := why_no_errors(fitted):
+    if reason := why_no_errors(fitted) or fitted.spec.variance.why_no_likelihood:
         return reason
-    if fitted.sampling:
-        return "Sampling weights give no true likelihood, so intervals and tests are Wald's."
-    if fitted.spec.cov:
-        return "The likelihood takes no account of a robust covariance, so intervals and tests are Wald's."
     if fitted.method == "firth" and fitted.family.n_logits > 1:
         return (
             "With many classes Firth's objective can have several maxima, so inference is Wald's."

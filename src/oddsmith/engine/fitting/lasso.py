@@ -4,15 +4,34 @@ import numpy as np
 
 from oddsmith.engine.design import DenseDesign
 from oddsmith.engine.design.columns import CoarseCopy, ColumnStore
-from oddsmith.engine.fitting.storage import is_large, likelihood_for
+from oddsmith.engine.fitting.storage import InMemoryLikelihood, is_large, likelihood_for
 from oddsmith.engine.likelihood import RowLikelihood
 from oddsmith.engine.penalties import Penalty
-from oddsmith.engine.solvers.proximal import full_gradient
+from oddsmith.engine.solvers.proximal import Problem, full_gradient
 from oddsmith.engine.solvers.quadratic import ColumnQuadratic, GramQuadratic, Quadratic
 from oddsmith.runtime.arrays import Array
 
 
-class LassoProblem:
+def lasso_problem(likelihood: InMemoryLikelihood) -> Problem:
+    return _OfLogits(likelihood) if isinstance(likelihood, RowLikelihood) else _ByGram(likelihood)
+
+
+class _ByGram:
+    """For any likelihood: the Hessian of each working set, and the gradient from a whole pass."""
+
+    def __init__(self, likelihood: InMemoryLikelihood) -> None:
+        self.likelihood = likelihood
+
+    def quadratic(self, columns: Array, *, crawled: bool = False) -> Quadratic:
+        rows = self.likelihood.rows
+        own = rows.select(columns[columns < rows.design.n_columns])
+        return GramQuadratic(likelihood_for(own, self.likelihood.family))
+
+    def gradient(self, coef: Array, scores: Array, penalty: Penalty, known: Array) -> Array:
+        return self.likelihood.at(coef).gradient
+
+
+class _OfLogits:
     """Keeps, along a path, the copies of the data that pay for themselves."""
 
     def __init__(self, likelihood: RowLikelihood) -> None:
@@ -38,7 +57,7 @@ class LassoProblem:
             )
         return ColumnQuadratic(rows, family, self.store.columns(columns), may_give_up=factorable)
 
-    def gradient(self, scores: Array, penalty: Penalty, known: Array) -> Array:
+    def gradient(self, coef: Array, scores: Array, penalty: Penalty, known: Array) -> Array:
         rows, family = self.likelihood.rows, self.likelihood.family
         design = rows.design
         self.checks += 1

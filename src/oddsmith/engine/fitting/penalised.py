@@ -11,8 +11,8 @@ from oddsmith.engine.design import DenseDesign, Design, chunks
 from oddsmith.engine.fitting.row_space import RowSpace
 from oddsmith.engine.fitting.smooth import minimise
 from oddsmith.engine.fitting.spec import Fit, FitSpec
-from oddsmith.engine.fitting.storage import centred, likelihood_for, uncentred
-from oddsmith.engine.likelihood import RowLikelihood, Rows
+from oddsmith.engine.fitting.storage import InMemoryLikelihood, centred, likelihood_for, uncentred
+from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import NotFiniteError, Objective, Stop
 from oddsmith.runtime import threads
@@ -40,7 +40,9 @@ def variances_from(mean: Array, square: Array, design: Design) -> Array:
 
 
 def penalty_scale(spec: FitSpec, moments: Callable[[Rows], Any] = column_moments) -> Array:
-    """What each coefficient is multiplied by before it is penalised: zero for the intercept."""
+    """What each coefficient is multiplied by before it is penalised: zero for the intercept
+    and the extras.
+    """
     design = spec.rows.design
     scale = np.ones(design.n_columns)
     if spec.standardize:
@@ -55,11 +57,20 @@ def penalty_scale(spec: FitSpec, moments: Callable[[Rows], Any] = column_moments
     if spec.unscaled is not None:
         scale[spec.unscaled] = 1
     scale[: int(design.intercept)] = 0
-    return scale
+    return np.pad(scale, (0, spec.family.n_extras))
 
 
-def method_name(l1_ratio: float) -> str:
-    return {0.0: "ridge", 1.0: "lasso"}.get(l1_ratio, "elastic_net")
+Step = tuple[Array, Stop, float, list[float]]  # the centred coefficients, and the loss and history
+
+
+def penalised_fit(spec: FitSpec, alpha: float, step: Step, total_weight: float) -> Fit:
+    coef, stop, loss, history = step
+    coef = uncentred(coef, spec.rows.design)
+    if spec.family.symmetric and spec.rows.design.intercept:
+        coef[:, 0] -= coef[:, 0].mean()
+    method = {0.0: "ridge", 1.0: "lasso"}.get(spec.l1_ratio, "elastic_net")
+    per_weight = tuple(value / total_weight for value in history)
+    return Fit(coef, method, stop is Stop.CONVERGED, loss, per_weight, float(alpha))
 
 
 def fit_path(spec: FitSpec, alphas: Iterable[float]) -> Iterator[Fit]:
@@ -70,22 +81,12 @@ def fit_path(spec: FitSpec, alphas: Iterable[float]) -> Iterator[Fit]:
     alphas, again = itertools.tee(alphas)
     penalties = (Penalty.elastic_net(alpha * total, spec.l1_ratio, scale) for alpha in again)
     solve = _lasso_path if spec.l1_ratio else _ridge_path
-    method = method_name(spec.l1_ratio)
-    for alpha, (coef, stop, loss, history) in zip(
-        alphas, solve(spec, likelihood, penalties, start), strict=True
-    ):
-        coef = uncentred(coef, rows.design)
-        if spec.family.symmetric and rows.design.intercept:
-            coef[:, 0] -= coef[:, 0].mean()
-        mean = tuple(value / total for value in history)
-        yield Fit(coef, method, stop is Stop.CONVERGED, loss, mean, float(alpha))
-
-
-Step = tuple[Array, Stop, float, list[float]]
+    for alpha, step in zip(alphas, solve(spec, likelihood, penalties, start), strict=True):
+        yield penalised_fit(spec, alpha, step, total)
 
 
 def _ridge_path(
-    spec: FitSpec, likelihood: RowLikelihood, penalties: Iterable[Penalty], start: Array | None
+    spec: FitSpec, likelihood: InMemoryLikelihood, penalties: Iterable[Penalty], start: Array | None
 ) -> Iterator[Step]:
     if start is not None and spec.family.symmetric:
         start = start - start.mean(axis=0)
@@ -116,12 +117,12 @@ def _ridge_path(
 
 
 def _lasso_path(
-    spec: FitSpec, likelihood: RowLikelihood, penalties: Iterable[Penalty], start: Array | None
+    spec: FitSpec, likelihood: InMemoryLikelihood, penalties: Iterable[Penalty], start: Array | None
 ) -> Iterator[Step]:
-    from oddsmith.engine.fitting.lasso import LassoProblem
+    from oddsmith.engine.fitting.lasso import lasso_problem
     from oddsmith.engine.solvers.proximal import proximal_newton, starting_at
 
-    problem = LassoProblem(likelihood)
+    problem = lasso_problem(likelihood)
     found = starting_at(likelihood, likelihood.null_coef() if start is None else start)
     if start is not None and found.loss > likelihood.null_loss():
         found = starting_at(likelihood, likelihood.null_coef())
@@ -152,7 +153,7 @@ def alpha_grid(spec: FitSpec, count: int | None = None, depth: float | None = No
     if spec.l1_ratio == 0:
         # Ridge shrinks a column once alpha nears its variance, and is idle far below that.
         mean, square = column_moments(rows)
-        spread = variances_from(mean, square, design)[free] / scale[free] ** 2
+        spread = variances_from(mean, square, design)[free[: len(mean)]] / scale[free] ** 2
         spread = spread[spread > 0] if spread.any() else np.ones(1)
         top = 10 * spread.sum()
         depth = depth or 1e-2 * np.median(spread) / rows.total_weight / top
@@ -164,7 +165,7 @@ def alpha_grid(spec: FitSpec, count: int | None = None, depth: float | None = No
             bare = replace(
                 spec, rows=rows.select(np.zeros(1, dtype=np.intp)), unscaled=None, pieces_of=None
             )
-            coef[:, :1] = next(fit_path(replace(bare, l1_ratio=0, start=None), [1.0])).coef
+            coef[:, ~free] = next(fit_path(replace(bare, l1_ratio=0, start=None), [1.0])).coef
         pressure = np.abs(likelihood.at(coef).gradient[:, free]) / scale[free]
         top = pressure.max() / rows.total_weight / max(spec.l1_ratio, 1e-3) * (1 + 1e-9) or 1.0
         depth = depth or (1e-2 if design.n_columns > design.n_rows else 1e-4)

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from oddsmith.engine.design import DenseDesign
-from oddsmith.engine.families import Logits
+from oddsmith.engine.families import Family
 from oddsmith.engine.fitting.storage import likelihood_for
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.penalties import Penalty
@@ -19,20 +19,28 @@ from oddsmith.runtime.arrays import Array
 class RowSpace:
     """Serves `penalty` and its multiples."""
 
-    def __init__(self, rows: Rows, family: Logits, penalty: Penalty) -> None:
-        self.first = first = int(rows.design.intercept)
-        self.scale = np.sqrt(penalty.l2[first:] / penalty.l2[-1])
+    def __init__(self, rows: Rows, family: Family, penalty: Penalty) -> None:
+        first = int(rows.design.intercept)
+        self.slopes = slice(first, rows.design.n_columns)
+        self.scale = np.sqrt(penalty.l2[self.slopes] / penalty.l2[first])
         matrix = rows.design.toarray()[:, first:] / self.scale
         left, sizes, self.axes = np.linalg.svd(matrix, full_matrices=False)
+        self.rotated = slice(first, first + len(sizes))
         design = DenseDesign(left * sizes, np.zeros(len(sizes)), intercept=bool(first), far=False)
         self.likelihood = likelihood_for(replace(rows, design=design), family)
 
     def objective(self, penalty: Penalty) -> Objective:
-        penalised = np.arange(self.likelihood.shape[1]) >= self.first
-        return Objective(self.likelihood, Penalty.elastic_net(penalty.l2[-1], 0, penalised * 1.0))
+        scale = np.zeros(self.likelihood.shape[1])
+        scale[self.rotated] = 1
+        strength = penalty.l2[self.slopes.start]
+        return Objective(self.likelihood, Penalty.elastic_net(strength, 0, scale))
 
     def inward(self, coef: Array) -> Array:
-        return np.hstack([coef[:, : self.first], coef[:, self.first :] * self.scale @ self.axes.T])
+        return _spliced(coef, self.slopes, coef[:, self.slopes] * self.scale @ self.axes.T)
 
     def outward(self, coef: Array) -> Array:
-        return np.hstack([coef[:, : self.first], coef[:, self.first :] @ self.axes / self.scale])
+        return _spliced(coef, self.rotated, coef[:, self.rotated] @ self.axes / self.scale)
+
+
+def _spliced(coef: Array, span: slice, values: Array) -> Array:
+    return np.hstack([coef[:, : span.start], values, coef[:, span.stop :]])

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting.penalised import fit_path, penalty_scale
 from oddsmith.engine.fitting.spec import Fit, FitSpec, TooLargeError
-from oddsmith.engine.fitting.storage import likelihood_for, working_on
+from oddsmith.engine.fitting.storage import logit_likelihood, working_on
 from oddsmith.engine.fitting.unpenalised import fit_unpenalised
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import NotFiniteError
@@ -23,7 +24,9 @@ def run(spec: FitSpec) -> Fit:
 
 def _by_descent(spec: FitSpec, plan: Descent) -> Fit:
     """Descend, then solve exactly, to say how far the descent got."""
-    likelihood, total = likelihood_for(spec.rows, spec.family), spec.rows.total_weight
+    family, total = spec.family, spec.rows.total_weight
+    assert isinstance(family, Logits)
+    likelihood = logit_likelihood(spec.rows, family)
     penalty = Penalty.elastic_net(spec.alpha * total, spec.l1_ratio, penalty_scale(spec))
     start = np.zeros(likelihood.shape) if spec.start is None else spec.start
     coef, loss, history = descend(likelihood, penalty, start, plan)
@@ -34,8 +37,8 @@ def _by_descent(spec: FitSpec, plan: Descent) -> Fit:
 
     reached, converged, best = history[-1] / total, False, None
     said = f"After {counted(plan.epochs, 'epoch')} of gradient descent the loss is {reached:.6g}"
-    family = spec.family
-    if family.symmetric and spec.alpha == 0:  # the same optimum, but identified
+    if family.symmetric and spec.alpha == 0:
+        # the same optimum, but identified
         family = replace(family, modelled=family.modelled[1:])
     exact = replace(spec, family=family, descent=None, start=None, method="ml", max_iter=200)
     try:

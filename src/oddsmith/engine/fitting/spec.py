@@ -1,11 +1,11 @@
 """What is asked of a fit, and what comes of it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from oddsmith.engine.families import Logits
+from oddsmith.engine.families import Family
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.solvers.descent import Descent
 from oddsmith.errors import DataError, OddsmithError, OptionError, check_number
@@ -19,6 +19,10 @@ class TooWideError(OddsmithError):
     """The data cannot bear an unpenalised fit of so many coefficients. The message says why."""
 
 
+class NothingToFitError(DataError):
+    """No column has an estimate."""
+
+
 class TooLargeError(DataError):
     """The exact Hessian, which an unpenalised fit needs, would be past its limit."""
 
@@ -28,11 +32,11 @@ class FitSpec:
     """Minimise mean log loss + alpha * penalty."""
 
     rows: Rows
-    family: Logits
+    family: Family
     alpha: float = 0.0
     l1_ratio: float = 0.0
     standardize: bool = False
-    method: str = "auto"  # or "ml" or "firth"
+    method: Literal["auto", "ml", "firth"] = "auto"  # only Logits have Firth's
     precise: bool = True  # to full precision, with a covariance; else to 0.05 standard errors
     strictness: float = 1.0  # multiplies that distance
     max_iter: int = 200
@@ -58,7 +62,7 @@ class Separated:
 class Fit:
     """Everything is on the user's scale, and has a place for every column of the design."""
 
-    coef: Array  # (k, p); zero at aliased columns
+    coef: Array  # (k, p + e); zero at aliased columns
     method: str  # "ml", "firth", "ridge", "lasso", "elastic_net", "gd" or "sgd"
     converged: bool
     loss: float  # summed and unpenalised
@@ -73,6 +77,7 @@ class Fit:
 
     @property
     def kept(self) -> Array:
+        """The places of the columns that were kept, and of the extras."""
         return np.delete(np.arange(self.coef.shape[1]), self.aliased)
 
 

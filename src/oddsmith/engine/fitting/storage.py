@@ -1,19 +1,22 @@
 """Choose the storage, the family and the likelihood."""
 
 from contextlib import AbstractContextManager, ExitStack
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
 
 from oddsmith.engine.design import DenseDesign, Design, SparseDesign, SplitDesign
-from oddsmith.engine.families import Logits
+from oddsmith.engine.families import Family, Logits
 from oddsmith.engine.likelihood import Likelihood, RowLikelihood, Rows
+from oddsmith.engine.likelihood.one_score import OneScore, OneScoreLikelihood
 from oddsmith.runtime import progress, threads
 from oddsmith.runtime.arrays import Array
 
 FUSED_CELLS = 2_000_000  # below this, NumPy is done before Numba has loaded
 SMALL_CELLS = 100_000
+
+InMemoryLikelihood = RowLikelihood | OneScoreLikelihood
 
 
 def design_for(
@@ -79,11 +82,17 @@ def out_of_range(design: Design) -> Array:
     return ~np.isfinite(squares) | (design.typical_size() < 1e-140)
 
 
-def is_large(source: Design | Likelihood, family: Logits) -> bool:
+def is_large(source: Design | Likelihood, family: Family) -> bool:
     return source.cells * family.n_logits >= FUSED_CELLS
 
 
-def likelihood_for(rows: Rows, family: Logits) -> RowLikelihood:
+def likelihood_for(rows: Rows, family: Family) -> InMemoryLikelihood:
+    if isinstance(family, Logits):
+        return logit_likelihood(rows, family)
+    return OneScoreLikelihood(rows, cast(OneScore, family))
+
+
+def logit_likelihood(rows: Rows, family: Logits) -> RowLikelihood:
     design = rows.design
     if not is_large(design, family):
         return RowLikelihood(rows, family)
@@ -133,11 +142,16 @@ def recentred(design: Design, centre: Array) -> Design:
 def centred(coef: Array, design: Design) -> Array:
     """Coefficients for the design's centred columns, from those on the user's scale."""
     result = np.array(coef, dtype=np.float64, order="C")
-    result[..., 0] += coef @ design.centre
+    result[..., 0] += coef[..., : design.n_columns] @ design.centre
     return result
 
 
 def uncentred(coef: Array, design: Design) -> Array:
     result = np.array(coef, dtype=np.float64, order="C")
-    result[..., 0] -= coef @ design.centre
+    result[..., 0] -= coef[..., : design.n_columns] @ design.centre
     return result
+
+
+def with_extras(columns: Array, n_columns: int, family: Family) -> Array:
+    """The places of these columns among a logit's parameters, and then those of the extras."""
+    return np.r_[columns, n_columns : n_columns + family.n_extras]

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from oddsmith.engine.design import Design
 from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting.smooth import hessian_size, minimise
 from oddsmith.engine.fitting.spec import (
@@ -11,36 +12,51 @@ from oddsmith.engine.fitting.spec import (
     MAX_FIRTH,
     Fit,
     FitSpec,
+    NothingToFitError,
     Separated,
     TooLargeError,
     TooWideError,
 )
-from oddsmith.engine.fitting.storage import centred, likelihood_for, out_of_range, uncentred
+from oddsmith.engine.fitting.storage import (
+    InMemoryLikelihood,
+    centred,
+    likelihood_for,
+    out_of_range,
+    uncentred,
+    with_extras,
+)
 from oddsmith.engine.identification import (
     Separation,
     find_separation,
     has_empty_cell,
     independent_columns,
 )
-from oddsmith.engine.likelihood import RowLikelihood, Rows
+from oddsmith.engine.likelihood import Factor, Likelihood, RowLikelihood, Rows
 from oddsmith.engine.likelihood.factor import WELL_CONDITIONED
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import NotFiniteError, Objective, Solution, Stop
 from oddsmith.engine.solvers.firth import firth
 from oddsmith.engine.solvers.newton import newton
-from oddsmith.errors import DataError, counted
+from oddsmith.errors import counted
 from oddsmith.runtime.arrays import Array
 
 CHEAP_QR = 1e7  # multiplications: a few milliseconds
 
 
+Solved = tuple[Solution, Separation | None]
+
+
 def fit_unpenalised(spec: FitSpec) -> Fit:
-    """With method="ml" and separated data, the Fit says so and its numbers mean nothing."""
-    design, family = spec.rows.design, spec.family
+    """Where the data are separated and Firth's method does not step in, the Fit says so and its
+    numbers mean nothing.
+    """
+    family = spec.family
+    spec = replace(spec, rows=family.arranged(spec.rows))
+    design = spec.rows.design
     n, p = design.n_rows, design.n_columns
     if p > n and spec.method == "auto":
         raise TooWideError(f"The model has {p:,} columns but only {counted(n, 'row')}")
-    size = p * family.n_logits if family.coupled else p
+    size = p * family.n_logits if family.coupled else p + family.n_extras
     if size > MAX_COVARIANCE and not spec.precise and spec.method == "auto":
         return _without_hessian(spec, size)
     if size > MAX_COVARIANCE:
@@ -51,48 +67,52 @@ def fit_unpenalised(spec: FitSpec) -> Fit:
     if not np.isfinite(design.rmatvec(np.ones((1, n)))).all():
         raise NotFiniteError
     kept = independent_columns(design)
-    if (
-        len(kept) < p and out_of_range(design).any()
-    ):  # their squares, not their values, were the trouble
+    if len(kept) < p and out_of_range(design).any():  # their squares were the trouble
         raise NotFiniteError
     if len(kept) == 0:
-        raise DataError("Every column of the model is zero, so there is nothing to fit.")
-    rows = spec.rows.select(kept)
-    start = None if spec.start is None else centred(spec.start[:, kept], rows.design)
-
-    if family.one_vs_rest:
-        solved = _solve_each(spec, rows, start)
+        raise NothingToFitError("Every column of the model is zero, so there is nothing to fit.")
+    rows, start = spec.rows.select(kept), None
+    if spec.start is not None:
+        start = centred(spec.start[:, with_extras(kept, p, family)], rows.design)
+    if isinstance(family, Logits) and family.one_vs_rest:
+        solved = _solve_each(spec, rows, family, start)
     else:
         solved = [_solve(spec, likelihood_for(rows, family), start)]
+    fit = unpenalised_fit(spec, rows.design, kept, solved, rows.total_weight)
+    stepped_in = fit.separated and spec.method == "auto" and isinstance(family, Logits)
+    return replace(fit, method="firth") if stepped_in or spec.method == "firth" else fit
+
+
+def unpenalised_fit(
+    spec: FitSpec, design: Design, kept: Array, solved: list[Solved], total_weight: float
+) -> Fit:
+    """From one solution, or one for each logit, on the `design` of the columns that were kept."""
+    family, p = spec.family, spec.rows.design.n_columns
+    places, width = with_extras(kept, p, family), p + family.n_extras
     solutions = [solution for solution, _ in solved]
-    separated = tuple(
-        Separated(
-            logit if family.one_vs_rest else None,
-            tuple(kept[found.columns].tolist()),
-            found.rows,
-            found.complete,
-        )
-        for logit, (_, found) in enumerate(solved)
-        if found is not None
-    )
-    coef = np.zeros((family.n_logits, p))
-    coef[:, kept] = uncentred(np.vstack([s.coef for s in solutions]), rows.design)
+    coef = np.zeros((family.n_logits, width))
+    coef[:, places] = uncentred(np.vstack([s.coef for s in solutions]), design)
     longest = max(len(s.history) for s in solutions)
     history = sum(np.pad(s.history, (0, longest - len(s.history)), "edge") for s in solutions)
-    by_firth = spec.method == "firth" or (bool(separated) and spec.method == "auto")
-    roots = [
-        covariance_root(s, rows, kept, p)
-        for s in solutions
-        if spec.precise and s.factor is not None
-    ]
+    factors = [s.factor for s in solutions if spec.precise and s.factor is not None]
+    roots = [_covariance_root(factor, design, places, width) for factor in factors]
     return Fit(
         coef,
-        "firth" if by_firth else "ml",
-        all(s.converged for s in solutions),
-        sum(s.state.point.loss for s in solutions),
-        tuple((np.asarray(history) / rows.total_weight).tolist()),
+        "ml",
+        converged=all(s.converged for s in solutions),
+        loss=sum(s.state.point.loss for s in solutions),
+        history=tuple((np.asarray(history) / total_weight).tolist()),
         aliased=tuple(np.delete(np.arange(p), kept).tolist()),
-        separated=separated,
+        separated=tuple(
+            Separated(
+                logit if family.one_vs_rest else None,
+                tuple(places[found.columns].tolist()),
+                found.rows,
+                found.complete,
+            )
+            for logit, (_, found) in enumerate(solved)
+            if found is not None
+        ),
         root=np.concatenate(roots) if len(roots) == len(solutions) else None,
     )
 
@@ -111,23 +131,19 @@ def _without_hessian(spec: FitSpec, size: int) -> Fit:
     )
 
 
-def _solve_each(
-    spec: FitSpec, rows: Rows, start: Array | None
-) -> list[tuple[Solution, Separation | None]]:
+def _solve_each(spec: FitSpec, rows: Rows, family: Logits, start: Array | None) -> list[Solved]:
     """One-vs-rest. The equations share their passes, unless one of them may be separated."""
-    together, certain = _attempt(spec, likelihood_for(rows, spec.family), start)
+    together, certain = _attempt(spec, likelihood_for(rows, family), start)
     if certain and spec.method != "firth":
         return [(together, None)]
     binary = Logits.against(0, 2)
     return [
         _solve(spec, likelihood_for(rows.one_against_rest(c), binary), None)
-        for c in spec.family.modelled
+        for c in family.modelled
     ]
 
 
-def _attempt(
-    spec: FitSpec, likelihood: RowLikelihood, start: Array | None
-) -> tuple[Solution, bool]:
+def _attempt(spec: FitSpec, likelihood: Likelihood, start: Array | None) -> tuple[Solution, bool]:
     """Try maximum likelihood, and say whether the result proves that the classes overlap.
 
     By Stiemke's lemma they overlap if some positive row weights balance the design. The residuals
@@ -161,24 +177,18 @@ def _vanishing(solution: Solution) -> bool:
     return solution.state.point.largest_score > (15 if solution.factor else 4)
 
 
-def _solve(
-    spec: FitSpec, likelihood: RowLikelihood, start: Array | None
-) -> tuple[Solution, Separation | None]:
-    size = hessian_size(likelihood)
+def _solve(spec: FitSpec, likelihood: InMemoryLikelihood, start: Array | None) -> Solved:
+    size, of_logits = hessian_size(likelihood), isinstance(likelihood, RowLikelihood)
     too_wide = size > MAX_FIRTH and spec.method == "auto"
     refusal = TooWideError(f"The data are separated and the model has {size:,} coefficients")
-    if too_wide and has_empty_cell(likelihood.rows, likelihood.family.n_classes):
+    if too_wide and of_logits and has_empty_cell(likelihood.rows, likelihood.family.n_classes):
         raise refusal
     solution, certain = _attempt(spec, likelihood, start)
-    separation = None
-    if not certain:
-        hints = [solution.coef] if solution.step is None else [solution.coef, solution.step]
-        separation = find_separation(
-            likelihood.rows, likelihood.family, hints, describe=not too_wide
-        )
-        if separation is not None and too_wide:
-            raise refusal
-    if spec.method == "firth" or (separation is not None and spec.method == "auto"):
+    separation = None if certain else _separation(likelihood, solution, describe=not too_wide)
+    if separation is not None and too_wide:
+        raise refusal
+    by_firth = spec.method == "firth" or (separation is not None and spec.method == "auto")
+    if by_firth and isinstance(likelihood, RowLikelihood):
         return firth(likelihood, start), separation
     left = spec.max_iter - len(solution.history) + 1 if solution.factor else spec.max_iter
     if separation is None and not solution.converged and left > 0:
@@ -188,15 +198,24 @@ def _solve(
     return solution, separation
 
 
-def covariance_root(solution: Solution, rows: Rows, kept: Array, n_columns: int) -> Array:
-    """The covariance's root on the user's scale, with zeros at aliased columns."""
-    assert solution.factor is not None
-    root = solution.factor.inverse_root()
+def _separation(
+    likelihood: InMemoryLikelihood, solution: Solution, *, describe: bool
+) -> Separation | None:
+    hints = [solution.coef] if solution.step is None else [solution.coef, solution.step]
+    if isinstance(likelihood, RowLikelihood):
+        return find_separation(likelihood.rows, likelihood.family, hints, describe=describe)
+    rows, origin = likelihood.family.inequalities(likelihood.rows, solution.coef)
+    found = find_separation(rows, Logits.against(0, 2), hints, describe=describe)
+    return found and replace(found, rows=np.bincount(origin, found.rows, likelihood.n_rows) > 0)
+
+
+def _covariance_root(factor: Factor, design: Design, places: Array, width: int) -> Array:
+    """On the user's scale. Of each logit's `width` parameters, only `places` are not zero."""
+    root = factor.inverse_root()
     n_blocks, size, _ = root.shape
-    k = size // len(kept)
-    by_column = root.reshape(n_blocks, k, len(kept), size).swapaxes(2, 3)
-    root = uncentred(by_column, rows.design).swapaxes(2, 3).reshape(root.shape)
-    places = (np.arange(k)[:, None] * n_columns + kept).ravel()
-    full = np.zeros((n_blocks, k * n_columns, k * n_columns))
-    full[:, places[:, None], places] = root
+    k = size // len(places)
+    by_column = root.reshape(n_blocks, k, len(places), size).swapaxes(2, 3)
+    flat = (np.arange(k)[:, None] * width + places).ravel()
+    full = np.zeros((n_blocks, k * width, k * width))
+    full[:, flat[:, None], flat] = uncentred(by_column, design).swapaxes(2, 3).reshape(root.shape)
     return full

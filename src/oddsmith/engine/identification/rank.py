@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
 
 from oddsmith.engine.design import DenseDesign, Design, chunks, triangular_root
-from oddsmith.engine.likelihood import Factor
+from oddsmith.engine.likelihood import Factor, Rows
 from oddsmith.runtime import threads
 from oddsmith.runtime.arrays import Array, blocks
 
@@ -39,6 +39,11 @@ def taming_weights(design: Design, size: Array) -> Array:
 
 def gram(design: Design, weights: Array) -> Array:
     return threads.total(lambda rows: design.take(rows).gram(weights[rows]), chunks(design))
+
+
+def plain_gram(rows: Rows) -> Array:
+    """Z'Z, whatever the weights."""
+    return gram(rows.design, np.ones(len(rows.y)))
 
 
 def root(design: Design, weights: Array) -> Array:

@@ -2,7 +2,9 @@
 
 from typing import Protocol
 
-from oddsmith.engine.families import Logits
+import numpy as np
+
+from oddsmith.engine.families import Family
 from oddsmith.runtime.arrays import Array
 
 
@@ -45,11 +47,13 @@ class Point(Protocol):
 class Likelihood(Protocol):
     """Weighted negative log-likelihood, summed over rows, unpenalised."""
 
-    family: Logits
-    shape: tuple[int, int]  # (k, p)
+    shape: tuple[int, int]  # (k, p + e)
     intercept: bool
     n_rows: int
     cells: int  # stored values: the cost of a pass
+
+    @property
+    def family(self) -> Family: ...
 
     def at(self, coef: Array) -> Point: ...
 
@@ -61,3 +65,12 @@ class Likelihood(Protocol):
 
     def sample(self, size: int) -> "Likelihood":
         """About `size` rows, rich in rare classes, and weighted to stand for all of them."""
+
+
+def null_coef(likelihood: Likelihood, totals: Array, mean_offset: Array) -> Array:
+    """Likelihood.null_coef, from the weight of each class."""
+    family, coef = likelihood.family, np.zeros(likelihood.shape)
+    if likelihood.intercept:
+        coef[:, np.r_[0, -family.n_extras : 0]] = family.null_intercepts(totals)
+        coef[:, 0] -= mean_offset
+    return coef - coef.mean(axis=0) if family.symmetric else coef

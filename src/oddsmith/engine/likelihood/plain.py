@@ -12,7 +12,7 @@ from oddsmith.engine.design import SplitDesign, chunks, triangular_root
 from oddsmith.engine.design.products import MAX_PRODUCTS, RowProducts, row_products
 from oddsmith.engine.families import Logits
 from oddsmith.engine.likelihood import hessians
-from oddsmith.engine.likelihood.base import Point
+from oddsmith.engine.likelihood.base import Point, null_coef
 from oddsmith.engine.likelihood.rows import Rows
 from oddsmith.runtime import threads
 from oddsmith.runtime.arrays import Array, blocks
@@ -64,46 +64,27 @@ class RowLikelihood:
         ), None
 
     def null_coef(self) -> Array:
-        coef = np.zeros(self.shape)
-        if self.intercept:
-            family, rows = self.family, self.rows
-            coef[:, 0] = null_intercepts(family, self.class_weights)
-            if rows.offset is not None:
-                coef[:, 0] -= rows.weighted(rows.offset).sum(axis=1) / rows.total_weight
-            if family.symmetric:
-                coef -= coef.mean(axis=0)
-        return coef
+        return null_coef(self, self.class_weights, self.rows.mean_offset)
 
     def null_loss(self) -> float:
-        return null_loss(self.family, self.class_weights, self.intercept)
+        return self.family.null_loss(self.class_weights, self.intercept)
 
     def sample(self, size: int) -> "RowLikelihood":
-        rows = self.rows
-        rate = size / self.family.n_classes / np.maximum(self.class_weights, 1e-300)
-        chosen, chance = hessians.draw(
-            lambda span: rows.weighted(rate.take(rows.y[span]), span), rows.design
-        )
-        few = rows.take(chosen)
-        return type(self)(replace(few, weights=few.weighted(1 / chance)), self.family)
+        return type(self)(balanced_sample(self.rows, self.class_weights, size), self.family)
+
+
+def balanced_sample(rows: Rows, totals: Array, size: int) -> Rows:
+    """About size / K rows of each class, whose weights are `totals`, standing for all the rows."""
+    rate = size / len(totals) / np.maximum(totals, 1e-300)
+    chosen, probability = hessians.draw(
+        lambda span: rows.weighted(rate.take(rows.y[span]), span), rows.design
+    )
+    few = rows.take(chosen)
+    return replace(few, weights=few.weighted(1 / probability))
 
 
 def score_movement(now: Array, before: Array) -> float:
     return float((np.abs(now - before) / (1 + np.abs(now) / 100)).max())
-
-
-def null_intercepts(family: Logits, totals: Array) -> Array:
-    """(k,): the optimum of the model with intercepts alone, from the weight of each class."""
-    totals = np.maximum(totals, 1e-300)
-    own = totals[list(family.modelled)]
-    if family.baseline is not None:
-        return np.log(own / totals[family.baseline])
-    return np.log(own) - np.log(totals.sum() if family.coupled else totals.sum() - own)
-
-
-def null_loss(family: Logits, totals: Array, intercept: bool) -> float:
-    scores = null_intercepts(family, totals) if intercept else np.zeros(family.n_logits)
-    classes = np.arange(family.n_classes)
-    return float(family.losses(np.tile(scores[:, None], len(classes)), classes)[0] @ totals)
 
 
 @dataclass(slots=True, eq=False)

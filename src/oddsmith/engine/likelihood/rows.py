@@ -1,6 +1,7 @@
 """Predictors and outcomes, row for row."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,10 +15,19 @@ class Rows:
     y: Array  # (n,) class numbers
     weights: Array | None = None  # (n,) frequencies, above zero
     offset: Array | None = None  # (1, n) or (k, n), added to the scores
+    # By role, such as "cluster": (n,) whole numbers that are equal for the rows of one unit.
+    units: Mapping[str, Array] = field(default_factory=dict)
 
     @property
     def total_weight(self) -> float:
         return float(len(self.y) if self.weights is None else self.weights.sum())
+
+    @property
+    def mean_offset(self) -> Array:
+        """(1,) or (k,)."""
+        if self.offset is None:
+            return np.zeros(1)
+        return self.weighted(self.offset).sum(axis=1) / self.total_weight
 
     def class_weights(self, n_classes: int) -> Array:
         """(K,): the total weight of each class."""
@@ -46,6 +56,7 @@ class Rows:
             self.y[rows],
             None if self.weights is None else self.weights[rows],
             None if self.offset is None else self.offset[:, rows],
+            {role: keys[rows] for role, keys in self.units.items()},
         )
 
     def select(self, columns: Array) -> "Rows":

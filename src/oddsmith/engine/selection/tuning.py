@@ -9,7 +9,7 @@ import numpy as np
 
 from oddsmith.engine import fitting
 from oddsmith.engine.design import Design
-from oddsmith.engine.families import Logits
+from oddsmith.engine.families import Family, Logits
 from oddsmith.engine.fitting import Fit, FitSpec, storage
 from oddsmith.engine.fitting.storage import centred
 from oddsmith.engine.likelihood import Rows
@@ -69,8 +69,12 @@ def share_of(rows: Rows, share: Share) -> Rows:
     return replace(rows.take(share.rows), weights=share.weights)
 
 
-def mean_log_loss(rows: Rows, family: Logits, coef: Array) -> float:
-    logs = family.log_probabilities(rows.scores(centred(coef, rows.design)))
+def mean_log_loss(rows: Rows, family: Family, coef: Array) -> float:
+    """Of the probabilities that are predicted, which one-vs-rest rescales."""
+    coef = centred(coef, rows.design)
+    if not isinstance(family, Logits):
+        return fitting.likelihood_for(rows, family).at(coef).loss / rows.total_weight
+    logs = family.log_probabilities(rows.scores(coef))
     return -float(rows.weighted(logs[rows.y, np.arange(len(rows.y))]).sum()) / rows.total_weight
 
 
@@ -85,11 +89,12 @@ def automatic_path(spec: FitSpec) -> Iterator[Fit]:
             return
 
 
-def _curve(fits: list[Fit], losses: Array, sizes: Array, intercept: bool) -> Curve:
+def _curve(fits: list[Fit], losses: Array, sizes: Array, design: Design) -> Curve:
     """From each fold's losses (folds, alphas), and the weight of its test rows."""
     mean = np.average(losses, axis=0, weights=sizes)
     error = np.sqrt(np.average((losses - mean) ** 2, axis=0, weights=sizes) / (len(sizes) - 1))
-    nonzero = np.array([np.count_nonzero(fit.coef[:, int(intercept) :]) for fit in fits], float)
+    slopes = slice(int(design.intercept), design.n_columns)
+    nonzero = np.array([np.count_nonzero(fit.coef[:, slopes]) for fit in fits], float)
     return Curve(np.array([fit.alpha for fit in fits]), mean, error, nonzero, len(sizes))
 
 
@@ -134,7 +139,7 @@ def tune(
         while more := list(islice(path, stride)):
             whole += more
             results = np.concatenate([results, over_folds(advance, paths, design, label)], axis=1)
-            curve = _curve(whole, results[:, :, 0], results[:, 0, 1], design.intercept)
+            curve = _curve(whole, results[:, :, 0], results[:, 0, 1], design)
             if curve.has_turned:
                 break
     chosen = whole[curve.one_standard_error if cautious else curve.best]

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from oddsmith.engine.likelihood import RowLikelihood
+from oddsmith.engine.likelihood import Likelihood, RowLikelihood
 from oddsmith.engine.likelihood.plain import Chunk
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import NotFiniteError, Stop
@@ -31,11 +31,11 @@ class Problem(Protocol):
     def quadratic(self, columns: Array, *, crawled: bool = False) -> Quadratic:
         """The loss with every other coefficient held at zero."""
 
-    def gradient(self, scores: Array, penalty: Penalty, known: Array) -> Array:
+    def gradient(self, coef: Array, scores: Array, penalty: Penalty, known: Array) -> Array:
         """Of the loss. It need be exact only where it may exceed the l1 penalty and is not `known`."""
 
 
-def starting_at(likelihood: RowLikelihood, coef: Array) -> Sparse:
+def starting_at(likelihood: Likelihood, coef: Array) -> Sparse:
     point = likelihood.at(coef)
     if not np.isfinite(point.loss + point.gradient.sum()):
         raise NotFiniteError
@@ -91,7 +91,9 @@ def proximal_newton(
             found, local, stop = solve(problem.quadratic(columns, crawled=True))
         coef, guess, loss = np.zeros_like(coef), None, local.loss
         coef[:, columns] = found
-        gradient = local.gradient if held.all() else problem.gradient(local.scores, penalty, held)
+        gradient = local.gradient
+        if not held.all():
+            gradient = problem.gradient(coef, local.scores, penalty, held)
         gradient[:, columns] = local.gradient
         if not crowded and not (np.abs(gradient[:, ~held]) > penalty.l1[~held]).any():
             break

@@ -5,15 +5,16 @@ leaves almost unchanged must stay exactly so, which a projection arranges. The r
 on every row.
 """
 
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from oddsmith.engine.design import Design
-from oddsmith.engine.families import Logits
+from oddsmith.engine.families import Family, Logits
 from oddsmith.engine.likelihood import Rows
+from oddsmith.engine.likelihood.one_score import OneScore
 from oddsmith.engine.solvers.base import Solution
-from oddsmith.engine.sources.partitioned import PartitionedLikelihood
+from oddsmith.engine.sources.likelihood import PartitionedLikelihood
 from oddsmith.runtime.arrays import Array
 
 
@@ -26,19 +27,24 @@ def _margins(
     return (scores[y, np.arange(len(y))] - scores) / lengths, lengths
 
 
-def _as_binary(family: Logits, rows: Rows, logit: int | None) -> tuple[Logits, Array]:
-    return (
-        (family, rows.y)
-        if logit is None
-        else (Logits.against(0, 2), rows.one_against_rest(logit).y)
-    )
+def _as_logits(
+    family: Family, rows: Rows, logit: int | None, coef: Array
+) -> tuple[Logits, Design, Array]:
+    """The logits, columns and classes whose separation is in question."""
+    if not isinstance(family, Logits):
+        rows, _ = cast(OneScore, family).inequalities(rows, coef)
+    elif logit is None:
+        return family, rows.design, rows.y
+    else:
+        rows = rows.one_against_rest(logit)
+    return Logits.against(0, 2), rows.design, rows.y
 
 
 def _still(
-    family: Logits, columns: Array, logit: int | None, step: Array, size: Array, rows: Rows
-) -> list[Any]:
+    family: Family, columns: Array, logit: int | None, step: Array, size: Array, rows: Rows
+) -> Array:
     """The Gram matrix of the constraints that the step does not clearly widen."""
-    (family, y), design = _as_binary(family, rows, logit), rows.design.select(columns)
+    family, design, y = _as_logits(family, rows.select(columns), logit, step)
     margins, lengths = _margins(family, design, y, step, size)
     still, sides = (
         margins < 1e-3 * np.abs(step * size).max(),
@@ -51,26 +57,26 @@ def _still(
             gram += np.kron(
                 np.outer(*[sides[a] - sides[b]] * 2), design.gram(weights) / np.outer(size, size)
             )
-    return [0, gram]
+    return gram
 
 
 def _extremes(
-    family: Logits, columns: Array, logit: int | None, direction: Array, size: Array, rows: Rows
-) -> list[Any]:
-    family, y = _as_binary(family, rows, logit)
-    margins, _ = _margins(family, rows.design.select(columns), y, direction, size)
-    return [np.array([margins.max(), -margins.min()])]
+    family: Family, columns: Array, logit: int | None, direction: Array, size: Array, rows: Rows
+) -> Array:
+    logits, design, y = _as_logits(family, rows.select(columns), logit, direction)
+    margins, _ = _margins(logits, design, y, direction, size)
+    return np.array([margins.max(), -margins.min()])
 
 
-def separated_columns(likelihood: PartitionedLikelihood, solution: Solution) -> list[int]:
-    """The columns that move along a proven direction of separation; none if there is no proof."""
-    size = likelihood.spread.scale[likelihood.columns]
+def separated_columns(likelihood: PartitionedLikelihood, solution: Solution) -> Array:
+    """The parameters that move along a proven direction of separation; none if there is no proof."""
+    size = likelihood.scale
     for logit in range(len(solution.coef)) if likelihood.family.one_vs_rest else [None]:
         own = slice(None) if logit is None else slice(logit, logit + 1)
         candidates = [solution.coef[own]]
         if solution.step is not None:
             values, vectors = np.linalg.eigh(
-                likelihood.total(_still, logit, solution.step[own], size)[1]
+                likelihood.total(_still, logit, solution.step[own], size, merge=np.add)
             )
             free, scaled = (
                 vectors[:, values <= 1e-13 * values[-1]],
@@ -79,7 +85,7 @@ def separated_columns(likelihood: PartitionedLikelihood, solution: Solution) -> 
             candidates.append((free @ (free.T @ scaled)).reshape(-1, len(size)) / size)
         for direction in filter(np.any, reversed(candidates)):
             reach = np.abs(direction * size)
-            gain, harm = likelihood.total(_extremes, logit, direction, size)[0]
+            gain, harm = likelihood.total(_extremes, logit, direction, size, merge=np.maximum)
             if gain > 1e-5 * reach.max() and harm <= 1e-10 * reach.max():
-                return likelihood.columns[reach.max(axis=0) > 1e-6 * reach.max()].tolist()
-    return []
+                return np.flatnonzero(reach.max(axis=0) > 1e-6 * reach.max())
+    return np.empty(0, dtype=np.intp)

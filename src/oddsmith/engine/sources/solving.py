@@ -2,28 +2,33 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from oddsmith.engine import fitting
 from oddsmith.engine.fitting import Fit, FitSpec
-from oddsmith.engine.fitting.penalised import method_name, penalty_scale
+from oddsmith.engine.fitting.penalised import Step, penalised_fit, penalty_scale
 from oddsmith.engine.fitting.smooth import hessian_size, minimise
 from oddsmith.engine.fitting.spec import MAX_COVARIANCE
-from oddsmith.engine.fitting.storage import centred, uncentred
-from oddsmith.engine.fitting.unpenalised import covariance_root
-from oddsmith.engine.identification import rank
+from oddsmith.engine.fitting.storage import centred
+from oddsmith.engine.fitting.unpenalised import Solved, unpenalised_fit
+from oddsmith.engine.identification import Separation, rank
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.likelihood.factor import WELL_CONDITIONED
 from oddsmith.engine.penalties import Penalty
-from oddsmith.engine.solvers.base import Objective, Solution, Stop
+from oddsmith.engine.solvers.base import Objective, Stop
 from oddsmith.engine.solvers.newton import newton
 from oddsmith.engine.solvers.quasi_newton import pilot
-from oddsmith.engine.sources.partitioned import PartitionedLikelihood, Spread, join_roots
+from oddsmith.engine.sources.likelihood import PartitionedLikelihood, join_roots
 from oddsmith.engine.sources.separation import separated_columns
 from oddsmith.errors import NotValidError, SeparationError, listing
 from oddsmith.runtime.arrays import Array
+
+if TYPE_CHECKING:
+    from oddsmith.engine.sources.partitioned import Partitioned
+
+RUNAWAY_SCORE = 15  # from which a fit that has not settled is examined for separation
 
 
 def refusal(what: str, way_out: str = "") -> NotValidError:
@@ -35,29 +40,29 @@ def refusal(what: str, way_out: str = "") -> NotValidError:
     )
 
 
+def separation_refusal(names: list[str]) -> SeparationError:
+    return SeparationError(
+        f"The data are separated: maximum likelihood has no finite estimate for {listing(names)}. "
+        "Firth's method needs all the rows at once, and these are in partitions. Merge levels, "
+        "drop the term, or fit with a penalty."
+    )
+
+
 def _tamed_root(size: Array, rows: Rows) -> Array:
     return rank.root(rows.design, rank.taming_weights(rows.design, size))[None]
 
 
-def gram_of(rows: Rows) -> list[Any]:
-    return [0, rank.gram(rows.design, np.ones(len(rows.y)))]
-
-
-def _independent(spread: Spread) -> Array:
-    design, _ = spread.sample.design, spread.moments  # that pass also finds what is not finite
-    for matrix, n in (
-        (lambda: gram_of(spread.sample), design.n_rows),
-        (lambda: spread.total(gram_of), spread.n_rows),
+def _independent(source: "Partitioned") -> Array:
+    design, _ = source.sample.design, source.moments  # that pass also finds what is not finite
+    if rank.clearly_independent(design, rank.plain_gram(source.sample), design.n_rows) or (
+        rank.clearly_independent(design, source.reduce(rank.plain_gram), source.n_rows)
     ):
-        if rank.clearly_independent(design, matrix()[1], n):
-            return np.arange(design.n_columns)
-    root = spread.total(partial(_tamed_root, spread.scale), join_roots)[0]
-    return rank.independent_in(design, root, spread.n_rows)
+        return np.arange(design.n_columns)
+    root = source.reduce(partial(_tamed_root, source.scale), join_roots)[0]
+    return rank.independent_in(design, root, source.n_rows)
 
 
-def _maximum_likelihood(
-    likelihood: PartitionedLikelihood, spec: FitSpec, names: list[str]
-) -> Solution:
+def _maximum_likelihood(likelihood: PartitionedLikelihood, spec: FitSpec) -> Solved:
     """A few Newton steps at a time, so that a runaway fit is examined before rounding sets in."""
     objective = Objective(likelihood, Penalty.none(likelihood.shape[1]))
     state = objective.start(pilot(objective, len(spec.rows.y)))
@@ -65,31 +70,19 @@ def _maximum_likelihood(
     while True:
         solution = newton(objective, state, 5, 1e-7 if spec.precise else 1e-4)
         state, history = solution.state, history + solution.history[1:]
-        sound = (
-            solution.converged
-            and solution.factor is not None
-            and solution.factor.floor > WELL_CONDITIONED
-        )
-        if (
-            not sound
-            and state.point.largest_score > 15
-            and (moving := separated_columns(likelihood, solution))
-        ):
-            raise SeparationError(
-                f"The data are separated: maximum likelihood has no finite estimate for "
-                f"{listing([names[j] for j in moving])}. Firth's method needs all the rows at once, "
-                "and these are in partitions. Merge levels, drop the term, or fit with a penalty."
-            )
+        solution, factor = replace(solution, history=history), solution.factor
+        sound = solution.converged and factor is not None and factor.floor > WELL_CONDITIONED
+        in_doubt = not sound and state.point.largest_score > RUNAWAY_SCORE
+        if in_doubt and len(moving := separated_columns(likelihood, solution)):
+            return solution, Separation(moving, np.empty(0, dtype=bool), complete=False)
         if solution.stop is not Stop.ITERATION_LIMIT or len(history) > spec.max_iter:
-            return replace(solution, history=history)
+            return solution, None
 
 
-def _penalised(
-    likelihood: PartitionedLikelihood, spec: FitSpec
-) -> tuple[Array, Stop, float, list[float]]:
-    spread, design = likelihood.spread, spec.rows.design
-    scale = penalty_scale(spec, lambda _: (spread.moments.means, spread.moments.squares))
-    penalty = Penalty.elastic_net(spec.alpha * spread.total_weight, spec.l1_ratio, scale)
+def _penalised(likelihood: PartitionedLikelihood, spec: FitSpec) -> Step:
+    source, design = likelihood.source, spec.rows.design
+    scale = penalty_scale(spec, lambda _: (source.moments.means, source.moments.squares))
+    penalty = Penalty.elastic_net(spec.alpha * source.class_totals.sum(), spec.l1_ratio, scale)
     objective = Objective(likelihood, penalty)
     few = replace(spec, rows=likelihood.sample(0).rows, precise=False)
     start = centred(fitting.run(few).coef, design)
@@ -115,37 +108,19 @@ def _penalised(
     return coef, stop, local.loss, history
 
 
-def fit_spread(spread: Spread, spec: FitSpec, names: list[str]) -> Fit:
+def fit_partitioned(source: "Partitioned", spec: FitSpec) -> Fit:
     """`spec` holds the sample's rows."""
     design, family = spec.rows.design, spec.family
-    everything = spread.likelihood(np.arange(design.n_columns))
+    everything = source.likelihood(np.arange(design.n_columns), family)
     if (spec.l1_ratio or not spec.alpha) and hessian_size(everything) > MAX_COVARIANCE:
         raise refusal(
             f"A lasso or unpenalised fit of over {MAX_COVARIANCE:,} coefficients", "Use ridge."
         )
     with fitting.working_on(design):
         if spec.alpha:
-            coef, stop, loss, history = _penalised(everything, spec)
-            coef = uncentred(coef, design)
-            if family.symmetric and design.intercept:
-                coef[:, 0] -= coef[:, 0].mean()
-            mean = tuple(value / spread.total_weight for value in history)
-            return Fit(
-                coef, method_name(spec.l1_ratio), stop is Stop.CONVERGED, loss, mean, spec.alpha
+            return penalised_fit(
+                spec, spec.alpha, _penalised(everything, spec), source.class_totals.sum()
             )
-        kept = _independent(spread)
-        solution, rows = (
-            _maximum_likelihood(spread.likelihood(kept), spec, names),
-            spec.rows.select(kept),
-        )
-    coef = np.zeros(everything.shape)
-    coef[:, kept] = uncentred(solution.coef, rows.design)
-    return Fit(
-        coef,
-        "ml",
-        solution.converged,
-        solution.state.point.loss,
-        tuple(value / spread.total_weight for value in solution.history),
-        aliased=tuple(np.delete(np.arange(design.n_columns), kept).tolist()),
-        root=covariance_root(solution, rows, kept, design.n_columns) if solution.factor else None,
-    )
+        kept = _independent(source)
+        solved = _maximum_likelihood(source.likelihood(kept, family), spec)
+    return unpenalised_fit(spec, design.select(kept), kept, [solved], source.class_totals.sum())

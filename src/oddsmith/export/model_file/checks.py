@@ -1,16 +1,13 @@
 """Check that the parts of a loaded record agree, so that using it cannot fail obscurely."""
 
 from oddsmith.data.values import MAX_CLASSES
-from oddsmith.engine.families import Logits
+from oddsmith.kinds.rule import TARGET
 from oddsmith.terms.calls import arity
 from oddsmith.terms.encoding import MAX_COLUMNS
 from oddsmith.terms.expressions import OPERATIONS, Expr
-from oddsmith.terms.factors import Category, Factor, Numeric
 from oddsmith.terms.formula import MAX_ORDER
-from oddsmith.terms.text import MAX_NGRAM, Text
 from oddsmith.terms.variables import NUMERIC_KINDS
 from oddsmith.training.fitted import Fitted
-from oddsmith.training.rule import TARGET
 
 
 def _require(condition: object, what: str) -> None:
@@ -22,9 +19,7 @@ def check_fitted(fitted: Fitted) -> None:
     outcome, family, encoding = fitted.outcome, fitted.family, fitted.encoding
     count = len(outcome.classes)
     _require(2 <= count == len(set(outcome.values)) <= MAX_CLASSES, "classes")
-    allowed = [Logits.against(outcome.baseline, count)]
-    allowed += [Logits.every_class(count, coupled=c) for c in (True, False) if count > 2]
-    _require(0 <= outcome.baseline < count and family in allowed, "classes and equations")
+    _require(outcome.baseline < count and fitted.kind.is_sound(), "classes and equations")
     for totals in (fitted.class_totals, fitted.class_counts):
         _require(totals.shape == (count,) and totals.min() > 0, "counts")
     _require(len(fitted.dropped.shares) in (0, count), "counts")
@@ -35,16 +30,18 @@ def check_fitted(fitted: Fitted) -> None:
         _require(numeric == (variable.kind in NUMERIC_KINDS), "columns")
     _check_expr(outcome.expr, None)
     for factor in encoding.factors:
-        _check_factor(factor, kinds)
+        _check_expr(factor.expr, kinds)
+        reads_text = any(kinds[name] == "text" for name in factor.expr.columns())
+        _require(factor.is_sound(kinds) and reads_text == bool(factor.words), "factors")
     for block in encoding.blocks:
         used = [*block.term, *(part.factor for part in block.parts)]
         _require(0 < len(block.parts) <= len(block.term) <= MAX_ORDER, "terms")
         _require(all(0 <= i < len(encoding.factors) for i in used), "terms")
 
     k, p = family.n_logits, sum(encoding.widths) + encoding.intercept
-    _require(
-        0 < p <= MAX_COLUMNS + 1 and fitted.coefficients.shape == (k, p), "coefficients and terms"
-    )
+    layout = fitted.estimates.layout
+    shapes = (layout.n_logits, layout.n_columns, len(fitted.estimates.values))
+    _require(0 < p <= MAX_COLUMNS + 1 and shapes == (k, p, layout.size), "coefficients and terms")
     _require(all(0 <= j < p for j in (*fitted.aliased, *fitted.infinite)), "terms")
     _require(len(fitted.kept), "terms")
     if (curve := fitted.curve) is not None:
@@ -56,9 +53,9 @@ def check_fitted(fitted: Fitted) -> None:
     rule = fitted.rule
     _require(not rule.target or TARGET.fullmatch(rule.target), "thresholds")
     _require(rule.costs is None or rule.costs.shape == (count, count), "costs and classes")
-    if fitted.covariance_root is not None:
-        shape = (k, p, p) if family.one_vs_rest else (1, k * p, k * p)
-        _require(fitted.covariance_root.shape == shape, "covariance and terms")
+    if (root := fitted.estimates.root) is not None:
+        shape = (k, p, p) if family.one_vs_rest else (1, layout.size, layout.size)
+        _require(root.shape == shape, "covariance and terms")
 
 
 def _check_expr(expr: Expr, kinds: dict[str, str] | None) -> None:
@@ -67,24 +64,3 @@ def _check_expr(expr: Expr, kinds: dict[str, str] | None) -> None:
         _require(leaf or node.op in OPERATIONS, "expressions")
         _require(len(node.args) == (0 if leaf else arity(node.op)), "expressions")
     _require(kinds is None or kinds.keys() >= set(expr.columns()), "expressions and columns")
-
-
-def _check_factor(factor: Factor, kinds: dict[str, str]) -> None:
-    _check_expr(factor.expr, kinds)
-    reads_text = any(kinds[name] == "text" for name in factor.expr.columns())
-    _require(reads_text == isinstance(factor, Text), "columns")
-    if isinstance(factor, Text):
-        _require(1 <= factor.ngrams <= MAX_NGRAM, "words")
-        _require(
-            factor.expr.op == "column" and factor.idf.shape == (len(factor.vocabulary),), "words"
-        )
-    if isinstance(factor, Category):
-        count = len(factor.levels)
-        _require(0 <= factor.baseline < count == len(set(factor.levels)), "levels")
-        _require(factor.shares.shape == (count,), "levels")
-    if isinstance(factor, Numeric) and (basis := factor.basis) is not None:
-        shape = basis.coefficients.shape
-        _require(len(shape) == 3 and min(shape) > 0, "polynomials")
-        _require(basis.origins.shape == shape[1:2], "polynomials")
-        _require(basis.breaks.shape == (shape[1] - 1,), "polynomials")
-        _require(len(factor.names(False)) == shape[0], "polynomials")

@@ -15,7 +15,7 @@ def _picked(content: Content, keys: str) -> Content:
 
 
 def _from_version_1(old: Content) -> Content:
-    """One flat object becomes three parts. Weights had only one meaning."""
+    """One flat object becomes three parts. Weights had only one meaning, and notes were text."""
     options = old["options"]
     scoring = _picked(old, "outcome variables encoding coefficients rule column_means mean_offset")
     scoring["kind"] = {"type": "multinomial"} | _picked(old["family"], "modelled coupled")
@@ -27,7 +27,8 @@ def _from_version_1(old: Content) -> Content:
         "n_clusters class_totals log_likelihood null_log_likelihood",
     )
     inference["class_counts"] = old["class_totals"]
-    provenance = _picked(old, "formula notes dropped history curve training_log_score")
+    provenance = _picked(old, "formula dropped history curve training_log_score")
+    provenance["notes"] = [{"tag": "text", "values": {"text": text}} for text in old["notes"]]
     weight_type = None if options["weights"] is None else "frequency"
     provenance["options"] = options | {"weight_type": weight_type}
     return {"scoring": scoring, "inference": inference, "provenance": provenance}

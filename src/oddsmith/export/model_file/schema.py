@@ -77,6 +77,9 @@ class Text(Factor, tag="text"):
     idf: Vector
 
 
+AnyFactor = Numeric | Category | Text
+
+
 class Part(Closed):
     factor: Index
     reduced: bool
@@ -89,7 +92,7 @@ class Block(Closed):
 
 class Encoding(Closed):
     intercept: bool
-    factors: tuple[Numeric | Category | Text, ...]
+    factors: tuple[AnyFactor, ...]
     blocks: tuple[Block, ...]
 
 
@@ -98,6 +101,9 @@ class Multinomial(Closed, tag_field="type", tag="multinomial"):
 
     modelled: tuple[Index, ...]
     coupled: bool
+
+
+KINDS = (Multinomial,)
 
 
 class Rule(Closed):
@@ -120,6 +126,7 @@ class Scoring(Closed):
     impute: bool
     column_means: Vector
     mean_offset: float
+    extras: Vector = []
     empty_cells: Vector | None = None
     redundancies: Vector | None = None
 
@@ -158,12 +165,17 @@ class Curve(Struct):
     n_folds: Index
 
 
+class Note(Struct):
+    tag: str
+    values: dict[str, Any] = {}
+
+
 class Provenance(Struct):
     """How the model came about. It is open: unknown keys, and unknown options, are passed over."""
 
     formula: str
     options: dict[str, Any] = {}
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     dropped: Dropped | None = None
     history: tuple[float, ...] = ()
     curve: Curve | None = None

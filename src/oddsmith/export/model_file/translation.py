@@ -1,25 +1,26 @@
 """Between a Record and the file's schema. The schema says which fields are saved."""
 
 from dataclasses import asdict, fields, replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import msgspec
 import numpy as np
 
-from oddsmith.engine.families import Logits
+from oddsmith.engine.estimates import Estimates, Layout
 from oddsmith.engine.selection.tuning import Curve
 from oddsmith.export.model_file import schema
+from oddsmith.kinds import KINDS
+from oddsmith.kinds.rule import Rule
 from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.notes import Note
 from oddsmith.terms.bases import Basis
 from oddsmith.terms.encoding import Block, Encoding, Part
 from oddsmith.terms.expressions import Expr
-from oddsmith.terms.factors import Category, Numeric
+from oddsmith.terms.factors import SORTS
 from oddsmith.terms.outcome import Outcome
-from oddsmith.terms.text import Text
 from oddsmith.terms.variables import Variable
 from oddsmith.training.dropped import Dropped
 from oddsmith.training.fitted import Fitted
-from oddsmith.training.rule import Rule
 from oddsmith.training.spec import Spec
 
 Saved = TypeVar("Saved", bound=msgspec.Struct)
@@ -30,9 +31,8 @@ _SAVED_AS: dict[type, type[msgspec.Struct]] = {
     Outcome: schema.Outcome,
     Variable: schema.Variable,
     Basis: schema.Basis,
-    Numeric: schema.Numeric,
-    Category: schema.Category,
-    Text: schema.Text,
+    Note: schema.Note,
+    **{SORTS[str(saved.__struct_config__.tag)]: saved for saved in get_args(schema.AnyFactor)},
     Part: schema.Part,
     Block: schema.Block,
     Encoding: schema.Encoding,
@@ -40,6 +40,7 @@ _SAVED_AS: dict[type, type[msgspec.Struct]] = {
     Dropped: schema.Dropped,
     Curve: schema.Curve,
 }
+_KINDS = {KINDS[str(saved.__struct_config__.tag)]: saved for saved in schema.KINDS}
 _HELD_AS = {saved: held for held, saved in _SAVED_AS.items()}
 
 
@@ -85,14 +86,15 @@ def _unpacked(rows: schema.Matrix) -> Array:
 
 
 def to_schema(fitted: Fitted) -> schema.Model:
-    spec, root = fitted.spec, fitted.covariance_root
+    spec, root = fitted.spec, fitted.estimates.root
     return schema.Model(
         scoring=_filled(
             schema.Scoring,
             fitted,
-            kind=_filled(schema.Multinomial, fitted.family),
+            kind=_filled(_KINDS[type(fitted.kind)], fitted.kind),
+            extras=fitted.estimates.extras.tolist(),
             offset=spec.offset,
-            impute=spec.missing == "impute",
+            impute=spec.impute,
         ),
         inference=_filled(
             schema.Inference,
@@ -107,13 +109,23 @@ def from_schema(model: schema.Model) -> Fitted:
     scoring, inference, provenance = model.scoring, model.inference, model.provenance
     known = {field.name for field in fields(Spec)}
     spec = Spec(**{k: v for k, v in provenance.options.items() if k in known})
-    root = inference.covariance_root
+    kind = KINDS[str(scoring.kind.__struct_config__.tag)](
+        _held(scoring.outcome), **_attributes(scoring.kind)
+    )
+    coefficients, root = _held(scoring.coefficients), inference.covariance_root
+    if coefficients.ndim != 2:
+        raise ValueError("its coefficients are not a matrix")
+    layout = Layout(len(coefficients), coefficients.shape[1], kind.extras, inference.aliased)
     return Fitted(
-        **_attributes(scoring, "kind", "offset", "impute"),
-        **_attributes(inference, "covariance_root"),
+        **_attributes(scoring, "kind", "outcome", "coefficients", "extras", "offset", "impute"),
+        **_attributes(inference, "covariance_root", "aliased"),
         **_attributes(provenance, "options", "dropped"),
-        family=Logits(len(scoring.outcome.classes), scoring.kind.modelled, scoring.kind.coupled),
+        kind=kind,
+        estimates=Estimates(
+            layout.flat(coefficients, _held(scoring.extras)),
+            layout,
+            None if root is None else np.stack(list(map(_unpacked, root))),
+        ),
         spec=replace(spec, offset=scoring.offset, missing="impute" if scoring.impute else "drop"),
-        covariance_root=None if root is None else np.stack(list(map(_unpacked, root))),
         dropped=_held(provenance.dropped or schema.Dropped()),
     )

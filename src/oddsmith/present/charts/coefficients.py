@@ -68,7 +68,7 @@ def path(ax: Axes, fitted: Fitted, table: pd.DataFrame) -> Axes:
     ]
     several = fitted.family.n_logits > 1
     names = [
-        f"{fitted.logit_classes[j // p]}, " * several + fitted.encoding.labels[j % p]
+        f"{fitted.kind.equations[j // p].event}, " * several + fitted.encoding.labels[j % p]
         for j in order[:6]
     ]
     handles.append(ax.axvline(fitted.alpha, color=style.GREY, linewidth=0.8))

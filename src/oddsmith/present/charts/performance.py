@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from oddsmith.analysis.evaluation.result import NAMES, Evaluation
 from oddsmith.present.charts import style
+from oddsmith.present.evaluation import NAMES, Evaluation
 
 
 def confusion(ax: Axes, result: Evaluation) -> Axes:
@@ -38,11 +38,10 @@ def _curves(result: Evaluation) -> Iterator[tuple[int, pd.DataFrame]]:
 
 def _with_areas(ax: Axes, result: Evaluation, key: str, short: str) -> None:
     outcome, areas = result.fitted.outcome, result.per_class[key].to_numpy()
-    shown = range(len(areas)) if outcome.event is None else [outcome.event]
     names = [
         f"{outcome.classes[c]}: {short} "
         + ("undefined" if np.isnan(areas[c]) else f"{areas[c]:.3f}")
-        for c in shown
+        for c in outcome.of_interest
     ]
     style.legend(ax, ax.lines[-len(names) :], names)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
@@ -98,7 +97,7 @@ def calibration(ax: Axes, result: Evaluation) -> Axes:
 def threshold_range(result: Evaluation) -> float:
     """1 or, for a rare event, the power of ten that covers every probability."""
     fitted = result.fitted
-    reach = result.predictions.versus(fitted.outcome.event or 0).chance.max()
+    reach = result.predictions.versus(fitted.outcome.event or 0).probabilities.max()
     reach = max(reach, fitted.rule.threshold) if fitted.rule.reason else reach
     return float(10 ** np.ceil(np.log10(np.clip(reach, 1e-6, 1))))
 

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from matplotlib.axes import Axes
 
-from oddsmith.analysis.evaluation.result import Evaluation
 from oddsmith.analysis.inference.typical import variable_named
 from oddsmith.analysis.inference.units import readable_units
 from oddsmith.errors import OptionError
 from oddsmith.present.charts import coefficients, performance, surfaces
+from oddsmith.present.evaluation import Evaluation
 
 if TYPE_CHECKING:
-    from oddsmith.model.model import Model
+    from oddsmith.model import Model
 
 
 def _drawn(ax: Axes | None, height: float, draw: Callable[..., Axes], *args: Any) -> Axes:

@@ -12,7 +12,7 @@ from matplotlib.ticker import PercentFormatter
 from oddsmith.analysis.evaluation.metrics import binned
 from oddsmith.analysis.evaluation.predictions import units_of
 from oddsmith.analysis.inference import validity
-from oddsmith.analysis.inference.effects import probability_intervals
+from oddsmith.analysis.inference.probabilities import probability_intervals
 from oddsmith.analysis.inference.typical import (
     held_at,
     levels_of,
@@ -64,11 +64,10 @@ def _predicted(
     fitted: Fitted, given: Mapping[str, Any], count: int, band: bool
 ) -> tuple[Array, Array | None]:
     frame = typical_frame(fitted, given, count, checked=False)
-    offset = np.full(count, fitted.mean_offset) if fitted.spec.offset else None
-    scores = raw_scores(fitted, frame, offset)
-    band = band and not (validity.why_no_errors(fitted) or validity.why_not_joint(fitted))
+    scores = raw_scores(fitted, frame)
+    band = band and not validity.why_no_tests(fitted)
     with np.errstate(all="ignore"):
-        return fitted.family.probabilities(scores), probability_intervals(
+        return fitted.kind.probabilities(scores), probability_intervals(
             fitted, frame, scores, 0.95
         ) if band else None
 
@@ -90,7 +89,7 @@ def effect(
         if levels is None
         else np.array(levels[:MOST_LEVELS], object)
     )
-    classes = range(len(outcome.classes)) if outcome.event is None else [outcome.event]
+    classes = outcome.of_interest
     splits = (
         [None]
         if by is None
@@ -100,13 +99,13 @@ def effect(
     names, highest = [], 0.0
     for split in splits:
         given = {**held, name: x} | ({} if by is None else {by: split})
-        chance, limits = _predicted(fitted, given, len(x), band)
-        highest = max(highest, np.nanmax(chance[list(classes)]))
+        probabilities, limits = _predicted(fitted, given, len(x), band)
+        highest = max(highest, np.nanmax(probabilities[classes]))
         for c in classes:
             i = len(handles)
             if levels is None:
                 place = _along(fitted, name, x)
-                handles += ax.plot(place, chance[c], **style.line(i))
+                handles += ax.plot(place, probabilities[c], **style.line(i))
                 if limits is not None:
                     ax.fill_between(
                         place, *limits[:, c], color=style.colour(i), alpha=0.15, linewidth=0
@@ -115,7 +114,10 @@ def effect(
                 series = len(splits) * len(classes)
                 place = np.arange(len(x)) + (i - (series - 1) / 2) * 0.5 / series
                 handles += ax.plot(
-                    place, chance[c], style.MARKERS[i % len(style.MARKERS)], color=style.colour(i)
+                    place,
+                    probabilities[c],
+                    style.MARKERS[i % len(style.MARKERS)],
+                    color=style.colour(i),
                 )
                 if limits is not None:
                     ax.vlines(place, *limits[:, c], color=style.colour(i))
@@ -196,14 +198,14 @@ def boundary(
         raise OptionError(f"The boundary needs two variables, not {x!r} twice.")
     outcome, size = fitted.outcome, 160
     across, up = np.meshgrid(_span(fitted, x, size), _span(fitted, y, size))
-    chance, _ = _predicted(
+    probabilities, _ = _predicted(
         fitted, {**held_at(fitted, at), x: across.ravel(), y: up.ravel()}, size**2, band=False
     )
     if outcome.event is not None:
-        lead = chance[outcome.event] - fitted.rule.threshold
+        lead = probabilities[outcome.event] - fitted.rule.threshold
         merit = np.stack([-lead, lead] if outcome.event else [lead, -lead])
     else:
-        merit = chance if fitted.rule.costs is None else -fitted.rule.costs.T @ chance
+        merit = probabilities if fitted.rule.costs is None else -fitted.rule.costs.T @ probabilities
     grid, handles = (_along(fitted, x, across), _along(fitted, y, up)), []
     some = None if trained is None else _some(len(trained.rows.y))
     for c in range(len(merit)):

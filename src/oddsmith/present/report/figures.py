@@ -7,13 +7,12 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from oddsmith.analysis.evaluation.result import Evaluation
 from oddsmith.analysis.inference import work
 from oddsmith.analysis.inference.terms import Term
 from oddsmith.analysis.inference.typical import levels_of, modifiers
 from oddsmith.errors import listing
 from oddsmith.present.charts import coefficients, performance, surfaces
-from oddsmith.terms.factors import Category
+from oddsmith.present.evaluation import Evaluation
 from oddsmith.training import paths
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
@@ -45,7 +44,7 @@ def _effects(fitted: Fitted, terms: list[Term], numbers: list[str]) -> Iterator[
         if term.curved or len(term.factors) > 1 or factor.expr.op not in ("column", "missing")
         for name in factor.expr.columns()
     ]
-    categories = {f.expr.name for f in factors if isinstance(f, Category)}
+    categories = {f.expr.name for f in fitted.encoding.categories.values()}
     names = [name for name in dict.fromkeys(needing) if name in numbers or levels_of(fitted, name)]
     names = list(dict.fromkeys(names + [name for name in numbers if name not in categories]))
     budget, bare = work.Budget(), []
@@ -54,7 +53,7 @@ def _effects(fitted: Fitted, terms: list[Term], numbers: list[str]) -> Iterator[
         by = next(iter(splits), None) if fitted.outcome.event is not None else None
         n_lines = 1 if by is None else min(len(splits[by]), surfaces.MOST_LINES)
         band = budget.pays(n_lines * work.of_band(fitted, surfaces.CURVE_POINTS))
-        if not band and fitted.covariance_root is not None:
+        if not band and fitted.has_errors:
             bare.append(name)
         draw = partial(surfaces.effect, fitted=fitted, name=name, by=by, band=band)
         yield f"The probability across {name}", draw, 3.6

@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.analysis.evaluation.result import Evaluation
 from oddsmith.analysis.inference.comparisons import Comparisons
-from oddsmith.analysis.inference.contrasts import Pair
 from oddsmith.analysis.inference.terms import Term
 from oddsmith.analysis.inference.typical import variable_named
+from oddsmith.kinds import LogOdds
+from oddsmith.present.evaluation import Evaluation
 from oddsmith.present.paper import Tests
 from oddsmith.present.text import ratio, ratio_with_limits
-from oddsmith.terms.factors import Category, Numeric
-from oddsmith.terms.text import Text
+from oddsmith.terms.factors import Categorical
 from oddsmith.training.fitted import Fitted
 
 CLEAR = 0.05  # the p-value that matches the 95% intervals
 MOST_RATIOS = 5  # put into sentences
-Ratios = Mapping[Pair, Mapping[str, Any]]  # log_odds_ratios, for each pair of classes
+MOST_WORDS = 6  # for one class, and classes that get words
+Ratios = Mapping[LogOdds, Mapping[str, Any]]  # log_odds_ratios, for each pair of classes
 
 
 def performance(result: Evaluation) -> list[str]:
@@ -58,7 +58,7 @@ class _Ratio:
 
     term: Term
     column: int
-    pair: Pair
+    pair: LogOdds
     estimate: float
     limits: tuple[float, float] | None
     rank: float  # the lowest is told first
@@ -105,7 +105,7 @@ def associations(
             )
         elif p < CLEAR and not own:
             whole.append(_differences(fitted, term, p))
-        elif not own and fitted.covariance_root is not None and len(term.columns) == 1:
+        elif not own and fitted.has_errors and len(term.columns) == 1:
             unclear += [] if interacts or term.curved else [term.label]
         if len(term.factors) == 1 and not p >= CLEAR:
             clear += own
@@ -141,9 +141,9 @@ def _interaction(fitted: Fitted, term: Term, p: float) -> str:
 
 def _differences(fitted: Fitted, term: Term, p: float) -> str:
     """For a term that matters although none of its odds ratios, each against a baseline, is clear."""
-    factor, outcome = fitted.encoding.factors[term.factors[0]], fitted.outcome
+    factor, outcome = fitted.encoding.categories.get(term.factors[0]), fitted.outcome
     said = f"As a whole, {term.label} is associated with {outcome.name} ({_p(p)})"
-    if not isinstance(factor, Category) or outcome.event is None or len(term.wider):
+    if factor is None or outcome.event is None or len(term.wider):
         return f"{said}, though no single odds ratio in the table shows it."
     log_odds = np.zeros(len(factor.levels))
     log_odds[factor.coded(len(term.columns) < len(log_odds))] = fitted.coefficients[0, term.columns]
@@ -156,13 +156,12 @@ def _differences(fitted: Fitted, term: Term, p: float) -> str:
 def _subject(fitted: Fitted, shown: Comparisons, found: _Ratio) -> str:
     index, columns = found.term.factors[0], found.term.columns
     factor = fitted.encoding.factors[index]
-    if isinstance(factor, Category):
+    if isinstance(factor, Categorical):
         reduced = len(columns) < len(factor.levels)
         level = factor.levels[factor.coded(reduced)[found.column - columns[0]]]
         against = f", compared with “{factor.levels[factor.baseline]}”," if reduced else ""
         return f"{factor.label} “{level}”{against}"
-    assert isinstance(factor, Numeric)
-    if factor.transform == "scale":
+    if factor.unit == "SD":
         return f"A rise of one standard deviation in {factor.label}"
     if factor.expr.boolean:
         return f"“{factor.label}” being true rather than false"
@@ -174,10 +173,9 @@ def _subject(fitted: Fitted, shown: Comparisons, found: _Ratio) -> str:
 
 
 def _sentence(fitted: Fitted, shown: Comparisons, found: _Ratio) -> str:
-    outcome, (event, reference) = fitted.outcome, found.pair
-    against = ""
-    if outcome.event is None and reference is not None:
-        against = f" rather than “{outcome.classes[reference]}”"
+    outcome, against = fitted.outcome, ""
+    if outcome.event is None and found.pair.against in outcome.classes:
+        against = f" rather than “{found.pair.against}”"
     where = f", at {shown.held[found.column]}" if found.column in shown.held else ""
     size = f"{ratio(found.estimate)} times as high"
     if found.limits is not None:
@@ -185,21 +183,18 @@ def _sentence(fitted: Fitted, shown: Comparisons, found: _Ratio) -> str:
         size = f"{odds} times as high (95% interval {limits})"
     return (
         f"{_subject(fitted, shown, found)} goes with {'higher' if found.estimate > 0 else 'lower'} "
-        f"odds of {outcome.name} being “{outcome.classes[event]}”{against}{where}: {size}."
+        f"odds of {outcome.name} being “{found.pair.event}”{against}{where}: {size}."
     )
 
 
 def _words(fitted: Fitted) -> list[str]:
     encoding, said = fitted.encoding, []
     for term, columns in encoding.terms.items():
-        if isinstance(factor := encoding.factors[term[0]], Text):
-            scores = fitted.family.class_scores(fitted.coefficients[:, columns])
-            for name, own in list(
-                zip(fitted.outcome.classes, scores - scores.mean(axis=0), strict=True)
-            )[:6]:
-                top = dict.fromkeys(
-                    f"“{factor.vocabulary[j].strip()}”" for j in np.argsort(-own)[:6]
-                )
+        if (factor := encoding.factors[term[0]]).words:
+            leanings = fitted.kind.leanings(fitted.coefficients[:, columns])
+            for name, own in list(leanings.items())[:MOST_WORDS]:
+                order = np.argsort(-own)[:MOST_WORDS]
+                top = dict.fromkeys(f"“{factor.words[j].strip()}”" for j in order)
                 said.append(f"In {factor.label}, {_joined(list(top))} point most to “{name}”.")
     return said
 

@@ -1,6 +1,6 @@
 """Put the page together."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from importlib import resources
 from typing import Any
 
@@ -9,21 +9,24 @@ import numpy as np
 
 from oddsmith import __version__
 from oddsmith.analysis.evaluation.decisions import binary_costs
-from oddsmith.analysis.evaluation.result import Evaluation
-from oddsmith.analysis.inference import contrasts
+from oddsmith.analysis.evaluation.validation import cross_validated
+from oddsmith.analysis.inference import contrasts, work
 from oddsmith.analysis.inference.comparisons import comparisons_of
 from oddsmith.analysis.inference.terms import Term, terms_of, whole_term_tests
 from oddsmith.analysis.inference.units import COMPARED_RANGES, readable_units
 from oddsmith.analysis.inference.work import Budget
-from oddsmith.errors import listing
+from oddsmith.errors import OddsmithError, listing
 from oddsmith.present.charts import performance
+from oddsmith.present.evaluation import Evaluation
 from oddsmith.present.paper import paper_table
 from oddsmith.present.report import figures, findings
 from oddsmith.present.report.svg import inline_svg
+from oddsmith.present.summary import Summary
 from oddsmith.present.text import Grid
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
+ROUTINE_VALIDATION = 8 * work.SECOND  # what a report spends on folds before it makes do with two
 SLIDER_STEPS = 1000
 MOST_IN_PAPER = 60  # odds ratios; more are listed as the summary lists them
 
@@ -76,16 +79,31 @@ def _slider(result: Evaluation) -> dict[str, Any] | None:
     }
 
 
-def render(
-    fitted: Fitted,
-    trained: Trained | None,
-    summary: Any,
-    result: Evaluation | None,
-    notes: Sequence[str] = (),
-) -> str:
-    """`summary` is the model's; without `trained`, its table of odds ratios stands in for the paper's."""
+def _validated(trained: Trained | None) -> tuple[Evaluation | None, list[str]]:
+    """By cross-validation, with what to say of that."""
+    if trained is None:
+        return None, [
+            "The rows of the fit are not here, so this report has no validation. Give it test data."
+        ]
+    folds, notes = None, []
+    if work.of_validation(trained.fitted) > ROUTINE_VALIDATION:
+        folds = 2
+        notes.append(
+            "This model is slow to fit, so it was validated in two folds, which understates it a "
+            "little. For more, evaluate it and give the result to the report."
+        )
+    try:
+        return Evaluation(cross_validated(trained, folds)), notes
+    except OddsmithError as error:
+        return None, [*notes, f"The model could not be validated. {error}"]
+
+
+def render(fitted: Fitted, trained: Trained | None, result: Evaluation | None) -> str:
+    """Without `trained`, the summary's table of odds ratios stands in for the paper's."""
+    summary = Summary(fitted, trained)
+    result, notes = _validated(trained) if result is None else (result, [])
     units, terms = readable_units(fitted, ranges=COMPARED_RANGES), terms_of(fitted.encoding)
-    pairs, shown = contrasts.class_pairs(fitted, None, None), comparisons_of(fitted, units)
+    pairs, shown = fitted.kind.log_odds(), comparisons_of(fitted, units)
     n_ratios = len(pairs) * (len(fitted.encoding.names) - fitted.encoding.intercept)
     for_paper = trained if 0 < n_ratios <= MOST_IN_PAPER and terms else None
     # Beside the summary's tables, which make no refits, intervals and tests are as theirs.

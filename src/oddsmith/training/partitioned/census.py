@@ -1,6 +1,5 @@
 """The first pass: a bounded sample that also shows every class, level, gap and extreme."""
 
-from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,7 +11,7 @@ import pandas as pd
 from oddsmith.data.partitioned.sources import Piece, TableSource, stacked
 from oddsmith.data.partitioned.texts import Reading, first_of_each
 from oddsmith.data.table import Table
-from oddsmith.data.values import Labels, is_missing
+from oddsmith.data.values import Labels
 from oddsmith.errors import DataError
 from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.partitions import Partitions, Place
@@ -22,56 +21,15 @@ from oddsmith.terms.expressions import evaluate
 from oddsmith.terms.formula import Formula
 from oddsmith.terms.variables import kinds_for, read_column
 from oddsmith.training.dataset import Dataset, read_dataset
-from oddsmith.training.dropped import Dropped
+from oddsmith.training.origin import Totals
+from oddsmith.training.roles import read_roles
 from oddsmith.training.spec import Spec
 
 MAX_LEVELS = 200_000
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Totals:
-    """Over all the rows. Those that can be used are counted by the names of their classes."""
-
-    n_rows: int
-    n_entries: int  # with trials, up to two for each row
-    weight: float
-    observations: Counter[str]  # real rows or trials
-    imputed: Counter[str]  # by column
-    n_dropped: int
-    gaps: Counter[str]  # by column, among the dropped rows
-    lost: Counter[str]  # the weight of each class among them
-
-    @classmethod
-    def of(cls, dataset: Dataset, *, impute: bool) -> "Totals":
-        dropped, columns = dataset.dropped, dataset.frame.columns if impute else {}
-        observations = dataset.class_counts.tolist()
-        return cls(
-            n_rows=dataset.n_rows,
-            n_entries=len(dataset.y),
-            weight=len(dataset.y) if dataset.weights is None else float(dataset.weights.sum()),
-            observations=Counter(dict(zip(dataset.outcome.classes, observations, strict=True))),
-            imputed=Counter({name: int(is_missing(v).sum()) for name, v in columns.items()}),
-            n_dropped=dropped.rows,
-            gaps=Counter(dict(zip(dropped.columns, dropped.counts, strict=True))),
-            lost=Counter(dataset.lost),
-        )
-
-    def __add__(self, other: "Totals") -> "Totals":
-        return Totals(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
-
-    def dropped(self, formula: Formula, spec: Spec, classes: tuple[str, ...]) -> Dropped:
-        predictors = [name for call in formula.calls for name in call.expr.columns()]
-        roles = [spec.offset, spec.groups, spec.cluster, *predictors]
-        in_turn = dict.fromkeys([*roles, formula.outcome.inner, *self.gaps])
-        gaps = Counter({name: self.gaps[name] for name in in_turn if name and self.gaps[name]})
-        worst = dict(gaps.most_common())
-        lost = np.array([self.lost[name] for name in classes], dtype=np.float64)
-        shares = tuple((lost / lost.sum()).tolist()) if lost.sum() else ()
-        return Dropped(self.n_dropped, tuple(worst), tuple(worst.values()), shares)
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Survey:
+class Census:
     rows: pd.DataFrame  # the sample, and the witnesses
     keys: Array
     totals: Totals
@@ -142,17 +100,17 @@ def _thinned(
     return dataset, piece.take(chosen), keys[chosen]
 
 
-def _look(formula: Formula, spec: Spec, n_rows: float, piece: Piece, place: Place) -> Survey:
+def _look(formula: Formula, spec: Spec, n_rows: float, piece: Piece, place: Place) -> Census:
     keys = keys_for(place, len(piece.raw), sample_size(piece.raw.shape[1]), n_rows)
     dataset, rows, keys = _thinned(formula, spec, piece, keys)
-    return Survey(rows, keys, Totals.of(dataset, impute=spec.missing == "impute"))
+    return Census(rows, keys, Totals.of(dataset, impute=spec.impute))
 
 
-def _merge(formula: Formula, spec: Spec, reading: Reading, a: Survey, b: Survey) -> Survey:
+def _merge(formula: Formula, spec: Spec, reading: Reading, a: Census, b: Census) -> Census:
     rows, keys = stacked(a.rows, b.rows), np.concatenate([a.keys, b.keys])
     if len(rows) > SLACK * sample_size(rows.shape[1]):
         _, rows, keys = _thinned(formula, spec, Piece(rows, "the sample", reading), keys)
-    return Survey(rows, keys, a.totals + b.totals)
+    return Census(rows, keys, a.totals + b.totals)
 
 
 def read_outcome_columns(outcome: Call, spec: Spec, table: Table) -> None:
@@ -176,13 +134,10 @@ def _read_columns(formula: Formula, spec: Spec, table: Table) -> None:
     if spec.weights:
         table.numbers(spec.weights)
     read_outcome_columns(formula.outcome, spec, table)
-    if spec.offset:
-        table.numbers(spec.offset)
-    for name in filter(None, (spec.groups, spec.cluster)):
-        table.labels(name)
+    read_roles(table, spec.roles, portable=False)
 
 
-def survey(source: TableSource, formula: Formula, spec: Spec) -> tuple[Survey, Partitions]:
+def take_census(source: TableSource, formula: Formula, spec: Spec) -> tuple[Census, Partitions]:
     """Also returns the partitions, which from now on read their texts alike."""
     if spec.weights:  # whatever their type proves to be, this counts the real rows too
         spec = replace(spec, weight_type="sampling")

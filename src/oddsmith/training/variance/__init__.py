@@ -1,1 +1,13 @@
-"""How the covariance of the estimates is found."""
+"""How the covariance of the estimates is found. Only this registry imports a way."""
+
+from oddsmith.training.variance.base import Covariance, Keywords, Variance
+from oddsmith.training.variance.sandwich import Sandwich
+
+__all__ = ["VARIANCES", "Covariance", "Variance", "variance_for"]
+
+# A fit gets the first that its keywords ask for. The base class is the inverse information.
+VARIANCES: tuple[type[Variance], ...] = (Sandwich, Variance)
+
+
+def variance_for(keywords: Keywords) -> Variance:
+    return next(way for way in VARIANCES if way.is_asked_for(keywords))(keywords)

@@ -1,70 +1,97 @@
 """Sandwich covariances (White 1980; Liang and Zeger 1986)."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import block_diag, rq
 
-from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting import Fit
-from oddsmith.engine.fitting.storage import centred
 from oddsmith.engine.likelihood import Rows
+from oddsmith.engine.sources import RowSource
 from oddsmith.errors import DataError
-from oddsmith.runtime.arrays import Array, blocks
+from oddsmith.kinds import Kind
+from oddsmith.runtime.arrays import Array
+from oddsmith.training.variance.base import Covariance, Keywords, Variance
+from oddsmith.training.variance.scores import unit_scores
+
+Meat = tuple[Array, float]  # the cross-products of the units' scores, and the number of units
 
 
-def whitened(rows: Rows, root: Array, order: Array) -> Iterator[tuple[Rows, Array]]:
-    """Blocks of rows, each with A (k, kp, n) such that A[a].T @ A[b] is the covariance of scores.
+class Sandwich(Variance):
+    why_not_separated = (
+        "Robust standard errors are built from residuals, which vanish under separation, so they "
+        "would be far too small and none are given. Merge the separating levels."
+    )
 
-    `root` is (kp, kp), on the user's scale.
-    """
-    p = rows.design.n_columns
-    sides = centred(root.reshape(-1, p, root.shape[1]).swapaxes(1, 2), rows.design)
-    for span in blocks(len(order), max(64, 2_000_000 // (sides.size // p))):
-        few = rows.take(order[span])
-        yield few, few.design.matvec(sides.reshape(-1, p)).reshape(*sides.shape[:2], -1)
+    def __init__(self, keywords: Keywords) -> None:
+        super().__init__(keywords)
+        cause = "The likelihood takes no account of a robust covariance"
+        cause = "Sampling weights give no true likelihood" if keywords.sampling else cause
+        self.why_no_likelihood = f"{cause}, so intervals and tests are Wald's."
+
+    @classmethod
+    def is_asked_for(cls, keywords: Keywords) -> bool:
+        return bool(keywords.cov) or keywords.sampling
+
+    def name(self, n_clusters: int) -> str:
+        if self.keywords.cluster:
+            return f"Wald, robust to {n_clusters:,} clusters of {self.keywords.cluster}"
+        return f"Wald, robust ({self.keywords.cov or 'for sampling weights'})"
+
+    def covariance(self, fit: Fit, kind: Kind, source: RowSource) -> Covariance:
+        assert fit.root is not None
+        cov, clustered = self.keywords.cov, bool(self.keywords.cluster)
+        if clustered and not source.whole:  # a cluster may span partitions
+            meat, count = source.reduce(partial(self._by_cluster, fit, kind), _added, _squared)
+        else:
+            meat, count = source.reduce(partial(self._meat, fit, kind), _summed)
+        per_equation = len(fit.kept) * len(fit.coef) // len(fit.root)
+        spent = {"HC0": 0, "HC1": per_equation}.get(cov or "", 1)
+        if count <= spent:
+            what = "at least two clusters" if clustered else "more rows than coefficients"
+            raise DataError(f"Robust standard errors need {what}.")
+        size, stack = fit.root.shape[1], []
+        for b, block in enumerate(fit.root):
+            own = slice(b * size, (b + 1) * size)
+            values, vectors = np.linalg.eigh(meat[own, own] * count / (count - spent))
+            stack.append(rq(block @ (vectors * np.sqrt(np.maximum(values, 0))), mode="r"))
+        root = None if fit.separated else np.stack(stack)
+        return Covariance(root, n_clusters=int(count) if clustered else 0)
+
+    @property
+    def _weights_are_copies(self) -> bool:
+        """Whether a unit of weight w is w independent units. If not, it is one, with w's pull."""
+        return not (self.keywords.sampling or self.keywords.cluster)
+
+    def _scores(self, fit: Fit, kind: Kind, rows: Rows) -> Iterator[tuple[Array, Array]]:
+        assert fit.root is not None
+        keys = next((rows.units[r] for r in ("cluster", "sampled") if r in rows.units), None)
+        weights = rows.weighted(np.ones(len(rows.y)))
+        scale = np.sqrt(weights) if self._weights_are_copies else weights
+        return unit_scores(kind.family, fit.coef, block_diag(*fit.root), rows, keys, scale)
+
+    def _meat(self, fit: Fit, kind: Kind, rows: Rows) -> Meat:
+        meat, count = np.zeros((fit.coef.size, fit.coef.size)), 0.0
+        for first, scores in self._scores(fit, kind, rows):
+            meat += scores.T @ scores
+            ones = np.ones(len(first))
+            count += (rows.weighted(ones, first) if self._weights_are_copies else ones).sum()
+        return meat, count
+
+    def _by_cluster(self, fit: Fit, kind: Kind, rows: Rows) -> pd.DataFrame:
+        found = self._scores(fit, kind, rows)
+        return pd.concat(pd.DataFrame(sums, rows.units["cluster"][first]) for first, sums in found)
 
 
-def pulls(fit: Fit, rows: Rows, family: Logits, order: Array) -> Iterator[tuple[Rows, Array]]:
-    """Blocks of rows with their gradients (n, kp), in coordinates where the information is 1."""
-    assert fit.root is not None
-    coef = centred(fit.coef, rows.design)
-    for few, sides in whitened(rows, block_diag(*fit.root), order):
-        yield few, np.einsum("an,amn->nm", family.losses(few.scores(coef), few.y)[1], sides)
+def _summed(a: Meat, b: Meat) -> Meat:
+    return a[0] + b[0], a[1] + b[1]
 
 
-def meat_of(fit: Fit, rows: Rows, family: Logits, clusters: Array | None) -> Array:
-    """A row of weight w counts as w rows, all in its cluster."""
-    order = np.arange(len(rows.y)) if clusters is None else np.argsort(clusters, kind="stable")
-    meat, done = np.zeros((fit.coef.size, fit.coef.size)), 0
-    unfinished, last = np.zeros(fit.coef.size), -1
-    for few, part in pulls(fit, rows, family, order):
-        if clusters is None:
-            meat += few.weighted(part.T) @ part
-            continue
-        # The last cluster of a block may go on into the next.
-        names = np.r_[last, clusters[order[done : done + len(part)]]]
-        starts = np.flatnonzero(np.r_[True, names[1:] != names[:-1]])
-        sums = np.add.reduceat(np.vstack([unfinished, few.weighted(part.T).T]), starts)
-        meat += sums[:-1].T @ sums[:-1]
-        unfinished, last, done = sums[-1], names[-1], done + len(part)
-    return meat + np.outer(unfinished, unfinished)
+def _added(a: pd.DataFrame, b: pd.DataFrame) -> pd.DataFrame:
+    return a.add(b, fill_value=0)
 
 
-def sandwich(fit: Fit, family: Logits, kind: str | None, meat: Array, count: float) -> Array:
-    """As Fit.root. `count` is of the clusters, or else of the rows.
-
-    `kind` is the option `cov`. With none, each row is a sampling unit, as in a survey.
-    """
-    assert fit.root is not None
-    per_equation = len(fit.kept) * family.n_logits // len(fit.root)
-    spent = {"HC0": 0, "HC1": per_equation, "cluster": 1, None: 1}[kind]
-    if count <= spent:
-        what = "at least two clusters" if kind == "cluster" else "more rows than coefficients"
-        raise DataError(f"Robust standard errors need {what}.")
-    size, stack = fit.root.shape[1], []
-    for b, block in enumerate(fit.root):
-        own = slice(b * size, (b + 1) * size)
-        values, vectors = np.linalg.eigh(meat[own, own] * count / (count - spent))
-        stack.append(rq(block @ (vectors * np.sqrt(np.maximum(values, 0))), mode="r"))
-    return np.stack(stack)
+def _squared(sums: pd.DataFrame) -> Meat:
+    return sums.to_numpy().T @ sums.to_numpy(), len(sums)

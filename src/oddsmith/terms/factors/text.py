@@ -12,7 +12,8 @@ from oddsmith.errors import DataError, FormulaError
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.bases import whole_option
 from oddsmith.terms.calls import Call
-from oddsmith.terms.expressions import Expr, Frame
+from oddsmith.terms.expressions import Frame
+from oddsmith.terms.factors.base import Factor, Names
 
 ANALYZERS = ("words", "chars")
 MAX_NGRAM = 6
@@ -36,17 +37,59 @@ def _counts(messages: Labels, analyzer: str, ngrams: int) -> tuple[Array, sp.csr
     return messages.memo[analyzer, ngrams]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Text:
-    name: str
-    label: str
-    expr: Expr
+@dataclass(frozen=True, eq=False)
+class Text(Factor):
     analyzer: str
     ngrams: int
     vocabulary: tuple[str, ...]
     idf: Array
 
-    def names(self, reduced: bool) -> list[tuple[str, str]]:
+    @classmethod
+    def takes(cls, call: Call, frame: Frame) -> bool:
+        return call.transform == "text"
+
+    @classmethod
+    def learn(cls, call: Call, frame: Frame, weights: Array | None, y: Array) -> "Text":
+        messages = frame.columns.get(call.expr.name)
+        if call.expr.op != "column" or not isinstance(messages, Labels):
+            raise FormulaError(f"{call.name} needs a column that the formula uses only as text.")
+        sample = " ".join(
+            messages.levels[c][:200] for c in messages.codes[:: len(messages) // 500 + 1]
+        )
+        unspaced = len(_UNSPACED.findall(sample)) > 0.1 * len(sample)
+        analyzer = call.options.get("analyzer", "chars" if unspaced else "words")
+        if analyzer not in ANALYZERS:
+            raise FormulaError(f"In {call.name}, analyzer must be 'words' or 'chars'.")
+        ngrams = whole_option(
+            call, "ngrams", 1 if analyzer == "words" else 3 if unspaced else 4, 1, MAX_NGRAM
+        )
+        terms, counts = _counts(messages, analyzer, ngrams)
+        totals = np.append(messages.totals(weights), 0)
+        in_rows = np.bincount(counts.indices, totals.repeat(np.diff(counts.indptr)), len(terms))
+        in_rows[terms == " "] = 0
+        least = whole_option(call, "min_count", 2 if len(messages) >= FEW_MESSAGES else 1, 1, 10**9)
+        kept = np.flatnonzero(in_rows >= least if least > 1 else in_rows > 0)
+        if len(kept) == 0:
+            raise DataError(f"{call.name}: no word occurs in {least} or more of the rows.")
+        most = whole_option(call, "max_terms", 100_000, 1, 1_000_000)
+        kept = np.sort(kept[np.argsort(-in_rows[kept], kind="stable")[:most]])
+        idf = np.log((1 + totals.sum()) / (1 + in_rows[kept])) + 1
+        return cls(call.name, call.inner, call.expr, analyzer, ngrams, tuple(terms[kept]), idf)
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        return self.vocabulary
+
+    def width(self, reduced: bool) -> int:
+        return len(self.vocabulary)
+
+    def is_sound(self, kinds: dict[str, str]) -> bool:
+        reads_text = self.expr.op == "column" and kinds[self.expr.name] == "text"
+        return (
+            reads_text and 1 <= self.ngrams <= MAX_NGRAM and self.idf.shape == (self.width(False),)
+        )
+
+    def names(self, reduced: bool) -> Names:
         return [(f"{self.name}[{term}]", f"{self.label}: “{term}”") for term in self.vocabulary]
 
     def columns(self, frame: Frame, reduced: bool) -> sp.csr_array:
@@ -62,29 +105,3 @@ class Text:
         matrix.sort_indices()
         matrix.data /= np.sqrt(matrix.multiply(matrix).sum(axis=1)).repeat(np.diff(matrix.indptr))
         return matrix
-
-
-def learn_text(call: Call, frame: Frame, weights: Array | None) -> Text:
-    messages = frame.columns.get(call.expr.name)
-    if call.expr.op != "column" or not isinstance(messages, Labels):
-        raise FormulaError(f"{call.name} needs a column that the formula uses only as text.")
-    sample = " ".join(messages.levels[c][:200] for c in messages.codes[:: len(messages) // 500 + 1])
-    unspaced = len(_UNSPACED.findall(sample)) > 0.1 * len(sample)
-    analyzer = call.options.get("analyzer", "chars" if unspaced else "words")
-    if analyzer not in ANALYZERS:
-        raise FormulaError(f"In {call.name}, analyzer must be 'words' or 'chars'.")
-    ngrams = whole_option(
-        call, "ngrams", 1 if analyzer == "words" else 3 if unspaced else 4, 1, MAX_NGRAM
-    )
-    terms, counts = _counts(messages, analyzer, ngrams)
-    totals = np.append(messages.totals(weights), 0)
-    spread = np.bincount(counts.indices, totals.repeat(np.diff(counts.indptr)), len(terms))
-    spread[terms == " "] = 0
-    least = whole_option(call, "min_count", 2 if len(messages) >= FEW_MESSAGES else 1, 1, 10**9)
-    kept = np.flatnonzero(spread >= least if least > 1 else spread > 0)
-    if len(kept) == 0:
-        raise DataError(f"{call.name}: no word occurs in {least} or more of the rows.")
-    most = whole_option(call, "max_terms", 100_000, 1, 1_000_000)
-    kept = np.sort(kept[np.argsort(-spread[kept], kind="stable")[:most]])
-    idf = np.log((1 + totals.sum()) / (1 + spread[kept])) + 1
-    return Text(call.name, call.inner, call.expr, analyzer, ngrams, tuple(terms[kept]), idf)

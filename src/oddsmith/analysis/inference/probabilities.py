@@ -1,0 +1,81 @@
+"""Intervals for the probabilities of rows, and for their mean over a population."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from oddsmith.analysis.inference import validity
+from oddsmith.analysis.inference.levels import pulled_back
+from oddsmith.analysis.inference.wald import infer, quantile
+from oddsmith.data.table import Table
+from oddsmith.engine.estimates import Estimand
+from oddsmith.errors import DataError
+from oddsmith.kinds import Scores
+from oddsmith.runtime.arrays import Array
+from oddsmith.terms.encoding import Encoded
+from oddsmith.terms.expressions import Frame
+from oddsmith.training.fitted import Fitted
+from oddsmith.training.outcomes import read_weights
+from oddsmith.training.scoring import read_frame, score, scores_from
+
+
+def mean_probability(fitted: Fitted, encoded: Encoded, frame: Frame, shares: Array) -> Estimand:
+    """Of each class. `encoded` stands for the frame's columns, and `shares` add up to 1."""
+    scores = scores_from(
+        fitted, encoded.times(fitted.coefficients, fitted.encoding.intercept), frame
+    )
+    probabilities = fitted.kind.probabilities(scores)
+    jacobian = [
+        pulled_back(
+            fitted, encoded, fitted.kind.log_slopes(scores, probabilities, c) * (p * shares)
+        )
+        for c, p in enumerate(probabilities)
+    ]
+    return Estimand(probabilities @ shares, np.array(jacobian))
+
+
+def _logit_interval(p: Array, rest: Array, half_width: Array) -> Array:
+    """From that of log p. The interval is symmetric in the log-odds, so it stays in [0, 1]."""
+    with np.errstate(all="ignore"):
+        middle, half = np.log(p) - np.log(rest), np.where(rest > 0, half_width / rest, 0)
+        return expit(np.array([middle - half, middle + half]))
+
+
+def probability_intervals(fitted: Fitted, frame: Frame, scores: Scores, level: float) -> Array:
+    """(2, K, n): the lower and upper limits of each row's probabilities."""
+    validity.require(validity.why_no_tests(fitted))
+    critical = quantile(level, fitted.estimates.df)
+    with np.errstate(all="ignore"):
+        probabilities = fitted.kind.probabilities(scores)
+        errors = fitted.kind.log_probability_errors(
+            fitted.estimates, fitted.encoding, frame, scores
+        )
+    likely = probabilities > 0.75  # 1 - p would lose its digits
+    rest = np.where(likely, np.where(likely, 0, probabilities).sum(axis=0), 1 - probabilities)
+    return _logit_interval(probabilities, rest, critical * errors)
+
+
+def population(fitted: Fitted, source: Table, counts: str | None, level: float) -> pd.DataFrame:
+    """The mean of the probabilities. The interval reflects the uncertainty of the coefficients."""
+    frame = read_frame(fitted, source)
+    scored, given = score(fitted, frame), read_weights(source, counts)
+    weights = np.ones(frame.n_rows) if given is None else given
+    if (unusable := (scored.failed & (weights != 0)) | np.isnan(weights)).any():
+        first = int(unusable.argmax())
+        raise DataError(
+            f"Leaving rows out would bias the shares, and {int(unusable.sum()):,} cannot be counted. "
+            f"In {source.place(first)}, {scored.notes[first] or 'the weight is missing'}. Remove or "
+            "complete them, or fit with missing='impute'."
+        )
+    if not len(used := np.flatnonzero(weights)):
+        raise DataError("The population is empty.")
+    frame, total = frame.take(used), weights.sum()
+    mean = mean_probability(fitted, fitted.encoding.encode(frame), frame, weights[used] / total)
+    share, found = mean.values, infer(mean, fitted.estimates, level)
+    shares = {"": share}
+    if not validity.why_no_tests(fitted):
+        limits = _logit_interval(share, 1 - share, (found["high"] - share) / share)
+        shares["_low"], shares["_high"] = limits
+    columns = {f"share{end}": values for end, values in shares.items()}
+    columns |= {f"count{end}": values * total for end, values in shares.items()}
+    return pd.DataFrame({"class": fitted.outcome.classes} | columns)

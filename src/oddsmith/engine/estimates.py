@@ -1,0 +1,102 @@
+"""A model's parameters as one flat vector, with what is known of their uncertainty."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from oddsmith.runtime.arrays import Array, FloatArray, IndexArray
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Each logit's p coefficients in turn, and then any extras, which only a single logit has."""
+
+    n_logits: int
+    n_columns: int
+    extras: tuple[str, ...] = ()  # their names
+    aliased: tuple[int, ...] = ()  # the columns that were left out, whose coefficients are zero
+
+    @property
+    def size(self) -> int:
+        return self.n_logits * self.n_columns + len(self.extras)
+
+    @cached_property
+    def kept(self) -> IndexArray:
+        return np.delete(np.arange(self.n_columns), self.aliased)
+
+    @cached_property
+    def estimated(self) -> IndexArray:
+        """The places of every parameter but the coefficients of aliased columns."""
+        return np.r_[self.places(self.kept), self.size - len(self.extras) : self.size]
+
+    def places(self, columns: IndexArray) -> IndexArray:
+        """Those of these columns' coefficients, logit by logit."""
+        return (np.arange(self.n_logits)[:, None] * self.n_columns + columns).ravel()
+
+    def in_every_logit(self, weights: FloatArray) -> FloatArray:
+        """(k m, estimated) from (m, kept) weights on the columns."""
+        return np.pad(np.kron(np.eye(self.n_logits), weights), [(0, 0), (0, len(self.extras))])
+
+    def placed(self, signs: Array, weights: Array | sp.csr_array) -> sp.csr_array:
+        """(m, size): the (m, p) weights on the columns, in each logit times its sign."""
+        own = sp.csr_array(weights)
+        shape = own.shape[0], self.size
+        parts = [
+            sp.csr_array((own.data * signs[a], own.indices + a * self.n_columns, own.indptr), shape)
+            for a in np.flatnonzero(signs).tolist()
+        ]
+        return sum(parts[1:], parts[0])
+
+    def flat(self, by_column: FloatArray, by_extra: FloatArray) -> FloatArray:
+        """(size,) from (k, p) and (e,)."""
+        return np.concatenate([by_column.ravel(), by_extra])
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Estimand:
+    """Functions of the parameters, at the estimates."""
+
+    values: FloatArray  # (m,)
+    jacobian: FloatArray | sp.csr_array  # (m, size)
+
+    def __sub__(self, other: "Estimand") -> "Estimand":
+        return Estimand(self.values - other.values, self.jacobian - other.jacobian)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Estimates:
+    values: FloatArray  # (size,)
+    layout: Layout
+    # Upper triangular F with covariance F F', as a stack of diagonal blocks: one, or one for each
+    # of several separate logits. None where there is no valid covariance.
+    root: FloatArray | None = None
+    df: float = math.inf  # of Student's t for any estimand; infinite for the normal
+
+    @property
+    def coefficients(self) -> FloatArray:
+        """(k, p)."""
+        return self.by_logit[:, : self.layout.n_columns]
+
+    @property
+    def by_logit(self) -> FloatArray:
+        """(k, p + e), as the solvers hold them."""
+        return self.values.reshape(self.layout.n_logits, -1)
+
+    @property
+    def extras(self) -> FloatArray:
+        return self.by_logit[0, self.layout.n_columns :]
+
+    def linear(self, weights: FloatArray | sp.csr_array) -> Estimand:
+        return Estimand(weights @ self.values, weights)
+
+    def picked(self, places: IndexArray) -> Estimand:
+        ones, shape = np.ones(len(places)), (len(places), self.layout.size)
+        return self.linear(sp.csr_array((ones, places, np.arange(len(places) + 1)), shape))
+
+    def whitened(self, jacobian: FloatArray | sp.csr_array) -> FloatArray:
+        """J F, whose rows' lengths are standard errors. No row may mix separate logits."""
+        assert self.root is not None
+        return jacobian @ self.root.reshape(self.layout.size, -1)

@@ -1,0 +1,148 @@
+"""The likelihood of any loss with one score a row, from that loss's derivatives on a piece of rows.
+
+A kind of model that subclasses OneScore gets every solver but Firth's, the penalties, the search
+for separation, profiles and partitions.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from operator import methodcaller
+from typing import Protocol, cast
+
+import numpy as np
+from scipy.special import xlogy
+
+from oddsmith.engine.design import triangular_root
+from oddsmith.engine.likelihood.base import Point, null_coef
+from oddsmith.engine.likelihood.plain import balanced_sample, score_movement
+from oddsmith.engine.likelihood.rows import Rows
+from oddsmith.runtime import threads
+from oddsmith.runtime.arrays import Array
+
+
+class Derivatives(Protocol):
+    """Of the weighted loss of one piece, in m = p + e parameters."""
+
+    loss: float
+    gradient: Array  # (m,)
+    scores: Array  # log-odds, in any shape: a step is short if none of them moves far
+
+    def hessian(self) -> Array:
+        """(m, m), exact."""
+
+    def root_rows(self) -> Iterator[Array]:
+        """Blocks of rows A (any, m), whose A'A add up to the Hessian."""
+
+    def diagonal(self) -> Array:
+        """(m,): the Hessian's diagonal, to within a factor of two."""
+
+    def intercept_row(self) -> Array:
+        """(m,): the Hessian's first row. It is asked for only where there is an intercept."""
+
+
+Piece = Callable[[Array], Derivatives]  # from the (m,) parameters
+
+
+class OneScore(ABC):
+    """The Family of such a loss."""
+
+    n_logits = 1
+    coupled = symmetric = one_vs_rest = False
+
+    def __init__(self, n_classes: int, n_extras: int) -> None:
+        self.n_classes, self.n_extras = n_classes, n_extras
+
+    @abstractmethod
+    def pieces(self, rows: Rows) -> list[Piece]:
+        """Arranged rows, cut into independent parts that threads can share."""
+
+    @abstractmethod
+    def inequalities(self, rows: Rows, coef: Array) -> tuple[Rows, Array]:
+        """Two-class rows in the same parameters, which are separated just where the arranged
+        `rows` are; and for each, the number of the original row that it speaks of.
+
+        `coef` is where a fit got to, for a loss that must choose among many inequalities.
+        """
+
+    @abstractmethod
+    def residuals(self, rows: Rows, coef: Array) -> Array: ...
+
+    def arranged(self, rows: Rows) -> Rows:
+        return rows
+
+    def sample(self, rows: Rows, size: int) -> Rows:
+        """As Likelihood.sample, of arranged rows."""
+        return balanced_sample(rows, rows.class_weights(self.n_classes), size)
+
+    def null_intercepts(self, totals: Array) -> Array:
+        return np.zeros((1, 1 + self.n_extras))
+
+    def null_loss(self, totals: Array, intercept: bool) -> float:
+        return -float(xlogy(totals, totals / totals.sum()).sum())
+
+
+class OneScoreLikelihood:
+    """Sums over the pieces, on the current thread pool."""
+
+    def __init__(self, rows: Rows, family: OneScore) -> None:
+        self.rows, self.family = family.arranged(rows), family
+        design = self.rows.design
+        self.shape = (1, design.n_columns + family.n_extras)
+        self.intercept, self.n_rows, self.cells = design.intercept, design.n_rows, design.cells
+        self.pieces = family.pieces(self.rows)
+
+    def at(self, coef: Array) -> "OneScorePoint":
+        parts = list(threads.spread(lambda piece: piece(coef[0]), self.pieces))
+        gradient = np.sum([part.gradient for part in parts], axis=0)
+        return OneScorePoint(self, coef, parts, sum(part.loss for part in parts), gradient[None])
+
+    def null_coef(self) -> Array:
+        totals = self.rows.class_weights(self.family.n_classes)
+        return null_coef(self, totals, self.rows.mean_offset)
+
+    def null_loss(self) -> float:
+        return self.at(self.null_coef()).loss
+
+    def sample(self, size: int) -> "OneScoreLikelihood":
+        return OneScoreLikelihood(self.family.sample(self.rows, size), self.family)
+
+
+@dataclass(eq=False)
+class OneScorePoint:
+    likelihood: OneScoreLikelihood
+    coef: Array
+    parts: list[Derivatives]
+    loss: float
+    gradient: Array
+
+    @cached_property
+    def largest_score(self) -> float:
+        return max(float(np.abs(part.scores).max()) for part in self.parts)
+
+    def hessian(self) -> Array:
+        return threads.total(methodcaller("hessian"), self.parts)[None]
+
+    def hessian_root(self) -> Array:
+        pieces = (block for part in self.parts for block in part.root_rows())
+        return triangular_root(pieces, self.coef.size)[None]
+
+    @cached_property
+    def _diagonal(self) -> Array:
+        return threads.total(methodcaller("diagonal"), self.parts)[None]
+
+    def diagonal(self) -> Array:
+        return self._diagonal
+
+    def intercept_row(self) -> Array:
+        return threads.total(methodcaller("intercept_row"), self.parts)[None]
+
+    def sampled_hessian(self, size: int, *, whole: bool, rough: bool) -> Array:
+        if 2 * size >= self.likelihood.n_rows:
+            return self.hessian()
+        return self.likelihood.sample(size).at(self.coef).hessian()
+
+    def movement(self, other: Point) -> float:
+        pairs = zip(self.parts, cast(OneScorePoint, other).parts, strict=True)
+        return max(score_movement(now.scores, before.scores) for now, before in pairs)

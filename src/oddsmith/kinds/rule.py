@@ -1,0 +1,48 @@
+"""From probabilities to a class."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.runtime.arrays import Array
+from oddsmith.terms.graph import Node, case, maximum, total
+
+TARGET = re.compile(r"f1|youden|(recall|precision|specificity)>=(0?\.\d+|1|1\.0*)")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Rule:
+    """Two classes: the event where its probability is at least `threshold`.
+
+    More classes: the one of least expected cost or, without costs, the most probable.
+    """
+
+    threshold: float = 0.5
+    costs: Array | None = None  # (actual, predicted)
+    target: str = ""  # what the threshold was chosen for: "recall>=0.9", "f1", ...
+    reason: str = ""  # in words, where it is not the default
+
+    def decide(self, probabilities: Array, event: int | None) -> Array:
+        """Each row's class, from probabilities (K, n)."""
+        if event is not None:
+            return np.where(probabilities[event] >= self.threshold, event, 1 - event)
+        return (
+            probabilities.argmax(axis=0)
+            if self.costs is None
+            else (self.costs.T @ probabilities).argmin(axis=0)
+        )
+
+    def graph(self, probabilities: list[Node], event: int | None) -> Node:
+        """`decide`, for SQL and ONNX."""
+        if event is not None:
+            p = probabilities[event]
+            return case((p >= self.threshold, event), (p < self.threshold, 1 - event))
+        merit = probabilities
+        if self.costs is not None:
+            merit = [
+                total([p * -cost for p, cost in zip(probabilities, column, strict=True)])
+                for column in self.costs.T
+            ]
+        best = total(merit, maximum)
+        return case(*((own >= best, c) for c, own in enumerate(merit)))

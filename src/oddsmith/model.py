@@ -1,0 +1,432 @@
+"""A fitted model. Its methods only hand work to the layers below."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+
+import numpy as np
+import pandas as pd
+
+from oddsmith.analysis.evaluation import choosing
+from oddsmith.analysis.evaluation.decisions import Evidence, make_rule
+from oddsmith.analysis.evaluation.refitting import default_folds, out_of_fold
+from oddsmith.analysis.inference import contrasts, effects, probabilities, tests, validity
+from oddsmith.analysis.inference.diagnostics import diagnose
+from oddsmith.analysis.inference.explain import explain
+from oddsmith.analysis.inference.refits import Refits
+from oddsmith.analysis.inference.wald import coefficient_columns, covariance_table
+from oddsmith.data.files import as_table
+from oddsmith.data.partitioned import is_partitioned
+from oddsmith.errors import OptionError, check_choice, check_column_name, check_flag, needing
+from oddsmith.export import model_file
+from oddsmith.present.diagnostics import Diagnostics
+from oddsmith.present.evaluation import Evaluation
+from oddsmith.present.full import compute as compute_full
+from oddsmith.present.notes import all_worded
+from oddsmith.present.paper import paper_table
+from oddsmith.present.paper_table import PaperTable
+from oddsmith.present.summary import Summary
+from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.files import PathLike, write_bytes, write_text
+from oddsmith.training import paths
+from oddsmith.training.attaching import rows_for
+from oddsmith.training.fitted import Fitted
+from oddsmith.training.scoring import Scored, score_table
+from oddsmith.training.train import Trained
+
+if TYPE_CHECKING:
+    from oddsmith.present.charts.plots import Plots
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _or_lazily(method: Method) -> Method:
+    """Given a Dask DataFrame, the method gives a Dask collection."""
+
+    @wraps(method)
+    def wrapper(self: "Model", data: Any) -> Any:
+        if not is_partitioned(data):
+            return method(self, data)
+        with needing("dask"):
+            from oddsmith.training.partitioned.scoring import lazily
+
+        return lazily(getattr(Model(self._fitted), method.__name__), data)
+
+    return cast(Method, wrapper)
+
+
+class Model:
+    """Made by `oddsmith.fit` or `oddsmith.load`. Until it is saved, it has the rows of its fit."""
+
+    def __init__(self, fitted: Fitted, trained: Trained | None = None) -> None:
+        self._fitted, self._trained = fitted, trained and replace(trained, fitted=fitted)
+        self._validated: Evaluation | None = None  # the default cross-validation, once it has run
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_trained": self._here and replace(self._here, table=None)}
+
+    @property
+    def _here(self) -> Trained | None:
+        """The fit's rows, if all of them are in memory."""
+        return self._trained if self._trained and self._trained.source.whole else None
+
+    def _rows(self, data: Any, purpose: str, *, summed: bool = False) -> Trained:
+        return rows_for(self._fitted, self._trained, data, purpose, summed=summed)
+
+    def _with(self, **changes: Any) -> Self:
+        return type(self)(replace(self._fitted, **changes), self._trained)
+
+    def _score(self, data: Any) -> tuple[Scored, pd.Index]:
+        table = as_table(data, scoring=True)
+        return score_table(self._fitted, table), table.index
+
+    # What was fitted
+
+    @property
+    def formula(self) -> str:
+        return self._fitted.formula
+
+    @property
+    def classes(self) -> list[Any]:
+        """The sorted classes, in the type that the data had."""
+        return self._fitted.outcome.values
+
+    @property
+    def event(self) -> Any:
+        """The class whose odds are modelled; None for more than two classes."""
+        event = self._fitted.outcome.event
+        return None if event is None else self.classes[event]
+
+    @property
+    def method(self) -> str:
+        return self._fitted.method
+
+    @property
+    def converged(self) -> bool:
+        return self._fitted.converged
+
+    @property
+    def aliased(self) -> list[str]:
+        """The columns that were left out as redundant."""
+        return [self._fitted.encoding.names[j] for j in self._fitted.aliased]
+
+    @property
+    def notes(self) -> list[str]:
+        return all_worded(self._fitted.notes)
+
+    @property
+    def alpha(self) -> float:
+        """The strength of the penalty, as given or chosen; 0 for none."""
+        return self._fitted.alpha
+
+    @property
+    def loss_history(self) -> list[float]:
+        """The objective per row: at the solver's start, then after each iteration or epoch."""
+        return list(self._fitted.history)
+
+    def cv_curve(self) -> pd.DataFrame:
+        """The cross-validated log loss at each alpha, with the two choices marked."""
+        return paths.curve_table(self._fitted)
+
+    def path(self, data: Any = None) -> pd.DataFrame:
+        """The coefficients down the automatic grid: a row for each alpha."""
+        return paths.path_table(self._rows(data, "the path"))
+
+    def summary(self, full: bool = False, *, data: Any = None) -> Summary:
+        """`full` adds profile limits, term tests, marginal effects and in-sample metrics."""
+        check_flag("full", full)
+        if not full and data is None:
+            return Summary(self._fitted, self._here)
+        trained = self._rows(data, "the full summary", summed=True)
+        return Summary(
+            self._fitted,
+            trained if trained.source.whole else None,
+            compute_full(trained) if full else None,
+        )
+
+    # Predictions
+
+    @_or_lazily
+    def predict_proba(self, data: Any) -> pd.DataFrame:
+        """A row for each input row and a column for each class. NaN where a row cannot be scored."""
+        scored, index = self._score(data)
+        return pd.DataFrame(self._fitted.kind.probabilities(scored.scores).T, index, self.classes)
+
+    @_or_lazily
+    def predict(self, data: Any) -> pd.Series:
+        """The class of each row. Missing where a row cannot be scored."""
+        scored, index = self._score(data)
+        return self._predicted(scored, index)
+
+    def _predicted(self, scored: Scored, index: pd.Index) -> pd.Series:
+        kind = self._fitted.kind
+        chosen = kind.decide(self._fitted.rule, kind.probabilities(scored.scores))
+        result = pd.Series(pd.Index(self.classes).take(chosen), index, name="predicted")
+        return result.convert_dtypes().mask(scored.failed) if scored.failed.any() else result
+
+    @_or_lazily
+    def decision_function(self, data: Any) -> pd.Series | pd.DataFrame:
+        """The log-odds of the event or, for more classes, each class's score."""
+        scored, index = self._score(data)
+        scores = self._fitted.kind.decision_values(scored.scores.values)
+        if len(scores) == 1:
+            return pd.Series(scores[0], index, name="log_odds")
+        return pd.DataFrame(np.where(scored.failed, np.nan, scores).T, index, self.classes)
+
+    @_or_lazily
+    def score_rows(self, data: Any) -> pd.DataFrame:
+        """p_<class>, predicted and note for each row. The note says why a row was not scored."""
+        scored, index = self._score(data)
+        names = [f"p_{name}" for name in self._fitted.outcome.classes]
+        result = pd.DataFrame(self._fitted.kind.probabilities(scored.scores).T, index, names)
+        return result.assign(predicted=self._predicted(scored, index).array, note=scored.notes)
+
+    def explain(self, data: Any) -> pd.DataFrame:
+        """Each term's share of each row's log-odds, from the average row's. They add up to it."""
+        scored, index = self._score(data)
+        return explain(self._fitted, scored, index)
+
+    # Inference
+
+    def _profile(self, interval: str | None, level: float, data: Any) -> Array | None:
+        """By default Wald, except for a binary Firth fit."""
+        fitted = self._fitted
+        if interval is not None:
+            check_choice("interval", interval, ("wald", "profile"))
+        if interval == "wald" or (interval is None and fitted.profile is None):
+            return None
+        if fitted.profile is not None and level == 0.95:
+            return fitted.profile
+        validity.require(validity.why_no_profile(fitted))
+        return Refits(self._rows(data, "a profile interval")).profile(level)
+
+    def coefficients(
+        self, level: float = 0.95, *, interval: str | None = None, data: Any = None
+    ) -> pd.DataFrame:
+        """On the log-odds scale: a row for each class and term."""
+        profile = self._profile(interval, level, data)
+        return pd.DataFrame(coefficient_columns(self._fitted, level, profile))
+
+    def covariance(self) -> pd.DataFrame:
+        """Of the coefficients, by (class, term)."""
+        validity.require(validity.why_no_tests(self._fitted))
+        return covariance_table(self._fitted)
+
+    def odds_ratios(
+        self,
+        level: float = 0.95,
+        *,
+        per: Mapping[str, float] | None = None,
+        event: object = None,
+        reference: object = None,
+        pairwise: bool = False,
+        interval: str | None = None,
+        data: Any = None,
+    ) -> pd.DataFrame:
+        """A row for each class and column, but the intercept and those of curves.
+
+        `per={"weight": 10}` changes a unit. `event` and `reference` choose any two classes, and
+        `pairwise` gives every pair. `interval` is "wald" or "profile".
+        """
+        check_flag("pairwise", pairwise)
+        pairs = self._fitted.kind.log_odds(event, reference, pairwise)
+        between_logits = any(np.count_nonzero(pair.signs) > 1 for pair in pairs)
+        if (
+            isinstance(interval, str)
+            and interval == "profile"
+            and between_logits
+            and self._fitted.has_errors
+        ):
+            raise OptionError(
+                "Profile intervals are against the fit's own baseline. Fit with reference=."
+            )
+        profile, rows = self._profile(interval, level, data), None
+        if interval == "profile" and (data is not None or self._here):
+            rows = self._rows(data, "a profile interval")
+        return contrasts.odds_ratios(self._fitted, level, per, pairs, profile, rows)
+
+    def odds_ratio(
+        self,
+        variable: str,
+        value: Any,
+        versus: Any,
+        *,
+        at: Mapping[str, Any] | None = None,
+        event: object = None,
+        reference: object = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Between two values or levels, through splines and interactions, with a Wald interval.
+
+        `at` fixes the variables that it interacts with. Any left open is held at its median or,
+        if it is a category, gets a row for each level.
+        """
+        pairs = self._fitted.kind.log_odds(event, reference)
+        return contrasts.odds_ratio(self._fitted, variable, (value, versus), at, pairs, level)
+
+    def term_tests(self, data: Any = None) -> pd.DataFrame:
+        """Type II likelihood-ratio tests; Wald tests for a robust or multinomial Firth fit."""
+        return tests.term_tests(
+            self._fitted, lambda: self._rows(data, "a likelihood-ratio test", summed=True)
+        )
+
+    def nonlinearity_tests(self, data: Any = None) -> pd.DataFrame:
+        """Each spline or polynomial against a straight line."""
+        return tests.nonlinearity_tests(
+            self._fitted, lambda: self._rows(data, "a likelihood-ratio test", summed=True)
+        )
+
+    def compare(self, other: "Model", data: Any = None) -> pd.DataFrame:
+        """Test the smaller of two nested models against the larger. Their rows must be the same."""
+        if not isinstance(other, Model):
+            raise OptionError(f"compare takes another fitted model, not {type(other).__name__}.")
+        return tests.compare(self._rows(data, "a comparison"), other._rows(data, "a comparison"))
+
+    def marginal_effects(self, level: float = 0.95, *, data: Any = None) -> pd.DataFrame:
+        """The average change in probability per unit, or against the baseline level."""
+        return effects.marginal_effects(self._rows(data, "a marginal effect"), level)
+
+    def diagnostics(self, data: Any = None) -> Diagnostics:
+        """Variance inflation, leverage, Cook's distance, residuals and events per coefficient."""
+        return Diagnostics(*diagnose(self._rows(data, "a diagnosis")))
+
+    def table(
+        self,
+        *,
+        per: Mapping[str, float] | None = None,
+        interval: str | None = None,
+        data: Any = None,
+    ) -> PaperTable:
+        """For a paper: a row for each level, with events/N and crude and adjusted odds ratios."""
+        trained = self._rows(data, "the table")
+        fitted = replace(self._fitted, profile=self._profile(interval, 0.95, data))
+        return paper_table(replace(trained, fitted=fitted), per)
+
+    def predict_interval(self, data: Any, level: float = 0.95) -> pd.DataFrame:
+        """p_<class>, low_<class> and high_<class> for each row."""
+        scored, index = self._score(data)
+        limits = probabilities.probability_intervals(
+            self._fitted, scored.frame, scored.scores, level
+        )
+        parts = self._fitted.kind.probabilities(scored.scores), *limits
+        columns = {
+            f"{kind}_{name}": part[c]
+            for c, name in enumerate(self._fitted.outcome.classes)
+            for kind, part in zip(("p", "low", "high"), parts, strict=True)
+        }
+        return pd.DataFrame(columns, index)
+
+    def expected(
+        self, data: Any, *, weights: str | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """The share and count of each class in a population: the mean of its probabilities.
+
+        `weights` names a column of the number of people that each row stands for.
+        """
+        check_column_name("weights", weights)
+        return probabilities.population(self._fitted, as_table(data), weights, level)
+
+    # Evaluation and decisions
+
+    @property
+    def threshold(self) -> float | None:
+        """`predict` gives the event where its probability is at least this. None for more classes."""
+        return None if self._fitted.outcome.event is None else self._fitted.rule.threshold
+
+    def with_rule(self, threshold: Any = None, costs: Any = None, *, data: Any = None) -> Self:
+        """The same model with another decision rule. The arguments are those of `fit`."""
+
+        def evidence() -> Evidence:
+            trained = self._rows(data, "a target threshold")
+            return out_of_fold(trained, default_folds(trained)).evidence_for(self._fitted)
+
+        return self._with(rule=make_rule(threshold, costs, self._fitted, evidence))
+
+    def evaluate(
+        self,
+        data: Any = None,
+        *,
+        weights: str | None = None,
+        weight_type: str | None = None,
+        folds: int | None = None,
+        groups: str | None = None,
+        time: str | None = None,
+        bootstrap: int | None = None,
+    ) -> Evaluation:
+        """How well the model predicts rows that it has not seen.
+
+        Given test data, it is scored on them. `weights` and `weight_type` are as for `fit`, and
+        the intervals allow for `groups`; by default the model's own columns are used.
+
+        Given no data, or those that it was fitted to, the whole fit is repeated: in `folds` that
+        are stratified, keep `groups` whole or follow `time`; or on `bootstrap` resamples, to
+        correct for optimism.
+        """
+        plan = choosing.Plan(weights, weight_type, folds, groups, time, bootstrap)
+        usual = data is None and plan == choosing.Plan()
+        if usual and self._validated is not None:
+            return self._validated
+        result = Evaluation(choosing.evaluate(self._fitted, self._trained, data, plan))
+        self._validated = result if usual else self._validated
+        return result
+
+    # Output
+
+    def report_html(self, test: Any = None, *, data: Any = None) -> str:
+        """The page that `report` writes."""
+        from oddsmith.present.report.page import render
+
+        trained = self._here if data is None else self._rows(data, "the report")
+        if test is None:
+            return render(self._fitted, trained, self._validated)
+        result = test if isinstance(test, Evaluation) else self.evaluate(test)
+        return render(self._fitted, trained, result)
+
+    def report(self, path: PathLike, test: Any = None, *, data: Any = None) -> None:
+        """Write one offline HTML file. `test` is test data or an Evaluation; by default the model is
+        cross-validated.
+        """
+        if not isinstance(path, str | os.PathLike):
+            raise OptionError(f"The path of the report comes first, not {type(path).__name__}.")
+        write_text(path, self.report_html(test, data=data))
+
+    @property
+    def plot(self) -> "Plots":
+        from oddsmith.present.charts.plots import Plots
+
+        return Plots(self)
+
+    def to_sql(
+        self,
+        dialect: str = "duckdb",
+        table: str | Sequence[str] = "data",
+        *,
+        keep: str | Sequence[str] = (),
+    ) -> str:
+        """One SELECT over `table` that gives the columns `keep`, then p_<class> and predicted."""
+        with needing("export"):
+            from oddsmith.export.sql import to_sql
+
+        return to_sql(self._fitted, dialect, table, [keep] if isinstance(keep, str) else keep)
+
+    def to_onnx(self, path: PathLike | None = None) -> Any:
+        """An onnx.ModelProto, which is also saved if `path` is given."""
+        with needing("export"):
+            from oddsmith.export.onnx_model import to_onnx
+
+        proto = to_onnx(self._fitted)
+        if path is not None:
+            write_bytes(path, proto.SerializeToString())
+        return proto
+
+    def save(self, path: PathLike) -> None:
+        """Write JSON, atomically. The file holds no rows."""
+        model_file.write(self._fitted, path)
+
+    def __repr__(self) -> str:
+        return self.summary().text()
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()

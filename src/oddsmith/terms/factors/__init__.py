@@ -1,0 +1,19 @@
+"""The sorts of factor: what a piece of a formula becomes once it has learned from the data."""
+
+from oddsmith.runtime.arrays import Array
+from oddsmith.terms.calls import Call
+from oddsmith.terms.expressions import Frame
+from oddsmith.terms.factors.base import Categorical, Factor, labels_of
+from oddsmith.terms.factors.category import Category
+from oddsmith.terms.factors.numeric import Numeric, ones
+from oddsmith.terms.factors.text import Text
+
+__all__ = ["SORTS", "Categorical", "Factor", "labels_of", "learn_factor", "ones"]
+
+# By their tags in the model file. A call goes to the first that takes it.
+SORTS: dict[str, type[Factor]] = {"text": Text, "category": Category, "numeric": Numeric}
+
+
+def learn_factor(call: Call, frame: Frame, weights: Array | None, y: Array) -> Factor:
+    sort = next(sort for sort in SORTS.values() if sort.takes(call, frame))
+    return sort.learn(call, frame, weights, y)

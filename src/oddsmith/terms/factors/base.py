@@ -1,0 +1,180 @@
+"""What every sort of factor gives. The defaults suit one that is neither a number nor a category."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from oddsmith.data.values import Labels
+from oddsmith.errors import NotValidError
+from oddsmith.runtime.arrays import Array
+from oddsmith.terms.calls import Call
+from oddsmith.terms.expressions import Expr, Frame, evaluate
+from oddsmith.terms.graph import Node
+from oddsmith.terms.inputs import Inputs
+
+Names = list[tuple[str, str]]  # for each column: formulaic's name, and a plain label
+# Gives one row of an expression's variables where they are held, and that place in words.
+Holder = Callable[[Expr], tuple[Frame, list[str]]]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Lookup:
+    """Columns in a graph, of which a row's `code` picks one mix."""
+
+    code: Node
+    mixes: sp.csr_array  # (codes, columns); NaN for a code that cannot be scored
+
+
+@dataclass(frozen=True, eq=False)
+class Factor(ABC):
+    """`reduced` says that other terms span the constant, so that a baseline needs no column."""
+
+    name: str
+    label: str
+    expr: Expr
+    dense: ClassVar[bool] = False  # whether its columns are measurements, with few zeros
+
+    @classmethod
+    @abstractmethod
+    def takes(cls, call: Call, frame: Frame) -> bool: ...
+
+    @classmethod
+    @abstractmethod
+    def learn(cls, call: Call, frame: Frame, weights: Array | None, y: Array) -> "Factor":
+        """From the training rows alone, whose classes are `y`. Each fold learns afresh."""
+
+    @abstractmethod
+    def names(self, reduced: bool) -> Names: ...
+
+    @abstractmethod
+    def width(self, reduced: bool) -> int: ...
+
+    @abstractmethod
+    def columns(self, frame: Frame, reduced: bool) -> Any:
+        """An array (width, n) if the sort is dense, and else a sparse matrix (n, width)."""
+
+    @abstractmethod
+    def is_sound(self, kinds: dict[str, str]) -> bool:
+        """Whether its parts agree, once loaded. `kinds` are those of the model's variables."""
+
+    def graph(self, inputs: Inputs, reduced: bool) -> list[Node] | Lookup:
+        """`columns`, for SQL and ONNX."""
+        raise NotValidError(
+            f"{inputs.target} cannot express {self.name}. Fit without it, or score with oddsmith "
+            "predict."
+        )
+
+    def held(self, reduced: bool, holder: Holder) -> tuple[Array, list[str]]:
+        """(1, width): its columns while what it interacts with is compared; and that in words."""
+        frame, places = holder(self.expr)
+        return self.columns(frame, reduced).T, places
+
+    def comparisons(self, reduced: bool, within: bool) -> sp.csr_array:
+        """What each column's odds ratio compares, as weights on the columns of coding `within`."""
+        return sp.eye_array(self.width(reduced), format="csr")
+
+    def slope(self, variable: str) -> "Factor | None":
+        """A factor whose columns are the derivatives of these. None if they are flat."""
+        return None
+
+    def nonlinear_part(self) -> Array | None:
+        """For a curve: rows that vanish on the coefficients of a straight line, and on no others."""
+        return None
+
+    def refined(self, gram: Callable[[], Array]) -> Self:
+        """As if it had learned from all the rows and not a sample, where their sums allow that.
+
+        `gram` gives the weighted Gram matrix, over all rows, of a column of ones and its own.
+        """
+        return self
+
+    @property
+    def unit(self) -> str:
+        """What one step of its only column is: "1" of its expression, or "SD". Else empty."""
+        return ""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its one column is just the value of its expression."""
+        return False
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        """Of free text, one for each column: too many to list, to test or to standardise."""
+        return ()
+
+
+@dataclass(frozen=True, eq=False)
+class Categorical(Factor):
+    """Puts each row at one level, and has an indicator for each. A sort says how, in `labels`."""
+
+    levels: tuple[str, ...]
+    baseline: int
+    shares: Array  # of the training weight; an unknown level gets this average of the effects
+
+    def labels(self, frame: Frame) -> Labels:
+        return labels_of(self.expr, frame)
+
+    def width(self, reduced: bool) -> int:
+        return len(self.levels) - reduced
+
+    def coded(self, reduced: bool) -> list[int]:
+        """The levels that have a column."""
+        return [i for i in range(len(self.levels)) if not (reduced and i == self.baseline)]
+
+    def names(self, reduced: bool) -> Names:
+        mark, against = ("T.", f" vs {self.levels[self.baseline]}") if reduced else ("", "")
+        levels = [self.levels[i] for i in self.coded(reduced)]
+        return [(f"{self.name}[{mark}{lv}]", f"{self.label}: {lv}{against}") for lv in levels]
+
+    def codes(self, frame: Frame) -> Array:
+        return self.labels(frame).codes_in(self.levels)
+
+    def _places(self, reduced: bool) -> Array:
+        """Each level's column, or -1. Two more entries take the codes of unknown levels."""
+        places = np.full(len(self.levels) + 2, -1, dtype=np.int32)
+        places[self.coded(reduced)] = np.arange(len(self.levels) - reduced)
+        return places
+
+    def column_codes(self, frame: Frame, reduced: bool) -> Array | None:
+        """The one column that each row has, or -1. None if some row's level is unknown."""
+        codes = self.codes(frame)
+        return None if (codes < 0).any() else self._places(reduced).take(codes)
+
+    def columns(self, frame: Frame, reduced: bool) -> sp.csr_array:
+        """(n, columns), whose indices are the rows' codes."""
+        codes, coded = self.codes(frame), self.coded(reduced)
+        unknown, places = codes < 0, self._places(reduced).take(codes)
+        stored = places >= 0
+        indices = places[stored]
+        indptr = np.zeros(len(codes) + 1, dtype=np.int32)
+        np.cumsum(stored, out=indptr[1:])
+        matrix = sp.csr_array((np.ones(len(indices)), indices, indptr), (len(codes), len(coded)))
+        if unknown.any():
+            matrix += sp.csr_array(unknown[:, None] * 1.0) @ sp.csr_array(self.shares[None, coded])
+        return matrix
+
+    def is_sound(self, kinds: dict[str, str]) -> bool:
+        count = len(self.levels)
+        return self.baseline < count == len(set(self.levels)) and self.shares.shape == (count,)
+
+    def held(self, reduced: bool, holder: Holder) -> tuple[Array, list[str]]:
+        at_baseline = np.array([self.coded(reduced)]) == self.baseline
+        return at_baseline * 1.0, [f"{self.label} = {self.levels[self.baseline]}"]
+
+    def comparisons(self, reduced: bool, within: bool) -> sp.csr_array:
+        if reduced == within:
+            return super().comparisons(reduced, within)
+        levels, columns = np.array(self.coded(reduced)), np.array(self.coded(within))
+        weights = (levels[:, None] == columns) * 1.0
+        return sp.csr_array(weights - (columns == self.baseline) if reduced else weights)
+
+
+def labels_of(expr: Expr, frame: Frame) -> Labels:
+    if expr.op == "column" and isinstance(values := frame.columns[expr.name], Labels):
+        return values
+    return Labels.of_numbers(evaluate(expr, frame), boolean=expr.boolean)

@@ -1,0 +1,82 @@
+"""A model's input columns and expressions, as nodes of a graph."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from functools import cache
+
+from oddsmith.data.values import MISSING_LEVEL, number_label
+from oddsmith.terms import graph
+from oddsmith.terms.expressions import Expr
+from oddsmith.terms.graph import Node, apply, case, node
+from oddsmith.terms.variables import NUMERIC_KINDS, Variable
+
+
+def _as_number(level: str) -> float | None:
+    """None for a level that is text, such as '007'."""
+    if level in ("True", "False"):
+        return float(level == "True")
+    numeric = re.fullmatch(r"-?[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?", level)
+    return float(level) if numeric and number_label(float(level)) == level else None
+
+
+class Inputs:
+    """`levels` are those known of each column. `target` names the language, for messages."""
+
+    def __init__(
+        self,
+        variables: Iterable[Variable],
+        levels: Mapping[str, set[str]],
+        impute: bool,
+        target: str,
+    ) -> None:
+        self.variables = {v.name: v for v in variables}
+        self.levels, self.impute, self.target = levels, impute, target
+        # Caching makes a value that is used twice one node.
+        self.input, self.value = cache(self._input), cache(self._value)
+        self.place = cache(self._place)
+
+    def _input(self, name: str, kind: str) -> Node:
+        return Node("input", value=(name, kind))
+
+    def _value(self, expr: Expr) -> Node:
+        if expr.op == "number":
+            return node(expr.value)
+        if expr.op in graph.OPERATIONS:
+            return graph.OPERATIONS[expr.op](*map(self.value, expr.args))
+        variable = self.variables[expr.name]
+        if expr.op == "is":
+            # A second level that differs only by padding rules out any loose match.
+            levels = (expr.level,) if expr.value else (expr.level, expr.level + " ")
+            place = self._place(Expr("column", name=expr.name), levels)
+            return Node(
+                "lookup", (place,), (1.0, *[0.0] * len(levels), 0.0 if self.impute else math.nan)
+            )
+        raw = self.input(expr.name, variable.kind)
+        if expr.op == "missing":
+            return case((apply("undefined", raw), 1), otherwise=0)
+        known = graph.finite(raw)
+        return (
+            case((apply("undefined", raw), float(variable.typical)), otherwise=known)
+            if self.impute
+            else known
+        )
+
+    def _place(self, expr: Expr, levels: tuple[str, ...]) -> Node:
+        """As for a "level" node. Levels that are all numbers are taken from a numeric column."""
+        numbers = {i: _as_number(level) for i, level in enumerate(levels) if level != MISSING_LEVEL}
+        if expr.op == "column" and self.variables[expr.name].kind not in NUMERIC_KINDS:
+            if not self._holds_numbers(expr.name):
+                return Node("level", value=(expr.name, levels))
+            x = self.input(
+                expr.name,
+                "boolean" if self.variables[expr.name].typical in ("True", "False") else "number",
+            )
+        else:
+            x = self.value(expr)
+        found = [(x.equals(number), i) for i, number in numbers.items() if number is not None]
+        return case(*found, (apply("undefined", x), len(levels) + 1), otherwise=len(levels))
+
+    def _holds_numbers(self, name: str) -> bool:
+        levels = {str(self.variables[name].typical), *self.levels.get(name, ())} - {MISSING_LEVEL}
+        return all(_as_number(level) is not None for level in levels)

@@ -1,0 +1,58 @@
+"""The rows of a fit, for what needs them: still in memory, or given again to a loaded model."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from oddsmith.data.files import as_table
+from oddsmith.data.partitioned import is_partitioned
+from oddsmith.data.table import Table
+from oddsmith.errors import DataError, NotValidError, OptionError, listing
+from oddsmith.training.dataset import read_dataset, read_formula
+from oddsmith.training.fitted import Fitted
+from oddsmith.training.origin import IN_MEMORY
+from oddsmith.training.train import Trained, log_score_of
+
+SAME_ROWS = 1e-8  # how nearly the same rows give the same log-likelihood again
+IN_PARTITIONS = (
+    "need all the rows at once, and these are in partitions. Fit a sample that fits in memory, or "
+    "evaluate the model on files that were held out."
+)
+
+
+def rows_for(
+    fitted: Fitted, trained: Trained | None, data: Any, purpose: str, *, summed: bool = False
+) -> Trained:
+    """`summed`: sums over the rows are enough, so they may be in partitions."""
+    elsewhere = data is None and trained is not None and not trained.source.whole
+    if is_partitioned(data) or (elsewhere and not summed):
+        raise NotValidError(f"This is refused, as {purpose} would {IN_PARTITIONS}")
+    if data is not None:
+        return reattach(fitted, as_table(data))
+    if trained is None:
+        raise OptionError(
+            f"A saved model holds no rows, and {purpose} needs them. Pass data=, the table that "
+            "it was fitted to."
+        )
+    return trained
+
+
+def reattach(fitted: Fitted, table: Table) -> Trained:
+    """Give a loaded model its rows again, after checking that they are the same rows."""
+    formula = read_formula(fitted.formula, table, fitted.spec)
+    dataset = read_dataset(formula, table, fitted.spec)
+    names = [factor.name for factor in fitted.encoding.factors]
+    if changed := [call.name for call in formula.calls if call.name not in names]:
+        raise DataError(
+            f"With these data the formula has {listing(changed)}, which the model lacks. Give the "
+            "very table that it was fitted to, or fit again."
+        )
+    same = dataset.outcome.classes == fitted.outcome.classes
+    if same and list(dataset.kinds.items()) == [(v.name, v.kind) for v in fitted.variables]:
+        dataset = replace(dataset, outcome=fitted.outcome)
+        source = IN_MEMORY.source(dataset, fitted.recipe, fitted.kind)
+        log_score = log_score_of(fitted.kind, fitted.estimates.by_logit, source.sample)
+        if np.isclose(log_score, fitted.training_log_score, rtol=SAME_ROWS):
+            return Trained(fitted, dataset, source, table)
+    raise DataError("These are not the data that the model was fitted to. Give that very table.")

@@ -1,0 +1,108 @@
+"""Read the outcome and the weights of a table's rows."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from oddsmith.data.table import Table
+from oddsmith.data.values import Labels, label_of
+from oddsmith.errors import DataError, counted
+from oddsmith.runtime.arrays import Array, RowIndex
+from oddsmith.terms.calls import Call
+from oddsmith.terms.expressions import Expr, Frame, evaluate, loosened
+from oddsmith.terms.factors import labels_of
+from oddsmith.terms.variables import kinds_for, read_column
+
+
+def read_outcomes(
+    call: Call, table: Table, weights_name: str | None, trials_name: str | None
+) -> tuple[Labels, str, Array | None, RowIndex]:
+    """Labels, their kind, weights, and the table's row for each.
+
+    With trials, each row of the table becomes two: its events, and its other trials.
+    """
+    weights = read_weights(table, weights_name)
+    if trials_name is None:
+        return *_read_outcome(call, table), weights, slice(None)
+    frame = Frame({name: table.numbers(name) for name in call.expr.columns()}, table.n_rows, {})
+    events, trials = evaluate(call.expr, frame), table.numbers(trials_name)
+    wrong = (events < 0) | (events > trials) | np.isinf(trials) | (events - np.floor(events) > 0)
+    what = f"{call.inner!r} is not a whole number from 0 to {trials_name!r}"
+    refuse_rows(
+        wrong, table, what, "With trials, the outcome is the count of events, not their share."
+    )
+    counts = np.column_stack([trials - events, events + 0 * trials])
+    counts = counts if weights is None else counts * weights[:, None]
+    labels = Labels(np.tile(np.arange(2, dtype=np.int32), table.n_rows), ("0", "1"))
+    return labels, "number", counts.ravel(), np.arange(table.n_rows).repeat(2)
+
+
+def _read_outcome(call: Call, table: Table) -> tuple[Labels, str]:
+    """The outcome's labels in sorted order, and the kind of value that they stand for."""
+    expr = call.expr
+    if expr.op != "column":
+        kind = "boolean" if expr.boolean else "number"
+        return labels_of(expr, _columns_of(call, table)), kind
+    labels = table.labels(expr.name, "outcome")
+    try:
+        kind = table.kind(expr.name)
+    except DataError:
+        if not call.transform:
+            raise
+        kind = "category"  # C() says that the odd cells are classes too
+    if kind in ("number", "boolean"):
+        if infinite := {"inf", "-inf"} & set(labels.levels):
+            bad = labels.codes == labels.levels.index(infinite.pop())
+            refuse_rows(bad, table, f"The outcome {expr.name!r} is infinite", "Correct it.")
+        return labels, kind
+    whole = all(re.fullmatch("0|[1-9][0-9]{0,17}", level) for level in labels.levels)
+    merged_by_case = table.context.is_file and list(labels.levels) == sorted(
+        labels.levels, key=str.casefold
+    )
+    order = sorted(labels.levels, key=int if whole else str.casefold if merged_by_case else str)
+    coded_numbers = whole and table.cells(expr.name) is None  # a pandas Categorical of integers
+    return Labels.merged(
+        labels.codes, labels.levels, order
+    ), "number" if coded_numbers else "category"
+
+
+def read_weights(table: Table, name: str | None) -> Array | None:
+    if name is None:
+        return None
+    weights = table.numbers(name)
+    way_out = (
+        "A weight says how many observations, or how much of a population, its row stands for."
+    )
+    refuse_rows(weights < 0, table, f"The weight {name!r} is negative", way_out)
+    refuse_rows(np.isinf(weights), table, f"The weight {name!r} is infinite", way_out)
+    return weights
+
+
+def refuse_rows(bad: Array, table: Table, what: str, way_out: str) -> None:
+    if bad.any():
+        first, count = table.place(int(np.argmax(bad))), int(bad.sum())
+        more = f" and {counted(count - 1, 'other row')}" if count > 1 else ""
+        raise DataError(f"{what} in {first}{more}. {way_out}")
+
+
+def _columns_of(call: Call, table: Table) -> Frame:
+    kinds = kinds_for([call], table)
+    columns = {name: read_column(table, name, kind) for name, kind in kinds.items()}
+    return Frame(columns, table.n_rows, {})
+
+
+def as_learned(target: Call, table: Table) -> Expr:
+    """An outcome such as I(status == 'bad') matches levels as loosely as a predictor does."""
+    if not any(node.op == "is" for node in target.expr.walk()):
+        return target.expr
+    return loosened(target.expr, _columns_of(target, table))
+
+
+def declared_order(target: Call, table: Table) -> Sequence[str]:
+    """The order of the classes, if the formula or the data declare one."""
+    if isinstance(listed := target.options.get("levels"), list):
+        return [label_of(level) for level in listed]
+    if target.expr.op == "column" and table.has_declared_order(target.expr.name):
+        return table.labels(target.expr.name, "outcome").levels
+    return ()
