@@ -128,7 +128,10 @@ def test_what_could_change_a_score_is_never_passed_over(model, tmp_path):
 
 def test_every_field_of_a_model_has_a_place_in_the_file():
     for held, saved in translation._SAVED_AS.items():
-        assert {field.name for field in dataclasses.fields(held)} == set(saved.__struct_fields__)
+        fields = {field.name for field in dataclasses.fields(held)} - {
+            "warning"
+        }  # raised once, at the fit
+        assert fields == set(saved.__struct_fields__)
 
 
 def test_numpy_scalars_as_options_are_saved(tmp_path):

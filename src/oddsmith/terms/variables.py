@@ -13,6 +13,7 @@ from oddsmith.terms.calls import Call
 from oddsmith.terms.expressions import Expr, Frame
 
 NUMERIC_KINDS = ("number", "boolean", "date")
+FEW_MESSAGES = 100  # below which even a word that occurs once is kept
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,7 +30,7 @@ def read_roles(table: Table, columns: Mapping[str, str], *, portable: bool) -> d
 
     Keys count from 0 or, if `portable`, are hashes that mean the same in any table.
     """
-    found = {}
+    found: dict[str, Array] = {}
     for role, name in columns.items():
         if not ROLES[role].keys:
             found[role] = table.numbers(name)

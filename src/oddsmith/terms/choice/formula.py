@@ -13,8 +13,7 @@ from oddsmith.errors import DataError, listing
 from oddsmith.runtime.arrays import IndexArray
 from oddsmith.terms.choice.giveaways import ROWS_READ, gives_away
 from oddsmith.terms.choice.roles import Judge, Role
-from oddsmith.terms.text import FEW_MESSAGES
-from oddsmith.terms.variables import read_column
+from oddsmith.terms.variables import FEW_MESSAGES, read_column
 
 LISTED_TERMS = 12  # more are written as "."
 NAMED_COLUMNS = 40  # for each reason, in the note

@@ -14,10 +14,10 @@ from oddsmith.terms.bases import whole_option
 from oddsmith.terms.calls import Call
 from oddsmith.terms.expressions import Frame
 from oddsmith.terms.factors.base import Factor, Names
+from oddsmith.terms.variables import FEW_MESSAGES
 
 ANALYZERS = ("words", "chars")
 MAX_NGRAM = 6
-FEW_MESSAGES = 100  # below which even a word that occurs once is kept
 # Korean attaches particles to its words, and Chinese, Japanese and Thai have no spaces.
 _UNSPACED = re.compile("[\uac00-\ud7a3\u3040-\u30ff\u4e00-\u9fff\u0e00-\u0e7f]")
 
