@@ -5,10 +5,9 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
-from oddsmith.engine.design import split
 from oddsmith.engine.design.products import row_products
 from oddsmith.engine.families import Logits
-from oddsmith.engine.fitting import design_for, likelihood_for, storage
+from oddsmith.engine.fitting import design_for, likelihood_for
 from oddsmith.engine.likelihood import RowLikelihood, Rows
 
 STORAGES = ["C", "F", "float32", "strided", "far", "sparse", "split"]
@@ -21,11 +20,7 @@ FAMILIES = {
 }
 
 
-@pytest.fixture(autouse=True)
-def as_if_large(monkeypatch):
-    monkeypatch.setattr(storage, "FUSED_CELLS", 0)
-    monkeypatch.setattr(storage, "SMALL_CELLS", 0)
-    monkeypatch.setattr(split, "KERNEL_CELLS", 0)
+pytestmark = pytest.mark.usefixtures("as_if_large")
 
 
 def stored(kind, intercept, rng, n=203, p=7):
@@ -102,7 +97,7 @@ def test_derivatives(kind, family):
     assert_allclose(block_diag(*point.hessian()), hessian, atol=1e-6)
     assert_allclose(root.T @ root, hessian, atol=1e-6)
     assert_allclose(point.diagonal().ravel(), hessian.diagonal(), atol=1e-6)
-    sampled = point.sampled_hessian(1000, whole=True, rough=True)
+    sampled = point.sampled_hessian(1000, whole=True, single=True)
     assert_allclose(block_diag(*sampled), hessian, atol=1e-4)
 
 

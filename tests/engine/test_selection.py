@@ -14,7 +14,7 @@ from scipy.special import expit
 from suites import data, quiet_fit
 
 import oddsmith
-from oddsmith.engine.selection import tuning
+from oddsmith.engine import thresholds
 from oddsmith.engine.selection.folds import make_folds
 from oddsmith.runtime import progress
 
@@ -152,7 +152,7 @@ def test_ridge_stops_once_the_held_out_loss_has_turned(monkeypatch):
     X = rng.normal(size=(150, 40))
     table = pd.DataFrame(X).add_prefix("x").assign(y=oracle.outcome(rng, X[:, :10].sum(axis=1) / 2))
     short = oddsmith.fit("y ~ .", table, alpha="cv")
-    monkeypatch.setattr(tuning, "MAX_CELLS_IN_STEP", 0)
+    monkeypatch.setattr(thresholds, "MAX_CELLS_IN_STEP", 0)
     whole = oddsmith.fit("y ~ .", table, alpha="cv")
     assert len(short.cv_curve()) < len(whole.cv_curve()) - 4
     pd.testing.assert_frame_equal(short.cv_curve(), whole.cv_curve()[: len(short.cv_curve())])

@@ -9,7 +9,11 @@ from oddsmith.runtime.arrays import Array
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Penalty:
-    """sum_j l1[j] |b_j| + l2[j] b_j^2 / 2, for every logit. Both are zero at the intercept."""
+    """sum_j l1[j] |b_j| + l2[j] b_j^2 / 2, for every logit (Zou and Hastie 2005).
+
+    l1 and l2 are (p + e,), and zero at the intercept and the extras. Coefficients and gradients
+    are (k, p + e). Solvers add the ridge to the loss, and meet the l1 part through these methods.
+    """
 
     l1: Array
     l2: Array
@@ -19,15 +23,38 @@ class Penalty:
         return cls(np.zeros(n_columns), np.zeros(n_columns))
 
     @classmethod
-    def elastic_net(cls, strength: float, l1_ratio: float, scale: Array) -> "Penalty":
-        """Penalise scale * b. `strength` is alpha times the sum of the weights."""
+    def elastic_net(cls, strength: float | Array, l1_ratio: float, scale: Array) -> "Penalty":
+        """Penalise scale * b. `strength` is alpha times the sum of the weights.
+
+        It may have a factor for each column, which multiplies both parts alike.
+        """
         return cls(strength * l1_ratio * scale, strength * (1 - l1_ratio) * scale**2)
 
+    def select(self, columns: Array) -> "Penalty":
+        return Penalty(self.l1[columns], self.l2[columns])
+
     def smooth_value(self, coef: Array) -> float:
+        """The ridge part."""
         return float(np.vdot(self.l2 * coef, coef)) / 2
 
     def value(self, coef: Array) -> float:
         return self.smooth_value(coef) + float(np.abs(coef).sum(axis=0) @ self.l1)
+
+    def prox(self, coef: Array, step: float) -> Array:
+        """The b that minimises |b - coef|^2 / 2 + step * sum(l1 |b|): soft thresholding."""
+        return coef - np.clip(coef, -step * self.l1, step * self.l1)
+
+    def violation(self, coef: Array, gradient: Array) -> Array:
+        """The shortest subgradient of loss + penalty, from the loss's `gradient` at `coef`.
+
+        It is zero just where the Karush-Kuhn-Tucker conditions hold.
+        """
+        smooth = gradient + self.l2 * coef
+        return np.where(coef == 0, self.prox(smooth, 1), smooth + self.l1 * np.sign(coef))
+
+    def gradient_ratio(self, gradient: Array) -> Array:
+        """(p + e,): max |gradient| / l1. A column of zeros has a violation where this exceeds 1."""
+        return np.abs(gradient).max(axis=0) / self.l1
 
     def best_shift(self, coef: Array) -> Array:
         """(p,): what to take from every class of each column, which leaves a softmax unchanged.

@@ -5,9 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
+from oddsmith.engine import thresholds
 from oddsmith.runtime.arrays import Array, RowIndex, blocks
-
-CHUNK_CELLS = 1 << 22
 
 
 class Design(Protocol):
@@ -55,10 +54,10 @@ class Design(Protocol):
 def chunks(design: Design, n_logits: int = 1) -> list[slice]:
     """Row ranges that are worth a thread's while, yet short enough for a prompt Ctrl-C."""
     # A chunk returns a gradient of its own, which must cost little beside its rows.
-    by_cells = design.cells // max(CHUNK_CELLS, 40 * design.n_columns)
+    by_cells = design.cells // max(thresholds.CHUNK_CELLS, 40 * design.n_columns)
     by_rows = min(design.n_rows * n_logits // 65_536, design.cells // (40 * design.n_columns))
     count = max(by_cells, by_rows)
-    if count == 0 and design.cells * n_logits < 500_000:
+    if count == 0 and design.cells * n_logits < thresholds.SHARED_CELLS:
         return [slice(0, design.n_rows)]
     count = max(2, count + count % 2)
     return blocks(design.n_rows, -(-design.n_rows // count))

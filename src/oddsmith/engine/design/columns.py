@@ -51,7 +51,7 @@ class Columns:
     indices: Array | None
     spans: Array
     n_rows: int
-    rough: Array  # `data`, in single precision: enough for a model of the curvature
+    single: Array  # `data`, in single precision: enough for a model of the curvature
 
     def _parts(self) -> list[slice]:
         ends = np.cumsum(self.spans[:, 1] - self.spans[:, 0])
@@ -74,7 +74,7 @@ class Columns:
 
         def part(span: slice) -> Array:
             out = np.empty((len(values), len(self.spans[span])))
-            data = self.rough if squared else self.data
+            data = self.single if squared else self.data
             _dots(data, self.indices, self.spans[span], values, squared, out)
             return out
 
@@ -94,7 +94,7 @@ class ColumnStore:
     def __init__(self, design: Design) -> None:
         self.design = design
         self.spans = np.full((design.n_columns, 2), -1, dtype=np.intp)
-        self.data, self.rough, self.filled = np.empty(0), np.empty(0, dtype=np.float32), 0
+        self.data, self.single, self.filled = np.empty(0), np.empty(0, dtype=np.float32), 0
         self.indices: Array | None = None
 
     def columns(self, wanted: Array) -> Columns:
@@ -104,12 +104,12 @@ class ColumnStore:
             self._append(design, new)
         elif len(new):
             matrix = _compressed(cast(SplitDesign, design))
-            self.data, self.rough = matrix.data, matrix.data.astype(np.float32)
+            self.data, self.single = matrix.data, matrix.data.astype(np.float32)
             self.indices = unsigned(matrix.indices)
             order = np.argsort(~cast(SplitDesign, design).is_dense, kind="stable")
             self.spans[order] = np.column_stack([matrix.indptr[:-1], matrix.indptr[1:]])
         return Columns(
-            frozen(self.data), self.indices, self.spans[wanted], design.n_rows, frozen(self.rough)
+            frozen(self.data), self.indices, self.spans[wanted], design.n_rows, frozen(self.single)
         )
 
     def _append(self, design: DenseDesign, new: Array) -> None:
@@ -117,8 +117,12 @@ class ColumnStore:
         self.filled += n * len(new)
         if self.filled > len(self.data):
             room = min(2 * self.filled, design.cells)
-            old, self.data, self.rough = self.data, np.empty(room), np.empty(room, dtype=np.float32)
-            self.data[:start] = self.rough[:start] = old[:start]
+            old, self.data, self.single = (
+                self.data,
+                np.empty(room),
+                np.empty(room, dtype=np.float32),
+            )
+            self.data[:start] = self.single[:start] = old[:start]
         added = self.data[start : self.filled].reshape(len(new), n)
         stored = new[new >= design.first] - design.first
         added[: len(new) - len(stored)] = 1
@@ -127,7 +131,7 @@ class ColumnStore:
             design.shift[stored, None],
             out=added[len(new) - len(stored) :],
         )
-        self.rough[start : self.filled] = added.ravel()
+        self.single[start : self.filled] = added.ravel()
         self.spans[new] = start + n * (np.arange(len(new))[:, None] + [0, 1])
 
 

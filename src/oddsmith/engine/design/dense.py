@@ -32,8 +32,8 @@ class DenseDesign:
             return cls(values, np.zeros(values.shape[1]), intercept=False, far=False)
         few = np.sort(_scattered(values, 63), axis=0).astype(np.float64)
         middle = few[len(few) // 2]
-        spread = few[len(few) * 7 // 8] - few[len(few) // 8]
-        far = bool(np.any(np.abs(middle) > np.where(spread > 0, 100 * spread, 1)))
+        width = few[len(few) * 7 // 8] - few[len(few) // 8]
+        far = bool(np.any(np.abs(middle) > np.where(width > 0, 100 * width, 1)))
         return cls(values, middle, intercept=True, far=far)
 
     def about(self, shift: Array) -> "DenseDesign":

@@ -46,7 +46,7 @@ def _gather(values: Array, shift: Array, rows: Array, roots: Array, out: Array) 
             target[j] = less(source[j], shift[j]) * roots[i]
 
 
-def rough_gram(design: DenseDesign, rows: Array, weights: Array) -> Array:
+def single_gram(design: DenseDesign, rows: Array, weights: Array) -> Array:
     """design.take(rows).gram(weights) in single precision, which is twice as fast."""
     result = np.zeros((design.n_columns, design.n_columns), dtype=np.float32)
     buffer = np.empty((max(1024, 2 * design.n_columns), design.n_columns), dtype=np.float32)

@@ -7,13 +7,10 @@ over the pairs. Once they are stored, any number of either costs one matrix prod
 import numpy as np
 import scipy.sparse as sp
 
+from oddsmith.engine import thresholds
 from oddsmith.engine.design.base import Design
 from oddsmith.engine.design.split import SplitDesign
 from oddsmith.runtime.arrays import Array
-
-MAX_PRODUCTS = 8_000_000  # stored values: under 100 MB
-MAX_COLUMNS = 2048  # a table with a place for each pair of columns must be small too
-SPARSE_COST = 6  # a stored product in SciPy takes about as long as this many in BLAS
 
 
 class RowProducts:
@@ -23,7 +20,7 @@ class RowProducts:
         self, matrix: Array | sp.csr_array, first: Array, second: Array, n_columns: int
     ) -> None:
         self.matrix, self.first, self.second, self.n_columns = matrix, first, second, n_columns
-        self.cost = matrix.size * (SPARSE_COST if sp.issparse(matrix) else 1)
+        self.cost = matrix.size * (thresholds.SPARSE_COST if sp.issparse(matrix) else 1)
 
     def grams(self, weights: Array) -> Array:
         """(..., p, p): (Z.T * w) @ Z for each w of `weights` (..., n)."""
@@ -43,15 +40,15 @@ class RowProducts:
 def row_products(design: Design) -> RowProducts | None:
     """None if they would take too much memory."""
     n, p = design.n_rows, design.n_columns
-    if design.cells > MAX_PRODUCTS or p > MAX_COLUMNS:
+    if design.cells > thresholds.MAX_PRODUCTS or p > thresholds.LARGE_HESSIAN:
         return None
     n_dense = n * p * (p + 1) // 2
     stored = design.tocsr() if isinstance(design, SplitDesign) else design.toarray()
     lengths = np.asarray((stored != 0).sum(axis=1), dtype=np.int64)
     n_sparse = int(lengths @ (lengths + 1)) // 2
-    if n_dense <= min(SPARSE_COST * n_sparse, MAX_PRODUCTS):
+    if n_dense <= min(thresholds.SPARSE_COST * n_sparse, thresholds.MAX_PRODUCTS):
         return _dense_products(design.toarray())
-    if n_sparse <= MAX_PRODUCTS and SPARSE_COST * n_sparse < n_dense:
+    if n_sparse <= thresholds.MAX_PRODUCTS and thresholds.SPARSE_COST * n_sparse < n_dense:
         return _sparse_products(sp.csr_array(stored))
     return None
 

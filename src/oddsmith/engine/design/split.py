@@ -3,11 +3,10 @@
 import numpy as np
 import scipy.sparse as sp
 
+from oddsmith.engine import thresholds
 from oddsmith.engine.design.dense import DenseDesign
 from oddsmith.engine.design.sparse import SparseDesign
 from oddsmith.runtime.arrays import Array, RowIndex
-
-KERNEL_CELLS = 100_000  # below this, SciPy is done before Numba has loaded
 
 
 class SplitDesign:
@@ -47,7 +46,7 @@ class SplitDesign:
         dense, width = self.dense, self.dense.n_columns
         columns = np.ones((width, self.n_rows))
         np.subtract(dense.values.T, dense.shift[:, None], out=columns[dense.first :])
-        if self.sparse.cells < KERNEL_CELLS:
+        if self.sparse.cells < thresholds.KERNEL_CELLS:
             cross = self.sparse.rmatvec(columns * weights)
             result = np.block(
                 [[np.zeros((width, width)), cross], [cross.T, self.sparse.gram(weights)]]

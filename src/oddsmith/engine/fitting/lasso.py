@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from oddsmith.engine import thresholds
 from oddsmith.engine.design import DenseDesign
 from oddsmith.engine.design.columns import CoarseCopy, ColumnStore
 from oddsmith.engine.fitting.storage import InMemoryLikelihood, is_large, likelihood_for
@@ -31,8 +32,10 @@ class _ByGram:
         return self.likelihood.at(coef).gradient
 
 
-class _OfLogits:
+class _OfLogits(_ByGram):
     """Keeps, along a path, the copies of the data that pay for themselves."""
+
+    likelihood: RowLikelihood
 
     def __init__(self, likelihood: RowLikelihood) -> None:
         self.likelihood, self.store = likelihood, ColumnStore(likelihood.rows.design)
@@ -45,29 +48,29 @@ class _OfLogits:
         rows, family, (k, p) = likelihood.rows, likelihood.family, likelihood.shape
         size, n = len(columns) * k, likelihood.n_rows
         # Picking a few columns out of very many costs a pass; the store does it only once.
-        narrow = p <= max(5 * len(columns), 1000) or not is_large(rows.design, family)
-        tall = size <= 1200 and n >= 10 * size and likelihood.cells / n <= max(30, 2 * len(columns))
-        factorable = size <= 2000
-        if (self.crawled and factorable) or (
-            narrow and (size <= 200 or tall or (size <= 700 and p <= 1000))
-        ):
-            whole = len(columns) == p
-            return GramQuadratic(
-                likelihood if whole else likelihood_for(rows.select(columns), family)
-            )
+        wide = p > thresholds.WIDE_COLUMNS
+        narrow = not wide or p <= 5 * len(columns) or not is_large(rows.design, family)
+        tall = n >= 10 * size and likelihood.cells / n <= max(30, 2 * len(columns))
+        small = size <= (thresholds.GRAM_ALWAYS if wide else thresholds.GRAM_NARROW)
+        cheap = narrow and (small or (tall and size <= thresholds.GRAM_TALL))
+        factorable = size <= thresholds.GRAM_STALLED
+        if cheap or (self.crawled and factorable):
+            return GramQuadratic(likelihood) if len(columns) == p else super().quadratic(columns)
         return ColumnQuadratic(rows, family, self.store.columns(columns), may_give_up=factorable)
 
     def gradient(self, coef: Array, scores: Array, penalty: Penalty, known: Array) -> Array:
         rows, family = self.likelihood.rows, self.likelihood.family
         design = rows.design
         self.checks += 1
-        wide = design.n_columns > 1000 and is_large(design, family) and known.mean() < 0.25
-        if not (wide and self.checks > 6 and isinstance(design, DenseDesign)):
+        wide = design.n_columns > thresholds.WIDE_COLUMNS and is_large(design, family)
+        if not (
+            wide and self.checks > 6 and known.mean() < 0.25 and isinstance(design, DenseDesign)
+        ):
             return full_gradient(self.likelihood, scores)
         self.coarse = self.coarse or CoarseCopy(design)
         residuals = rows.weighted(family.losses(scores, rows.y)[1])
         gradient, error = self.coarse.rmatvec(residuals)
-        unsure = np.flatnonzero(~(np.abs(gradient) + error <= penalty.l1).all(axis=0) & ~known)
+        unsure = np.flatnonzero(~(penalty.gradient_ratio(np.abs(gradient) + error) <= 1) & ~known)
         if len(unsure):
             gradient[:, unsure] = self.store.columns(unsure).rmatvec(residuals)
         return gradient

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from oddsmith.engine import thresholds
 from oddsmith.engine.design import DenseDesign, Design, chunks
 from oddsmith.engine.fitting.row_space import RowSpace
 from oddsmith.engine.fitting.smooth import minimise
@@ -91,7 +92,8 @@ def _ridge_path(
     if start is not None and spec.family.symmetric:
         start = start - start.mean(axis=0)
     design = spec.rows.design
-    wide = isinstance(design, DenseDesign) and design.n_rows < min(design.n_columns - 1, 4000)
+    most_rows = min(design.n_columns - 1, thresholds.ROW_SPACE_ROWS)
+    wide = isinstance(design, DenseDesign) and design.n_rows < most_rows
     space = None
     for penalty in penalties:
         if space is None:
@@ -126,7 +128,7 @@ def _lasso_path(
     found = starting_at(likelihood, likelihood.null_coef() if start is None else start)
     if start is not None and found.loss > likelihood.null_loss():
         found = starting_at(likelihood, likelihood.null_coef())
-    strictness = 1e-5 if spec.precise else spec.strictness
+    strictness = thresholds.PRECISE_STRICTNESS if spec.precise else spec.strictness
     trail: list[tuple[float, Array]] = []
     for penalty in penalties:
         place, guess = float(np.log(penalty.l1.sum())), None
@@ -153,10 +155,10 @@ def alpha_grid(spec: FitSpec, count: int | None = None, depth: float | None = No
     if spec.l1_ratio == 0:
         # Ridge shrinks a column once alpha nears its variance, and is idle far below that.
         mean, square = column_moments(rows)
-        spread = variances_from(mean, square, design)[free[: len(mean)]] / scale[free] ** 2
-        spread = spread[spread > 0] if spread.any() else np.ones(1)
-        top = 10 * spread.sum()
-        depth = depth or 1e-2 * np.median(spread) / rows.total_weight / top
+        variance = variances_from(mean, square, design)[free[: len(mean)]] / scale[free] ** 2
+        variance = variance[variance > 0] if variance.any() else np.ones(1)
+        top = 10 * variance.sum()
+        depth = depth or 1e-2 * np.median(variance) / rows.total_weight / top
         count = count or int(np.clip(-4 * np.log10(depth), 10, 60))
     else:
         likelihood = likelihood_for(rows, spec.family)
@@ -166,8 +168,9 @@ def alpha_grid(spec: FitSpec, count: int | None = None, depth: float | None = No
                 spec, rows=rows.select(np.zeros(1, dtype=np.intp)), unscaled=None, pieces_of=None
             )
             coef[:, ~free] = next(fit_path(replace(bare, l1_ratio=0, start=None), [1.0])).coef
-        pressure = np.abs(likelihood.at(coef).gradient[:, free]) / scale[free]
-        top = pressure.max() / rows.total_weight / max(spec.l1_ratio, 1e-3) * (1 + 1e-9) or 1.0
+        unit = Penalty.elastic_net(1, 1, scale[free])
+        top = unit.gradient_ratio(likelihood.at(coef).gradient[:, free]).max()
+        top = top / rows.total_weight / max(spec.l1_ratio, 1e-3) * (1 + 1e-9) or 1.0
         depth = depth or (1e-2 if design.n_columns > design.n_rows else 1e-4)
     if not np.isfinite(top):
         raise NotFiniteError

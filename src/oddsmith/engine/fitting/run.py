@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from oddsmith.engine import thresholds
 from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting.penalised import fit_path, penalty_scale
 from oddsmith.engine.fitting.spec import Fit, FitSpec, TooLargeError
@@ -36,7 +37,9 @@ def _by_descent(spec: FitSpec, plan: Descent) -> Fit:
         raise OptionError("Gradient descent diverged. Lower learning_rate, or scale the columns.")
 
     reached, converged, best = history[-1] / total, False, None
-    said = f"After {counted(plan.epochs, 'epoch')} of gradient descent the loss is {reached:.6g}"
+    shortfall = (
+        f"After {counted(plan.epochs, 'epoch')} of gradient descent the loss is {reached:.6g}"
+    )
     if family.symmetric and spec.alpha == 0:
         # the same optimum, but identified
         family = replace(family, modelled=family.modelled[1:])
@@ -44,18 +47,20 @@ def _by_descent(spec: FitSpec, plan: Descent) -> Fit:
     try:
         best = run(replace(exact, precise=False, strictness=1e-3))
     except TooLargeError:
-        said += ". The model is too large to find out whether an optimum exists."
+        shortfall += ". The model is too large to find out whether an optimum exists."
     if best is not None and best.separated:
-        said += (
+        shortfall += (
             ". No optimum exists, as the data are separated: more epochs only make the "
             "coefficients larger."
         )
     elif best is not None:
         gap = max(reached - best.history[-1], 0)
-        converged = gap <= 1e-6 * reached and 2 * gap * total <= 0.05**2
-        said += f", which is {gap:.2g} above the optimum."
+        converged = gap <= 1e-6 * reached and 2 * gap * total <= thresholds.STANDARD_ERRORS**2
+        shortfall += f", which is {gap:.2g} above the optimum."
         if coef.shape == best.coef.shape and not best.aliased:
-            said += f" No coefficient is further from it than {np.abs(coef - best.coef).max():.2g}."
+            shortfall += (
+                f" No coefficient is further from it than {np.abs(coef - best.coef).max():.2g}."
+            )
     return Fit(
         coef,
         "gd" if plan.batch_size is None else "sgd",
@@ -64,5 +69,5 @@ def _by_descent(spec: FitSpec, plan: Descent) -> Fit:
         tuple(value / total for value in history),
         spec.alpha,
         separated=best.separated if best else (),
-        shortfall=said,
+        shortfall=shortfall,
     )

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from oddsmith.engine import thresholds
 from oddsmith.engine.fitting.spec import MAX_COVARIANCE, FitSpec
 from oddsmith.engine.fitting.storage import is_large
 from oddsmith.engine.likelihood import Likelihood
@@ -12,7 +13,6 @@ from oddsmith.engine.solvers.quasi_newton import Plan, pilot, quasi_newton
 from oddsmith.runtime.arrays import Array
 
 PASSES_PER_ITERATION = 20  # what one of `max_iter` buys where steps are cheap
-NEWTON_COST = 1e7  # multiplications per Hessian, below which plain Newton is fastest
 
 
 def hessian_size(likelihood: Likelihood) -> int:
@@ -29,10 +29,11 @@ def _hessian_cost(likelihood: Likelihood) -> float:
 
 def _plan(likelihood: Likelihood, max_passes: int, strictness: float) -> Plan:
     p, n, size = likelihood.shape[1], likelihood.n_rows, hessian_size(likelihood)
-    if p > 2048 or (p > 300 and p**3 > 1500 * likelihood.cells):
+    dear = p > thresholds.SMALL_HESSIAN and p**3 > thresholds.FACTOR_COST * likelihood.cells
+    if dear or p > thresholds.LARGE_HESSIAN:
         shape = Shape.DIAGONAL
     else:
-        shape = Shape.WHOLE if size <= 300 or size == p else Shape.BLOCKS
+        shape = Shape.WHOLE if size <= thresholds.SMALL_HESSIAN or size == p else Shape.BLOCKS
     sample = min(n, max(int(0.06 * n * min(1, 150 / size)), 6 * p, 3000))
     return Plan(shape, sample, is_large(likelihood, likelihood.family), max_passes, strictness)
 
@@ -55,21 +56,21 @@ def minimise(
     """
     likelihood = objective.likelihood
     steps, size = min(patience, spec.max_iter), hessian_size(likelihood)
-    tolerance = 1e-7 if spec.precise or exact or spec.strictness < 1 else 1e-3
-    if _hessian_cost(likelihood) < NEWTON_COST:
-        return newton(objective, objective.start(start), steps, tolerance)
-
+    precise, cost = spec.precise or exact, _hessian_cost(likelihood)
     can_finish = size <= MAX_COVARIANCE and passes is None
-    passes = passes or PASSES_PER_ITERATION * spec.max_iter
-    plan = _plan(likelihood, passes, 1e-5 if spec.precise or exact else spec.strictness)
-    plan = replace(plan, sample=min(sample or plan.sample, plan.sample))
-    if can_finish:  # by then, exact Newton would have been cheaper
-        budget = 25 + _hessian_cost(likelihood) / (5 * likelihood.cells * likelihood.shape[0])
-        plan = replace(plan, max_passes=int(min(passes, budget, 8 * patience)))
     # A few codes a row make the exact Hessian cost little more than the gradient.
     coded = likelihood.cells < likelihood.n_rows * likelihood.shape[1] / 3
-    if coded and can_finish and _hessian_cost(likelihood) < 12 * likelihood.cells + 5e8 * exact:
-        return newton(objective, objective.start(start), steps, tolerance)
+    affordable = 12 * likelihood.cells + (5e8 if exact else 0)
+    if cost < thresholds.NEWTON_COST or (coded and can_finish and cost < affordable):
+        move = thresholds.PRECISE_MOVE if precise or spec.strictness < 1 else thresholds.LOOSE_MOVE
+        return newton(objective, objective.start(start), steps, move)
+
+    passes = passes or PASSES_PER_ITERATION * spec.max_iter
+    if can_finish:  # by then, exact Newton would have been cheaper
+        budget = 25 + cost / (5 * likelihood.cells * likelihood.shape[0])
+        passes = int(min(passes, budget, 8 * patience))
+    plan = _plan(likelihood, passes, thresholds.PRECISE_STRICTNESS if precise else spec.strictness)
+    plan = replace(plan, sample=min(sample or plan.sample, plan.sample))
     few = max(likelihood.n_rows // 33, 30 * size, 3000)
     if start is None and plan.shape is Shape.WHOLE and likelihood.n_rows > 5 * few:
         start = pilot(objective, few)
@@ -79,5 +80,5 @@ def minimise(
     state = objective.at(near.coef) if near.converged else near.state
     history = near.history
     del near  # its scores are as long as the data
-    finished = newton(objective, state, steps if patience < spec.max_iter else 3 * steps)
-    return replace(finished, history=history + finished.history[1:])
+    steps = steps if patience < spec.max_iter else 3 * steps
+    return newton(objective, state, steps, thresholds.PRECISE_MOVE).after(history)

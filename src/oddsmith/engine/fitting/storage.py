@@ -6,15 +6,13 @@ from typing import Any, cast
 import numpy as np
 import scipy.sparse as sp
 
+from oddsmith.engine import thresholds
 from oddsmith.engine.design import DenseDesign, Design, SparseDesign, SplitDesign
 from oddsmith.engine.families import Family, Logits
 from oddsmith.engine.likelihood import Likelihood, RowLikelihood, Rows
 from oddsmith.engine.likelihood.one_score import OneScore, OneScoreLikelihood
 from oddsmith.runtime import progress, threads
 from oddsmith.runtime.arrays import Array
-
-FUSED_CELLS = 2_000_000  # below this, NumPy is done before Numba has loaded
-SMALL_CELLS = 100_000
 
 InMemoryLikelihood = RowLikelihood | OneScoreLikelihood
 
@@ -36,7 +34,7 @@ def design_for(
         return numbers
     mask = np.concatenate([np.ones(int(intercept), dtype=bool), is_dense])
     design = SplitDesign(numbers, SparseDesign(sparse), mask)
-    if design.n_rows * design.n_columns <= SMALL_CELLS and categories:
+    if design.n_rows * design.n_columns <= thresholds.SMALL_CELLS and categories:
         merged = np.empty((design.n_rows, len(is_dense)))
         merged[:, is_dense], merged[:, ~is_dense] = dense, sparse.toarray()
         return DenseDesign.centred(merged, intercept=intercept)
@@ -83,7 +81,7 @@ def out_of_range(design: Design) -> Array:
 
 
 def is_large(source: Design | Likelihood, family: Family) -> bool:
-    return source.cells * family.n_logits >= FUSED_CELLS
+    return source.cells * family.n_logits >= thresholds.FUSED_CELLS
 
 
 def likelihood_for(rows: Rows, family: Family) -> InMemoryLikelihood:
@@ -107,7 +105,9 @@ def logit_likelihood(rows: Rows, family: Logits) -> RowLikelihood:
     if isinstance(design, DenseDesign) and design.values.size:
         flags = design.values.flags
         # In Fortran order, a block of a very wide array would be too thin to stream.
-        if flags.c_contiguous or (flags.f_contiguous and design.n_columns <= 2000):
+        if flags.c_contiguous or (
+            flags.f_contiguous and design.n_columns <= thresholds.FORTRAN_COLUMNS
+        ):
             from oddsmith.engine.likelihood.fused_dense import FusedDense
 
             return FusedDense(rows, family)
@@ -118,7 +118,7 @@ def working_on(design: Design, n_threads: int | None = None) -> AbstractContextM
     """The setting for heavy arithmetic: threads if they pay, and results checked, not warned of."""
     stack = ExitStack()
     stack.enter_context(np.errstate(all="ignore"))
-    if design.cells > 20_000:
+    if design.cells > thresholds.POOL_CELLS:
         stack.enter_context(progress.task("Fitting"))
         stack.enter_context(threads.pool(n_threads))
     return stack

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from oddsmith.engine import thresholds
 from oddsmith.engine.design import Design
 from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting.smooth import hessian_size, minimise
@@ -32,16 +33,12 @@ from oddsmith.engine.identification import (
     independent_columns,
 )
 from oddsmith.engine.likelihood import Factor, Likelihood, RowLikelihood, Rows
-from oddsmith.engine.likelihood.factor import WELL_CONDITIONED
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import NotFiniteError, Objective, Solution, Stop
 from oddsmith.engine.solvers.firth import firth
 from oddsmith.engine.solvers.newton import newton
 from oddsmith.errors import counted
 from oddsmith.runtime.arrays import Array
-
-CHEAP_QR = 1e7  # multiplications: a few milliseconds
-
 
 Solved = tuple[Solution, Separation | None]
 
@@ -123,7 +120,7 @@ def _without_hessian(spec: FitSpec, size: int) -> Fit:
     objective = Objective(likelihood, Penalty.none(likelihood.shape[1]))
     strict = replace(spec, strictness=min(spec.strictness, 1e-4))
     solution = minimise(objective, strict, None, exact=False, patience=1, passes=3 * spec.max_iter)
-    if not solution.converged or solution.state.point.largest_score > 15:
+    if not solution.converged or solution.state.point.largest_score > thresholds.RUNAWAY_SCORE:
         raise TooWideError(f"The data seem to be separated and the model has {size:,} coefficients")
     history = tuple(value / rows.total_weight for value in solution.history)
     return Fit(
@@ -154,9 +151,13 @@ def _attempt(spec: FitSpec, likelihood: Likelihood, start: Array | None) -> tupl
     patience = 30 if likelihood.cells * likelihood.shape[0] < 100_000 else 12
     # A runaway fit is always ill conditioned, and not worth a large QR at every step.
     qr_cost = hessian_size(likelihood) ** 2 * likelihood.n_rows * likelihood.shape[0]
-    hasty = replace(objective, careful=qr_cost < CHEAP_QR)
+    hasty = replace(objective, careful=qr_cost < thresholds.CHEAP_QR)
     solution = minimise(hasty, spec, start, exact=spec.precise, patience=patience)
-    if not hasty.careful and solution.factor and solution.factor.floor <= WELL_CONDITIONED:
+    if (
+        not hasty.careful
+        and solution.factor
+        and solution.factor.floor <= thresholds.WELL_CONDITIONED
+    ):
         if _vanishing(solution):
             return replace(solution, stop=Stop.ITERATION_LIMIT), False
         more = newton(objective, solution.state, patience)
@@ -168,13 +169,13 @@ def _attempt(spec: FitSpec, likelihood: Likelihood, start: Array | None) -> tupl
             return solution, True
         exact = newton(objective, objective.at(solution.coef), patience, tolerance=1e-2)
         solution = replace(exact, history=solution.history + exact.history[1:])
-    sound = solution.factor is not None and solution.factor.floor > WELL_CONDITIONED
+    sound = solution.factor is not None and solution.factor.floor > thresholds.WELL_CONDITIONED
     return solution, solution.converged and (sound or not _vanishing(solution))
 
 
 def _vanishing(solution: Solution) -> bool:
     """Whether some row's curvature is small enough to pass for converged while it runs away."""
-    return solution.state.point.largest_score > (15 if solution.factor else 4)
+    return solution.state.point.largest_score > (thresholds.RUNAWAY_SCORE if solution.factor else 4)
 
 
 def _solve(spec: FitSpec, likelihood: InMemoryLikelihood, start: Array | None) -> Solved:

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
+from oddsmith.engine import thresholds
 from oddsmith.engine.design import DenseDesign, SplitDesign
 from oddsmith.engine.design.products import RowProducts, row_products
 from oddsmith.engine.families import Logits
@@ -18,9 +19,6 @@ from oddsmith.engine.identification import rank
 from oddsmith.engine.likelihood import Factor, Rows
 from oddsmith.engine.likelihood.pairs import ClassPairs
 from oddsmith.runtime.arrays import Array, blocks
-
-BROKEN = 1e-9  # margins are cosines, more or less: constraints have unit length
-STRICT = 1e-7
 
 
 class Cone:
@@ -33,10 +31,10 @@ class Cone:
         self.lengths = np.sqrt(np.maximum(design.row_squares(size), 1e-300))
         weights = self.lengths**-2 / design.n_rows * design.n_columns
         factor = Factor.cholesky(rank.gram(design, weights)[None])
-        if isinstance(design, SplitDesign) and factor.floor > 1e-8:
+        if isinstance(design, SplitDesign) and factor.floor > thresholds.COLLINEAR:
             self.basis = sp.diags_array(1 / size).tocsr()  # keeps the program sparse
         else:
-            if factor.floor < 1e-8:
+            if factor.floor < thresholds.COLLINEAR:
                 factor = Factor.from_root(rank.root(design, weights)[None])
             self.basis = factor.inverse_root()[0]
         self.own = rows.y, np.arange(design.n_rows)

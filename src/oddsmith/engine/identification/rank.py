@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
 
+from oddsmith.engine import thresholds
 from oddsmith.engine.design import DenseDesign, Design, chunks, triangular_root
 from oddsmith.engine.likelihood import Factor, Rows
 from oddsmith.runtime import threads
 from oddsmith.runtime.arrays import Array, blocks
 
-TOLERANCE = 1e-9  # of a centred column's length
 _SUSPECT = 1e-4  # below this share of its length, a Gram matrix cannot judge what is left
 
 
@@ -25,7 +25,11 @@ def independent_columns(design: Design) -> Array:
     if clearly_independent(design, gram(design, np.ones(design.n_rows)), design.n_rows):
         return everything
     weights = taming_weights(design, design.typical_size())
-    kept = _by_gram(design, weights) if design.n_rows * design.n_columns**2 > 1e7 else None
+    kept = (
+        _by_gram(design, weights)
+        if design.n_rows * design.n_columns**2 > thresholds.CHEAP_QR
+        else None
+    )
     return independent_in(design, root(design, weights), weights.sum()) if kept is None else kept
 
 
@@ -90,7 +94,7 @@ def _by_gram(design: Design, weights: Array) -> Array | None:
         for _ in range(3):
             residual = design.matvec(mix)
             length = np.sqrt(residual[0] ** 2 @ weights)
-            if length <= max(TOLERANCE * lengths[j], np.abs(mix[0]) @ rounding):
+            if length <= max(thresholds.REDUNDANT * lengths[j], np.abs(mix[0]) @ rounding):
                 break
             mix[0, earlier] -= cho_solve(part, design.rmatvec(residual * weights)[0, earlier])
         else:
@@ -111,7 +115,9 @@ def independent_in(design: Design, matrix: Array, total_weight: float) -> Array:
         left -= (basis[:rank] @ left) @ basis[:rank]
         mix = solve_triangular(upper[:rank, :rank], along, check_finite=False)
         length = np.linalg.norm(left)
-        if length > max(TOLERANCE * lengths[j], rounding[j] + np.abs(mix) @ rounding[kept]):
+        if length > max(
+            thresholds.REDUNDANT * lengths[j], rounding[j] + np.abs(mix) @ rounding[kept]
+        ):
             basis[rank], upper[:rank, rank], upper[rank, rank] = left / length, along, length
             kept.append(j)
     return np.array(kept, dtype=np.intp)

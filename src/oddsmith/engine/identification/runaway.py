@@ -13,7 +13,8 @@ kind has a proof of its own:
 
 import numpy as np
 
-from oddsmith.engine.identification.cone import BROKEN, STRICT, Cone
+from oddsmith.engine import thresholds
+from oddsmith.engine.identification.cone import Cone
 from oddsmith.engine.likelihood import Factor, Rows
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array
@@ -75,9 +76,9 @@ def _widened(cone: Cone, active: Array, held: Array, free: Array, directions: li
             break
         for direction in reversed(directions):
             margins = _margins(cone, free @ (free.T @ direction))
-            broken = active & ~strict & (margins < -BROKEN / 100)
+            broken = active & ~strict & (margins < -thresholds.BROKEN / 100)
             if not broken.any():
-                strict |= active & (margins > STRICT)
+                strict |= active & (margins > thresholds.STRICT)
         if strict.any() or not (broken & ~held).any():
             break
         held = held | broken
@@ -88,7 +89,9 @@ def _widened(cone: Cone, active: Array, held: Array, free: Array, directions: li
 def _moved(cone: Cone, space: Array) -> Array:
     """The constraints that some direction in `space` changes. A random one shows them all."""
     mixtures = np.random.default_rng(0).normal(size=(2, space.shape[1])) @ space.T
-    return np.any([np.abs(_margins(cone, mixture)) > BROKEN for mixture in mixtures], axis=0)
+    return np.any(
+        [np.abs(_margins(cone, mixture)) > thresholds.BROKEN for mixture in mixtures], axis=0
+    )
 
 
 def _derivatives(cone: Cone, weights: Array, space: Array) -> tuple[Array, Array]:

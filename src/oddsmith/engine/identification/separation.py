@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oddsmith.engine import thresholds
 from oddsmith.engine.families import Logits
 from oddsmith.engine.identification import runaway
-from oddsmith.engine.identification.cone import BROKEN, STRICT, Cone
+from oddsmith.engine.identification.cone import Cone
 from oddsmith.engine.likelihood import Rows
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array
@@ -36,8 +37,11 @@ def find_separation(
     for hint in hints:
         margins = cone.margins(hint)
         reach = np.abs(hint * cone.size).max()
-        if margins.min() >= -1e-3 * BROKEN * margins.max() and margins.max() > 1e-4 * reach:
-            strict |= margins > STRICT * margins.max()
+        if (
+            margins.min() >= -1e-3 * thresholds.BROKEN * margins.max()
+            and margins.max() > 1e-4 * reach
+        ):
+            strict |= margins > thresholds.STRICT * margins.max()
     if _open(cone, strict, describe) and not runaway.settle(
         cone, rows, hints[0], strict, describe=describe
     ):
@@ -72,18 +76,18 @@ def _by_linear_program(cone: Cone, coef: Array, strict: Array, describe: bool) -
     rng = np.random.default_rng(0)
     batch = max(500, 4 * coef.size)
     # The rows that the fit gets most wrong are the likeliest to show overlap.
-    doubt = np.where(cone.real, cone.margins(coef), np.inf).ravel()
-    worst = np.argpartition(doubt, min(batch // 2, doubt.size - 1))[: batch // 2]
-    held = np.union1d(worst[np.isfinite(doubt[worst])], _some(cone.real, batch, rng))
+    fitted = np.where(cone.real, cone.margins(coef), np.inf).ravel()
+    worst = np.argpartition(fitted, min(batch // 2, fitted.size - 1))[: batch // 2]
+    held = np.union1d(worst[np.isfinite(fitted[worst])], _some(cone.real, batch, rng))
     while _open(cone, strict, describe):
         progress.tick()
         margins = _push(cone, cone.real & ~strict, held)
-        broken = margins < -BROKEN
+        broken = margins < -thresholds.BROKEN
         broken.flat[held] = False
         if broken.any():
             held = np.union1d(held, _some(broken, batch, rng))
-        elif ((margins > STRICT) & ~strict).any():
-            strict |= margins > STRICT
+        elif ((margins > thresholds.STRICT) & ~strict).any():
+            strict |= margins > thresholds.STRICT
         else:
             break
 

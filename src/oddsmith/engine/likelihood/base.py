@@ -34,10 +34,10 @@ class Point(Protocol):
     def intercept_row(self) -> Array:
         """(k, p): the first row of each logit's Hessian, if the first column is an intercept."""
 
-    def sampled_hessian(self, size: int, *, whole: bool, rough: bool) -> Array:
+    def sampled_hessian(self, size: int, *, whole: bool, single: bool) -> Array:
         """From about `size` rows. Unless `whole`, without the terms between logits.
 
-        If `rough`, single precision will do.
+        If `single`, single precision will do.
         """
 
     def movement(self, other: "Point") -> float:

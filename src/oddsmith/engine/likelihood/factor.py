@@ -8,7 +8,6 @@ from scipy.linalg import lapack
 from oddsmith.runtime import threads
 from oddsmith.runtime.arrays import Array
 
-WELL_CONDITIONED = 1e-9  # the least `floor` at which Cholesky gives standard errors to 1e-7
 _TINY = 1e-280
 
 

@@ -43,11 +43,11 @@ def _softmax(
 
 @kernel
 def _one_vs_rest(scores: Array, y: Array, weights: Array, out: Array) -> float:
-    bend, loss = np.empty(1000), 0.0
+    curvature, loss = np.empty(1000), 0.0
     for a in range(len(scores)):
         for top in range(0, len(y), 1000):
             rows = slice(top, top + 1000)
-            loss += link(scores[a, rows], y[rows], a, weights[rows], out[a, rows], bend)
+            loss += link(scores[a, rows], y[rows], a, weights[rows], out[a, rows], curvature)
     return loss
 
 

@@ -14,7 +14,9 @@ NO_WEIGHTS = frozen(np.empty(0))
 
 
 @kernel
-def link(scores: Array, y: Array, event: int, weights: Array, slope: Array, bend: Array) -> float:
+def link(
+    scores: Array, y: Array, event: int, weights: Array, slope: Array, curvature: Array
+) -> float:
     """The loss of up to 1,000 rows. Writes their weighted residuals and curvatures."""
     loss, product = 0.0, 1.0
     for i in range(len(scores)):
@@ -24,7 +26,7 @@ def link(scores: Array, y: Array, event: int, weights: Array, slope: Array, bend
         share = 1 / (1 + small)
         weight = weights[i] if len(weights) else 1.0
         slope[i] = weight * sign * share * (1.0 if wrong > 0 else small)
-        bend[i] = weight * small * share * share
+        curvature[i] = weight * small * share * share
         loss += weight * (wrong + abs(wrong)) / 2
         if len(weights):
             loss += weight * math.log1p(small)
@@ -48,7 +50,7 @@ def _by_rows(
     n, p = len(scores), len(shift)
     height = 4 * min(16, max(1, 600 // p))
     gradient, diagonal = sums[0, 1:], sums[1, 1:]
-    slope, bend, found = np.zeros(height), np.zeros(height), np.zeros(height)
+    slope, curvature, found = np.zeros(height), np.zeros(height), np.zeros(height)
     last, stride = start + n - 1, X.strides[0]
     loss = 0.0
     for top in range(0, n, height):
@@ -65,14 +67,14 @@ def _by_rows(
         for r in range(count):
             scores[top + r] += found[r]
         for r in range(count, height):  # these repeat the last row, and must add nothing
-            slope[r] = bend[r] = 0.0
+            slope[r] = curvature[r] = 0.0
         rows = slice(top, top + count)
-        loss += link(scores[rows], y[rows], event, weights[rows], slope, bend)
+        loss += link(scores[rows], y[rows], event, weights[rows], slope, curvature)
         for r in range(0, count, 4):
             fetch(X, (start + top + height + r) * stride, 4 * stride)
             a, b, c, d = _four(start + top + r, last)
             ra, rb, rc, rd = slope[r], slope[r + 1], slope[r + 2], slope[r + 3]
-            ha, hb, hc, hd = bend[r], bend[r + 1], bend[r + 2], bend[r + 3]
+            ha, hb, hc, hd = curvature[r], curvature[r + 1], curvature[r + 2], curvature[r + 3]
             sums[0, 0] += ra + rb + rc + rd
             sums[1, 0] += ha + hb + hc + hd
             for j in range(p):
@@ -91,7 +93,7 @@ def _by_columns(
     """Fortran order, given as its transpose: a block of rows at a time, four columns abreast."""
     n, p = len(scores), len(shift)
     height = min(1000, max(64, 25_600 // p))
-    slope, bend = np.empty(height), np.empty(height)
+    slope, curvature = np.empty(height), np.empty(height)
     loss = 0.0
     for top in range(0, n, height):
         count = min(height, n - top)
@@ -108,10 +110,10 @@ def _by_columns(
             a, ma, wa = X[j, stored], shift[j], coef[j]
             for i in range(count):
                 block[i] += less(a[i], ma) * wa
-        loss += link(block, y[rows], event, weights[rows], slope, bend)
+        loss += link(block, y[rows], event, weights[rows], slope, curvature)
         for i in range(count):
             sums[0, 0] += slope[i]
-            sums[1, 0] += bend[i]
+            sums[1, 0] += curvature[i]
         for j in range(p):
             fetch(X, j * X.strides[0] + (start + top + height) * X.itemsize, height * X.itemsize)
             a, ma = X[j, stored], shift[j]
@@ -119,7 +121,7 @@ def _by_columns(
             for i in range(count):
                 x = less(a[i], ma)
                 gradient += slope[i] * x
-                diagonal += bend[i] * x * x
+                diagonal += curvature[i] * x * x
             sums[0, j + 1] += gradient
             sums[1, j + 1] += diagonal
     return loss

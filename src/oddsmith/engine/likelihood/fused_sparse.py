@@ -19,7 +19,7 @@ def _sums(
 ) -> float:  # fmt: skip
     n = len(scores)
     height = min(500, max(4, 1500 * n // max(len(data), 1)))
-    bend = np.empty(height)
+    curvature = np.empty(height)
     loss = 0.0
     for top in range(0, n, height):
         end = min(top + height, n)
@@ -28,7 +28,9 @@ def _sums(
             for at in range(indptr[i], indptr[i + 1]):
                 score += data[at] * coef[indices[at]]
             scores[i] += score
-        loss += link(scores[top:end], y[top:end], event, weights[top:end], residuals[top:end], bend)
+        loss += link(
+            scores[top:end], y[top:end], event, weights[top:end], residuals[top:end], curvature
+        )
         ahead = np.intp(indptr[end]) - np.intp(indptr[top])
         for i in range(top, end):
             first, count = np.intp(indptr[i]) + ahead, np.intp(indptr[i + 1]) - np.intp(indptr[i])

@@ -19,10 +19,10 @@ def exact(rows: Rows, family: Logits, scores: Array) -> Array:
     own = [design.gram(weights) for weights in rows.weighted(family.curvature(scores))]
     if not family.coupled:
         return own[0][None] if k == 1 else np.stack(own)
-    chance = family.probabilities(scores)[list(family.modelled)]
+    probability = family.probabilities(scores)[list(family.modelled)]
     result = np.zeros((k, p, k, p))
     if isinstance(design, DenseDesign):  # one wide product beats k^2 / 2 narrow ones
-        shares = (chance if rows.weights is None else chance * np.sqrt(rows.weights)).T
+        shares = (probability if rows.weights is None else probability * np.sqrt(rows.weights)).T
         for span in blocks(n, 1024):
             wide = shares[span, :, None] * design.take(span).toarray()[:, None, :]
             wide = wide.reshape(-1, k * p)
@@ -31,7 +31,7 @@ def exact(rows: Rows, family: Logits, scores: Array) -> Array:
         for a in range(k):
             for b in range(a):
                 result[a, :, b] = result[b, :, a] = -design.gram(
-                    rows.weighted(chance[a] * chance[b])
+                    rows.weighted(probability[a] * probability[b])
                 )
     for a in range(k):
         result[a, :, a] = own[a]
@@ -54,25 +54,27 @@ def root_rows(rows: Rows, family: Logits, scores: Array, logit: int) -> Iterator
         yield matrix * np.sqrt(rows.weighted(family.curvature(scores)[logit]))[:, None]
         return
     # diag(p) - pp' is the sum over classes c of p_c (e_c - p)(e_c - p)'.
-    for c, chance in enumerate(family.probabilities(scores)):
-        side = family.losses(scores, np.full(len(matrix), c))[1] * np.sqrt(rows.weighted(chance))
+    for c, probability in enumerate(family.probabilities(scores)):
+        side = family.losses(scores, np.full(len(matrix), c))[1] * np.sqrt(
+            rows.weighted(probability)
+        )
         yield (side.T[:, :, None] * matrix[:, None, :]).reshape(len(matrix), -1)
 
 
-def draw(chance: Callable[[slice], Array], design: Design) -> tuple[Array, Array]:
-    """Take each row with its own chance, capped at 1. Seeded: the same input, the same rows."""
-    # In Fortran order a row's neighbours are read with it anyway, so they share its luck.
+def draw(probability: Callable[[slice], Array], design: Design) -> tuple[Array, Array]:
+    """Take each row with its own probability, capped at 1. Seeded: the same input, the same rows."""
+    # In Fortran order a row's neighbours are read with it anyway, so they are drawn with it.
     by_column = isinstance(design, DenseDesign) and design.values.flags.f_contiguous
     run = 8 if by_column and design.n_rows > 500_000 else 1
 
     def within(span: slice) -> tuple[Array, Array]:
-        chances = chance(span)
-        luck = np.random.default_rng(span.start).random(len(chances) // run + 1, dtype=np.float32)
-        chosen = np.flatnonzero((luck.repeat(run) if run > 1 else luck)[: len(chances)] < chances)
-        return chosen + span.start, np.minimum(chances[chosen], 1)
+        rates = probability(span)
+        uniform = np.random.default_rng(span.start).random(len(rates) // run + 1, dtype=np.float32)
+        chosen = np.flatnonzero((uniform.repeat(run) if run > 1 else uniform)[: len(rates)] < rates)
+        return chosen + span.start, np.minimum(rates[chosen], 1)
 
-    chosen, chances = zip(*threads.spread(within, blocks(design.n_rows, 131_072)), strict=True)
-    return np.concatenate(chosen), np.concatenate(chances).astype(np.float64)
+    chosen, rates = zip(*threads.spread(within, blocks(design.n_rows, 131_072)), strict=True)
+    return np.concatenate(chosen), np.concatenate(rates).astype(np.float64)
 
 
 def _draw_by(importance: Array, size: int, design: Design) -> tuple[Array, Array]:
@@ -87,30 +89,30 @@ def _pieces(count: int) -> list[slice]:
 
 
 def sampled_whole(rows: Rows, family: Logits, scores: Array, curvature: Array, size: int) -> Array:
-    """The coupled Hessian, from rows drawn by curvature. Each logit gets an equal say."""
-    say = 1 / np.maximum(curvature.sum(axis=1), 1e-25)
-    chosen, chance = _draw_by(say @ curvature, size, rows.design)
+    """The coupled Hessian, from rows drawn by curvature. Each logit counts equally."""
+    shares = 1 / np.maximum(curvature.sum(axis=1), 1e-25)
+    chosen, probability = _draw_by(shares @ curvature, size, rows.design)
 
     def part(span: slice) -> Array:
         few = rows.take(chosen[span])
-        few = replace(few, weights=few.weighted(1 / chance[span]))
+        few = replace(few, weights=few.weighted(1 / probability[span]))
         return exact(few, family, scores[:, chosen[span]])
 
     return threads.total(part, _pieces(len(chosen)))
 
 
-def sampled_blocks(design: Design, curvature: Array, size: int, rough: bool) -> Array:
+def sampled_blocks(design: Design, curvature: Array, size: int, single: bool) -> Array:
     """Each logit's own Hessian, from rows drawn by that logit's curvature."""
 
     def block(importance: Array) -> Array:
-        chosen, chance = _draw_by(importance, size, design)
-        weights = importance[chosen] / chance
+        chosen, probability = _draw_by(importance, size, design)
+        weights = importance[chosen] / probability
 
         def part(span: slice) -> Array:
-            if rough and isinstance(design, DenseDesign):
-                from oddsmith.engine.design.kernels import rough_gram
+            if single and isinstance(design, DenseDesign):
+                from oddsmith.engine.design.kernels import single_gram
 
-                return rough_gram(design, chosen[span], weights[span])
+                return single_gram(design, chosen[span], weights[span])
             return design.take(chosen[span]).gram(weights[span])
 
         return threads.total(part, _pieces(len(chosen)))

@@ -138,7 +138,7 @@ class OneScorePoint:
     def intercept_row(self) -> Array:
         return threads.total(methodcaller("intercept_row"), self.parts)[None]
 
-    def sampled_hessian(self, size: int, *, whole: bool, rough: bool) -> Array:
+    def sampled_hessian(self, size: int, *, whole: bool, single: bool) -> Array:
         if 2 * size >= self.likelihood.n_rows:
             return self.hessian()
         return self.likelihood.sample(size).at(self.coef).hessian()

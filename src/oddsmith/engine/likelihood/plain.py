@@ -8,8 +8,9 @@ from typing import cast
 
 import numpy as np
 
+from oddsmith.engine import thresholds
 from oddsmith.engine.design import SplitDesign, chunks, triangular_root
-from oddsmith.engine.design.products import MAX_PRODUCTS, RowProducts, row_products
+from oddsmith.engine.design.products import RowProducts, row_products
 from oddsmith.engine.families import Logits
 from oddsmith.engine.likelihood import hessians
 from oddsmith.engine.likelihood.base import Point, null_coef
@@ -39,7 +40,11 @@ class RowLikelihood:
     def products(self) -> RowProducts | None:
         """None if they, or a weight for each row and pair of classes, would take too much memory."""
         n_pairs = math.comb(self.family.n_classes, 2)
-        return row_products(self.rows.design) if n_pairs * self.n_rows <= MAX_PRODUCTS else None
+        return (
+            row_products(self.rows.design)
+            if n_pairs * self.n_rows <= thresholds.MAX_PRODUCTS
+            else None
+        )
 
     def _sums(self, coef: Array, chunk: Chunk, scores: Array) -> tuple[float, Array]:
         """Write the chunk's scores. Return its loss and a stack: the gradient, then any diagonal."""
@@ -145,7 +150,7 @@ class RowPoint:
             )
         return cast(Array, self._intercept_row)
 
-    def sampled_hessian(self, size: int, *, whole: bool, rough: bool) -> Array:
+    def sampled_hessian(self, size: int, *, whole: bool, single: bool) -> Array:
         source = self.likelihood
         # All the rows, through their products, cost less than a third of them for each logit.
         if 3 * size >= source.n_rows and (products := self._products()) is not None:
@@ -159,7 +164,7 @@ class RowPoint:
         list(threads.spread(fill, blocks(source.n_rows, 32_768 // source.shape[0])))
         if whole and source.family.coupled:
             return hessians.sampled_whole(source.rows, source.family, self.scores, curvature, size)
-        return hessians.sampled_blocks(source.rows.design, curvature, size, rough) / unit
+        return hessians.sampled_blocks(source.rows.design, curvature, size, single) / unit
 
     def movement(self, other: Point) -> float:
         before = cast(RowPoint, other).scores

@@ -7,10 +7,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from oddsmith.engine import fitting
+from oddsmith.engine import fitting, thresholds
 from oddsmith.engine.design import Design
 from oddsmith.engine.families import Family, Logits
-from oddsmith.engine.fitting import Fit, FitSpec, storage
+from oddsmith.engine.fitting import Fit, FitSpec
 from oddsmith.engine.fitting.storage import centred
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.selection.folds import Fold, Share
@@ -22,7 +22,6 @@ R = TypeVar("R")
 
 STRIDE = 2  # alphas between two looks at the curve
 RISES = 4  # in a row after the best alpha: a factor of ten, on the automatic grid for ridge
-MAX_CELLS_IN_STEP = 10_000_000  # folds that go down the path together are all in memory at once
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -56,7 +55,7 @@ def over_folds(work: Callable[[T], R], folds: Sequence[T], design: Design, label
     """Middling folds run side by side. Small ones would wait on the GIL, and large ones have
     threads of their own.
     """
-    side_by_side = 100_000 < design.cells < storage.FUSED_CELLS
+    side_by_side = thresholds.FOLD_CELLS < design.cells < thresholds.FUSED_CELLS
     with progress.task(label, len(folds)) as advance, fitting.working_on(design):
         results = []
         for result in (threads.spread if side_by_side else map)(work, folds):  # type: ignore[operator]
@@ -128,7 +127,7 @@ def tune(
         return list(islice(path, stride))
 
     # Ridge's curve has one valley, and the weak penalties beyond it are the slowest to fit.
-    stride = STRIDE if spec.l1_ratio == 0 and design.cells < MAX_CELLS_IN_STEP else None
+    stride = STRIDE if spec.l1_ratio == 0 and design.cells < thresholds.MAX_CELLS_IN_STEP else None
     whole: list[Fit] = []
     path = automatic_path(replace(spec, precise=False))
     paths = list(map(held_out, folds))

@@ -1,14 +1,14 @@
 """What the solvers share: the smooth objective, a line search, and the result."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 import numpy as np
 
+from oddsmith.engine import thresholds
 from oddsmith.engine.design import triangular_root
 from oddsmith.engine.likelihood import Factor, Likelihood, Point
-from oddsmith.engine.likelihood.factor import WELL_CONDITIONED
 from oddsmith.engine.penalties import Penalty
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array
@@ -52,6 +52,10 @@ class Solution:
     def converged(self) -> bool:
         return self.stop is Stop.CONVERGED
 
+    def after(self, history: list[float]) -> "Solution":
+        """As the continuation of a run with that history, which ended where this one began."""
+        return replace(self, history=history + self.history[1:])
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Objective:
@@ -92,7 +96,7 @@ class Objective:
     def factor(self, point: Point) -> Factor:
         """Of the exact Hessian: by Cholesky where that is accurate, else by QR."""
         factor = Factor.cholesky(self.penalised(point.hessian()))
-        if factor.floor > WELL_CONDITIONED or not self.careful:
+        if factor.floor > thresholds.WELL_CONDITIONED or not self.careful:
             return factor
         k = self.likelihood.shape[0]
         roots = point.hessian_root()

@@ -12,9 +12,9 @@ from oddsmith.runtime.jit import fetch, kernel
 
 
 @kernel
-def _shrunk(value: float, slope: float, bend: float, l1: float) -> float:
-    pull = bend * value - slope
-    return 0.0 if abs(pull) <= l1 or not bend > 0 else (pull - np.sign(pull) * l1) / bend
+def _shrunk(value: float, slope: float, curvature: float, l1: float) -> float:
+    z = curvature * value - slope
+    return 0.0 if abs(z) <= l1 or not curvature > 0 else (z - np.sign(z) * l1) / curvature
 
 
 @kernel
@@ -42,13 +42,13 @@ def gram_sweeps(
 @kernel
 def column_sweep(
     data: Array, indices: Any, spans: Array, order: Array, l1: Array, l2: Array, gradient: Array,
-    diagonal: Array, own: Array, chance: Any, coef: Array, pulled: Array, mean: Array,
+    diagonal: Array, own: Array, p: Any, coef: Array, products: Array, mean: Array,
 ) -> float:  # fmt: skip
     """One sweep over the flat coefficients `order`, straight from the columns.
 
     The first three arguments are those of a `Columns`. With u (k, n) the change of the scores so
-    far, `pulled` is own * u. The Hessian times u is that or, where logits are coupled, that less
-    own * mean, with `mean` the average of u under the class probabilities `chance`.
+    far, `products` is own * u. The Hessian times u is that or, where logits are coupled, that less
+    own * mean, with `mean` the average of u under the class probabilities `p`.
     """
     gained, width = 0.0, coef.shape[1]
     number = data.dtype.type
@@ -57,23 +57,23 @@ def column_sweep(
         values = data[spans[j, 0] : spans[j, 1]]
         ahead = spans[order[min(place + 1, len(order) - 1)] % width, 0]
         fetch(data, ahead * data.itemsize, 1024)
-        weight, pull = own[a], pulled[a]
+        weight, product = own[a], products[a]
         if indices is not None:
             rows = indices[spans[j, 0] : spans[j, 1]]
         slope = number(0)
         for at in range(len(values)):
             i = np.uint64(at) if indices is None else np.uint64(rows[at])
-            slope += values[at] * (pull[i] if chance is None else pull[i] - weight[i] * mean[i])
-        bend = diagonal[a, j] + l2[j]
-        new = _shrunk(coef[a, j], slope + gradient[a, j] + l2[j] * coef[a, j], bend, l1[j])
+            slope += values[at] * (product[i] if p is None else product[i] - weight[i] * mean[i])
+        curvature = diagonal[a, j] + l2[j]
+        new = _shrunk(coef[a, j], slope + gradient[a, j] + l2[j] * coef[a, j], curvature, l1[j])
         change = new - coef[a, j]
         if change != 0:
             coef[a, j] = new
-            gained += bend * change * change
+            gained += curvature * change * change
             amount = number(change)
             for at in range(len(values)):
                 i = np.uint64(at) if indices is None else np.uint64(rows[at])
-                pull[i] += amount * values[at] * weight[i]
-                if chance is not None:
-                    mean[i] += amount * values[at] * chance[a, i]
+                product[i] += amount * values[at] * weight[i]
+                if p is not None:
+                    mean[i] += amount * values[at] * p[a, i]
     return gained

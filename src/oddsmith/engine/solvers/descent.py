@@ -37,8 +37,7 @@ def descend(
         return point.loss, point.gradient + point.gradient[:, :1] * centre
 
     def stepped(coef: Array, gradient: Array) -> Array:
-        coef = coef - rate * (gradient + penalty.l2 * coef)
-        return coef - np.clip(coef, -rate * penalty.l1, rate * penalty.l1)
+        return penalty.prox(coef - rate * (gradient + penalty.l2 * coef), rate)
 
     coef = start
     loss, gradient = evaluate(likelihood, coef)

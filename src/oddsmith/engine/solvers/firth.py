@@ -6,8 +6,8 @@ from typing import cast
 
 import numpy as np
 
+from oddsmith.engine import thresholds
 from oddsmith.engine.likelihood import Factor, RowLikelihood, RowPoint
-from oddsmith.engine.likelihood.factor import WELL_CONDITIONED
 from oddsmith.engine.solvers.base import Solution, State, Stop, line_search
 from oddsmith.engine.solvers.firth_objective import FirthObjective
 from oddsmith.engine.solvers.memory import Memory
@@ -47,11 +47,11 @@ def firth(likelihood: RowLikelihood, start: Array | None = None) -> Solution:
 
 def _settle(objective: FirthObjective, start: Array) -> Solution:
     """A trial step far from the optimum is often ill conditioned, and is not worth a QR."""
-    rough = _descend(objective, start, careful=False)
-    if rough.converged and cast(Factor, rough.factor).floor > WELL_CONDITIONED:
-        return rough
-    exact = _descend(objective, rough.coef, careful=True)
-    return replace(exact, history=rough.history[:-1] + exact.history)
+    quick = _descend(objective, start, careful=False)
+    if quick.converged and cast(Factor, quick.factor).floor > thresholds.WELL_CONDITIONED:
+        return quick
+    exact = _descend(objective, quick.coef, careful=True)
+    return replace(exact, history=quick.history[:-1] + exact.history)
 
 
 def _within_reach(objective: FirthObjective, state: State, step: Array) -> Array:

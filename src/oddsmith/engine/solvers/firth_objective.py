@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from oddsmith.engine import thresholds
 from oddsmith.engine.design import DenseDesign, SplitDesign
 from oddsmith.engine.likelihood import Factor, RowLikelihood, RowPoint, hessians
-from oddsmith.engine.likelihood.factor import WELL_CONDITIONED
 from oddsmith.engine.likelihood.pairs import ClassPairs
 from oddsmith.engine.likelihood.plain import Chunk
 from oddsmith.engine.penalties import Penalty
@@ -16,7 +16,6 @@ from oddsmith.engine.solvers.base import Objective, State
 from oddsmith.runtime import threads
 from oddsmith.runtime.arrays import Array, blocks
 
-COLLINEAR = 1e-8  # a `floor` at the start that leaves Cholesky no room for uneven curvature
 MAX_COPY = 30_000_000  # cells in the orthogonal copy of a collinear design
 
 
@@ -33,7 +32,7 @@ class FirthObjective:
         self.upper: Array | None = None  # R
         design = likelihood.rows.design
         weights = likelihood.rows.weighted(np.ones(design.n_rows))
-        collinear = Factor.cholesky(design.gram(weights)[None]).floor < COLLINEAR
+        collinear = Factor.cholesky(design.gram(weights)[None]).floor < thresholds.COLLINEAR
         if collinear and design.n_rows * design.n_columns <= MAX_COPY:
             matrix = design.toarray()
             self.upper = np.asarray(np.linalg.qr(matrix * np.sqrt(weights)[:, None], mode="r"))
@@ -87,7 +86,9 @@ class FirthObjective:
                 source.rows, source.family, point.scores, self.products
             )
             factor = Factor.cholesky(information)
-        by_products = factor is not None and (factor.floor > WELL_CONDITIONED or not careful)
+        by_products = factor is not None and (
+            factor.floor > thresholds.WELL_CONDITIONED or not careful
+        )
         if factor is None or not by_products:
             factor = Objective(source, Penalty.none(coef.shape[1]), careful).factor(point)
         if not factor.floor > 1e-30:

@@ -19,9 +19,9 @@ class Memory:
 
     def record(self, before: State, after: State) -> None:
         step, change = after.coef - before.coef, after.gradient - before.gradient
-        bend = float(np.vdot(step, change))
-        if bend > 0:
-            self.pairs.append((step, change, bend))
+        curvature = float(np.vdot(step, change))
+        if curvature > 0:
+            self.pairs.append((step, change, curvature))
 
     def step(self, gradient: Array, solve: Solve, *, rescale: bool = False) -> Array:
         """-H^-1 g, where `solve` applies the inverse of the starting matrix.
@@ -30,13 +30,13 @@ class Memory:
         """
         result = -gradient
         amounts = []
-        for step, change, bend in reversed(self.pairs):
-            amounts.append(np.vdot(step, result) / bend)
+        for step, change, curvature in reversed(self.pairs):
+            amounts.append(np.vdot(step, result) / curvature)
             result -= amounts[-1] * change
         result = solve(result)
         if rescale and self.pairs:
-            _, change, bend = self.pairs[-1]
-            result *= bend / np.vdot(change, solve(change))
-        for (step, change, bend), amount in zip(self.pairs, reversed(amounts), strict=True):
-            result += (amount - np.vdot(change, result) / bend) * step
+            _, change, curvature = self.pairs[-1]
+            result *= curvature / np.vdot(change, solve(change))
+        for (step, change, curvature), amount in zip(self.pairs, reversed(amounts), strict=True):
+            result += (amount - np.vdot(change, result) / curvature) * step
         return result

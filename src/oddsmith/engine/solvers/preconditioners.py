@@ -23,13 +23,13 @@ class Shape(Enum):
 class Preconditioner:
     solve: Solve
     diagonal: Array  # the exact one, where this was built
-    doubt: float  # the factor by which g' solve(g) may understate g' H^-1 g
+    safety: float  # the factor by which g' solve(g) may understate g' H^-1 g
     rescale: bool  # whether its overall size is only a guess
     singular: bool = False
 
 
 def build(
-    objective: Objective, point: Point, shape: Shape, size: int, rough: bool
+    objective: Objective, point: Point, shape: Shape, size: int, single: bool
 ) -> Preconditioner:
     likelihood = objective.likelihood
     diagonal = point.diagonal() + objective.penalty.l2
@@ -37,26 +37,26 @@ def build(
     if shape is Shape.DIAGONAL:
         solve = _centred_diagonal(point, diagonal, likelihood.intercept)
     else:
-        factor = _sampled(objective, point, shape, size, rough)
-        if rough and factor.floor < 1e-5:  # too fine for single precision
-            factor = _sampled(objective, point, shape, size, rough=False)
+        factor = _sampled(objective, point, shape, size, single)
+        if single and factor.floor < 1e-5:  # too fine for single precision
+            factor = _sampled(objective, point, shape, size, single=False)
         solve, singular = factor.solve, factor.floor < 1e-13
     partial = shape is Shape.DIAGONAL or (shape is Shape.BLOCKS and likelihood.family.coupled)
     if partial and likelihood.family.symmetric:
         solve = _across_classes(solve)
     # A sample's own curvature is part of the whole, so scaling it up by n / size can overstate
     # the Hessian by that factor and no more.
-    doubt = 8.0 if partial else max(2.0, likelihood.n_rows / size)
-    return Preconditioner(solve, diagonal, doubt, partial, singular)
+    safety = 8.0 if partial else max(2.0, likelihood.n_rows / size)
+    return Preconditioner(solve, diagonal, safety, partial, singular)
 
 
-def _sampled(objective: Objective, point: Point, shape: Shape, size: int, rough: bool) -> Factor:
-    return Factor.cholesky(objective.penalised(corrected_sample(point, shape, size, rough)))
+def _sampled(objective: Objective, point: Point, shape: Shape, size: int, single: bool) -> Factor:
+    return Factor.cholesky(objective.penalised(corrected_sample(point, shape, size, single)))
 
 
-def corrected_sample(point: Point, shape: Shape, size: int, rough: bool) -> Array:
+def corrected_sample(point: Point, shape: Shape, size: int, single: bool) -> Array:
     """A sample misses rare columns and outliers, or overcounts them. The diagonal shows which."""
-    hessian = point.sampled_hessian(size, whole=shape is Shape.WHOLE, rough=rough)
+    hessian = point.sampled_hessian(size, whole=shape is Shape.WHOLE, single=single)
     seen = np.einsum("bii->bi", hessian)
     exact = point.diagonal().reshape(seen.shape)
     # Columns that are about right stay as they are: a nudge would spoil their correlations.

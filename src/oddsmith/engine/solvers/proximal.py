@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from oddsmith.engine import thresholds
 from oddsmith.engine.likelihood import Likelihood, RowLikelihood
 from oddsmith.engine.likelihood.plain import Chunk
 from oddsmith.engine.penalties import Penalty
@@ -53,35 +54,33 @@ def proximal_newton(
     """`guess` may be nearer the optimum than `start`. Its support lies within that of `start`."""
     coef, loss, gradient = start.coef, start.loss, start.gradient
     history, stop = [loss + penalty.value(coef)], Stop.ITERATION_LIMIT
-    everything = len(penalty.l1) <= 200
+    everything = len(penalty.l1) <= thresholds.GRAM_ALWAYS
     held = (penalty.l1 == 0) | everything
     while len(history) <= max_steps:
-        # A zero coefficient is optimal while its pressure stays at or below 1.
-        pressure = np.abs(gradient).max(axis=0) / penalty.l1
+        ratio = penalty.gradient_ratio(gradient)
         support = coef.any(axis=0) | (penalty.l1 == 0)
-        wanting = np.flatnonzero((pressure > 1) & ~support)
+        wanting = np.flatnonzero((ratio > 1) & ~support)
         room = max(100, 3 * int(support.sum()))
         crowded = len(wanting) > room and not everything
         if crowded:
-            wanting = wanting[np.argpartition(-pressure[wanting], room)[:room]]
-        held = held & (everything | (pressure > 0.9)) | support
+            wanting = wanting[np.argpartition(-ratio[wanting], room)[:room]]
+        held = held & (everything | (ratio > 0.9)) | support
         held[wanting] = True
         if len(history) == 1 and not crowded:
-            held |= pressure > 0.97
+            held |= ratio > 0.97
         columns = np.flatnonzero(held)
         if len(columns) == 0:
             return Sparse(coef, loss, gradient, Stop.CONVERGED, history)
-        inner = Penalty(penalty.l1[columns], penalty.l2[columns])
         first = (coef if guess is None else guess)[:, columns]
         allowed = allowed_decrement(history[-1], int(np.count_nonzero(coef)), strictness)
         solve = partial(
             descend,
-            penalty=inner,
+            penalty=penalty.select(columns),
             coef=first,
             allowed=allowed,
             history=history,
             max_steps=max_steps,
-            roughly=crowded,
+            inexact=crowded,
         )
         done = len(history)
         try:
@@ -95,7 +94,7 @@ def proximal_newton(
         if not held.all():
             gradient = problem.gradient(coef, local.scores, penalty, held)
         gradient[:, columns] = local.gradient
-        if not crowded and not (np.abs(gradient[:, ~held]) > penalty.l1[~held]).any():
+        if not crowded and not (penalty.gradient_ratio(gradient)[~held] > 1).any():
             break
         stop = Stop.ITERATION_LIMIT
     return Sparse(coef, loss, gradient, stop, history)
@@ -113,7 +112,7 @@ def full_gradient(likelihood: RowLikelihood, scores: Array) -> Array:
 
 def descend(
     model: Quadratic, penalty: Penalty, coef: Array, allowed: float, history: list[float],
-    max_steps: int, *, roughly: bool,
+    max_steps: int, *, inexact: bool,
 ) -> tuple[Array, Local, Stop]:  # fmt: skip
     """Stop when the KKT violation and the model's step are both negligible."""
     coef = np.ascontiguousarray(coef)
@@ -141,11 +140,13 @@ def descend(
         moved = trial.movement(local)
         coef, local, value = new, trial, reached
         history.append(value)
-        if roughly:
+        if inexact:
             allowed = max(allowed, 0.3 * gain * (before == np.inf))
-        small = max(gain * model.doubt, _violation(coef, local, penalty, model.diagonal)) <= allowed
+        small = (
+            max(gain * model.safety, _violation(coef, local, penalty, model.diagonal)) <= allowed
+        )
         at_rounding = gain <= 1e-13 * value and gain > before / 2
-        if roughly and small:
+        if inexact and small:
             return coef, local, Stop.CONVERGED
         if (small or at_rounding) and length == 1 and moved < 0.25:
             if fresh or moved < 1e-6 or not _stale(local, penalty, model.diagonal):
@@ -165,7 +166,5 @@ def _stale(local: Local, penalty: Penalty, diagonal: Array) -> bool:
 
 def _violation(coef: Array, local: Local, penalty: Penalty, diagonal: Array) -> float:
     """The KKT violations, squared, each in units of its coefficient's curvature."""
-    slope = local.gradient + penalty.l2 * coef
-    at_zero = np.maximum(np.abs(slope) - penalty.l1, 0)
-    off = np.where(coef == 0, at_zero, slope + penalty.l1 * np.sign(coef))
+    off = penalty.violation(coef, local.gradient)
     return float((off**2 / np.maximum(diagonal, 1e-300)).sum())

@@ -23,7 +23,7 @@ class Local:
 
     loss: float
     gradient: Array
-    scores: Any  # None where the rows are elsewhere
+    scores: Any  # None where the rows are in partitions
     point: Any = None
 
     def movement(self, other: "Local") -> float:
@@ -39,7 +39,7 @@ class CrawlingError(Exception):
 
 
 class Quadratic(Protocol):
-    doubt: float  # the factor by which the model may understate the gain that is left
+    safety: float  # the factor by which the model may understate the gain that is left
     diagonal: Array  # (k, m), of the Hessian in use
 
     def at(self, coef: Array) -> Local: ...
@@ -62,7 +62,7 @@ class GramQuadratic:
         k, m = likelihood.shape
         self.size = max(likelihood.n_rows // (1 if every_step else 8), 50 * k * m, 20_000)
         self.hessian: Array | None = None
-        self.doubt, self.diagonal = 2.0, np.ones(likelihood.shape)
+        self.safety, self.diagonal = 2.0, np.ones(likelihood.shape)
 
     def at(self, coef: Array) -> Local:
         point = self.likelihood.at(coef)
@@ -70,9 +70,9 @@ class GramQuadratic:
 
     def _form(self, local: Local, penalty: Penalty) -> Array:
         likelihood, (k, m) = self.likelihood, self.likelihood.shape
-        self.doubt = max(2.0, likelihood.n_rows / self.size)
+        self.safety = max(2.0, likelihood.n_rows / self.size)
         if self.size < likelihood.n_rows:
-            stack = corrected_sample(local.point, Shape.WHOLE, self.size, rough=False)
+            stack = corrected_sample(local.point, Shape.WHOLE, self.size, single=False)
             self.size += self.size // 2
         else:
             stack = local.point.hessian()
@@ -106,9 +106,8 @@ class GramQuadratic:
                 break
             if not arrived and gained + last < 1e-5 * enough:
                 break
-            if (
-                total > 30 * enough and gained + last < 1e-2 * total
-            ):  # far off: a rough step will do
+            # Far from the optimum, an inexact step will do.
+            if total > 30 * enough and gained + last < 1e-2 * total:
                 break
         return new.reshape(coef.shape)
 
@@ -123,18 +122,18 @@ def _solve_support(hessian: Array, l1: Array, coef: Array, slope: Array) -> tupl
         progress.tick()
         if not len(free := np.flatnonzero((coef != 0) | (l1 == 0))):
             return gained, True
-        pull = slope[free] + l1[free] * np.sign(coef[free])
+        gradient = slope[free] + l1[free] * np.sign(coef[free])
         block = hessian[np.ix_(free, free)]
         # The loss is flat along duplicate columns, and along a shift of all classes.
         block[np.diag_indices(len(free))] *= 1 + 1e-14
-        step = -Factor.cholesky(block[None]).solve(pull)
+        step = -Factor.cholesky(block[None]).solve(gradient)
         if not np.isfinite(step).all():
             break
         reach = np.where((step * coef[free] < 0) & (l1[free] > 0), -coef[free] / step, np.inf)
         length = min(1.0, reach.min())
         coef[free] = np.where(reach <= length, 0, coef[free] + length * step)
         slope += length * step @ hessian[free]
-        gained -= length * float(pull @ step)
+        gained -= length * float(gradient @ step)
         if length == 1:
             return gained, True
     return gained, False
@@ -143,13 +142,13 @@ def _solve_support(hessian: Array, l1: Array, coef: Array, slope: Array) -> tupl
 class ColumnQuadratic:
     """Sweeps the columns themselves, with Anderson extrapolation (Bertrand and Massias 2021)."""
 
-    doubt = 4.0
+    safety = 4.0
     _DEPTH = 5
 
     def __init__(self, rows: Rows, family: Logits, columns: Columns, *, may_give_up: bool) -> None:
         self.may_give_up = may_give_up
         self.rows, self.family, self.columns = rows, family, columns
-        self.stored = columns.rough, columns.indices, columns.spans
+        self.stored = columns.single, columns.indices, columns.spans
         self.squares: Array | None = None
         self.cycles = 1
         self.diagonal = np.ones((family.n_logits, len(columns.spans)))
@@ -165,19 +164,19 @@ class ColumnQuadratic:
     def minimum(
         self, coef: Array, local: Local, penalty: Penalty, slow: bool, enough: float
     ) -> Array:
-        own, chance = self.rows.weighted(self.family.curvature(local.scores)), None
+        own, p = self.rows.weighted(self.family.curvature(local.scores)), None
         if self.squares is None or slow:  # these only size the sweeps' moves
             self.squares = self.columns.rmatvec(own, squared=True)
-        self.diagonal, number = self.squares + penalty.l2, self.columns.rough.dtype
+        self.diagonal, number = self.squares + penalty.l2, self.columns.single.dtype
         if self.family.coupled:
-            chance = self.family.probabilities(local.scores)
-            own, chance = self.rows.weighted(chance), chance.astype(number)
+            p = self.family.probabilities(local.scores)
+            own, p = self.rows.weighted(p), p.astype(number)
         own = np.maximum(own, 1e-30).astype(number)
-        fixed = penalty.l1, penalty.l2, local.gradient, self.squares, own, chance
+        fixed = penalty.l1, penalty.l2, local.gradient, self.squares, own, p
 
-        def value(new: Array, pulled: Array, mean: Array) -> float:
-            bend = np.vdot(pulled.astype(np.float64) / own - mean, pulled)
-            return float(np.vdot(local.gradient, new - coef) + bend / 2 + penalty.value(new))
+        def value(new: Array, products: Array, mean: Array) -> float:
+            curvature = np.vdot(products.astype(np.float64) / own - mean, products)
+            return float(np.vdot(local.gradient, new - coef) + curvature / 2 + penalty.value(new))
 
         state = [coef.copy(), np.zeros_like(own), np.zeros_like(own[0])]
         # Column by column, so that one column serves all the classes while it is in cache.
@@ -189,7 +188,7 @@ class ColumnQuadratic:
             total += gained
             # The more cycles a problem has needed, the less one sweep says of the gain that is left.
             self.cycles = max(self.cycles, cycle)
-            self.doubt = max(4.0, self.cycles - 16.0) if cycle < 299 else 1e6
+            self.safety = max(4.0, self.cycles - 16.0) if cycle < 299 else 1e6
             if cycle == 60 and self.may_give_up:
                 raise CrawlingError
             if gained <= max(1e-3 * total / max(cycle, 1), 1e-2 * enough / self.cycles**2):

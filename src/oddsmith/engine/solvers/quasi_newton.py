@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oddsmith.engine import thresholds
 from oddsmith.engine.likelihood import Factor
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers import preconditioners
@@ -12,15 +13,12 @@ from oddsmith.engine.solvers.memory import Memory
 from oddsmith.engine.solvers.preconditioners import Shape
 from oddsmith.runtime.arrays import Array
 
-STANDARD_ERRORS = 0.05  # how far from the optimum a fit may end
-RELATIVE_GAP = 5e-7  # and how far above it
-
 
 @dataclass(frozen=True, slots=True)
 class Plan:
     shape: Shape
     sample: int  # rows behind the first Hessian
-    rough: bool  # whether single precision may be tried for it
+    single: bool  # whether single precision may be tried for it
     max_passes: int
     strictness: float = 1.0  # multiplies the distance allowed
 
@@ -29,8 +27,8 @@ def allowed_decrement(value: float, n_coefficients: int, strictness: float) -> f
     """The largest g' H^-1 g at which to stop: twice the gap, and the squared distance in
     standard errors. Among thousands of coefficients, no one bears all of that distance.
     """
-    distance = STANDARD_ERRORS**2 * max(1, n_coefficients / 500)
-    return max(strictness**2 * min(distance, 2 * RELATIVE_GAP * value), 1e-22 * value)
+    distance = thresholds.STANDARD_ERRORS**2 * max(1, n_coefficients / 500)
+    return max(strictness**2 * min(distance, 2 * thresholds.RELATIVE_GAP * value), 1e-22 * value)
 
 
 def quasi_newton(objective: Objective, state: State, plan: Plan, *, warm: bool) -> Solution:
@@ -38,13 +36,13 @@ def quasi_newton(objective: Objective, state: State, plan: Plan, *, warm: bool) 
     likelihood = objective.likelihood
     history, memory = [state.value], Memory(10 if plan.shape is Shape.DIAGONAL else 30)
     size, built, due = plan.sample, 0, 6 if warm else 2
-    guide = preconditioners.build(objective, state.point, plan.shape, size, plan.rough)
+    guide = preconditioners.build(objective, state.point, plan.shape, size, plan.single)
     stop, step = Stop.ITERATION_LIMIT, None
     for done in range(plan.max_passes + 1):
         step = memory.step(state.gradient, guide.solve, rescale=guide.rescale)
         decrement = -float(np.vdot(state.gradient, step))
         allowed = allowed_decrement(state.value, step.size, plan.strictness)
-        near = decrement * guide.doubt <= allowed and done > built
+        near = decrement * guide.safety <= allowed and done > built
         if guide.rescale:  # slow progress shows that the decrement understates what is left
             lately = history[-1 - done // 8] - state.value
             near = near and max(lately, decrement * done / 3) <= max(allowed, 1e-14 * state.value)
@@ -57,7 +55,7 @@ def quasi_newton(objective: Objective, state: State, plan: Plan, *, warm: bool) 
                 stop = Stop.STALLED
                 break
             size = _next_size(objective, size, done - built, guide.singular)
-            guide = preconditioners.build(objective, state.point, plan.shape, size, plan.rough)
+            guide = preconditioners.build(objective, state.point, plan.shape, size, plan.single)
             built, due = done, 2 * done + 2
             if not guide.rescale or near:  # the new matrix knows more than the old steps
                 memory.pairs.clear()
@@ -99,7 +97,7 @@ def pilot(objective: Objective, size: int) -> Array:
     for _ in range(10):
         if not state.finite:
             break
-        hessian = state.point.sampled_hessian(30 * coef.size, whole=True, rough=False)
+        hessian = state.point.sampled_hessian(30 * coef.size, whole=True, single=False)
         step = -Factor.cholesky(small.penalised(hessian)).solve(state.gradient)
         if -float(np.vdot(state.gradient, step)) < noise:
             return state.coef + step

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from oddsmith.engine import fitting
+from oddsmith.engine import fitting, thresholds
 from oddsmith.engine.design import triangular_root
 from oddsmith.engine.families import Family
 from oddsmith.engine.fitting.storage import InMemoryLikelihood
@@ -18,8 +18,6 @@ from oddsmith.runtime.partitions import add
 
 if TYPE_CHECKING:
     from oddsmith.engine.sources.partitioned import Partitioned
-
-EAGER_HESSIAN = 300  # up to this size a Hessian costs less than another pass would
 
 
 def _sums(
@@ -55,7 +53,9 @@ class PartitionedLikelihood:
         self.intercept = design.intercept
         self.scale = np.r_[source.scale[columns], np.ones(family.n_extras)]  # of each parameter
         self.n_rows, self.cells = source.n_rows, design.cells * source.n_rows // design.n_rows
-        small = len(columns) * (family.n_logits if family.coupled else 1) <= EAGER_HESSIAN
+        small = (
+            len(columns) * (family.n_logits if family.coupled else 1) <= thresholds.SMALL_HESSIAN
+        )
         self.eager = "hessian" if small else "diagonal"  # what each pass brings back unasked
 
     def total(
@@ -114,14 +114,14 @@ class PartitionedPoint:
     def intercept_row(self) -> Array:
         return self._summed("intercept_row")
 
-    def sampled_hessian(self, size: int, *, whole: bool, rough: bool) -> Array:
+    def sampled_hessian(self, size: int, *, whole: bool, single: bool) -> Array:
         """From the sample that is here if that is large enough, and otherwise from every row."""
         likelihood = self.likelihood
         if size <= len(likelihood.source.sample.y) < likelihood.n_rows:
             return (
                 likelihood.sample(size)
                 .at(self.coef)
-                .sampled_hessian(size, whole=whole, rough=rough)
+                .sampled_hessian(size, whole=whole, single=single)
             )
         if whole or not likelihood.family.coupled:
             return self.hessian()
@@ -140,4 +140,4 @@ class PartitionedPoint:
 
 def _blocks(family: Family, columns: Array, coef: Array, rows: Rows) -> Array:
     point = fitting.likelihood_for(rows.select(columns), family).at(coef)
-    return point.sampled_hessian(len(rows.y), whole=False, rough=False)
+    return point.sampled_hessian(len(rows.y), whole=False, single=False)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from oddsmith.engine import fitting
+from oddsmith.engine import fitting, thresholds
 from oddsmith.engine.fitting import Fit, FitSpec
 from oddsmith.engine.fitting.penalised import Step, penalised_fit, penalty_scale
 from oddsmith.engine.fitting.smooth import hessian_size, minimise
@@ -15,7 +15,6 @@ from oddsmith.engine.fitting.storage import centred
 from oddsmith.engine.fitting.unpenalised import Solved, unpenalised_fit
 from oddsmith.engine.identification import Separation, rank
 from oddsmith.engine.likelihood import Rows
-from oddsmith.engine.likelihood.factor import WELL_CONDITIONED
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import Objective, Stop
 from oddsmith.engine.solvers.newton import newton
@@ -27,8 +26,6 @@ from oddsmith.runtime.arrays import Array
 
 if TYPE_CHECKING:
     from oddsmith.engine.sources.partitioned import Partitioned
-
-RUNAWAY_SCORE = 15  # from which a fit that has not settled is examined for separation
 
 
 def refusal(what: str, way_out: str = "") -> NotValidError:
@@ -71,9 +68,11 @@ def _maximum_likelihood(likelihood: PartitionedLikelihood, spec: FitSpec) -> Sol
         solution = newton(objective, state, 5, 1e-7 if spec.precise else 1e-4)
         state, history = solution.state, history + solution.history[1:]
         solution, factor = replace(solution, history=history), solution.factor
-        sound = solution.converged and factor is not None and factor.floor > WELL_CONDITIONED
-        in_doubt = not sound and state.point.largest_score > RUNAWAY_SCORE
-        if in_doubt and len(moving := separated_columns(likelihood, solution)):
+        sound = (
+            solution.converged and factor is not None and factor.floor > thresholds.WELL_CONDITIONED
+        )
+        suspect = not sound and state.point.largest_score > thresholds.RUNAWAY_SCORE
+        if suspect and len(moving := separated_columns(likelihood, solution)):
             return solution, Separation(moving, np.empty(0, dtype=bool), complete=False)
         if solution.stop is not Stop.ITERATION_LIMIT or len(history) > spec.max_iter:
             return solution, None
@@ -103,7 +102,7 @@ def _penalised(likelihood: PartitionedLikelihood, spec: FitSpec) -> Step:
     allowed = (1e-15 if spec.precise else 1e-10) * min(likelihood.null_loss(), 1000)
     model = GramQuadratic(likelihood, every_step=True)
     coef, local, stop = descend(
-        model, penalty, start, allowed, history, spec.max_iter, roughly=False
+        model, penalty, start, allowed, history, spec.max_iter, inexact=False
     )
     return coef, stop, local.loss, history
 
