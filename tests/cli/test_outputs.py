@@ -169,3 +169,27 @@ def test_sigterm_leaves_a_message_and_no_file():
             time.sleep(0.05)
         assert process.stderr.read() == b"Error: Stopped by SIGTERM before the end.\n"
     assert process.returncode == 143 and contents() == before
+
+
+@pytest.mark.parametrize(
+    ("command", "subject", "flag"),
+    [
+        ("fit", "The model", "--formula"),
+        ("fit", "Penalty", "--no-standardize"),
+        ("fit", "Output", "--report"),
+        ("evaluate", "Validation", "--bootstrap"),
+        ("predict", "Reading", "--sheet"),
+        ("table", "Output", "--per"),
+    ],
+)
+def test_help_lists_a_flag_under_its_subject(command, subject, flag, capsys):
+    run(f"{command} --help")
+    assert flag in capsys.readouterr().out.split(f"\n{subject}:\n")[1].split("\n\n")[0]
+
+
+def test_only_the_flags_that_were_given_are_handed_on(monkeypatch):
+    calls, fit = [], oddsmith.fit
+    monkeypatch.setattr(oddsmith, "fit", lambda *args, **given: calls.append(given) or fit(*args))
+    run(f"{FIT} --alpha 0.1 --l1_ratio 0 --no-standardize --costs fp=1,fn=5 --header 1")
+    costs = {"fp": 1, "fn": 5}
+    assert calls == [{"alpha": 0.1, "l1_ratio": 0, "standardize": False, "costs": costs}]

@@ -47,19 +47,19 @@ def _demo_in(folder: Path) -> None:
             "concavity_pct": (100 * source.data["mean concavity"]).round(5),
         }
     )
-    data, saved = (folder / "tumours.csv").as_posix(), (folder / "model.json").as_posix()
+    data = (folder / "tumours.csv").as_posix()
+    saved = (folder / "model.json").as_posix()
     write_text(data, table.to_csv(index=False))
     model = oddsmith.fit("diagnosis ~ radius + texture + concavity_pct", table)
     model.save(saved)
-    model.report(folder / "report.html")
+    report = folder / "report.html"
+    model.report(report)
     say("Which breast tumours are malignant? Cell nuclei from 569 biopsies")
     say("(Wolberg, Street and Mangasarian, University of Wisconsin).\n")
     show(model.summary(), as_json=False)
     radius = model.odds_ratios()["odds_ratio"][0]
     say(f"\nOther things equal, one more unit of radius goes with {radius:.1f} times the odds.")
-    say(
-        f"\nThe data and the model are in {folder}/. Open {folder / 'report.html'}, and try next:\n"
-    )
+    say(f"\nThe data and the model are in {folder}/. Open {report}, and try next:\n")
     say(f"  oddsmith predict {saved} {data} -o {folder.as_posix()}/scored.csv")
     say(f"  oddsmith evaluate {saved} {data}")
     say(f"  oddsmith fit {data} --formula 'diagnosis ~ radius * texture'")

@@ -3,18 +3,48 @@
 import glob
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from oddsmith.errors import OptionError, needing
 from oddsmith.runtime.files import file_name
 
+if TYPE_CHECKING:
+    from oddsmith.data.table import Table
 
-def flag(text: str, *names: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, help=text, metavar=metavar, show_default=False)
+Command = Callable[..., None]
+Keywords = dict[str, Any]  # of a Python function, from the flags that were given
+
+SCHEDULER_TIMEOUT = 10  # seconds
+# The headings of --help, in order.
+SUBJECTS = (
+    "Arguments", "The model", "Rows and weights", "Penalty", "Validation", "Decisions",
+    "Gradient descent", "Output", "Reading", "Options",
+)  # fmt: skip
+
+
+class BySubject(TyperCommand):
+    """Lists flags under their subjects in plain text. Typer's own panels read text as markup."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {subject: [] for subject in SUBJECTS}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                subject = getattr(parameter, "rich_help_panel", None)
+                sections[subject or f"{parameter.param_type_name.title()}s"].append(record)
+        for subject in filter(sections.get, SUBJECTS):
+            with formatter.section(subject):
+                formatter.write_dl(sections[subject])
+
+
+def flag(text: str, *names: str, subject: str | None = None, **settings: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=subject, show_default=False, **settings)
 
 
 def _file_to_write(text: str) -> Path:
@@ -26,9 +56,7 @@ def _file_to_write(text: str) -> Path:
 
 
 def output_flag(text: str, *names: str) -> Any:
-    return typer.Option(
-        *names, help=text, metavar="PATH", show_default=False, parser=_file_to_write
-    )
+    return flag(text, *names, subject="Output", metavar="PATH", parser=_file_to_write)
 
 
 DataFile = Annotated[
@@ -36,101 +64,169 @@ DataFile = Annotated[
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file saved by fit -o.")]
 Report = Annotated[Path | None, output_flag("Write an HTML report here.")]
-WeightType = Annotated[
+Json = Annotated[bool, flag("Print JSON.", "--json", subject="Output")]
+Scheduler = Annotated[
     str | None,
-    flag("What the weights mean.", "--weight-type", "--weight_type", metavar="frequency|sampling"),
+    flag("Of a Dask cluster that can see the files.", subject="Reading", metavar="ADDRESS"),
 ]
-Json = Annotated[bool, flag("Print JSON.", "--json")]
 
 
-def number_or_word(text: str | None) -> float | str | None:
+def number_or_word(text: str) -> float | str:
     try:
-        return None if text is None else float(text)
+        return float(text)
     except ValueError:
         return text
 
 
-def read_costs(text: str | None) -> Any:
-    if text is None:
-        return None
+def read_costs(text: str) -> object:
     try:
         if "=" in text:
-            return {
-                key.strip(): float(cost) for key, cost in (p.split("=") for p in text.split(","))
-            }
+            pairs = (pair.split("=") for pair in text.split(","))
+            return {key.strip(): float(cost) for key, cost in pairs}
         if text.lstrip().startswith(("[", "{")):
             return json.loads(text)
         rows = [[float(cost) for cost in row.split(",")] for row in text.split(";")]
-    except (ValueError, RecursionError):
-        raise OptionError(
-            "--costs takes fp=1,fn=5, or the rows of a matrix, as in '0,1;5,0'."
-        ) from None
+    except (ValueError, RecursionError) as error:
+        message = "--costs takes fp=1,fn=5, or the rows of a matrix, as in '0,1;5,0'."
+        raise OptionError(message) from error
     return rows if len(rows) > 1 else rows[0]
 
 
-_READER = {
-    "sheet": (str, "NAME|NUMBER", "Of a workbook. Default: the first with a table."),
-    "encoding": (str, "NAME", "Such as utf-8 or cp949."),
-    "delimiter": (str, "CHARACTER|tab|space", "Between cells."),
-    "quote": (str, "CHARACTER|none", "Around cells."),
-    "header": (int, "ROW", "The header's row, from 1; 0 for none."),
-    "footer": (int, "ROWS", "How many rows at the end are not data."),
-    "decimal": (str, ".|,", "The decimal mark."),
-    "dates": (str, "dmy|mdy|ymd|none", "The order within dates."),
-    "case": (str, "merge|keep", "Levels that differ only in letter case."),
-    "na": (list[str], "TEXT|COLUMN=TEXT", "Means missing, in any column or in one. Repeatable."),
+@dataclass(frozen=True, slots=True)
+class Keyword:
+    """A flag that a command only hands on. Left out, it leaves the function its own default."""
+
+    name: str
+    metavar: str | None
+    help: str
+    kind: Any = str  # the type that Typer parses
+    read: Callable[[Any], object] = lambda value: value
+
+    def parameter(self, subject: str) -> inspect.Parameter:
+        names = dict.fromkeys([f"--{self.name.replace('_', '-')}", f"--{self.name}"])
+        spellings = [f"{name}/--no-{name[2:]}" if self.kind is bool else name for name in names]
+        option = flag(self.help, *spellings, subject=subject, metavar=self.metavar)
+        annotation = Annotated[self.kind | None, option]  # type: ignore[name-defined]
+        return inspect.Parameter(
+            self.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+        )
+
+
+_WEIGHT_TYPE = Keyword("weight_type", "frequency|sampling", "What the weights mean.")
+_GROUPS = Keyword("groups", "COLUMN", "Keep these together in folds.")
+
+# The keywords of oddsmith.fit, Model.evaluate and oddsmith.read, by subject.
+FIT = {
+    "The model": [
+        Keyword("method", "ml|firth", "Default: ml, or firth if separated."),
+        Keyword("event", "CLASS", "The class whose odds are modelled."),
+        Keyword("reference", "CLASS", "The baseline class."),
+        Keyword("multiclass", "softmax|ovr", "For three or more classes."),
+        Keyword("offset", "COLUMN", "Added to the log-odds."),
+    ],
+    "Rows and weights": [
+        Keyword("weights", "COLUMN", "Weights of the rows."),
+        _WEIGHT_TYPE,
+        Keyword("trials", "COLUMN", "The outcome counts events out of these."),
+        Keyword("missing", "drop|impute", "Incomplete rows. Default: drop."),
+        Keyword("cov", "HC0|HC1|cluster", "Robust standard errors."),
+        Keyword("cluster", "COLUMN", "Cluster names."),
+    ],
+    "Penalty": [
+        Keyword("alpha", "NUMBER|cv|cv1se", "Its strength. Default: none.", read=number_or_word),
+        Keyword("l1_ratio", "NUMBER", "0 is ridge, 1 is lasso.", float),
+        Keyword("standardize", None, "Penalise standardised columns. Default: numbers only.", bool),
+    ],
+    "Validation": [Keyword("folds", "COUNT", "For cross-validation. Default: 5.", int), _GROUPS],
+    "Decisions": [
+        Keyword("threshold", "RULE", "A number, f1, youden or recall=0.9.", read=number_or_word),
+        Keyword("costs", "COSTS", "fp=1,fn=5, or a matrix such as '0,1;5,0'.", read=read_costs),
+    ],
+    "Gradient descent": [
+        Keyword("solver", "auto|gd|sgd", "gd and sgd are for teaching."),
+        Keyword("learning_rate", "NUMBER", "For gd and sgd.", float),
+        Keyword("epochs", "COUNT", "For gd and sgd.", int),
+        Keyword("batch_size", "ROWS", "For sgd.", int),
+    ],
+}
+EVALUATE = {
+    "Rows and weights": [
+        Keyword("weights", "COLUMN", "Weights of the rows. Default: the model's."),
+        _WEIGHT_TYPE,
+    ],
+    "Validation": [
+        Keyword("folds", "COUNT", "Cross-validate in this many folds.", int),
+        _GROUPS,
+        Keyword("time", "COLUMN", "Test on later rows than those fitted."),
+        Keyword("bootstrap", "COUNT", "Correct for optimism by this many refits.", int),
+    ],
+}
+READ = {
+    "Reading": [
+        Keyword("sheet", "NAME|NUMBER", "Of a workbook. Default: the first with a table."),
+        Keyword("encoding", "NAME", "Such as utf-8 or cp949."),
+        Keyword("delimiter", "CHARACTER|tab|space", "Between cells."),
+        Keyword("quote", "CHARACTER|none", "Around cells."),
+        Keyword("header", "ROW", "The header's row, from 1; 0 for none.", int),
+        Keyword("footer", "ROWS", "How many rows at the end are not data.", int),
+        Keyword("decimal", ".|,", "The decimal mark."),
+        Keyword("dates", "dmy|mdy|ymd|none", "The order within dates."),
+        Keyword("case", "merge|keep", "Levels that differ only in letter case."),
+        Keyword("na", "TEXT|COLUMN=TEXT", "Means missing. Repeatable.", list[str]),
+    ]
 }
 
 
-def with_reader_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Offer the reader's settings as flags, in place of the command's **reader."""
-    signature = inspect.signature(command)
-    added = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[
-                kind | None, flag(f"Reading: {text}", f"--{name}", metavar=metavar)
-            ],  # type: ignore[operator]
-        )
-        for name, (kind, metavar, text) in _READER.items()
+def with_flags(**tables: Mapping[str, list[Keyword]]) -> Callable[[Command], Command]:
+    """Offer each table as flags. The command's parameter of that name gets those that were given."""
+    offered = [
+        (table, subject, keyword)
+        for table, subjects in tables.items()
+        for subject, keywords in subjects.items()
+        for keyword in keywords
     ]
-    own = list(signature.parameters.values())[:-1]
-    command.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in own + added}
-    return command
 
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def gathering(**values: Any) -> None:
+            given: dict[str, Keywords] = {table: {} for table in tables}
+            for table, _, keyword in offered:
+                if (value := values.pop(keyword.name)) is not None:
+                    given[table][keyword.name] = keyword.read(value)
+            command(**values, **given)
 
-Scheduler = Annotated[
-    str | None, flag("Of a Dask cluster that can see the files.", metavar="ADDRESS")
-]
+        parameters = [
+            p for p in inspect.signature(command).parameters.values() if p.name not in tables
+        ]
+        parameters += [keyword.parameter(subject) for _, subject, keyword in offered]
+        gathering.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        gathering.__annotations__ = {p.name: p.annotation for p in parameters}
+        return gathering
+
+    return decorate
 
 
 def open_data(
-    context: typer.Context, file: Path, scheduler: str | None, reader: dict[str, Any]
-) -> Any:
+    context: typer.Context, file: Path, scheduler: str | None, reader: Keywords
+) -> "Table | Path":
     """A table or, for Parquet files that are to be streamed, their pattern."""
     from oddsmith.data.files import read
     from oddsmith.data.partitioned import is_partitioned
 
     if scheduler is None and not is_partitioned(file):
         return read(file, **reader)
-    if given := [name for name, value in reader.items() if value]:
-        raise OptionError(
-            f"--{given[0]} is for one file in memory, not for streamed Parquet files."
-        )
+    if reader:
+        first = next(iter(reader))
+        raise OptionError(f"--{first} is for one file in memory, not for streamed Parquet files.")
     if scheduler is not None:
         with needing("dask"):
             from distributed import Client
 
         try:
-            context.with_resource(Client(scheduler, timeout=10))
+            context.with_resource(Client(scheduler, timeout=SCHEDULER_TIMEOUT))
         except (OSError, ValueError) as error:
-            raise OptionError(f"Cannot reach the scheduler {scheduler}: {error}") from None
+            raise OptionError(f"Cannot reach the scheduler {scheduler}: {error}") from error
+    if is_partitioned(file):
+        return file
     # One file becomes a pattern that matches only itself.
-    return (
-        file
-        if is_partitioned(file)
-        else file.with_name(f"{glob.escape(file.name[:-1])}[{file.name[-1]}]")
-    )
+    return file.with_name(f"{glob.escape(file.name[:-1])}[{file.name[-1]}]")
