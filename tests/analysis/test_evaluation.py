@@ -29,7 +29,9 @@ def test_figures_match_scikit_learn(formula, table):
     y, p, predicted = test[formula.split()[0]], model.predict_proba(test), model.predict(test)
     assert got.source == "test"
     assert_allclose(got.confusion, metrics.confusion_matrix(y, predicted, **weighted))
-    rates = metrics.precision_recall_fscore_support(y, predicted, zero_division=np.nan, **weighted)
+    rates = metrics.precision_recall_fscore_support(
+        y, predicted, average=None, zero_division=np.nan, **weighted
+    )
     assert_allclose(got.per_class[["precision", "recall", "f1", "n"]].T, rates)
     assert got.averages["f1"]["weighted"] == pytest.approx(
         metrics.f1_score(y, predicted, average="weighted", **weighted)

@@ -27,8 +27,9 @@ def test_the_same_as_ridge_on_indicators(outcome, route):
     x = (TABLE[["x"]] / TABLE["x"].std(ddof=0)).values
     a, b = (pd.get_dummies(TABLE[name]).values * 1.0 for name in "ab")
     X = np.hstack([x, a, b, b * x])
-    peer = LogisticRegression(C=1 / (0.01 * 500), solver="newton-cholesky", tol=1e-12).fit(
-        X, TABLE[outcome]
+    # Weights set the strength of the penalty, whose keyword varies with scikit-learn's version.
+    peer = LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(
+        X, TABLE[outcome], sample_weight=1 / (0.01 * 500)
     )
     model = oddsmith.fit(f"{outcome} ~ a + b * x", TABLE, alpha=0.01)
     assert_allclose(model.predict_proba(TABLE), peer.predict_proba(X), atol=1e-7)

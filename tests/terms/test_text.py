@@ -15,8 +15,9 @@ def test_it_is_tf_idf_with_ridge():
     words = TfidfVectorizer(token_pattern=r"\w+", ngram_range=(1, 2), min_df=2).fit(
         train["message"]
     )
-    peer = LogisticRegression(C=1 / 0.4, tol=1e-10, solver="newton-cg").fit(
-        words.transform(train["message"]), train["label"]
+    # Weights set the strength of the penalty, whose keyword varies with scikit-learn's version.
+    peer = LogisticRegression(tol=1e-10, solver="newton-cg").fit(
+        words.transform(train["message"]), train["label"], sample_weight=1 / 0.4
     )
     assert_allclose(
         model.predict_proba(test), peer.predict_proba(words.transform(test["message"])), atol=1e-7

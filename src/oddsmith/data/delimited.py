@@ -1,11 +1,13 @@
 """CSV and its kin, in batches of text cells."""
 
+import codecs
 import csv
 import gzip
 import io
 import itertools
 import mmap
 import re
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -204,6 +206,51 @@ class Delimited:
         except pa.ArrowInvalid:
             yield from map(self._checked, self._ragged(done))
 
+    def _is_zipped(self) -> bool:
+        with open_bytes(self.path) as file:
+            return isinstance(file, gzip.GzipFile)
+
+    def _may_hold(self, mark: str) -> bool:
+        """A gzipped file is not searched."""
+        if self._is_zipped():
+            return True
+        with (
+            open(self.path, "rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
+        ):
+            return content.find(mark.encode()) >= 0
+
+    @contextmanager
+    def _source(self, at_once: bool) -> Iterator[pa.NativeFile]:
+        """The text in UTF-8, as a stream that holds no Python object.
+
+        Arrow's threads outlive a read. One that calls a Python codec, or releases a Python buffer,
+        while the interpreter exits makes the process abort or hang.
+        """
+        if codecs.lookup(self.encoding).name != "utf-8":
+            if at_once:
+                in_memory = pa.BufferOutputStream()
+                self._write_utf8(in_memory)
+                yield pa.BufferReader(in_memory.getvalue())
+            else:
+                with tempfile.TemporaryDirectory() as folder:
+                    with open(Path(folder, "utf8"), "wb") as copy:
+                        self._write_utf8(copy)
+                    with pa.OSFile(copy.name) as source:
+                        yield source
+        elif at_once and not self._is_zipped():
+            with pa.memory_map(str(self.path)) as source:
+                yield source
+        else:
+            compression = "gzip" if self._is_zipped() else None
+            with pa.input_stream(str(self.path), compression=compression) as source:
+                yield source
+
+    def _write_utf8(self, sink: IO[bytes]) -> None:
+        with self._text() as text:
+            while chunk := text.read(_CHUNK):
+                sink.write(chunk.encode())
+
     def _regular(self, at_once: bool) -> Iterator[pa.Table]:
         """Raises ArrowInvalid from the first batch that Arrow cannot read, or would misread."""
         quote = self.quote
@@ -213,20 +260,11 @@ class Delimited:
         line_breaks = any("\n" in cell or "\r" in cell for row in preamble for cell in row)
         if len(names) == 1 or mark == " " or line_breaks:
             raise pa.ArrowInvalid
-        quoted = quote != "none"
-        with open_bytes(self.path) as file:
-            zipped = isinstance(file, gzip.GzipFile)
-            if at_once and not zipped:
-                content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-                source = pa.BufferReader(pa.py_buffer(content))
-                quoted = quoted and content.find(quote.encode()) >= 0
-            else:
-                source = pa.input_stream(str(self.path), compression="gzip" if zipped else None)
+        quoted = quote != "none" and (not at_once or self._may_hold(quote))
         self._quotes_checked |= not quoted
         read = arrow_csv.ReadOptions(
             column_names=names,
             skip_rows=len(preamble),
-            encoding=self.encoding,
             block_size=4 * _CHUNK if at_once else _CHUNK,
         )
         parse = arrow_csv.ParseOptions(
@@ -238,7 +276,7 @@ class Delimited:
             strings_can_be_null=True,
             check_utf8=not at_once,  # Cells then checks the distinct texts, which are far fewer
         )
-        with source:
+        with self._source(at_once) as source:
             if at_once:
                 parts: Iterable[pa.Table] = [arrow_csv.read_csv(source, read, parse, convert)]
             else:
