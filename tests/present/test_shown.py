@@ -12,16 +12,17 @@ import oracle
 import pandas as pd
 import pytest
 from matplotlib import pyplot
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy.stats import chi2, chi2_contingency
-from suites import data, quiet_fit
+from suites import data, messages, quiet_fit
 
 import oddsmith
 from oddsmith.analysis.inference import work
 from oddsmith.cli.commands import app
 from oddsmith.present.report import page
-from oddsmith.present.text import ratio_with_limits
+from oddsmith.present.text import number_with_limits, ratio_with_limits
 
 BIRTHS = data("birthwt")
 RATIO = ["odds_ratio", "low", "high"]
@@ -289,3 +290,66 @@ def test_a_slip_in_an_argument_is_named(slip, named):
     with pytest.raises(oddsmith.OptionError, match=named):
         slip(quiet_fit("low ~ age * lwt", BIRTHS))
     assert pyplot.get_fignums() == figures
+
+
+def test_a_narrow_interval_never_prints_as_its_estimate():
+    assert ratio_with_limits(0.0317, 0.0297, 0.0337) == ("1.032", "1.030 to 1.034")
+    rng = np.random.default_rng(0)
+    for _ in range(2000):
+        estimate = rng.choice([-1, 1]) * 10 ** rng.uniform(-5, 1)
+        below, above = 10 ** rng.uniform(-7, 0) * rng.uniform(1, 1.5, 2)
+        for with_limits in (ratio_with_limits, number_with_limits):
+            middle, limits = with_limits(estimate, estimate - below, estimate + above)
+            low, high = limits.replace(",", "").split(" to ")
+            assert float(low) < float(middle.replace(",", "")) < float(high)
+
+
+def test_a_note_that_sends_the_reader_to_the_full_summary_says_how():
+    model = oddsmith.fit("low ~ age * smoke", BIRTHS, method="firth")
+    for shown in (model, model._with(profile=None)):
+        (note,) = [note for note in shown.summary().notes if "Wald" in note]
+        assert "--full" in note and "summary(full=True)" in note
+
+
+def test_a_term_with_one_column_left_is_not_tested_twice(people):
+    table = people.assign(a=people["g"] == "a")
+    assert "Terms of several" in str(oddsmith.fit("y ~ g", table))
+    assert "Terms of several" not in str(oddsmith.fit("y ~ a + g", table))
+
+
+def test_dropped_rows_are_described_once(words):
+    table = pd.DataFrame({"y": np.arange(60) >= 15, "x": np.r_[np.arange(30), [np.nan] * 30]})
+    with pytest.warns(oddsmith.SeparationWarning, match="Dropped 30 rows"):
+        model = oddsmith.fit("y ~ x", table)
+    for text in (str(model), " ".join(model.notes), words(model)):
+        assert text.count("Dropped 30 rows") == 1
+
+
+def test_words_are_drawn_by_weight_and_not_as_odds_ratios():
+    table = messages(200).assign(x=np.arange(200) % 7)
+    model = quiet_fit("label ~ text(message)", table, alpha=0.01)
+    ax = model.plot.forest(ax=Figure().add_subplot())
+    weights = model.coefficients().set_index("label")["estimate"][1:]
+    drawn = [bar.get_width() for bar in ax.patches]
+    assert_allclose(drawn, np.sort(weights)[np.r_[-1:-11:-1, 9:-1:-1]])
+    assert_allclose(drawn, weights[[text.get_text() for text in ax.get_yticklabels()]])
+    mixed = quiet_fit("label ~ text(message) + x", table, alpha=0.01)
+    assert len(mixed.plot.forest(ax=Figure().add_subplot()).get_yticks()) == 1
+    assert "Top words" in mixed.report_html()
+
+
+def test_the_report_says_when_guessing_would_do_as_well(people, words):
+    assert "That is no better than always answering “0”" in words(oddsmith.fit("low ~ 1", BIRTHS))
+    assert "better than" not in words(oddsmith.fit("y ~ g + poly(dose, 2)", people))
+
+
+def test_long_labels_push_no_title_out_of_the_figure(people):
+    table = people.assign(
+        y=people["y"].map({0: "no-recurrence-events", 1: "recurrence-events"}),
+        g=people["g"] + " with a very long name",
+    )
+    figure = Figure(figsize=(4.8, 4), layout="constrained")
+    ax = oddsmith.fit("y ~ g", table).plot.forest(ax=figure.add_subplot())
+    FigureCanvasAgg(figure).draw()
+    title = ax.title.get_window_extent()
+    assert title.x0 >= 0 and title.x1 <= figure.bbox.x1 and title.y1 <= figure.bbox.y1

@@ -136,7 +136,7 @@ def paper_table(
     from oddsmith.present.paper_table import format_of
 
     check_outputs([output], [model, file])
-    form = "text" if output is None and to is None else format_of(output, to)
+    form = (to or "text") if output is None else format_of(output, to)
     units: dict[str, Any] = {}  # Model.table refuses an amount that is a word
     for given in per or []:
         name, equals, amount = given.rpartition("=")

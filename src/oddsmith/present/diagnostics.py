@@ -7,6 +7,7 @@ import pandas as pd
 from oddsmith.present.text import Grid, Shown, number
 
 FEW_EVENTS = 10  # for each coefficient
+N_INFLUENTIAL = 5  # rows shown
 
 
 @dataclass(frozen=True, repr=False)
@@ -17,25 +18,21 @@ class Diagnostics(Shown):
 
     @property
     def notes(self) -> tuple[str, ...]:  # type: ignore[override]
-        few = (
-            "With under 10 events per coefficient, estimates are unstable and tend to be too large."
-        )
-        return (few,) if self.events_per_coefficient < FEW_EVENTS else ()
+        if self.events_per_coefficient < FEW_EVENTS:
+            return (
+                f"With under {FEW_EVENTS} events per coefficient, estimates are unstable and tend "
+                "to be too large.",
+            )
+        return ()
 
     def grids(self) -> list[Grid]:
-        worst = self.rows.nlargest(5, "cooks_distance")
+        events = [["Events per coefficient", number(self.events_per_coefficient)]]
+        inflation = [[row.label, number(row.vif), str(row.df)] for row in self.vif.itertuples()]
+        worst = self.rows.nlargest(N_INFLUENTIAL, "cooks_distance")
+        influence = [[str(name), *map(number, values)] for name, *values in worst.itertuples()]
+        measures = ["Leverage", "Cook's distance", "Deviance residual"]
         return [
-            Grid(
-                [], [["Events per coefficient", number(self.events_per_coefficient)]], "Diagnostics"
-            ),
-            Grid(
-                ["Term", "VIF", "df"],
-                [[row.label, number(row.vif), str(row.df)] for row in self.vif.itertuples()],
-                "Variance inflation",
-            ),
-            Grid(
-                ["Row", "Leverage", "Cook's distance", "Deviance residual"],
-                [[str(name), *map(number, values)] for name, *values in worst.itertuples()],
-                "The most influential rows",
-            ),
+            Grid([], events, "Diagnostics"),
+            Grid(["Term", "VIF", "df"], inflation, "Variance inflation"),
+            Grid(["Row", *measures], influence, "The most influential rows"),
         ]

@@ -9,7 +9,7 @@ from oddsmith.analysis.inference.comparisons import Comparisons
 from oddsmith.analysis.inference.contrasts import log_odds_ratios
 from oddsmith.analysis.inference.terms import Term, whole_term_tests
 from oddsmith.errors import counted
-from oddsmith.present.text import Grid, number, p_value, ratio, ratio_with_limits
+from oddsmith.present.text import LEVEL, Grid, number, p_value, ratio, ratio_with_limits
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
@@ -17,36 +17,38 @@ MAX_SHOWN = 150  # coefficients in one printed table
 N_LARGEST = 30  # those shown of a longer one
 N_WORDS = 12
 TEST_WORK = 0.1 * work.SECOND  # printing a model must stay instant
+TEST_HEADER = ("Term", "Chi²", "df", "p-value")
+FULL_SUMMARY = "--full or summary(full=True)"
 _ROUNDING = 1e-7  # standard errors; a smaller estimate is zero but for the solver's rounding
 
 
-def _header(fitted: Fitted) -> list[str]:
-    if fitted.family.symmetric:
-        return ["Term", "Coefficient"]
-    if not fitted.has_errors:
-        return ["Term", "Odds ratio", "Log-odds"]
-    return ["Term", "Odds ratio", "95% interval", "p-value", "Log-odds", "Std. error"]
-
-
-def _cells(fitted: Fitted, row: dict[str, Any], has_ratio: bool) -> list[str]:
+def _cells(fitted: Fitted, row: dict[str, Any], has_ratio: bool) -> dict[str, str]:
     label, estimate = row["label"], row["estimate"]
     if fitted.family.symmetric:
-        return [label, number(estimate)]
-    if "std_error" not in row:
-        return [label, ratio(estimate) if has_ratio else "", number(estimate)]
-    odds = ratio_with_limits(estimate, row["low"], row["high"]) if has_ratio else ("", "")
-    tested = p_value(row["p_value"]) if "p_value" in row else ""
-    rounded = 0.0 if abs(estimate) < _ROUNDING * row["std_error"] else estimate
-    return [label, *odds, tested, number(rounded), number(row["std_error"])]
+        return {"Term": label, "Coefficient": number(estimate)}
+    if not fitted.has_errors:
+        odds = ratio(estimate) if has_ratio else ""
+        return {"Term": label, "Odds ratio": odds, "Log-odds": number(estimate)}
+    odds, limits = ratio_with_limits(estimate, row["low"], row["high"]) if has_ratio else ("", "")
+    return {
+        "Term": label,
+        "Odds ratio": odds,
+        "95% interval": limits,
+        "p-value": p_value(row["p_value"]) if "p_value" in row else "",
+        "Log-odds": number(0.0 if abs(estimate) < _ROUNDING * row["std_error"] else estimate),
+        "Std. error": number(row["std_error"]),
+    }
 
 
 def _top_words(fitted: Fitted, logit: int) -> Grid:
-    weights, labels = fitted.coefficients[logit], fitted.encoding.labels
+    weights = fitted.coefficients[logit]
     words = fitted.encoding.text_columns
     order = words[np.argsort(-weights[words], kind="stable")]
 
     def cells(j: int, sign: int) -> list[str]:
-        return [labels[j], number(weights[j])] if sign * weights[j] > 0 else ["", ""]
+        return (
+            [fitted.encoding.labels[j], number(weights[j])] if sign * weights[j] > 0 else ["", ""]
+        )
 
     rows = [cells(a, 1) + cells(b, -1) for a, b in zip(order[:N_WORDS], order[::-1], strict=False)]
     header = [f"Most for {fitted.kind.equations[logit].event}", "Weight", "Most against", "Weight"]
@@ -66,8 +68,9 @@ def equation_grids(
     place[shown.columns] = np.arange(len(shown.columns))
     grids = []
     for logit, equation in enumerate(fitted.kind.equations):
-        ratios = log_odds_ratios(fitted, shown, equation, 0.95, fitted.profile, trained)
-        columns, title = listed, fitted.kind.title(equation)
+        ratios = log_odds_ratios(fitted, shown, equation, LEVEL, fitted.profile, trained)
+        columns = listed
+        title = fitted.kind.title(equation)
         if len(listed) > MAX_SHOWN:
             sizes = np.abs(fitted.coefficients[logit])
             sizes[shown.columns] = np.abs(ratios["estimate"])
@@ -79,27 +82,29 @@ def equation_grids(
                 row = {key: values[place[j]] for key, values in ratios.items()}
             else:
                 at = logit * len(fitted.kept) + np.searchsorted(fitted.kept, j)
-                keys = [
-                    "label",
-                    "estimate",
-                    "std_error",
-                    *(["p_value"] if j < encoding.intercept else []),
-                ]
-                row = {key: coefficients[key][at] for key in keys if key in coefficients}
+                row = {key: values[at] for key, values in coefficients.items()}
+                if j >= encoding.intercept:  # a curve is tested only as a whole
+                    row.pop("p_value", None)
             rows.append(_cells(fitted, row, has_ratio=place[j] >= 0))
-        grids.append(Grid(_header(fitted), rows, title))
+        grids.append(Grid.of(rows, title))
         if len(encoding.text_columns):
             grids.append(_top_words(fitted, logit))
     return grids
 
 
 def whole_term_grids(fitted: Fitted, terms: list[Term]) -> list[Grid]:
-    """Wald's tests, which need no rows, so that a saved model prints the same."""
-    tests, rows = whole_term_tests(fitted, terms, None, work.Budget(TEST_WORK)), []
+    """Wald's tests, which need no rows, so that a saved model prints the same.
+
+    A term with one column that is not redundant is left out: that column's row has its test.
+    """
+    redundant = set(fitted.aliased)
+    terms = [t for t in terms if t.curved or len(set(t.columns) - redundant) > 1]
+    tests = whole_term_tests(fitted, terms, None, work.Budget(TEST_WORK))
+    rows = []
     for term in terms:
         if (test := tests.get(term.factors)) is not None:
             rows.append([term.label, number(test.chi2), str(test.df), p_value(test.p_value)])
         elif term.factors in tests:
-            rows.append([term.label, "", "", "in the full summary"])
+            rows.append([term.label, "", "", f"with {FULL_SUMMARY}"])
     title = "Terms of several columns, each tested as a whole (Wald)"
-    return [Grid(["Term", "Chi²", "df", "p-value"], rows, title)] if rows else []
+    return [Grid(TEST_HEADER, rows, title)] if rows else []

@@ -13,75 +13,72 @@ from oddsmith.analysis.inference.refits import Refits
 from oddsmith.analysis.inference.typical import variable_named
 from oddsmith.analysis.inference.units import POINT, per_unit, readable_units, unit_text
 from oddsmith.errors import NotValidError
-from oddsmith.present.text import Grid, number, p_value
-from oddsmith.runtime.arrays import Array
+from oddsmith.present.equations import TEST_HEADER
+from oddsmith.present.evaluation import NAMES
+from oddsmith.present.text import LEVEL, Grid, number, number_with_limits, p_value
+from oddsmith.runtime.arrays import FloatArray
 from oddsmith.training.attaching import IN_PARTITIONS
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
+_TESTS = {"term_tests": "Tests of terms (type II)", "nonlinearity_tests": "Tests of non-linearity"}
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Full:
-    profile: Array | None
+    profile: FloatArray | None
     tables: dict[str, pd.DataFrame]
     in_sample: dict[str, Any]
     notes: list[str]
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            key: table.to_dict("records") for key, table in self.tables.items()
-        } | self.in_sample
+        tables = {key: table.to_dict("records") for key, table in self.tables.items()}
+        return tables | self.in_sample
 
     def grids(self, fitted: Fitted) -> list[Grid]:
-        grids = []
-        for key, title in (
-            ("term_tests", "Tests of terms (type II)"),
-            ("nonlinearity_tests", "Tests of non-linearity"),
-        ):
-            if len(table := self.tables.get(key, pd.DataFrame())):
-                rows = [
-                    [r.label, number(r.chi2), str(r.df), p_value(r.p_value)]
-                    for r in table.itertuples()
-                ]
-                grids.append(
-                    Grid(["Term", "Chi²", "df", "p-value"], rows, f"{title}: {table['test'][0]}")
-                )
-        if len(table := self.tables.get("marginal_effects", pd.DataFrame())):
-            grids.append(_effects_grid(fitted, table))
-        names = {"auc": "ROC AUC", "brier": "Brier score"}
-        rows = [
-            [name, number(self.in_sample[key])]
-            for key, name in names.items()
-            if key in self.in_sample
+        grids = [
+            _tests_grid(table, _TESTS[key]) if key in _TESTS else _effects_grid(fitted, table)
+            for key, table in self.tables.items()
+            if len(table)
         ]
+        figures = self.in_sample
+        rows = [[name, number(figures[key])] for key, name in NAMES.items() if key in figures]
         return [*grids, Grid([], rows, "In-sample, and so optimistic")] if rows else grids
+
+
+def _tests_grid(table: pd.DataFrame, title: str) -> Grid:
+    rows = [[r.label, number(r.chi2), str(r.df), p_value(r.p_value)] for r in table.itertuples()]
+    return Grid(TEST_HEADER, rows, f"{title}: {table['test'][0]}")
 
 
 def _effects_grid(fitted: Fitted, table: pd.DataFrame) -> Grid:
     """In the units of the odds ratios above it."""
     units = {v.name: POINT for v in fitted.variables if v.percentage} | readable_units(fitted)
-    header, rows = ["Variable", "Class", "Change in probability"], []
+    rows = []
     for row in table.to_dict("records"):
-        label, unit = row["label"], units.get(row["term"], 1.0)
+        label = row["label"]
+        unit = units.get(row["term"], 1.0)
         if row["term"] in units:
             label += ", " + per_unit(unit_text(variable_named(fitted, row["term"]), unit))
-        rows.append([label, row["class"], number(unit * row["estimate"])])
-        if "low" in row:
-            rows[-1].append(f"{number(unit * row['low'])} to {number(unit * row['high'])}")
-    header += ["95% interval"] if "low" in table else []
-    return Grid(header, rows, "Average marginal effects", left=2)
+        values = [unit * row[key] for key in ("estimate", "low", "high") if key in row]
+        cells = number_with_limits(*values) if "low" in row else map(number, values)
+        rows.append([label, row["class"], *cells])
+    header = ["Variable", "Class", "Change in probability", "95% interval"]
+    return Grid(header[: len(rows[0])], rows, "Average marginal effects", left=2)
 
 
 def compute(trained: Trained) -> Full:
     fitted = trained.fitted
-    reason, profile = validity.why_no_profile(fitted), fitted.profile
+    reason = validity.why_no_profile(fitted)
+    profile = fitted.profile
     if profile is None and not reason and trained.source.whole:
         profile = Refits(trained).profile()
-    tables, notes = {}, [reason] if reason else []
+    tables = {}
+    notes = [reason] if reason else []
     for key, work in {
         "term_tests": lambda: tests.term_tests(fitted, lambda: trained),
         "nonlinearity_tests": lambda: tests.nonlinearity_tests(fitted, lambda: trained),
-        "marginal_effects": lambda: effects.marginal_effects(trained, 0.95),
+        "marginal_effects": lambda: effects.marginal_effects(trained, LEVEL),
     }.items():
         try:
             if trained.source.whole or key != "marginal_effects":
@@ -91,19 +88,13 @@ def compute(trained: Trained) -> Full:
     if not trained.source.whole:
         notes.append(f"Profile intervals, marginal effects and in-sample figures {IN_PARTITIONS}")
         return Full(None, tables, {}, notes)
-    found, in_sample = predictions_on(fitted, trained.dataset), {}
+    found = predictions_on(fitted, trained.dataset)
+    figures: dict[str, Any] = {}
     if (event := fitted.outcome.event) is not None:
         own = found.versus(event)
-        in_sample = dict(
-            zip(
-                ("auc", "auc_low", "auc_high"),
-                ranking.auc(own.scores, own.hit, own.weights, replace(own.units, clusters=None)),
-                strict=True,
-            )
-        )
+        auc = ranking.auc(own.scores, own.hit, own.weights, replace(own.units, clusters=None))
+        figures["auc"], figures["auc_low"], figures["auc_high"] = auc
     counts = Confusion.of(fitted, found).real_rows
-    figures = {
-        "brier": found.brier,
-        "confusion": counts.astype(int) if (counts % 1 == 0).all() else counts,
-    }
-    return Full(profile, tables, in_sample | figures | {"metrics_from": "in-sample"}, notes)
+    figures["brier"] = found.brier
+    figures["confusion"] = counts.astype(int) if (counts % 1 == 0).all() else counts
+    return Full(profile, tables, figures | {"metrics_from": "in-sample"}, notes)

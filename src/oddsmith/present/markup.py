@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from oddsmith.data.values import FORMULA_START, PLAIN_NUMBER
 from oddsmith.present.text import Grid, inert
@@ -20,11 +19,10 @@ _LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
 }
 
 
-def spreadsheet_safe(cell: Any) -> Any:
-    risky = (
-        isinstance(cell, str) and re.match(FORMULA_START, cell) and not re.match(PLAIN_NUMBER, cell)
-    )
-    return "'" + cell if risky else cell
+def spreadsheet_safe(cell: object) -> object:
+    if isinstance(cell, str) and re.match(FORMULA_START, cell) and not re.match(PLAIN_NUMBER, cell):
+        return "'" + cell
+    return cell
 
 
 def markdown(grid: Grid, notes: Sequence[str]) -> str:

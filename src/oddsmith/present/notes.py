@@ -1,6 +1,7 @@
 """The words of each note, by its tag: a template of its values, or a function of them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from oddsmith.errors import counted, listing
@@ -9,10 +10,15 @@ from oddsmith.training import separation
 from oddsmith.training.dropped import Dropped
 
 MOST_NAMED = 12  # columns in one note
+NEARLY_ALL = 0.95  # a share of rows
 
 
 def _dropped(
-    gaps: dict[str, Any], n_used: int, imputable: list[str], contrast: Any, gone: list[str]
+    gaps: dict[str, Any],
+    n_used: int,
+    imputable: list[str],
+    contrast: tuple[str, str, float, float] | None = None,
+    gone: Sequence[str] = (),
 ) -> str:
     dropped = Dropped(**gaps)
     sentences = [dropped.described(n_used)]
@@ -25,11 +31,11 @@ def _dropped(
 
 
 def _after_dropping(dropped: dict[str, Any] | None) -> str:
+    """`dropped` is None if few rows were, and empty if another note describes them."""
     if dropped is None:
         return ""
-    return (
-        f" That may follow from the missing values. {_dropped(**dropped, contrast=None, gone=[])}"
-    )
+    cause = " That may follow from the missing values."
+    return f"{cause} {_dropped(**dropped)}" if dropped else cause
 
 
 def _separated(causes: list[separation.Cause], dropped: dict[str, Any] | None) -> str:
@@ -96,7 +102,7 @@ WORDING: dict[str, str | Callable[..., str]] = {
         f"cross-validated{' under its own weights' if weighted else ''}."
     ),
     "overlap": lambda share: (
-        f"{'These rows' if share > 0.95 else f'About {share:.0%} of these rows'} "
+        f"{'These rows' if share > NEARLY_ALL else f'About {share:.0%} of these rows'} "
         "are among those that the model was fitted to, so they are no test of it. Give rows that were "
         "held out."
     ),
@@ -115,5 +121,13 @@ def worded(note: Note) -> str:
         return f"{note.tag}: {note.values}"  # from a file that another release wrote
 
 
-def all_worded(notes: Iterable[Note]) -> list[str]:
+def all_worded(notes: Sequence[Note]) -> list[str]:
+    """Alone, as a warning, a note describes the dropped rows behind it. Together, only one does."""
+    if any(note.tag == "dropped" for note in notes):
+        notes = [
+            replace(note, values={**note.values, "dropped": {}})
+            if note.values.get("dropped")
+            else note
+            for note in notes
+        ]
     return list(map(worded, notes))

@@ -9,17 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oddsmith.analysis.inference import contrasts, validity
+from oddsmith.analysis.inference import contrasts, typical, validity
 from oddsmith.analysis.inference.comparisons import Comparisons, comparisons_of
 from oddsmith.analysis.inference.crude import CrudeFits
 from oddsmith.analysis.inference.terms import Term, terms_of, whole_term_tests
 from oddsmith.analysis.inference.tests import TermTest
-from oddsmith.analysis.inference.typical import (
-    baseline_value,
-    modifiers,
-    value_text,
-    variable_named,
-)
 from oddsmith.analysis.inference.units import per_unit, readable_units
 from oddsmith.analysis.inference.wald import interval_kind
 from oddsmith.analysis.inference.work import Budget
@@ -27,8 +21,9 @@ from oddsmith.data.values import quantiles
 from oddsmith.errors import NotValidError, OptionError, listing
 from oddsmith.kinds import LogOdds
 from oddsmith.present.paper_table import PaperTable
+from oddsmith.present.text import LEVEL
 from oddsmith.runtime import progress
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import FloatArray, IndexArray
 from oddsmith.terms.expressions import Frame
 from oddsmith.terms.factors import Categorical, labels_of
 from oddsmith.training.fitted import Fitted
@@ -43,15 +38,16 @@ class _Line:
     """One level of a term. With neither a column nor two values, it has no odds ratio."""
 
     level: str
-    totals: Array | None = None  # (2, K) by class: the counts to show, and the weights
+    totals: FloatArray | None = None  # (2, K) by class: the counts to show, and the weights
     column: str | None = None
     between: tuple[str, float, float] | None = None  # a curve's variable, and two of its values
     baseline: bool = False
 
 
-def _totals(trained: Trained, codes: Array | None = None, n_levels: int = 1) -> Array:
+def _totals(trained: Trained, codes: IndexArray | None = None, n_levels: int = 1) -> FloatArray:
     """(levels, 2, K). Without `codes`, all rows are of one level."""
-    rows, n_classes = trained.rows, trained.fitted.family.n_classes
+    rows = trained.rows
+    n_classes = trained.fitted.family.n_classes
     cells = rows.y if codes is None else codes.astype(np.intp) * n_classes + rows.y
     both = [
         np.bincount(cells, w, n_levels * n_classes) for w in (trained.dataset.counts, rows.weights)
@@ -65,18 +61,20 @@ def _curve_line(trained: Trained, frame: Frame, term: Term) -> _Line:
     names = fitted.encoding.factors[term.factors[0]].expr.columns()
     if len(term.factors) > 1 or len(names) > 1:
         return _Line("")
-    variable, x = variable_named(fitted, names[0]), np.asarray(frame.columns[names[0]])
-    upper, lower = quantiles(x, trained.rows.weights, np.array([0.75, 0.25])).tolist()
-    kind = "quartiles"
-    if upper == lower:
-        upper, lower, kind = variable.high, variable.low, "extremes"
-    level = f"{value_text(variable, upper)} vs {value_text(variable, lower)} ({kind})"
+    variable = typical.variable_named(fitted, names[0])
+    x = np.asarray(frame.columns[variable.name])
+    quartiles = quantiles(x, trained.rows.weights, np.array([0.75, 0.25])).tolist()
+    tied = quartiles[0] == quartiles[1]
+    upper, lower = (variable.high, variable.low) if tied else quartiles
+    level = " vs ".join(typical.value_text(variable, value) for value in (upper, lower))
+    level += " (extremes)" if tied else " (quartiles)"
     return _Line(level, _totals(trained)[0], between=(variable.name, upper, lower))
 
 
 def _lines(trained: Trained, frame: Frame, term: Term, shown: Comparisons) -> Iterator[_Line]:
     encoding = trained.fitted.encoding
-    factor, columns = encoding.factors[term.factors[0]], term.columns
+    factor = encoding.factors[term.factors[0]]
+    columns = term.columns
 
     def held(level: str, column: int) -> str:
         return f"{level}, at {shown.held[column]}" if column in shown.held else level
@@ -108,49 +106,37 @@ def _lines(trained: Trained, frame: Frame, term: Term, shown: Comparisons) -> It
 
 
 class _Column:
-    """The crude or the adjusted figures. Without a fit, they are all NaN."""
+    """The crude or the adjusted figures of one fit."""
 
-    def __init__(self, trained: Trained | None, per: Mapping[str, float]) -> None:
-        self._fitted = None if trained is None else trained.fitted
-        self._ratios = {}
-        if trained is not None:
-            fitted = trained.fitted
-            own = {v.name: per[v.name] for v in fitted.variables if v.name in per}
-            pairs = fitted.kind.log_odds()
-            table = contrasts.odds_ratios(fitted, 0.95, own, pairs, fitted.profile, trained)
-            self._ratios = {(row["class"], row["term"]): row for row in table.to_dict("records")}
+    def __init__(self, trained: Trained, per: Mapping[str, float]) -> None:
+        self._fitted = fitted = trained.fitted
+        own = {v.name: per[v.name] for v in fitted.variables if v.name in per}
+        pairs = fitted.kind.log_odds()
+        table = contrasts.odds_ratios(fitted, LEVEL, own, pairs, fitted.profile, trained)
+        self._ratios = {(row["class"], row["term"]): row for row in table.to_dict("records")}
 
-    def figures(self, line: _Line, pair: LogOdds) -> dict[str, float]:
-        found: Mapping[Any, Any] = {}
-        if line.baseline:
-            found = {"odds_ratio": 1.0}
-        elif self._fitted is not None and line.between is not None:
-            found = _between(self._fitted, line.between, pair)
-        elif self._fitted is not None:
-            found = self._ratios.get((pair.event, line.column), {})
-        return {short: found.get(key, np.nan) for key, short in _FIGURES.items()}
+    def figures(self, line: _Line, pair: LogOdds) -> Mapping[Any, Any]:
+        if line.between is not None:
+            return _between(self._fitted, line.between, pair)
+        return self._ratios.get((pair.event, line.column), {})
 
 
 def _between(fitted: Fitted, between: tuple[str, float, float], pair: LogOdds) -> dict[Any, Any]:
-    name, *values = between
-    at = {other: baseline_value(fitted, other) for other in modifiers(fitted, name)}
+    name, upper, lower = between
+    at = {other: typical.baseline_value(fitted, other) for other in typical.modifiers(fitted, name)}
     try:
-        found = contrasts.odds_ratio(fitted, name, (values[0], values[1]), at, [pair], 0.95)
+        found = contrasts.odds_ratio(fitted, name, (upper, lower), at, [pair], LEVEL)
     except NotValidError:  # some of its columns are redundant
         return {}
     return found.iloc[0].to_dict()
 
 
-def _counts(fitted: Fitted, totals: Array | None, event: int | None) -> dict[str, float]:
+def _counts(fitted: Fitted, totals: FloatArray | None, event: int | None) -> dict[str, float]:
     counts, weights = np.full((2, fitted.family.n_classes), np.nan) if totals is None else totals
     found = {"events": counts[event], "n": counts.sum()}
     if fitted.sampling:
         found["weighted_percent"] = 100 * weights[event] / weights.sum()
     return found
-
-
-def _needs_own_test(term: Term) -> bool:
-    return term.curved or len(term.columns) > 1
 
 
 def _crude_test(crude: Trained | None, term: Term, budget: Budget) -> TermTest | None:
@@ -165,20 +151,19 @@ def _row(
     term: Term,
     line: _Line,
     pair: LogOdds,
-    columns: Mapping[str, _Column],
-    whole: Mapping[str, float],
-) -> dict[str, Any]:
-    """`columns` and `whole`, the p-values of the term's own test, are by "crude" and "adjusted"."""
-    row: dict[str, Any] = {"class": pair.event, "variable": term.label}
-    row |= {
-        "level": line.level,
-        **_counts(fitted, line.totals, pair.own_class),
-        "baseline": line.baseline,
-    }
+    columns: Mapping[str, _Column | None],
+    term_p: Mapping[str, float],
+) -> dict[str, object]:
+    """`columns` and `term_p`, of the term's own test, are by "crude" and "adjusted"."""
+    row: dict[str, object] = {"class": pair.event, "variable": term.label, "level": line.level}
+    row |= {**_counts(fitted, line.totals, pair.own_class), "baseline": line.baseline}
     for kind, column in columns.items():
-        figures = column.figures(line, pair) | ({"p": whole[kind]} if term.curved else {})
-        row |= {f"{kind}_{name}": value for name, value in figures.items()}
-    return row | {f"{kind}_term_p": p for kind, p in whole.items()} | {"curve": term.curved}
+        found = column.figures(line, pair) if column else {}
+        found = {"odds_ratio": 1.0} if line.baseline else found
+        row |= {f"{kind}_{short}": found.get(key, np.nan) for key, short in _FIGURES.items()}
+        if term.curved:
+            row[f"{kind}_p"] = term_p[kind]
+    return row | {f"{kind}_term_p": p for kind, p in term_p.items()}
 
 
 def paper_table(
@@ -195,44 +180,36 @@ def paper_table(
     terms = terms_of(fitted.encoding)
     if not terms:
         raise OptionError("This model has no terms to put in a table of odds ratios.")
+    tested = [term for term in terms if term.curved or len(term.columns) > 1]
     if tests is None:
-        tests = whole_term_tests(fitted, list(filter(_needs_own_test, terms)), trained, Budget())
+        tests = whole_term_tests(fitted, tested, trained, Budget())
     pairs = fitted.kind.log_odds()
     adjusted = _Column(trained, units)
     frame = trained.frame
     crude_fits = CrudeFits(trained, frame, crude_budget or Budget(math.inf))
     test_budget = Budget()
     rows: dict[LogOdds, list[dict[str, Any]]] = {pair: [] for pair in pairs}
-    test_kinds: dict[str, dict[str, None]] = {}
+    test_kinds: dict[str, dict[str, None]] = {}  # by "crude" and "adjusted", as ordered sets
     with progress.task("Fitting each variable alone"):
         for number, term in enumerate(terms):
             alone = crude_fits.of(term)
-            columns = {"crude": _Column(alone, units), "adjusted": adjusted}
-            own_tests = {}
-            if _needs_own_test(term):
-                own_tests["crude"] = _crude_test(alone, term, test_budget)
-                own_tests["adjusted"] = tests.get(term.factors)
-            whole = dict.fromkeys(columns, np.nan)
-            for kind, test in own_tests.items():
-                if test is not None:
-                    whole[kind] = test.p_value
-                    test_kinds.setdefault(kind, {})[test.test] = None
+            columns = {"crude": _Column(alone, units) if alone else None, "adjusted": adjusted}
+            term_p = dict.fromkeys(columns, np.nan)
+            if term in tested:
+                own_tests = _crude_test(alone, term, test_budget), tests.get(term.factors)
+                for kind, test in zip(columns, own_tests, strict=True):
+                    if test is not None:
+                        term_p[kind] = test.p_value
+                        test_kinds.setdefault(kind, {})[test.test] = None
             for line, pair in product(_lines(trained, frame, term, shown), pairs):
-                rows[pair].append(_row(fitted, term, line, pair, columns, whole) | {"term": number})
+                row = _row(fitted, term, line, pair, columns=columns, term_p=term_p)
+                rows[pair].append(row | {"curve": term.curved, "term": number})
     table = pd.DataFrame([row for own in rows.values() for row in own])
-    untested = [t.label for t in filter(_needs_own_test, terms) if tests.get(t.factors, 1) is None]
-    notes = [
-        *_notes(fitted),
-        *_crude_notes(crude_fits),
-        *_term_notes(fitted, terms, test_kinds, untested),
-    ]
-    return PaperTable(table, _title(fitted, pairs), notes)
-
-
-def _title(fitted: Fitted, pairs: list[LogOdds]) -> str:
-    if len(pairs) == 1:
-        return fitted.kind.title(pairs[0])
-    return f"Odds of each class of {fitted.outcome.name} rather than {pairs[0].against}"
+    untested = [term.label for term in tested if tests.get(term.factors, 1) is None]
+    notes = _notes(fitted) + _crude_notes(crude_fits)
+    notes += _term_notes(fitted, terms, test_kinds, untested)
+    each = f"Odds of each class of {fitted.outcome.name} rather than {pairs[0].against}"
+    return PaperTable(table, fitted.kind.title(pairs[0]) if len(pairs) == 1 else each, notes)
 
 
 def _notes(fitted: Fitted) -> list[str]:
@@ -267,10 +244,8 @@ def _crude_notes(fits: CrudeFits) -> list[str]:
         for reason, terms in fits.left_out.items()
     ]
     if fits.by_firth:
-        notes.append(
-            "Crude estimates are by Firth's method, owing to separation, for: "
-            f"{', '.join(fits.by_firth)}."
-        )
+        names = ", ".join(fits.by_firth)
+        notes.append(f"Crude estimates are by Firth's method, owing to separation, for: {names}.")
     return notes
 
 

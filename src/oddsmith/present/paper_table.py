@@ -22,7 +22,9 @@ class PaperTable(Shown):
     """Print it, show it in a notebook, or convert it."""
 
     def __init__(self, frame: pd.DataFrame, title: str, notes: list[str]) -> None:
-        self._frame, self._title, self.notes = frame, title, notes
+        self._frame = frame
+        self._title = title
+        self.notes = notes
 
     def to_frame(self) -> pd.DataFrame:
         """The numbers, unrounded. `*_term_p` tests a term of several columns as a whole."""
@@ -36,7 +38,8 @@ class PaperTable(Shown):
         rows: list[list[str]] = []
         for _, group in groupby(self._frame.to_dict("records"), itemgetter("class", "term")):
             lines = list(group)
-            first, body = lines[0], []
+            first = lines[0]
+            body = []
             crude, adjusted = (_p(first[f"{kind}_term_p"]) for kind in _KINDS)
             if crude or adjusted or not first["level"]:
                 body.append(["overall", "", "", crude, "", adjusted])
@@ -66,17 +69,15 @@ class PaperTable(Shown):
         check_choice("The format", form, list(FORMATS.values()))
         return self.text() + "\n" if form == "text" else getattr(self, f"to_{form}")()
 
-    def encoded(self, path: PathLike, form: str | None = None) -> bytes:
-        form = format_of(path, form)
-        # The byte-order mark tells Excel and browsers that the file is UTF-8.
-        return self.render(form).encode("utf-8-sig" if form in ("csv", "html") else "utf-8")
-
     def save(self, path: PathLike, form: str | None = None) -> None:
         """In the format that the file's ending names."""
-        write_bytes(path, self.encoded(path, form))
+        form = format_of(path, form)
+        # The byte-order mark tells Excel and browsers that the file is UTF-8.
+        encoding = "utf-8-sig" if form in ("csv", "html") else "utf-8"
+        write_bytes(path, self.render(form).encode(encoding))
 
 
-def format_of(path: Any, form: str | None = None) -> str:
+def format_of(path: PathLike, form: str | None = None) -> str:
     """`form` if it is given, and otherwise the format that the file's ending names."""
     if form is not None:
         check_choice("The format", form, list(FORMATS.values()))

@@ -8,19 +8,21 @@ from typing import Any
 import numpy as np
 
 from oddsmith.analysis.inference import contrasts, validity
-from oddsmith.analysis.inference.comparisons import Comparisons, comparisons_of
+from oddsmith.analysis.inference.comparisons import comparisons_of
 from oddsmith.analysis.inference.terms import curve_columns, terms_of
 from oddsmith.analysis.inference.units import readable_units
 from oddsmith.analysis.inference.wald import coefficient_columns, interval_kind
-from oddsmith.present.equations import equation_grids, whole_term_grids
+from oddsmith.present.equations import FULL_SUMMARY, equation_grids, whole_term_grids
 from oddsmith.present.full import Full
 from oddsmith.present.notes import all_worded
-from oddsmith.present.text import Grid, Shown, number, plain
+from oddsmith.present.text import LEVEL, Grid, Shown, number, plain
+from oddsmith.present.words import without_words
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.scoring import raw_scores
 from oddsmith.training.train import Trained
 
 MOST_CLASSES = 12  # named in the heading
+N_EXAMPLES = 5  # rows whose probabilities to_dict gives
 _METHODS = {
     "ml": "maximum likelihood",
     "firth": "Firth's penalised likelihood",
@@ -29,7 +31,7 @@ _METHODS = {
 }
 
 
-def _by_row(columns: dict[Any, Any]) -> list[dict[str, Any]]:
+def _by_row(columns: dict[str, Any]) -> list[dict[str, Any]]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
@@ -39,14 +41,18 @@ class Summary(Shown):
     def __init__(self, fitted: Fitted, trained: Trained | None, full: Full | None = None) -> None:
         self._fitted = fitted if full is None else replace(fitted, profile=full.profile)
         self._trained = trained
+        # Only the full summary refits, so that a saved model prints as it did when fitted.
+        self._profiled_rows = trained if full else None
+        self._shown = comparisons_of(fitted, readable_units(fitted))
         self.full = full
-        self._columns = coefficient_columns(fitted, 0.95, self._fitted.profile)
+        self._columns = coefficient_columns(fitted, LEVEL, self._fitted.profile)
         notes = [*all_worded(fitted.notes), validity.why_no_errors(fitted)]
         notes.append(fitted.kind.why_not("joint inference"))
         unprofiled = "profile_low" not in self._columns and not validity.why_no_profile(fitted)
         if fitted.method == "firth" and unprofiled:
             notes.append(
-                "These are Wald intervals. Profile ones are better here, but slow: ask for the full summary."
+                "These are Wald intervals. Profile ones are better here, but slow: ask for them "
+                f"with {FULL_SUMMARY}."
             )
         notes += [*self.footnotes, *(full.notes if full else [])]
         self.notes = list(dict.fromkeys(filter(None, notes)))
@@ -54,8 +60,8 @@ class Summary(Shown):
     @cached_property
     def footnotes(self) -> list[str]:
         """Those of the notes that say how to read the tables."""
-        fitted, notes = self._fitted, []
-        if curve_columns(fitted.encoding).any():
+        notes = []
+        if curve_columns(self._fitted.encoding).any():
             notes.append(
                 "The columns of a curve have no odds ratios of their own. To compare two of its "
                 "values, use the table or odds_ratio()."
@@ -65,18 +71,9 @@ class Summary(Shown):
                 "Where a number interacts, other effects are shown at its median. coefficients() "
                 "and --json have the model's own coefficients, which hold at zero."
             )
-            if self.full is None and fitted.profile is not None:
-                notes.append("The rows marked (Wald) have profile intervals in the full summary.")
+            if self.full is None and self._fitted.profile is not None:
+                notes.append(f"The rows marked (Wald) get profile intervals with {FULL_SUMMARY}.")
         return notes
-
-    @cached_property
-    def _shown(self) -> Comparisons:
-        return comparisons_of(self._fitted, readable_units(self._fitted))
-
-    @property
-    def _profiled_rows(self) -> Trained | None:
-        """Only the full summary refits, so that a saved model prints as it did when fitted."""
-        return self._trained if self.full else None
 
     def _fit_statistics(self) -> dict[str, float]:
         fitted = self._fitted
@@ -96,35 +93,24 @@ class Summary(Shown):
             found["bic"] = math.log(fitted.n) * count - 2 * fitted.log_likelihood
         return found
 
-    def _odds_ratios(self) -> list[dict[str, Any]]:
-        """As Model.odds_ratios, less the words of a text."""
-        fitted, pairs = self._fitted, self._fitted.kind.log_odds()
-        table = contrasts.odds_ratios(fitted, 0.95, {}, pairs, fitted.profile, self._profiled_rows)
-        words = [fitted.encoding.names[j] for j in fitted.encoding.text_columns]
-        table = table[~table["term"].isin(words)]
-        return _by_row({key: table[key].tolist() for key in table})
-
     def to_dict(self) -> dict[str, Any]:
-        fitted, outcome = self._fitted, self._fitted.outcome
-        names, event, against = (
-            fitted.encoding.names,
-            outcome.event,
-            fitted.kind.equations[0].against,
-        )
-        dropped = fitted.dropped
+        fitted = self._fitted
+        outcome = fitted.outcome
+        equations = fitted.kind.equations
+        shares = fitted.dropped.shares
+        event = outcome.event
+        names = fitted.encoding.names
         result: dict[str, Any] = {
             "formula": fitted.formula,
             "outcome": outcome.name,
             "classes": outcome.classes,
             "event": None if event is None else outcome.classes[event],
-            "reference": None if len(fitted.kind.equations) == len(outcome.classes) else against,
+            "reference": None if len(equations) == len(outcome.classes) else equations[0].against,
             "n": int(fitted.n) if fitted.n.is_integer() else fitted.n,
             "weight_type": fitted.spec.weight_type if fitted.spec.weights else None,
             "offset": fitted.spec.offset,
-            "n_dropped": dropped.rows,
-            "dropped_event_rate": dropped.shares[event]
-            if dropped.shares and event is not None
-            else None,
+            "n_dropped": fitted.dropped.rows,
+            "dropped_event_rate": None if event is None or not shares else shares[event],
             "threshold": None if event is None else fitted.rule.threshold,
             "costs": fitted.rule.costs,
             "method": fitted.method,
@@ -138,16 +124,18 @@ class Summary(Shown):
             result["separated"] = fitted.separated
             result["infinite_terms"] = [names[j] for j in fitted.infinite]
         result |= self._fit_statistics()
+        curved = np.tile(curve_columns(fitted.encoding)[fitted.kept], fitted.family.n_logits)
         with np.errstate(over="ignore"):
-            odds_ratio = np.exp(self._columns["estimate"])
-        odds_ratio[np.tile(curve_columns(fitted.encoding)[fitted.kept], fitted.family.n_logits)] = (
-            np.nan
-        )
+            odds_ratio = np.where(curved, np.nan, np.exp(self._columns["estimate"]))
         result["coefficients"] = _by_row(self._columns | {"odds_ratio": odds_ratio})
-        result["odds_ratios"] = self._odds_ratios()
+        pairs = fitted.kind.log_odds()
+        table = contrasts.odds_ratios(fitted, LEVEL, {}, pairs, fitted.profile, self._profiled_rows)
+        result["odds_ratios"] = without_words(fitted, table).to_dict("records")
         if self._trained is not None:
             dataset = self._trained.dataset
-            first = dataset.take(np.unique(dataset.positions[:10], return_index=True)[1][:5])
+            # With trials, a row of the table is two of the dataset.
+            _, starts = np.unique(dataset.positions[: 2 * N_EXAMPLES], return_index=True)
+            first = dataset.take(starts[:N_EXAMPLES])
             scores = raw_scores(fitted, fitted.recipe.prepare(first.frame))
             result["probabilities"] = fitted.kind.probabilities(scores).T
         result |= self.full.to_dict() if self.full else {}
@@ -155,7 +143,7 @@ class Summary(Shown):
 
     def grids(self) -> list[Grid]:
         fitted, full = self._fitted, self.full
-        terms = [t for t in terms_of(fitted.encoding) if t.curved or len(t.columns) > 1]
+        terms = terms_of(fitted.encoding)
         if full is not None and "term_tests" in full.tables:
             # Those leave only curves that the formula spells as several terms, as x + I(x**2).
             own = {tuple(columns) for columns in fitted.encoding.terms.values()}
@@ -168,7 +156,8 @@ class Summary(Shown):
         ]
 
     def heading(self) -> Grid:
-        fitted, outcome, spec = self._fitted, self._fitted.outcome, self._fitted.spec
+        fitted = self._fitted
+        outcome, spec = fitted.outcome, fitted.spec
         rows = [["Formula", fitted.formula]]
         kind = " weighted" if fitted.sampling else ""
         shares = [

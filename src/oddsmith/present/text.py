@@ -4,12 +4,19 @@ import html
 import math
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from rich.cells import cell_len
 
+LEVEL = 0.95  # of every interval that is printed or drawn
+DIGITS = 3  # significant figures, unless an interval is too narrow for them
+MOST_DIGITS = 12
+NEAR_ONE = 0.01  # a log odds ratio below this gets the figures of its distance from 1
+LARGEST_LOG = 700  # exp overflows soon after
+SMALLEST_P = 0.001
+NOTE_WIDTH = 100
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -18,7 +25,7 @@ def inert(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> Any:
     """Plain JSON types. What is not finite becomes None."""
     if type(value) is str:  # half of a large summary's values
         return value
@@ -33,7 +40,7 @@ def plain(value: Any) -> Any:
     return value
 
 
-def number(value: float | None, digits: int = 3) -> str:
+def number(value: float | None, digits: int = DIGITS) -> str:
     """To `digits` significant figures, without an exponent where that is easier to read."""
     if value is None or math.isnan(value):
         return "undefined"
@@ -44,31 +51,49 @@ def number(value: float | None, digits: int = 3) -> str:
     return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
 
 
-def ratio(log_value: float, resolution: float = 1e-5) -> str:
+def ratio(log_value: float, resolution: float = 1e-5, digits: int = DIGITS) -> str:
     """An odds ratio from its logarithm, with enough digits to tell it from 1.
 
     A logarithm smaller than `resolution` is not worth telling from 0.
     """
-    if math.isnan(log_value):
-        return "undefined"
-    if abs(log_value) > 700:
+    size = abs(log_value)
+    if size > LARGEST_LOG:
         return ">1e300" if log_value > 0 else "<1e-300"
-    if abs(log_value) <= min(resolution, 0.01):
+    if size <= min(resolution, NEAR_ONE):
         return f"{math.exp(log_value):.2f}"
-    if abs(log_value) < 0.01:
-        return f"{math.exp(log_value):.{min(12, 1 - math.floor(math.log10(abs(log_value))))}f}"
-    return number(math.exp(log_value))
+    if size < NEAR_ONE:
+        decimals = min(MOST_DIGITS, max(digits - 1, 1 - math.floor(math.log10(size))))
+        return f"{math.exp(log_value):.{decimals}f}"
+    return number(math.exp(log_value), digits)
+
+
+def _digits_within(margin: float) -> int:
+    """Significant figures that tell a number from one that differs from it by this fraction."""
+    if not 0 < margin < math.inf:
+        return DIGITS
+    return min(MOST_DIGITS, max(DIGITS, 1 - math.floor(math.log10(margin))))
 
 
 def ratio_with_limits(estimate: float, low: float, high: float) -> tuple[str, str]:
     """'1.52' and '1.10 to 2.10', from logarithms. The interval's width decides the digits."""
-    width = high - low if math.isfinite(low) and math.isfinite(high) else 1.0
+    estimate, low, high = map(float, (estimate, low, high))  # NumPy would warn of inf - inf
+    width = high - low if math.isfinite(high - low) else 1.0
+    digits = _digits_within(min(estimate - low, high - estimate))
     # A limit keeps more digits than the estimate, to show on which side of 1 it lies.
-    return ratio(estimate, width / 5), f"{ratio(low, width / 1e4)} to {ratio(high, width / 1e4)}"
+    limits = (ratio(limit, width / 1e4, digits) for limit in (low, high))
+    return ratio(estimate, width / 5, digits), " to ".join(limits)
+
+
+def number_with_limits(estimate: float, low: float, high: float) -> tuple[str, str]:
+    """As ratio_with_limits, for numbers on their own scale."""
+    digits = _digits_within(min(estimate - low, high - estimate) / (abs(estimate) or math.nan))
+    return number(estimate, digits), f"{number(low, digits)} to {number(high, digits)}"
 
 
 def p_value(value: float) -> str:
-    return "undefined" if math.isnan(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
+    if value < SMALLEST_P:
+        return f"<{SMALLEST_P}"
+    return "undefined" if math.isnan(value) else f"{value:.3f}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,8 +102,14 @@ class Grid:
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
-    title: str = ""
+    title: str
     left: int = 1
+
+    @classmethod
+    def of(cls, records: Iterable[Mapping[str, str]], title: str, left: int = 1) -> "Grid":
+        """From rows that each have the same headings for keys."""
+        rows = list(records)
+        return cls(list(rows[0]) if rows else [], [list(row.values()) for row in rows], title, left)
 
     def text(self) -> str:
         lines = [[inert(cell) for cell in row] for row in (self.header, *self.rows) if row]
@@ -91,19 +122,18 @@ class Grid:
             return cell + space if i < self.left else space + cell
 
         body = ["  ".join(padded(*cell) for cell in enumerate(line)).rstrip() for line in lines]
-        return "\n".join([inert(self.title)] * bool(self.title) + body)
+        return "\n".join([inert(self.title), *body])
 
     def html(self) -> str:
         def line(cells: Sequence[str], tag: str) -> str:
-            return "<tr>{}</tr>".format(
-                "".join(
-                    f'<{tag} style="text-align:{"left" if i < self.left else "right"}">'
-                    f"{html.escape(cell)}</{tag}>"
-                    for i, cell in enumerate(cells)
-                )
+            sides = ["left" if i < self.left else "right" for i in range(len(cells))]
+            tagged = (
+                f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
+                for side, cell in zip(sides, cells, strict=True)
             )
+            return f"<tr>{''.join(tagged)}</tr>"
 
-        caption = f"<caption>{html.escape(self.title)}</caption>" if self.title else ""
+        caption = f"<caption>{html.escape(self.title)}</caption>"
         head = f"<thead>{line(self.header, 'th')}</thead>" if self.header else ""
         body = "\n".join(line(row, "td") for row in self.rows)
         return f"<table>{caption}{head}<tbody>\n{body}\n</tbody></table>"
@@ -135,5 +165,5 @@ class Shown:
 
 def note_text(note: str) -> str:
     return textwrap.fill(
-        f"Note: {inert(note)}", 100, subsequent_indent="      ", break_on_hyphens=False
+        f"Note: {inert(note)}", NOTE_WIDTH, subsequent_indent="      ", break_on_hyphens=False
     )

@@ -7,10 +7,16 @@ from matplotlib.ticker import MaxNLocator
 
 from oddsmith.errors import OptionError
 from oddsmith.present.charts import style
+from oddsmith.present.words import top_words
 from oddsmith.training.fitted import Fitted
 
 MOST_ROWS = 30
 MOST_PAIRS = 9  # of classes; more cannot be told apart
+FEWEST_TERMS = 6  # drawn, however many pairs of classes each has
+N_WORDS = 20
+MOST_PATHS = 40  # coefficients drawn along the penalty path
+N_NAMED = 6  # of those
+MOST_MARKED = 40  # iterations
 
 
 def forest(ax: Axes, fitted: Fitted, table: pd.DataFrame) -> Axes:
@@ -19,28 +25,23 @@ def forest(ax: Axes, fitted: Fitted, table: pd.DataFrame) -> Axes:
         raise OptionError("This model has no odds ratios to draw.")
     ratios = table.filter(["odds_ratio", "low", "high"]).clip(1e-100, 1e100)
     table = table.assign(**ratios)
-    size = (
-        -table["p_value"].fillna(1) if "p_value" in table else np.abs(np.log(table["odds_ratio"]))
-    )
+    size = -table["p_value"].fillna(1) if "p_value" in table else np.log(table["odds_ratio"]).abs()
     groups = list(table.groupby(["class", "reference"], sort=False))
     n_pairs = len(groups)
     if n_pairs > MOST_PAIRS:
         groups = sorted(groups, key=lambda group: -size[group[1].index].max())[:MOST_PAIRS]
     standing = size.groupby(table["term"], sort=False).max()
-    terms = standing.index[
-        standing.rank(method="first", ascending=False) <= max(6, MOST_ROWS // len(groups))
-    ]
+    n_terms = max(FEWEST_TERMS, MOST_ROWS // len(groups))
+    terms = standing.index[standing.rank(method="first", ascending=False) <= n_terms]
     handles = []
     for i, (_, part) in enumerate(groups):
         part = part.drop_duplicates("term").set_index("term").loc[terms]
-        height = np.arange(len(terms)) + (i - (len(groups) - 1) / 2) * 0.7 / len(groups)
-        marker = style.MARKERS[i % len(style.MARKERS)]
-        handles += ax.plot(part["odds_ratio"], height, marker, color=style.colour(i), markersize=5)
+        height = style.side_by_side(len(terms), i, len(groups), width=0.7)
+        handles += ax.plot(part["odds_ratio"], height, markersize=5, **style.points(i))
         if "low" in part:
             ax.hlines(height, part["low"], part["high"], color=style.colour(i))
-    ax.axvline(1, color=style.GREY, linewidth=0.8)
-    ax.set_yticks(range(len(terms)), [style.label(text, 26) for text in part["label"]], fontsize=9)
-    ax.set_ylim(len(terms) - 0.5, -0.5)
+    ax.axvline(1, **style.GUIDE)
+    style.name_rows(ax, list(part["label"]))
     style.log_axis(ax)
     names = [f"{a} vs {b}" for (a, b), _ in groups]
     if len(groups) > 1:
@@ -50,28 +51,42 @@ def forest(ax: Axes, fitted: Fitted, table: pd.DataFrame) -> Axes:
         title += f" ({len(terms)} of {len(standing):,} terms)"
     if len(groups) < n_pairs:
         title += f" ({len(groups)} of {n_pairs} comparisons)"
-    return style.finish(
-        ax, title, "Odds ratio, 95% interval" if "low" in table else "Odds ratio", ""
-    )
+    measure = "Odds ratio, 95% interval" if "low" in table else "Odds ratio"
+    return style.finish(ax, title, measure, "")
+
+
+def words(ax: Axes, fitted: Fitted) -> Axes:
+    """For each class, the words that most favour it, in order of weight."""
+    columns = fitted.encoding.text_columns
+    top = top_words(fitted, columns, max(1, N_WORDS // fitted.family.n_classes))
+    top = dict(sorted(top.items(), key=lambda item: -max(item[1].values())))
+    labels: list[str] = []
+    for i, weights in enumerate(top.values()):
+        order = sorted(weights, key=lambda j: -weights[j])
+        ax.barh(
+            len(labels) + np.arange(len(order)), [weights[j] for j in order], color=style.colour(i)
+        )
+        labels += [fitted.encoding.labels[columns[j]] for j in order]
+    if labels:  # a lasso may leave none
+        style.name_rows(ax, labels)
+        style.legend(ax, [bars[0] for bars in ax.containers], [f"For {name}" for name in top])
+    return style.finish(ax, f"Top words, of {len(columns):,}", "Weight", "")
 
 
 def path(ax: Axes, fitted: Fitted, table: pd.DataFrame) -> Axes:
     """`table` is from path_table. The coefficients that matter most at the chosen alpha are named."""
-    values, p = table.to_numpy(), len(fitted.encoding.names)
+    values = table.to_numpy()
+    p = len(fitted.encoding.names)
     slopes = np.flatnonzero(np.arange(values.shape[1]) % p >= fitted.encoding.intercept)
     near = values[np.abs(np.log(table.index / fitted.alpha)).argmin()]
     order = slopes[np.lexsort([-np.abs(values[-1, slopes]), -np.abs(near[slopes])])]
-    if len(order) > 6:
-        ax.plot(table.index, values[:, order[6:40]], color="#bbbbbb", linewidth=0.7)
-    handles = [
-        ax.plot(table.index, values[:, j], **style.line(i))[0] for i, j in enumerate(order[:6])
-    ]
-    several = fitted.family.n_logits > 1
-    names = [
-        f"{fitted.kind.equations[j // p].event}, " * several + fitted.encoding.labels[j % p]
-        for j in order[:6]
-    ]
-    handles.append(ax.axvline(fitted.alpha, color=style.GREY, linewidth=0.8))
+    ax.plot(table.index, values[:, order[N_NAMED:MOST_PATHS]], color="#bbbbbb", linewidth=0.7)
+    handles, names = [], []
+    for i, j in enumerate(order[:N_NAMED]):
+        handles += ax.plot(table.index, values[:, j], **style.line(i))
+        of_class = f"{fitted.kind.equations[j // p].event}, " if fitted.family.n_logits > 1 else ""
+        names.append(of_class + fitted.encoding.labels[j % p])
+    handles.append(ax.axvline(fitted.alpha, **style.GUIDE))
     style.log_axis(ax)
     style.legend(ax, handles, [*names, "alpha in use"])
     return style.finish(ax, "Coefficients along the penalty path", "alpha", "Log-odds")
@@ -79,9 +94,7 @@ def path(ax: Axes, fitted: Fitted, table: pd.DataFrame) -> Axes:
 
 def cv_curve(ax: Axes, table: pd.DataFrame) -> Axes:
     alpha, loss, error = table["alpha"], table["log_loss"], table["std_error"]
-    ax.fill_between(
-        alpha, loss - error, loss + error, color=style.colour(0), alpha=0.2, linewidth=0
-    )
+    ax.fill_between(alpha, loss - error, loss + error, **style.band(0))
     handles = ax.plot(alpha, loss, **style.line(0))
     for i, key in enumerate(("best", "one_standard_error"), 1):
         handles.append(ax.axvline(alpha[table[key]].iloc[0], **style.line(i, 1.2)))
@@ -91,7 +104,9 @@ def cv_curve(ax: Axes, table: pd.DataFrame) -> Axes:
 
 
 def loss_history(ax: Axes, fitted: Fitted) -> Axes:
-    ax.plot(fitted.history, marker="o" if len(fitted.history) < 40 else "", **style.line(0))
+    ax.plot(
+        fitted.history, marker="o" if len(fitted.history) < MOST_MARKED else "", **style.line(0)
+    )
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     unit = "Epoch" if fitted.method in ("gd", "sgd") else "Iteration"
     return style.finish(ax, "Loss during the fit (in-sample)", unit, "Objective per row")

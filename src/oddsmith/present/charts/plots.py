@@ -11,12 +11,16 @@ from oddsmith.analysis.inference.units import readable_units
 from oddsmith.errors import OptionError
 from oddsmith.present.charts import coefficients, performance, surfaces
 from oddsmith.present.evaluation import Evaluation
+from oddsmith.present.words import without_words
 
 if TYPE_CHECKING:
     from oddsmith.model import Model
 
+HEIGHT = 4.2  # inches
+TALL = 5.0  # with room for a long legend
 
-def _drawn(ax: Axes | None, height: float, draw: Callable[..., Axes], *args: Any) -> Axes:
+
+def _drawn(ax: Axes | None, height: float, draw: Callable[..., Axes], *args: object) -> Axes:
     """A new figure is closed again if drawing fails, or a notebook would show it empty."""
     if ax is not None:
         if not isinstance(ax, Axes):
@@ -37,13 +41,12 @@ def _drawn(ax: Axes | None, height: float, draw: Callable[..., Axes], *args: Any
 
 class Plots:
     def __init__(self, model: "Model") -> None:
-        self._model, self._fitted = model, model._fitted
+        self._model = model
+        self._fitted = model._fitted
 
     def _numbers(self, given: list[str | None]) -> list[str]:
         """Axes that were not named are the model's first numeric variables."""
-        given = [
-            name if name is None else variable_named(self._fitted, name).name for name in given
-        ]
+        given = [None if x is None else variable_named(self._fitted, x).name for x in given]
         spare = [name for name in surfaces.numeric_variables(self._fitted) if name not in given]
         if given.count(None) > len(spare):
             raise OptionError(f"This plot needs {len(given)} numeric variable(s) in the model.")
@@ -52,55 +55,58 @@ class Plots:
     def curve(self, x: str | None = None, *, data: Any = None, ax: Axes | None = None) -> Axes:
         """The S-curve with its band, over the rows."""
         trained = self._model._rows(data, "this plot")
-        return _drawn(ax, 4.2, partial(surfaces.curve, points=True), trained, self._numbers([x])[0])
+        return _drawn(
+            ax, HEIGHT, partial(surfaces.curve, points=True), trained, self._numbers([x])[0]
+        )
 
     def effect(
         self,
         x: str,
         *,
         by: str | None = None,
-        at: Mapping[str, Any] | None = None,
+        at: Mapping[str, object] | None = None,
         ax: Axes | None = None,
     ) -> Axes:
         """The probability across one variable, with a line for each level of `by`."""
-        return _drawn(ax, 4.2, surfaces.effect, self._fitted, x, by, at)
+        return _drawn(ax, HEIGHT, surfaces.effect, self._fitted, x, by, at)
 
     def boundary(
         self,
         x: str | None = None,
         y: str | None = None,
         *,
-        at: Mapping[str, Any] | None = None,
+        at: Mapping[str, object] | None = None,
         data: Any = None,
         ax: Axes | None = None,
     ) -> Axes:
         """The predicted class over two variables, under the rows if the model has them."""
         trained = self._model._here if data is None else self._model._rows(data, "this plot")
         x, y = self._numbers([x, y])
-        return _drawn(ax, 5, surfaces.boundary, self._fitted, trained, x, y, at)
+        return _drawn(ax, TALL, surfaces.boundary, self._fitted, trained, x, y, at)
 
     def forest(self, *, per: Mapping[str, float] | None = None, ax: Axes | None = None) -> Axes:
-        """Odds ratios with their intervals."""
+        """Odds ratios with their intervals or, for a model of text alone, the top words."""
         table = self._model.odds_ratios(per=readable_units(self._fitted, per))
+        table = without_words(self._fitted, table)
+        if table.empty and len(self._fitted.encoding.text_columns):
+            return _drawn(ax, TALL, coefficients.words, self._fitted)
         height = 2 + 0.3 * min(len(table), coefficients.MOST_ROWS)
         return _drawn(ax, height, coefficients.forest, self._fitted, table)
 
     def path(self, *, data: Any = None, ax: Axes | None = None) -> Axes:
         """The coefficients against alpha."""
-        table = self._model.path(data)
-        return _drawn(ax, 5, coefficients.path, self._fitted, table)
+        return _drawn(ax, TALL, coefficients.path, self._fitted, self._model.path(data))
 
     def cv_curve(self, *, ax: Axes | None = None) -> Axes:
         """The cross-validated log loss against alpha."""
-        table = self._model.cv_curve()
-        return _drawn(ax, 4.2, coefficients.cv_curve, table)
+        return _drawn(ax, HEIGHT, coefficients.cv_curve, self._model.cv_curve())
 
     def loss_history(self, *, ax: Axes | None = None) -> Axes:
-        return _drawn(ax, 4.2, coefficients.loss_history, self._fitted)
+        return _drawn(ax, HEIGHT, coefficients.loss_history, self._fitted)
 
-    def _of(self, draw: Any, test: Any, ax: Axes | None) -> Axes:
+    def _of(self, draw: Callable[[Axes, Evaluation], Axes], test: Any, ax: Axes | None) -> Axes:
         result = test if isinstance(test, Evaluation) else self._model.evaluate(test)
-        return _drawn(ax, 4.8, draw, result)
+        return _drawn(ax, TALL, draw, result)
 
     def confusion(self, test: Any = None, *, ax: Axes | None = None) -> Axes:
         """`test` is an Evaluation, or test data. By default the model is cross-validated."""

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+import numpy as np
 from matplotlib import font_manager
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, NullLocator
@@ -13,12 +15,15 @@ from matplotlib.transforms import offset_copy
 from rich.cells import cell_len, set_cell_size
 
 from oddsmith.present.text import inert
+from oddsmith.runtime.arrays import FloatArray
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 MARKERS = ("o", "^", "s", "D", "v", "P", "X")
 DASHES = ("-", "--", "-.", ":")
-GREY = "#666666"
+GUIDE: dict[str, Any] = {"color": "#666666", "linewidth": 0.8}  # a line to read the data against
+CHANCE: dict[str, Any] = GUIDE | {"linestyle": ":"}
+CROWDED = 30  # characters of tick labels, beyond which they are slanted
 _KOREAN = (
     "Malgun Gothic", "Apple SD Gothic Neo", "AppleGothic", "NanumGothic", "Noto Sans KR",
     "Noto Sans CJK KR", "Noto Sans CJK JP",
@@ -36,6 +41,19 @@ def line(i: int, width: float = 2) -> dict[str, Any]:
         "linestyle": DASHES[(i + i // len(COLOURS)) % len(DASHES)],
         "linewidth": width,
     }
+
+
+def points(i: int) -> dict[str, Any]:
+    return {"color": colour(i), "marker": MARKERS[i % len(MARKERS)], "linestyle": ""}
+
+
+def band(i: int) -> dict[str, Any]:
+    return {"color": colour(i), "alpha": 0.15, "linewidth": 0}
+
+
+def side_by_side(n_places: int, i: int, n_series: int, width: float) -> FloatArray:
+    """Where series `i` goes, when all of them share `width` around each of 0, 1, 2 and so on."""
+    return np.arange(n_places) + (i - (n_series - 1) / 2) * width / n_series
 
 
 @cache
@@ -56,15 +74,29 @@ def label(text: object, width: int = 60, lines: int = 2) -> str:
     return "\n".join(parts).replace("$", r"\$")
 
 
-def legend(ax: Axes, handles: Sequence[Any], names: Sequence[object], title: str = "") -> None:
+def legend(ax: Axes, handles: Sequence[Artist], names: Sequence[str]) -> None:
     """Below the plot, where it hides nothing."""
     texts = [label(name, 40) for name in names]
     columns = max(1, min(5, 56 // (8 + max(map(cell_len, texts)))))
     below = offset_copy(ax.transAxes, ax.figure, y=-38, units="points")  # type: ignore[arg-type]
     ax.legend(
-        handles, texts, title=label(title) or None, ncols=columns, frameon=False, fontsize=9,
+        handles, texts, ncols=columns, frameon=False, fontsize=9,
         loc="upper center", bbox_to_anchor=(0.5, 0), bbox_transform=below,
     )  # fmt: skip
+
+
+def name_places(ax: Axes, names: Sequence[str]) -> bool:
+    """Label 0, 1, 2 and so on along x. True if the labels had to be slanted."""
+    crowded = sum(map(len, names)) > CROWDED
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right"} if crowded else {}
+    ax.set_xticks(range(len(names)), names, **slant)
+    return crowded
+
+
+def name_rows(ax: Axes, names: Sequence[str]) -> None:
+    """Label 0, 1, 2 and so on down y."""
+    ax.set_yticks(range(len(names)), [label(name, 26) for name in names], fontsize=9)
+    ax.set_ylim(len(names) - 0.5, -0.5)
 
 
 def log_axis(ax: Axes) -> None:
@@ -83,8 +115,9 @@ def log_axis(ax: Axes) -> None:
 
 
 def finish(ax: Axes, title: str, x: str, y: str) -> Axes:
-    ax.set_title(label(title, 48), fontsize=11)
-    ax.set_xlabel(label(x, 56, 1))
+    # Long labels push the axes aside, and what is centred on them must then wrap to stay in view.
+    ax.set_title(label(title, 48), fontsize=11, wrap=True)
+    ax.set_xlabel(label(x, 56, 1), wrap=True)
     ax.set_ylabel(label(y, 36))
     ax.spines[["top", "right"]].set_visible(False)
     ax.tick_params(labelfontfamily=_fonts())

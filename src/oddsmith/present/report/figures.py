@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -13,11 +12,12 @@ from oddsmith.analysis.inference.typical import levels_of, modifiers
 from oddsmith.errors import listing
 from oddsmith.present.charts import coefficients, performance, surfaces
 from oddsmith.present.evaluation import Evaluation
+from oddsmith.present.words import without_words
 from oddsmith.training import paths
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
-Chart = tuple[str, Callable[[Axes], Any], float]  # what it shows, how to draw it, its height
+Chart = tuple[str, Callable[[Axes], Axes], float]  # what it shows, how to draw it, its height
 LeftOut = str  # a sentence that says what is not drawn, and why
 
 MOST_EFFECTS = 6
@@ -47,7 +47,8 @@ def _effects(fitted: Fitted, terms: list[Term], numbers: list[str]) -> Iterator[
     categories = {f.expr.name for f in fitted.encoding.categories.values()}
     names = [name for name in dict.fromkeys(needing) if name in numbers or levels_of(fitted, name)]
     names = list(dict.fromkeys(names + [name for name in numbers if name not in categories]))
-    budget, bare = work.Budget(), []
+    budget = work.Budget()
+    bare = []
     for name in names[:MOST_EFFECTS]:
         splits = {n: levels for n in modifiers(fitted, name) if (levels := levels_of(fitted, n))}
         by = next(iter(splits), None) if fitted.outcome.event is not None else None
@@ -66,8 +67,10 @@ def _effects(fitted: Fitted, terms: list[Term], numbers: list[str]) -> Iterator[
 def model_charts(
     fitted: Fitted, trained: Trained | None, terms: list[Term], ratios: pd.DataFrame
 ) -> Iterator[Chart | LeftOut]:
-    if len(ratios):
+    if len(ratios := without_words(fitted, ratios)):
         yield _forest(fitted, ratios)
+    if len(fitted.encoding.text_columns):
+        yield "The top words, by weight", partial(coefficients.words, fitted=fitted), 5
     if fitted.family.n_classes > MOST_CLASSES:
         yield f"Plots with a line for each class, as there are more than {MOST_CLASSES} classes."
         return

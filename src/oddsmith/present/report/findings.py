@@ -12,44 +12,48 @@ from oddsmith.analysis.inference.typical import variable_named
 from oddsmith.kinds import LogOdds
 from oddsmith.present.evaluation import Evaluation
 from oddsmith.present.paper import Tests
-from oddsmith.present.text import ratio, ratio_with_limits
+from oddsmith.present.text import SMALLEST_P, ratio, ratio_with_limits
+from oddsmith.present.words import top_words
 from oddsmith.terms.factors import Categorical
 from oddsmith.training.fitted import Fitted
 
 CLEAR = 0.05  # the p-value that matches the 95% intervals
 MOST_RATIOS = 5  # put into sentences
 MOST_WORDS = 6  # for one class, and classes that get words
+MOST_JOINED = 8  # names in one sentence
 Ratios = Mapping[LogOdds, Mapping[str, Any]]  # log_odds_ratios, for each pair of classes
 
 
 def performance(result: Evaluation) -> list[str]:
-    outcome, values, shares = result.fitted.outcome, result.metrics, result.shares
+    outcome = result.fitted.outcome
+    values = result.metrics
     where = {
         "test": "On the test data",
         "out-of-fold": "On rows held out in cross-validation",
         "optimism-corrected": "After a bootstrap correction for optimism",
         "in-sample": "On its own training rows, which flatter it",
     }[result.source]
-    commonest = outcome.classes[int(np.argmax(shares))]
+    commonest = outcome.classes[int(np.argmax(result.shares))]
     rows = "rows, as weighted" if result.fitted.sampling else "rows"
-    said = [
-        f"{where}, the model is right for {values['accuracy']:.0%} of {rows}. Always answering "
-        f"“{commonest}” would be right for {shares.max():.0%}."
+    right, by_guess = (f"{share:.0%}" for share in (values["accuracy"], result.shares.max()))
+    overall = f"{where}, the model is right for {right} of {rows}. "
+    if (gain := round(values["accuracy"] - result.shares.max(), 12)) <= 0 or right == by_guess:
+        overall += f"That is {'no' if gain <= 0 else 'barely'} better than always answering "
+        overall += f"“{commonest}”, which would be right for {by_guess}."
+    else:
+        overall += f"Always answering “{commonest}” would be right for {by_guess}."
+    if outcome.event is None or np.isnan(auc := values["auc"]):
+        return [overall]
+    event, other = outcome.classes[outcome.event], outcome.classes[outcome.baseline]
+    precision = values["precision"]
+    alarms = (
+        "raises no alarm" if np.isnan(precision) else f"{precision:.0%} of its alarms are right"
+    )
+    return [
+        f"{overall} It ranks “{event}” above “{other}” in {auc:.0%} of pairs (AUC {auc:.2f}).",
+        f"At a threshold of {result.fitted.rule.threshold:.3g} it finds {values['recall']:.0%} "
+        f"of the “{event}” rows, and {alarms}.",
     ]
-    if outcome.event is not None and not np.isnan(values["auc"]):
-        event = outcome.classes[outcome.event]
-        other, auc = outcome.classes[outcome.baseline], values["auc"]
-        said[0] += f" It ranks “{event}” above “{other}” in {auc:.0%} of pairs (AUC {auc:.2f})."
-        alarms = (
-            "raises no alarm"
-            if np.isnan(values["precision"])
-            else f"{values['precision']:.0%} of its alarms are right"
-        )
-        said.append(
-            f"At a threshold of {result.fitted.rule.threshold:.3g} it finds {values['recall']:.0%} "
-            f"of the “{event}” rows, and {alarms}."
-        )
-    return said
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,12 +74,10 @@ def _standing_out(term: Term, shown: Comparisons, ratios: Ratios) -> list[_Ratio
     found = []
     for pair, columns in ratios.items():
         for i in range(first, last):
-            estimate, limits = columns["estimate"][i], None
-            clear, rank = estimate != 0, -abs(estimate)
-            if "low" in columns:
-                limits = columns["low"][i], columns["high"][i]
-                clear, rank = limits[0] > 0 or limits[1] < 0, columns["p_value"][i]
-            if clear:
+            estimate = columns["estimate"][i]
+            limits = (columns["low"][i], columns["high"][i]) if "low" in columns else None
+            if (limits[0] > 0 or limits[1] < 0) if limits else estimate != 0:
+                rank = columns["p_value"][i] if limits else -abs(estimate)
                 found.append(_Ratio(term, int(shown.columns[i]), pair, estimate, limits, rank))
     return found
 
@@ -112,23 +114,23 @@ def associations(
             if interacts or (term.curved and np.isnan(p)):
                 not_single.append(term.label)
     clear.sort(key=lambda found: found.rank)
-    said = [_sentence(fitted, shown, found) for found in clear[:MOST_RATIOS]]
+    sentences = [_sentence(fitted, shown, found) for found in clear[:MOST_RATIOS]]
     if len(clear) > MOST_RATIOS:
-        said.append(f"The table has {len(clear) - MOST_RATIOS:,} more.")
-    said += whole
+        sentences.append(f"The table has {len(clear) - MOST_RATIOS:,} more.")
+    sentences += whole
     if unclear:
-        said.append(
-            f"The data show no clear association for {_joined(unclear)}; that does not prove there "
-            "is none."
-        )
-    said += _words(fitted)
+        caution = "that does not prove there is none"
+        sentences.append(f"The data show no clear association for {_joined(unclear)}; {caution}.")
+    sentences += _words(fitted)
     if not_single:
-        said.append(f"No single odds ratio describes {_joined(not_single)}: see the effect plots.")
-    return said
+        sentences.append(
+            f"No single odds ratio describes {_joined(not_single)}: see the effect plots."
+        )
+    return sentences
 
 
 def _p(value: float) -> str:
-    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+    return f"p < {SMALLEST_P}" if value < SMALLEST_P else f"p = {value:.3f}"
 
 
 def _interaction(fitted: Fitted, term: Term, p: float) -> str:
@@ -141,22 +143,24 @@ def _interaction(fitted: Fitted, term: Term, p: float) -> str:
 
 def _differences(fitted: Fitted, term: Term, p: float) -> str:
     """For a term that matters although none of its odds ratios, each against a baseline, is clear."""
-    factor, outcome = fitted.encoding.categories.get(term.factors[0]), fitted.outcome
-    said = f"As a whole, {term.label} is associated with {outcome.name} ({_p(p)})"
+    factor = fitted.encoding.categories.get(term.factors[0])
+    outcome = fitted.outcome
+    claim = f"As a whole, {term.label} is associated with {outcome.name} ({_p(p)})"
     if factor is None or outcome.event is None or len(term.wider):
-        return f"{said}, though no single odds ratio in the table shows it."
+        return f"{claim}, though no single odds ratio in the table shows it."
     log_odds = np.zeros(len(factor.levels))
     log_odds[factor.coded(len(term.columns) < len(log_odds))] = fitted.coefficients[0, term.columns]
     return (
-        f"{said}: the odds of “{outcome.classes[outcome.event]}” are highest for "
+        f"{claim}: the odds of “{outcome.classes[outcome.event]}” are highest for "
         f"“{factor.levels[log_odds.argmax()]}” and lowest for “{factor.levels[log_odds.argmin()]}”."
     )
 
 
 def _subject(fitted: Fitted, shown: Comparisons, found: _Ratio) -> str:
-    index, columns = found.term.factors[0], found.term.columns
+    index = found.term.factors[0]
     factor = fitted.encoding.factors[index]
     if isinstance(factor, Categorical):
+        columns = found.term.columns
         reduced = len(columns) < len(factor.levels)
         level = factor.levels[factor.coded(reduced)[found.column - columns[0]]]
         against = f", compared with “{factor.levels[factor.baseline]}”," if reduced else ""
@@ -173,9 +177,9 @@ def _subject(fitted: Fitted, shown: Comparisons, found: _Ratio) -> str:
 
 
 def _sentence(fitted: Fitted, shown: Comparisons, found: _Ratio) -> str:
-    outcome, against = fitted.outcome, ""
-    if outcome.event is None and found.pair.against in outcome.classes:
-        against = f" rather than “{found.pair.against}”"
+    outcome = fitted.outcome
+    one_of_several = outcome.event is None and found.pair.against in outcome.classes
+    against = f" rather than “{found.pair.against}”" if one_of_several else ""
     where = f", at {shown.held[found.column]}" if found.column in shown.held else ""
     size = f"{ratio(found.estimate)} times as high"
     if found.limits is not None:
@@ -188,17 +192,16 @@ def _sentence(fitted: Fitted, shown: Comparisons, found: _Ratio) -> str:
 
 
 def _words(fitted: Fitted) -> list[str]:
-    encoding, said = fitted.encoding, []
-    for term, columns in encoding.terms.items():
-        if (factor := encoding.factors[term[0]]).words:
-            leanings = fitted.kind.leanings(fitted.coefficients[:, columns])
-            for name, own in list(leanings.items())[:MOST_WORDS]:
-                order = np.argsort(-own)[:MOST_WORDS]
-                top = dict.fromkeys(f"“{factor.words[j].strip()}”" for j in order)
-                said.append(f"In {factor.label}, {_joined(list(top))} point most to “{name}”.")
-    return said
+    sentences = []
+    for term, columns in fitted.encoding.terms.items():
+        if (factor := fitted.encoding.factors[term[0]]).words:
+            for name, own in list(top_words(fitted, columns, MOST_WORDS).items())[:MOST_WORDS]:
+                top = _joined(list(dict.fromkeys(f"“{factor.words[j].strip()}”" for j in own)))
+                sentences.append(f"In {factor.label}, {top} point most to “{name}”.")
+    return sentences
 
 
 def _joined(names: list[str]) -> str:
-    names = names if len(names) <= 8 else [*names[:7], f"{len(names) - 7:,} others"]
+    if len(names) > MOST_JOINED:
+        names = [*names[: MOST_JOINED - 1], f"{len(names) - MOST_JOINED + 1:,} others"]
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from importlib import resources
-from typing import Any
+from itertools import chain
 
 import jinja2
 import numpy as np
@@ -22,13 +22,14 @@ from oddsmith.present.paper import paper_table
 from oddsmith.present.report import figures, findings
 from oddsmith.present.report.svg import inline_svg
 from oddsmith.present.summary import Summary
-from oddsmith.present.text import Grid
+from oddsmith.present.text import LEVEL
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
 ROUTINE_VALIDATION = 8 * work.SECOND  # what a report spends on folds before it makes do with two
 SLIDER_STEPS = 1000
 MOST_IN_PAPER = 60  # odds ratios; more are listed as the summary lists them
+CELLS = ("tn", "fp", "fn", "tp")  # of a confusion matrix, by rows
 
 
 def _drawn(
@@ -51,29 +52,25 @@ def _judged_by_test(fitted: Fitted, term: Term) -> bool:
     return term.curved or len(term.factors) > 1 or len(term.columns) * fitted.family.n_logits > 1
 
 
-def _slider(result: Evaluation) -> dict[str, Any] | None:
+def _slider(result: Evaluation) -> dict[str, object] | None:
     outcome, rule = result.fitted.outcome, result.fitted.rule
     if outcome.event is None:
         return None
     top = performance.threshold_range(result)
     # The last entry is the model's own threshold, which need not lie on a step.
-    table = result.thresholds(
-        np.r_[(np.arange(SLIDER_STEPS + 1) * top / SLIDER_STEPS).round(12), rule.threshold]
-    )
-    counts = {key: [float(f"{n:.12g}") for n in table[key]] for key in ("tp", "fp", "fn", "tn")}
-    costs = (
-        np.array([[0, 1], [1, 0]])
-        if rule.costs is None
-        else binary_costs(rule.costs, outcome.event)
-    )
+    steps = (np.arange(SLIDER_STEPS + 1) * top / SLIDER_STEPS).round(12)
+    table = result.thresholds(np.r_[steps, rule.threshold])
+    counts = {}
+    for key in CELLS:
+        rounded = (float(f"{n:.12g}") for n in table[key])
+        counts[key] = [int(n) if n.is_integer() else n for n in rounded]
+    costs = 1 - np.eye(2) if rule.costs is None else binary_costs(rule.costs, outcome.event)
     return {
-        "counts": {
-            key: [int(n) if n.is_integer() else n for n in values] for key, values in counts.items()
-        },
+        "counts": counts,
         "top": top,
         "steps": SLIDER_STEPS,
         "threshold": rule.threshold,
-        "costs": dict(zip(("tn", "fp", "fn", "tp"), costs.ravel().tolist(), strict=True)),
+        "costs": dict(zip(CELLS, costs.ravel().tolist(), strict=True)),
         "event": outcome.classes[outcome.event],
         "other": outcome.classes[outcome.baseline],
     }
@@ -85,9 +82,9 @@ def _validated(trained: Trained | None) -> tuple[Evaluation | None, list[str]]:
         return None, [
             "The rows of the fit are not here, so this report has no validation. Give it test data."
         ]
-    folds, notes = None, []
-    if work.of_validation(trained.fitted) > ROUTINE_VALIDATION:
-        folds = 2
+    folds = 2 if work.of_validation(trained.fitted) > ROUTINE_VALIDATION else None
+    notes = []
+    if folds:
         notes.append(
             "This model is slow to fit, so it was validated in two folds, which understates it a "
             "little. For more, evaluate it and give the result to the report."
@@ -102,13 +99,15 @@ def render(fitted: Fitted, trained: Trained | None, result: Evaluation | None) -
     """Without `trained`, the summary's table of odds ratios stands in for the paper's."""
     summary = Summary(fitted, trained)
     result, notes = _validated(trained) if result is None else (result, [])
-    units, terms = readable_units(fitted, ranges=COMPARED_RANGES), terms_of(fitted.encoding)
-    pairs, shown = fitted.kind.log_odds(), comparisons_of(fitted, units)
+    units = readable_units(fitted, ranges=COMPARED_RANGES)
+    terms = terms_of(fitted.encoding)
+    pairs = fitted.kind.log_odds()
+    shown = comparisons_of(fitted, units)
     n_ratios = len(pairs) * (len(fitted.encoding.names) - fitted.encoding.intercept)
     for_paper = trained if 0 < n_ratios <= MOST_IN_PAPER and terms else None
     # Beside the summary's tables, which make no refits, intervals and tests are as theirs.
     ratios = {
-        pair: contrasts.log_odds_ratios(fitted, shown, pair, 0.95, fitted.profile, for_paper)
+        pair: contrasts.log_odds_ratios(fitted, shown, pair, LEVEL, fitted.profile, for_paper)
         for pair in pairs
     }
     judged = [term for term in terms if _judged_by_test(fitted, term)]
@@ -129,29 +128,23 @@ def render(fitted: Fitted, trained: Trained | None, result: Evaluation | None) -
                 f"The tests of {listing(untested)}, which would take long. See model.term_tests()."
             )
     of_fit = [note for note in summary.notes if note not in summary.footnotes]
-    checks: list[Grid] = [] if result is None else result.grids()
+    checks = [] if result is None else result.grids()
     slider = None if result is None else _slider(result)
     forest = contrasts.ratio_table(fitted, shown, ratios)
-    judging = [
-        *(figures.performance_charts(result) if result else ()),
-        *figures.fit_charts(fitted, trained),
-    ]
-    charts = {
-        "effects": _drawn(
-            figures.model_charts(fitted, trained, terms, forest), "effects", left_out
-        ),
-        "performance": _drawn(judging, "performance", left_out),
-    }
-    source = resources.files(__package__).joinpath("template.html").read_text(encoding="utf-8")
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    effects = figures.model_charts(fitted, trained, terms, forest)
+    judging = chain(
+        figures.performance_charts(result) if result else (), figures.fit_charts(fitted, trained)
     )
-    return environment.from_string(source).render(
+    groups = {"effects": effects, "performance": judging}
+    charts = {name: _drawn(group, name, left_out) for name, group in groups.items()}
+    source = resources.files(__package__).joinpath("template.html").read_text(encoding="utf-8")
+    template = jinja2.Template(
+        source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    sentences = findings.performance(result) if result else []
+    return template.render(
         outcome=fitted.outcome.name,
-        findings=[
-            *(findings.performance(result) if result else ()),
-            *findings.associations(fitted, terms, shown, ratios, tests),
-        ],
+        findings=sentences + findings.associations(fitted, terms, shown, ratios, tests),
         notes=list(dict.fromkeys([*notes, *of_fit, *(result.notes if result else ())])),
         heading=summary.heading(),
         tables=tables,

@@ -48,7 +48,7 @@ class _Canvas(FigureCanvasBase):
         return self.renderer
 
 
-def inline_svg(draw: Callable[[Axes], Any], height: float, prefix: str) -> str:
+def inline_svg(draw: Callable[[Axes], object], height: float, prefix: str) -> str:
     """Its ids are `prefix` and a count, so that they are repeatable and unique in the page."""
     out = io.StringIO()
     with _DRAWING:
