@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import FloatArray, IndexArray
 
 if TYPE_CHECKING:
     from oddsmith.engine.likelihood import Rows
@@ -38,13 +38,13 @@ class Family(Protocol):
     def arranged(self, rows: "Rows") -> "Rows":
         """The rows as the loss sees them. Columns that are redundant there have no estimate."""
 
-    def residuals(self, rows: "Rows", coef: Array) -> Array:
+    def residuals(self, rows: "Rows", coef: FloatArray) -> FloatArray:
         """(k + e, n): each row's part of the gradient in its scores and the extras, unweighted."""
 
-    def null_intercepts(self, totals: Array) -> Array:
+    def null_intercepts(self, totals: FloatArray) -> FloatArray:
         """(k, 1 + e): the optimum with no columns and no offset, from each class's weight."""
 
-    def null_loss(self, totals: Array, intercept: bool) -> float:
+    def null_loss(self, totals: FloatArray, intercept: bool) -> float:
         """The loss there or, without an intercept, at zero."""
 
 
@@ -63,10 +63,12 @@ class Logits:
 
     @classmethod
     def against(cls, baseline: int, n_classes: int) -> "Logits":
+        """A logit for each class but `baseline`: log(p_c / p_baseline)."""
         return cls(n_classes, tuple(c for c in range(n_classes) if c != baseline), n_classes > 2)
 
     @classmethod
     def every_class(cls, n_classes: int, *, coupled: bool) -> "Logits":
+        """The symmetric softmax if `coupled`, and otherwise one-vs-rest."""
         return cls(n_classes, tuple(range(n_classes)), coupled)
 
     @property
@@ -88,22 +90,22 @@ class Logits:
     def arranged(self, rows: "Rows") -> "Rows":
         return rows
 
-    def residuals(self, rows: "Rows", coef: Array) -> Array:
+    def residuals(self, rows: "Rows", coef: FloatArray) -> FloatArray:
         return self.losses(rows.scores(coef), rows.y)[1]
 
-    def null_intercepts(self, totals: Array) -> Array:
+    def null_intercepts(self, totals: FloatArray) -> FloatArray:
         totals = np.maximum(totals, 1e-300)
         own = totals[list(self.modelled), None]
         if self.baseline is not None:
             return np.log(own / totals[self.baseline])
         return np.log(own) - np.log(totals.sum() if self.coupled else totals.sum() - own)
 
-    def null_loss(self, totals: Array, intercept: bool) -> float:
+    def null_loss(self, totals: FloatArray, intercept: bool) -> float:
         scores = self.null_intercepts(totals) if intercept else np.zeros((self.n_logits, 1))
         classes = np.arange(self.n_classes)
         return float(self.losses(np.tile(scores, len(classes)), classes)[0] @ totals)
 
-    def class_scores(self, scores: Array) -> Array:
+    def class_scores(self, scores: FloatArray) -> FloatArray:
         """(K, n): the scores, with zeros for the baseline."""
         if self.n_logits == self.n_classes:
             return scores
@@ -111,7 +113,7 @@ class Logits:
         full[list(self.modelled)] = scores
         return full
 
-    def log_probabilities(self, scores: Array) -> Array:
+    def log_probabilities(self, scores: FloatArray) -> FloatArray:
         """(K, n). One-vs-rest probabilities are rescaled to sum to 1."""
         full = self.class_scores(scores)
         if self.one_vs_rest:
@@ -119,7 +121,7 @@ class Logits:
         full = full - full.max(axis=0)
         return full - np.log(np.exp(full).sum(axis=0))
 
-    def probabilities(self, scores: Array) -> Array:
+    def probabilities(self, scores: FloatArray) -> FloatArray:
         """(K, n)."""
         if self.one_vs_rest:
             return np.exp(self.log_probabilities(scores))
@@ -128,7 +130,7 @@ class Logits:
         odds /= odds.sum(axis=0)
         return odds
 
-    def losses(self, scores: Array, y: Array) -> tuple[Array, Array]:
+    def losses(self, scores: FloatArray, y: IndexArray) -> tuple[FloatArray, FloatArray]:
         """Each row's loss (n,) and its gradient in the scores (k, n), unweighted.
 
         1 - p is never formed by subtraction: the test for separation needs tiny residuals whole.
@@ -151,7 +153,7 @@ class Logits:
         loss = np.log1p(others + (mine - 1)) - full[own]
         return loss, odds if self.symmetric else odds[list(self.modelled)]
 
-    def curvature(self, scores: Array) -> Array:
+    def curvature(self, scores: FloatArray) -> FloatArray:
         """(k, n): p(1 - p). Coupled logits a and b also have the cross term -p_a p_b."""
         if not self.coupled:
             small = np.exp(-np.abs(scores))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import FloatArray, IndexArray
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -15,36 +15,38 @@ class Penalty:
     are (k, p + e). Solvers add the ridge to the loss, and meet the l1 part through these methods.
     """
 
-    l1: Array
-    l2: Array
+    l1: FloatArray
+    l2: FloatArray
 
     @classmethod
     def none(cls, n_columns: int) -> "Penalty":
         return cls(np.zeros(n_columns), np.zeros(n_columns))
 
     @classmethod
-    def elastic_net(cls, strength: float | Array, l1_ratio: float, scale: Array) -> "Penalty":
+    def elastic_net(
+        cls, strength: float | FloatArray, l1_ratio: float, scale: FloatArray
+    ) -> "Penalty":
         """Penalise scale * b. `strength` is alpha times the sum of the weights.
 
         It may have a factor for each column, which multiplies both parts alike.
         """
         return cls(strength * l1_ratio * scale, strength * (1 - l1_ratio) * scale**2)
 
-    def select(self, columns: Array) -> "Penalty":
+    def select(self, columns: IndexArray) -> "Penalty":
         return Penalty(self.l1[columns], self.l2[columns])
 
-    def smooth_value(self, coef: Array) -> float:
+    def smooth_value(self, coef: FloatArray) -> float:
         """The ridge part."""
         return float(np.vdot(self.l2 * coef, coef)) / 2
 
-    def value(self, coef: Array) -> float:
+    def value(self, coef: FloatArray) -> float:
         return self.smooth_value(coef) + float(np.abs(coef).sum(axis=0) @ self.l1)
 
-    def prox(self, coef: Array, step: float) -> Array:
+    def prox(self, coef: FloatArray, step: float) -> FloatArray:
         """The b that minimises |b - coef|^2 / 2 + step * sum(l1 |b|): soft thresholding."""
         return coef - np.clip(coef, -step * self.l1, step * self.l1)
 
-    def violation(self, coef: Array, gradient: Array) -> Array:
+    def violation(self, coef: FloatArray, gradient: FloatArray) -> FloatArray:
         """The shortest subgradient of loss + penalty, from the loss's `gradient` at `coef`.
 
         It is zero just where the Karush-Kuhn-Tucker conditions hold.
@@ -52,11 +54,11 @@ class Penalty:
         smooth = gradient + self.l2 * coef
         return np.where(coef == 0, self.prox(smooth, 1), smooth + self.l1 * np.sign(coef))
 
-    def gradient_ratio(self, gradient: Array) -> Array:
+    def gradient_ratio(self, gradient: FloatArray) -> FloatArray:
         """(p + e,): max |gradient| / l1. A column of zeros has a violation where this exceeds 1."""
         return np.abs(gradient).max(axis=0) / self.l1
 
-    def best_shift(self, coef: Array) -> Array:
+    def best_shift(self, coef: FloatArray) -> FloatArray:
         """(p,): what to take from every class of each column, which leaves a softmax unchanged.
 
         The minimiser is a median (Li and Osher 2009). Zero for columns with no l1 penalty.

@@ -13,6 +13,8 @@ from oddsmith.runtime import progress, threads
 _FAN_IN = 8
 
 Place = tuple[int, int]  # of a piece: its partition, and its turn within that
+Work = Callable[[Any, Place], Any]
+Merge = Callable[[Any, Any], Any]
 
 
 def add(a: Sequence[Any], b: Sequence[Any]) -> list[Any]:
@@ -20,7 +22,8 @@ def add(a: Sequence[Any], b: Sequence[Any]) -> list[Any]:
     return [np.maximum(a[0], b[0]), *(x + y for x, y in zip(a[1:], b[1:], strict=True))]
 
 
-def merged(merge: Callable[[Any, Any], Any], *results: Any) -> Any:
+def merged(merge: Merge, *results: Any) -> Any:
+    """Of the results that are not None; None if there are none."""
     present = [result for result in results if result is not None]
     return reduce(merge, present) if present else None
 
@@ -36,19 +39,15 @@ def _run(job: tuple[Callable[..., Any], ...], number: int, part: Any) -> Any:
 
 @dataclass(slots=True)
 class Partitions:
+    """Parts of a table or an array that are not yet read, and a count of the passes over them."""
+
     parts: list[Any]  # Delayed
-    unpack: Callable[
-        [Any, int], Iterable[Any]
-    ]  # a part and its number, to pieces that fit in memory
+    # From a part and its number, to pieces that fit in memory.
+    unpack: Callable[[Any, int], Iterable[Any]]
     n_rows: float = 0  # if it is known without a pass
     passes: int = 0
 
-    def total(
-        self,
-        work: Callable[[Any, Place], Any],
-        merge: Callable[[Any, Any], Any] = add,
-        finish: Any = None,
-    ) -> Any:
+    def total(self, work: Work, merge: Merge = add, finish: Any = None) -> Any:
         """Merge work(piece, its place) over all pieces; a result of None counts for nothing.
         `finish` reduces the merged result before it leaves the workers.
 
@@ -58,9 +57,7 @@ class Partitions:
         result = self.lazy_total(work, merge, finish)
         return None if result is None else result.compute()
 
-    def lazy_total(
-        self, work: Callable[[Any, Place], Any], merge: Callable[[Any, Any], Any], finish: Any
-    ) -> Any:
+    def lazy_total(self, work: Work, merge: Merge, finish: Any) -> Any:
         """As a Delayed; None if there are no partitions."""
         progress.tick()
         self.passes += 1

@@ -11,22 +11,22 @@ SLACK = 1.5  # how far a merged sample may outgrow its size before it is thinned
 
 
 def sample_size(width: int) -> int:
+    """The rows in a sample of so many columns."""
     return min(SAMPLE_ROWS, max(2000, SAMPLE_CELLS // max(width, 1)))
 
 
 def lowest(keys: Array, count: int) -> Array:
     """Rows with the lowest random keys are a uniform sample, and so is the merger of two such."""
     found = np.flatnonzero(keys < np.inf)
-    return (
-        found
-        if len(found) <= count
-        else np.sort(found[np.argpartition(keys[found], count)[:count]])
-    )
+    if len(found) <= count:
+        return found
+    return np.sort(found[np.argpartition(keys[found], count)[:count]])
 
 
 def keys_for(place: Place, count: int, wanted: int, n_rows: float) -> Array:
     """Where the number of all rows is known, keys with no hope of the sample are made infinite."""
-    rng, share = np.random.default_rng(place), min(1.0, wanted / n_rows) if n_rows > 0 else 1.0
+    rng = np.random.default_rng(place)
+    share = min(1.0, wanted / n_rows) if n_rows > 0 else 1.0
     hopeful = rng.choice(count, rng.binomial(count, share), replace=False)
     keys = np.full(count, np.inf)
     keys[hopeful] = rng.random(len(hopeful))

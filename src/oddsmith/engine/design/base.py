@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from oddsmith.engine import thresholds
-from oddsmith.runtime.arrays import Array, RowIndex, blocks
+from oddsmith.runtime.arrays import FloatArray, IndexArray, RowIndex, blocks
 
 
 class Design(Protocol):
@@ -19,35 +19,35 @@ class Design(Protocol):
     n_rows: int
     n_columns: int
     intercept: bool
-    centre: Array  # (p,); all zero without an intercept
+    centre: FloatArray  # (p,); all zero without an intercept
     cells: int  # stored values: the cost of a pass
     epsilon: float  # relative rounding error of the stored values
 
-    def matvec(self, coef: Array) -> Array:
+    def matvec(self, coef: FloatArray) -> FloatArray:
         """coef @ Z.T"""
 
-    def rmatvec(self, values: Array) -> Array:
+    def rmatvec(self, values: FloatArray) -> FloatArray:
         """values @ Z"""
 
-    def gram(self, weights: Array) -> Array:
+    def gram(self, weights: FloatArray) -> FloatArray:
         """(Z.T * weights) @ Z, for weights that are not negative"""
 
-    def gram_diagonal(self, weights: Array) -> Array:
+    def gram_diagonal(self, weights: FloatArray) -> FloatArray:
         """weights @ Z**2, for (k, n) weights"""
 
-    def row_squares(self, scale: Array) -> Array:
+    def row_squares(self, scale: FloatArray) -> FloatArray:
         """((Z / scale) ** 2).sum(axis=1)"""
 
-    def typical_size(self) -> Array:
+    def typical_size(self) -> FloatArray:
         """Roughly, the median of each column's nonzero abs(Z); never zero"""
 
     def take(self, rows: RowIndex) -> "Design":
         """Z[rows]"""
 
-    def select(self, columns: Array) -> "Design":
+    def select(self, columns: IndexArray) -> "Design":
         """Z[:, columns], for increasing columns that include any intercept"""
 
-    def toarray(self) -> Array:
+    def toarray(self) -> FloatArray:
         """Z, as a new array"""
 
 
@@ -63,7 +63,7 @@ def chunks(design: Design, n_logits: int = 1) -> list[slice]:
     return blocks(design.n_rows, -(-design.n_rows // count))
 
 
-def triangular_root(pieces: Iterable[Array], width: int) -> Array:
+def triangular_root(pieces: Iterable[FloatArray], width: int) -> FloatArray:
     """Upper triangular R with R'R = A'A, for the rows of A given a few at a time (tall QR)."""
     root = np.zeros((width, width))
     for piece in pieces:

@@ -10,7 +10,7 @@ from oddsmith.engine.design.base import Design
 from oddsmith.engine.design.dense import DenseDesign
 from oddsmith.engine.design.split import SplitDesign
 from oddsmith.runtime import threads
-from oddsmith.runtime.arrays import Array, blocks
+from oddsmith.runtime.arrays import Array, FloatArray, IndexArray, blocks
 from oddsmith.runtime.jit import fetch, frozen, kernel, unsigned
 
 
@@ -24,9 +24,8 @@ def _add(data: Array, indices: Any, spans: Array, coef: Array, out: Array) -> No
             if coef[a, j] != 0:
                 scores, amount = out[a], coef[a, j]
                 for at in range(len(values)):
-                    scores[np.uint64(at) if indices is None else np.uint64(rows[at])] += (
-                        amount * values[at]
-                    )
+                    i = np.uint64(at) if indices is None else np.uint64(rows[at])
+                    scores[i] += amount * values[at]
 
 
 @kernel
@@ -47,11 +46,11 @@ def _dots(data: Array, indices: Any, spans: Array, by: Array, squared: bool, out
 class Columns:
     """Column j is data[start:stop] for spans[j], at rows indices[start:stop] unless that is None."""
 
-    data: Array
-    indices: Array | None
-    spans: Array
+    data: FloatArray
+    indices: IndexArray | None
+    spans: IndexArray
     n_rows: int
-    single: Array  # `data`, in single precision: enough for a model of the curvature
+    single: FloatArray  # `data`, in single precision: enough for a model of the curvature
 
     def _parts(self) -> list[slice]:
         ends = np.cumsum(self.spans[:, 1] - self.spans[:, 0])
@@ -60,32 +59,27 @@ class Columns:
         middle = int(np.searchsorted(ends, ends[-1] / 2))
         return [slice(0, middle), slice(middle, None)]
 
-    def matvec(self, coef: Array) -> Array:
-        def part(span: slice) -> Array:
+    def matvec(self, coef: FloatArray) -> FloatArray:
+        """(k, n): coef @ Z.T"""
+
+        def part(span: slice) -> FloatArray:
             out = np.zeros((len(coef), self.n_rows))
             _add(self.data, self.indices, self.spans[span], coef[:, span].copy(), out)
             return out
 
         return threads.total(part, self._parts())
 
-    def rmatvec(self, values: Array, *, squared: bool = False) -> Array:
+    def rmatvec(self, values: FloatArray, *, squared: bool = False) -> FloatArray:
         """values @ Z or, if `squared`, roughly values @ Z**2."""
         values = np.ascontiguousarray(values)
 
-        def part(span: slice) -> Array:
+        def part(span: slice) -> FloatArray:
             out = np.empty((len(values), len(self.spans[span])))
             data = self.single if squared else self.data
             _dots(data, self.indices, self.spans[span], values, squared, out)
             return out
 
         return np.hstack(list(threads.spread(part, self._parts())))
-
-
-def _compressed(design: SplitDesign) -> sp.csc_array:
-    """The dense columns, then the sparse ones."""
-    return sp.hstack(
-        [sp.csc_array(design.dense.toarray()), design.sparse.matrix.tocsc()], format="csc"
-    )
 
 
 class ColumnStore:
@@ -95,42 +89,41 @@ class ColumnStore:
         self.design = design
         self.spans = np.full((design.n_columns, 2), -1, dtype=np.intp)
         self.data, self.single, self.filled = np.empty(0), np.empty(0, dtype=np.float32), 0
-        self.indices: Array | None = None
+        self.indices: IndexArray | None = None
 
-    def columns(self, wanted: Array) -> Columns:
+    def columns(self, wanted: IndexArray) -> Columns:
+        """Those of the design at these places."""
         design = self.design
         new = wanted[self.spans[wanted, 0] < 0]
         if len(new) and isinstance(design, DenseDesign):
             self._append(design, new)
         elif len(new):
-            matrix = _compressed(cast(SplitDesign, design))
-            self.data, self.single = matrix.data, matrix.data.astype(np.float32)
-            self.indices = unsigned(matrix.indices)
-            order = np.argsort(~cast(SplitDesign, design).is_dense, kind="stable")
-            self.spans[order] = np.column_stack([matrix.indptr[:-1], matrix.indptr[1:]])
-        return Columns(
-            frozen(self.data), self.indices, self.spans[wanted], design.n_rows, frozen(self.single)
-        )
+            self._compress(cast(SplitDesign, design))
+        data, single = frozen(self.data), frozen(self.single)
+        return Columns(data, self.indices, self.spans[wanted], design.n_rows, single)
 
-    def _append(self, design: DenseDesign, new: Array) -> None:
+    def _compress(self, design: SplitDesign) -> None:
+        """Every column at once: the dense ones, then the sparse ones."""
+        parts = [sp.csc_array(design.dense.toarray()), design.sparse.matrix.tocsc()]
+        matrix = sp.hstack(parts, format="csc")
+        self.data, self.single = matrix.data, matrix.data.astype(np.float32)
+        self.indices = unsigned(matrix.indices)
+        order = np.argsort(~design.is_dense, kind="stable")
+        self.spans[order] = np.column_stack([matrix.indptr[:-1], matrix.indptr[1:]])
+
+    def _append(self, design: DenseDesign, new: IndexArray) -> None:
         n, start = design.n_rows, self.filled
         self.filled += n * len(new)
         if self.filled > len(self.data):
             room = min(2 * self.filled, design.cells)
-            old, self.data, self.single = (
-                self.data,
-                np.empty(room),
-                np.empty(room, dtype=np.float32),
-            )
+            old = self.data
+            self.data, self.single = np.empty(room), np.empty(room, dtype=np.float32)
             self.data[:start] = self.single[:start] = old[:start]
         added = self.data[start : self.filled].reshape(len(new), n)
         stored = new[new >= design.first] - design.first
-        added[: len(new) - len(stored)] = 1
-        np.subtract(
-            design.values[:, stored].T,
-            design.shift[stored, None],
-            out=added[len(new) - len(stored) :],
-        )
+        first = len(new) - len(stored)
+        added[:first] = 1
+        np.subtract(design.values[:, stored].T, design.shift[stored, None], out=added[first:])
         self.single[start : self.filled] = added.ravel()
         self.spans[new] = start + n * (np.arange(len(new))[:, None] + [0, 1])
 
@@ -177,12 +170,12 @@ class CoarseCopy:
 
         list(threads.spread(fill, blocks(width, max(8, 200_000 // design.n_rows))))
 
-    def rmatvec(self, values: Array) -> tuple[Array, Array]:
+    def rmatvec(self, values: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Roughly values @ Z, and a bound on the error of each entry."""
         unit = np.abs(values).max() or 1.0
         by = np.ascontiguousarray(values / unit, dtype=np.float32)
 
-        def part(span: slice) -> Array:
+        def part(span: slice) -> FloatArray:
             out = np.empty((len(by), span.stop - span.start))
             _coarse_dots(self.codes[span], by, out)
             return out

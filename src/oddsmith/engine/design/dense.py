@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from oddsmith.runtime.arrays import Array, RowIndex, blocks
+from oddsmith.runtime.arrays import FloatArray, IndexArray, RowIndex, blocks
 
 _BLOCK_CELLS = 100_000  # a block stays in the second-level cache
 
@@ -16,7 +16,9 @@ class DenseDesign:
     the results rather than from the data.
     """
 
-    def __init__(self, values: Array, shift: Array, *, intercept: bool, far: bool) -> None:
+    def __init__(
+        self, values: FloatArray, shift: FloatArray, *, intercept: bool, far: bool
+    ) -> None:
         self.values, self.shift, self.intercept, self.far = values, shift, intercept, far
         self.first = int(intercept)  # where the stored columns start
         self.n_rows = len(values)
@@ -26,7 +28,7 @@ class DenseDesign:
         self.epsilon = float(np.finfo(values.dtype).eps)
 
     @classmethod
-    def centred(cls, values: Array, *, intercept: bool) -> "DenseDesign":
+    def centred(cls, values: FloatArray, *, intercept: bool) -> "DenseDesign":
         """Centre on the medians of a few rows. Outliers would drag a mean away from the bulk."""
         if not intercept:
             return cls(values, np.zeros(values.shape[1]), intercept=False, far=False)
@@ -36,24 +38,24 @@ class DenseDesign:
         far = bool(np.any(np.abs(middle) > np.where(width > 0, 100 * width, 1)))
         return cls(values, middle, intercept=True, far=far)
 
-    def about(self, shift: Array) -> "DenseDesign":
+    def about(self, centre: FloatArray) -> "DenseDesign":
+        """The same values about another (p,) centre."""
+        shift = centre[self.first :]
         return DenseDesign(self.values, shift, intercept=self.intercept, far=self.far)
 
     def _blocks(self, least: int = 64) -> list[slice]:
         return blocks(self.n_rows, max(least, _BLOCK_CELLS // max(self.n_columns, 1)))
 
-    def _centred(self, rows: slice) -> Array:
-        return self.values[rows] - self.shift
-
-    def _operands(self) -> Iterator[tuple[slice, Array]]:
+    def _operands(self) -> Iterator[tuple[slice, FloatArray]]:
+        """Blocks of rows in float64, centred if `far`. One block where BLAS can take the array."""
         if self.far:
-            yield from ((rows, self._centred(rows)) for rows in self._blocks())
+            yield from ((rows, self.values[rows] - self.shift) for rows in self._blocks())
         elif self.values.dtype == np.float64 and self.values.itemsize in self.values.strides:
             yield slice(None), self.values
         else:
             yield from ((rows, self.values[rows].astype(np.float64)) for rows in self._blocks())
 
-    def matvec(self, coef: Array) -> Array:
+    def matvec(self, coef: FloatArray) -> FloatArray:
         slopes = coef[:, self.first :]
         scores = np.empty((len(coef), self.n_rows))
         for rows, block in self._operands():
@@ -62,7 +64,7 @@ class DenseDesign:
             scores += (coef[:, 0] if self.far else coef[:, 0] - slopes @ self.shift)[:, None]
         return scores
 
-    def rmatvec(self, values: Array) -> Array:
+    def rmatvec(self, values: FloatArray) -> FloatArray:
         result = np.zeros((len(values), self.n_columns))
         for rows, block in self._operands():
             result[:, self.first :] += values[:, rows] @ block
@@ -72,11 +74,11 @@ class DenseDesign:
                 result[:, 1:] -= result[:, :1] * self.shift
         return result
 
-    def gram(self, weights: Array) -> Array:
+    def gram(self, weights: FloatArray) -> FloatArray:
         result = np.zeros((self.n_columns, self.n_columns))
         root = np.sqrt(weights)
         for rows in self._blocks(1024):
-            block = self._centred(rows)
+            block = self.values[rows] - self.shift
             block *= root[rows, None]
             result[self.first :, self.first :] += block.T @ block  # a symmetric update in BLAS
             if self.intercept:
@@ -86,23 +88,23 @@ class DenseDesign:
             result[1:, 0] = result[0, 1:]
         return result
 
-    def gram_diagonal(self, weights: Array) -> Array:
+    def gram_diagonal(self, weights: FloatArray) -> FloatArray:
         result = np.zeros((len(weights), self.n_columns))
         for rows in self._blocks():
-            block = self._centred(rows)
+            block = self.values[rows] - self.shift
             result[:, self.first :] += weights[:, rows] @ np.square(block, out=block)
         if self.intercept:
             result[:, 0] = weights.sum(axis=1)
         return result
 
-    def row_squares(self, scale: Array) -> Array:
+    def row_squares(self, scale: FloatArray) -> FloatArray:
         result = np.full(self.n_rows, scale[0] ** -2.0 if self.intercept else 0.0)
         for rows in self._blocks():
-            block = self._centred(rows) / scale[self.first :]
+            block = (self.values[rows] - self.shift) / scale[self.first :]
             result[rows] += np.einsum("ij,ij->i", block, block)
         return result
 
-    def typical_size(self) -> Array:
+    def typical_size(self) -> FloatArray:
         sizes = np.sort(np.abs(_scattered(self.values, 2000) - self.shift), axis=0)
         middle = np.minimum(((sizes == 0).sum(axis=0) + len(sizes) - 1) // 2, len(sizes) - 1)
         size = sizes[middle, np.arange(sizes.shape[1])]
@@ -113,7 +115,7 @@ class DenseDesign:
     def take(self, rows: RowIndex) -> "DenseDesign":
         return DenseDesign(self.values[rows], self.shift, intercept=self.intercept, far=self.far)
 
-    def select(self, columns: Array) -> "DenseDesign":
+    def select(self, columns: IndexArray) -> "DenseDesign":
         if len(columns) == self.n_columns:
             return self
         kept = columns[self.first :] - self.first
@@ -121,13 +123,13 @@ class DenseDesign:
         values = self.values.take(kept, axis=1) if by_row else self.values[:, kept]
         return DenseDesign(values, self.shift[kept], intercept=self.intercept, far=self.far)
 
-    def toarray(self) -> Array:
+    def toarray(self) -> FloatArray:
         result = np.ones((self.n_rows, self.n_columns))
         np.subtract(self.values, self.shift, out=result[:, self.first :])
         return result
 
 
-def _scattered(values: Array, count: int) -> Array:
+def _scattered(values: FloatArray, count: int) -> FloatArray:
     """`count` rows from all over, by golden-ratio steps, which no periodic pattern matches."""
     if len(values) <= count:
         return values

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from oddsmith.engine.design.dense import DenseDesign
-from oddsmith.runtime.arrays import Array, blocks
+from oddsmith.runtime.arrays import Array, FloatArray, IndexArray, blocks
 from oddsmith.runtime.jit import frozen, kernel, less, unsigned
 
 
@@ -23,7 +23,7 @@ def _lower_gram(
                 out[row, first + indices[b]] += scaled * data[b]
 
 
-def sparse_gram(matrix: sp.csr_array, weights: Array, dense: Array) -> Array:
+def sparse_gram(matrix: sp.csr_array, weights: FloatArray, dense: FloatArray) -> FloatArray:
     """The Gram matrix of the columns (d, n) `dense`, then those of `matrix`; without dense by dense.
 
     Each row adds to the cells named by pairs of its indices: for categories, its codes.
@@ -46,7 +46,7 @@ def _gather(values: Array, shift: Array, rows: Array, roots: Array, out: Array) 
             target[j] = less(source[j], shift[j]) * roots[i]
 
 
-def single_gram(design: DenseDesign, rows: Array, weights: Array) -> Array:
+def single_gram(design: DenseDesign, rows: IndexArray, weights: FloatArray) -> FloatArray:
     """design.take(rows).gram(weights) in single precision, which is twice as fast."""
     result = np.zeros((design.n_columns, design.n_columns), dtype=np.float32)
     buffer = np.empty((max(1024, 2 * design.n_columns), design.n_columns), dtype=np.float32)

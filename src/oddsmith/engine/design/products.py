@@ -4,25 +4,32 @@ A Gram matrix is a weighted sum of these over the rows, and a row's quadratic fo
 over the pairs. Once they are stored, any number of either costs one matrix product.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 import scipy.sparse as sp
 
 from oddsmith.engine import thresholds
 from oddsmith.engine.design.base import Design
 from oddsmith.engine.design.split import SplitDesign
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import FloatArray, IndexArray
 
 
+@dataclass(frozen=True, slots=True, eq=False)
 class RowProducts:
     """matrix[i, m] = Z[i, first[m]] * Z[i, second[m]]. Pairs that are always zero may be absent."""
 
-    def __init__(
-        self, matrix: Array | sp.csr_array, first: Array, second: Array, n_columns: int
-    ) -> None:
-        self.matrix, self.first, self.second, self.n_columns = matrix, first, second, n_columns
-        self.cost = matrix.size * (thresholds.SPARSE_COST if sp.issparse(matrix) else 1)
+    matrix: FloatArray | sp.csr_array  # (n, m)
+    first: IndexArray  # (m,)
+    second: IndexArray  # (m,)
+    n_columns: int
 
-    def grams(self, weights: Array) -> Array:
+    @property
+    def cost(self) -> int:
+        """Of one product with them, in multiplications by BLAS."""
+        return self.matrix.size * (thresholds.SPARSE_COST if sp.issparse(self.matrix) else 1)
+
+    def grams(self, weights: FloatArray) -> FloatArray:
         """(..., p, p): (Z.T * w) @ Z for each w of `weights` (..., n)."""
         sums = weights.reshape(-1, weights.shape[-1]) @ self.matrix
         result = np.zeros((len(sums), self.n_columns, self.n_columns))
@@ -30,7 +37,7 @@ class RowProducts:
         result[:, self.second, self.first] = sums
         return result.reshape(*weights.shape[:-1], self.n_columns, self.n_columns)
 
-    def forms(self, matrices: Array) -> Array:
+    def forms(self, matrices: FloatArray) -> FloatArray:
         """(..., n): the diagonal of Z @ M @ Z.T for each symmetric M of `matrices` (..., p, p)."""
         entries = matrices[..., self.first, self.second] * np.where(self.first == self.second, 1, 2)
         found = entries.reshape(-1, len(self.first)) @ self.matrix.T
@@ -53,7 +60,7 @@ def row_products(design: Design) -> RowProducts | None:
     return None
 
 
-def _dense_products(values: Array) -> RowProducts:
+def _dense_products(values: FloatArray) -> RowProducts:
     columns = np.ascontiguousarray(values.T)
     first, second = np.tril_indices(len(columns))
     products = np.empty((len(first), len(values)))

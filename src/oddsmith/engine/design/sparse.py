@@ -6,7 +6,7 @@ A category is stored this way too: each row's index is its level's code.
 import numpy as np
 import scipy.sparse as sp
 
-from oddsmith.runtime.arrays import Array, RowIndex
+from oddsmith.runtime.arrays import FloatArray, IndexArray, RowIndex
 
 
 class SparseDesign:
@@ -21,34 +21,34 @@ class SparseDesign:
         self.centre = np.zeros(self.n_columns)
         self.epsilon = float(np.finfo(matrix.dtype).eps)
 
-    def _like(self, data: Array) -> sp.csr_array:
+    def _like(self, data: FloatArray) -> sp.csr_array:
         return _view(data, self.matrix.indices, self.matrix.indptr, self.n_columns)
 
-    def _times(self, values: Array, data: Array) -> Array:
+    def _times(self, values: FloatArray, data: FloatArray) -> FloatArray:
         """values @ Z, with Z's stored values replaced by `data`."""
         transposed = sp.csc_array((self.n_columns, self.n_rows))
         transposed.data, transposed.indices = data, self.matrix.indices
         transposed.indptr = self.matrix.indptr
         return (transposed @ values.T).T
 
-    def matvec(self, coef: Array) -> Array:
+    def matvec(self, coef: FloatArray) -> FloatArray:
         return np.ascontiguousarray((self.matrix @ coef.T).T)
 
-    def rmatvec(self, values: Array) -> Array:
+    def rmatvec(self, values: FloatArray) -> FloatArray:
         return self._times(values, self.matrix.data)
 
-    def gram(self, weights: Array) -> Array:
+    def gram(self, weights: FloatArray) -> FloatArray:
         matrix = self.matrix
         weighted = self._like(matrix.data * np.repeat(weights, np.diff(matrix.indptr)))
         return (matrix.T @ weighted).toarray()
 
-    def gram_diagonal(self, weights: Array) -> Array:
+    def gram_diagonal(self, weights: FloatArray) -> FloatArray:
         return self._times(weights, np.square(self.matrix.data, dtype=np.float64))
 
-    def row_squares(self, scale: Array) -> Array:
+    def row_squares(self, scale: FloatArray) -> FloatArray:
         return self._like(np.square(self.matrix.data, dtype=np.float64)) @ scale**-2.0
 
-    def typical_size(self) -> Array:
+    def typical_size(self) -> FloatArray:
         # The geometric mean needs no sort, and outliers move it little.
         stored = self.matrix.data != 0
         columns = self.matrix.indices[stored]
@@ -64,14 +64,16 @@ class SparseDesign:
         data, indices = self.matrix.data[stored], self.matrix.indices[stored]
         return SparseDesign(_view(data, indices, indptr - indptr[0], self.n_columns))
 
-    def select(self, columns: Array) -> "SparseDesign":
+    def select(self, columns: IndexArray) -> "SparseDesign":
         return self if len(columns) == self.n_columns else SparseDesign(self.matrix[:, columns])
 
-    def toarray(self) -> Array:
+    def toarray(self) -> FloatArray:
         return self.matrix.toarray().astype(np.float64, copy=False)
 
 
-def _view(data: Array, indices: Array, indptr: Array, n_columns: int) -> sp.csr_array:
+def _view(
+    data: FloatArray, indices: IndexArray, indptr: IndexArray, n_columns: int
+) -> sp.csr_array:
     """A matrix on these very arrays. SciPy's constructor copies a short view of a long array."""
     matrix = sp.csr_array((len(indptr) - 1, n_columns), dtype=data.dtype)
     matrix.data, matrix.indices, matrix.indptr = data, indices, indptr

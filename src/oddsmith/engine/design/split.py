@@ -6,13 +6,13 @@ import scipy.sparse as sp
 from oddsmith.engine import thresholds
 from oddsmith.engine.design.dense import DenseDesign
 from oddsmith.engine.design.sparse import SparseDesign
-from oddsmith.runtime.arrays import Array, RowIndex
+from oddsmith.runtime.arrays import BoolArray, FloatArray, IndexArray, RowIndex
 
 
 class SplitDesign:
     """Z[:, is_dense] = dense, which holds any intercept, and Z[:, ~is_dense] = sparse."""
 
-    def __init__(self, dense: DenseDesign, sparse: SparseDesign, is_dense: Array) -> None:
+    def __init__(self, dense: DenseDesign, sparse: SparseDesign, is_dense: BoolArray) -> None:
         self.dense, self.sparse, self.is_dense = dense, sparse, is_dense
         self.n_rows, self.n_columns = dense.n_rows, len(is_dense)
         self.intercept = dense.intercept
@@ -24,33 +24,34 @@ class SplitDesign:
             self._dense_at, self._sparse_at = np.flatnonzero(is_dense), np.flatnonzero(~is_dense)
         self.centre = self.merge(dense.centre, sparse.centre)
 
-    def split(self, values: Array) -> tuple[Array, Array]:
+    def split(self, values: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """(..., p) to the entries of the dense columns, and those of the sparse ones."""
         return values[..., self._dense_at], values[..., self._sparse_at]
 
-    def merge(self, dense: Array, sparse: Array) -> Array:
+    def merge(self, dense: FloatArray, sparse: FloatArray) -> FloatArray:
+        """The inverse of `split`."""
         result = np.empty((*dense.shape[:-1], self.n_columns))
         result[..., self._dense_at] = dense
         result[..., self._sparse_at] = sparse
         return result
 
-    def matvec(self, coef: Array) -> Array:
+    def matvec(self, coef: FloatArray) -> FloatArray:
         dense, sparse = self.split(coef)
         scores = self.dense.matvec(dense)
         scores += self.sparse.matvec(sparse)
         return scores
 
-    def rmatvec(self, values: Array) -> Array:
+    def rmatvec(self, values: FloatArray) -> FloatArray:
         return self.merge(self.dense.rmatvec(values), self.sparse.rmatvec(values))
 
-    def gram(self, weights: Array) -> Array:
+    def gram(self, weights: FloatArray) -> FloatArray:
         dense, width = self.dense, self.dense.n_columns
         columns = np.ones((width, self.n_rows))
         np.subtract(dense.values.T, dense.shift[:, None], out=columns[dense.first :])
         if self.sparse.cells < thresholds.KERNEL_CELLS:
             cross = self.sparse.rmatvec(columns * weights)
-            result = np.block(
-                [[np.zeros((width, width)), cross], [cross.T, self.sparse.gram(weights)]]
-            )
+            corner = np.zeros((width, width))
+            result = np.block([[corner, cross], [cross.T, self.sparse.gram(weights)]])
         else:
             from oddsmith.engine.design.kernels import sparse_gram
 
@@ -62,27 +63,27 @@ class SplitDesign:
         order = np.argsort(np.argsort(~self.is_dense, kind="stable"))
         return result[np.ix_(order, order)]
 
-    def gram_diagonal(self, weights: Array) -> Array:
+    def gram_diagonal(self, weights: FloatArray) -> FloatArray:
         return self.merge(self.dense.gram_diagonal(weights), self.sparse.gram_diagonal(weights))
 
-    def row_squares(self, scale: Array) -> Array:
+    def row_squares(self, scale: FloatArray) -> FloatArray:
         dense, sparse = self.split(scale)
         return self.dense.row_squares(dense) + self.sparse.row_squares(sparse)
 
-    def typical_size(self) -> Array:
+    def typical_size(self) -> FloatArray:
         return self.merge(self.dense.typical_size(), self.sparse.typical_size())
 
     def take(self, rows: RowIndex) -> "SplitDesign":
         return SplitDesign(self.dense.take(rows), self.sparse.take(rows), self.is_dense)
 
-    def select(self, columns: Array) -> "SplitDesign":
+    def select(self, columns: IndexArray) -> "SplitDesign":
         kept = np.zeros(self.n_columns, dtype=bool)
         kept[columns] = True
         dense = self.dense.select(np.flatnonzero(kept[self._dense_at]))
         sparse = self.sparse.select(np.flatnonzero(kept[self._sparse_at]))
         return SplitDesign(dense, sparse, self.is_dense[columns])
 
-    def toarray(self) -> Array:
+    def toarray(self) -> FloatArray:
         return self.merge(self.dense.toarray(), self.sparse.toarray())
 
     def tocsr(self) -> sp.csr_array:
@@ -90,9 +91,7 @@ class SplitDesign:
         matrix = sp.hstack([sp.csr_array(self.dense.toarray()), self.sparse.matrix], format="csr")
         if not isinstance(self._dense_at, slice):
             places = np.argsort(~self.is_dense, kind="stable").astype(matrix.indices.dtype)
-            matrix = sp.csr_array(
-                (matrix.data, places[matrix.indices], matrix.indptr), matrix.shape
-            )
+            matrix.indices, matrix.has_sorted_indices = places[matrix.indices], False
             matrix.sort_indices()
         matrix.eliminate_zeros()
         return matrix

@@ -6,11 +6,11 @@ from oddsmith.engine import thresholds
 from oddsmith.engine.design import DenseDesign
 from oddsmith.engine.design.columns import CoarseCopy, ColumnStore
 from oddsmith.engine.fitting.storage import InMemoryLikelihood, is_large, likelihood_for
-from oddsmith.engine.likelihood import RowLikelihood
+from oddsmith.engine.likelihood import RowLikelihood, Rows
 from oddsmith.engine.penalties import Penalty
-from oddsmith.engine.solvers.proximal import Problem, full_gradient
+from oddsmith.engine.solvers.proximal import Problem
 from oddsmith.engine.solvers.quadratic import ColumnQuadratic, GramQuadratic, Quadratic
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import BoolArray, FloatArray, IndexArray
 
 
 def lasso_problem(likelihood: InMemoryLikelihood) -> Problem:
@@ -23,12 +23,14 @@ class _ByGram:
     def __init__(self, likelihood: InMemoryLikelihood) -> None:
         self.likelihood = likelihood
 
-    def quadratic(self, columns: Array, *, crawled: bool = False) -> Quadratic:
-        rows = self.likelihood.rows
+    def quadratic(self, columns: IndexArray, *, crawled: bool = False) -> Quadratic:
+        rows, family = self.likelihood.rows, self.likelihood.family
         own = rows.select(columns[columns < rows.design.n_columns])
-        return GramQuadratic(likelihood_for(own, self.likelihood.family))
+        return GramQuadratic(likelihood_for(own, family))
 
-    def gradient(self, coef: Array, scores: Array, penalty: Penalty, known: Array) -> Array:
+    def gradient(
+        self, coef: FloatArray, scores: FloatArray, penalty: Penalty, known: BoolArray
+    ) -> FloatArray:
         return self.likelihood.at(coef).gradient
 
 
@@ -42,7 +44,7 @@ class _OfLogits(_ByGram):
         self.coarse: CoarseCopy | None = None
         self.checks, self.crawled = 0, False
 
-    def quadratic(self, columns: Array, *, crawled: bool = False) -> Quadratic:
+    def quadratic(self, columns: IndexArray, *, crawled: bool = False) -> Quadratic:
         self.crawled |= crawled
         likelihood = self.likelihood
         rows, family, (k, p) = likelihood.rows, likelihood.family, likelihood.shape
@@ -58,19 +60,24 @@ class _OfLogits(_ByGram):
             return GramQuadratic(likelihood) if len(columns) == p else super().quadratic(columns)
         return ColumnQuadratic(rows, family, self.store.columns(columns), may_give_up=factorable)
 
-    def gradient(self, coef: Array, scores: Array, penalty: Penalty, known: Array) -> Array:
+    def gradient(
+        self, coef: FloatArray, scores: FloatArray, penalty: Penalty, known: BoolArray
+    ) -> FloatArray:
         rows, family = self.likelihood.rows, self.likelihood.family
         design = rows.design
         self.checks += 1
+
+        def residuals(span: slice, part: Rows) -> FloatArray:
+            return part.weighted(family.losses(scores[:, span], part.y)[1])
+
         wide = design.n_columns > thresholds.WIDE_COLUMNS and is_large(design, family)
-        if not (
-            wide and self.checks > 6 and known.mean() < 0.25 and isinstance(design, DenseDesign)
-        ):
-            return full_gradient(self.likelihood, scores)
+        pays = wide and self.checks > 6 and known.mean() < 0.25
+        if not (pays and isinstance(design, DenseDesign)):
+            return self.likelihood.total(lambda at, part: part.design.rmatvec(residuals(at, part)))
         self.coarse = self.coarse or CoarseCopy(design)
-        residuals = rows.weighted(family.losses(scores, rows.y)[1])
-        gradient, error = self.coarse.rmatvec(residuals)
+        every = residuals(slice(None), rows)
+        gradient, error = self.coarse.rmatvec(every)
         unsure = np.flatnonzero(~(penalty.gradient_ratio(np.abs(gradient) + error) <= 1) & ~known)
         if len(unsure):
-            gradient[:, unsure] = self.store.columns(unsure).rmatvec(residuals)
+            gradient[:, unsure] = self.store.columns(unsure).rmatvec(every)
         return gradient

@@ -11,28 +11,28 @@ from oddsmith.engine import thresholds
 from oddsmith.engine.design import DenseDesign, Design, chunks
 from oddsmith.engine.fitting.row_space import RowSpace
 from oddsmith.engine.fitting.smooth import minimise
-from oddsmith.engine.fitting.spec import Fit, FitSpec
-from oddsmith.engine.fitting.storage import InMemoryLikelihood, centred, likelihood_for, uncentred
+from oddsmith.engine.fitting.spec import Fit, FitSpec, Method
+from oddsmith.engine.fitting.storage import centred, likelihood_for, uncentred
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import NotFiniteError, Objective, Stop
 from oddsmith.runtime import threads
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import Array, FloatArray
 
 
-def column_moments(rows: Rows) -> Array:
+def column_moments(rows: Rows) -> FloatArray:
     """(2, p): the weighted means of the centred columns, and of their squares."""
     design = rows.design
     shares = rows.weighted(np.full((1, design.n_rows), 1 / rows.total_weight))
 
-    def moments(span: slice) -> Array:
+    def moments(span: slice) -> FloatArray:
         part = design.take(span)
         return np.vstack([part.rmatvec(shares[:, span]), part.gram_diagonal(shares[:, span])])
 
     return threads.total(moments, chunks(design))
 
 
-def variances_from(mean: Array, square: Array, design: Design) -> Array:
+def variances_from(mean: FloatArray, square: FloatArray, design: Design) -> FloatArray:
     """From `column_moments`, with divisor n. Exactly zero for a constant column."""
     if not np.isfinite(square).all():
         raise NotFiniteError
@@ -40,7 +40,7 @@ def variances_from(mean: Array, square: Array, design: Design) -> Array:
     return np.where(square - mean**2 > rounding, square - mean**2, 0)
 
 
-def penalty_scale(spec: FitSpec, moments: Callable[[Rows], Any] = column_moments) -> Array:
+def penalty_scale(spec: FitSpec, moments: Callable[[Rows], Any] = column_moments) -> FloatArray:
     """What each coefficient is multiplied by before it is penalised: zero for the intercept
     and the extras.
     """
@@ -61,37 +61,38 @@ def penalty_scale(spec: FitSpec, moments: Callable[[Rows], Any] = column_moments
     return np.pad(scale, (0, spec.family.n_extras))
 
 
-Step = tuple[Array, Stop, float, list[float]]  # the centred coefficients, and the loss and history
+_METHODS: dict[float, Method] = {0: "ridge", 1: "lasso"}
+# The centred coefficients, why the solver stopped, the loss, and the history of the objective.
+Step = tuple[FloatArray, Stop, float, list[float]]
 
 
 def penalised_fit(spec: FitSpec, alpha: float, step: Step, total_weight: float) -> Fit:
+    """A solver's result, on the user's scale."""
     coef, stop, loss, history = step
     coef = uncentred(coef, spec.rows.design)
     if spec.family.symmetric and spec.rows.design.intercept:
         coef[:, 0] -= coef[:, 0].mean()
-    method = {0.0: "ridge", 1.0: "lasso"}.get(spec.l1_ratio, "elastic_net")
+    method = _METHODS.get(spec.l1_ratio, "elastic_net")
     per_weight = tuple(value / total_weight for value in history)
     return Fit(coef, method, stop is Stop.CONVERGED, loss, per_weight, float(alpha))
 
 
 def fit_path(spec: FitSpec, alphas: Iterable[float]) -> Iterator[Fit]:
     """A fit for each alpha, each started from the one before. Call it within `working_on`."""
-    rows, total = spec.rows, spec.rows.total_weight
-    scale, likelihood = penalty_scale(spec), likelihood_for(rows, spec.family)
-    start = None if spec.start is None else centred(spec.start, rows.design)
+    total, scale = spec.rows.total_weight, penalty_scale(spec)
+    start = None if spec.start is None else centred(spec.start, spec.rows.design)
     alphas, again = itertools.tee(alphas)
     penalties = (Penalty.elastic_net(alpha * total, spec.l1_ratio, scale) for alpha in again)
     solve = _lasso_path if spec.l1_ratio else _ridge_path
-    for alpha, step in zip(alphas, solve(spec, likelihood, penalties, start), strict=True):
+    for alpha, step in zip(alphas, solve(spec, penalties, start), strict=True):
         yield penalised_fit(spec, alpha, step, total)
 
 
-def _ridge_path(
-    spec: FitSpec, likelihood: InMemoryLikelihood, penalties: Iterable[Penalty], start: Array | None
-) -> Iterator[Step]:
+def _ridge_path(spec: FitSpec, penalties: Iterable[Penalty], start: Array | None) -> Iterator[Step]:
+    """By Newton or L-BFGS; in the span of the rows, once wide data have proved slow."""
     if start is not None and spec.family.symmetric:
         start = start - start.mean(axis=0)
-    design = spec.rows.design
+    design, likelihood = spec.rows.design, likelihood_for(spec.rows, spec.family)
     most_rows = min(design.n_columns - 1, thresholds.ROW_SPACE_ROWS)
     wide = isinstance(design, DenseDesign) and design.n_rows < most_rows
     space = None
@@ -99,53 +100,41 @@ def _ridge_path(
         if space is None:
             # For wide data, spend on passes about what the rotation would cost.
             limit = 50 + design.n_rows // 3 if wide else None
-            objective = Objective(likelihood, penalty)
-            solution = minimise(
-                objective, spec, start, exact=False, patience=spec.max_iter, passes=limit
-            )
+            solution = minimise(Objective(likelihood, penalty), spec, start, passes=limit)
             start = solution.coef
             if wide and not solution.converged:
                 space = RowSpace(spec.rows, spec.family, penalty)
         if space is not None:
-            solution = minimise(
-                space.objective(penalty),
-                spec,
-                space.inward(cast(Array, start)),
-                exact=False,
-                patience=spec.max_iter,
-            )
+            solution = minimise(space.objective(penalty), spec, space.inward(cast(Array, start)))
             start = space.outward(solution.coef)
         yield cast(Array, start), solution.stop, solution.state.point.loss, solution.history
 
 
-def _lasso_path(
-    spec: FitSpec, likelihood: InMemoryLikelihood, penalties: Iterable[Penalty], start: Array | None
-) -> Iterator[Step]:
+def _lasso_path(spec: FitSpec, penalties: Iterable[Penalty], start: Array | None) -> Iterator[Step]:
+    """By proximal Newton with warm starts (Friedman, Hastie and Tibshirani 2010)."""
     from oddsmith.engine.fitting.lasso import lasso_problem
     from oddsmith.engine.solvers.proximal import proximal_newton, starting_at
 
+    likelihood = likelihood_for(spec.rows, spec.family)
     problem = lasso_problem(likelihood)
     found = starting_at(likelihood, likelihood.null_coef() if start is None else start)
     if start is not None and found.loss > likelihood.null_loss():
         found = starting_at(likelihood, likelihood.null_coef())
     strictness = thresholds.PRECISE_STRICTNESS if spec.precise else spec.strictness
-    trail: list[tuple[float, Array]] = []
+    trail: list[tuple[float, FloatArray]] = []
     for penalty in penalties:
         place, guess = float(np.log(penalty.l1.sum())), None
-        if (
-            len(trail) == 2
-            and 0 < (ahead := np.divide(place - trail[1][0], trail[1][0] - trail[0][0])) < 2
-        ):
+        ahead = np.divide(place - trail[1][0], trail[1][0] - trail[0][0]) if len(trail) == 2 else 0
+        if 0 < ahead < 2:
             # The path is smooth between its kinks, so carry on in a straight line.
             guess = found.coef + ahead * (found.coef - trail[0][1])
             guess[guess * found.coef <= 0] = 0
-        steps = 5 * spec.max_iter
-        found = proximal_newton(problem, penalty, found, strictness, steps, guess)
+        found = proximal_newton(problem, penalty, found, strictness, 5 * spec.max_iter, guess=guess)
         trail = [*trail[-1:], (place, found.coef)]
         yield found.coef, found.stop, found.loss, found.history
 
 
-def alpha_grid(spec: FitSpec, count: int | None = None, depth: float | None = None) -> Array:
+def alpha_grid(spec: FitSpec, count: int | None = None, depth: float | None = None) -> FloatArray:
     """Falling alphas, from one that leaves no slopes to one `depth` times that."""
     rows, design = spec.rows, spec.rows.design
     scale = penalty_scale(spec)
@@ -164,13 +153,11 @@ def alpha_grid(spec: FitSpec, count: int | None = None, depth: float | None = No
         likelihood = likelihood_for(rows, spec.family)
         coef = likelihood.null_coef()
         if rows.offset is not None and design.intercept:
-            bare = replace(
-                spec, rows=rows.select(np.zeros(1, dtype=np.intp)), unscaled=None, pieces_of=None
-            )
-            coef[:, ~free] = next(fit_path(replace(bare, l1_ratio=0, start=None), [1.0])).coef
+            bare = replace(spec, l1_ratio=0, start=None, unscaled=None, pieces_of=None)
+            coef[:, ~free] = next(fit_path(replace(bare, rows=rows.select(np.arange(1))), [1])).coef
         unit = Penalty.elastic_net(1, 1, scale[free])
-        top = unit.gradient_ratio(likelihood.at(coef).gradient[:, free]).max()
-        top = top / rows.total_weight / max(spec.l1_ratio, 1e-3) * (1 + 1e-9) or 1.0
+        ratios = unit.gradient_ratio(likelihood.at(coef).gradient[:, free])
+        top = ratios.max() / rows.total_weight / max(spec.l1_ratio, 1e-3) * (1 + 1e-9) or 1.0
         depth = depth or (1e-2 if design.n_columns > design.n_rows else 1e-4)
     if not np.isfinite(top):
         raise NotFiniteError

@@ -13,7 +13,7 @@ from oddsmith.engine.fitting.storage import likelihood_for
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import Objective
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import FloatArray
 
 
 class RowSpace:
@@ -35,12 +35,14 @@ class RowSpace:
         strength = penalty.l2[self.slopes.start]
         return Objective(self.likelihood, Penalty.elastic_net(strength, 0, scale))
 
-    def inward(self, coef: Array) -> Array:
+    def inward(self, coef: FloatArray) -> FloatArray:
+        """Coefficients for the rotated columns: (b * scale) V, where Z / scale = U S V'."""
         return _spliced(coef, self.slopes, coef[:, self.slopes] * self.scale @ self.axes.T)
 
-    def outward(self, coef: Array) -> Array:
+    def outward(self, coef: FloatArray) -> FloatArray:
+        """The design's coefficients, from those for the rotated columns."""
         return _spliced(coef, self.rotated, coef[:, self.rotated] @ self.axes / self.scale)
 
 
-def _spliced(coef: Array, span: slice, values: Array) -> Array:
+def _spliced(coef: FloatArray, span: slice, values: FloatArray) -> FloatArray:
     return np.hstack([coef[:, : span.start], values, coef[:, span.stop :]])

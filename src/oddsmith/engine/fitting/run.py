@@ -17,6 +17,7 @@ from oddsmith.errors import OptionError, counted
 
 
 def run(spec: FitSpec) -> Fit:
+    """Fit by the method that the spec and the size of the rows call for."""
     with working_on(spec.rows.design, spec.n_threads):
         if spec.descent is not None:
             return _by_descent(spec, spec.descent)
@@ -37,9 +38,7 @@ def _by_descent(spec: FitSpec, plan: Descent) -> Fit:
         raise OptionError("Gradient descent diverged. Lower learning_rate, or scale the columns.")
 
     reached, converged, best = history[-1] / total, False, None
-    shortfall = (
-        f"After {counted(plan.epochs, 'epoch')} of gradient descent the loss is {reached:.6g}"
-    )
+    text = f"After {counted(plan.epochs, 'epoch')} of gradient descent the loss is {reached:.6g}"
     if family.symmetric and spec.alpha == 0:
         # the same optimum, but identified
         family = replace(family, modelled=family.modelled[1:])
@@ -47,27 +46,25 @@ def _by_descent(spec: FitSpec, plan: Descent) -> Fit:
     try:
         best = run(replace(exact, precise=False, strictness=1e-3))
     except TooLargeError:
-        shortfall += ". The model is too large to find out whether an optimum exists."
+        text += ". The model is too large to find out whether an optimum exists."
     if best is not None and best.separated:
-        shortfall += (
+        text += (
             ". No optimum exists, as the data are separated: more epochs only make the "
             "coefficients larger."
         )
     elif best is not None:
         gap = max(reached - best.history[-1], 0)
         converged = gap <= 1e-6 * reached and 2 * gap * total <= thresholds.STANDARD_ERRORS**2
-        shortfall += f", which is {gap:.2g} above the optimum."
+        text += f", which is {gap:.2g} above the optimum."
         if coef.shape == best.coef.shape and not best.aliased:
-            shortfall += (
-                f" No coefficient is further from it than {np.abs(coef - best.coef).max():.2g}."
-            )
+            text += f" No coefficient is further from it than {np.abs(coef - best.coef).max():.2g}."
     return Fit(
-        coef,
-        "gd" if plan.batch_size is None else "sgd",
-        converged,
-        loss,
-        tuple(value / total for value in history),
-        spec.alpha,
+        coef=coef,
+        method="gd" if plan.batch_size is None else "sgd",
+        converged=converged,
+        loss=loss,
+        history=tuple(value / total for value in history),
+        alpha=spec.alpha,
         separated=best.separated if best else (),
-        shortfall=shortfall,
+        shortfall=text,
     )

@@ -1,7 +1,5 @@
 """Choose how to minimise a smooth objective, from the cost of its Hessian."""
 
-from dataclasses import replace
-
 from oddsmith.engine import thresholds
 from oddsmith.engine.fitting.spec import MAX_COVARIANCE, FitSpec
 from oddsmith.engine.fitting.storage import is_large
@@ -10,12 +8,13 @@ from oddsmith.engine.solvers.base import Objective, Solution
 from oddsmith.engine.solvers.newton import newton
 from oddsmith.engine.solvers.preconditioners import Shape
 from oddsmith.engine.solvers.quasi_newton import Plan, pilot, quasi_newton
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import FloatArray
 
 PASSES_PER_ITERATION = 20  # what one of `max_iter` buys where steps are cheap
 
 
 def hessian_size(likelihood: Likelihood) -> int:
+    """The order of one diagonal block of the Hessian."""
     k, p = likelihood.shape
     return k * p if likelihood.family.coupled else p
 
@@ -27,7 +26,8 @@ def _hessian_cost(likelihood: Likelihood) -> float:
     return (likelihood.n_rows * per_row**2 + size**3 / 3) * k * p / size
 
 
-def _plan(likelihood: Likelihood, max_passes: int, strictness: float) -> Plan:
+def _plan(likelihood: Likelihood, passes: int, strictness: float, most: int | None) -> Plan:
+    """How much of the Hessian L-BFGS starts from, and from how many rows: at `most` so many."""
     p, n, size = likelihood.shape[1], likelihood.n_rows, hessian_size(likelihood)
     dear = p > thresholds.SMALL_HESSIAN and p**3 > thresholds.FACTOR_COST * likelihood.cells
     if dear or p > thresholds.LARGE_HESSIAN:
@@ -35,16 +35,17 @@ def _plan(likelihood: Likelihood, max_passes: int, strictness: float) -> Plan:
     else:
         shape = Shape.WHOLE if size <= thresholds.SMALL_HESSIAN or size == p else Shape.BLOCKS
     sample = min(n, max(int(0.06 * n * min(1, 150 / size)), 6 * p, 3000))
-    return Plan(shape, sample, is_large(likelihood, likelihood.family), max_passes, strictness)
+    single = is_large(likelihood, likelihood.family)
+    return Plan(shape, min(sample, most or n), single, max_passes=passes, strictness=strictness)
 
 
 def minimise(
     objective: Objective,
     spec: FitSpec,
-    start: Array | None,
+    start: FloatArray | None,
     *,
-    exact: bool,
-    patience: int,
+    exact: bool = False,
+    patience: int | None = None,
     passes: int | None = None,
     sample: int | None = None,
 ) -> Solution:
@@ -54,7 +55,7 @@ def minimise(
     `passes` bounds L-BFGS and rules out the Newton finish, for one that has another way.
     `sample` is the number of rows behind the first Hessian, where only that many are at hand.
     """
-    likelihood = objective.likelihood
+    likelihood, patience = objective.likelihood, patience or spec.max_iter
     steps, size = min(patience, spec.max_iter), hessian_size(likelihood)
     precise, cost = spec.precise or exact, _hessian_cost(likelihood)
     can_finish = size <= MAX_COVARIANCE and passes is None
@@ -69,8 +70,8 @@ def minimise(
     if can_finish:  # by then, exact Newton would have been cheaper
         budget = 25 + cost / (5 * likelihood.cells * likelihood.shape[0])
         passes = int(min(passes, budget, 8 * patience))
-    plan = _plan(likelihood, passes, thresholds.PRECISE_STRICTNESS if precise else spec.strictness)
-    plan = replace(plan, sample=min(sample or plan.sample, plan.sample))
+    strictness = thresholds.PRECISE_STRICTNESS if precise else spec.strictness
+    plan = _plan(likelihood, passes, strictness, most=sample)
     few = max(likelihood.n_rows // 33, 30 * size, 3000)
     if start is None and plan.shape is Shape.WHOLE and likelihood.n_rows > 5 * few:
         start = pilot(objective, few)

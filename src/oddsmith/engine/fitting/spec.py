@@ -6,10 +6,13 @@ from typing import Any, Literal
 import numpy as np
 
 from oddsmith.engine.families import Family
+from oddsmith.engine.identification import Separated
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.solvers.descent import Descent
 from oddsmith.errors import DataError, OddsmithError, OptionError, check_number
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import FloatArray, IndexArray
+
+Method = Literal["ml", "firth", "ridge", "lasso", "elastic_net", "gd", "sgd", "average"]
 
 MAX_COVARIANCE = 4000  # coefficients in one exact Hessian
 MAX_FIRTH = 500  # coefficients for which separation falls back on Firth
@@ -17,10 +20,6 @@ MAX_FIRTH = 500  # coefficients for which separation falls back on Firth
 
 class TooWideError(OddsmithError):
     """The data cannot bear an unpenalised fit of so many coefficients. The message says why."""
-
-
-class NothingToFitError(DataError):
-    """No column has an estimate."""
 
 
 class TooLargeError(DataError):
@@ -40,30 +39,20 @@ class FitSpec:
     precise: bool = True  # to full precision, with a covariance; else to 0.05 standard errors
     strictness: float = 1.0  # multiplies that distance
     max_iter: int = 200
-    start: Array | None = None  # (k, p), on the user's scale
+    start: FloatArray | None = None  # (k, p), on the user's scale
     n_threads: int | None = None
     descent: Descent | None = None  # plain gradient descent, in place of the automatic choice
-    unscaled: Array | None = None  # columns that `standardize` leaves as they are
+    unscaled: IndexArray | None = None  # columns that `standardize` leaves as they are
     # (p,): the same number for columns that cut one variable up by level. They take its scale.
-    pieces_of: Array | None = None
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Separated:
-    """Where an equation has no finite maximum-likelihood estimate."""
-
-    logit: int | None  # for one-vs-rest; None where the logits are fitted together
-    columns: tuple[int, ...]
-    rows: Array  # (n,) True where some probability goes to zero
-    complete: bool
+    pieces_of: IndexArray | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Fit:
     """Everything is on the user's scale, and has a place for every column of the design."""
 
-    coef: Array  # (k, p + e); zero at aliased columns
-    method: str  # "ml", "firth", "ridge", "lasso", "elastic_net", "gd" or "sgd"
+    coef: FloatArray  # (k, p + e); zero at aliased columns
+    method: Method
     converged: bool
     loss: float  # summed and unpenalised
     history: tuple[float, ...]  # the objective, per unit of weight: the start, then each iteration
@@ -72,11 +61,11 @@ class Fit:
     separated: tuple[Separated, ...] = ()
     # Upper triangular F with covariance F F', as a stack of diagonal blocks. Unlike the covariance
     # itself, it gives accurate intervals for combinations of nearly collinear columns.
-    root: Array | None = None
+    root: FloatArray | None = None
     shortfall: str = ""  # for gradient descent: how far it ended from the optimum, in words
 
     @property
-    def kept(self) -> Array:
+    def kept(self) -> IndexArray:
         """The places of the columns that were kept, and of the extras."""
         return np.delete(np.arange(self.coef.shape[1]), self.aliased)
 
@@ -86,17 +75,11 @@ def descent_for(solver: str, learning_rate: Any, epochs: Any, batch_size: Any) -
     given = {"learning_rate": learning_rate, "epochs": epochs, "batch_size": batch_size}
     for option, value in given.items():
         if value is not None:
-            check_number(
-                option,
-                value,
-                1e-300 if option == "learning_rate" else 1,
-                whole=option != "learning_rate",
-            )
+            whole = option != "learning_rate"
+            check_number(option, value, 1 if whole else 1e-300, whole=whole)
             if solver != "sgd" and (solver != "gd" or option == "batch_size"):
                 takers = "solver='sgd'" if option == "batch_size" else "solver='gd' or 'sgd'"
                 raise OptionError(f"{option} is only for {takers}.")
-    if solver == "gd":
-        return Descent(learning_rate or 0.1, epochs or 1000, None)
-    return (
-        Descent(learning_rate or 0.1, epochs or 100, batch_size or 32) if solver == "sgd" else None
-    )
+    if solver == "sgd":
+        return Descent(learning_rate or 0.1, epochs or 100, batch_size or 32)
+    return Descent(learning_rate or 0.1, epochs or 1000, None) if solver == "gd" else None

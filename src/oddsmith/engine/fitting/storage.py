@@ -12,15 +12,15 @@ from oddsmith.engine.families import Family, Logits
 from oddsmith.engine.likelihood import Likelihood, RowLikelihood, Rows
 from oddsmith.engine.likelihood.one_score import OneScore, OneScoreLikelihood
 from oddsmith.runtime import progress, threads
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import BoolArray, FloatArray, IndexArray
 
 InMemoryLikelihood = RowLikelihood | OneScoreLikelihood
 
 
 def design_for(
-    dense: Array,
+    dense: FloatArray,
     sparse: sp.csr_array | None = None,
-    is_dense: Any = None,
+    is_dense: BoolArray | None = None,
     *,
     intercept: bool,
     categories: bool = True,
@@ -30,7 +30,7 @@ def design_for(
     The `categories` of a small table are quicker to fit as dense columns.
     """
     numbers = DenseDesign.centred(dense, intercept=intercept)
-    if sparse is None:
+    if sparse is None or is_dense is None:
         return numbers
     mask = np.concatenate([np.ones(int(intercept), dtype=bool), is_dense])
     design = SplitDesign(numbers, SparseDesign(sparse), mask)
@@ -49,16 +49,14 @@ def design_for_matrix(X: Any, *, intercept: bool, centre_far: bool = True) -> De
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()
-    is_dense = (
-        _far_from_zero(matrix) if intercept and centre_far else np.zeros(X.shape[1], dtype=bool)
-    )
+    is_dense = _far_from_zero(matrix) if intercept and centre_far else np.zeros(X.shape[1], bool)
     dense = np.empty((X.shape[0], 0))
     if is_dense.any():
         dense, matrix = matrix[:, is_dense].toarray(), matrix[:, ~is_dense]
     return design_for(dense, matrix, is_dense, intercept=intercept, categories=False)
 
 
-def _far_from_zero(matrix: sp.csr_array) -> Array:
+def _far_from_zero(matrix: sp.csr_array) -> BoolArray:
     """Columns such as a timestamp, which have no zeros and need centring."""
     few = matrix[np.linspace(0, matrix.shape[0] - 1, 16).astype(np.intp)]
     found = np.bincount(few.indices, minlength=matrix.shape[1]) == 16
@@ -68,12 +66,13 @@ def _far_from_zero(matrix: sp.csr_array) -> Array:
 
 
 def family_for(n_classes: int, baseline: int, *, one_vs_rest: bool, penalised: bool) -> Logits:
+    """A penalty identifies a logit for every class. Without one, softmax needs a baseline."""
     if n_classes > 2 and (one_vs_rest or penalised):
         return Logits.every_class(n_classes, coupled=not one_vs_rest)
     return Logits.against(baseline, n_classes)
 
 
-def out_of_range(design: Design) -> Array:
+def out_of_range(design: Design) -> BoolArray:
     """The columns whose squares overflow or vanish."""
     with np.errstate(all="ignore"):
         squares = design.gram_diagonal(np.ones((1, design.n_rows)))[0]
@@ -81,16 +80,19 @@ def out_of_range(design: Design) -> Array:
 
 
 def is_large(source: Design | Likelihood, family: Family) -> bool:
+    """Whether a pass is long enough to pay for loading the compiled kernels."""
     return source.cells * family.n_logits >= thresholds.FUSED_CELLS
 
 
 def likelihood_for(rows: Rows, family: Family) -> InMemoryLikelihood:
+    """The quickest for these rows."""
     if isinstance(family, Logits):
         return logit_likelihood(rows, family)
     return OneScoreLikelihood(rows, cast(OneScore, family))
 
 
 def logit_likelihood(rows: Rows, family: Logits) -> RowLikelihood:
+    """A fused kernel where one suits the storage and pays, and otherwise plain NumPy."""
     design = rows.design
     if not is_large(design, family):
         return RowLikelihood(rows, family)
@@ -103,11 +105,8 @@ def logit_likelihood(rows: Rows, family: Logits) -> RowLikelihood:
 
         return FusedSparse(rows, family)
     if isinstance(design, DenseDesign) and design.values.size:
-        flags = design.values.flags
-        # In Fortran order, a block of a very wide array would be too thin to stream.
-        if flags.c_contiguous or (
-            flags.f_contiguous and design.n_columns <= thresholds.FORTRAN_COLUMNS
-        ):
+        flags, narrow = design.values.flags, design.n_columns <= thresholds.FORTRAN_COLUMNS
+        if flags.c_contiguous or (flags.f_contiguous and narrow):
             from oddsmith.engine.likelihood.fused_dense import FusedDense
 
             return FusedDense(rows, family)
@@ -124,34 +123,33 @@ def working_on(design: Design, n_threads: int | None = None) -> AbstractContextM
     return stack
 
 
-def recentred(design: Design, centre: Array) -> Design:
+def recentred(design: Design, centre: FloatArray) -> Design:
     """The same columns about a centre that other rows chose, perhaps in another storage."""
-    if isinstance(design, DenseDesign):
-        return design.about(centre[design.first :])
-    assert isinstance(design, SplitDesign)
-    dense, sparse = design.split(centre)
-    if sparse.any():
-        return recentred(
-            DenseDesign.centred((design.toarray() + design.centre)[:, 1:], intercept=True), centre
-        )
-    return SplitDesign(
-        design.dense.about(dense[design.dense.first :]), design.sparse, design.is_dense
-    )
+    if isinstance(design, SplitDesign):
+        dense, sparse = design.split(centre)
+        if not sparse.any():
+            return SplitDesign(design.dense.about(dense), design.sparse, design.is_dense)
+        design = DenseDesign.centred((design.toarray() + design.centre)[:, 1:], intercept=True)
+    return cast(DenseDesign, design).about(centre)
 
 
-def centred(coef: Array, design: Design) -> Array:
-    """Coefficients for the design's centred columns, from those on the user's scale."""
+def centred(coef: FloatArray, design: Design) -> FloatArray:
+    """Coefficients for the design's centred columns, from those on the user's scale.
+
+    Only the intercept changes, by b @ centre.
+    """
     result = np.array(coef, dtype=np.float64, order="C")
     result[..., 0] += coef[..., : design.n_columns] @ design.centre
     return result
 
 
-def uncentred(coef: Array, design: Design) -> Array:
+def uncentred(coef: FloatArray, design: Design) -> FloatArray:
+    """The inverse of `centred`."""
     result = np.array(coef, dtype=np.float64, order="C")
     result[..., 0] -= coef[..., : design.n_columns] @ design.centre
     return result
 
 
-def with_extras(columns: Array, n_columns: int, family: Family) -> Array:
+def with_extras(columns: IndexArray, n_columns: int, family: Family) -> IndexArray:
     """The places of these columns among a logit's parameters, and then those of the extras."""
     return np.r_[columns, n_columns : n_columns + family.n_extras]

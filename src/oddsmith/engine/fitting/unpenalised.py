@@ -13,8 +13,6 @@ from oddsmith.engine.fitting.spec import (
     MAX_FIRTH,
     Fit,
     FitSpec,
-    NothingToFitError,
-    Separated,
     TooLargeError,
     TooWideError,
 )
@@ -26,21 +24,16 @@ from oddsmith.engine.fitting.storage import (
     uncentred,
     with_extras,
 )
-from oddsmith.engine.identification import (
-    Separation,
-    find_separation,
-    has_empty_cell,
-    independent_columns,
-)
+from oddsmith.engine.identification import Separated, find_separation, has_empty_cell, rank
 from oddsmith.engine.likelihood import Factor, Likelihood, RowLikelihood, Rows
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import NotFiniteError, Objective, Solution, Stop
 from oddsmith.engine.solvers.firth import firth
 from oddsmith.engine.solvers.newton import newton
-from oddsmith.errors import counted
-from oddsmith.runtime.arrays import Array
+from oddsmith.errors import DataError, counted
+from oddsmith.runtime.arrays import FloatArray, IndexArray
 
-Solved = tuple[Solution, Separation | None]
+Solved = tuple[Solution, Separated | None]
 
 
 def fit_unpenalised(spec: FitSpec) -> Fit:
@@ -63,25 +56,22 @@ def fit_unpenalised(spec: FitSpec) -> Fit:
         )
     if not np.isfinite(design.rmatvec(np.ones((1, n)))).all():
         raise NotFiniteError
-    kept = independent_columns(design)
+    kept = rank.independent_columns(design)
     if len(kept) < p and out_of_range(design).any():  # their squares were the trouble
         raise NotFiniteError
     if len(kept) == 0:
-        raise NothingToFitError("Every column of the model is zero, so there is nothing to fit.")
+        raise DataError("Every column of the model is zero, so there is nothing to fit.")
     rows, start = spec.rows.select(kept), None
     if spec.start is not None:
         start = centred(spec.start[:, with_extras(kept, p, family)], rows.design)
-    if isinstance(family, Logits) and family.one_vs_rest:
-        solved = _solve_each(spec, rows, family, start)
-    else:
-        solved = [_solve(spec, likelihood_for(rows, family), start)]
+    solved = _solve_each(spec, rows, start)
     fit = unpenalised_fit(spec, rows.design, kept, solved, rows.total_weight)
     stepped_in = fit.separated and spec.method == "auto" and isinstance(family, Logits)
     return replace(fit, method="firth") if stepped_in or spec.method == "firth" else fit
 
 
 def unpenalised_fit(
-    spec: FitSpec, design: Design, kept: Array, solved: list[Solved], total_weight: float
+    spec: FitSpec, design: Design, kept: IndexArray, solved: list[Solved], total_weight: float
 ) -> Fit:
     """From one solution, or one for each logit, on the `design` of the columns that were kept."""
     family, p = spec.family, spec.rows.design.n_columns
@@ -93,23 +83,20 @@ def unpenalised_fit(
     history = sum(np.pad(s.history, (0, longest - len(s.history)), "edge") for s in solutions)
     factors = [s.factor for s in solutions if spec.precise and s.factor is not None]
     roots = [_covariance_root(factor, design, places, width) for factor in factors]
+    logits = range(family.n_logits) if family.one_vs_rest else [None]
+    separated = [
+        replace(found, columns=tuple(places[list(found.columns)].tolist()), logit=logit)
+        for logit, (_, found) in zip(logits, solved, strict=False)
+        if found is not None
+    ]
     return Fit(
-        coef,
-        "ml",
+        coef=coef,
+        method="ml",
         converged=all(s.converged for s in solutions),
         loss=sum(s.state.point.loss for s in solutions),
         history=tuple((np.asarray(history) / total_weight).tolist()),
         aliased=tuple(np.delete(np.arange(p), kept).tolist()),
-        separated=tuple(
-            Separated(
-                logit if family.one_vs_rest else None,
-                tuple(places[found.columns].tolist()),
-                found.rows,
-                found.complete,
-            )
-            for logit, (_, found) in enumerate(solved)
-            if found is not None
-        ),
+        separated=tuple(separated),
         root=np.concatenate(roots) if len(roots) == len(solutions) else None,
     )
 
@@ -119,28 +106,27 @@ def _without_hessian(spec: FitSpec, size: int) -> Fit:
     rows, likelihood = spec.rows, likelihood_for(spec.rows, spec.family)
     objective = Objective(likelihood, Penalty.none(likelihood.shape[1]))
     strict = replace(spec, strictness=min(spec.strictness, 1e-4))
-    solution = minimise(objective, strict, None, exact=False, patience=1, passes=3 * spec.max_iter)
+    solution = minimise(objective, strict, None, patience=1, passes=3 * spec.max_iter)
     if not solution.converged or solution.state.point.largest_score > thresholds.RUNAWAY_SCORE:
         raise TooWideError(f"The data seem to be separated and the model has {size:,} coefficients")
-    history = tuple(value / rows.total_weight for value in solution.history)
-    return Fit(
-        uncentred(solution.coef, rows.design), "ml", True, solution.state.point.loss, history
-    )
+    kept = np.arange(rows.design.n_columns)
+    return unpenalised_fit(spec, rows.design, kept, [(solution, None)], rows.total_weight)
 
 
-def _solve_each(spec: FitSpec, rows: Rows, family: Logits, start: Array | None) -> list[Solved]:
-    """One-vs-rest. The equations share their passes, unless one of them may be separated."""
-    together, certain = _attempt(spec, likelihood_for(rows, family), start)
+def _solve_each(spec: FitSpec, rows: Rows, start: FloatArray | None) -> list[Solved]:
+    """The equations of one-vs-rest share their passes, unless one of them may be separated."""
+    if not spec.family.one_vs_rest:
+        return [_solve(spec, likelihood_for(rows, spec.family), start)]
+    together, certain = _attempt(spec, likelihood_for(rows, spec.family), start)
     if certain and spec.method != "firth":
         return [(together, None)]
-    binary = Logits.against(0, 2)
-    return [
-        _solve(spec, likelihood_for(rows.one_against_rest(c), binary), None)
-        for c in family.modelled
-    ]
+    each = map(rows.one_against_rest, range(spec.family.n_classes))
+    return [_solve(spec, likelihood_for(own, Logits.against(0, 2)), None) for own in each]
 
 
-def _attempt(spec: FitSpec, likelihood: Likelihood, start: Array | None) -> tuple[Solution, bool]:
+def _attempt(
+    spec: FitSpec, likelihood: Likelihood, start: FloatArray | None
+) -> tuple[Solution, bool]:
     """Try maximum likelihood, and say whether the result proves that the classes overlap.
 
     By Stiemke's lemma they overlap if some positive row weights balance the design. The residuals
@@ -153,24 +139,18 @@ def _attempt(spec: FitSpec, likelihood: Likelihood, start: Array | None) -> tupl
     qr_cost = hessian_size(likelihood) ** 2 * likelihood.n_rows * likelihood.shape[0]
     hasty = replace(objective, careful=qr_cost < thresholds.CHEAP_QR)
     solution = minimise(hasty, spec, start, exact=spec.precise, patience=patience)
-    if (
-        not hasty.careful
-        and solution.factor
-        and solution.factor.floor <= thresholds.WELL_CONDITIONED
-    ):
+    if not hasty.careful and solution.factor and not solution.well_conditioned:
         if _vanishing(solution):
             return replace(solution, stop=Stop.ITERATION_LIMIT), False
-        more = newton(objective, solution.state, patience)
-        solution = replace(more, history=solution.history + more.history[1:])
+        solution = newton(objective, solution.state, patience).after(solution.history)
     if not solution.converged:
         return solution, False
     if solution.factor is None:  # no Newton step yet: one is needed only if residuals vanish
         if not _vanishing(solution):
             return solution, True
         exact = newton(objective, objective.at(solution.coef), patience, tolerance=1e-2)
-        solution = replace(exact, history=solution.history + exact.history[1:])
-    sound = solution.factor is not None and solution.factor.floor > thresholds.WELL_CONDITIONED
-    return solution, solution.converged and (sound or not _vanishing(solution))
+        solution = exact.after(solution.history)
+    return solution, solution.converged and (solution.well_conditioned or not _vanishing(solution))
 
 
 def _vanishing(solution: Solution) -> bool:
@@ -178,7 +158,8 @@ def _vanishing(solution: Solution) -> bool:
     return solution.state.point.largest_score > (thresholds.RUNAWAY_SCORE if solution.factor else 4)
 
 
-def _solve(spec: FitSpec, likelihood: InMemoryLikelihood, start: Array | None) -> Solved:
+def _solve(spec: FitSpec, likelihood: InMemoryLikelihood, start: FloatArray | None) -> Solved:
+    """Try maximum likelihood. Unless that proves overlap, test for separation, and act on it."""
     size, of_logits = hessian_size(likelihood), isinstance(likelihood, RowLikelihood)
     too_wide = size > MAX_FIRTH and spec.method == "auto"
     refusal = TooWideError(f"The data are separated and the model has {size:,} coefficients")
@@ -194,14 +175,14 @@ def _solve(spec: FitSpec, likelihood: InMemoryLikelihood, start: Array | None) -
     left = spec.max_iter - len(solution.history) + 1 if solution.factor else spec.max_iter
     if separation is None and not solution.converged and left > 0:
         objective = Objective(likelihood, Penalty.none(likelihood.shape[1]))
-        more = newton(objective, solution.state, left)
-        solution = replace(more, history=solution.history + more.history[1:])
+        solution = newton(objective, solution.state, left).after(solution.history)
     return solution, separation
 
 
 def _separation(
-    likelihood: InMemoryLikelihood, solution: Solution, *, describe: bool
-) -> Separation | None:
+    likelihood: InMemoryLikelihood, solution: Solution, describe: bool
+) -> Separated | None:
+    """Search from where the fit got to. Other losses stand in their two-class inequalities."""
     hints = [solution.coef] if solution.step is None else [solution.coef, solution.step]
     if isinstance(likelihood, RowLikelihood):
         return find_separation(likelihood.rows, likelihood.family, hints, describe=describe)
@@ -210,7 +191,7 @@ def _separation(
     return found and replace(found, rows=np.bincount(origin, found.rows, likelihood.n_rows) > 0)
 
 
-def _covariance_root(factor: Factor, design: Design, places: Array, width: int) -> Array:
+def _covariance_root(factor: Factor, design: Design, places: IndexArray, width: int) -> FloatArray:
     """On the user's scale. Of each logit's `width` parameters, only `places` are not zero."""
     root = factor.inverse_root()
     n_blocks, size, _ = root.shape

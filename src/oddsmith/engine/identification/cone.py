@@ -18,7 +18,7 @@ from oddsmith.engine.families import Logits
 from oddsmith.engine.identification import rank
 from oddsmith.engine.likelihood import Factor, Rows
 from oddsmith.engine.likelihood.pairs import ClassPairs
-from oddsmith.runtime.arrays import Array, blocks
+from oddsmith.runtime.arrays import Array, FloatArray, IndexArray, blocks
 
 
 class Cone:
@@ -41,16 +41,16 @@ class Cone:
         self.real = np.ones((family.n_classes, design.n_rows), dtype=bool)
         self.real[self.own] = False
 
-    def gains(self, direction: Array) -> Array:
+    def gains(self, direction: FloatArray) -> FloatArray:
         """(K, n): how far each row's own score gains on each class's, for (k, p) coefficients."""
         scores = self.family.class_scores(self.design.matvec(direction))
         return scores[self.own] - scores
 
-    def margins(self, direction: Array) -> Array:
+    def margins(self, direction: FloatArray) -> FloatArray:
         """The gains over the rows' lengths."""
         return self.gains(direction) / self.lengths
 
-    def total(self, weights: Array) -> Array:
+    def total(self, weights: Array) -> FloatArray:
         """A' w, for (K, n) weights that are zero at each row's own class."""
         by_class = -weights.astype(np.float64)
         by_class[self.own] = weights.sum(axis=0)
@@ -58,14 +58,14 @@ class Cone:
         return (sums @ self.basis).ravel()
 
     @cached_property
-    def _classes(self) -> list[tuple[Array, RowProducts | None]]:
+    def _classes(self) -> list[tuple[IndexArray, RowProducts | None]]:
         """The rows of each class and, if they are sparse and have several rivals, their products."""
         members = [np.flatnonzero(self.rows.y == c) for c in range(self.family.n_classes)]
         if len(members) > 2 and sp.issparse(self.basis) and self.design.cells < 1_000_000:
             return [(rows, row_products(self.design.take(rows))) for rows in members]
         return [(rows, None) for rows in members]
 
-    def gram(self, weights: Array) -> Array:
+    def gram(self, weights: Array) -> FloatArray:
         """A' diag(w) A, for weights as in `total`."""
         n_classes, p = self.family.n_classes, self.design.n_columns
         weights = weights / self.lengths**2
@@ -86,7 +86,7 @@ class Cone:
         pairs = ClassPairs(self.family)
         return pairs.assemble(grams[pairs.first, pairs.second] + grams[pairs.second, pairs.first])
 
-    def spaces(self, chosen: Array, within: Array) -> tuple[Array, Array]:
+    def spaces(self, chosen: Array, within: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Split the orthonormal columns `within` into the part that the chosen constraints span,
         and the part that leaves them unchanged.
         """
@@ -106,10 +106,12 @@ class Cone:
         ]
         return sp.hstack([sp.diags_array(side) @ values for side in sides], format="csr")
 
-    def coefficients(self, coordinates: Array) -> Array:
+    def coefficients(self, coordinates: FloatArray) -> FloatArray:
+        """(k, p) from the (kp,) coordinates of a direction."""
         return coordinates.reshape(self.family.n_logits, -1) @ self.basis.T
 
-    def coordinates(self, coefficients: Array) -> Array:
+    def coordinates(self, coefficients: FloatArray) -> FloatArray:
+        """The inverse of `coefficients`."""
         if sp.issparse(self.basis):
             return (coefficients * self.size).ravel()
         return np.linalg.solve(self.basis, coefficients.T).T.ravel()

@@ -7,33 +7,28 @@ from oddsmith.engine import thresholds
 from oddsmith.engine.design import DenseDesign, Design, chunks, triangular_root
 from oddsmith.engine.likelihood import Factor, Rows
 from oddsmith.runtime import threads
-from oddsmith.runtime.arrays import Array, blocks
+from oddsmith.runtime.arrays import FloatArray, IndexArray, blocks
 
 _SUSPECT = 1e-4  # below this share of its length, a Gram matrix cannot judge what is left
 
 
-def independent_columns(design: Design) -> Array:
+def independent_columns(design: Design) -> IndexArray:
     """The columns to keep. Of a redundant set, the later column goes."""
     everything = np.arange(design.n_columns)
     sample = max(4000, 20 * design.n_columns)
     if isinstance(design, DenseDesign) and design.n_rows > 4 * sample:
         few = design.take(np.linspace(0, design.n_rows - 1, sample).astype(np.intp))
-        if clearly_independent(
-            few, gram(few, np.ones(sample)), sample
-        ):  # more rows cannot lower the rank
+        if clearly_independent(few, gram(few), sample):  # more rows cannot lower the rank
             return everything
-    if clearly_independent(design, gram(design, np.ones(design.n_rows)), design.n_rows):
+    if clearly_independent(design, gram(design), design.n_rows):
         return everything
     weights = taming_weights(design, design.typical_size())
-    kept = (
-        _by_gram(design, weights)
-        if design.n_rows * design.n_columns**2 > thresholds.CHEAP_QR
-        else None
-    )
+    large = design.n_rows * design.n_columns**2 > thresholds.CHEAP_QR
+    kept = _by_gram(design, weights) if large else None
     return independent_in(design, root(design, weights), weights.sum()) if kept is None else kept
 
 
-def taming_weights(design: Design, size: Array) -> Array:
+def taming_weights(design: Design, size: FloatArray) -> FloatArray:
     """Row weights that shrink extreme rows, which changes neither rank nor separation.
 
     Without them, one row of 999999999 in two columns would make those columns look the same.
@@ -41,34 +36,37 @@ def taming_weights(design: Design, size: Array) -> Array:
     return 1 / np.maximum(1, design.row_squares(size) / (100 * design.n_columns))
 
 
-def gram(design: Design, weights: Array) -> Array:
-    return threads.total(lambda rows: design.take(rows).gram(weights[rows]), chunks(design))
+def gram(design: Design, weights: FloatArray | None = None) -> FloatArray:
+    """Z' diag(weights) Z, on the current thread pool."""
+    w = np.ones(design.n_rows) if weights is None else weights
+    return threads.total(lambda rows: design.take(rows).gram(w[rows]), chunks(design))
 
 
-def plain_gram(rows: Rows) -> Array:
+def plain_gram(rows: Rows) -> FloatArray:
     """Z'Z, whatever the weights."""
-    return gram(rows.design, np.ones(len(rows.y)))
+    return gram(rows.design)
 
 
-def root(design: Design, weights: Array) -> Array:
+def root(design: Design, weights: FloatArray) -> FloatArray:
+    """Upper triangular R with R'R = gram(design, weights), by QR."""
     spans = blocks(design.n_rows, max(2048, 4 * design.n_columns))
     pieces = (design.take(rows).toarray() * np.sqrt(weights[rows, None]) for rows in spans)
     return triangular_root(pieces, design.n_columns)
 
 
-def _rounding(design: Design, lengths: Array, total_weight: float) -> Array:
+def _rounding(design: Design, lengths: FloatArray, total_weight: float) -> FloatArray:
     """The length of the error that each column took on when it was stored."""
     return 4 * design.epsilon * (lengths + np.abs(design.centre) * np.sqrt(total_weight))
 
 
-def clearly_independent(design: Design, matrix: Array, n_rows: int) -> bool:
+def clearly_independent(design: Design, matrix: FloatArray, n_rows: int) -> bool:
     """From the Gram matrix of that many rows like the design's."""
     factor = Factor.cholesky(matrix[None])
     rounding = _rounding(design, factor.scale[0], n_rows) / factor.scale[0]
     return bool(np.sqrt(factor.floor) > max(_SUSPECT, 10 * np.linalg.norm(rounding)))
 
 
-def _by_gram(design: Design, weights: Array) -> Array | None:
+def _by_gram(design: Design, weights: FloatArray) -> IndexArray | None:
     """Cholesky in order, with each suspect's residual then measured on the rows themselves.
 
     None if a suspect turns out to be independent: it would spoil the factor from there on.
@@ -102,7 +100,7 @@ def _by_gram(design: Design, weights: Array) -> Array | None:
     return columns
 
 
-def independent_in(design: Design, matrix: Array, total_weight: float) -> Array:
+def independent_in(design: Design, matrix: FloatArray, total_weight: float) -> IndexArray:
     """Gram-Schmidt, twice over, on the triangular factor of the rows."""
     lengths = np.linalg.norm(matrix, axis=0)
     rounding = _rounding(design, lengths, total_weight)
@@ -115,9 +113,8 @@ def independent_in(design: Design, matrix: Array, total_weight: float) -> Array:
         left -= (basis[:rank] @ left) @ basis[:rank]
         mix = solve_triangular(upper[:rank, :rank], along, check_finite=False)
         length = np.linalg.norm(left)
-        if length > max(
-            thresholds.REDUNDANT * lengths[j], rounding[j] + np.abs(mix) @ rounding[kept]
-        ):
+        noise = rounding[j] + np.abs(mix) @ rounding[kept]
+        if length > max(thresholds.REDUNDANT * lengths[j], noise):
             basis[rank], upper[:rank, rank], upper[rank, rank] = left / length, along, length
             kept.append(j)
     return np.array(kept, dtype=np.intp)

@@ -17,7 +17,7 @@ from oddsmith.engine import thresholds
 from oddsmith.engine.identification.cone import Cone
 from oddsmith.engine.likelihood import Factor, Rows
 from oddsmith.runtime import progress
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import BoolArray, FloatArray
 
 MAX_ROUNDS = 20  # of proofs
 STEPS_PER_ROUND = 3
@@ -25,7 +25,7 @@ VANISHED = 1e-6  # a weight, where the lightest row has 1
 MAX_PROJECTIONS = 4
 
 
-def settle(cone: Cone, rows: Rows, coef: Array, strict: Array, *, describe: bool) -> bool:
+def settle(cone: Cone, rows: Rows, coef: FloatArray, strict: BoolArray, *, describe: bool) -> bool:
     """Add to `strict`, in place. True if it is then whole: all other constraints overlap.
 
     Unless `describe`, stop at the first that is strict.
@@ -34,7 +34,8 @@ def settle(cone: Cone, rows: Rows, coef: Array, strict: Array, *, describe: bool
     if rows.weights is not None:
         logs += np.log(rows.weights / rows.weights.min())
     directions = [cone.coordinates(coef)]
-    space = np.eye(coef.size)  # orthonormal columns; every direction of separation lies in it
+    # Orthonormal columns, in whose span every direction of separation lies.
+    space: FloatArray = np.eye(coef.size)
     active = cone.real & ~strict
     for _ in range(MAX_ROUNDS):
         progress.tick()
@@ -61,11 +62,14 @@ def settle(cone: Cone, rows: Rows, coef: Array, strict: Array, *, describe: bool
     return False
 
 
-def _margins(cone: Cone, direction: Array) -> Array:
+def _margins(cone: Cone, direction: FloatArray) -> FloatArray:
+    """(K, n), for a direction that is scaled to a largest coordinate of 1."""
     return cone.margins(cone.coefficients(direction / max(np.abs(direction).max(), 1e-300)))
 
 
-def _widened(cone: Cone, active: Array, held: Array, free: Array, directions: list[Array]) -> Array:
+def _widened(
+    cone: Cone, active: BoolArray, held: BoolArray, free: FloatArray, directions: list[FloatArray]
+) -> BoolArray:
     """What the directions prove strict, once they are projected to leave the `held` unchanged.
 
     `free` is the null space of the held. A constraint that a projection breaks is held too.
@@ -86,21 +90,21 @@ def _widened(cone: Cone, active: Array, held: Array, free: Array, directions: li
     return strict
 
 
-def _moved(cone: Cone, space: Array) -> Array:
+def _moved(cone: Cone, space: FloatArray) -> BoolArray:
     """The constraints that some direction in `space` changes. A random one shows them all."""
     mixtures = np.random.default_rng(0).normal(size=(2, space.shape[1])) @ space.T
-    return np.any(
-        [np.abs(_margins(cone, mixture)) > thresholds.BROKEN for mixture in mixtures], axis=0
-    )
+    return np.abs([_margins(cone, mixture) for mixture in mixtures]).max(axis=0) > thresholds.BROKEN
 
 
-def _derivatives(cone: Cone, weights: Array, space: Array) -> tuple[Array, Array]:
+def _derivatives(
+    cone: Cone, weights: FloatArray, space: FloatArray
+) -> tuple[FloatArray, FloatArray]:
     """Minus the gradient, and the Hessian, of sum(weights * exp(-gains)) within `space`."""
     hessian = space.T @ cone.gram(weights * cone.lengths**2) @ space
     return cone.total(weights * cone.lengths) @ space, hessian
 
 
-def _overlap(cone: Cone, weights: Array, span: Array) -> bool:
+def _overlap(cone: Cone, weights: FloatArray, span: FloatArray) -> bool:
     """Stiemke's proof for the constraints that have weight, which `span` spans."""
     slope, hessian = _derivatives(cone, weights, span)
     values = np.linalg.eigvalsh(hessian)
@@ -110,7 +114,7 @@ def _overlap(cone: Cone, weights: Array, span: Array) -> bool:
     return bool(gains[weights > 0].max() < 0.5)
 
 
-def _newton_step(cone: Cone, logs: Array, space: Array) -> Array | None:
+def _newton_step(cone: Cone, logs: FloatArray, space: FloatArray) -> FloatArray | None:
     """On sum(exp(logs - gains)), at the best of a few lengths. None if that no longer falls."""
     counted = np.isfinite(logs)
     weights = np.exp(np.maximum(logs - logs.max(), -300)) * counted

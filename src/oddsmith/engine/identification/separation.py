@@ -15,19 +15,22 @@ from oddsmith.engine.identification import runaway
 from oddsmith.engine.identification.cone import Cone
 from oddsmith.engine.likelihood import Rows
 from oddsmith.runtime import progress
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import BoolArray, FloatArray, IndexArray
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Separation:
-    columns: Array  # those that move along some direction of separation; empty if not worked out
-    rows: Array  # (n,) True where the row's probability of some class goes to zero
+class Separated:
+    """Where an equation has no finite maximum-likelihood estimate."""
+
+    columns: tuple[int, ...]  # that move along some direction of separation; none if not worked out
+    rows: BoolArray  # (n,) True where the row's probability of some class goes to zero
     complete: bool  # every row can be predicted perfectly
+    logit: int | None = None  # for one-vs-rest; None where the logits are fitted together
 
 
 def find_separation(
-    rows: Rows, family: Logits, hints: Sequence[Array], *, describe: bool = True
-) -> Separation | None:
+    rows: Rows, family: Logits, hints: Sequence[FloatArray], *, describe: bool = True
+) -> Separated | None:
     """`hints` are directions worth trying first: a runaway fit's coefficients and last step.
 
     Unless `describe`, stop at the first proof, and name no columns.
@@ -36,21 +39,17 @@ def find_separation(
     strict = np.zeros_like(cone.real)
     for hint in hints:
         margins = cone.margins(hint)
-        reach = np.abs(hint * cone.size).max()
-        if (
-            margins.min() >= -1e-3 * thresholds.BROKEN * margins.max()
-            and margins.max() > 1e-4 * reach
-        ):
-            strict |= margins > thresholds.STRICT * margins.max()
-    if _open(cone, strict, describe) and not runaway.settle(
-        cone, rows, hints[0], strict, describe=describe
-    ):
+        widest, reach = margins.max(), np.abs(hint * cone.size).max()
+        if margins.min() >= -1e-3 * thresholds.BROKEN * widest and widest > 1e-4 * reach:
+            strict |= margins > thresholds.STRICT * widest
+    settled = not _open(cone, strict, describe)
+    if not (settled or runaway.settle(cone, rows, hints[0], strict, describe=describe)):
         _by_linear_program(cone, hints[0], strict, describe)
     if not strict.any():
         return None
-    complete = not (cone.real & ~strict).any()
-    columns = _moving(cone, cone.real & ~strict) if describe else np.empty(0, dtype=np.intp)
-    return Separation(columns, strict.max(axis=0), complete)
+    overlapping = cone.real & ~strict
+    columns = tuple(_moving(cone, overlapping).tolist()) if describe else ()
+    return Separated(columns, rows=strict.max(axis=0), complete=not overlapping.any())
 
 
 def has_empty_cell(rows: Rows, n_classes: int) -> bool:
@@ -66,12 +65,12 @@ def has_empty_cell(rows: Rows, n_classes: int) -> bool:
     return False
 
 
-def _open(cone: Cone, strict: Array, describe: bool) -> bool:
+def _open(cone: Cone, strict: BoolArray, describe: bool) -> bool:
     """Whether more strict constraints might be found, and would matter."""
     return bool((cone.real & ~strict).any() and (describe or not strict.any()))
 
 
-def _by_linear_program(cone: Cone, coef: Array, strict: Array, describe: bool) -> None:
+def _by_linear_program(cone: Cone, coef: FloatArray, strict: BoolArray, describe: bool) -> None:
     """Complete `strict`, in place."""
     rng = np.random.default_rng(0)
     batch = max(500, 4 * coef.size)
@@ -92,12 +91,12 @@ def _by_linear_program(cone: Cone, coef: Array, strict: Array, describe: bool) -
             break
 
 
-def _some(mask: Array, count: int, rng: np.random.Generator) -> Array:
+def _some(mask: BoolArray, count: int, rng: np.random.Generator) -> IndexArray:
     found = np.flatnonzero(mask)
     return found if len(found) <= count else rng.choice(found, count, replace=False)
 
 
-def _push(cone: Cone, wanted: Array, held: Array) -> Array:
+def _push(cone: Cone, wanted: BoolArray, held: IndexArray) -> FloatArray:
     """The margins along the direction that most widens those `wanted`, and breaks none `held`."""
     from scipy.optimize import linprog
 
@@ -114,16 +113,15 @@ def _push(cone: Cone, wanted: Array, held: Array) -> Array:
     return cone.margins(cone.coefficients(result.x))
 
 
-def _moving(cone: Cone, overlapping: Array) -> Array:
+def _moving(cone: Cone, overlapping: BoolArray) -> IndexArray:
     """The directions of separation span the null space of the constraints that stay at zero."""
     design = cone.design
     span, free = cone.spaces(overlapping, np.eye(cone.family.n_logits * design.n_columns))
-    size = cone.size
     moves = np.zeros(design.n_columns, dtype=bool)
     for vector in free.T if free.size else span.T[:1]:
         direction = cone.coefficients(vector)
-        reach = np.abs(direction * size).max()
-        direction[np.abs(direction * size) < 1e-7 * reach] = 0
+        reach = np.abs(direction * cone.size).max()
+        direction[np.abs(direction * cone.size) < 1e-7 * reach] = 0
         if design.intercept:  # back to the user's origin
             shift = direction @ design.centre
             moved = np.abs(direction[:, 0] - shift) > 1e-7 * np.maximum(reach, np.abs(shift))

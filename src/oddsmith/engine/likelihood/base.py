@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from oddsmith.engine.families import Family
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import FloatArray
 
 
 class Point(Protocol):
@@ -16,25 +16,25 @@ class Point(Protocol):
     """
 
     loss: float
-    gradient: Array  # (k, p)
+    gradient: FloatArray  # (k, p)
 
     @property
     def largest_score(self) -> float:
         """In absolute value."""
 
-    def hessian(self) -> Array:
+    def hessian(self) -> FloatArray:
         """Exact, from all rows."""
 
-    def hessian_root(self) -> Array:
+    def hessian_root(self) -> FloatArray:
         """Upper triangular R with R'R = hessian(), by QR: slow, but it loses half the digits."""
 
-    def diagonal(self) -> Array:
+    def diagonal(self) -> FloatArray:
         """(k, p): the diagonal of each logit's Hessian."""
 
-    def intercept_row(self) -> Array:
+    def intercept_row(self) -> FloatArray:
         """(k, p): the first row of each logit's Hessian, if the first column is an intercept."""
 
-    def sampled_hessian(self, size: int, *, whole: bool, single: bool) -> Array:
+    def sampled_hessian(self, size: int, *, whole: bool, single: bool) -> FloatArray:
         """From about `size` rows. Unless `whole`, without the terms between logits.
 
         If `single`, single precision will do.
@@ -55,9 +55,9 @@ class Likelihood(Protocol):
     @property
     def family(self) -> Family: ...
 
-    def at(self, coef: Array) -> Point: ...
+    def at(self, coef: FloatArray) -> Point: ...
 
-    def null_coef(self) -> Array:
+    def null_coef(self) -> FloatArray:
         """Zero slopes, and intercepts near their optimum."""
 
     def null_loss(self) -> float:
@@ -67,7 +67,7 @@ class Likelihood(Protocol):
         """About `size` rows, rich in rare classes, and weighted to stand for all of them."""
 
 
-def null_coef(likelihood: Likelihood, totals: Array, mean_offset: Array) -> Array:
+def null_coef(likelihood: Likelihood, totals: FloatArray, mean_offset: FloatArray) -> FloatArray:
     """Likelihood.null_coef, from the weight of each class."""
     family, coef = likelihood.family, np.zeros(likelihood.shape)
     if likelihood.intercept:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from oddsmith.runtime import threads
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import FloatArray
 
 _TINY = 1e-280
 
@@ -15,12 +15,12 @@ _TINY = 1e-280
 class Factor:
     """H = D R'R D for each diagonal block, where D scales H to a unit diagonal."""
 
-    upper: list[Array]  # R
-    scale: Array  # (blocks, size): the diagonal of D
+    upper: list[FloatArray]  # R
+    scale: FloatArray  # (blocks, size): the diagonal of D
     floor: float  # about the least eigenvalue of R'R; zero if H is singular
 
     @classmethod
-    def cholesky(cls, hessian: Array) -> "Factor":
+    def cholesky(cls, hessian: FloatArray) -> "Factor":
         """Overwrites `hessian`. A singular block is damped, so that solve() still descends."""
         diagonal = np.diagonal(hessian, axis1=1, axis2=2)
         underflow = not diagonal.min() > _TINY
@@ -31,7 +31,7 @@ class Factor:
         return cls(list(upper), scale, 0.0 if underflow else min(floors))
 
     @classmethod
-    def from_root(cls, root: Array) -> "Factor":
+    def from_root(cls, root: FloatArray) -> "Factor":
         scale = np.sqrt(np.maximum((root**2).sum(axis=1), _TINY))
         upper = [np.asfortranarray(block) for block in root / scale[:, None, :]]
         floor = min(_floor(block) for block in upper)
@@ -39,7 +39,7 @@ class Factor:
             np.fill_diagonal(block, np.where(np.abs(block.diagonal()) < 1e-15, 1, block.diagonal()))
         return cls(upper, scale, floor)
 
-    def solve(self, gradient: Array) -> Array:
+    def solve(self, gradient: FloatArray) -> FloatArray:
         """H^-1 g, in the shape of g."""
         result = gradient.reshape(self.scale.shape) / self.scale
         for block, values in zip(self.upper, result, strict=True):
@@ -47,7 +47,7 @@ class Factor:
             values[:] = lapack.dtrtrs(block, lapack.dtrtrs(block, values, trans=1)[0])[0]
         return (result / self.scale).reshape(gradient.shape)
 
-    def inverse_root(self) -> Array:
+    def inverse_root(self) -> FloatArray:
         """A stack of upper triangular F with F F' = H^-1."""
         return np.stack([lapack.dtrtri(block)[0] for block in self.upper]) / self.scale[:, :, None]
 
@@ -56,11 +56,11 @@ class Factor:
         return 2 * float(np.log(pivots * self.scale).sum())
 
 
-def _floor(upper: Array) -> float:
+def _floor(upper: FloatArray) -> float:
     return float(lapack.dpocon(upper, 1.0)[0])
 
 
-def _cholesky(matrix: Array) -> tuple[Array, float]:
+def _cholesky(matrix: FloatArray) -> tuple[FloatArray, float]:
     for damping in (0.0, 1e-12, 1e-8, 1e-4, 1.0):
         try:
             damped = matrix + damping * np.eye(len(matrix)) if damping else matrix

@@ -7,7 +7,7 @@ import numpy as np
 from oddsmith.engine.design import SplitDesign
 from oddsmith.engine.likelihood.fused_dense import NO_WEIGHTS, link
 from oddsmith.engine.likelihood.plain import Chunk, RowLikelihood, RowPoint
-from oddsmith.runtime import threads
+from oddsmith.engine.likelihood.rows import Rows
 from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.jit import fetch, frozen, kernel, unsigned
 
@@ -28,9 +28,8 @@ def _sums(
             for at in range(indptr[i], indptr[i + 1]):
                 score += data[at] * coef[indices[at]]
             scores[i] += score
-        loss += link(
-            scores[top:end], y[top:end], event, weights[top:end], residuals[top:end], curvature
-        )
+        rows = slice(top, end)
+        loss += link(scores[rows], y[rows], event, weights[rows], residuals[rows], curvature)
         ahead = np.intp(indptr[end]) - np.intp(indptr[top])
         for i in range(top, end):
             first, count = np.intp(indptr[i]) + ahead, np.intp(indptr[i + 1]) - np.intp(indptr[i])
@@ -81,12 +80,12 @@ class FusedSparse(RowLikelihood):
         return loss, design.merge(design.dense.rmatvec(residuals), gradient)[None]
 
     def diagonals(self, point: RowPoint) -> tuple[Array, Array]:
-        def part(chunk: Chunk) -> Array:
-            design, curvature = cast(SplitDesign, chunk[1].design), point.curvature(chunk[0])
+        def part(span: slice, rows: Rows) -> Array:
+            design, curvature = cast(SplitDesign, rows.design), point.curvature(span)
             sparse = np.zeros((design.sparse.n_columns, 2))
             _moments(*_stored(design), curvature[0], sparse)
             dense = [design.dense.gram_diagonal(curvature), design.dense.rmatvec(curvature)]
             return design.merge(np.vstack(dense), sparse.T)
 
-        both = threads.total(part, self.chunks)
+        both = self.total(part)
         return both[:1], both[1:]

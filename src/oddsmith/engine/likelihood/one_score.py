@@ -19,30 +19,30 @@ from oddsmith.engine.likelihood.base import Point, null_coef
 from oddsmith.engine.likelihood.plain import balanced_sample, score_movement
 from oddsmith.engine.likelihood.rows import Rows
 from oddsmith.runtime import threads
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import FloatArray, IndexArray
 
 
 class Derivatives(Protocol):
     """Of the weighted loss of one piece, in m = p + e parameters."""
 
     loss: float
-    gradient: Array  # (m,)
-    scores: Array  # log-odds, in any shape: a step is short if none of them moves far
+    gradient: FloatArray  # (m,)
+    scores: FloatArray  # log-odds, in any shape: a step is short if none of them moves far
 
-    def hessian(self) -> Array:
+    def hessian(self) -> FloatArray:
         """(m, m), exact."""
 
-    def root_rows(self) -> Iterator[Array]:
+    def root_rows(self) -> Iterator[FloatArray]:
         """Blocks of rows A (any, m), whose A'A add up to the Hessian."""
 
-    def diagonal(self) -> Array:
+    def diagonal(self) -> FloatArray:
         """(m,): the Hessian's diagonal, to within a factor of two."""
 
-    def intercept_row(self) -> Array:
+    def intercept_row(self) -> FloatArray:
         """(m,): the Hessian's first row. It is asked for only where there is an intercept."""
 
 
-Piece = Callable[[Array], Derivatives]  # from the (m,) parameters
+Piece = Callable[[FloatArray], Derivatives]  # from the (m,) parameters
 
 
 class OneScore(ABC):
@@ -59,7 +59,7 @@ class OneScore(ABC):
         """Arranged rows, cut into independent parts that threads can share."""
 
     @abstractmethod
-    def inequalities(self, rows: Rows, coef: Array) -> tuple[Rows, Array]:
+    def inequalities(self, rows: Rows, coef: FloatArray) -> tuple[Rows, IndexArray]:
         """Two-class rows in the same parameters, which are separated just where the arranged
         `rows` are; and for each, the number of the original row that it speaks of.
 
@@ -67,7 +67,7 @@ class OneScore(ABC):
         """
 
     @abstractmethod
-    def residuals(self, rows: Rows, coef: Array) -> Array: ...
+    def residuals(self, rows: Rows, coef: FloatArray) -> FloatArray: ...
 
     def arranged(self, rows: Rows) -> Rows:
         return rows
@@ -76,10 +76,10 @@ class OneScore(ABC):
         """As Likelihood.sample, of arranged rows."""
         return balanced_sample(rows, rows.class_weights(self.n_classes), size)
 
-    def null_intercepts(self, totals: Array) -> Array:
+    def null_intercepts(self, totals: FloatArray) -> FloatArray:
         return np.zeros((1, 1 + self.n_extras))
 
-    def null_loss(self, totals: Array, intercept: bool) -> float:
+    def null_loss(self, totals: FloatArray, intercept: bool) -> float:
         return -float(xlogy(totals, totals / totals.sum()).sum())
 
 
@@ -93,12 +93,12 @@ class OneScoreLikelihood:
         self.intercept, self.n_rows, self.cells = design.intercept, design.n_rows, design.cells
         self.pieces = family.pieces(self.rows)
 
-    def at(self, coef: Array) -> "OneScorePoint":
+    def at(self, coef: FloatArray) -> "OneScorePoint":
         parts = list(threads.spread(lambda piece: piece(coef[0]), self.pieces))
         gradient = np.sum([part.gradient for part in parts], axis=0)
         return OneScorePoint(self, coef, parts, sum(part.loss for part in parts), gradient[None])
 
-    def null_coef(self) -> Array:
+    def null_coef(self) -> FloatArray:
         totals = self.rows.class_weights(self.family.n_classes)
         return null_coef(self, totals, self.rows.mean_offset)
 
@@ -112,33 +112,33 @@ class OneScoreLikelihood:
 @dataclass(eq=False)
 class OneScorePoint:
     likelihood: OneScoreLikelihood
-    coef: Array
+    coef: FloatArray
     parts: list[Derivatives]
     loss: float
-    gradient: Array
+    gradient: FloatArray
 
     @cached_property
     def largest_score(self) -> float:
         return max(float(np.abs(part.scores).max()) for part in self.parts)
 
-    def hessian(self) -> Array:
+    def hessian(self) -> FloatArray:
         return threads.total(methodcaller("hessian"), self.parts)[None]
 
-    def hessian_root(self) -> Array:
+    def hessian_root(self) -> FloatArray:
         pieces = (block for part in self.parts for block in part.root_rows())
         return triangular_root(pieces, self.coef.size)[None]
 
     @cached_property
-    def _diagonal(self) -> Array:
+    def _diagonal(self) -> FloatArray:
         return threads.total(methodcaller("diagonal"), self.parts)[None]
 
-    def diagonal(self) -> Array:
+    def diagonal(self) -> FloatArray:
         return self._diagonal
 
-    def intercept_row(self) -> Array:
+    def intercept_row(self) -> FloatArray:
         return threads.total(methodcaller("intercept_row"), self.parts)[None]
 
-    def sampled_hessian(self, size: int, *, whole: bool, single: bool) -> Array:
+    def sampled_hessian(self, size: int, *, whole: bool, single: bool) -> FloatArray:
         if 2 * size >= self.likelihood.n_rows:
             return self.hessian()
         return self.likelihood.sample(size).at(self.coef).hessian()

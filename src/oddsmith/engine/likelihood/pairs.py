@@ -7,7 +7,7 @@ p_a p_b (e_a - e_b)(e_a - e_b)'. No term is negative, so no digits cancel where 
 import numpy as np
 
 from oddsmith.engine.families import Logits
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import FloatArray
 
 
 class ClassPairs:
@@ -19,11 +19,11 @@ class ClassPairs:
         classes = np.arange(family.n_classes)[:, None]
         self.members = ((classes == self.first) | (classes == self.second)) * 1.0  # (K, m)
 
-    def products(self, probabilities: Array) -> Array:
+    def products(self, probabilities: FloatArray) -> FloatArray:
         """(..., m, n): p_a p_b, from (..., K, n)."""
         return probabilities[..., self.first, :] * probabilities[..., self.second, :]
 
-    def assemble(self, grams: Array) -> Array:
+    def assemble(self, grams: FloatArray) -> FloatArray:
         """(..., kp, kp): the sum of kron((e_a - e_b)(e_a - e_b)', G) for `grams` (..., m, p, p)."""
         if len(self.modelled) == 1:
             return grams[..., 0, :, :]
@@ -36,7 +36,7 @@ class ClassPairs:
         blocks[..., np.arange(k), np.arange(k), :, :] = own.reshape(*lead, k, p, p)
         return blocks.swapaxes(-3, -2).reshape(*lead, k * p, k * p)
 
-    def contrasts(self, covariance: Array) -> Array:
+    def contrasts(self, covariance: FloatArray) -> FloatArray:
         """(..., m, p, p): the covariance of each b_a - b_b, from that of b (..., kp, kp)."""
         k, lead = len(self.modelled), covariance.shape[:-2]
         if k == 1:
@@ -49,7 +49,9 @@ class ClassPairs:
         own = blocks[..., a, a, :, :] + blocks[..., b, b, :, :]
         return own - blocks[..., a, b, :, :] - blocks[..., b, a, :, :]
 
-    def log_determinant_slopes(self, leverages: Array, probabilities: Array) -> Array:
+    def log_determinant_slopes(
+        self, leverages: FloatArray, probabilities: FloatArray
+    ) -> FloatArray:
         """(..., k, n): the derivative of log det(information) in each row's scores.
 
         `leverages` (..., m, n) are h_ab = weight * p_a p_b * var(score_a - score_b). As

@@ -1,8 +1,8 @@
 """The likelihood of rows in memory, for any storage and family, in plain NumPy."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
 
@@ -16,7 +16,7 @@ from oddsmith.engine.likelihood import hessians
 from oddsmith.engine.likelihood.base import Point, null_coef
 from oddsmith.engine.likelihood.rows import Rows
 from oddsmith.runtime import threads
-from oddsmith.runtime.arrays import Array, blocks
+from oddsmith.runtime.arrays import FloatArray, blocks
 
 Chunk = tuple[slice, Rows]
 
@@ -33,27 +33,24 @@ class RowLikelihood:
         self.chunks = [(span, rows.take(span) if len(spans) > 1 else rows) for span in spans]
 
     @cached_property
-    def class_weights(self) -> Array:
+    def class_weights(self) -> FloatArray:
         return self.rows.class_weights(self.family.n_classes)
 
     @cached_property
     def products(self) -> RowProducts | None:
         """None if they, or a weight for each row and pair of classes, would take too much memory."""
         n_pairs = math.comb(self.family.n_classes, 2)
-        return (
-            row_products(self.rows.design)
-            if n_pairs * self.n_rows <= thresholds.MAX_PRODUCTS
-            else None
-        )
+        small = n_pairs * self.n_rows <= thresholds.MAX_PRODUCTS
+        return row_products(self.rows.design) if small else None
 
-    def _sums(self, coef: Array, chunk: Chunk, scores: Array) -> tuple[float, Array]:
+    def _sums(self, coef: FloatArray, chunk: Chunk, scores: FloatArray) -> tuple[float, FloatArray]:
         """Write the chunk's scores. Return its loss and a stack: the gradient, then any diagonal."""
         span, rows = chunk
         scores[:, span] = rows.scores(coef)
         losses, residuals = self.family.losses(scores[:, span], rows.y)
         return rows.weighted(losses).sum(), rows.design.rmatvec(rows.weighted(residuals))[None]
 
-    def at(self, coef: Array) -> "RowPoint":
+    def at(self, coef: FloatArray) -> "RowPoint":
         scores = np.empty((self.shape[0], self.n_rows))
         parts = threads.spread(lambda chunk: self._sums(coef, chunk, scores), self.chunks)
         loss, sums = next(parts)
@@ -62,13 +59,15 @@ class RowLikelihood:
             sums += more
         return RowPoint(self, scores, float(loss), sums[0], sums[1] if len(sums) > 1 else None)
 
-    def diagonals(self, point: "RowPoint") -> tuple[Array, Array | None]:
-        """The Hessian's diagonal and, where it comes at no cost, its intercept row."""
-        return threads.total(
-            lambda chunk: chunk[1].design.gram_diagonal(point.curvature(chunk[0])), self.chunks
-        ), None
+    def total(self, work: Callable[[slice, Rows], FloatArray]) -> FloatArray:
+        """The sum of work(span, rows) over the chunks."""
+        return threads.total(lambda chunk: work(*chunk), self.chunks)
 
-    def null_coef(self) -> Array:
+    def diagonals(self, point: "RowPoint") -> tuple[FloatArray, FloatArray | None]:
+        """The Hessian's diagonal and, where it comes at no cost, its intercept row."""
+        return self.total(lambda span, rows: rows.design.gram_diagonal(point.curvature(span))), None
+
+    def null_coef(self) -> FloatArray:
         return null_coef(self, self.class_weights, self.rows.mean_offset)
 
     def null_loss(self) -> float:
@@ -78,34 +77,36 @@ class RowLikelihood:
         return type(self)(balanced_sample(self.rows, self.class_weights, size), self.family)
 
 
-def balanced_sample(rows: Rows, totals: Array, size: int) -> Rows:
+def balanced_sample(rows: Rows, totals: FloatArray, size: int) -> Rows:
     """About size / K rows of each class, whose weights are `totals`, standing for all the rows."""
     rate = size / len(totals) / np.maximum(totals, 1e-300)
     chosen, probability = hessians.draw(
         lambda span: rows.weighted(rate.take(rows.y[span]), span), rows.design
     )
-    few = rows.take(chosen)
-    return replace(few, weights=few.weighted(1 / probability))
+    return rows.take(chosen).reweighted(1 / probability)
 
 
-def score_movement(now: Array, before: Array) -> float:
+def score_movement(now: FloatArray, before: FloatArray) -> float:
+    """max |now - before| / (1 + |now| / 100): absolute, but relative for huge scores."""
     return float((np.abs(now - before) / (1 + np.abs(now) / 100)).max())
 
 
 @dataclass(slots=True, eq=False)
 class RowPoint:
+    """The Point of a RowLikelihood. It keeps the (k, n) scores, which fix every curvature."""
+
     likelihood: RowLikelihood
-    scores: Array
+    scores: FloatArray
     loss: float
-    gradient: Array
-    _diagonal: Array | None = None
-    _intercept_row: Array | None = None
+    gradient: FloatArray
+    _diagonal: FloatArray | None = None
+    _intercept_row: FloatArray | None = None
 
     @property
     def largest_score(self) -> float:
         return float(max(self.scores.max(), -self.scores.min()))
 
-    def curvature(self, span: slice = slice(None)) -> Array:
+    def curvature(self, span: slice = slice(None)) -> FloatArray:
         """(k, rows), weighted."""
         source = self.likelihood
         return source.rows.weighted(source.family.curvature(self.scores[:, span]), span)
@@ -116,41 +117,36 @@ class RowPoint:
         pays = source.shape[0] > 1 and isinstance(source.rows.design, SplitDesign)
         return source.products if pays else None
 
-    def hessian(self) -> Array:
-        family = self.likelihood.family
+    def hessian(self) -> FloatArray:
+        source, family = self.likelihood, self.likelihood.family
         if (products := self._products()) is not None:
-            return hessians.from_products(self.likelihood.rows, family, self.scores, products)
-        return threads.total(
-            lambda chunk: hessians.exact(chunk[1], family, self.scores[:, chunk[0]]),
-            self.likelihood.chunks,
-        )
+            return hessians.from_products(source.rows, family, self.scores, products)
+        return source.total(lambda span, rows: hessians.exact(rows, family, self.scores[:, span]))
 
-    def hessian_root(self) -> Array:
+    def hessian_root(self) -> FloatArray:
         rows, family = self.likelihood.rows, self.likelihood.family
         k, p = self.likelihood.shape
         width = k * p if family.coupled else p
 
-        def pieces(logit: int) -> Iterator[Array]:
+        def pieces(logit: int) -> Iterator[FloatArray]:
             for span in blocks(len(rows.y), max(2048, 4 * p)):
                 yield from hessians.root_rows(rows.take(span), family, self.scores[:, span], logit)
 
         return np.stack([triangular_root(pieces(a), width) for a in range(k * p // width)])
 
-    def diagonal(self) -> Array:
+    def diagonal(self) -> FloatArray:
         if self._diagonal is None:
             self._diagonal, self._intercept_row = self.likelihood.diagonals(self)
         return self._diagonal
 
-    def intercept_row(self) -> Array:
+    def intercept_row(self) -> FloatArray:
         self.diagonal()
         if self._intercept_row is None:
-            self._intercept_row = threads.total(
-                lambda chunk: chunk[1].design.rmatvec(self.curvature(chunk[0])),
-                self.likelihood.chunks,
-            )
-        return cast(Array, self._intercept_row)
+            total = self.likelihood.total
+            self._intercept_row = total(lambda at, rows: rows.design.rmatvec(self.curvature(at)))
+        return self._intercept_row
 
-    def sampled_hessian(self, size: int, *, whole: bool, single: bool) -> Array:
+    def sampled_hessian(self, size: int, *, whole: bool, single: bool) -> FloatArray:
         source = self.likelihood
         # All the rows, through their products, cost less than a third of them for each logit.
         if 3 * size >= source.n_rows and (products := self._products()) is not None:

@@ -6,30 +6,32 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from oddsmith.engine.design import Design
-from oddsmith.runtime.arrays import Array, RowIndex, blocks
+from oddsmith.runtime.arrays import FloatArray, IndexArray, RowIndex, blocks
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Rows:
+    """What a likelihood sums over."""
+
     design: Design
-    y: Array  # (n,) class numbers
-    weights: Array | None = None  # (n,) frequencies, above zero
-    offset: Array | None = None  # (1, n) or (k, n), added to the scores
+    y: IndexArray  # (n,) class numbers
+    weights: FloatArray | None = None  # (n,) frequencies, above zero
+    offset: FloatArray | None = None  # (1, n) or (k, n), added to the scores
     # By role, such as "cluster": (n,) whole numbers that are equal for the rows of one unit.
-    units: Mapping[str, Array] = field(default_factory=dict)
+    units: Mapping[str, IndexArray] = field(default_factory=dict)
 
     @property
     def total_weight(self) -> float:
         return float(len(self.y) if self.weights is None else self.weights.sum())
 
     @property
-    def mean_offset(self) -> Array:
+    def mean_offset(self) -> FloatArray:
         """(1,) or (k,)."""
         if self.offset is None:
             return np.zeros(1)
         return self.weighted(self.offset).sum(axis=1) / self.total_weight
 
-    def class_weights(self, n_classes: int) -> Array:
+    def class_weights(self, n_classes: int) -> FloatArray:
         """(K,): the total weight of each class."""
         if self.weights is None and n_classes == 2:
             second = np.count_nonzero(self.y)
@@ -40,11 +42,16 @@ class Rows:
             totals += np.bincount(self.y[rows], weights, n_classes)
         return totals
 
-    def weighted(self, values: Array, rows: RowIndex = slice(None)) -> Array:
+    def weighted(self, values: FloatArray, rows: RowIndex = slice(None)) -> FloatArray:
         """`values` for these rows, times the rows' weights."""
         return values if self.weights is None else values * self.weights[rows]
 
-    def scores(self, coef: Array) -> Array:
+    def reweighted(self, factors: FloatArray) -> "Rows":
+        """With the weights times these (n,) factors."""
+        return replace(self, weights=self.weighted(factors))
+
+    def scores(self, coef: FloatArray) -> FloatArray:
+        """(k, n): coef @ Z.T + offset."""
         scores = self.design.matvec(coef)
         if self.offset is not None:
             scores += self.offset
@@ -59,8 +66,9 @@ class Rows:
             {role: keys[rows] for role, keys in self.units.items()},
         )
 
-    def select(self, columns: Array) -> "Rows":
+    def select(self, columns: IndexArray) -> "Rows":
         return replace(self, design=self.design.select(columns))
 
     def one_against_rest(self, event: int) -> "Rows":
+        """As two classes, of which `event` is class 1."""
         return replace(self, y=(self.y == event).view(np.uint8))

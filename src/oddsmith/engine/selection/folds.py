@@ -5,18 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.errors import DataError
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import Array, FloatArray, IndexArray
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Share:
     """Some rows, with the weight that each has here."""
 
-    rows: Array
-    weights: Array | None
+    rows: IndexArray
+    weights: FloatArray | None
 
     @classmethod
-    def of(cls, amounts: Array, weighted: bool) -> "Share":
+    def of(cls, amounts: FloatArray, weighted: bool) -> "Share":
         rows = np.flatnonzero(amounts)
         return cls(rows, amounts[rows].astype(np.float64) if weighted else None)
 
@@ -24,15 +24,15 @@ class Share:
 Fold = tuple[Share, Share]  # to train on, and to test on
 
 
-def are_counts(weights: Array | None) -> bool:
-    return (
-        weights is not None and bool((weights == weights.round()).all()) and weights.sum() < 2**52
-    )
+def are_counts(weights: FloatArray | None) -> bool:
+    """Whether the weights are whole numbers, and few enough to add up exactly."""
+    whole = weights is not None and weights.sum() < 2**52 and (weights == weights.round()).all()
+    return bool(whole)
 
 
 def make_folds(
-    y: Array,
-    weights: Array | None,
+    y: IndexArray,
+    weights: FloatArray | None,
     n_folds: int,
     groups: Array | None = None,
     seed: int = 0,
@@ -71,24 +71,22 @@ def make_folds(
 
 
 def checked_folds(
-    y: Array, weights: Array | None, amounts: list[tuple[Array, Array]]
+    y: IndexArray, weights: FloatArray | None, amounts: list[tuple[FloatArray, FloatArray]]
 ) -> list[Fold]:
     """From the weight of each row in training and in testing."""
-    folds = []
+    folds, weighted = [], weights is not None
     for train, test in amounts:
         unlearnable = (np.bincount(y, train) == 0)[y]
         train, test = train + test * unlearnable, test * ~unlearnable
         if test.any():
-            folds.append(
-                (Share.of(train, weights is not None), Share.of(test, weights is not None))
-            )
+            folds.append((Share.of(train, weighted), Share.of(test, weighted)))
     if len(folds) < 2:
         raise DataError("There are too few rows or groups of each class to cross-validate.")
     return folds
 
 
 def ordered_folds(
-    y: Array, weights: Array | None, n_folds: int, times: Array, *, sampling: bool = False
+    y: IndexArray, weights: FloatArray | None, n_folds: int, times: Array, *, sampling: bool = False
 ) -> list[Fold]:
     """Cut time into n_folds + 1 spans, and test each on a model of all that came before it."""
     whole = np.ones(len(y)) if weights is None else weights

@@ -15,7 +15,7 @@ from oddsmith.engine.fitting.storage import centred
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.selection.folds import Fold, Share
 from oddsmith.runtime import progress, threads
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import FloatArray
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -28,10 +28,10 @@ RISES = 4  # in a row after the best alpha: a factor of ten, on the automatic gr
 class Curve:
     """Cross-validated log loss along falling alphas."""
 
-    alphas: Array
-    log_loss: Array
-    std_error: Array
-    nonzero: Array  # slopes, in the fit to all rows
+    alphas: FloatArray
+    log_loss: FloatArray
+    std_error: FloatArray
+    nonzero: FloatArray  # slopes, in the fit to all rows
     n_folds: int
 
     @property
@@ -68,7 +68,7 @@ def share_of(rows: Rows, share: Share) -> Rows:
     return replace(rows.take(share.rows), weights=share.weights)
 
 
-def mean_log_loss(rows: Rows, family: Family, coef: Array) -> float:
+def mean_log_loss(rows: Rows, family: Family, coef: FloatArray) -> float:
     """Of the probabilities that are predicted, which one-vs-rest rescales."""
     coef = centred(coef, rows.design)
     if not isinstance(family, Logits):
@@ -88,7 +88,7 @@ def automatic_path(spec: FitSpec) -> Iterator[Fit]:
             return
 
 
-def _curve(fits: list[Fit], losses: Array, sizes: Array, design: Design) -> Curve:
+def _curve(fits: list[Fit], losses: FloatArray, sizes: FloatArray, design: Design) -> Curve:
     """From each fold's losses (folds, alphas), and the weight of its test rows."""
     mean = np.average(losses, axis=0, weights=sizes)
     error = np.sqrt(np.average((losses - mean) ** 2, axis=0, weights=sizes) / (len(sizes) - 1))

@@ -1,7 +1,7 @@
 """What the solvers share: the smooth objective, a line search, and the result."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 import numpy as np
@@ -11,7 +11,7 @@ from oddsmith.engine.design import triangular_root
 from oddsmith.engine.likelihood import Factor, Likelihood, Point
 from oddsmith.engine.penalties import Penalty
 from oddsmith.runtime import progress
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import FloatArray
 
 
 class Stop(Enum):
@@ -28,9 +28,9 @@ class NotFiniteError(ArithmeticError):
 class State:
     """An objective at `coef`."""
 
-    coef: Array
+    coef: FloatArray
     value: float
-    gradient: Array
+    gradient: FloatArray
     point: Point
     factor: Factor | None = None  # of the Hessian, where the objective needed it anyway
 
@@ -41,16 +41,21 @@ class State:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Solution:
-    coef: Array
+    coef: FloatArray
     stop: Stop
     state: State  # the last one evaluated: at `coef`, or one negligible step before it
-    history: list[float] = field(default_factory=list)  # the objective: start, then each iteration
+    history: list[float]  # the objective: start, then each iteration
     factor: Factor | None = None  # of the exact Hessian at `coef`
-    step: Array | None = None  # the last one taken
+    step: FloatArray | None = None  # the last one taken
 
     @property
     def converged(self) -> bool:
         return self.stop is Stop.CONVERGED
+
+    @property
+    def well_conditioned(self) -> bool:
+        """Whether there is a factor of the Hessian, and Cholesky's would be accurate."""
+        return self.factor is not None and self.factor.floor > thresholds.WELL_CONDITIONED
 
     def after(self, history: list[float]) -> "Solution":
         """As the continuation of a run with that history, which ended where this one began."""
@@ -65,12 +70,12 @@ class Objective:
     penalty: Penalty
     careful: bool = True  # whether an ill-conditioned Hessian is factored again, by QR
 
-    def at(self, coef: Array) -> State:
+    def at(self, coef: FloatArray) -> State:
         point = self.likelihood.at(coef)
         value = point.loss + self.penalty.smooth_value(coef)
         return State(coef, value, point.gradient + self.penalty.l2 * coef, point)
 
-    def start(self, coef: Array | None) -> State:
+    def start(self, coef: FloatArray | None) -> State:
         """At `coef`, unless it is None or worse than no slopes at all."""
         null = self.likelihood.null_coef()
         state = self.at(null if coef is None else coef)
@@ -81,7 +86,7 @@ class Objective:
             raise NotFiniteError
         return state
 
-    def penalised(self, hessian: Array) -> Array:
+    def penalised(self, hessian: FloatArray) -> FloatArray:
         """Add the ridge to a stack of Hessian blocks, in place."""
         k, p = self.likelihood.shape
         diagonal = np.einsum("bii->bi", hessian)
@@ -103,9 +108,8 @@ class Objective:
         extra = [np.diag(np.sqrt(np.tile(self.penalty.l2, k // len(roots))))]
         if self.likelihood.family.symmetric:
             extra.append(np.tile(np.diag(np.sqrt(point.diagonal().mean(axis=0) / k)), k))
-        return Factor.from_root(
-            np.stack([triangular_root([root, *extra], len(root)) for root in roots])
-        )
+        stacked = np.stack([triangular_root([root, *extra], len(root)) for root in roots])
+        return Factor.from_root(stacked)
 
 
 def rounding_of(state: State) -> float:
@@ -117,10 +121,11 @@ def rounding_of(state: State) -> float:
 
 
 def line_search(
-    evaluate: Callable[[Array], State], state: State, step: Array, longest: float = 1.0
+    evaluate: Callable[[FloatArray], State], state: State, step: FloatArray, longest: float = 1.0
 ) -> State | None:
     """Take the step, shortened until the objective falls, or doubled while it still falls fast.
 
+    The test is Armijo's, f(b + t s) <= f(b) + 1e-4 t g's (Nocedal and Wright, section 3.1).
     Near the optimum the fall is lost in rounding, so the slope along the step decides instead.
     """
     slope = float(np.vdot(state.gradient, step))

@@ -9,32 +9,34 @@ from scipy.linalg import block_diag
 from oddsmith.engine.likelihood import Factor
 from oddsmith.engine.solvers.base import State, line_search
 from oddsmith.engine.solvers.memory import Memory
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import FloatArray
 
 
 class Slice:
     """The quadratic model on the plane where normals @ coef is held."""
 
-    def __init__(self, factor: Factor, normals: Array) -> None:
+    def __init__(self, factor: Factor, normals: FloatArray) -> None:
         roots = factor.inverse_root()
         self.root = roots[0] if len(roots) == 1 else block_diag(*roots)
         self.across, self.upper = np.linalg.qr(self.root.T @ normals.T)
 
-    def solve(self, gradient: Array) -> Array:
+    def solve(self, gradient: FloatArray) -> FloatArray:
         """F (I - QQ') F' g, for covariance F F' and Q = `across`: minus Newton's step in the plane."""
         whitened = self.root.T @ gradient.ravel()
         for _ in range(2):  # the part across the plane can dwarf the rest
             whitened -= self.across @ (self.across.T @ whitened)
         return (self.root @ whitened).reshape(gradient.shape)
 
-    def shift(self, change: Array) -> Array:
+    def shift(self, change: FloatArray) -> FloatArray:
         """The cheapest flat step that changes normals @ coef by `change`."""
         return self.root @ (self.across @ np.linalg.solve(self.upper.T, change))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Refit:
-    coef: Array
+    """A minimum under constraints."""
+
+    coef: FloatArray
     rise: float  # of the objective over its minimum; NaN, like `coef`, if the refit failed
 
 
@@ -42,15 +44,17 @@ class Refit:
 class Surface:
     """An objective with its minimum."""
 
-    at: Callable[[Array], State]
+    at: Callable[[FloatArray], State]
     factor_at: Callable[[State], Factor]
     best: State
     factor: Factor  # at `best`
 
     def settle(
-        self, state: State, normals: Array, plane: Slice, enough: Callable[[State], float]
-    ) -> tuple[State, Slice, Array] | None:
+        self, state: State, normals: FloatArray, plane: Slice, enough: Callable[[State], float]
+    ) -> tuple[State, Slice, FloatArray] | None:
         """Descend within the plane until the decrement is `enough`. Also returns the step left."""
+        if not state.finite:
+            return None
         memory, built = Memory(10), self.best
         for _ in range(500):
             fresh = state.factor is not None  # Firth's objective factors its Hessian anyway
@@ -70,39 +74,30 @@ class Surface:
             state = trial or state
         return None
 
-    def _failed(self) -> Refit:
-        return Refit(np.full_like(self.best.coef, np.nan), np.nan)
-
-    def refit(self, normals: Array, start: Array | None = None) -> Refit:
+    def refit(self, normals: FloatArray, start: FloatArray | None = None) -> Refit:
         """The minimum where normals @ coef = 0. `start` may be a point on or near that plane."""
         if len(normals) == 0:
             return Refit(self.best.coef, 0.0)
         plane = Slice(self.factor, normals)
-        if start is None:
-            state = self._start_on(plane, normals)
-        else:
-            state = self.at(start - plane.shift(normals @ start.ravel()).reshape(start.shape))
-        if not state.finite:
-            return self._failed()
+        near = self.best.coef if start is None else start
+        state = self.at(near - plane.shift(normals @ near.ravel()).reshape(near.shape))
+        if start is None and not self._as_predicted(state, plane, normals):
+            other = self.at(np.zeros_like(near))  # is also on the plane, and may be better
+            state = state if state.finite and state.value < other.value else other
         found = self.settle(state, normals, plane, lambda at: max(1e-13, 1e-15 * abs(at.value)))
         if found is None:
-            return self._failed()
+            return Refit(np.full_like(self.best.coef, np.nan), np.nan)
         state, _, step = found
         value = state.value + float(np.vdot(state.gradient, step)) / 2
         return Refit(state.coef + step, max(value - self.best.value, 0))
 
-    def _start_on(self, plane: Slice, normals: Array) -> State:
-        best = self.best
-        values = normals @ best.coef.ravel()
-        state = self.at(best.coef - plane.shift(values).reshape(best.coef.shape))
-        expected = np.sum(np.linalg.solve(plane.upper.T, values) ** 2) / 2
-        if not (state.finite and abs(state.value - best.value - expected) <= 0.3 * expected + 0.1):
-            # Far from quadratic: zero is also on the plane, and may be the better start.
-            other = self.at(np.zeros_like(best.coef))
-            state = state if state.finite and state.value < other.value else other
-        return state
+    def _as_predicted(self, state: State, plane: Slice, normals: FloatArray) -> bool:
+        """Whether the objective has risen by about half the Wald statistic, as a quadratic would."""
+        expected = np.sum(np.linalg.solve(plane.upper.T, normals @ self.best.coef.ravel()) ** 2) / 2
+        rise = state.value - self.best.value
+        return state.finite and abs(rise - expected) <= 0.3 * expected + 0.1
 
-    def limit(self, normal: Array, z: float, start: Array | None = None) -> Array:
+    def limit(self, normal: FloatArray, z: float, start: FloatArray | None = None) -> FloatArray:
         """The coefficients at which the profile of normal @ coef has risen by z^2 / 2, on z's side.
 
         They lie beyond `start`, where it must have risen less. NaN if they were not found.
@@ -125,8 +120,7 @@ class Surface:
             place = inside = float(normals[0] @ (start - best.coef).ravel())
         for _ in range(100):
             state = self.at(coef + plane.shift(np.array([move])).reshape(shape))
-            found = self.settle(state, normals, plane, enough) if state.finite else None
-            if found is None:
+            if (found := self.settle(state, normals, plane, enough)) is None:
                 move /= 2
                 continue
             state, plane, step = found
@@ -140,4 +134,4 @@ class Surface:
                 return coef + plane.shift(np.array([last])).reshape(shape)
             if not inside < place + move < outside:
                 move = (inside + min(outside, 3 * place)) / 2 - place
-        return self._failed().coef
+        return np.full(shape, np.nan)

@@ -7,11 +7,13 @@ import numpy as np
 from oddsmith.engine.likelihood import RowLikelihood
 from oddsmith.engine.penalties import Penalty
 from oddsmith.runtime import progress
-from oddsmith.runtime.arrays import Array, blocks
+from oddsmith.runtime.arrays import FloatArray, blocks
 
 
 @dataclass(frozen=True, slots=True)
 class Descent:
+    """b <- prox(b - learning_rate * gradient of the mean loss), once for each batch."""
+
     learning_rate: float
     epochs: int
     batch_size: int | None  # None for all rows at once
@@ -19,8 +21,8 @@ class Descent:
 
 
 def descend(
-    likelihood: RowLikelihood, penalty: Penalty, start: Array, plan: Descent
-) -> tuple[Array, float, list[float]]:
+    likelihood: RowLikelihood, penalty: Penalty, start: FloatArray, plan: Descent
+) -> tuple[FloatArray, float, list[float]]:
     """The coefficients, their loss, and the objective at the start and after each epoch.
 
     Steps are taken on the user's own scale, uncentred, so they match a calculation by hand.
@@ -30,13 +32,13 @@ def descend(
     rate, n = plan.learning_rate / rows.total_weight, likelihood.n_rows
     rng = np.random.default_rng(plan.seed)
 
-    def evaluate(source: RowLikelihood, coef: Array) -> tuple[float, Array]:
+    def evaluate(source: RowLikelihood, coef: FloatArray) -> tuple[float, FloatArray]:
         shifted = coef.copy()
         shifted[:, 0] += coef @ centre
         point = source.at(shifted)
         return point.loss, point.gradient + point.gradient[:, :1] * centre
 
-    def stepped(coef: Array, gradient: Array) -> Array:
+    def stepped(coef: FloatArray, gradient: FloatArray) -> FloatArray:
         return penalty.prox(coef - rate * (gradient + penalty.l2 * coef), rate)
 
     coef = start

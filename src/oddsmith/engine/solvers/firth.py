@@ -6,13 +6,12 @@ from typing import cast
 
 import numpy as np
 
-from oddsmith.engine import thresholds
 from oddsmith.engine.likelihood import Factor, RowLikelihood, RowPoint
 from oddsmith.engine.solvers.base import Solution, State, Stop, line_search
 from oddsmith.engine.solvers.firth_objective import FirthObjective
 from oddsmith.engine.solvers.memory import Memory
 from oddsmith.engine.solvers.multistart import Multistart, beats
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import FloatArray
 
 MAX_STEPS = 1000
 MAX_RESTARTS = 8
@@ -20,7 +19,7 @@ MEMORY = 50  # steps; they cost little beside an evaluation
 REACH = 3.0  # in log-odds; twice this took twice the steps where a class is rare
 
 
-def firth(likelihood: RowLikelihood, start: Array | None = None) -> Solution:
+def firth(likelihood: RowLikelihood, start: FloatArray | None = None) -> Solution:
     """Descend from the model with intercepts alone, then from any point that is found to be better.
 
     `start` is one such point to try.
@@ -28,7 +27,7 @@ def firth(likelihood: RowLikelihood, start: Array | None = None) -> Solution:
     objective = FirthObjective(likelihood)
     best = _settle(objective, likelihood.null_coef())
 
-    def improved(coef: Array) -> Solution:
+    def improved(coef: FloatArray) -> Solution:
         if not beats(objective.at(coef), best.state):
             return best
         found = _settle(objective, coef)
@@ -45,16 +44,16 @@ def firth(likelihood: RowLikelihood, start: Array | None = None) -> Solution:
     return best
 
 
-def _settle(objective: FirthObjective, start: Array) -> Solution:
+def _settle(objective: FirthObjective, start: FloatArray) -> Solution:
     """A trial step far from the optimum is often ill conditioned, and is not worth a QR."""
     quick = _descend(objective, start, careful=False)
-    if quick.converged and cast(Factor, quick.factor).floor > thresholds.WELL_CONDITIONED:
+    if quick.converged and quick.well_conditioned:
         return quick
     exact = _descend(objective, quick.coef, careful=True)
     return replace(exact, history=quick.history[:-1] + exact.history)
 
 
-def _within_reach(objective: FirthObjective, state: State, step: Array) -> Array:
+def _within_reach(objective: FirthObjective, state: State, step: FloatArray) -> FloatArray:
     """Shorten the step until no score moves by more than REACH plus its own size.
 
     A rare class or level overshoots by orders of magnitude, at little cost to the objective. The
@@ -65,7 +64,7 @@ def _within_reach(objective: FirthObjective, state: State, step: Array) -> Array
     return step / max(excess, 1)
 
 
-def _descend(objective: FirthObjective, start: Array, *, careful: bool) -> Solution:
+def _descend(objective: FirthObjective, start: FloatArray, *, careful: bool) -> Solution:
     """Fisher scoring with an L-BFGS correction for the curvature of the penalty."""
     at = partial(objective.at, careful=careful)
     state = at(start)

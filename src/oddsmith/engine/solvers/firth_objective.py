@@ -2,19 +2,18 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from oddsmith.engine import thresholds
 from oddsmith.engine.design import DenseDesign, SplitDesign
-from oddsmith.engine.likelihood import Factor, RowLikelihood, RowPoint, hessians
+from oddsmith.engine.likelihood import Factor, RowLikelihood, RowPoint, Rows, hessians
 from oddsmith.engine.likelihood.pairs import ClassPairs
-from oddsmith.engine.likelihood.plain import Chunk
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import Objective, State
-from oddsmith.runtime import threads
-from oddsmith.runtime.arrays import Array, blocks
+from oddsmith.runtime.arrays import FloatArray, blocks
 
 MAX_COPY = 30_000_000  # cells in the orthogonal copy of a collinear design
 
@@ -29,18 +28,16 @@ class FirthObjective:
     def __init__(self, likelihood: RowLikelihood) -> None:
         self.likelihood = self.inner = likelihood
         self.pairs = ClassPairs(likelihood.family)
-        self.upper: Array | None = None  # R
-        design = likelihood.rows.design
-        weights = likelihood.rows.weighted(np.ones(design.n_rows))
+        self.upper: FloatArray | None = None  # R
+        rows, design = likelihood.rows, likelihood.rows.design
+        weights = rows.weighted(np.ones(design.n_rows))
         collinear = Factor.cholesky(design.gram(weights)[None]).floor < thresholds.COLLINEAR
         if collinear and design.n_rows * design.n_columns <= MAX_COPY:
             matrix = design.toarray()
             self.upper = np.asarray(np.linalg.qr(matrix * np.sqrt(weights)[:, None], mode="r"))
             columns = solve_triangular(self.upper, matrix.T, trans="T", check_finite=False)
             orthogonal = DenseDesign.centred(columns.T, intercept=False)
-            self.inner = RowLikelihood(
-                replace(likelihood.rows, design=orthogonal), likelihood.family
-            )
+            self.inner = RowLikelihood(replace(rows, design=orthogonal), likelihood.family)
         # For one logit and dense columns, BLAS is quicker on the rows than on their products.
         pays = likelihood.shape[0] > 1 or self._sparse
         self.products = self.inner.products if pays else None
@@ -61,14 +58,15 @@ class FirthObjective:
     def _sparse(self) -> bool:
         return isinstance(self.inner.rows.design, SplitDesign)
 
-    def inward(self, coef: Array) -> Array:
+    def inward(self, coef: FloatArray) -> FloatArray:
         """(..., k, p): the same model's coefficients for `inner`."""
         return coef if self.upper is None else coef @ self.upper.T
 
-    def outward(self, coef: Array) -> Array:
+    def outward(self, coef: FloatArray) -> FloatArray:
+        """The inverse of `inward`."""
         return coef if self.upper is None else np.linalg.solve(self.upper, coef.mT).mT
 
-    def at(self, coef: Array, *, careful: bool = True) -> State:
+    def at(self, coef: FloatArray, *, careful: bool = True) -> State:
         """Unless `careful`, an ill-conditioned information is not factored again by QR."""
         state = self._inner_at(self.inward(coef), careful)
         if self.upper is None or state.factor is None:
@@ -78,18 +76,13 @@ class FirthObjective:
         value = state.point.loss - factor.log_determinant() / 2
         return State(coef, value, state.gradient @ self.upper, state.point, factor)
 
-    def _inner_at(self, coef: Array, careful: bool) -> State:
-        source, factor = self.inner, None
-        point = source.at(coef)
-        if self.products is not None:
-            information = hessians.from_products(
-                source.rows, source.family, point.scores, self.products
-            )
+    def _inner_at(self, coef: FloatArray, careful: bool) -> State:
+        source, point, by_products = self.inner, self.inner.at(coef), False
+        if (products := self.products) is not None:
+            information = hessians.from_products(source.rows, source.family, point.scores, products)
             factor = Factor.cholesky(information)
-        by_products = factor is not None and (
-            factor.floor > thresholds.WELL_CONDITIONED or not careful
-        )
-        if factor is None or not by_products:
+            by_products = factor.floor > thresholds.WELL_CONDITIONED or not careful
+        if not by_products:
             factor = Objective(source, Penalty.none(coef.shape[1]), careful).factor(point)
         if not factor.floor > 1e-30:
             return State(coef, np.inf, point.gradient, point)
@@ -97,13 +90,11 @@ class FirthObjective:
         if by_products:
             gradient = self._gradient_by_products(point, root)
         else:
-            gradient = threads.total(
-                lambda c: self._gradient_by_root(point, root, c), source.chunks
-            )
+            gradient = source.total(partial(self._gradient_by_root, point, root))
         value = point.loss - factor.log_determinant() / 2
         return State(coef, value, point.gradient - gradient / 2, point, factor)
 
-    def _gradient_by_products(self, point: RowPoint, root: Array) -> Array:
+    def _gradient_by_products(self, point: RowPoint, root: FloatArray) -> FloatArray:
         """Of log det(information), where root @ root.T is the covariance."""
         assert self.products is not None
         rows, pairs = self.inner.rows, self.pairs
@@ -112,13 +103,14 @@ class FirthObjective:
         leverages = rows.weighted(pairs.products(probabilities)) * variances
         return rows.design.rmatvec(pairs.log_determinant_slopes(leverages, probabilities))
 
-    def _gradient_by_root(self, point: RowPoint, root: Array, chunk: Chunk) -> Array:
+    def _gradient_by_root(
+        self, point: RowPoint, root: FloatArray, span: slice, rows: Rows
+    ) -> FloatArray:
         """The same over one chunk, with no products stored and no covariance formed.
 
         With V the covariance of a row's scores and W = diag(p) - pp', the derivative of
         trace(V W) in score a is p_a (u_a - p'u), where u = diag(V) - 2 V p.
         """
-        span, rows = chunk
         family, (k, p), scores = self.inner.family, self.inner.shape, point.scores[:, span]
         probabilities = family.probabilities(scores)[list(family.modelled)]
         u = np.empty(scores.shape)

@@ -17,7 +17,7 @@ from oddsmith.engine.likelihood import Factor
 from oddsmith.engine.solvers.base import State, rounding_of
 from oddsmith.engine.solvers.firth_objective import FirthObjective
 from oddsmith.engine.solvers.patterns import Patterns, distinct_rows, patterns_of
-from oddsmith.runtime.arrays import Array, blocks
+from oddsmith.runtime.arrays import FloatArray, blocks
 
 # A start is a multiple of the known optimum, plus noise of so many standard errors. Of scaled
 # estimates, moves of single rows and noise, these found the most maxima on simulated tables.
@@ -39,6 +39,8 @@ def beats(state: State, best: State) -> bool:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Multistart:
+    """Seeded descents of one objective from many starts."""
+
     objective: FirthObjective
     patterns: Patterns
     spend: Callable[[float], None] | None = None  # is told the work of each round before it starts
@@ -63,25 +65,30 @@ class Multistart:
         variances = patterns.products.forms(patterns.pairs.contrasts(root @ root.T))
         return search if variances.max() > WELL_DETERMINED else None
 
-    def _inward(self, flat: Array) -> Array:
+    def _inward(self, flat: FloatArray) -> FloatArray:
         by_logit = flat.reshape(-1, *self.objective.inner.shape)
         return self.objective.inward(by_logit).reshape(flat.shape)
 
     def n_starts(self, work: float) -> int:
+        """How many that much work, in nanoseconds, pays for."""
         return min(MOST_STARTS, int(work / (STEPS_PER_START * self.patterns.work)))
 
-    def anywhere(self, best: State, to_beat: float, seed: int) -> tuple[Array, Array]:
+    def anywhere(self, best: State, to_beat: float, seed: int) -> tuple[FloatArray, FloatArray]:
         """As `explore`, with no constraint and so no axis H. Later seeds get less work."""
         count = max(1, self.n_starts(SEARCH_WORK / (1 + seed)))
-        no_normals = np.empty((1, 0, best.coef.size))
-        coef, rises = self.explore(
-            best, best.coef[None], no_normals, np.array([to_beat]), count, seed
-        )
+        no_normals, goal = np.empty((1, 0, best.coef.size)), np.array([to_beat])
+        coef, rises = self.explore(best, best.coef[None], no_normals, goal, count, seed)
         return coef[0], rises[0]
 
     def explore(
-        self, best: State, known: Array, normals: Array, to_beat: Array, count: int, seed: int
-    ) -> tuple[Array, Array]:
+        self,
+        best: State,
+        known: FloatArray,
+        normals: FloatArray,
+        to_beat: FloatArray,
+        count: int,
+        seed: int,
+    ) -> tuple[FloatArray, FloatArray]:
         """Descend from `count` starts in each of H planes.
 
         Plane h passes through known[h] (k, p) and holds normals[h] (r, kp) @ coef. Returns the

@@ -3,12 +3,13 @@
 import numpy as np
 
 from oddsmith.engine.solvers.base import Objective, Solution, State, Stop, line_search
+from oddsmith.runtime.arrays import FloatArray
 
 
 def newton(
     objective: Objective, state: State, max_steps: int = 200, tolerance: float = 1e-7
 ) -> Solution:
-    """Stop once a step moves no row's score by more than `tolerance`.
+    """Step by -H^-1 g, with a line search, until no row's score moves by more than `tolerance`.
 
     A rule on the fall of the objective stops too soon: one extreme row can hold all the curvature
     of a column, and hide the distance that is left.
@@ -21,17 +22,14 @@ def newton(
         trial = line_search(objective.at, state, step, longest=4)
         shortened = trial is None or not np.array_equal(trial.coef, state.coef + step)
         full = objective.at(state.coef + step) if shortened and _tiny(state, step) else None
-        reached = full or trial
-        if reached is None:
-            stop = Stop.STALLED
-            break
-        before, moved = moved, reached.point.movement(state.point)
-        # Steps that have stopped shrinking are rounding error.
-        settled = moved <= tolerance or before / 2 < moved < 1e-4
-        if settled and (full is not None or not shortened):
-            state, stop = reached, Stop.CONVERGED
-            history.append(state.value)
-            break
+        if (reached := full or trial) is not None:
+            before, moved = moved, reached.point.movement(state.point)
+            # Steps that have stopped shrinking are rounding error.
+            settled = moved <= tolerance or before / 2 < moved < 1e-4
+            if settled and (full is not None or not shortened):
+                state, stop = reached, Stop.CONVERGED
+                history.append(state.value)
+                break
         if trial is None:
             stop = Stop.STALLED
             break
@@ -40,6 +38,6 @@ def newton(
     return Solution(state.coef, stop, state, history, factor, step)
 
 
-def _tiny(state: State, step: np.ndarray) -> bool:
+def _tiny(state: State, step: FloatArray) -> bool:
     """Whether the step promises less than the objective can show."""
     return abs(float(np.vdot(state.gradient, step))) <= 1e-10 * abs(state.value)

@@ -1,4 +1,4 @@
-"""Firth's objective on a small table, descended roughly from many starts at once.
+"""Firth's objective on a small table, descended inexactly from many starts at once.
 
 All starts take their steps together, so that NumPy's overhead is paid once a step. Shapes: S starts,
 m pairs of classes, r constraints.
@@ -12,7 +12,7 @@ from oddsmith.engine.design.products import RowProducts, row_products
 from oddsmith.engine.likelihood import RowLikelihood, Rows
 from oddsmith.engine.likelihood.pairs import ClassPairs
 from oddsmith.runtime import progress
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import FloatArray, IndexArray
 
 MAX_STEPS = 60
 SETTLED = 1e-4  # a decrement, which is about twice the fall that is left
@@ -24,10 +24,10 @@ _RIDGE = 1e-13  # of the diagonal, so that a start with a singular information s
 class Patterns:
     """The distinct rows of predictors. A weight of k and k copies give the same patterns."""
 
-    design: Array  # (n, p)
+    design: FloatArray  # (n, p)
     products: RowProducts
-    offset: Array | float  # (1, n) or (k, n)
-    counts: Array  # (K, n): the weight of each class
+    offset: FloatArray | float  # (1, n) or (k, n)
+    counts: FloatArray  # (K, n): the weight of each class
     pairs: ClassPairs
 
     @staticmethod
@@ -42,7 +42,7 @@ class Patterns:
         n, p = self.design.shape
         return self.work_for(n, (len(self.pairs.modelled), p), self.products.cost)
 
-    def evaluate(self, coef: Array) -> tuple[Array, Array, Array]:
+    def evaluate(self, coef: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
         """For (S, k, p): the objective (S,), its gradient (S, kp), and curvatures (S, m, n).
 
         Far from a maximum the information vanishes, and a scoring step would have no bounds. So a
@@ -71,7 +71,9 @@ class Patterns:
         curvatures = weights + leverages / (2 - 2 * (logs[:, pairs.first] + logs[:, pairs.second]))
         return np.where(sign > 0, values, np.inf), gradients, curvatures
 
-    def steps(self, gradients: Array, curvatures: Array, normals: Array) -> Array:
+    def steps(
+        self, gradients: FloatArray, curvatures: FloatArray, normals: FloatArray
+    ) -> FloatArray:
         """(S, kp): Newton's steps at right angles to the orthonormal rows `normals` (S, r, kp)."""
         matrices = _regular(self.pairs.assemble(self.products.grams(curvatures)))
         solved = np.linalg.solve(matrices, np.concatenate([gradients[:, None], normals], 1).mT)
@@ -82,7 +84,9 @@ class Patterns:
                 free -= normals.mT @ (normals @ free)
         return -free[:, :, 0]
 
-    def descend(self, starts: Array, normals: Array, to_beat: Array) -> tuple[Array, Array]:
+    def descend(
+        self, starts: FloatArray, normals: FloatArray, to_beat: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
         """The coefficients (S, k, p) and objective (S,) that each start reaches within its plane.
 
         Step lengths are those of Barzilai and Borwein (1988), in the metric of the curvatures.
@@ -111,13 +115,13 @@ class Patterns:
         return coef, np.where(np.isfinite(values), values, np.inf)
 
 
-def _regular(matrices: Array) -> Array:
+def _regular(matrices: FloatArray) -> FloatArray:
     diagonal = np.einsum("sii->si", matrices)
     diagonal += _RIDGE * diagonal + 1e-290
     return matrices
 
 
-def distinct_rows(rows: Rows) -> tuple[Array, Array]:
+def distinct_rows(rows: Rows) -> tuple[IndexArray, IndexArray]:
     """A row for each pattern of predictors and offset, and each row's place among them.
 
     Rows are told apart by two projections in single precision, which no rounding in BLAS disturbs.
@@ -132,7 +136,9 @@ def distinct_rows(rows: Rows) -> tuple[Array, Array]:
     return chosen, places
 
 
-def patterns_of(likelihood: RowLikelihood, chosen: Array, places: Array) -> Patterns | None:
+def patterns_of(
+    likelihood: RowLikelihood, chosen: IndexArray, places: IndexArray
+) -> Patterns | None:
     rows, n_classes = likelihood.rows, likelihood.family.n_classes
     few = rows.take(chosen)
     if (products := row_products(few.design)) is None:

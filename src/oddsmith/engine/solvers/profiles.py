@@ -8,12 +8,16 @@ import numpy as np
 
 from oddsmith.engine.solvers.constrained import Refit, Surface
 from oddsmith.engine.solvers.multistart import SEARCH_WORK, Multistart
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import FloatArray
 
 STARTS_PER_PLANE = 40
 PLANES_WORK = 3 * SEARCH_WORK  # for one round of starts in all the planes of a call
 MAX_ROUNDS = 6
 CLEARLY = 1e-6  # lower than a minimum that is known
+
+
+def _n_starts(search: Multistart, n_planes: int) -> int:
+    return min(STARTS_PER_PLANE, search.n_starts(PLANES_WORK / max(n_planes, 1)))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -22,11 +26,11 @@ class Profiles:
     search: Multistart | None  # None where there is one minimum, or no more can be sought
     each: Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]  # as map, perhaps on threads
 
-    def rises(self, hypotheses: list[Array]) -> Array:
+    def rises(self, hypotheses: list[FloatArray]) -> FloatArray:
         """How much higher the minimum is where each of the (r, kp) `hypotheses` @ coef = 0."""
         refits: list[Refit] = self.each(self.surface.refit, hypotheses)
         rises = np.array([refit.rise for refit in refits])
-        if self.search is None or not (count := self._n_starts(len(hypotheses))):
+        if self.search is None or not (count := _n_starts(self.search, len(hypotheses))):
             return rises
         best, ranks = self.surface.best, np.array([len(normals) for normals in hypotheses])
         searched = (ranks > 0) & (ranks < best.coef.size) & np.isfinite(rises)
@@ -41,7 +45,7 @@ class Profiles:
                     rises[h] = np.fmin(rises[h], lower.rise)
         return rises
 
-    def limits(self, normals: Array, z: float) -> Array:
+    def limits(self, normals: FloatArray, z: float) -> FloatArray:
         """(2, r): the least and greatest normals @ coef whose profile has risen by only z^2 / 2."""
         surface, best = self.surface, self.surface.best
         sides = np.vstack([-normals, normals])
@@ -51,24 +55,19 @@ class Profiles:
         values = np.einsum("hm,hm->h", sides, ends.reshape(len(sides), best.coef.size))
         return values.reshape(2, -1) * [[-1], [1]]
 
-    def _n_starts(self, n_planes: int) -> int:
-        assert self.search is not None
-        return min(STARTS_PER_PLANE, self.search.n_starts(PLANES_WORK / max(n_planes, 1)))
-
-    def _widen(self, search: Multistart, ends: Array, sides: Array, z: float) -> None:
+    def _widen(self, search: Multistart, ends: FloatArray, sides: FloatArray, z: float) -> None:
         """Move each of the `ends` (H, k, p), in place, past any point found inside the region.
 
         Such a point may be another branch in the end's own plane, or lie about another minimum.
         """
-        best, goal, count = self.surface.best, z**2 / 2, self._n_starts(len(sides))
+        best, goal, count = self.surface.best, z**2 / 2, _n_starts(search, len(sides))
         moved = np.flatnonzero(np.isfinite(ends).all(axis=(1, 2)))
         found = [search.anywhere(best, to_beat=goal, seed=0)]
         for seed in range(MAX_ROUNDS):
             if count and best.coef.size > 1 and len(moved):
                 goals = np.full(len(moved), goal)
-                found.append(
-                    search.explore(best, ends[moved], sides[moved, None], goals, count, seed)
-                )
+                planes = sides[moved, None]
+                found.append(search.explore(best, ends[moved], planes, goals, count, seed))
             inside = [coef[rises < goal - CLEARLY] for coef, rises in found]
             for coef, rises in found:
                 if rises.min() < 0:  # the surface decides what follows if its minimum is beaten

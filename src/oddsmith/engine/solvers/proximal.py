@@ -1,19 +1,17 @@
 """Lasso and elastic net: proximal Newton on a working set, until the KKT conditions hold for all."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Protocol
 
 import numpy as np
 
 from oddsmith.engine import thresholds
-from oddsmith.engine.likelihood import Likelihood, RowLikelihood
-from oddsmith.engine.likelihood.plain import Chunk
+from oddsmith.engine.likelihood import Likelihood
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import NotFiniteError, Stop
 from oddsmith.engine.solvers.quadratic import CrawlingError, Local, Quadratic
-from oddsmith.engine.solvers.quasi_newton import allowed_decrement
-from oddsmith.runtime import progress, threads
+from oddsmith.engine.solvers.quasi_newton import allowed_decrement, drifted
+from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array
 
 
@@ -73,21 +71,14 @@ def proximal_newton(
             return Sparse(coef, loss, gradient, Stop.CONVERGED, history)
         first = (coef if guess is None else guess)[:, columns]
         allowed = allowed_decrement(history[-1], int(np.count_nonzero(coef)), strictness)
-        solve = partial(
-            descend,
-            penalty=penalty.select(columns),
-            coef=first,
-            allowed=allowed,
-            history=history,
-            max_steps=max_steps,
-            inexact=crowded,
-        )
+        task = penalty.select(columns), first, allowed, history, max_steps
         done = len(history)
         try:
-            found, local, stop = solve(problem.quadratic(columns))
+            found, local, stop = descend(problem.quadratic(columns), *task, inexact=crowded)
         except CrawlingError:
             del history[done:]
-            found, local, stop = solve(problem.quadratic(columns, crawled=True))
+            model = problem.quadratic(columns, crawled=True)
+            found, local, stop = descend(model, *task, inexact=crowded)
         coef, guess, loss = np.zeros_like(coef), None, local.loss
         coef[:, columns] = found
         gradient = local.gradient
@@ -98,16 +89,6 @@ def proximal_newton(
             break
         stop = Stop.ITERATION_LIMIT
     return Sparse(coef, loss, gradient, stop, history)
-
-
-def full_gradient(likelihood: RowLikelihood, scores: Array) -> Array:
-    def part(chunk: Chunk) -> Array:
-        span, rows = chunk
-        return rows.design.rmatvec(
-            rows.weighted(likelihood.family.losses(scores[:, span], rows.y)[1])
-        )
-
-    return threads.total(part, likelihood.chunks)
 
 
 def descend(
@@ -142,29 +123,18 @@ def descend(
         history.append(value)
         if inexact:
             allowed = max(allowed, 0.3 * gain * (before == np.inf))
-        small = (
-            max(gain * model.safety, _violation(coef, local, penalty, model.diagonal)) <= allowed
-        )
+        # Each violation is in units of its coefficient's curvature.
+        off = penalty.violation(coef, local.gradient) ** 2 / np.maximum(model.diagonal, 1e-300)
+        small = max(gain * model.safety, off.sum()) <= allowed
         at_rounding = gain <= 1e-13 * value and gain > before / 2
         if inexact and small:
             return coef, local, Stop.CONVERGED
         if (small or at_rounding) and length == 1 and moved < 0.25:
-            if fresh or moved < 1e-6 or not _stale(local, penalty, model.diagonal):
+            current = fresh or moved < 1e-6 or local.point is None
+            if current or not drifted(local.point, penalty, model.diagonal):
                 return coef, local, Stop.CONVERGED
             slow = True
         else:
             slow = length < 1 or gain > before / 16 or moved > 1
         before, fresh = gain, slow
     return coef, local, Stop.ITERATION_LIMIT
-
-
-def _stale(local: Local, penalty: Penalty, diagonal: Array) -> bool:
-    return local.point is not None and bool(
-        np.any(local.point.diagonal() + penalty.l2 < diagonal / 2)
-    )
-
-
-def _violation(coef: Array, local: Local, penalty: Penalty, diagonal: Array) -> float:
-    """The KKT violations, squared, each in units of its coefficient's curvature."""
-    off = penalty.violation(coef, local.gradient)
-    return float((off**2 / np.maximum(diagonal, 1e-300)).sum())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.engine import thresholds
-from oddsmith.engine.likelihood import Factor
+from oddsmith.engine.likelihood import Factor, Point
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers import preconditioners
 from oddsmith.engine.solvers.base import Objective, Solution, State, Stop, line_search
@@ -33,7 +33,7 @@ def allowed_decrement(value: float, n_coefficients: int, strictness: float) -> f
 
 def quasi_newton(objective: Objective, state: State, plan: Plan, *, warm: bool) -> Solution:
     """The gradient, the diagonal and so the decision to stop all come from every row."""
-    likelihood = objective.likelihood
+    likelihood, penalty = objective.likelihood, objective.penalty
     history, memory = [state.value], Memory(10 if plan.shape is Shape.DIAGONAL else 30)
     size, built, due = plan.sample, 0, 6 if warm else 2
     guide = preconditioners.build(objective, state.point, plan.shape, size, plan.single)
@@ -46,7 +46,7 @@ def quasi_newton(objective: Objective, state: State, plan: Plan, *, warm: bool) 
         if guide.rescale:  # slow progress shows that the decrement understates what is left
             lately = history[-1 - done // 8] - state.value
             near = near and max(lately, decrement * done / 3) <= max(allowed, 1e-14 * state.value)
-        if near and not guide.singular and not _drifted(objective, state, guide.diagonal):
+        if near and not guide.singular and not drifted(state.point, penalty, guide.diagonal):
             return Solution(state.coef + step, Stop.CONVERGED, state, history, step=step)
         if done == plan.max_passes:
             break
@@ -71,9 +71,9 @@ def quasi_newton(objective: Objective, state: State, plan: Plan, *, warm: bool) 
     return Solution(state.coef, stop, state, history, step=step)
 
 
-def _drifted(objective: Objective, state: State, then: Array) -> bool:
+def drifted(point: Point, penalty: Penalty, then: Array) -> bool:
     """Whether some column's curvature has halved, so that the Hessian in use overstates it."""
-    return bool(np.any(state.point.diagonal() + objective.penalty.l2 < then / 2))
+    return bool(np.any(point.diagonal() + penalty.l2 < then / 2))
 
 
 def _next_size(objective: Objective, size: int, passes: int, singular: bool) -> int:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,7 @@ from oddsmith.engine import fitting
 from oddsmith.engine.likelihood import Rows
 from oddsmith.errors import DataError, listing
 from oddsmith.runtime.arrays import Array
-from oddsmith.runtime.partitions import Partitions
+from oddsmith.runtime.partitions import Partitions, Place
 from oddsmith.runtime.sampling import keys_for, lowest, sample_size
 
 Block = tuple[Any, Array, Array | None]  # X, y and weights
@@ -35,13 +35,22 @@ def _beside(X: Any, values: Any, name: str) -> list[Any]:
     values = values.to_dask_array() if hasattr(values, "to_dask_array") else values
     values = values if isinstance(values, da.Array) else da.from_array(np.asarray(values))
     known = not np.isnan([X.shape[0], values.shape[0]]).any()
-    if values.ndim != 1 or (
-        X.shape[0] != values.shape[0] if known else X.numblocks[0] != values.numblocks[0]
-    ):
+    matched = X.shape[:1] == values.shape if known else X.numblocks[:1] == values.numblocks
+    if not matched:
         raise DataError(
             f"{name} must have one value for each row of X, in blocks that can be matched."
         )
     return list((values.rechunk(X.chunks[:1]) if known else values).to_delayed())
+
+
+def _take(block: Block, rows: Array) -> Block:
+    X, y, weights = block
+    return X[rows], y[rows], None if weights is None else weights[rows]
+
+
+def _with_weight(X: Any, y: Array, weights: Array) -> Block:
+    """Without the rows whose weight is zero."""
+    return (X, y, weights) if weights.all() else _take((X, y, weights), weights > 0)
 
 
 def _unpack(part: Block, number: int) -> Iterator[Block]:
@@ -53,9 +62,7 @@ def _unpack(part: Block, number: int) -> Iterator[Block]:
         weights = np.ascontiguousarray(weights, dtype=np.float64)
         if not (np.isfinite(weights) & (weights >= 0)).all():
             raise DataError(f"In block {number}, a sample weight is negative or not finite.")
-        X, y, weights = (
-            (X, y, weights) if weights.all() else (v[weights > 0] for v in (X, y, weights))
-        )
+        X, y, weights = _with_weight(X, y, weights)
     if len(y):
         yield (X.tocsr() if sp.issparse(X) else X), y, weights
 
@@ -69,6 +76,8 @@ def partitions_of(X: Any, y: Any, weights: Any) -> Partitions:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Sample:
+    """The rows with the lowest random keys, and counts of all the rows that they came from."""
+
     block: Block
     keys: Array
     totals: Counter[Any]  # the weight of each class
@@ -76,15 +85,10 @@ class Sample:
 
     def thinned(self) -> "Sample":
         """Every class keeps at least one row."""
-        X, y, weights = self.block
+        X, y, _ = self.block
         first = [np.argmax(y == name) for name in self.totals]
         rows = np.union1d(lowest(self.keys, sample_size(X.shape[1])), first)
-        return Sample(
-            (X[rows], y[rows], None if weights is None else weights[rows]),
-            self.keys[rows],
-            self.totals,
-            self.n_rows,
-        )
+        return replace(self, block=_take(self.block, rows), keys=self.keys[rows])
 
 
 def _codes(classes: Array, y: Array) -> Array:
@@ -93,19 +97,16 @@ def _codes(classes: Array, y: Array) -> Array:
     return np.searchsorted(classes, y).astype(np.min_scalar_type(len(classes)))
 
 
-def _look(n_rows: float, block: Block, place: tuple[int, int]) -> Sample:
+def _look(n_rows: float, block: Block, place: Place) -> Sample:
     X, y, weights = block
     classes = np.sort(pd.unique(y))
     if len(classes) > MAX_CLASSES or (y.dtype.kind == "f" and (classes != classes.round()).any()):
         raise DataError(
             f"Unknown label type: y looks continuous or has gaps, as in {listing(classes[-3:])}."
         )
-    totals = Counter(
-        dict(zip(classes.tolist(), np.bincount(_codes(classes, y), weights), strict=True))
-    )
-    return Sample(
-        block, keys_for(place, len(y), sample_size(X.shape[1]), n_rows), totals, len(y)
-    ).thinned()
+    totals = zip(classes.tolist(), np.bincount(_codes(classes, y), weights), strict=True)
+    keys = keys_for(place, len(y), sample_size(X.shape[1]), n_rows)
+    return Sample(block, keys, Counter(dict(totals)), len(y)).thinned()
 
 
 def _merge(a: Sample, b: Sample) -> Sample:
@@ -113,9 +114,7 @@ def _merge(a: Sample, b: Sample) -> Sample:
     X, y, weights = pairs
     stacked = sp.vstack(X, format="csr") if sp.issparse(X[0]) else np.vstack(X)
     block = stacked, np.concatenate(y), None if weights[0] is None else np.concatenate(weights)
-    return Sample(
-        block, np.concatenate([a.keys, b.keys]), a.totals + b.totals, a.n_rows + b.n_rows
-    ).thinned()
+    return Sample(block, np.r_[a.keys, b.keys], a.totals + b.totals, a.n_rows + b.n_rows).thinned()
 
 
 def sample_of(partitions: Partitions) -> Sample:
@@ -134,24 +133,15 @@ def rows_of(
     codes = _codes(classes, y)
     if class_weights is not None:
         weights = class_weights[codes] * (1 if weights is None else weights)
-        X, codes, weights = (
-            (X, codes, weights) if weights.all() else (v[weights > 0] for v in (X, codes, weights))
-        )
+        X, codes, weights = _with_weight(X, codes, weights)
     if len(codes) == 0:
         return None
-    if not sp.issparse(X):
-        return Rows(fitting.design_for(X, intercept=intercept), codes, weights)
     return Rows(fitting.design_for_matrix(X, intercept=intercept, centre_far=False), codes, weights)
 
 
-def _safely(method: Callable[[Any], Array], empty: Array, block: Any) -> Array:
-    return method(block) if block.shape[0] else empty
-
-
 def lazily(method: Callable[[Any], Array], X: Any) -> Any:
+    """method(block) for each block of rows, as a Dask array. Empty blocks are passed over."""
     X = by_rows(X)
     empty = method(np.zeros((1, X.shape[1])))[:0]
-    shape: dict[str, Any] = (
-        {"drop_axis": 1} if empty.ndim == 1 else {"chunks": (X.chunks[0], empty.shape[1:])}
-    )
-    return X.map_blocks(partial(_safely, method, empty), meta=empty, **shape)
+    shape: Any = {"drop_axis": 1} if empty.ndim == 1 else {"chunks": (X.chunks[0], empty.shape[1:])}
+    return X.map_blocks(lambda rows: method(rows) if rows.shape[0] else empty, meta=empty, **shape)

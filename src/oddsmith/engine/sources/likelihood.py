@@ -1,75 +1,65 @@
 """A Likelihood that sums over partitions. Each runs the same kernels as data in memory."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from operator import methodcaller
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from oddsmith.engine import fitting, thresholds
+from oddsmith.engine import thresholds
 from oddsmith.engine.design import triangular_root
 from oddsmith.engine.families import Family
-from oddsmith.engine.fitting.storage import InMemoryLikelihood
-from oddsmith.engine.likelihood import Point, Rows
+from oddsmith.engine.fitting.smooth import hessian_size
+from oddsmith.engine.fitting.storage import InMemoryLikelihood, likelihood_for
+from oddsmith.engine.likelihood import Point
 from oddsmith.engine.likelihood.base import null_coef
-from oddsmith.runtime.arrays import Array
+from oddsmith.engine.sources import Merge
+from oddsmith.runtime.arrays import FloatArray, IndexArray
 from oddsmith.runtime.partitions import add
 
 if TYPE_CHECKING:
     from oddsmith.engine.sources.partitioned import Partitioned
 
 
-def _sums(
-    family: Family, columns: Array, coef: Array, wanted: tuple[str, ...], rows: Rows
-) -> list[Any]:
-    point = fitting.likelihood_for(rows.select(columns), family).at(coef)
-    return [
-        point.largest_score,
-        point.loss,
-        point.gradient,
-        *(getattr(point, name)() for name in wanted),
-    ]
+Sum = Literal["hessian", "diagonal", "intercept_row"]  # methods of a Point
 
 
-def _root(family: Family, columns: Array, coef: Array, rows: Rows) -> Array:
-    return fitting.likelihood_for(rows.select(columns), family).at(coef).hessian_root()
+def _sums(coef: FloatArray, eager: Sum, part: InMemoryLikelihood) -> list[Any]:
+    point = part.at(coef)
+    return [point.largest_score, point.loss, point.gradient, getattr(point, eager)()]
 
 
-def join_roots(a: Array, b: Array) -> Array:
+def join_roots(a: FloatArray, b: FloatArray) -> FloatArray:
+    """R with R'R = A'A + B'B, block by block, for stacks of upper triangular A and B."""
     return np.stack([triangular_root(pair, a.shape[1]) for pair in zip(a, b, strict=True)])
 
 
-def _movement(family: Family, columns: Array, now: Array, before: Array, rows: Rows) -> float:
-    likelihood = fitting.likelihood_for(rows.select(columns), family)
-    return likelihood.at(now).movement(likelihood.at(before))
-
-
 class PartitionedLikelihood:
-    def __init__(self, source: "Partitioned", columns: Array, family: Family) -> None:
+    """Of these columns. Each evaluation is one pass."""
+
+    def __init__(self, source: "Partitioned", columns: IndexArray, family: Family) -> None:
         self.source, self.columns, self.family = source, columns, family
         design = source.sample.design
         self.shape = family.n_logits, len(columns) + family.n_extras
         self.intercept = design.intercept
         self.scale = np.r_[source.scale[columns], np.ones(family.n_extras)]  # of each parameter
         self.n_rows, self.cells = source.n_rows, design.cells * source.n_rows // design.n_rows
-        small = (
-            len(columns) * (family.n_logits if family.coupled else 1) <= thresholds.SMALL_HESSIAN
-        )
-        self.eager = "hessian" if small else "diagonal"  # what each pass brings back unasked
+        small = hessian_size(self) - family.n_extras <= thresholds.SMALL_HESSIAN
+        self.eager: Sum = "hessian" if small else "diagonal"  # what each pass brings back unasked
 
-    def total(
-        self, work: Callable[..., Any], *args: Any, merge: Callable[[Any, Any], Any] = add
-    ) -> Any:
-        return self.source.reduce(partial(work, self.family, self.columns, *args), merge)
+    def total(self, work: Callable[[InMemoryLikelihood], Any], merge: Merge[Any] = np.add) -> Any:
+        """Merge work(likelihood) over the partitions. `work` must not refer to the source."""
+        columns, family = self.columns, self.family
+        return self.source.reduce(lambda r: work(likelihood_for(r.select(columns), family)), merge)
 
-    def at(self, coef: Array) -> "PartitionedPoint":
-        largest, loss, gradient, extra = self.total(_sums, coef, (self.eager,))
-        return PartitionedPoint(
-            self, coef, float(loss), gradient, float(largest), {self.eager: extra}
-        )
+    def at(self, coef: FloatArray) -> "PartitionedPoint":
+        largest, loss, gradient, eager = self.total(partial(_sums, coef, self.eager), add)
+        known = {self.eager: eager}
+        return PartitionedPoint(self, coef, float(loss), gradient, float(largest), known)
 
-    def null_coef(self) -> Array:
+    def null_coef(self) -> FloatArray:
         return null_coef(self, self.source.class_totals, self.source.mean_offset)
 
     def null_loss(self) -> float:
@@ -78,66 +68,62 @@ class PartitionedLikelihood:
     def sample(self, size: int) -> InMemoryLikelihood:
         """The one sample that there is, whatever `size`, with each class at its true weight."""
         rows = self.source.sample.select(self.columns)
-        boost = self.source.class_totals / np.maximum(
-            rows.class_weights(self.family.n_classes), 1e-300
-        )
-        return fitting.likelihood_for(
-            replace(rows, weights=rows.weighted(boost[rows.y])), self.family
-        )
+        totals = np.maximum(rows.class_weights(self.family.n_classes), 1e-300)
+        boost = self.source.class_totals / totals
+        return likelihood_for(rows.reweighted(boost[rows.y]), self.family)
 
 
 @dataclass(slots=True, eq=False)
 class PartitionedPoint:
-    likelihood: PartitionedLikelihood
-    coef: Array
-    loss: float
-    gradient: Array
-    largest_score: float
-    known: dict[str, Array]
+    """Keeps the sums that it has been asked for, as each costs a pass."""
 
-    def _summed(self, name: str) -> Array:
+    likelihood: PartitionedLikelihood
+    coef: FloatArray
+    loss: float
+    gradient: FloatArray
+    largest_score: float
+    known: dict[Sum, FloatArray]
+
+    def _total(self, work: Callable[[Point], Any], merge: Merge[Any] = np.add) -> Any:
+        coef = self.coef
+        return self.likelihood.total(lambda part: work(part.at(coef)), merge)
+
+    def _summed(self, name: Sum) -> FloatArray:
         if name not in self.known:
-            self.known[name] = self.likelihood.total(_sums, self.coef, (name,))[3]
+            self.known[name] = self._total(methodcaller(name))
         return self.known[name]
 
-    def hessian(self) -> Array:
+    def hessian(self) -> FloatArray:
         return self._summed("hessian").copy()
 
-    def hessian_root(self) -> Array:
-        return self.likelihood.total(_root, self.coef, merge=join_roots)
+    def hessian_root(self) -> FloatArray:
+        return self._total(methodcaller("hessian_root"), join_roots)
 
-    def diagonal(self) -> Array:
+    def diagonal(self) -> FloatArray:
         if "hessian" in self.known:
             return np.einsum("bii->bi", self.known["hessian"]).reshape(self.coef.shape)
         return self._summed("diagonal")
 
-    def intercept_row(self) -> Array:
+    def intercept_row(self) -> FloatArray:
         return self._summed("intercept_row")
 
-    def sampled_hessian(self, size: int, *, whole: bool, single: bool) -> Array:
+    def sampled_hessian(self, size: int, *, whole: bool, single: bool) -> FloatArray:
         """From the sample that is here if that is large enough, and otherwise from every row."""
         likelihood = self.likelihood
         if size <= len(likelihood.source.sample.y) < likelihood.n_rows:
-            return (
-                likelihood.sample(size)
-                .at(self.coef)
-                .sampled_hessian(size, whole=whole, single=single)
-            )
+            point = likelihood.sample(size).at(self.coef)
+            return point.sampled_hessian(size, whole=whole, single=single)
         if whole or not likelihood.family.coupled:
             return self.hessian()
-        return likelihood.total(_blocks, self.coef, merge=np.add)
+        n = likelihood.n_rows
+        return self._total(lambda point: point.sampled_hessian(n, whole=False, single=False))
 
     def movement(self, other: Point) -> float:
         """A bound from the longest row, which needs no pass, unless that row is far too long."""
         assert isinstance(other, PartitionedPoint)
-        likelihood = self.likelihood
-        change = (self.coef - other.coef) * likelihood.scale
+        likelihood, now, before = self.likelihood, self.coef, other.coef
+        change = (now - before) * likelihood.scale
         bound = float(np.linalg.norm(change, axis=1).max() * likelihood.source.moments.longest)
         if bound < 1e-4 or abs(self.loss - other.loss) > 1e-9 * self.loss:
             return bound
-        return float(likelihood.total(_movement, self.coef, other.coef, merge=max))
-
-
-def _blocks(family: Family, columns: Array, coef: Array, rows: Rows) -> Array:
-    point = fitting.likelihood_for(rows.select(columns), family).at(coef)
-    return point.sampled_hessian(len(rows.y), whole=False, single=False)
+        return float(likelihood.total(lambda part: part.at(now).movement(part.at(before)), max))

@@ -13,22 +13,14 @@ from oddsmith.engine.fitting import Fit, FitSpec
 from oddsmith.engine.fitting.storage import recentred
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.solvers.base import NotFiniteError
+from oddsmith.engine.sources import Finish, Merge, T, Work
 from oddsmith.engine.sources.likelihood import PartitionedLikelihood
 from oddsmith.engine.sources.solving import fit_partitioned
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import FloatArray, IndexArray
 from oddsmith.runtime.partitions import Partitions, Place, add
 
-ToRows = Callable[[Any], Rows | None]  # from a piece of a partition, which may have none
 
-
-def _on_rows(
-    to_rows: ToRows, centre: Array, work: Callable[[Rows], Any], piece: Any, _: Place
-) -> Any:
-    rows = to_rows(piece)
-    return None if rows is None else work(replace(rows, design=recentred(rows.design, centre)))
-
-
-def _moments(scale: Array, n_classes: int, rows: Rows) -> list[Any]:
+def _moments(scale: FloatArray, n_classes: int, rows: Rows) -> list[Any]:
     design, weights = rows.design, rows.weighted(np.ones((1, len(rows.y))))
     sums = design.rmatvec(weights)[0], design.gram_diagonal(weights)[0]
     counts = len(rows.y), rows.class_weights(n_classes)
@@ -39,43 +31,38 @@ def _moments(scale: Array, n_classes: int, rows: Rows) -> list[Any]:
 class Moments:
     longest: float  # row, with each column in units of its typical size
     n_rows: int
-    class_totals: Array
-    offset: Array  # this and the next two are weighted means
-    means: Array
-    squares: Array
+    class_totals: FloatArray
+    offset: FloatArray  # this and the next two are weighted means
+    means: FloatArray
+    squares: FloatArray
 
 
+@dataclass(eq=False)
 class Partitioned:
-    """`counts`, the number of rows and each class's weight, saves a pass where there is no offset."""
+    """Rows that never come together, with a sample of them that does."""
 
+    partitions: Partitions
+    to_rows: Callable[[Any], Rows | None]  # from a piece of a partition, which may have none
+    sample: Rows
+    n_classes: int
+    # The number of rows and each class's weight. They save a pass where there is no offset.
+    counts: tuple[int, FloatArray] | None = None
     whole = False
-
-    def __init__(
-        self,
-        partitions: Partitions,
-        to_rows: ToRows,
-        sample: Rows,
-        n_classes: int,
-        counts: tuple[int, Array] | None = None,
-    ) -> None:
-        self.partitions, self.to_rows = partitions, to_rows
-        self.sample, self.n_classes = sample, n_classes
-        self.counts = counts
 
     @property
     def n_rows(self) -> int:
         return self.counts[0] if self.counts else self.moments.n_rows
 
     @property
-    def class_totals(self) -> Array:
+    def class_totals(self) -> FloatArray:
         return self.counts[1] if self.counts else self.moments.class_totals
 
     @property
-    def mean_offset(self) -> Array:
+    def mean_offset(self) -> FloatArray:
         return np.zeros(1) if self.counts else self.moments.offset
 
     @cached_property
-    def scale(self) -> Array:
+    def scale(self) -> FloatArray:
         return self.sample.design.typical_size()
 
     @cached_property
@@ -87,19 +74,20 @@ class Partitioned:
         return Moments(float(np.sqrt(longest)), n_rows, totals, *(v / totals.sum() for v in sums))
 
     @property
-    def column_means(self) -> Array:
+    def column_means(self) -> FloatArray:
         return self.moments.means + self.sample.design.centre
 
-    def reduce(
-        self,
-        work: Callable[[Rows], Any],
-        merge: Callable[[Any, Any], Any] = operator.add,
-        finish: Callable[[Any], Any] | None = None,
-    ) -> Any:
-        on_piece = partial(_on_rows, self.to_rows, self.sample.design.centre, work)
+    def reduce(self, work: Work[T], merge: Merge[T] = operator.add, finish: Finish = None) -> Any:
+        to_rows, centre = self.to_rows, self.sample.design.centre  # `self` must not travel
+
+        def on_piece(piece: Any, _: Place) -> T | None:
+            if (rows := to_rows(piece)) is None:
+                return None
+            return work(replace(rows, design=recentred(rows.design, centre)))
+
         return self.partitions.total(on_piece, merge, finish)
 
-    def likelihood(self, columns: Array, family: Family) -> PartitionedLikelihood:
+    def likelihood(self, columns: IndexArray, family: Family) -> PartitionedLikelihood:
         return PartitionedLikelihood(self, columns, family)
 
     def fit(self, problem: FitSpec) -> Fit:

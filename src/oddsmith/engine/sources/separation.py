@@ -5,87 +5,68 @@ leaves almost unchanged must stay exactly so, which a projection arranges. The r
 on every row.
 """
 
-from typing import cast
+from functools import partial
 
 import numpy as np
 
-from oddsmith.engine.design import Design
-from oddsmith.engine.families import Family, Logits
-from oddsmith.engine.likelihood import Rows
-from oddsmith.engine.likelihood.one_score import OneScore
+from oddsmith.engine.families import Logits
+from oddsmith.engine.fitting.storage import InMemoryLikelihood
+from oddsmith.engine.likelihood import RowLikelihood, Rows
+from oddsmith.engine.likelihood.pairs import ClassPairs
 from oddsmith.engine.solvers.base import Solution
 from oddsmith.engine.sources.likelihood import PartitionedLikelihood
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import Array, FloatArray
 
 
 def _margins(
-    family: Logits, design: Design, y: Array, direction: Array, size: Array
-) -> tuple[Array, Array]:
-    """(K, n): how far each row's own class gains on each class, over the row's length; and that."""
-    lengths = np.sqrt(np.maximum(design.row_squares(size), 1e-300))
-    scores = family.class_scores(design.matvec(direction))
-    return (scores[y, np.arange(len(y))] - scores) / lengths, lengths
+    logit: int | None, size: FloatArray, direction: FloatArray, part: InMemoryLikelihood
+) -> tuple[Rows, Logits, FloatArray, FloatArray]:
+    """The rows and logits whose separation is in question, their margins (K, n) and lengths (n,).
 
-
-def _as_logits(
-    family: Family, rows: Rows, logit: int | None, coef: Array
-) -> tuple[Logits, Design, Array]:
-    """The logits, columns and classes whose separation is in question."""
-    if not isinstance(family, Logits):
-        rows, _ = cast(OneScore, family).inequalities(rows, coef)
+    A margin is how far a row's own class gains on another, over the row's length.
+    """
+    family = Logits.against(0, 2)
+    if not isinstance(part, RowLikelihood):
+        rows, _ = part.family.inequalities(part.rows, direction)
     elif logit is None:
-        return family, rows.design, rows.y
+        rows, family = part.rows, part.family
     else:
-        rows = rows.one_against_rest(logit)
-    return Logits.against(0, 2), rows.design, rows.y
+        rows = part.rows.one_against_rest(logit)
+    lengths = np.sqrt(np.maximum(rows.design.row_squares(size), 1e-300))
+    scores = family.class_scores(rows.design.matvec(direction))
+    return rows, family, (scores[rows.y, np.arange(len(rows.y))] - scores) / lengths, lengths
 
 
-def _still(
-    family: Family, columns: Array, logit: int | None, step: Array, size: Array, rows: Rows
-) -> Array:
+def _still(logit: int | None, size: Array, step: Array, part: InMemoryLikelihood) -> Array:
     """The Gram matrix of the constraints that the step does not clearly widen."""
-    family, design, y = _as_logits(family, rows.select(columns), logit, step)
-    margins, lengths = _margins(family, design, y, step, size)
-    still, sides = (
-        margins < 1e-3 * np.abs(step * size).max(),
-        np.eye(family.n_classes)[:, family.modelled],
-    )
-    gram = np.zeros((step.size, step.size))
-    for a in range(family.n_classes):
-        for b in range(a):
-            weights = (((y == a) & still[b]) | ((y == b) & still[a])) / lengths**2
-            gram += np.kron(
-                np.outer(*[sides[a] - sides[b]] * 2), design.gram(weights) / np.outer(size, size)
-            )
-    return gram
+    rows, family, margins, lengths = _margins(logit, size, step, part)
+    still, pairs = margins < 1e-3 * np.abs(step * size).max(), ClassPairs(family)
+    a, b = pairs.first, pairs.second
+    held = ((rows.y == a[:, None]) & still[b]) | ((rows.y == b[:, None]) & still[a])
+    grams = np.stack([rows.design.gram(chosen / lengths**2) for chosen in held])
+    return pairs.assemble(grams / np.outer(size, size))
 
 
-def _extremes(
-    family: Family, columns: Array, logit: int | None, direction: Array, size: Array, rows: Rows
-) -> Array:
-    logits, design, y = _as_logits(family, rows.select(columns), logit, direction)
-    margins, _ = _margins(logits, design, y, direction, size)
+def _extremes(logit: int | None, size: Array, direction: Array, part: InMemoryLikelihood) -> Array:
+    """The greatest gain, and the greatest harm."""
+    _, _, margins, _ = _margins(logit, size, direction, part)
     return np.array([margins.max(), -margins.min()])
 
 
-def separated_columns(likelihood: PartitionedLikelihood, solution: Solution) -> Array:
+def separated_columns(likelihood: PartitionedLikelihood, solution: Solution) -> tuple[int, ...]:
     """The parameters that move along a proven direction of separation; none if there is no proof."""
     size = likelihood.scale
     for logit in range(len(solution.coef)) if likelihood.family.one_vs_rest else [None]:
         own = slice(None) if logit is None else slice(logit, logit + 1)
         candidates = [solution.coef[own]]
         if solution.step is not None:
-            values, vectors = np.linalg.eigh(
-                likelihood.total(_still, logit, solution.step[own], size, merge=np.add)
-            )
-            free, scaled = (
-                vectors[:, values <= 1e-13 * values[-1]],
-                (solution.step[own] * size).ravel(),
-            )
-            candidates.append((free @ (free.T @ scaled)).reshape(-1, len(size)) / size)
+            step = solution.step[own]
+            values, vectors = np.linalg.eigh(likelihood.total(partial(_still, logit, size, step)))
+            free = vectors[:, values <= 1e-13 * values[-1]]
+            candidates.append((free @ (free.T @ (step * size).ravel())).reshape(step.shape) / size)
         for direction in filter(np.any, reversed(candidates)):
             reach = np.abs(direction * size)
-            gain, harm = likelihood.total(_extremes, logit, direction, size, merge=np.maximum)
+            gain, harm = likelihood.total(partial(_extremes, logit, size, direction), np.maximum)
             if gain > 1e-5 * reach.max() and harm <= 1e-10 * reach.max():
-                return np.flatnonzero(reach.max(axis=0) > 1e-6 * reach.max())
-    return np.empty(0, dtype=np.intp)
+                return tuple(np.flatnonzero(reach.max(axis=0) > 1e-6 * reach.max()).tolist())
+    return ()

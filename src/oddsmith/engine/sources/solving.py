@@ -13,7 +13,7 @@ from oddsmith.engine.fitting.smooth import hessian_size, minimise
 from oddsmith.engine.fitting.spec import MAX_COVARIANCE
 from oddsmith.engine.fitting.storage import centred
 from oddsmith.engine.fitting.unpenalised import Solved, unpenalised_fit
-from oddsmith.engine.identification import Separation, rank
+from oddsmith.engine.identification import Separated, rank
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import Objective, Stop
@@ -22,38 +22,36 @@ from oddsmith.engine.solvers.quasi_newton import pilot
 from oddsmith.engine.sources.likelihood import PartitionedLikelihood, join_roots
 from oddsmith.engine.sources.separation import separated_columns
 from oddsmith.errors import NotValidError, SeparationError, listing
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import FloatArray, IndexArray
 
 if TYPE_CHECKING:
     from oddsmith.engine.sources.partitioned import Partitioned
 
 
+_ON_A_SAMPLE = "Work on a sample that fits in memory, such as data.sample(frac=0.01).compute()."
+_IN_PARTITIONS = "needs all the rows at once, and these are in partitions"
+
+
 def refusal(what: str, way_out: str = "") -> NotValidError:
-    way_out = (
-        way_out or "Work on a sample that fits in memory, such as data.sample(frac=0.01).compute()."
-    )
-    return NotValidError(
-        f"{what} needs all the rows at once, and these are in partitions. {way_out}"
-    )
+    return NotValidError(f"{what} {_IN_PARTITIONS}. {way_out or _ON_A_SAMPLE}")
 
 
 def separation_refusal(names: list[str]) -> SeparationError:
     return SeparationError(
         f"The data are separated: maximum likelihood has no finite estimate for {listing(names)}. "
-        "Firth's method needs all the rows at once, and these are in partitions. Merge levels, "
-        "drop the term, or fit with a penalty."
+        f"Firth's method {_IN_PARTITIONS}. Merge levels, drop the term, or fit with a penalty."
     )
 
 
-def _tamed_root(size: Array, rows: Rows) -> Array:
+def _tamed_root(size: FloatArray, rows: Rows) -> FloatArray:
     return rank.root(rows.design, rank.taming_weights(rows.design, size))[None]
 
 
-def _independent(source: "Partitioned") -> Array:
+def _independent(source: "Partitioned") -> IndexArray:
+    """The columns to keep: from the sample if it can tell, else by a Gram matrix, else by QR."""
     design, _ = source.sample.design, source.moments  # that pass also finds what is not finite
-    if rank.clearly_independent(design, rank.plain_gram(source.sample), design.n_rows) or (
-        rank.clearly_independent(design, source.reduce(rank.plain_gram), source.n_rows)
-    ):
+    clear = rank.clearly_independent(design, rank.gram(design), design.n_rows)
+    if clear or rank.clearly_independent(design, source.reduce(rank.plain_gram), source.n_rows):
         return np.arange(design.n_columns)
     root = source.reduce(partial(_tamed_root, source.scale), join_roots)[0]
     return rank.independent_in(design, root, source.n_rows)
@@ -64,21 +62,20 @@ def _maximum_likelihood(likelihood: PartitionedLikelihood, spec: FitSpec) -> Sol
     objective = Objective(likelihood, Penalty.none(likelihood.shape[1]))
     state = objective.start(pilot(objective, len(spec.rows.y)))
     history = [state.value]
+    tolerance = thresholds.PRECISE_MOVE if spec.precise else 1e-4
     while True:
-        solution = newton(objective, state, 5, 1e-7 if spec.precise else 1e-4)
-        state, history = solution.state, history + solution.history[1:]
-        solution, factor = replace(solution, history=history), solution.factor
-        sound = (
-            solution.converged and factor is not None and factor.floor > thresholds.WELL_CONDITIONED
-        )
+        solution = newton(objective, state, max_steps=5, tolerance=tolerance).after(history)
+        state, history = solution.state, solution.history
+        sound = solution.converged and solution.well_conditioned
         suspect = not sound and state.point.largest_score > thresholds.RUNAWAY_SCORE
-        if suspect and len(moving := separated_columns(likelihood, solution)):
-            return solution, Separation(moving, np.empty(0, dtype=bool), complete=False)
+        if suspect and (moving := separated_columns(likelihood, solution)):
+            return solution, Separated(moving, rows=np.empty(0, dtype=bool), complete=False)
         if solution.stop is not Stop.ITERATION_LIMIT or len(history) > spec.max_iter:
             return solution, None
 
 
 def _penalised(likelihood: PartitionedLikelihood, spec: FitSpec) -> Step:
+    """Start from the fit to the sample."""
     source, design = likelihood.source, spec.rows.design
     scale = penalty_scale(spec, lambda _: (source.moments.means, source.moments.squares))
     penalty = Penalty.elastic_net(spec.alpha * source.class_totals.sum(), spec.l1_ratio, scale)
@@ -90,9 +87,7 @@ def _penalised(likelihood: PartitionedLikelihood, spec: FitSpec) -> Step:
             found = newton(objective, objective.start(start), spec.max_iter)
         else:  # the fused kernels alone, guided by the sample's Hessian
             likelihood.eager = "diagonal"
-            found = minimise(
-                objective, spec, start, exact=False, patience=spec.max_iter, sample=len(spec.rows.y)
-            )
+            found = minimise(objective, spec, start, sample=len(spec.rows.y))
         return found.coef, found.stop, found.state.point.loss, found.history
 
     from oddsmith.engine.solvers.proximal import descend
@@ -102,7 +97,7 @@ def _penalised(likelihood: PartitionedLikelihood, spec: FitSpec) -> Step:
     allowed = (1e-15 if spec.precise else 1e-10) * min(likelihood.null_loss(), 1000)
     model = GramQuadratic(likelihood, every_step=True)
     coef, local, stop = descend(
-        model, penalty, start, allowed, history, spec.max_iter, inexact=False
+        model, penalty, start, allowed, history, max_steps=spec.max_iter, inexact=False
     )
     return coef, stop, local.loss, history
 
@@ -112,14 +107,12 @@ def fit_partitioned(source: "Partitioned", spec: FitSpec) -> Fit:
     design, family = spec.rows.design, spec.family
     everything = source.likelihood(np.arange(design.n_columns), family)
     if (spec.l1_ratio or not spec.alpha) and hessian_size(everything) > MAX_COVARIANCE:
-        raise refusal(
-            f"A lasso or unpenalised fit of over {MAX_COVARIANCE:,} coefficients", "Use ridge."
-        )
+        what = f"A lasso or unpenalised fit of over {MAX_COVARIANCE:,} coefficients"
+        raise refusal(what, "Use ridge.")
     with fitting.working_on(design):
+        total = source.class_totals.sum()
         if spec.alpha:
-            return penalised_fit(
-                spec, spec.alpha, _penalised(everything, spec), source.class_totals.sum()
-            )
+            return penalised_fit(spec, spec.alpha, _penalised(everything, spec), total)
         kept = _independent(source)
         solved = _maximum_likelihood(source.likelihood(kept, family), spec)
-    return unpenalised_fit(spec, design.select(kept), kept, [solved], source.class_totals.sum())
+    return unpenalised_fit(spec, design.select(kept), kept, [solved], total)
