@@ -44,11 +44,10 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> Non
     read = {key: name for given in inputs for key, name in _files_of(given) if key is not None}
     printed = _identity(sys.stdout)
     if printed in read:
-        emptied = " The shell's > has already emptied it."
-        raise OptionError(
-            f"Standard output goes to the input {read[printed]}. Redirect it to another file."
-            + (emptied if os.fstat(sys.stdout.fileno()).st_size == 0 else "")
-        )
+        message = f"Standard output goes to the input {read[printed]}. Redirect it to another file."
+        if os.fstat(sys.stdout.fileno()).st_size == 0:
+            message += " The shell's > has already emptied it."
+        raise OptionError(message)
     written: dict[Identity | Path | None, str] = {printed: "standard output"} if printed else {}
     for output in filter(None, outputs):
         target = resolved(output)

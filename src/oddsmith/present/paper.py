@@ -116,27 +116,16 @@ class _Column:
         self._ratios = {(row["class"], row["term"]): row for row in table.to_dict("records")}
 
     def figures(self, line: _Line, pair: LogOdds) -> Mapping[Any, Any]:
-        if line.between is not None:
-            return _between(self._fitted, line.between, pair)
-        return self._ratios.get((pair.event, line.column), {})
-
-
-def _between(fitted: Fitted, between: tuple[str, float, float], pair: LogOdds) -> dict[Any, Any]:
-    name, upper, lower = between
-    at = {other: typical.baseline_value(fitted, other) for other in typical.modifiers(fitted, name)}
-    try:
-        found = contrasts.odds_ratio(fitted, name, (upper, lower), at, [pair], LEVEL)
-    except NotValidError:  # some of its columns are redundant
-        return {}
-    return found.iloc[0].to_dict()
-
-
-def _counts(fitted: Fitted, totals: FloatArray | None, event: int | None) -> dict[str, float]:
-    counts, weights = np.full((2, fitted.family.n_classes), np.nan) if totals is None else totals
-    found = {"events": counts[event], "n": counts.sum()}
-    if fitted.sampling:
-        found["weighted_percent"] = 100 * weights[event] / weights.sum()
-    return found
+        if line.between is None:
+            return self._ratios.get((pair.event, line.column), {})
+        fitted = self._fitted
+        name, upper, lower = line.between
+        at = {x: typical.baseline_value(fitted, x) for x in typical.modifiers(fitted, name)}
+        try:
+            found = contrasts.odds_ratio(fitted, name, (upper, lower), at, [pair], LEVEL)
+        except NotValidError:  # some of its columns are redundant
+            return {}
+        return found.iloc[0].to_dict()
 
 
 def _crude_test(crude: Trained | None, term: Term, budget: Budget) -> TermTest | None:
@@ -156,7 +145,12 @@ def _row(
 ) -> dict[str, object]:
     """`columns` and `term_p`, of the term's own test, are by "crude" and "adjusted"."""
     row: dict[str, object] = {"class": pair.event, "variable": term.label, "level": line.level}
-    row |= {**_counts(fitted, line.totals, pair.own_class), "baseline": line.baseline}
+    unknown = np.full((2, fitted.family.n_classes), np.nan)
+    counts, weights = unknown if line.totals is None else line.totals
+    row |= {"events": counts[pair.own_class], "n": counts.sum()}
+    if fitted.sampling:
+        row["weighted_percent"] = 100 * weights[pair.own_class] / weights.sum()
+    row["baseline"] = line.baseline
     for kind, column in columns.items():
         found = column.figures(line, pair) if column else {}
         found = {"odds_ratio": 1.0} if line.baseline else found

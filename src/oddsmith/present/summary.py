@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -54,11 +53,11 @@ class Summary(Shown):
                 "These are Wald intervals. Profile ones are better here, but slow: ask for them "
                 f"with {FULL_SUMMARY}."
             )
+        self.footnotes = self._footnotes()
         notes += [*self.footnotes, *(full.notes if full else [])]
         self.notes = list(dict.fromkeys(filter(None, notes)))
 
-    @cached_property
-    def footnotes(self) -> list[str]:
+    def _footnotes(self) -> list[str]:
         """Those of the notes that say how to read the tables."""
         notes = []
         if curve_columns(self._fitted.encoding).any():

@@ -13,6 +13,7 @@ from oddsmith.training.fitted import Fitted
 MOST_ROWS = 30
 MOST_PAIRS = 9  # of classes; more cannot be told apart
 FEWEST_TERMS = 6  # drawn, however many pairs of classes each has
+LARGEST = 1e100  # odds ratio drawn, so that the axis has finite limits
 N_WORDS = 20
 MOST_PATHS = 40  # coefficients drawn along the penalty path
 N_NAMED = 6  # of those
@@ -23,8 +24,7 @@ def forest(ax: Axes, fitted: Fitted, table: pd.DataFrame) -> Axes:
     """`table` is from odds_ratios. Of a long one, the terms that stand out most are drawn."""
     if table.empty:
         raise OptionError("This model has no odds ratios to draw.")
-    ratios = table.filter(["odds_ratio", "low", "high"]).clip(1e-100, 1e100)
-    table = table.assign(**ratios)
+    table = table.assign(**table.filter(["odds_ratio", "low", "high"]).clip(1 / LARGEST, LARGEST))
     size = -table["p_value"].fillna(1) if "p_value" in table else np.log(table["odds_ratio"]).abs()
     groups = list(table.groupby(["class", "reference"], sort=False))
     n_pairs = len(groups)

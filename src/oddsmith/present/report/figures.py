@@ -103,15 +103,13 @@ def fit_charts(fitted: Fitted, trained: Trained | None) -> Iterator[Chart | Left
 
 def performance_charts(result: Evaluation) -> Iterator[Chart]:
     count = result.fitted.family.n_classes
-    kinds = [("The confusion matrix", performance.confusion)] if 2 < count <= MOST_IN_MATRIX else []
-    if count <= MOST_CLASSES:
-        kinds += [
-            ("The ROC curve", performance.roc),
-            ("Precision against recall", performance.precision_recall),
-            ("Observed against predicted rates", performance.calibration),
-        ]
-    if count == 2:
-        kinds += [("Rates at each threshold", performance.thresholds)]
     height = 4 if count == 2 else 4 + 0.1 * min(count, MOST_CLASSES)
-    for caption, draw in kinds:
-        yield caption, partial(draw, result=result), height
+    for caption, draw, suits in [
+        ("The confusion matrix", performance.confusion, 2 < count <= MOST_IN_MATRIX),
+        ("The ROC curve", performance.roc, count <= MOST_CLASSES),
+        ("Precision against recall", performance.precision_recall, count <= MOST_CLASSES),
+        ("Observed against predicted rates", performance.calibration, count <= MOST_CLASSES),
+        ("Rates at each threshold", performance.thresholds, count == 2),
+    ]:
+        if suits:
+            yield caption, partial(draw, result=result), height

@@ -91,28 +91,23 @@ def associations(
     for term in terms:
         if np.isin(term.columns, fitted.aliased).all():
             continue
-        test = tests.get(term.factors)
-        interacts = len(term.wider) > 0 or int(term.columns[0]) in shown.held
-        p = np.nan if test is None else test.p_value
-        own = [] if term.curved else _standing_out(term, shown, ratios)
+        p = np.nan if (test := tests.get(term.factors)) is None else test.p_value
         if len(term.factors) > 1:
             whole += [] if np.isnan(p) else [_interaction(fitted, term, p)]
-        elif p >= CLEAR:
-            # Of many levels, one often differs by chance alone.
-            unclear += [] if interacts else [term.label]
-        elif term.curved and p < CLEAR:
-            whole.append(
-                f"The odds change along a curve in {term.label} ({_p(p)}), which no single odds "
-                "ratio describes: see its plot."
-            )
-        elif p < CLEAR and not own:
-            whole.append(_differences(fitted, term, p))
-        elif not own and fitted.has_errors and len(term.columns) == 1:
-            unclear += [] if interacts or term.curved else [term.label]
-        if len(term.factors) == 1 and not p >= CLEAR:
-            clear += own
-            if interacts or (term.curved and np.isnan(p)):
-                not_single.append(term.label)
+            continue
+        interacts = len(term.wider) > 0 or int(term.columns[0]) in shown.held
+        # Of many levels, one often differs by chance alone.
+        own = [] if term.curved or p >= CLEAR else _standing_out(term, shown, ratios)
+        clear += own
+        if p < CLEAR and not own:
+            whole.append(_as_a_whole(fitted, term, p))
+        by_interval = (
+            np.isnan(p) and fitted.has_errors and len(term.columns) == 1 and not term.curved
+        )
+        if not interacts and (p >= CLEAR or (by_interval and not own)):
+            unclear.append(term.label)
+        if (interacts and not p >= CLEAR) or (term.curved and np.isnan(p)):
+            not_single.append(term.label)
     clear.sort(key=lambda found: found.rank)
     sentences = [_sentence(fitted, shown, found) for found in clear[:MOST_RATIOS]]
     if len(clear) > MOST_RATIOS:
@@ -141,8 +136,11 @@ def _interaction(fitted: Fitted, term: Term, p: float) -> str:
     return f"There is no clear sign that the {claim} ({_p(p)})."
 
 
-def _differences(fitted: Fitted, term: Term, p: float) -> str:
-    """For a term that matters although none of its odds ratios, each against a baseline, is clear."""
+def _as_a_whole(fitted: Fitted, term: Term, p: float) -> str:
+    """For a term that matters, but has no odds ratios or none that is clear."""
+    if term.curved:
+        curve = f"The odds change along a curve in {term.label} ({_p(p)})"
+        return f"{curve}, which no single odds ratio describes: see its plot."
     factor = fitted.encoding.categories.get(term.factors[0])
     outcome = fitted.outcome
     claim = f"As a whole, {term.label} is associated with {outcome.name} ({_p(p)})"

@@ -79,9 +79,8 @@ def _slider(result: Evaluation) -> dict[str, object] | None:
 def _validated(trained: Trained | None) -> tuple[Evaluation | None, list[str]]:
     """By cross-validation, with what to say of that."""
     if trained is None:
-        return None, [
-            "The rows of the fit are not here, so this report has no validation. Give it test data."
-        ]
+        reason = "The rows of the fit are not here, so this report has no validation."
+        return None, [f"{reason} Give it test data."]
     folds = 2 if work.of_validation(trained.fitted) > ROUTINE_VALIDATION else None
     notes = []
     if folds:
