@@ -102,7 +102,7 @@ class Evaluation(Shown):
             name = outcome.classes[c]
             if fold is not None and 0 < table["n"][c] < self.n:
                 n_folds = int(fold.max()) + 1
-                usable = len(ranking.comparable(self.predictions.versus(c).hit, fold))
+                usable = ranking.comparable(self.predictions.versus(c).hit, fold).max() + 1
                 what = "AUC, average precision and the calibration slope compare rows within a fold"
                 if usable == 0:
                     notes.append(

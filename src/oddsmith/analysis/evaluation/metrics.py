@@ -100,18 +100,17 @@ def calibration_slope(own: OneClass) -> float:
     Each fold's mean log-odds is a second predictor (Mundlak 1978), which takes up what differs
     between the folds. An intercept for each fold would inflate the slope where folds are small.
     """
-    folds = ranking.comparable(own.hit, own.fold)
-    if not folds:
+    fold = ranking.comparable(own.hit, own.fold)
+    if not (rows := fold >= 0).any():
         return np.nan
-    rows = np.concatenate(folds)
-    means = [np.average(own.scores[fold], weights=own.weights[fold]) for fold in folds]
-    between = np.repeat(means, [len(fold) for fold in folds])
-    within = (own.scores[rows] - between).round(ranking.TIE_DECIMALS)
+    fold, scores, weights = fold[rows], own.scores[rows], own.weights[rows]
+    between = (np.bincount(fold, weights * scores) / np.bincount(fold, weights))[fold]
+    within = (scores - between).round(ranking.TIE_DECIMALS)
     hit = own.hit[rows]
     if not (within[hit].min() < within[~hit].max() and within[~hit].min() < within[hit].max()):
         return np.nan
-    columns = np.column_stack([within, between]) if len(folds) > 1 else within[:, None]
-    return float(_recalibrated(columns, hit, own.weights[rows])[1])
+    columns = np.column_stack([within, between]) if fold.any() else within[:, None]
+    return float(_recalibrated(columns, hit, weights)[1])
 
 
 def binned(

@@ -7,73 +7,81 @@ A fold with weights m of events and n of others counts in proportion to m n / (m
 stratum does in van Elteren's test. One that lacks either class has nothing to compare.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
 from oddsmith.analysis.evaluation.units import Units
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import Array, BoolArray, FloatArray, IndexArray, blocks
 
 # Equal rows can differ in their last bits, depending on where they sat in a matrix product.
 TIE_DECIMALS = 10
 CURVE_STEPS = 200
+BLOCK_CELLS = 200_000  # points of the folds' curves, held at once
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Ranked:
-    """One fold's rows by their distinct scores, from the highest down."""
-
-    rows: Array
-    place: Array  # of each row among the distinct scores
-    events: Array  # the weight at each distinct score
-    others: Array
-
-    @property
-    def recall(self) -> Array:
-        return np.cumsum(self.events) / self.events.sum()
-
-    @property
-    def false_alarms(self) -> Array:
-        return np.cumsum(self.others) / self.others.sum()
-
-    @property
-    def precision(self) -> Array:
-        return np.cumsum(self.events) / np.cumsum(self.events + self.others)
-
-
-def comparable(is_event: Array, fold: Array | None) -> list[Array]:
-    """The rows of each fold that has both classes."""
+def comparable(is_event: BoolArray, fold: IndexArray | None) -> IndexArray:
+    """(n,): each row's fold, numbered from 0 among those that have both classes; else -1."""
     if fold is None:
-        parts = [np.arange(len(is_event))]
-    else:
-        order = np.argsort(fold, kind="stable")
-        parts = np.split(order, np.flatnonzero(np.diff(fold[order])) + 1)
-    return [rows for rows in parts if 0 < np.count_nonzero(is_event[rows]) < len(rows)]
+        return np.full(len(is_event), 0 if is_event.any() and not is_event.all() else -1)
+    codes = pd.factorize(fold)[0]
+    n_events = np.bincount(codes, is_event)
+    has_both = (n_events > 0) & (n_events < np.bincount(codes))
+    return np.where(has_both, np.cumsum(has_both) - 1, -1)[codes]
 
 
 class Ranking:
-    """Of one class against the rest. Ties count one half. NaN where no fold has both classes."""
+    """Of one class against the rest. Ties count one half. NaN where no fold has both classes.
+
+    A tie is the rows of one fold that have one score. Ties run fold by fold, and within a fold
+    from the highest score down.
+    """
 
     def __init__(
-        self, scores: Array, is_event: Array, weights: Array, fold: Array | None = None
+        self,
+        scores: FloatArray,
+        is_event: BoolArray,
+        weights: FloatArray,
+        fold: IndexArray | None = None,
     ) -> None:
-        self.is_event = is_event
-        self.weights = weights
-        self.folds = []
-        for rows in comparable(is_event, fold):
-            _, place = np.unique(-scores[rows].round(TIE_DECIMALS), return_inverse=True)
-            events = np.bincount(place, weights[rows] * is_event[rows])
-            others = np.bincount(place, weights[rows] * ~is_event[rows])
-            self.folds.append(Ranked(rows, place, events, others))
-        sizes = np.array([1 / (1 / f.events.sum() + 1 / f.others.sum()) for f in self.folds])
+        fold = comparable(is_event, fold)
+        self.n_folds = int(fold.max(initial=-1)) + 1
+        scores = scores.round(TIE_DECIMALS)
+        rows = np.argsort(-scores)
+        if fold.any():  # NumPy sorts narrow integers in linear time
+            narrow = (fold + 1).astype(np.min_scalar_type(self.n_folds))
+            rows = rows[np.argsort(narrow[rows], kind="stable")][np.count_nonzero(fold < 0) :]
+            fold = fold[rows]
+        scores, is_first = scores[rows], np.ones(len(rows), dtype=bool)
+        is_first[1:] = (scores[1:] != scores[:-1]) | (fold[1:] != fold[:-1])
+        # For each row that is compared:
+        self.rows, self.is_event, self.weights = rows, is_event[rows], weights[rows]
+        self.tie = np.cumsum(is_first) - 1
+        # For each tie: its fold, the weight of each class in it, and that down to and with it.
+        self.fold = fold[is_first]
+        self.events = np.bincount(self.tie, self.weights * self.is_event)
+        self.others = np.bincount(self.tie, self.weights * ~self.is_event)
+        self.hits, self.alarms = self._running(self.events), self._running(self.others)
+        # For each fold:
+        edges = np.searchsorted(self.fold, np.arange(self.n_folds + 1))
+        self.starts = edges[:-1]
+        self.m, self.n = self.hits[edges[1:] - 1], self.alarms[edges[1:] - 1]
+        sizes = 1 / (1 / self.m + 1 / self.n)
         self.shares = sizes / sizes.sum()
 
-    def _mean(self, by_fold: list[float]) -> float:
-        return float(self.shares @ by_fold) if by_fold else np.nan
+    def _running(self, by_tie: Array) -> FloatArray:
+        """Sums that start afresh in each fold, so that a light fold keeps its digits."""
+        if self.n_folds <= 1:
+            return np.cumsum(by_tie)
+        folds = pd.Categorical.from_codes(self.fold, pd.RangeIndex(self.n_folds), validate=False)
+        return pd.Series(by_tie, copy=False).groupby(folds, observed=False).cumsum().to_numpy()
+
+    def _over_events(self, by_tie: FloatArray) -> FloatArray:
+        """The mean over each fold's events."""
+        return np.add.reduceat(self.events * by_tie, self.starts) / self.m
 
     def average_precision(self) -> float:
-        return self._mean([f.events @ f.precision / f.events.sum() for f in self.folds])
+        precision = self.hits / (self.hits + self.alarms)
+        return float(self.shares @ self._over_events(precision)) if self.n_folds else np.nan
 
     def auc(self, units: Units) -> tuple[float, float, float]:
         """The area under the ROC curve, and its 95% limits.
@@ -82,30 +90,25 @@ class Ranking:
         rightly. The variance is that of the placements (DeLong, DeLong and Clarke-Pearson 1988),
         summed within clusters if there are any (Obuchowski 1997).
         """
-        of_events = [1 - f.false_alarms + f.others / f.others.sum() / 2 for f in self.folds]
-        areas = [f.events @ v / f.events.sum() for f, v in zip(self.folds, of_events, strict=True)]
-        area = self._mean(areas)
-        # How far the area moves for each unit of a row's weight.
-        influence = np.zeros(len(self.weights))
-        compared = np.zeros(len(self.weights), dtype=bool)
-        for f, share, own_area, placements in zip(
-            self.folds, self.shares, areas, of_events, strict=True
-        ):
-            hit = self.is_event[f.rows]
-            m, n = f.events.sum(), f.others.sum()
-            placement = np.where(hit, placements[f.place], (f.recall - f.events / m / 2)[f.place])
+        if not self.n_folds:
+            return np.nan, np.nan, np.nan
+        m, n, fold = self.m, self.n, self.fold
+        of_events = 1 - (self.alarms - self.others / 2) / n[fold]
+        of_others = (self.hits - self.events / 2) / m[fold]
+        areas = self._over_events(of_events)
+        area = float(self.shares @ areas)
+
+        def influence(placements: FloatArray, own: FloatArray) -> FloatArray:
+            """How far the area moves for each unit of a row's weight, in a class of weight `own`."""
             # A cluster holds both classes, and must count its fold's departure only once.
-            part = 1.0 if units.clusters is None else np.where(hit, n, m) / (m + n)
-            deviation = placement - own_area + part * (own_area - area)
-            influence[f.rows] = share * deviation / np.where(hit, m, n)
-            compared[f.rows] = True
-        if not self.folds:
-            return area, np.nan, np.nan
-        units = units.take(compared)
-        variance = _variance(
-            influence[compared], self.is_event[compared], self.weights[compared], units
-        )
-        half = units.quantile_95 * np.sqrt(variance)
+            part = 1.0 if units.clusters is None else 1 - own / (m + n)
+            centre = areas - part * (areas - area)
+            return ((placements - centre[fold]) * (self.shares / own)[fold])[self.tie]
+
+        by_row = np.where(self.is_event, influence(of_events, m), influence(of_others, n))
+        compared = units.take(self.rows)
+        variance = _variance(by_row, self.is_event, self.weights, compared)
+        half = compared.quantile_95 * np.sqrt(variance)
         return area, float(np.maximum(area - half, 0.0)), float(np.minimum(area + half, 1.0))
 
     def curves(self) -> pd.DataFrame:
@@ -114,28 +117,31 @@ class Ranking:
         The areas under them are the AUC and the average precision.
         """
         recall = np.linspace(1, 0, CURVE_STEPS + 1)
-        false_alarms, precision = [], []
-        for f in self.folds:
-            reached, alarms = np.r_[0, f.recall], np.r_[0, f.false_alarms]
-            wanted = np.clip(recall, 1e-12, 1 - 1e-12)
-            end = np.searchsorted(reached, wanted)
-            # Through a tie, the ROC curve is a straight line.
-            way = (wanted - reached[end - 1]) / (reached[end] - reached[end - 1])
-            false_alarms.append(alarms[end - 1] + way * (alarms[end] - alarms[end - 1]))
-            precision.append(f.precision[end - 1])
-        if not self.folds:
+        if not self.n_folds:
             return pd.DataFrame({"recall": recall, "specificity": np.nan, "precision": np.nan})
+        wanted = np.clip(recall[::-1], 1e-12, 1 - 1e-12)
+        # Whole numbers that rise through all the ties, so that one search serves every fold.
+        n_reached = np.searchsorted(wanted, self.hits / self.m[self.fold], side="right")
+        keys = self.fold * len(wanted) + n_reached
+        means = np.zeros((2, len(wanted)))
+        for span in blocks(self.n_folds, BLOCK_CELLS // len(wanted)):
+            steps = np.r_[span][:, None] * len(wanted) + np.arange(len(wanted))
+            tie = np.searchsorted(keys, steps, side="right")  # the first to reach each recall
+            hits, alarms = self.hits[tie], self.alarms[tie]
+            # Through a tie, the ROC curve is a straight line.
+            unused = np.clip((hits - wanted * self.m[span, None]) / self.events[tie], 0, 1)
+            false_alarms = (alarms - unused * self.others[tie]) / self.n[span, None]
+            means += self.shares[span] @ np.array([false_alarms, hits / (hits + alarms)])
+        false_alarms, precision = means[:, ::-1]
         table = pd.DataFrame(
-            {
-                "recall": np.r_[1, recall],
-                "specificity": np.r_[0, 1 - self.shares @ np.array(false_alarms)],
-            }
+            {"recall": np.r_[1, recall], "specificity": np.r_[0, 1 - false_alarms]}
         )
-        means = self.shares @ np.array(precision)
-        return table.assign(precision=np.r_[means[0], means])
+        return table.assign(precision=np.r_[precision[0], precision])
 
 
-def _variance(influence: Array, is_event: Array, weights: Array, units: Units) -> float:
+def _variance(
+    influence: FloatArray, is_event: BoolArray, weights: FloatArray, units: Units
+) -> float:
     """Of Σ weight x influence. Each class spends one degree of freedom."""
     classes = is_event, ~is_event
     if units.clusters is None:
@@ -151,7 +157,7 @@ def _variance(influence: Array, is_event: Array, weights: Array, units: Units) -
 
 
 def auc(
-    scores: Array, is_event: Array, weights: Array, units: Units | None = None
+    scores: FloatArray, is_event: BoolArray, weights: FloatArray, units: Units | None = None
 ) -> tuple[float, float, float]:
     """The area and its 95% limits, for one model's scores. By default weights are frequencies."""
     return Ranking(scores, is_event, weights).auc(units or Units.of(weights))

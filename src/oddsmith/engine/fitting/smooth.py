@@ -5,7 +5,7 @@ from oddsmith.engine.fitting.spec import MAX_COVARIANCE, FitSpec
 from oddsmith.engine.fitting.storage import is_large
 from oddsmith.engine.likelihood import Likelihood
 from oddsmith.engine.solvers.base import Objective, Solution
-from oddsmith.engine.solvers.newton import newton
+from oddsmith.engine.solvers.newton import newton, with_final_factor
 from oddsmith.engine.solvers.preconditioners import Shape
 from oddsmith.engine.solvers.quasi_newton import Plan, pilot, quasi_newton
 from oddsmith.runtime.arrays import FloatArray
@@ -64,7 +64,8 @@ def minimise(
     affordable = 12 * likelihood.cells + (5e8 if exact else 0)
     if cost < thresholds.NEWTON_COST or (coded and can_finish and cost < affordable):
         move = thresholds.PRECISE_MOVE if precise or spec.strictness < 1 else thresholds.LOOSE_MOVE
-        return newton(objective, objective.start(start), steps, move)
+        solution = newton(objective, objective.start(start), steps, move)
+        return with_final_factor(objective, solution) if exact else solution
 
     passes = passes or PASSES_PER_ITERATION * spec.max_iter
     if can_finish:  # by then, exact Newton would have been cheaper

@@ -1,5 +1,7 @@
 """Newton's method on the exact Hessian."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from oddsmith.engine.solvers.base import Objective, Solution, State, Stop, line_search
@@ -41,3 +43,10 @@ def newton(
 def _tiny(state: State, step: FloatArray) -> bool:
     """Whether the step promises less than the objective can show."""
     return abs(float(np.vdot(state.gradient, step))) <= 1e-10 * abs(state.value)
+
+
+def with_final_factor(objective: Objective, solution: Solution) -> Solution:
+    """With the Hessian's factor taken at the estimate itself, and not one step before it."""
+    if not solution.converged:
+        return solution
+    return replace(solution, factor=objective.factor(solution.state.point))

@@ -17,7 +17,7 @@ from oddsmith.engine.identification import Separated, rank
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import Objective, Stop
-from oddsmith.engine.solvers.newton import newton
+from oddsmith.engine.solvers.newton import newton, with_final_factor
 from oddsmith.engine.solvers.quasi_newton import pilot
 from oddsmith.engine.sources.likelihood import PartitionedLikelihood, join_roots
 from oddsmith.engine.sources.separation import separated_columns
@@ -71,7 +71,8 @@ def _maximum_likelihood(likelihood: PartitionedLikelihood, spec: FitSpec) -> Sol
         if suspect and (moving := separated_columns(likelihood, solution)):
             return solution, Separated(moving, rows=np.empty(0, dtype=bool), complete=False)
         if solution.stop is not Stop.ITERATION_LIMIT or len(history) > spec.max_iter:
-            return solution, None
+            at_hand = likelihood.eager == "hessian"
+            return with_final_factor(objective, solution) if at_hand else solution, None
 
 
 def _penalised(likelihood: PartitionedLikelihood, spec: FitSpec) -> Step:
