@@ -95,7 +95,7 @@ class Cells:
 
     @_Once
     def dates(self) -> dict[str, FloatArray]:
-        return read_dates(self.texts, compact=True)
+        return read_dates(self.texts)
 
     @_Once
     def plain(self) -> FloatArray | None:

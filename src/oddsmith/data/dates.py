@@ -21,14 +21,13 @@ _DATE = (
 )
 
 
-def read_dates(texts: pa.Array, *, compact: bool) -> dict[str, FloatArray]:
+def read_dates(texts: pa.Array) -> dict[str, FloatArray]:
     """The tidied texts in each order of day, month and year; NaN where one is no date in it.
 
-    `compact` also takes 20240131 and 31JAN2024.
+    20240131 and 31JAN2024 are dates too.
     """
     texts = pc.utf8_lower(texts.cast(pa.string()))
-    if compact:
-        texts = pc.replace_substring_regex(texts, r"^((?:19|20)\d\d)(\d\d)(\d\d)$", r"\1-\2-\3")
+    texts = pc.replace_substring_regex(texts, r"^((?:19|20)\d\d)(\d\d)(\d\d)$", r"\1-\2-\3")
     texts = pc.replace_substring_regex(texts, rf"^(\d\d?)({_MONTHS})(\d{{4}})$", r"\1-\2-\3")
     # Spaces alone between numbers make a telephone number more often than a date.
     texts = pc.replace_substring_regex(texts, r"^\d+[ ,]\d+[ ,]\d+$|^\d\.\d+\.\d\d?$", "")

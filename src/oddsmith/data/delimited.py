@@ -2,7 +2,6 @@
 
 import codecs
 import csv
-import gzip
 import io
 import itertools
 import mmap
@@ -17,7 +16,7 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from oddsmith.data.arrow import matches
-from oddsmith.data.formats import open_bytes
+from oddsmith.data.formats import is_gzipped, open_bytes
 from oddsmith.data.layout import SAMPLE_CELLS, SAMPLE_ROWS, Row, find_layout
 from oddsmith.data.settings import Context
 from oddsmith.errors import DataError, counted, listing
@@ -206,13 +205,9 @@ class Delimited:
         except pa.ArrowInvalid:
             yield from map(self._checked, self._ragged(done))
 
-    def _is_zipped(self) -> bool:
-        with open_bytes(self.path) as file:
-            return isinstance(file, gzip.GzipFile)
-
     def _may_hold(self, mark: str) -> bool:
         """A gzipped file is not searched."""
-        if self._is_zipped():
+        if is_gzipped(self.path):
             return True
         with (
             open(self.path, "rb") as file,
@@ -238,11 +233,11 @@ class Delimited:
                         self._write_utf8(copy)
                     with pa.OSFile(copy.name) as source:
                         yield source
-        elif at_once and not self._is_zipped():
+        elif at_once and not is_gzipped(self.path):
             with pa.memory_map(str(self.path)) as source:
                 yield source
         else:
-            compression = "gzip" if self._is_zipped() else None
+            compression = "gzip" if is_gzipped(self.path) else None
             with pa.input_stream(str(self.path), compression=compression) as source:
                 yield source
 

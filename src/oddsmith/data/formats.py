@@ -73,18 +73,20 @@ _NOT_TABLES: list[tuple[str, str, tuple[bytes, ...], tuple[str, ...]]] = [
 ]
 
 
+def is_gzipped(path: Path) -> bool:
+    with open(path, "rb") as file:
+        return file.read(2) == b"\x1f\x8b"
+
+
 def open_bytes(path: Path) -> IO[bytes]:
     """The file's content, unpacked if it is gzipped."""
-    with open(path, "rb") as file:
-        zipped = file.read(2) == b"\x1f\x8b"
-    return gzip.open(path) if zipped else open(path, "rb")  # type: ignore[return-value]
+    return gzip.open(path) if is_gzipped(path) else open(path, "rb")  # type: ignore[return-value]
 
 
 def format_of(path: Path, name: str) -> Format:
     """Raises for a file that is known to be no table. `name` is what the user called it."""
     with open_bytes(path) as file:
         head = file.read(1000)
-        zipped = isinstance(file, gzip.GzipFile)
     if not head:
         raise DataError(f"{name} is empty.")
     start = head.removeprefix(b"\xef\xbb\xbf").lstrip()
@@ -104,6 +106,6 @@ def format_of(path: Path, name: str) -> Format:
         return "json"
     else:
         return "delimited"
-    if zipped:
+    if is_gzipped(path):
         raise DataError(f"{name} is gzipped, and only text can be read so. {_UNPACK}")
     return binary

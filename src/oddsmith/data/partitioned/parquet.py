@@ -150,9 +150,8 @@ def _blank_columns(footer: parquet.FileMetaData) -> set[str]:
     nulls: Counter[str] = Counter()
     for group in map(footer.row_group, range(footer.num_row_groups)):
         for column in map(group.column, range(group.num_columns)):
-            nulls[column.path_in_schema] += (
-                column.statistics and column.statistics.null_count
-            ) or 0
+            if statistics := column.statistics:
+                nulls[column.path_in_schema] += statistics.null_count or 0
     return {name for name in footer.schema.names if nulls[name] == footer.num_rows}
 
 
