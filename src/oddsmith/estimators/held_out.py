@@ -104,7 +104,10 @@ class Ballot:
         highest = scores.max(axis=(1, 2))
         defined = np.isfinite(highest)
         if not defined.any() or not np.isfinite(scores[defined].sum(axis=0)).any():
-            raise _no_choice(any(lacks_a_class), scoring)
+            raise DataError(
+                f"No penalty has a score on the folds{_cause(any(lacks_a_class), scoring)} "
+                "Use fewer folds, stratified ones, or another scoring."
+            )
         if not defined.all():
             warn(
                 f"{(~defined).sum()} of {len(defined)} folds have no score, and play no part in "
@@ -142,10 +145,3 @@ def _cause(class_lacking: bool, scoring: Any) -> str:
     if class_lacking:
         return ": a class is missing from their training or test rows."
     return f": scoring={scoring!r} is undefined on them."
-
-
-def _no_choice(class_lacking: bool, scoring: Any) -> DataError:
-    return DataError(
-        f"No penalty has a score on the folds{_cause(class_lacking, scoring)} "
-        "Use fewer folds, stratified ones, or another scoring."
-    )

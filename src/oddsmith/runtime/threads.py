@@ -36,9 +36,8 @@ class _BlasLimit:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.users = 0
-        self.before: dict[
-            LibController, int
-        ] = {}  # the threads of each library that the limit changed
+        # The threads of each library that the limit changed.
+        self.before: dict[LibController, int] = {}
         self.blas: Any = None
         self.n_modules = 0
 

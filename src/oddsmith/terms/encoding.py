@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
@@ -103,10 +103,12 @@ class Encoding:
             found.setdefault(block.term, []).extend(range(span.start, span.stop))
         return {term: np.array(columns, dtype=np.intp) for term, columns in found.items()}
 
+    def columns_of(self, terms: Iterable[tuple[int, ...]]) -> Array:
+        return np.concatenate([np.empty(0, dtype=np.intp), *(self.terms[term] for term in terms)])
+
     @cached_property
     def text_columns(self) -> Array:
-        found = [at for term, at in self.terms.items() if self.factors[term[0]].words]
-        return np.concatenate([np.empty(0, dtype=np.intp), *found])
+        return self.columns_of(term for term in self.terms if self.factors[term[0]].words)
 
     def term_name(self, term: tuple[int, ...]) -> str:
         return ":".join(self.factors[i].name for i in term)
@@ -184,9 +186,8 @@ def _side_by_side(matrices: list[Any]) -> sp.csr_array:
     places = np.empty((n, len(matrices)), dtype=np.int32)
     indptr: Array = np.zeros(n + 1, dtype=np.int64 if places.size >= 2**31 else np.int32)
     for i, (codes, count) in enumerate(matrices):
-        places[:, i] = np.append(
-            np.arange(width, width + count, dtype=np.int32), np.int32(-1)
-        ).take(codes)
+        own = np.arange(width, width + count, dtype=np.int32)
+        places[:, i] = np.append(own, np.int32(-1)).take(codes)
         indptr[1:] += codes >= 0
         width += count
     indices = places.ravel().compress(places.ravel() >= 0)
@@ -250,6 +251,12 @@ def learn_encoding(
     return encoding
 
 
+def subsets(items: list[int]) -> list[frozenset[int]]:
+    """All of them, the smallest first."""
+    sizes = range(len(items) + 1)
+    return [frozenset(some) for size in sizes for some in itertools.combinations(items, size)]
+
+
 def _blocks(
     term: tuple[int, ...], factors: Sequence[Factor], spanned: set[frozenset[int]]
 ) -> list[Block]:
@@ -261,12 +268,11 @@ def _blocks(
     """
     categories = [i for i in term if isinstance(factors[i], Categorical)]
     pieces: list[dict[int, bool]] = []  # factor -> reduced
-    for size in range(len(categories) + 1):
-        for subset in itertools.combinations(categories, size):
-            piece = {i: i in categories for i in term if i in subset or i not in categories}
-            if frozenset(piece) not in spanned:
-                spanned.add(frozenset(piece))
-                pieces.append(piece)
+    for subset in subsets(categories):
+        piece = {i: i in categories for i in term if i in subset or i not in categories}
+        if frozenset(piece) not in spanned:
+            spanned.add(frozenset(piece))
+            pieces.append(piece)
     while merge := next(
         (
             (small, large, i)

@@ -99,15 +99,14 @@ class Frame:
 def loosened(expr: Expr, frame: Frame) -> Expr:
     """Let each "is" ignore case, unless the column has levels that differ by nothing else."""
     if expr.op == "is" and isinstance(labels := frame.columns[expr.name], Labels):
-        return replace(
-            expr,
-            value=float(
-                sum(LevelFinder([expr.level]).find(name) == 0 for name in labels.levels) <= 1
-            ),
-        )
-    return (
-        replace(expr, args=tuple(loosened(arg, frame) for arg in expr.args)) if expr.args else expr
-    )
+        return replace(expr, value=float(sum(_like(expr.level, labels)) <= 1))
+    return replace(expr, args=tuple(loosened(arg, frame) for arg in expr.args))
+
+
+def _like(level: str, labels: Labels) -> list[bool]:
+    """Which of the labels' levels match this one, if only loosely."""
+    finder = LevelFinder([level])
+    return [finder.find(name) == 0 for name in labels.levels]
 
 
 def evaluate(expr: Expr, frame: Frame) -> Array:
@@ -124,10 +123,7 @@ def _evaluate(expr: Expr, frame: Frame) -> Any:
     if expr.op == "is":
         labels = frame.columns[expr.name]
         labels = labels if isinstance(labels, Labels) else Labels.of_numbers(labels)
-        finder = LevelFinder([expr.level])
-        same = [
-            finder.find(name) == 0 if expr.value else name == expr.level for name in labels.levels
-        ]
+        same = _like(expr.level, labels) if expr.value else [n == expr.level for n in labels.levels]
         return np.array([*same, np.nan]).take(labels.codes)
     if expr.op == "column":
         values = frame.columns[expr.name]

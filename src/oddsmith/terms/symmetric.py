@@ -4,7 +4,6 @@ The fit is made on those columns. Its coefficients are then restated against the
 changes no prediction, so that a penalised model reads like any other.
 """
 
-import itertools
 from collections import defaultdict
 from dataclasses import replace
 from functools import reduce
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.runtime.arrays import Array
-from oddsmith.terms.encoding import Block, Encoding, Part
+from oddsmith.terms.encoding import Block, Encoding, Part, subsets
 
 
 class SymmetricCoding:
@@ -38,12 +37,8 @@ class SymmetricCoding:
     def unscaled_columns(self) -> Array:
         """Those of terms with no number in them. Left unscaled, a rare level is shrunk most."""
         factors = self.encoding.factors
-        found = [
-            columns
-            for term, columns in self.encoding.terms.items()
-            if not any(factors[i].dense for i in term)
-        ]
-        return np.concatenate([np.empty(0, dtype=np.intp), *found])
+        terms = [term for term in self.encoding.terms if not any(factors[i].dense for i in term)]
+        return self.encoding.columns_of(terms)
 
     def pieces_of(self) -> Array:
         """(p,): the same number for the columns that cut one numeric column up by level."""
@@ -66,7 +61,7 @@ class SymmetricCoding:
             pieces[frozenset()] = coef[:, 0]
         for term, table in self._tables(coef.T).items():
             table = np.moveaxis(table, np.argsort(term), range(len(term)))
-            for held in self._subsets([i for i in term if i in self.baselines]):
+            for held in subsets([i for i in term if i in self.baselines]):
                 piece = table
                 for axis, i in reversed(list(enumerate(sorted(term)))):
                     if i in held:
@@ -80,7 +75,7 @@ class SymmetricCoding:
             whole = [p.factor for p in block.parts if p.factor in self.baselines and not p.reduced]
             merged = (
                 np.expand_dims(pieces[frozenset(own) - held], tuple(own.index(i) for i in held))
-                for held in self._subsets(whole)
+                for held in subsets(whole)
             )
             table = reduce(np.add, merged)
             table = np.moveaxis(table, [own.index(p.factor) for p in block.parts], range(len(own)))
@@ -102,8 +97,3 @@ class SymmetricCoding:
             if part.reduced:
                 table = np.delete(table, self.baselines[part.factor], axis)
         return table
-
-    @staticmethod
-    def _subsets(items: list[int]) -> list[frozenset[int]]:
-        sizes = range(len(items) + 1)
-        return [frozenset(some) for size in sizes for some in itertools.combinations(items, size)]

@@ -14,6 +14,7 @@ from oddsmith.terms.expressions import Expr, Frame
 
 NUMERIC_KINDS = ("number", "boolean", "date")
 FEW_MESSAGES = 100  # below which even a word that occurs once is kept
+_WRAPPED_KINDS = {"C": "category", "text": "text"}  # how these transforms read a bare column
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,11 +34,7 @@ def kinds_for(calls: Iterable[Call], table: Table) -> dict[str, str]:
     """How to read each column. One that is only ever wrapped in C() is read as labels."""
     uses: dict[str, set[str]] = {}
     for call in calls:
-        wrapper = (
-            {"C": "category", "text": "text"}.get(call.transform, "")
-            if call.expr.op == "column"
-            else ""
-        )
+        wrapper = _WRAPPED_KINDS.get(call.transform, "") if call.expr.op == "column" else ""
         for node in call.expr.walk():
             if node.op in ("column", "is"):
                 uses.setdefault(node.name, set()).add("category" if node.op == "is" else wrapper)
