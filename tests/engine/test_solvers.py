@@ -53,7 +53,7 @@ def problem(family, penalty, n=60):
     if family.baseline is not None:
         scores = np.insert(scores, family.baseline, 0, axis=0)
         residuals = np.insert(residuals, family.baseline, -residuals.sum(axis=0), axis=0)
-    weights = 10 * softmax(scores, axis=0) - residuals
+    weights = 4 * softmax(scores, axis=0) - residuals
     assert weights.min() > 0
     design = DenseDesign(
         np.tile(Z[:, 1:], (len(scores), 1)), np.zeros(4), intercept=True, far=False
