@@ -9,6 +9,7 @@ HOMES = {
     "shapes": ["text", "fashion", "flights", "levels", "predict"],
     "paths": ["wide", "sparse_lasso", "ten_fold"],
     "refits": ["firth", "term_tests"],
+    "kinds": ["ordinal", "matched"],
     "files": ["read_csv"],
     "out_of_core": ["parquet", "cluster"],
 }

@@ -1,6 +1,10 @@
+import engines
 import matplotlib
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import settings
+from numpy.testing import assert_allclose
 
 from oddsmith.engine import thresholds
 
@@ -20,3 +24,41 @@ def as_if_large(monkeypatch):
 def route(request):
     if request.param == "as if large":
         request.getfixturevalue("as_if_large")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with engines.postgres_server() as connection:
+        yield connection
+
+
+@pytest.fixture(scope="session")
+def mysql():
+    with engines.mysql_server() as connection:
+        yield connection
+
+
+@pytest.fixture(params=["duckdb", "sqlite", "postgres", "mysql", "onnx"])
+def exported(request):
+    """Asserts that a model scores a table in each engine as it does here."""
+    server = None
+    if request.param in ("postgres", "mysql"):
+        server = request.getfixturevalue(request.param) or pytest.skip(f"needs {request.param}")
+
+    def same(model, table):
+        if request.param == "mysql":  # which cannot hold infinity
+            table = table.replace([np.inf, -np.inf], np.nan)
+        got = (
+            engines.by_onnx(model, table)
+            if request.param == "onnx"
+            else engines.by_sql(model, table, request.param, server)
+        )
+        expected = model.score_rows(table).drop(columns="note")
+        assert list(got.columns) == list(expected.columns)
+        assert_allclose(got.iloc[:, :-1].astype(float), expected.iloc[:, :-1], rtol=0, atol=1e-10)
+        ours, theirs = (
+            [None if pd.isna(v) else v for v in t["predicted"]] for t in (got, expected)
+        )
+        assert ours == theirs
+
+    return same

@@ -24,10 +24,15 @@ def load_cases(suite):
 
 REFERENCE = load_cases("reference")
 HARD = load_cases("hard-cases")
+KINDS = load_cases("kinds")
 
 
 def data(name):
     return pd.read_csv(CASES / "reference" / "data" / f"{name}.csv")
+
+
+def kind_data(name):
+    return pd.read_csv(CASES / "kinds" / "data" / f"{name}.csv")
 
 
 def quiet_fit(*args, **options):

@@ -1,5 +1,6 @@
 """The formula interface: fit, load and read, with the classes of what they give."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -36,6 +37,8 @@ def fit(
     cluster: str | None = None,
     missing: str = "drop",
     multiclass: str = "softmax",
+    order: Sequence[Any] | None = None,
+    matched: str | None = None,
     alpha: float | str | None = None,
     l1_ratio: float = 0.0,
     standardize: bool | None = None,
@@ -67,7 +70,11 @@ def fit(
         cov: "HC0", "HC1" or "cluster", for robust standard errors.
         cluster: The column of cluster names. It implies cov="cluster".
         missing: "drop" incomplete rows, or "impute" their predictors.
-        multiclass: "softmax", or "ovr" for one binary model per class.
+        multiclass: "softmax"; "ovr" for one binary model per class; or "ordinal" for ordered
+            classes, by proportional odds.
+        order: An ordinal outcome's classes, from lowest to highest. By default they are in the
+            order of their numbers, their value labels or an ordered Categorical.
+        matched: The column of matched sets or of choices, for conditional logistic regression.
         alpha: The strength of the penalty, beside the mean log loss. "cv" chooses it by
             cross-validation, and "cv1se" takes the strongest within one standard error.
         l1_ratio: 0 for ridge, 1 for lasso, and between them elastic net.
@@ -96,6 +103,8 @@ def fit(
         cluster=cluster,
         missing=missing,
         multiclass=multiclass,
+        order=order,  # type: ignore[arg-type]  # Spec makes it a tuple of labels
+        matched=matched,
         alpha=0.0 if alpha is None else alpha,
         l1_ratio=l1_ratio,
         standardize=standardize,

@@ -15,11 +15,23 @@ from oddsmith.analysis.evaluation.refitting import default_folds, out_of_fold
 from oddsmith.analysis.inference import contrasts, effects, probabilities, tests, validity
 from oddsmith.analysis.inference.diagnostics import diagnose
 from oddsmith.analysis.inference.explain import explain
+from oddsmith.analysis.inference.parallel import parallel_tests
 from oddsmith.analysis.inference.refits import Refits
-from oddsmith.analysis.inference.wald import coefficient_columns, covariance_table
+from oddsmith.analysis.inference.wald import (
+    ancillary_columns,
+    coefficient_columns,
+    covariance_table,
+)
 from oddsmith.data.files import as_table
 from oddsmith.data.partitioned import is_partitioned
-from oddsmith.errors import OptionError, check_choice, check_column_name, check_flag, needing
+from oddsmith.errors import (
+    NotValidError,
+    OptionError,
+    check_choice,
+    check_column_name,
+    check_flag,
+    needing,
+)
 from oddsmith.export import model_file
 from oddsmith.present.diagnostics import Diagnostics
 from oddsmith.present.evaluation import Evaluation
@@ -33,7 +45,7 @@ from oddsmith.runtime.files import PathLike, write_bytes, write_text
 from oddsmith.training import paths
 from oddsmith.training.attaching import rows_for
 from oddsmith.training.fitted import Fitted
-from oddsmith.training.scoring import Scored, score_table
+from oddsmith.training.scoring import Scored, decision_values, predicted, score_table
 from oddsmith.training.train import Trained
 
 if TYPE_CHECKING:
@@ -90,7 +102,7 @@ class Model:
 
     @property
     def classes(self) -> list[Any]:
-        """The sorted classes, in the type that the data had."""
+        """Sorted or, if ordinal, from the lowest; in the type that the data had."""
         return self._fitted.outcome.values
 
     @property
@@ -161,16 +173,18 @@ class Model:
         return self._predicted(scored, index)
 
     def _predicted(self, scored: Scored, index: pd.Index) -> pd.Series:
-        kind = self._fitted.kind
-        chosen = kind.decide(self._fitted.rule, kind.probabilities(scored.scores))
+        chosen = predicted(self._fitted, scored, self._fitted.kind.probabilities(scored.scores))
         result = pd.Series(pd.Index(self.classes).take(chosen), index, name="predicted")
         return result.convert_dtypes().mask(scored.failed) if scored.failed.any() else result
 
     @_or_lazily
     def decision_function(self, data: Any) -> pd.Series | pd.DataFrame:
-        """The log-odds of the event or, for more classes, each class's score."""
+        """The log-odds of the event or, for more classes, each class's score.
+
+        In an ordinal or a matched model it is x'b, which has no intercept.
+        """
         scored, index = self._score(data)
-        scores = self._fitted.kind.decision_values(scored.scores.values)
+        scores = decision_values(self._fitted, scored)
         if len(scores) == 1:
             return pd.Series(scores[0], index, name="log_odds")
         return pd.DataFrame(np.where(scored.failed, np.nan, scores).T, index, self.classes)
@@ -209,8 +223,16 @@ class Model:
         profile = self._profile(interval, level, data)
         return pd.DataFrame(coefficient_columns(self._fitted, level, profile))
 
+    def cutpoints(self, level: float = 0.95) -> pd.DataFrame:
+        """Of an ordinal model, in which logit P(Y <= k) = cutpoint_k - x'b."""
+        if "cutpoints" not in (tables := ancillary_columns(self._fitted, level)):
+            raise NotValidError(
+                "Only an ordinal model has cutpoints. Fit one with multiclass='ordinal'."
+            )
+        return pd.DataFrame(tables["cutpoints"])
+
     def covariance(self) -> pd.DataFrame:
-        """Of the coefficients, by (class, term)."""
+        """Of the coefficients and any cutpoints, by (class, term)."""
         validity.require(validity.why_no_tests(self._fitted))
         return covariance_table(self._fitted)
 
@@ -278,6 +300,12 @@ class Model:
             self._fitted, lambda: self._rows(data, "a likelihood-ratio test", summed=True)
         )
 
+    def parallel_tests(self, data: Any = None) -> pd.DataFrame:
+        """For each term of an ordinal model: is its odds ratio the same at every cutpoint?"""
+        return parallel_tests(
+            self._fitted, lambda: self._rows(data, "a test of parallel lines", summed=True)
+        )
+
     def compare(self, other: "Model", data: Any = None) -> pd.DataFrame:
         """Test the smaller of two nested models against the larger. Their rows must be the same."""
         if not isinstance(other, Model):
@@ -290,7 +318,9 @@ class Model:
 
     def diagnostics(self, data: Any = None) -> Diagnostics:
         """Variance inflation, leverage, Cook's distance, residuals and events per coefficient."""
-        return Diagnostics(*diagnose(self._rows(data, "a diagnosis")))
+        return Diagnostics(
+            *diagnose(self._rows(data, "a diagnosis")), in_sets=self._fitted.n_sets > 0
+        )
 
     def table(
         self,
@@ -332,8 +362,8 @@ class Model:
 
     @property
     def threshold(self) -> float | None:
-        """`predict` gives the event where its probability is at least this. None for more classes."""
-        return None if self._fitted.outcome.event is None else self._fitted.rule.threshold
+        """`predict` gives the event where its probability is at least this. None if there is none."""
+        return self._fitted.rule.threshold if self._fitted.has_threshold else None
 
     def with_rule(self, threshold: Any = None, costs: Any = None, *, data: Any = None) -> Self:
         """The same model with another decision rule. The arguments are those of `fit`."""

@@ -15,46 +15,9 @@ from oddsmith.terms import expressions, graph
 pytestmark = pytest.mark.filterwarnings("ignore:No probability")
 
 
-@pytest.fixture(scope="module")
-def postgres():
-    with engines.postgres_server() as connection:
-        yield connection
-
-
-@pytest.fixture(scope="module")
-def mysql():
-    with engines.mysql_server() as connection:
-        yield connection
-
-
-@pytest.fixture(params=["duckdb", "sqlite", "postgres", "mysql", "onnx"])
-def check(request):
-    server = None
-    if request.param in ("postgres", "mysql"):
-        server = request.getfixturevalue(request.param) or pytest.skip(f"needs {request.param}")
-
-    def same(model, table):
-        if request.param == "mysql":  # which cannot hold infinity
-            table = table.replace([np.inf, -np.inf], np.nan)
-        got = (
-            engines.by_onnx(model, table)
-            if request.param == "onnx"
-            else engines.by_sql(model, table, request.param, server)
-        )
-        expected = model.score_rows(table).drop(columns="note")
-        assert list(got.columns) == list(expected.columns)
-        assert_allclose(got.iloc[:, :-1].astype(float), expected.iloc[:, :-1], rtol=0, atol=1e-10)
-        ours, theirs = (
-            [None if pd.isna(v) else v for v in t["predicted"]] for t in (got, expected)
-        )
-        assert ours == theirs
-
-    return same
-
-
 @pytest.mark.parametrize("name", REFERENCE)
-def test_reference_models(name, check):
-    check(fit_case(REFERENCE[name]), pd.read_csv(REFERENCE[name]["path"])[::3])
+def test_reference_models(name, exported):
+    exported(fit_case(REFERENCE[name]), pd.read_csv(REFERENCE[name]["path"])[::3])
 
 
 TERMS = [
@@ -82,7 +45,7 @@ def random_table(rng, n):
 
 
 @pytest.mark.parametrize("seed", range(len(TERMS)))
-def test_random_models(seed, check):
+def test_random_models(seed, exported):
     rng = np.random.default_rng(seed)
     classes = [["no", "y'es"], ["가", "나", '"다"'], [1, 2, 3, 10], [False, True]][seed % 4]
     train, new = random_table(rng, 400).assign(y=rng.choice(classes, 400)), random_table(rng, 60)
@@ -106,7 +69,7 @@ def test_random_models(seed, check):
         "costs": rng.random((len(classes),) * 2) * (1 - np.eye(len(classes))) if seed % 3 else None,
     } | [{}, {"alpha": 0.01, "l1_ratio": 0.5}][rng.integers(2)]
     terms = [TERMS[seed], rng.choice(TERMS), rng.choice(["1", "0"], p=[0.8, 0.2])]
-    check(quiet_fit("y ~ " + " + ".join(terms), train, **options), new)
+    exported(quiet_fit("y ~ " + " + ".join(terms), train, **options), new)
 
 
 def test_every_operation_of_a_formula_is_exported():
@@ -115,7 +78,7 @@ def test_every_operation_of_a_formula_is_exported():
 
 @pytest.mark.parametrize("terms", ["g * h", "g:h:x"])
 @pytest.mark.parametrize("missing", ["drop", "impute"])
-def test_a_cell_that_had_no_rows(terms, missing, check):
+def test_a_cell_that_had_no_rows(terms, missing, exported):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(
         {
@@ -128,26 +91,26 @@ def test_a_cell_that_had_no_rows(terms, missing, check):
     empty = (table["g"] == "c") & (table["h"] == "q")
     model = oddsmith.fit(f"y ~ {terms}", table[~empty], missing=missing)
     assert (model.score_rows(table)["p_1"].isna() == (empty & (missing == "drop"))).all()
-    check(model, table)
+    exported(model, table)
 
 
-def test_dates_before_1970_and_after_2038(check):
+def test_dates_before_1970_and_after_2038(exported):
     rng = np.random.default_rng(0)
     seconds = rng.integers(-3e9, 4e9, 200)
     table = pd.DataFrame(
         {"when": pd.to_datetime(seconds, unit="s"), "y": seconds > rng.normal(0, 2e9, 200)}
     )
-    check(oddsmith.fit("y ~ when", table), table)
+    exported(oddsmith.fit("y ~ when", table), table)
 
 
-def test_levels_that_a_collation_would_confuse(check):
+def test_levels_that_a_collation_would_confuse(exported):
     rng = np.random.default_rng(0)
     levels = ["AA", "Aa", "aa", "resume", "résumé", "ss", "ß", "가", "각", "😀", "😁", "a|", "a"]
     table = pd.DataFrame({"g": levels * 30, "y": rng.choice(["네", "아니요"], 390)})
     model = oddsmith.fit("y ~ g", table)
     assert len(model.coefficients()) == len(levels)
     new = [*levels, "aA", "RESUME", "resumé", "간", "😂", "|", "", None]
-    check(model, pd.DataFrame({"g": new}))
+    exported(model, pd.DataFrame({"g": new}))
 
 
 @pytest.mark.parametrize("dialect", ["duckdb", "sqlite", "postgres", "mysql"])
@@ -176,12 +139,12 @@ def test_mysql_over_a_korean_connection(mysql):
 
 
 @pytest.mark.parametrize("multiclass", ["softmax", "ovr"])
-def test_eight_classes(multiclass, check):
+def test_eight_classes(multiclass, exported):
     rng = np.random.default_rng(0)
     table = random_table(rng, 800).assign(y=rng.choice(list("abcdefgh"), 800))
     costs = rng.random((8, 8)) * (1 - np.eye(8))
     model = oddsmith.fit("y ~ rcs(x, 3) + `지역` + day", table, multiclass=multiclass, costs=costs)
-    check(model, table[:50])
+    exported(model, table[:50])
 
 
 @pytest.fixture(scope="module")
@@ -262,10 +225,10 @@ def test_command_line(tmp_path):
     assert (tmp_path / "m.onnx").read_bytes() == model.to_onnx().SerializeToString()
 
 
-def test_a_comparison_tells_genotypes_apart(check):
+def test_a_comparison_tells_genotypes_apart(exported):
     table = data("birthwt").assign(g=lambda t: t["race"].map({1: "AA", 2: "Aa", 3: "aa"}))
     model = oddsmith.fit("low ~ I(g == 'Aa')", table)
     assert model.predict_proba({"g": "AA"})[1][0] == pytest.approx(
         table["low"][table["g"] != "Aa"].mean()
     )
-    check(model, table)
+    exported(model, table)

@@ -1,5 +1,6 @@
 """Arguments and flags that commands share, and the reading of their values."""
 
+import csv
 import glob
 import inspect
 import json
@@ -78,6 +79,13 @@ def number_or_word(text: str) -> float | str:
         return text
 
 
+def read_order(text: str) -> list[str]:
+    """As a line of CSV, so that a class with a comma can be quoted."""
+    return [
+        name.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row
+    ]
+
+
 def read_costs(text: str) -> object:
     try:
         if "=" in text:
@@ -121,7 +129,9 @@ FIT = {
         Keyword("method", "ml|firth", "Default: ml, or firth if separated."),
         Keyword("event", "CLASS", "The class whose odds are modelled."),
         Keyword("reference", "CLASS", "The baseline class."),
-        Keyword("multiclass", "softmax|ovr", "For three or more classes."),
+        Keyword("multiclass", "softmax|ovr|ordinal", "For three or more classes."),
+        Keyword("order", "A,B,C", "Ordinal classes, from the lowest.", read=read_order),
+        Keyword("matched", "COLUMN", "Matched sets, for a conditional logit."),
         Keyword("offset", "COLUMN", "Added to the log-odds."),
     ],
     "Rows and weights": [

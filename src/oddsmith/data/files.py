@@ -166,7 +166,7 @@ class Source:
         with self._plain_errors():
             yield from map(self._data, self._batches(at_once=False))
 
-    def pieces(self) -> Iterator[Piece]:
+    def pieces(self, *, at_once: bool = False) -> Iterator[Piece]:
         """In bounded memory, except for workbooks and statistical files. There is at least one."""
         with self._plain_errors():
             if self.format == "workbook":
@@ -176,6 +176,10 @@ class Source:
                 columns = [workbooks.typed_column([row[j] for row in rows]) for j in places]
                 typed = pa.table(columns, batch.cells.column_names)
                 yield Piece(Batch(typed, batch.aside), self._whole(batch))
+                return
+            if at_once:
+                batch = Batch.joined(list(self._batches(at_once=True)))
+                yield Piece(batch, self._whole(batch))
                 return
             self.context.streamed = self.format != "statistical"
             self.context.all_rows = self._all_rows

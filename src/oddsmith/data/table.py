@@ -20,7 +20,7 @@ from oddsmith.data.settings import Context
 from oddsmith.data.values import MISSING, Kind, Labels, label_of
 from oddsmith.errors import DataError, listing, suggestion
 from oddsmith.runtime import threads
-from oddsmith.runtime.arrays import Array, FloatArray
+from oddsmith.runtime.arrays import Array, FloatArray, IndexArray
 
 THREADED_CELLS = 500_000  # of text; fewer are typed before threads would pay off
 
@@ -134,6 +134,12 @@ class Table:
         folded = [level.casefold() if isinstance(level, str) else level for level in levels]
         return bool(raw.type.ordered or (levels != sorted(levels) and folded != sorted(folded)))
 
+    def is_ranked(self, name: str) -> bool:
+        """Whether that order runs from low to high: by value labels, or as an ordered category."""
+        if labelled := self.context.labelled.get(self.find(name)):
+            return labelled.is_numeric
+        return types.is_dictionary(kind := self.raw(name).type) and kind.ordered
+
     def readable(self, name: str, kind: str, hint: str = "") -> tuple[FloatArray, Array | None]:
         """The column as numbers of that kind, and the text of each row that is not one."""
         labelled = self.context.labelled.get(self.find(name))
@@ -176,6 +182,14 @@ class Table:
         texts = cells.coded[0].to_pylist()
         order = [text for text in dict.fromkeys(texts) if text]
         return Labels.merged(cells.coded[1], texts, order if in_order else sorted(order))
+
+    def keys(self, name: str) -> IndexArray:
+        """The codes of `labels`, without the cost of naming many thousands of numbers."""
+        name = self.find(name)
+        raw = self.raw(name)
+        if types.is_integer(raw.type) and not raw.null_count and name not in self.context.labelled:
+            return pd.factorize(raw.to_numpy(), sort=True)[0]
+        return self.labels(name).codes
 
     def messages(self, name: str) -> Labels:
         """Free text. An empty cell is a message with no words, and not a missing one."""

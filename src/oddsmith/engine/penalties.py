@@ -71,6 +71,14 @@ class Penalty:
         return np.where(self.l1 == 0, 0, np.where(self.l2 > 0, shift, lasso))
 
 
+def lasso_shift(coef: FloatArray) -> FloatArray:
+    """(p,): with an even number of classes, any shift between a column's two middle values is as
+    good as another. The one nearer the mean leaves a zero, and does not depend on the solver's way.
+    """
+    low, high = np.sort(coef, axis=0)[[(len(coef) - 1) // 2, len(coef) // 2]]
+    return np.where(coef.mean(axis=0) <= (low + high) / 2, low, high)
+
+
 def alpha_from_c(c: float, total_weight: float) -> float:
     """scikit-learn's C as a multiplier of the penalty beside the mean loss. Its own inverse."""
     return 1 / (c * total_weight)

@@ -18,7 +18,7 @@ _NOT_SQL = ("dax", "prql", "solr", "tableau")  # SQLGlot writes no whole query i
 # What standard SQL has under the very name that SQLGlot uses for it.
 _STANDARD = (
     exp.Abs, exp.Case, exp.Cast, exp.Ceil, exp.Coalesce, exp.Cos, exp.Exp, exp.Floor, exp.If,
-    exp.Ln, exp.Lower, exp.Nullif, exp.Sin, exp.Sqrt, exp.Trim,
+    exp.Ln, exp.Lower, exp.Max, exp.Nullif, exp.Sin, exp.Sqrt, exp.Sum, exp.Trim,
 )  # fmt: skip
 
 

@@ -27,6 +27,7 @@ class _Writer:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         self.inputs: dict[str, int] = {}
+        self.opset = 17
         self.fresh = (f"oddsmith/{i}" for i in itertools.count())
 
     def constant(self, values: Any) -> str:
@@ -59,6 +60,25 @@ class _Writer:
         )
         return self.add("Cast", found, to=TensorProto.DOUBLE)
 
+    def key(self, name: str) -> str:
+        if self.inputs.setdefault(name, TensorProto.STRING) != TensorProto.STRING:
+            raise NotValidError(f"In ONNX, {name!r} cannot be both the sets' text and a number.")
+        self.opset = 18  # for ScatterElements with "max"
+        return name
+
+    def over_set(self, reduction: str, values: str, key: str) -> str:
+        distinct, first, sets = (next(self.fresh) for _ in range(3))
+        self.nodes.append(helper.make_node("Unique", [key], [distinct, first, sets]))
+        neutral = self.constant([-np.inf if reduction == "max" else 0.0])
+        values = self.add("Where", self.add("IsNaN", values), neutral, values)
+        start = self.add("Expand", neutral, self.add("Shape", first))
+        how = "add" if reduction == "sum" else reduction
+        by_set = self.add("ScatterElements", start, sets, values, reduction=how)
+        is_empty = self.add("Equal", self.level(key, ()), self.constant([1.0]))
+        return self.add(
+            "Where", is_empty, self.constant([np.nan]), self.add("Gather", by_set, sets)
+        )
+
     def lookup(self, values: Any, place: str, output: str = "") -> str:
         index = self.add("Cast", place, to=TensorProto.INT64)
         return self.add("Gather", self.constant(values), index, output=output)
@@ -71,6 +91,10 @@ class _Writer:
             return node.value[0]
         if node.op == "level":
             return self.level(*node.value)
+        if node.op == "key":
+            return self.key(node.value)
+        if node.op == "over set":
+            return self.over_set(node.value, *args)
         if node.op == "lookup":
             return self.lookup(node.value, args[0])
         if node.op != "case":
@@ -112,7 +136,7 @@ def to_onnx(fitted: Fitted) -> onnx.ModelProto:
         helper.make_graph(
             writer.nodes, "oddsmith", ends[0], ends[1], writer.constants, fitted.formula
         ),
-        opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 2)],
+        opset_imports=[helper.make_opsetid("", writer.opset), helper.make_opsetid("ai.onnx.ml", 2)],
         ir_version=8,
         producer_name="oddsmith",
         producer_version=__version__,

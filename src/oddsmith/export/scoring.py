@@ -69,8 +69,9 @@ def build(fitted: Fitted, target: str) -> tuple[list[Node], Node]:
             terms.append(graph.finite(inputs.input(offset, "number")))
     scores = [graph.finite(total(terms)) for terms in sums]
     if fitted.empty_cells is not None and not inputs.impute:
-        estimable = apply("abs", total(products.terms(fitted.empty_cells))) <= 1
+        departure = kind.relative_graph(total(products.terms(fitted.empty_cells)))
+        estimable = apply("abs", departure) <= 1
         undefined_if_empty = case((estimable, 0))
         scores = [score + undefined_if_empty for score in scores]
     probabilities = kind.graph(scores, fitted.estimates.extras)
-    return probabilities, fitted.rule.graph(probabilities, fitted.outcome.event)
+    return probabilities, kind.decision_graph(fitted.rule, probabilities)

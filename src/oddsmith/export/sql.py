@@ -33,6 +33,7 @@ _FUNCTIONS: dict[str, Any] = {
     "ceil": exp.Ceil,
 }
 _CONDITIONS = ("<", "<=", "=", "undefined")
+_NAMED = ("input", "level", "key", "over set")  # these read the table, or cannot be nested
 # SQL Server nests CASE ten deep at most. The outcome's labels take one level.
 _MOST_NESTED_CASES = 9
 
@@ -109,6 +110,11 @@ class _Writer:
             text, branches([(level + end, i) for i, level in enumerate(levels)]), otherwise
         )
 
+    def over_set(self, reduction: str, value: Sql, key: Sql) -> Sql:
+        aggregate = {"max": exp.Max, "sum": exp.Sum}[reduction](this=value)
+        window = exp.Window(this=aggregate, partition_by=[key.copy()])
+        return _case(None, [(exp.NEQ(this=key, expression=self.string("")), window)])
+
     def use(self, node: Node) -> Sql:
         return exp.column(self.names[node]) if node in self.names else self.define(node)
 
@@ -118,6 +124,10 @@ class _Writer:
             return self.number(node.value)
         if op in ("input", "level"):
             return getattr(self, op)(*node.value)
+        if op == "key":
+            return self.traits.text(self.column(node.value))
+        if op == "over set":
+            return self.over_set(node.value, *args)
         if op == "lookup":
             return _case(
                 args[0],
@@ -158,7 +168,7 @@ def _stages(outputs: list[Node]) -> tuple[dict[Node, int], dict[Node, int]]:
         shared = uses[node] > 1 and node.op not in ("constant", *_CONDITIONS)
         inner = max((nested[arg] for arg in node.args if arg not in born), default=0)
         nested[node] = inner + (node.op in ("case", "lookup"))
-        if shared or node.op in ("input", "level") or nested[node] == _MOST_NESTED_CASES:
+        if shared or node.op in _NAMED or nested[node] == _MOST_NESTED_CASES:
             born[node] = 1 + max((born[need] for need in needs[node]), default=0)
             last |= {need: max(last.get(need, 0), born[node]) for need in needs[node]}
     for output in outputs:

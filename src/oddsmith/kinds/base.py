@@ -1,7 +1,7 @@
 """What a kind of model gives. The defaults suit one score a row, on independent rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, Protocol, Self
 
@@ -9,16 +9,27 @@ import numpy as np
 
 from oddsmith.engine.estimates import Estimand, Estimates
 from oddsmith.engine.families import Family
+from oddsmith.errors import NotValidError
 from oddsmith.kinds.rule import Rule
 from oddsmith.runtime import progress
-from oddsmith.runtime.arrays import Array, FloatArray, IndexArray, RowIndex
+from oddsmith.runtime.arrays import Array, BoolArray, FloatArray, IndexArray, RowIndex
 from oddsmith.terms.encoding import Encoding
 from oddsmith.terms.expressions import Frame
 from oddsmith.terms.graph import Node
 from oddsmith.terms.outcome import Outcome
 
 # What a kind may have to refuse.
-Feature = Literal["joint inference", "class pairs"]
+Feature = Literal[
+    "Firth's method",
+    "gradient descent",
+    "trials",
+    "multiclass",  # that keyword, with any value but its default
+    "class pairs",  # a chosen event or reference class
+    "joint inference",  # whatever needs the covariance between logits
+    "lone probabilities",  # of a row by itself, as marginal effects and effect plots take them
+    "thresholds",
+    "partitions",
+]
 
 
 class Keywords(Protocol):
@@ -35,6 +46,20 @@ class Keywords(Protocol):
 
     @property
     def reference(self) -> str | None: ...
+
+    @property
+    def order(self) -> tuple[str, ...] | None: ...
+
+    @property
+    def matched(self) -> str | None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class DeclaredOrder:
+    """An order of the classes that came with the data or the formula."""
+
+    levels: Sequence[str] = ()
+    is_ranking: bool = False  # from lowest to highest; else it may be only an order of display
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -68,6 +93,13 @@ class Kind(ABC):
     """A kind for one outcome. Its other fields are saved in the model file, by their names."""
 
     outcome: Outcome
+    heading: ClassVar[str] = "Logistic regression"
+    # A formula may drop an intercept that is "shown". A "hidden" one is always fitted, and reported
+    # through `ancillary`. Where it is "absent", categories are still coded against a baseline.
+    intercept: ClassVar[Literal["shown", "hidden", "absent"]] = "shown"
+    ordered: ClassVar[bool] = False  # whether the classes run from lowest to highest
+    set_role: ClassVar[str] = ""  # the role whose keys tie rows into sets, which share a likelihood
+    captions: ClassVar[Mapping[str, str]] = {}  # of the tables of `ancillary`
     refusals: ClassVar[Mapping[Feature, str]] = {}  # why each is not meaningful
 
     # Fitting
@@ -78,15 +110,22 @@ class Kind(ABC):
 
     @classmethod
     @abstractmethod
-    def settled(cls, outcome: Outcome, keywords: Keywords, declared: Sequence[str]) -> Outcome:
-        """With its classes in their order and its baseline chosen, from sorted classes.
-
-        `declared` is an order that came with the data, or is empty.
-        """
+    def settled(cls, outcome: Outcome, keywords: Keywords, declared: DeclaredOrder) -> Outcome:
+        """With its classes in their order and its baseline chosen, from sorted classes."""
 
     @classmethod
     def of(cls, outcome: Outcome, keywords: Keywords) -> Self:
         return cls(outcome)
+
+    @classmethod
+    def informative(cls, y: IndexArray, sets: IndexArray, place: Callable[[int], str]) -> BoolArray:
+        """The rows of the sets that add to the likelihood. `place` names a row, for an error."""
+        return np.ones(len(y), dtype=bool)
+
+    @property
+    def scoring_keywords(self) -> dict[str, str]:
+        """Those of `fit` that new rows are read by, restored from the fields of a loaded kind."""
+        return {}
 
     @property
     @abstractmethod
@@ -106,8 +145,14 @@ class Kind(ABC):
         """That of the model with no columns, fitted by maximum likelihood."""
         return self
 
-    def is_sound(self) -> bool:
-        """Whether its fields suit its outcome, once loaded."""
+    def nonparallel(self, columns: tuple[int, ...]) -> Family:
+        """The loss in which these columns have further extras: a slope at each further cutpoint."""
+        raise NotValidError(
+            "Only an ordinal model assumes parallel lines. Fit one with multiclass='ordinal'."
+        )
+
+    def is_sound(self, extras: FloatArray) -> bool:
+        """Whether its fields and extras suit its outcome, once loaded."""
         return True
 
     def why_not(self, feature: Feature) -> str:
@@ -123,9 +168,33 @@ class Kind(ABC):
     def probabilities(self, scores: Scores) -> FloatArray:
         return np.exp(self.log_probabilities(scores))
 
-    def decide(self, rule: Rule, probabilities: FloatArray) -> IndexArray:
-        """(n,): each row's class."""
+    def judged(self, scores: Scores, y: IndexArray) -> tuple[FloatArray, FloatArray]:
+        """The (K, n) log-probabilities that rows are evaluated by, and (n,) their log losses."""
+        logs = self.log_probabilities(scores)
+        return logs, -logs[y, np.arange(len(y))]
+
+    def sets_of(self, roles: Mapping[str, Array]) -> IndexArray | None:
+        return roles.get(self.set_role)
+
+    def decide(
+        self,
+        rule: Rule,
+        probabilities: FloatArray,
+        sets: IndexArray | None,
+        y: IndexArray | None = None,
+    ) -> IndexArray:
+        """(n,): each row's class. `y` is given for the probabilities of `judged`."""
         return rule.decide(probabilities, self.outcome.event)
+
+    def relative(self, values: FloatArray, roles: Mapping[str, Array]) -> FloatArray:
+        """(n,) linear functions of the rows, less whatever the probabilities do not depend on."""
+        return values
+
+    def relative_graph(self, value: Node) -> Node:
+        return value
+
+    def decision_graph(self, rule: Rule, probabilities: list[Node]) -> Node:
+        return rule.graph(probabilities, self.outcome.event)
 
     @abstractmethod
     def graph(self, scores: list[Node], extras: FloatArray) -> list[Node]:
@@ -142,21 +211,25 @@ class Kind(ABC):
         self, event: object = None, reference: object = None, pairwise: bool = False
     ) -> list[LogOdds]:
         """Those that odds ratios are given for. The arguments are those of Model.odds_ratios."""
+        chosen = event is not None or reference is not None or pairwise
+        if chosen and (reason := self.why_not("class pairs")):
+            raise NotValidError(reason)
         return self.equations
 
     def ancillary(self, estimates: Estimates) -> dict[str, tuple[list[str], Estimand]]:
         """Tables of what is estimated beside the coefficients, by title: their terms and values."""
         return {}
 
-    @abstractmethod
+    # A kind that refuses "lone probabilities" does without the next three.
+
     def log_slopes(self, scores: Scores, probabilities: FloatArray, c: int) -> FloatArray:
         """(k + e, n): the derivative of log p_c in each score, and then in each extra."""
+        raise NotImplementedError
 
-    @abstractmethod
     def rates(self, scores: Scores, probabilities: FloatArray, speed: FloatArray) -> FloatArray:
         """(K, n): how fast the probabilities change as the scores do at `speed`, which is (k, n)."""
+        raise NotImplementedError
 
-    @abstractmethod
     def rate_slopes(
         self,
         scores: Scores,
@@ -166,6 +239,7 @@ class Kind(ABC):
         c: int,
     ) -> FloatArray:
         """(k + e, n): the derivative of rates[c] in each score and extra, at a fixed speed."""
+        raise NotImplementedError
 
     @abstractmethod
     def log_probability_errors(

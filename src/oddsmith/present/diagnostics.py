@@ -8,6 +8,11 @@ from oddsmith.present.text import Grid, Shown, number
 
 FEW_EVENTS = 10  # for each coefficient
 N_INFLUENTIAL = 5  # rows shown
+_MEASURES = {
+    "leverage": "Leverage",
+    "cooks_distance": "Cook's distance",
+    "deviance_residual": "Deviance residual",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -15,6 +20,7 @@ class Diagnostics(Shown):
     rows: pd.DataFrame  # leverage, cooks_distance and deviance_residual, for each row used
     vif: pd.DataFrame  # for each term
     events_per_coefficient: float
+    in_sets: bool = False  # then `rows` has one for each set, under the label of its first row
 
     @property
     def notes(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -30,9 +36,10 @@ class Diagnostics(Shown):
         inflation = [[row.label, number(row.vif), str(row.df)] for row in self.vif.itertuples()]
         worst = self.rows.nlargest(N_INFLUENTIAL, "cooks_distance")
         influence = [[str(name), *map(number, values)] for name, *values in worst.itertuples()]
-        measures = ["Leverage", "Cook's distance", "Deviance residual"]
+        measures = [_MEASURES[key] for key in self.rows.columns]
+        units = "sets, by their first rows" if self.in_sets else "rows"
         return [
             Grid([], events, "Diagnostics"),
             Grid(["Term", "VIF", "df"], inflation, "Variance inflation"),
-            Grid(["Row", *measures], influence, "The most influential rows"),
+            Grid(["Row", *measures], influence, f"The most influential {units}"),
         ]

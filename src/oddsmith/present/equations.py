@@ -8,8 +8,17 @@ from oddsmith.analysis.inference import work
 from oddsmith.analysis.inference.comparisons import Comparisons
 from oddsmith.analysis.inference.contrasts import log_odds_ratios
 from oddsmith.analysis.inference.terms import Term, whole_term_tests
+from oddsmith.analysis.inference.wald import ancillary_columns
 from oddsmith.errors import counted
-from oddsmith.present.text import LEVEL, Grid, number, p_value, ratio, ratio_with_limits
+from oddsmith.present.text import (
+    LEVEL,
+    Grid,
+    number,
+    number_with_limits,
+    p_value,
+    ratio,
+    ratio_with_limits,
+)
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
@@ -63,7 +72,8 @@ def equation_grids(
     `coefficients` are from coefficient_columns. `trained` is for profile limits, as in log_odds_ratios.
     """
     encoding = fitted.encoding
-    listed = np.setdiff1d(fitted.kept, encoding.text_columns, assume_unique=True)
+    kept = fitted.kept[fitted.n_hidden :]
+    listed = np.setdiff1d(kept, encoding.text_columns, assume_unique=True)
     place = np.full(len(encoding.names), -1)
     place[shown.columns] = np.arange(len(shown.columns))
     grids = []
@@ -81,14 +91,31 @@ def equation_grids(
             if place[j] >= 0:
                 row = {key: values[place[j]] for key, values in ratios.items()}
             else:
-                at = logit * len(fitted.kept) + np.searchsorted(fitted.kept, j)
+                at = logit * len(kept) + np.searchsorted(kept, j)
                 row = {key: values[at] for key, values in coefficients.items()}
                 if j >= encoding.intercept:  # a curve is tested only as a whole
                     row.pop("p_value", None)
             rows.append(_cells(fitted, row, has_ratio=place[j] >= 0))
-        grids.append(Grid.of(rows, title))
+        if rows:
+            grids.append(Grid.of(rows, title))
         if len(encoding.text_columns):
             grids.append(_top_words(fitted, logit))
+    return grids
+
+
+def ancillary_grids(fitted: Fitted) -> list[Grid]:
+    """Such as an ordinal model's cutpoints."""
+    grids = []
+    for title, columns in ancillary_columns(fitted, LEVEL).items():
+        rows = []
+        for i, term in enumerate(columns["term"][:MAX_SHOWN]):
+            row = {"Term": term, "Estimate": number(columns["estimate"][i])}
+            if "std_error" in columns:
+                values = (columns[key][i] for key in ("estimate", "wald_low", "wald_high"))
+                row["Estimate"], row["95% interval"] = number_with_limits(*values)
+                row["Std. error"] = number(columns["std_error"][i])
+            rows.append(row)
+        grids.append(Grid.of(rows, fitted.kind.captions[title]))
     return grids
 
 

@@ -9,12 +9,15 @@ from oddsmith.analysis.evaluation import metrics, ranking
 from oddsmith.analysis.evaluation.decisions import threshold_table
 from oddsmith.analysis.evaluation.predictions import Predictions
 from oddsmith.analysis.evaluation.result import AVERAGED, Validation, figures
+from oddsmith.analysis.inference import validity
 from oddsmith.errors import NotValidError, OptionError
 from oddsmith.present.notes import all_worded, worded
 from oddsmith.present.text import Grid, Shown, plain
 from oddsmith.runtime.arrays import Array
 
 NAMES = {
+    "concordance": "Concordance",
+    "ranked_probability_score": "Ranked probability score",
     "auc": "ROC AUC",
     "average_precision": "Average precision",
     "log_loss": "Log loss",
@@ -75,6 +78,11 @@ class Evaluation(Shown):
             *self._why_undefined(counts, table),
             *self._on_comparisons(table),
         ]
+        if fitted.n_sets:
+            self.notes.append(
+                "Rows are compared only within a set, given how many events it has, and that many "
+                "are predicted. The log loss is for each set."
+            )
         if found.sampling:
             self.notes.append(
                 "The figures are weighted by the sampling weights. The counts are of real rows."
@@ -97,7 +105,8 @@ class Evaluation(Shown):
 
     def _on_comparisons(self, table: pd.DataFrame) -> list[str]:
         outcome, notes = self.fitted.outcome, []
-        fold = self.predictions.fold if isinstance(self.predictions, Predictions) else None
+        found = self.predictions
+        fold = found.fold if isinstance(found, Predictions) and found.sets is None else None
         for c in self.fitted.outcome.of_interest:
             name = outcome.classes[c]
             if fold is not None and 0 < table["n"][c] < self.n:
@@ -138,6 +147,7 @@ class Evaluation(Shown):
 
         These counts are weighted. Sampling weights are scaled so that they add up to `n`.
         """
+        validity.require(self.fitted.kind.why_not("thresholds"))
         if (event := self.fitted.outcome.event) is None:
             raise NotValidError("A threshold is for two classes.")
         try:
@@ -161,7 +171,6 @@ class Evaluation(Shown):
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON types. An undefined figure is None, and a note says why."""
         outcome = self.fitted.outcome
-        binary = outcome.event is not None
         by_class = self.per_class.reset_index().assign(**{"class": outcome.classes})
         return plain(
             {
@@ -170,7 +179,7 @@ class Evaluation(Shown):
                 "n": int(self.n) if self.n.is_integer() else self.n,
                 "classes": outcome.classes,
                 "event": None if outcome.event is None else outcome.classes[outcome.event],
-                "threshold": self.fitted.rule.threshold if binary else None,
+                "threshold": self.fitted.rule.threshold if self.fitted.has_threshold else None,
                 **self.metrics,
                 "detail_source": self.detail_source,
                 "confusion": self.confusion.to_numpy(),
@@ -183,12 +192,13 @@ class Evaluation(Shown):
 
     def grids(self) -> list[Grid]:
         outcome, values = self.fitted.outcome, self.metrics
-        rows = [[name, _shown(values[key])] for key, name in NAMES.items() if key in values]
+        shown = {key: _shown(values[key]) for key in NAMES if key in values}
         if not np.isnan(values.get("auc_low", np.nan)):
-            rows[0][1] += f" (95% interval {values['auc_low']:.3f} to {values['auc_high']:.3f})"
+            shown["auc"] += f" (95% interval {values['auc_low']:.3f} to {values['auc_high']:.3f})"
+        rows = [[NAMES[key], text] for key, text in shown.items()]
         if outcome.event is None:
             rows.append(["Averaged", "over the classes, each against the rest"])
-        else:
+        elif self.fitted.has_threshold:
             event, threshold = outcome.classes[outcome.event], self.fitted.rule.threshold
             rows.append(["Predicts", f"{event} from a probability of {threshold:.3g}"])
         counts = self.confusion.to_numpy()
@@ -196,7 +206,7 @@ class Evaluation(Shown):
             [name, *(f"{n:,.10g}" for n in row)]
             for name, row in zip(outcome.classes, counts, strict=True)
         ]
-        shown = [*metrics.RATES, "mcc", "auc"]
+        keys = [*metrics.RATES, "mcc", "auc"]
         table = pd.concat(
             [
                 self.per_class.set_axis(list(outcome.classes)),
@@ -206,7 +216,7 @@ class Evaluation(Shown):
         by_class = [
             [
                 name,
-                *("" if i >= len(counts) and key == "mcc" else _shown(row[key]) for key in shown),
+                *("" if i >= len(counts) and key == "mcc" else _shown(row[key]) for key in keys),
             ]
             for i, (name, row) in enumerate(table.iterrows())
         ]
@@ -218,7 +228,7 @@ class Evaluation(Shown):
                 f"Confusion matrix ({self.detail_source})",
             ),
             Grid(
-                ["Class", *(NAMES[key] for key in shown)],
+                ["Class", *(NAMES[key] for key in keys)],
                 by_class,
                 f"By class ({self.detail_source})",
             ),

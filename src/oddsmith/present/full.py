@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from oddsmith.analysis.evaluation import ranking
 from oddsmith.analysis.evaluation.predictions import predictions_on
-from oddsmith.analysis.evaluation.result import Confusion
+from oddsmith.analysis.evaluation.result import Confusion, ordinal_figures
 from oddsmith.analysis.inference import effects, tests, validity
+from oddsmith.analysis.inference.parallel import parallel_tests
 from oddsmith.analysis.inference.refits import Refits
 from oddsmith.analysis.inference.typical import variable_named
 from oddsmith.analysis.inference.units import POINT, per_unit, readable_units, unit_text
@@ -21,7 +21,11 @@ from oddsmith.training.attaching import IN_PARTITIONS
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
-_TESTS = {"term_tests": "Tests of terms (type II)", "nonlinearity_tests": "Tests of non-linearity"}
+_TESTS = {
+    "term_tests": "Tests of terms (type II)",
+    "nonlinearity_tests": "Tests of non-linearity",
+    "parallel_tests": "Tests of proportional odds, where a small p-value speaks against one odds ratio",
+}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -48,7 +52,10 @@ class Full:
 
 def _tests_grid(table: pd.DataFrame, title: str) -> Grid:
     rows = [[r.label, number(r.chi2), str(r.df), p_value(r.p_value)] for r in table.itertuples()]
-    return Grid(TEST_HEADER, rows, f"{title}: {table['test'][0]}")
+    usual = table["test"][0]
+    for row, test in zip(rows, table["test"], strict=True):
+        row[0] += "" if test == usual else f" ({test})"
+    return Grid(TEST_HEADER, rows, f"{title}: {usual}")
 
 
 def _effects_grid(fitted: Fitted, table: pd.DataFrame) -> Grid:
@@ -75,14 +82,17 @@ def compute(trained: Trained) -> Full:
         profile = Refits(trained).profile()
     tables = {}
     notes = [reason] if reason else []
-    for key, work in {
+    works = {
         "term_tests": lambda: tests.term_tests(fitted, lambda: trained),
         "nonlinearity_tests": lambda: tests.nonlinearity_tests(fitted, lambda: trained),
-        "marginal_effects": lambda: effects.marginal_effects(trained, LEVEL),
-    }.items():
+    }
+    if fitted.kind.ordered:
+        works["parallel_tests"] = lambda: parallel_tests(fitted, lambda: trained)
+    if trained.source.whole:
+        works["marginal_effects"] = lambda: effects.marginal_effects(trained, LEVEL)
+    for key, work in works.items():
         try:
-            if trained.source.whole or key != "marginal_effects":
-                tables[key] = work()
+            tables[key] = work()
         except NotValidError as error:
             notes.append(str(error))
     if not trained.source.whole:
@@ -90,9 +100,11 @@ def compute(trained: Trained) -> Full:
         return Full(None, tables, {}, notes)
     found = predictions_on(fitted, trained.dataset)
     figures: dict[str, Any] = {}
+    if fitted.kind.ordered:
+        figures |= ordinal_figures(found)
     if (event := fitted.outcome.event) is not None:
         own = found.versus(event)
-        auc = ranking.auc(own.scores, own.hit, own.weights, replace(own.units, clusters=None))
+        auc = own.ranking().auc(replace(own.units, clusters=found.sets))
         figures["auc"], figures["auc_low"], figures["auc_high"] = auc
     counts = Confusion.of(fitted, found).real_rows
     figures["brier"] = found.brier

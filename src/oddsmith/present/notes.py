@@ -78,6 +78,16 @@ WORDING: dict[str, str | Callable[..., str]] = {
         "Left out as constant, or as redundant given earlier columns: "
         f"{listing(names, MOST_NAMED)}."
     ),
+    "uninformative sets": lambda outcome, n_sets, n_rows: (
+        f"Left out {counted(n_sets, 'set')} ({counted(n_rows, 'row')}) in which {outcome} does not "
+        "vary. Such a set says nothing about the odds ratios."
+    ),
+    "constant within sets": lambda names: (
+        f"Left out as constant within every set: {listing(names, MOST_NAMED)}. The matching holds "
+        "them equal, so they have no odds ratio, though their interactions can."
+    ),
+    "seems ordered": "The classes of {outcome!r} were fitted as unordered. If they run from low to "
+    "high, multiclass='ordinal' gives one odds ratio for each column.",
     "separated": _separated,
     "too wide": lambda reason, dropped: (
         f"{reason}, so ridge was used in place of maximum likelihood.{_after_dropping(dropped)}"
@@ -105,6 +115,9 @@ WORDING: dict[str, str | Callable[..., str]] = {
         f"{'These rows' if share > NEARLY_ALL else f'About {share:.0%} of these rows'} "
         "are among those that the model was fitted to, so they are no test of it. Give rows that were "
         "held out."
+    ),
+    "light ridge": lambda count: (
+        f"The rows of {counted(count, 'refit')} were separated, and got a light ridge penalty."
     ),
     "fold thresholds": "Each fold was cut at a threshold chosen on the other folds' rows.",
     "class in one fold": "A class that lies wholly in one fold cannot be held out, and is not scored.",

@@ -147,8 +147,12 @@ def _row(
     row: dict[str, object] = {"class": pair.event, "variable": term.label, "level": line.level}
     unknown = np.full((2, fitted.family.n_classes), np.nan)
     counts, weights = unknown if line.totals is None else line.totals
-    row |= {"events": counts[pair.own_class], "n": counts.sum()}
-    if fitted.sampling:
+    if pair.own_class is None:
+        row |= {f"n_{name}": n for name, n in zip(fitted.outcome.classes, counts, strict=True)}
+    else:
+        row["events"] = counts[pair.own_class]
+    row["n"] = counts.sum()
+    if fitted.sampling and pair.own_class is not None:
         row["weighted_percent"] = 100 * weights[pair.own_class] / weights.sum()
     row["baseline"] = line.baseline
     for kind, column in columns.items():
@@ -219,6 +223,9 @@ def _notes(fitted: Fitted) -> list[str]:
         )
     elif spec.weights:
         notes.append(f"{spec.weights} holds frequency weights, which the counts add up.")
+    if fitted.n_sets:
+        sets = spec.roles[fitted.kind.set_role]
+        notes.append(f"Both are conditional on the {fitted.n_sets:,.10g} sets of {sets}.")
     if spec.offset:
         notes.append(f"Both columns have the offset {spec.offset}.")
     notes.append(

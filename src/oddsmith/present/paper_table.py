@@ -1,6 +1,6 @@
 """The table for a paper, in each format."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -15,6 +15,7 @@ from oddsmith.present.text import Grid, Shown, p_value, ratio, ratio_with_limits
 from oddsmith.runtime.files import PathLike, file_name, write_bytes
 
 FORMATS = {".md": "markdown", ".html": "html", ".tex": "latex", ".csv": "csv", ".txt": "text"}
+MOST_CLASSES = 7  # ordered ones, that are counted one by one
 _KINDS = ("crude", "adjusted")
 
 
@@ -33,6 +34,11 @@ class PaperTable(Shown):
     def grids(self) -> list[Grid]:
         naming = ["class", "variable"] if self._frame["class"].nunique() > 1 else ["variable"]
         counts = "Events/N (weighted %)" if "weighted_percent" in self._frame else "Events/N"
+        by_class = [key for key in self._frame if str(key).startswith("n_")]
+        if 0 < len(by_class) <= MOST_CLASSES:
+            counts = "/".join(str(key).removeprefix("n_") for key in by_class)
+        elif by_class:
+            counts, by_class = "N", ["n"]
         header = [*map(str.capitalize, naming), "Level", counts]
         header += ["Crude OR (95% CI)", "p", "Adjusted OR (95% CI)", "p"]
         rows: list[list[str]] = []
@@ -44,7 +50,12 @@ class PaperTable(Shown):
             if crude or adjusted or not first["level"]:
                 body.append(["overall", "", "", crude, "", adjusted])
             body += [
-                [line["level"], _counts(line), *_cells(line, "crude"), *_cells(line, "adjusted")]
+                [
+                    line["level"],
+                    _counts(line, by_class),
+                    *_cells(line, "crude"),
+                    *_cells(line, "adjusted"),
+                ]
                 for line in lines
                 if line["level"]
             ]
@@ -89,9 +100,11 @@ def format_of(path: PathLike, form: str | None = None) -> str:
     return FORMATS[ending]
 
 
-def _counts(row: Mapping[Any, Any]) -> str:
+def _counts(row: Mapping[Any, Any], by_class: Sequence[Any]) -> str:
     if np.isnan(row["n"]):
         return ""
+    if by_class:
+        return "/".join(f"{row[key]:,.10g}" for key in by_class)
     counts = f"{row['events']:,.10g}/{row['n']:,.10g}"
     return f"{counts} ({row['weighted_percent']:.1f}%)" if "weighted_percent" in row else counts
 

@@ -10,12 +10,18 @@ from oddsmith.analysis.inference import contrasts, validity
 from oddsmith.analysis.inference.comparisons import comparisons_of
 from oddsmith.analysis.inference.terms import curve_columns, terms_of
 from oddsmith.analysis.inference.units import readable_units
-from oddsmith.analysis.inference.wald import coefficient_columns, interval_kind
-from oddsmith.present.equations import FULL_SUMMARY, equation_grids, whole_term_grids
+from oddsmith.analysis.inference.wald import ancillary_columns, coefficient_columns, interval_kind
+from oddsmith.present.equations import (
+    FULL_SUMMARY,
+    ancillary_grids,
+    equation_grids,
+    whole_term_grids,
+)
 from oddsmith.present.full import Full
 from oddsmith.present.notes import all_worded
 from oddsmith.present.text import LEVEL, Grid, Shown, number, plain
 from oddsmith.present.words import without_words
+from oddsmith.runtime.arrays import FloatArray
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.scoring import raw_scores
 from oddsmith.training.train import Trained
@@ -32,6 +38,16 @@ _METHODS = {
 
 def _by_row(columns: dict[str, Any]) -> list[dict[str, Any]]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _first_probabilities(trained: Trained) -> FloatArray:
+    fitted, dataset = trained.fitted, trained.dataset
+    # With trials, a row of the table is two of the dataset.
+    _, rows = np.unique(dataset.positions[: 2 * N_EXAMPLES], return_index=True)
+    if dataset.sets is not None:
+        rows = np.flatnonzero(np.isin(dataset.sets, dataset.sets[rows]))
+    scores = raw_scores(fitted, fitted.recipe.prepare(dataset.frame.take(rows)))
+    return fitted.kind.probabilities(scores).T[:N_EXAMPLES]
 
 
 class Summary(Shown):
@@ -99,23 +115,26 @@ class Summary(Shown):
         shares = fitted.dropped.shares
         event = outcome.event
         names = fitted.encoding.names
+        has_baseline = len(equations) < len(outcome.classes) and not fitted.kind.ordered
         result: dict[str, Any] = {
             "formula": fitted.formula,
             "outcome": outcome.name,
             "classes": outcome.classes,
             "event": None if event is None else outcome.classes[event],
-            "reference": None if len(equations) == len(outcome.classes) else equations[0].against,
+            "reference": equations[0].against if has_baseline else None,
             "n": int(fitted.n) if fitted.n.is_integer() else fitted.n,
             "weight_type": fitted.spec.weight_type if fitted.spec.weights else None,
             "offset": fitted.spec.offset,
             "n_dropped": fitted.dropped.rows,
             "dropped_event_rate": None if event is None or not shares else shares[event],
-            "threshold": None if event is None else fitted.rule.threshold,
+            "threshold": fitted.rule.threshold if fitted.has_threshold else None,
             "costs": fitted.rule.costs,
             "method": fitted.method,
             "converged": fitted.converged,
             "aliased": [names[j] for j in fitted.aliased],
         }
+        if fitted.n_sets:
+            result["n_sets"] = int(fitted.n_sets) if fitted.n_sets % 1 == 0 else fitted.n_sets
         if fitted.penalised:
             result |= {"alpha": fitted.alpha, "l1_ratio": fitted.spec.l1_ratio}
         else:
@@ -123,20 +142,18 @@ class Summary(Shown):
             result["separated"] = fitted.separated
             result["infinite_terms"] = [names[j] for j in fitted.infinite]
         result |= self._fit_statistics()
-        curved = np.tile(curve_columns(fitted.encoding)[fitted.kept], fitted.family.n_logits)
+        curved = np.tile(
+            curve_columns(fitted.encoding)[fitted.kept[fitted.n_hidden :]], fitted.family.n_logits
+        )
         with np.errstate(over="ignore"):
             odds_ratio = np.where(curved, np.nan, np.exp(self._columns["estimate"]))
         result["coefficients"] = _by_row(self._columns | {"odds_ratio": odds_ratio})
+        result |= {key: _by_row(table) for key, table in ancillary_columns(fitted, LEVEL).items()}
         pairs = fitted.kind.log_odds()
         table = contrasts.odds_ratios(fitted, LEVEL, {}, pairs, fitted.profile, self._profiled_rows)
         result["odds_ratios"] = without_words(fitted, table).to_dict("records")
         if self._trained is not None:
-            dataset = self._trained.dataset
-            # With trials, a row of the table is two of the dataset.
-            _, starts = np.unique(dataset.positions[: 2 * N_EXAMPLES], return_index=True)
-            first = dataset.take(starts[:N_EXAMPLES])
-            scores = raw_scores(fitted, fitted.recipe.prepare(first.frame))
-            result["probabilities"] = fitted.kind.probabilities(scores).T
+            result["probabilities"] = _first_probabilities(self._trained)
         result |= self.full.to_dict() if self.full else {}
         return plain(result | {"notes": self.notes})
 
@@ -150,6 +167,7 @@ class Summary(Shown):
         return [
             self.heading(),
             *equation_grids(fitted, self._shown, self._columns, self._profiled_rows),
+            *ancillary_grids(fitted),
             *whole_term_grids(fitted, terms),
             *(full.grids(fitted) if full else []),
         ]
@@ -170,9 +188,12 @@ class Summary(Shown):
             rows.append(["Event", f"{outcome.name} = {shares[outcome.event]}, against {against}"])
         else:
             more = [f"and {len(shares) - MOST_CLASSES} more"] if len(shares) > MOST_CLASSES else []
-            rows.append(["Classes", ", ".join(shares[:MOST_CLASSES] + more)])
+            between = " < " if fitted.kind.ordered else ", "
+            rows.append(["Classes", between.join(shares[:MOST_CLASSES] + more)])
         weighted = f" (total weight {fitted.n:,.10g})" if fitted.n != fitted.n_rows else ""
         rows.append(["Rows", f"{fitted.n_rows:,} used{weighted}, {fitted.dropped.rows:,} dropped"])
+        if fitted.n_sets:
+            rows.append(["Sets", f"{fitted.n_sets:,.10g} of {spec.roles[fitted.kind.set_role]}"])
         if spec.weights:
             kind = "sampling" if fitted.sampling else "frequency"
             rows.append(["Weights", f"{spec.weights}, as {kind} weights"])
@@ -189,7 +210,7 @@ class Summary(Shown):
         if found:
             parts = [f"{title} {found[key]:,.2f}" for key, title in titles.items() if key in found]
             rows.append(["Fit", ", ".join([*parts, f"McFadden's R² {found['mcfadden_r2']:.3f}"])])
-        return Grid([], rows, "Logistic regression", left=2)
+        return Grid([], rows, fitted.kind.heading, left=2)
 
 
 def method_text(fitted: Fitted) -> str:

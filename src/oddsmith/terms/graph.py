@@ -8,7 +8,7 @@ function has its argument guarded.
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 LARGEST = 1.7e308
 
@@ -21,6 +21,9 @@ class Node:
     - "level": a text column's place among levels, whose `value` is (name, levels). One past the
       last means unseen, and two past means missing;
     - "lookup": `value`[args[0]];
+    - "key": the column `value`, as exact text;
+    - "over set": the "max" or "sum" (`value`) of args[0], passing over what is undefined, among the
+      rows with the same key args[1]. It is undefined where the key is missing or empty;
     - + - * / pow ln exp sqrt abs sin cos floor ceil;
     - the conditions < <= = and "undefined";
     - "case": condition, result, condition, result, ..., and last the result otherwise.
@@ -98,6 +101,16 @@ def log(x: Node) -> Node:
 def exp(x: Node) -> Node:
     """PostgreSQL raises an error on underflow, so what is below 1e-260 becomes zero."""
     return case((x < -600, 0), otherwise=apply("exp", case((x < -600, 0), (x < 709.7, x))))
+
+
+def sigmoid(x: Node) -> Node:
+    return node(1) / (
+        exp(minimum(x * -1, node(300))) + 1
+    )  # two can be multiplied without underflow
+
+
+def over_set(reduction: Literal["max", "sum"], x: Node, column: str) -> Node:
+    return Node("over set", (x, Node("key", value=column)), reduction)
 
 
 def log_sigmoid(x: Node) -> Node:

@@ -18,6 +18,7 @@ from oddsmith.data.values import (
 )
 from oddsmith.engine.selection.folds import Share
 from oddsmith.errors import DataError, suggestion
+from oddsmith.kinds import DeclaredOrder
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.calls import Call
 from oddsmith.terms.choice import formula_for
@@ -34,6 +35,7 @@ from oddsmith.training.outcomes import (
     refuse_rows,
 )
 from oddsmith.training.roles import gaps_in, read_roles
+from oddsmith.training.sets import Uninformative, check_constant
 from oddsmith.training.spec import Spec
 from oddsmith.training.weights import weight_type_of
 
@@ -56,6 +58,9 @@ class Dataset:
     percentages: frozenset[str]  # the columns that were written as 5% for 0.05
     weight_type: str | None
     mean_weight: float = 1.0  # what sampling weights were divided by, to average 1 a row
+    ranked: bool = False  # whether the data say that the classes run from low to high
+    set_role: str = ""  # as in Kind
+    uninformative: Uninformative | None = None
 
     @property
     def sampling(self) -> bool:
@@ -83,9 +88,14 @@ class Dataset:
         return self.frame.roles.get("cluster")
 
     @property
+    def sets(self) -> Array | None:
+        return self.frame.roles.get(self.set_role)
+
+    @property
     def groups(self) -> Array | None:
         """Codes of the groups that folds keep whole."""
-        return self.frame.roles.get("groups", self.clusters)
+        roles = self.frame.roles
+        return roles.get("groups", roles.get("cluster", self.sets))
 
     @property
     def n_rows(self) -> int:
@@ -186,15 +196,17 @@ def read_dataset(
 
     kept = (labels if everything else labels[chosen]).used()
     outcome = Outcome(target.inner, target.expr, kind, kept.levels, 0)
+    declared = DeclaredOrder() if part else declared_order(target, table)
     with blamed(cause if gaps and len(kept.levels) < len(labels.used().levels) else ""):
         if not part or len(kept.levels) > MAX_CLASSES:
-            check_classes(target.inner, kind, kept, declared=target.transform == "C")
+            are_classes = target.transform == "C" or spec.kind.ordered
+            check_classes(target.inner, kind, kept, declared=are_classes)
         if not part:
             if spec.reference is None and "reference" in target.options:
                 spec = replace(spec, reference=label_of(target.options["reference"]))
-            outcome = spec.kind.settled(outcome, spec, declared_order(target, table))
-    if like is not None:
-        outcome = like.outcome
+            outcome = spec.kind.settled(outcome, spec, declared)
+    outcome = outcome if like is None else like.outcome
+    if outcome.classes != kept.levels:
         kept = Labels(kept.codes_in(outcome.classes), outcome.classes)
         if (kept.codes < 0).any():
             place = table.place(positions[kept.codes.argmin()])
@@ -217,7 +229,7 @@ def read_dataset(
         if not part:
             mean_weight = float(weights.sum() / (len(weights) if trials is None else trials.sum()))
         weights = weights / mean_weight
-    return Dataset(
+    dataset = Dataset(
         formula=formula,
         outcome=outcome,
         kinds=kinds,
@@ -234,6 +246,37 @@ def read_dataset(
         percentages=frozenset(filter(table.is_percentage, kinds)),
         weight_type=weight_type,
         mean_weight=mean_weight,
+        ranked=declared.is_ranking,
+        set_role=spec.kind.set_role,
+    )
+    with blamed(cause):
+        return _informative_sets(dataset, spec, table)
+
+
+def _informative_sets(dataset: Dataset, spec: Spec, table: Table) -> Dataset:
+    if (sets := dataset.sets) is None:
+        return dataset
+
+    def place(row: int) -> str:
+        return table.place(dataset.positions[row])
+
+    roles = dataset.frame.roles
+    shared = {spec.cluster: dataset.clusters, spec.groups: roles.get("groups")}
+    check_constant(sets, shared | {spec.weights: dataset.weights}, place)
+    informative = spec.kind.informative(dataset.y, sets, place)
+    if informative.all():
+        return dataset
+    if not informative.any():
+        raise DataError(
+            f"{dataset.outcome.name!r} varies within no set of {spec.roles[dataset.set_role]!r}, so "
+            "there is nothing to compare. Name the column that a case shares with its controls."
+        )
+    kept = dataset.take(np.flatnonzero(informative))
+    if kept.sampling and kept.weights is not None:
+        mean = float(kept.weights.mean())
+        kept = replace(kept, weights=kept.weights / mean, mean_weight=kept.mean_weight * mean)
+    return replace(
+        kept, frame=_tidied(kept.frame), uninformative=Uninformative.of(sets, informative)
     )
 
 

@@ -6,13 +6,16 @@ estimable (Searle 1971, Linear Models, section 5.4). One random mix of all the r
 whether a row breaks any.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from oddsmith.engine.design import Design
+from oddsmith.engine.families import Family
 from oddsmith.engine.fitting.storage import uncentred
-from oddsmith.engine.likelihood import Factor
+from oddsmith.engine.identification import rank
+from oddsmith.engine.likelihood import Factor, Rows
+from oddsmith.engine.sources import RowSource
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.encoding import Encoding
 
@@ -20,16 +23,26 @@ TOLERANCE = 1e-5  # of a column's typical size
 ROUNDING_MARGIN = 100  # times the most by which rounding makes a training row break a relation
 
 
+def constant_within_sets(family: Family, rows: Rows) -> tuple[int, ...]:
+    design = family.arranged(rows).design
+    return tuple(np.flatnonzero(design.gram_diagonal(np.ones((1, design.n_rows)))[0] == 0).tolist())
+
+
+def _arranged_gram(family: Family, rows: Rows) -> Array:
+    return rank.plain_gram(family.arranged(rows))
+
+
 def estimability_checks(
-    encoding: Encoding, design: Design, aliased: Sequence[int], gram: Callable[[], Array]
+    encoding: Encoding, family: Family, source: RowSource, aliased: Sequence[int]
 ) -> tuple[Array | None, Array | None]:
     """For interactions, and for other terms: v (p,) with |v'x| <= 1 just where row x is estimable.
 
-    `gram` gives Z'Z over all the rows, for the design's centred columns Z.
+    In a set, x is the difference between two rows.
     """
     if not aliased:
         return None, None
-    matrix, size = gram(), design.typical_size()
+    design = family.arranged(source.sample).design
+    matrix, size = source.reduce(partial(_arranged_gram, family)), design.typical_size()
     kept = np.delete(np.arange(design.n_columns), aliased)
     factor = Factor.cholesky(matrix[np.ix_(kept, kept)][None])
     interactions = [j for term, own in encoding.terms.items() if len(term) > 1 for j in own]

@@ -40,6 +40,7 @@ class Fitted:
     profile: Array | None = None  # (3, kept): Firth's 95% profile limits, and p-values
     n_rows: int
     n_clusters: int
+    n_sets: float  # zero where rows are not in sets
     class_totals: Array  # (K,) weights
     class_counts: Array  # (K,) observations: the same, or real rows under sampling weights
     log_likelihood: float
@@ -77,6 +78,15 @@ class Fitted:
     @property
     def kept(self) -> Array:
         return self.estimates.layout.kept
+
+    @property
+    def n_hidden(self) -> int:
+        """1 if the first column is an intercept that readers are not shown, and otherwise 0."""
+        return int(self.kind.intercept == "hidden")
+
+    @property
+    def has_threshold(self) -> bool:
+        return self.outcome.event is not None and not self.kind.why_not("thresholds")
 
     @property
     def has_errors(self) -> bool:

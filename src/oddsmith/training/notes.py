@@ -12,6 +12,7 @@ from oddsmith.engine.likelihood import Rows
 from oddsmith.errors import ConvergenceWarning, OddsmithWarning, SeparationWarning, listing
 from oddsmith.runtime.notes import Note, note, verbatim
 from oddsmith.terms.encoding import Encoding
+from oddsmith.terms.scales import seems_ordered
 from oddsmith.training.dataset import Dataset
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.origin import Totals
@@ -22,12 +23,26 @@ FEWEST_IDENTIFIERS = 20  # levels; a category with fewer is never taken for an i
 
 
 def of_fit(
-    fitted: Fitted, fit: Fit, dataset: Dataset, totals: Totals, causes: list[Cause]
+    fitted: Fitted,
+    fit: Fit,
+    dataset: Dataset,
+    totals: Totals,
+    causes: list[Cause],
+    constant: tuple[int, ...],
 ) -> Iterator[Note]:
+    """`constant` are the columns that vary within no set."""
     outcome, encoding = fitted.outcome, fitted.encoding
     yield from verbatim(dataset.notes)
     if dataset.dropped.rows:
         yield _dropped(fitted, dataset, totals)
+    if dataset.uninformative:
+        yield note("uninformative sets", outcome=outcome.name, **asdict(dataset.uninformative))
+    if (
+        len(outcome.classes) > 2
+        and not fitted.kind.ordered
+        and (dataset.ranked or seems_ordered(outcome))
+    ):
+        yield note("seems ordered", outcome=outcome.name)
     commoner = int(fitted.class_totals.argmax())
     if dataset.formula.chosen and outcome.event_by_alphabet and commoner == outcome.event:
         event, other = outcome.classes[commoner], outcome.classes[outcome.baseline]
@@ -43,8 +58,10 @@ def of_fit(
             yield note("one level", label=category.label, level=category.levels[0])
         if len(category.levels) > max(FEWEST_IDENTIFIERS, fitted.n / 2):
             yield note("identifier", OddsmithWarning, label=category.label)
-    if fit.aliased:
-        yield note("aliased", names=[encoding.names[j] for j in fit.aliased])
+    if constant:
+        yield note("constant within sets", names=[encoding.names[j] for j in constant])
+    if redundant := sorted(set(fit.aliased) - set(constant)):
+        yield note("aliased", names=[encoding.names[j] for j in redundant])
     if fit.shortfall:
         yield note("text", None if fit.converged else ConvergenceWarning, text=fit.shortfall)
         return

@@ -1,13 +1,13 @@
 """Read the outcome and the weights of a table's rows."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
 
 from oddsmith.data.table import Table
 from oddsmith.data.values import Labels, label_of
 from oddsmith.errors import DataError, counted
+from oddsmith.kinds import DeclaredOrder
 from oddsmith.runtime.arrays import Array, RowIndex
 from oddsmith.terms.calls import Call
 from oddsmith.terms.expressions import Expr, Frame, evaluate, loosened
@@ -99,10 +99,11 @@ def as_learned(target: Call, table: Table) -> Expr:
     return loosened(target.expr, _columns_of(target, table))
 
 
-def declared_order(target: Call, table: Table) -> Sequence[str]:
+def declared_order(target: Call, table: Table) -> DeclaredOrder:
     """The order of the classes, if the formula or the data declare one."""
     if isinstance(listed := target.options.get("levels"), list):
-        return [label_of(level) for level in listed]
-    if target.expr.op == "column" and table.has_declared_order(target.expr.name):
-        return table.labels(target.expr.name, "outcome").levels
-    return ()
+        return DeclaredOrder([label_of(level) for level in listed], is_ranking=True)
+    name = target.expr.name
+    if target.expr.op == "column" and table.has_declared_order(name):
+        return DeclaredOrder(table.labels(name, "outcome").levels, table.is_ranked(name))
+    return DeclaredOrder()

@@ -39,8 +39,9 @@ def path_table(trained: Trained) -> pd.DataFrame:
     coefs = [fit.coef for fit in fits]
     if coding := setup.recipe.symmetric:
         coefs = list(map(coding.coefficients, coefs))
-    columns = pd.Index(fitted.encoding.names, name="term")
-    coefs = [coef[:, : len(columns)] for coef in coefs]
+    names = fitted.encoding.names
+    columns = pd.Index(names[fitted.n_hidden :], name="term")
+    coefs = [coef[:, fitted.n_hidden : len(names)] for coef in coefs]
     if fitted.family.n_logits > 1:
         classes = [equation.event for equation in fitted.kind.equations]
         columns = pd.MultiIndex.from_product([classes, columns], names=["class", "term"])

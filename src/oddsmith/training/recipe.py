@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from oddsmith.data.values import is_missing
+from oddsmith.kinds import Kind
 from oddsmith.terms.encoding import Encoding, learn_encoding
 from oddsmith.terms.expressions import Frame
 from oddsmith.terms.symmetric import SymmetricCoding
@@ -28,7 +29,7 @@ class Recipe:
         return filled(frame, self.variables) if self.impute else frame
 
 
-def learn_recipe(dataset: Dataset, *, impute: bool) -> Recipe:
+def learn_recipe(dataset: Dataset, kind: Kind, *, impute: bool) -> Recipe:
     formula, frame, weights = dataset.formula, dataset.frame, dataset.weights
     variables = tuple(
         replace(
@@ -42,6 +43,8 @@ def learn_recipe(dataset: Dataset, *, impute: bool) -> Recipe:
     frame = filled(frame, variables) if impute else frame
     marked = [name for name in frame.imputed if dataset.kinds[name] in NUMERIC_KINDS]
     terms = [*formula.terms, *((missing_indicator(name),) for name in marked)]
-    return Recipe(
-        variables, learn_encoding(terms, formula.intercept, frame, weights, dataset.y), impute
-    )
+    intercept = formula.intercept or kind.intercept != "shown"
+    encoding = learn_encoding(terms, intercept, frame, weights, dataset.y)
+    if kind.intercept == "absent":
+        encoding = replace(encoding, intercept=False)
+    return Recipe(variables, encoding, impute)

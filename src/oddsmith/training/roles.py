@@ -22,6 +22,7 @@ ROLES = {
     "offset": Role(keys=False, scored=True),
     "groups": Role(keys=True),
     "cluster": Role(keys=True),
+    "matched": Role(keys=True, scored=True),
 }
 
 
@@ -35,8 +36,7 @@ def read_roles(table: Table, columns: Mapping[str, str], *, portable: bool) -> d
         if not ROLES[role].keys:
             found[role] = table.numbers(name)
         else:
-            labels = table.labels(name)
-            found[role] = hashed(labels) if portable else labels.codes
+            found[role] = hashed(table.labels(name)) if portable else table.keys(name)
     return found
 
 

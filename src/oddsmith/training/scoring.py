@@ -83,7 +83,7 @@ def read_frame(fitted: Fitted, table: Table) -> Frame:
         if texts is not None:
             unreadable[v.name] = texts
     needed = {role: name for role, name in fitted.spec.roles.items() if ROLES[role].scored}
-    roles = read_roles(table, needed, portable=True)
+    roles = read_roles(table, needed, portable=False)
     return fitted.recipe.prepare(Frame(columns, table.n_rows, {}, unreadable, roles))
 
 
@@ -110,6 +110,10 @@ def raw_scores(fitted: Fitted, frame: Frame) -> Scores:
     return scores_from(fitted, _times(fitted.encoding, frame, fitted.coefficients), frame)
 
 
+def _add_note(notes: Array, rows: Array, text: str | Array) -> None:
+    notes[rows] += np.where(notes[rows] == "", "", "; ").astype(object) + text
+
+
 def row_notes(fitted: Fitted, frame: Frame, *, strict: bool = False) -> tuple[Array, Array]:
     """What to say of each row, and whether it fails. If `strict`, no unseen level is averaged."""
     notes = np.full(frame.n_rows, "", dtype=object)
@@ -118,7 +122,7 @@ def row_notes(fitted: Fitted, frame: Frame, *, strict: bool = False) -> tuple[Ar
 
     def note(rows: Array, text: str | Array, fails: bool = True) -> None:
         if rows.any():
-            notes[rows] += np.where(notes[rows] == "", "", "; ").astype(object) + text
+            _add_note(notes, rows, text)
             failed[rows] |= fails
 
     columns = frame.columns
@@ -180,14 +184,29 @@ def score(fitted: Fitted, frame: Frame) -> Scored:
     scores = raw_scores(fitted, frame)
     for check, in_interaction in ((fitted.empty_cells, True), (fitted.redundancies, False)):
         if check is not None:
-            beyond = (np.abs(_times(fitted.encoding, frame, check[None])[0]) > 1) & ~failed
-            text = _not_estimable(fitted, in_interaction)
-            notes[beyond] += np.where(notes[beyond] == "", text, f"; {text}").astype(object)
+            departure = np.where(failed, np.nan, _times(fitted.encoding, frame, check[None])[0])
+            beyond = np.abs(fitted.kind.relative(departure, frame.roles)) > 1
+            _add_note(notes, beyond, _not_estimable(fitted, in_interaction))
             failed |= beyond & (in_interaction and not fitted.spec.impute)
     overflowed = ~np.isfinite(scores.values).all(axis=0) & ~failed
     notes[overflowed] = "the values are too large to score"
-    scores.values[:, failed | overflowed] = np.nan
+    failed |= overflowed
+    scores.values[:, failed] = np.nan
+    if (sets := fitted.kind.sets_of(frame.roles)) is not None and failed.any():
+        short = np.isin(sets, sets[failed]) & ~failed
+        _add_note(notes, short, "its set has a row that cannot be scored")
     return Scored(scores, notes, frame)
+
+
+def predicted(fitted: Fitted, scored: Scored, probabilities: Array) -> Array:
+    """(n,): each row's class, which means nothing where the row failed."""
+    return fitted.kind.decide(fitted.rule, probabilities, fitted.kind.sets_of(scored.frame.roles))
+
+
+def decision_values(fitted: Fitted, scored: Scored) -> Array:
+    """(1, n) or (K, n), without any hidden intercept."""
+    hidden = fitted.coefficients[:, : fitted.n_hidden].sum()
+    return fitted.kind.decision_values(scored.scores.values - hidden)
 
 
 def score_table(fitted: Fitted, table: Table) -> Scored:

@@ -21,8 +21,10 @@ def causes(fit: Fit, dataset: Dataset, recipe: Recipe, kind: Kind, *, whole: boo
     """One for each equation that is separated. Unless the dataset is `whole`, that is an error."""
     found = []
     for separated in fit.separated[:MOST_CAUSES]:
-        names = [*recipe.encoding.names, *kind.extras]
-        terms = [names[j] for j in separated.columns]
+        names = recipe.encoding.names
+        terms = [
+            names[j] for j in separated.columns if (kind.intercept == "hidden") <= j < len(names)
+        ]
         if not whole:
             from oddsmith.engine.sources.solving import separation_refusal
 
@@ -91,6 +93,9 @@ def described(
     return f"{what} separated: {how}. Maximum likelihood has no finite estimate for {terms}."
 
 
-def refusal(found: list[Cause]) -> SeparationError:
+def refusal(found: list[Cause], kind: Kind) -> SeparationError:
     text = " ".join(described(**cause) for cause in found)
-    return SeparationError(f"{text} Merge levels or drop the term, or fit with method='firth'.")
+    instead = (
+        "a penalty, such as alpha='cv'" if kind.why_not("Firth's method") else "method='firth'"
+    )
+    return SeparationError(f"{text} Merge levels or drop the term, or fit with {instead}.")

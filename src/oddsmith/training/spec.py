@@ -1,13 +1,15 @@
 """The keywords of `fit`, checked once, and what they choose: a kind, a variance and column roles."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
+from oddsmith.data.values import label_of
 from oddsmith.engine.fitting import descent_for
 from oddsmith.errors import OptionError, check_choice, check_column_name, check_number
-from oddsmith.kinds import Kind, kind_for
+from oddsmith.kinds import Feature, Kind, kind_for
 from oddsmith.training.roles import ROLES
 from oddsmith.training.variance import Variance, variance_for
 from oddsmith.training.weights import WEIGHT_TYPES
@@ -26,6 +28,8 @@ class Spec:
     cluster: str | None = None
     missing: str = "drop"
     multiclass: str = "softmax"
+    order: tuple[str, ...] | None = None
+    matched: str | None = None
     alpha: float | str = 0.0
     l1_ratio: float = 0.0
     standardize: bool | None = None
@@ -41,7 +45,7 @@ class Spec:
             if isinstance(value := getattr(self, field.name), np.generic):
                 object.__setattr__(self, field.name, value.item())
         check_choice("method", self.method, ("auto", "ml", "firth"))
-        check_choice("multiclass", self.multiclass, ("softmax", "ovr"))
+        check_choice("multiclass", self.multiclass, ("softmax", "ovr", "ordinal"))
         check_choice("solver", self.solver, ("auto", "gd", "sgd"))
         check_choice("missing", self.missing, ("drop", "impute"))
         for option in ("weights", "trials", *ROLES):
@@ -77,6 +81,20 @@ class Spec:
             raise OptionError("standardize must be True or False.")
         if self.alpha and self.method != "auto":
             raise OptionError(f"method={self.method!r} is unpenalised, so it cannot go with alpha.")
+        if self.order is not None:
+            object.__setattr__(self, "order", _listed_classes(self.order))
+            if self.multiclass != "ordinal":
+                raise OptionError("order is for an ordinal model. Add multiclass='ordinal'.")
+        asked: dict[Feature, object] = {
+            "Firth's method": self.method == "firth",
+            "gradient descent": descent,
+            "trials": self.trials,
+            "multiclass": self.multiclass != "softmax",
+            "class pairs": self.kind.ordered and (self.event or self.reference),
+        }
+        for feature, reason in self.kind.refusals.items():
+            if asked.get(feature):
+                raise OptionError(reason)
 
     @property
     def kind(self) -> type[Kind]:
@@ -114,3 +132,11 @@ class Spec:
     def columns(self) -> list[str]:
         """Those named by options, which "." leaves out."""
         return [name for name in (self.weights, self.trials) if name] + [*self.roles.values()]
+
+
+def _listed_classes(order: Any) -> tuple[str, ...]:
+    if not pd.api.types.is_list_like(order, allow_sets=False) or isinstance(order, dict):
+        raise OptionError(
+            f"order must be a list of the classes from lowest to highest, not {type(order).__name__}."
+        )
+    return tuple(map(label_of, order))

@@ -13,6 +13,7 @@ from oddsmith.training.fitted import Fitted
 from oddsmith.training.scoring import (
     imputation_warning,
     imputed_counts,
+    predicted,
     read_frame,
     score,
     unscored_warning,
@@ -29,7 +30,7 @@ def scored_batches(
     imputed: Counter[str] = Counter()
     names: list[str] = []
     with progress.task("Scoring"):
-        for piece in source.pieces():
+        for piece in source.pieces(at_once=bool(fitted.kind.set_role)):  # a set may lie anywhere
             progress.tick()
             cells, kept = piece.batch.cells, piece.batch.kept
             scored = score(fitted, read_frame(fitted, piece.table))
@@ -38,9 +39,9 @@ def scored_batches(
             notes = np.empty(len(kept), dtype=object)
             notes[kept] = scored.notes
             notes[list(piece.batch.aside)] = list(piece.batch.aside.values())
-            chosen = pa.array(
-                fitted.kind.decide(fitted.rule, probabilities), mask=np.isnan(probabilities[0])
-            )
+            classes = np.zeros(len(kept), dtype=np.intp)
+            classes[kept] = predicted(fitted, scored, probabilities[:, kept])
+            chosen = pa.array(classes, mask=np.isnan(probabilities[0]))
             columns = [pa.array(p, from_pandas=True) for p in probabilities]
             columns += [pa.array(fitted.outcome.values).take(chosen), pa.array(notes, pa.string())]
             names = names or _free_names(cells.column_names, added, source)

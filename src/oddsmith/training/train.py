@@ -9,15 +9,14 @@ from oddsmith.data.table import Table
 from oddsmith.engine import fitting
 from oddsmith.engine.estimates import Estimates, Layout
 from oddsmith.engine.fitting import Fit, FitSpec, TooWideError
-from oddsmith.engine.fitting.spec import TooLargeError
-from oddsmith.engine.identification import rank
+from oddsmith.engine.fitting.spec import NothingToFitError, TooLargeError
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.selection.folds import Fold, make_folds
 from oddsmith.engine.selection.tuning import Curve, mean_log_loss, tune
 from oddsmith.engine.solvers.base import NotFiniteError
 from oddsmith.engine.sources import RowSource
 from oddsmith.errors import DataError, OptionError, SeparationWarning
-from oddsmith.kinds import Kind
+from oddsmith.kinds import Kind, Scores
 from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.notes import Note, note
 from oddsmith.terms.expressions import Frame
@@ -25,10 +24,11 @@ from oddsmith.terms.symmetric import SymmetricCoding
 from oddsmith.training import notes, separation
 from oddsmith.training.dataset import Dataset
 from oddsmith.training.dropped import blamed
-from oddsmith.training.estimable import estimability_checks
+from oddsmith.training.estimable import constant_within_sets, estimability_checks
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.origin import IN_MEMORY, Origin, Totals, rows_of
 from oddsmith.training.recipe import Recipe, learn_recipe
+from oddsmith.training.sets import count_sets
 from oddsmith.training.spec import Spec
 from oddsmith.training.variance import Covariance
 
@@ -63,7 +63,7 @@ class Setup:
 
 def set_up(dataset: Dataset, spec: Spec, origin: Origin = IN_MEMORY) -> Setup:
     kind = spec.kind.of(dataset.outcome, spec)
-    recipe = origin.refined(learn_recipe(dataset, impute=spec.impute), dataset)
+    recipe = origin.refined(learn_recipe(dataset, kind, impute=spec.impute), dataset)
     unscaled, pieces_of = recipe.encoding.text_columns, None  # scaling would inflate rare words
     if spec.alpha and spec.standardize is None and recipe.encoding.categories:
         coding = SymmetricCoding(recipe.encoding)
@@ -135,6 +135,8 @@ def _tuned(dataset: Dataset, spec: Spec, problem: FitSpec) -> tuple[Fit, Curve]:
 def _train(dataset: Dataset, spec: Spec, origin: Origin, totals: Totals, *first: Note) -> Trained:
     setup = set_up(dataset, spec, origin)
     kind, recipe, source, curve = setup.kind, setup.recipe, setup.source, None
+    if not recipe.encoding.names:
+        raise _nothing_to_fit(kind)
     try:
         if spec.tuned:
             fit, curve = _tuned(dataset, spec, setup.problem)
@@ -142,11 +144,13 @@ def _train(dataset: Dataset, spec: Spec, origin: Origin, totals: Totals, *first:
             fit = source.fit(setup.problem)
     except NotFiniteError as error:
         raise DataError(notes.overflow(recipe.encoding, source.sample)) from error
+    except NothingToFitError as error:
+        raise _nothing_to_fit(kind) from error
     causes = separation.causes(fit, dataset, recipe, kind, whole=source.whole)
     if causes and fit.method == "ml":
-        raise separation.refusal(causes)
+        raise separation.refusal(causes, kind)
     covariance = (
-        Covariance(None) if fit.root is None else spec.variance.covariance(fit, kind, source)
+        Covariance(None) if fit.root is None else spec.variance.covariance(fit, kind.family, source)
     )
     class_totals = class_counts = source.class_totals
     if dataset.sampling:
@@ -159,9 +163,17 @@ def _train(dataset: Dataset, spec: Spec, origin: Origin, totals: Totals, *first:
         coef, column_means = coding.coefficients(coef), coding.column_means(column_means)
         recipe = Recipe(recipe.variables, coding.usual, recipe.impute)
         source = origin.source(dataset, recipe, kind)
-    layout = Layout(len(coef), len(column_means), kind.extras, fit.aliased)
+    aliased = fit.aliased
+    constant: tuple[int, ...] = ()
+    if kind.set_role and (aliased or fit.alpha):
+        constant = constant_within_sets(kind.family, source.sample)
+        if len(constant) == len(column_means):
+            raise _nothing_to_fit(kind)
+        aliased = aliased or constant  # a penalty cannot estimate them either
+        coef[:, list(constant)] = 0
+    layout = Layout(len(coef), len(column_means), kind.extras, aliased)
     empty_cells, redundancies = estimability_checks(
-        recipe.encoding, source.sample.design, fit.aliased, partial(source.reduce, rank.plain_gram)
+        recipe.encoding, kind.family, source, fit.aliased
     )
     fitted = Fitted(
         kind=kind,
@@ -179,6 +191,7 @@ def _train(dataset: Dataset, spec: Spec, origin: Origin, totals: Totals, *first:
         infinite=tuple(sorted({j for found in fit.separated for j in found.columns})),
         n_rows=totals.n_rows,
         n_clusters=covariance.n_clusters,
+        n_sets=_count_sets(dataset),
         class_totals=class_totals,
         class_counts=class_counts,
         log_likelihood=-fit.loss,
@@ -193,10 +206,25 @@ def _train(dataset: Dataset, spec: Spec, origin: Origin, totals: Totals, *first:
     )
     found = (
         *first,
-        *notes.of_fit(fitted, fit, dataset, totals, causes),
+        *notes.of_fit(fitted, fit, dataset, totals, causes, constant),
         *origin.notes(dataset, recipe),
     )
     return Trained(replace(fitted, notes=found), dataset, source)
+
+
+def _nothing_to_fit(kind: Kind) -> DataError:
+    why = (
+        "No column of the model varies within a set"
+        if kind.set_role
+        else "Every column of the model is zero"
+    )
+    return DataError(f"{why}, so there is nothing to fit.")
+
+
+def _count_sets(dataset: Dataset) -> float:
+    if dataset.sets is None:
+        return 0
+    return count_sets(dataset.sets, None if dataset.sampling else dataset.weights)
 
 
 def log_score_of(kind: Kind, coef: Array, rows: Rows) -> float:
@@ -207,6 +235,10 @@ def _null_loss(
     dataset: Dataset, recipe: Recipe, kind: Kind, origin: Origin, class_totals: Array
 ) -> float:
     """Of the maximum-likelihood fit of intercepts alone, with any offset."""
+    if kind.intercept == "absent":
+        offset = np.zeros(len(dataset.y)) if dataset.offset is None else dataset.offset
+        _, losses = kind.judged(Scores(offset[None], np.empty(0), dataset.frame.roles), dataset.y)
+        return float(losses.sum() if dataset.weights is None else losses @ dataset.weights)
     if dataset.offset is None:
         return kind.family.null_loss(class_totals, intercept=True)
     bare = replace(recipe, encoding=replace(recipe.encoding, intercept=True, blocks=()))

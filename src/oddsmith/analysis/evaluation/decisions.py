@@ -11,7 +11,7 @@ import pandas as pd
 from oddsmith.analysis.evaluation.metrics import rates
 from oddsmith.analysis.evaluation.predictions import Judged, Predictions
 from oddsmith.analysis.evaluation.ranking import TIE_DECIMALS
-from oddsmith.errors import OptionError, check_number
+from oddsmith.errors import NotValidError, OptionError, check_number
 from oddsmith.kinds.rule import TARGET, Rule
 from oddsmith.runtime.arrays import Array
 from oddsmith.training.fitted import Fitted
@@ -170,6 +170,8 @@ def read_costs(costs: Any, fitted: Fitted) -> Array:
 
 def make_rule(threshold: Any, costs: Any, fitted: Fitted, evidence: Callable[[], Evidence]) -> Rule:
     """With both a threshold and costs, the threshold decides and the costs are only reported."""
+    if (threshold is not None or costs is not None) and (why := fitted.kind.why_not("thresholds")):
+        raise NotValidError(why)
     matrix = None if costs is None else read_costs(costs, fitted)
     event = fitted.outcome.event
     if event is None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from oddsmith.analysis.evaluation import testing
+from oddsmith.analysis.evaluation import ranking, testing
 from oddsmith.analysis.evaluation.predictions import OneClass
 from oddsmith.analysis.evaluation.recognition import Signature
 from oddsmith.analysis.evaluation.result import Confusion, Validation
@@ -18,7 +18,7 @@ from oddsmith.data.partitioned.sampling import uniform_sample
 from oddsmith.data.partitioned.sources import Piece, TableSource
 from oddsmith.data.partitioned.texts import Reading
 from oddsmith.data.table import Table
-from oddsmith.errors import DataError
+from oddsmith.errors import DataError, NotValidError
 from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.notes import note, verbatim
 from oddsmith.runtime.partitions import Place
@@ -68,9 +68,10 @@ class Tally:
     """Of the rows that can be evaluated, with their weights as they were given."""
 
     counters: Counters
+    by_class: Counters  # for ordered classes: the weight of each, in each bin of the score
     weighted: Array  # the confusion matrix
     real_rows: Array
-    losses: Array  # the sums of the log loss and of the Brier score
+    losses: Array  # the sums of the log loss, the Brier score and the ranked probability score
     fitted_weight: float
     n_fractions: int  # weights that are not whole
     left_out: LeftOut
@@ -90,6 +91,13 @@ class Binned:
     clustered: bool
     log_loss: float
     brier: float
+    ranked_probability_score: float
+    by_class: Counters
+
+    @property
+    def concordance(self) -> float:
+        y, place = np.divmod(self.by_class.keys, _BINS)
+        return ranking.concordance(-1.0 * place, y, self.by_class.sums[0])
 
     def versus(self, c: int) -> OneClass:
         keys = self.counters.keys
@@ -122,18 +130,22 @@ def _tally(fitted: Fitted, columns: Columns, by_row: bool, piece: Piece, place: 
     found, counts = given.predictions, given.counts
     clusters = _cluster_hashes(given, place, by_row=by_row) << _CELL_BITS
     values = np.array([found.weights, counts, found.weights**2 / counts])
-    parts = []
+    parts, by_class = [], Counters(np.empty(0, dtype=np.int64), np.empty((1, 0)))
     for c in range(fitted.family.n_classes):
         own = found.versus(c)
         bins = np.clip(np.floor(own.scores / STEP) + _BINS // 2, 0, _BINS - 1).astype(np.int64)
         parts.append(Counters.of(clusters + (2 * c + own.hit) * _BINS + bins, values))
+        if c == 0 and fitted.kind.ordered:
+            by_class = Counters.of(found.y.astype(np.int64) * _BINS + bins, values[:1])
     confusion = Confusion.of(fitted, replace(found, units=Units.of(counts)))
     total = found.weights.sum()
+    ranked = found.ranked_probability_score if fitted.kind.ordered and total else 0.0
     return Tally(
         sum(parts[1:], parts[0]),
+        by_class,
         confusion.weighted,
         confusion.real_rows,
-        total * np.array([found.log_loss, found.brier]) if total else np.zeros(2),
+        total * np.array([found.log_loss, found.brier, ranked]) if total else np.zeros(3),
         given.fitted_weight,
         int(np.count_nonzero(found.weights % 1)),
         given.left_out,
@@ -160,6 +172,8 @@ def _read_columns(fitted: Fitted, columns: Columns, table: Table) -> None:
 def evaluate_partitioned(
     fitted: Fitted, data: Any, weights: str | None, weight_type: str | None, groups: str | None
 ) -> Validation:
+    if reason := fitted.kind.why_not("partitions"):
+        raise NotValidError(reason)
     source, spec = TableSource(data), fitted.spec
     columns = Columns.of(fitted, source.empty, weights, groups)
     weight_type = testing.known_weight_type(fitted, source.empty, columns.weights, weight_type)
@@ -191,9 +205,11 @@ def evaluate_partitioned(
 
     sampling = weight_type == "sampling"
     scale = tally.real_rows.sum() / total if sampling else 1.0
-    log_loss, brier = tally.losses / total
+    log_loss, brier, ranked = tally.losses / total
     clustered = columns.groups is not None or (by_row and sampling)
-    found = Binned(tally.counters, scale, sampling, clustered, log_loss, brier)
+    found = Binned(
+        tally.counters, scale, sampling, clustered, log_loss, brier, ranked, tally.by_class
+    )
     confusion = Confusion(scale * tally.weighted, tally.real_rows if sampling else tally.weighted)
     notes = [*verbatim(source.reading.context.notes), *columns.notes]
     notes += [*verbatim(tally.left_out.notes), note("binned", step=STEP)]

@@ -5,12 +5,13 @@ from typing import Protocol
 
 import numpy as np
 
-from oddsmith.analysis.evaluation.ranking import Ranking
+from oddsmith.analysis.evaluation.ranking import Ranking, concordance
 from oddsmith.analysis.evaluation.units import Units
 from oddsmith.runtime.arrays import Array, RowIndex
 from oddsmith.training.dataset import Dataset
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.scoring import raw_scores
+from oddsmith.training.sets import count_sets
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -41,17 +42,25 @@ class Judged(Protocol):
     @property
     def brier(self) -> float: ...
 
+    @property
+    def ranked_probability_score(self) -> float: ...
+
+    @property
+    def concordance(self) -> float: ...
+
     def versus(self, c: int) -> OneClass: ...
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Predictions:
     logs: Array  # (K, n) log-probabilities
+    losses: Array  # (n,); in a set, only their sum has a meaning
     y: Array
     weights: Array
     units: Units
     sampling: bool = False
     fold: Array | None = None  # which fit made each, if there were several
+    sets: Array | None = None  # rows are compared only within these
 
     @property
     def probabilities(self) -> Array:
@@ -59,7 +68,21 @@ class Predictions:
 
     @property
     def log_loss(self) -> float:
-        return -float(np.average(self.logs[self.y, np.arange(len(self.y))], weights=self.weights))
+        """For each row or, where there are sets, for each set."""
+        count = self.weights.sum() if self.sets is None else count_sets(self.sets, self.weights)
+        return float(self.weights @ self.losses / count)
+
+    @property
+    def ranked_probability_score(self) -> float:
+        """The mean Brier score of "this class or lower", over the cutpoints (Epstein 1969)."""
+        below = self.y <= np.arange(len(self.logs) - 1)[:, None]
+        gaps = self.probabilities[:-1].cumsum(axis=0) - below
+        return float(np.average((gaps**2).mean(axis=0), weights=self.weights))
+
+    @property
+    def concordance(self) -> float:
+        """By the log-odds of lying above the lowest class, which rise with the ordinal score."""
+        return concordance(-self.versus(0).scores, self.y, self.weights, self.fold)
 
     @property
     def brier(self) -> float:
@@ -75,16 +98,23 @@ class Predictions:
     def versus(self, c: int) -> OneClass:
         scores = self.logs[c] - np.logaddexp.reduce(np.delete(self.logs, c, axis=0))
         probabilities = np.exp(self.logs[c])
-        return OneClass(scores, probabilities, self.y == c, self.weights, self.units, self.fold)
+        within = self.fold if self.sets is None else self.sets
+        return OneClass(scores, probabilities, self.y == c, self.weights, self.units, within)
+
+    def decided(self, fitted: Fitted) -> Array:
+        """(n,): the classes that the model's rule gives."""
+        return fitted.kind.decide(fitted.rule, self.probabilities, self.sets, self.y)
 
     def take(self, rows: RowIndex) -> "Predictions":
         return Predictions(
             self.logs[:, rows],
+            self.losses[rows],
             self.y[rows],
             self.weights[rows],
             self.units.take(rows),
             self.sampling,
             None if self.fold is None else self.fold[rows],
+            None if self.sets is None else self.sets[rows],
         )
 
 
@@ -104,13 +134,13 @@ def units_of(dataset: Dataset) -> Units:
     return Units.of(weights, clusters)
 
 
-def log_probabilities(fitted: Fitted, dataset: Dataset) -> Array:
-    """(K, n). A level that the record has not seen gets the average effect."""
-    scores = raw_scores(fitted, fitted.recipe.prepare(dataset.frame))
-    return fitted.kind.log_probabilities(scores)
+def judged_on(fitted: Fitted, dataset: Dataset) -> tuple[Array, Array]:
+    """As Kind.judged. A level that the fit has not seen gets the average effect."""
+    return fitted.kind.judged(raw_scores(fitted, fitted.recipe.prepare(dataset.frame)), dataset.y)
 
 
 def predictions_on(fitted: Fitted, dataset: Dataset) -> Predictions:
     weights = np.ones(len(dataset.y)) if dataset.weights is None else dataset.weights
-    logs = log_probabilities(fitted, dataset)
-    return Predictions(logs, dataset.y, weights, units_of(dataset), dataset.sampling)
+    logs, losses = judged_on(fitted, dataset)
+    units = units_of(dataset)
+    return Predictions(logs, losses, dataset.y, weights, units, dataset.sampling, sets=dataset.sets)

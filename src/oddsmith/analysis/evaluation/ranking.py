@@ -156,8 +156,27 @@ def _variance(
     return max(float((sums**2).sum(axis=1) @ (counts / (counts - 1)) + both), 0.0)
 
 
-def auc(
-    scores: FloatArray, is_event: BoolArray, weights: FloatArray, units: Units | None = None
-) -> tuple[float, float, float]:
-    """The area and its 95% limits, for one model's scores. By default weights are frequencies."""
-    return Ranking(scores, is_event, weights).auc(units or Units.of(weights))
+def concordance(
+    scores: FloatArray, y: IndexArray, weights: FloatArray, fold: IndexArray | None = None
+) -> float:
+    """Of the pairs of rows with different ordered classes, the share whose scores agree (Harrell's C).
+
+    For two classes it is the AUC, and folds count as they do for that.
+    """
+    fold = np.zeros(len(y), dtype=np.intp) if fold is None else fold
+    scores = scores.round(TIE_DECIMALS)
+    order = np.lexsort([scores, fold])
+    scores, fold, y, weights = scores[order], fold[order], y[order], weights[order]
+    is_first = np.r_[True, (np.diff(scores) != 0) | (np.diff(fold) != 0)]
+    tie, fold = np.cumsum(is_first) - 1, fold[is_first]
+    start, end = (np.searchsorted(fold, fold, side) for side in ("left", "right"))
+    sizes = np.bincount(fold, np.bincount(tie, weights))[fold]
+    lower = np.zeros(len(fold))  # in each tie, the weight of the classes so far
+    agreeing = pairs = 0.0
+    for c in np.unique(y):
+        own = np.bincount(tie, weights * (y == c))
+        running = np.r_[0, lower.cumsum()]
+        agreeing += own / sizes @ (running[:-1] - running[start] + lower / 2)
+        pairs += own / sizes @ (running[end] - running[start])
+        lower += own
+    return float(agreeing / pairs) if pairs else np.nan

@@ -31,8 +31,7 @@ class Signature:
     @classmethod
     def of(cls, found: Predictions, weights: Array) -> "Signature":
         """`weights` are zero for a row that the fit would not use."""
-        logs = found.logs[found.y, np.arange(len(found.y))]
-        return cls(np.bincount(found.y, weights, len(found.logs)), -float(weights @ logs))
+        return cls(np.bincount(found.y, weights, len(found.logs)), float(weights @ found.losses))
 
     def __add__(self, other: "Signature") -> "Signature":
         return Signature(self.class_totals + other.class_totals, self.loss + other.loss)

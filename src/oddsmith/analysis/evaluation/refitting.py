@@ -1,28 +1,44 @@
 """The whole fit again, on folds or on resamples of its rows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from oddsmith.analysis.evaluation.decisions import Evidence
-from oddsmith.analysis.evaluation.predictions import Predictions, log_probabilities, units_of
+from oddsmith.analysis.evaluation.predictions import Predictions, judged_on, units_of
 from oddsmith.analysis.evaluation.units import Units
 from oddsmith.engine.selection.folds import Fold, Share, are_counts, make_folds
 from oddsmith.engine.selection.tuning import over_folds
-from oddsmith.errors import DataError
+from oddsmith.errors import DataError, SeparationError
 from oddsmith.runtime.arrays import Array, RowIndex
+from oddsmith.runtime.notes import Note, note
 from oddsmith.training.dataset import Dataset
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained, train
 
 RESAMPLING_ATTEMPTS = 100
+LIGHT_RIDGE = 0.16  # beside the summed loss: a normal prior with a standard deviation of 2.5
 
 
 def refit(trained: Trained, dataset: Dataset) -> Fitted:
     """The whole fit again: imputation, knots, vocabulary and penalty."""
-    return train(
-        dataset, replace(trained.fitted.spec, cov=None, cluster=None).falling_back()
-    ).fitted
+    spec = replace(trained.fitted.spec, cov=None, cluster=None).falling_back()
+    try:
+        return train(dataset, spec).fitted
+    except SeparationError:  # of a kind that has no Firth's method to fall back on
+        fitted = train(dataset, replace(spec, alpha=LIGHT_RIDGE / dataset.counts.sum())).fitted
+        return replace(fitted, separated=True)
+
+
+def ridge_notes(refits: Iterable[bool]) -> list[Note]:
+    """From `got_ridge` of each."""
+    count = sum(refits)
+    return [note("light ridge", count=count)] if count else []
+
+
+def got_ridge(fitted: Fitted) -> bool:
+    return fitted.separated and fitted.penalised
 
 
 def _kept_together(dataset: Dataset) -> Array | None:
@@ -50,21 +66,23 @@ class HeldOut:
     rows: Array  # of the dataset, for each prediction
     predictions: Predictions
     fits: list[Fitted]  # of each fold, if they were kept
+    notes: list[Note]
 
     def evidence_for(self, fit: Fitted, among: RowIndex = slice(None)) -> Evidence:
         """To choose a threshold for `fit`, from some of the predictions."""
-        in_sample_logs = log_probabilities(fit, self.dataset)[:, self.rows[among]]
+        in_sample_logs = judged_on(fit, self.dataset)[0][:, self.rows[among]]
         return Evidence(self.predictions.take(among), in_sample_logs)
 
 
 def out_of_fold(trained: Trained, folds: list[Fold], *, keep_fits: bool = False) -> HeldOut:
     dataset = trained.dataset
 
-    def held_out(fold: Fold) -> tuple[Array, Fitted | None]:
+    def held_out(fold: Fold) -> tuple[Array, Array, bool, Fitted | None]:
         fit = refit(trained, dataset.share(fold[0]))
-        return log_probabilities(fit, dataset.share(fold[1])), fit if keep_fits else None
+        return *judged_on(fit, dataset.share(fold[1])), got_ridge(fit), fit if keep_fits else None
 
     results = over_folds(held_out, folds, trained.rows.design, "Cross-validating")
+    logs, losses, ridged, fits = zip(*results, strict=True)
     tests = [test for _, test in folds]
     rows = np.concatenate([test.rows for test in tests])
     weights = np.concatenate(
@@ -72,14 +90,16 @@ def out_of_fold(trained: Trained, folds: list[Fold], *, keep_fits: bool = False)
     )
     units = units_of(dataset).take(rows)
     predictions = Predictions(
-        np.concatenate([logs for logs, _ in results], axis=1),
+        np.concatenate(logs, axis=1),
+        np.concatenate(losses),
         dataset.y[rows],
         weights,
         units if dataset.sampling else Units.of(weights, units.clusters),
         dataset.sampling,
         np.repeat(np.arange(len(tests)), [len(test.rows) for test in tests]),
+        None if dataset.sets is None else dataset.sets[rows],
     )
-    return HeldOut(dataset, rows, predictions, [fit for _, fit in results if fit is not None])
+    return HeldOut(dataset, rows, predictions, list(filter(None, fits)), ridge_notes(ridged))
 
 
 def resample(dataset: Dataset, seed: int) -> Dataset:

@@ -23,14 +23,21 @@ class Confusion:
 
     @classmethod
     def of(cls, fitted: Fitted, found: Predictions, predicted: Array | None = None) -> "Confusion":
-        """By default the classes are predicted by the record's rule."""
+        """By default the classes are predicted by the model's rule."""
         if predicted is None:
-            predicted = fitted.kind.decide(fitted.rule, found.probabilities)
+            predicted = found.decided(fitted)
         count = fitted.family.n_classes
         return cls(
             metrics.confusion(found.y, predicted, found.weights, count),
             metrics.confusion(found.y, predicted, found.units.counts, count),
         )
+
+
+def ordinal_figures(found: Judged) -> dict[str, float]:
+    return {
+        "concordance": found.concordance,
+        "ranked_probability_score": found.ranked_probability_score,
+    }
 
 
 def figures(
@@ -44,6 +51,8 @@ def figures(
     table = pd.DataFrame(metrics.per_class(found, counts, event if brief else None))
     own = table[AVERAGED].mean(skipna=False) if event is None else table.iloc[event].drop("n")
     headline = own.to_dict() | metrics.overall(found, counts, fitted.rule.costs)
+    if fitted.kind.ordered:
+        headline |= ordinal_figures(found)
     return table, {key: float(value) for key, value in headline.items()}
 
 

@@ -17,6 +17,7 @@ from oddsmith.terms.calls import Call
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.outcomes import read_outcomes, read_weights
 from oddsmith.training.scoring import read_frame, score
+from oddsmith.training.sets import check_constant
 from oddsmith.training.weights import weight_type_of
 
 
@@ -83,12 +84,14 @@ class LeftOut:
     no_outcome: int
     not_scored: int
     first_reason: str
+    uninformative: int = 0  # the rows of sets in which the outcome does not vary
 
     def __add__(self, other: "LeftOut") -> "LeftOut":
         return LeftOut(
             self.no_outcome + other.no_outcome,
             self.not_scored + other.not_scored,
             self.first_reason or other.first_reason,
+            self.uninformative + other.uninformative,
         )
 
     @property
@@ -103,6 +106,9 @@ class LeftOut:
                 f"Left out {counted(self.not_scored, 'row')} that cannot be scored. "
                 f"The first: {self.first_reason}."
             )
+        if self.uninformative:
+            rows = counted(self.uninformative, "row")
+            notes.append(f"Left out {rows} in sets where the outcome does not vary.")
         return notes
 
     def refusal(self) -> DataError:
@@ -126,11 +132,12 @@ class GivenRows:
         return np.ones(len(self.positions)) if self.trials is None else self.trials
 
     def drawn(self, *, sampling: bool) -> Predictions:
-        """A row whose group is missing is a group of its own."""
-        found, clusters = self.predictions, None
+        """A row or set whose group is missing is a group of its own."""
+        found, clusters = self.predictions, self.predictions.sets
         if self.groups is not None:
             codes = self.groups.codes
-            clusters = np.where(codes < 0, len(self.groups.levels) + self.positions, codes)
+            own = self.positions if found.sets is None else found.sets
+            clusters = np.where(codes < 0, len(self.groups.levels) + own, codes)
         if not sampling:
             return replace(found, units=Units.of(found.weights, clusters))
         if clusters is None and self.trials is not None:
@@ -173,8 +180,26 @@ def read_given(fitted: Fitted, table: Table, columns: Columns) -> GivenRows:
     for name in set(own) & set(_own_groups(fitted)):
         in_fit = in_fit * (table.labels(name).codes[source] >= 0)
     known = np.flatnonzero((y >= 0) & ~failed)
-    logs = fitted.kind.log_probabilities(scored.scores.take(positions[known]))
-    everyone = Predictions(logs, y[known], weights[known], Units.of(weights[known]))
+    if (sets := fitted.kind.sets_of(scored.frame.roles)) is not None:
+        known = known[weights[known] > 0]
+
+        def place(row: int) -> str:
+            return table.place(known[row])
+
+        groups = None if columns.groups is None else table.keys(columns.groups)[known]
+        check_constant(
+            sets[known], {columns.weights: weights[known], columns.groups: groups}, place
+        )
+        informative = fitted.kind.informative(y[known], sets[known], place)
+        left_out = replace(left_out, uninformative=int(np.count_nonzero(~informative)))
+        known = known[informative]
+        if len(known) == 0:
+            raise left_out.refusal()
+        sets = sets[known]
+    logs, losses = fitted.kind.judged(scored.scores.take(positions[known]), y[known])
+    everyone = Predictions(
+        logs, losses, y[known], weights[known], Units.of(weights[known]), sets=sets
+    )
     used = weights[known] > 0
     chosen = known[used]
     return GivenRows(

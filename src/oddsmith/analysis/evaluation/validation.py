@@ -7,13 +7,21 @@ import pandas as pd
 
 from oddsmith.analysis.evaluation.decisions import Evidence, threshold_for
 from oddsmith.analysis.evaluation.predictions import Predictions, predictions_on
-from oddsmith.analysis.evaluation.refitting import default_folds, out_of_fold, refit, resample
+from oddsmith.analysis.evaluation.refitting import (
+    default_folds,
+    got_ridge,
+    out_of_fold,
+    refit,
+    resample,
+    ridge_notes,
+)
 from oddsmith.analysis.evaluation.result import Confusion, Validation, figures
 from oddsmith.engine.selection.folds import ordered_folds
 from oddsmith.engine.selection.tuning import over_folds
 from oddsmith.errors import DataError, OptionError
 from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.notes import note
+from oddsmith.training.sets import check_constant, latest_in_set
 from oddsmith.training.train import Trained
 
 
@@ -35,7 +43,10 @@ def _column(trained: Trained, name: str, *, ordered: bool) -> Array:
 
 def grouped(trained: Trained, name: str) -> Trained:
     codes = _column(trained, name, ordered=False)
-    return replace(trained, dataset=trained.dataset.grouped(codes))
+    dataset, table = trained.dataset, trained.table
+    if dataset.sets is not None and table is not None:
+        check_constant(dataset.sets, {name: codes}, lambda row: table.place(dataset.positions[row]))
+    return replace(trained, dataset=dataset.grouped(codes))
 
 
 def cross_validated(trained: Trained, count: int | None, by_time: str | None = None) -> Validation:
@@ -45,12 +56,13 @@ def cross_validated(trained: Trained, count: int | None, by_time: str | None = N
         kind = "stratified" if dataset.groups is None else "grouped"
     else:
         times = _column(trained, by_time, ordered=True)
+        times = times if dataset.sets is None else latest_in_set(dataset.sets, times)
         count = count or fitted.spec.folds
         folds = ordered_folds(dataset.y, dataset.weights, count, times, sampling=dataset.sampling)
         kind = "time-ordered"
     held_out = out_of_fold(trained, folds, keep_fits=bool(fitted.rule.target))
-    found, notes = held_out.predictions, []
-    predicted = fitted.kind.decide(fitted.rule, found.probabilities)
+    found, notes = held_out.predictions, held_out.notes
+    predicted = found.decided(fitted)
     if fitted.rule.target and (event := fitted.outcome.event) is not None:
         for fold, fit in enumerate(held_out.fits):
             own = np.asarray(found.fold == fold)
@@ -69,7 +81,7 @@ def bootstrapped(trained: Trained, count: int) -> Validation:
     """Efron's correction: how much better each refit looks on its own sample than on all rows."""
     fitted = trained.fitted
 
-    def optimism(seed: int) -> pd.Series:
+    def optimism(seed: int) -> tuple[pd.Series, bool]:
         sample = resample(trained.dataset, seed)
         again = replace(refit(trained, sample), rule=fitted.rule)
         own, everyone = (predictions_on(again, rows) for rows in (sample, trained.dataset))
@@ -82,9 +94,10 @@ def bootstrapped(trained: Trained, count: int) -> Validation:
             counts = Confusion.of(again, found).weighted
             return pd.Series(figures(again, found, counts, brief=True)[1])
 
-        return headline(own) - headline(everyone)
+        return headline(own) - headline(everyone), got_ridge(again)
 
     found = predictions_on(fitted, trained.dataset)
-    excess = pd.DataFrame(over_folds(optimism, range(count), trained.rows.design, "Bootstrapping"))
-    how = note("optimism-corrected", count=count)
-    return Validation(fitted, found, Confusion.of(fitted, found), how, (), excess.mean().to_dict())
+    results = over_folds(optimism, range(count), trained.rows.design, "Bootstrapping")
+    excess = pd.DataFrame([own for own, _ in results]).mean().to_dict()
+    how, notes = note("optimism-corrected", count=count), ridge_notes(own for _, own in results)
+    return Validation(fitted, found, Confusion.of(fitted, found), how, notes, excess)

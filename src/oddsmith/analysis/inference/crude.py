@@ -53,9 +53,10 @@ class CrudeFits:
         separated = False
         if factor is not None:
             stored, n_columns = 2, len(factor.levels)
+        if factor is not None and not fitted.kind.why_not("Firth's method"):
             cells = factor.codes(self.frame).astype(np.intp) * family.n_classes + rows.y
             separated = not np.bincount(cells, minlength=n_columns * family.n_classes).all()
-        n_logits = family.n_classes - 1
+        n_logits = min(family.n_logits, family.n_classes - 1)
         size = n_columns * n_logits if family.coupled else n_columns
         if size > (MAX_FIRTH if separated else MAX_COVARIANCE):
             return _TOO_MANY

@@ -9,17 +9,26 @@ from scipy.special import xlogy
 from oddsmith.analysis.inference import validity
 from oddsmith.analysis.inference.refits import Refits
 from oddsmith.engine.families import Logits
+from oddsmith.engine.fitting.storage import uncentred
 from oddsmith.runtime.arrays import Array, blocks
 from oddsmith.training.fitted import Fitted
+from oddsmith.training.scoring import raw_scores
 from oddsmith.training.train import Trained
+from oddsmith.training.variance.scores import unit_scores
 
 BLOCK_CELLS = 2_000_000
 
 
 def events_per_coefficient(fitted: Fitted) -> float:
-    """The count of the rarest class, over the slopes of one equation."""
-    slopes = len(fitted.kept) - fitted.encoding.intercept
-    return float(fitted.class_counts.min() / slopes) if slopes else np.inf
+    """The count of the rarest class, over the slopes of one equation.
+
+    Ordered classes are cut in two, as evenly as may be.
+    """
+    slopes, events = len(fitted.kept) - fitted.encoding.intercept, fitted.class_counts.min()
+    if fitted.kind.ordered:
+        below = fitted.class_counts.cumsum()
+        events = np.minimum(below, fitted.n - below).max()
+    return float(events / slopes) if slopes else np.inf
 
 
 def diagnose(trained: Trained) -> tuple[pd.DataFrame, pd.DataFrame, float]:
@@ -31,7 +40,8 @@ def diagnose(trained: Trained) -> tuple[pd.DataFrame, pd.DataFrame, float]:
     refits = Refits(trained)
     with np.errstate(all="ignore"):
         root = refits.surface.factor.inverse_root()[0]
-        rows = _influence(trained, refits, root)
+        of_logits = isinstance(fitted.family, Logits)
+        rows = (_influence if of_logits else _influence_by_scores)(trained, refits, root)
     return rows, _inflation(fitted, root), events_per_coefficient(fitted)
 
 
@@ -40,7 +50,8 @@ def _inflation(fitted: Fitted, root: Array) -> pd.DataFrame:
     encoding = fitted.encoding
     columns = np.tile(fitted.kept, fitted.family.n_logits)
     slopes = columns >= encoding.intercept
-    sides = root[slopes] / np.linalg.norm(root[slopes], axis=1, keepdims=True)
+    sides = root[: len(columns)][slopes]
+    sides /= np.linalg.norm(sides, axis=1, keepdims=True)
     upper = np.asarray(np.linalg.qr(sides.T, mode="r"))
     inverse = np.linalg.inv(upper)
 
@@ -93,3 +104,22 @@ def _influence(trained: Trained, refits: Refits, root: Array) -> pd.DataFrame:
         found.append(np.column_stack([np.einsum("naa->n", hat), cook, signed]))
     names = ["leverage", "cooks_distance", "deviance_residual"]
     return pd.DataFrame(np.vstack(found), dataset.index[dataset.positions[order]], names)
+
+
+def _influence_by_scores(trained: Trained, refits: Refits, root: Array) -> pd.DataFrame:
+    """Cook's distance to first order, g' H^-1 g / p, and the root of the deviance, for each unit.
+
+    A set is labelled by its first row.
+    """
+    fitted, dataset, rows = trained.fitted, trained.dataset, refits.rows
+    coef = uncentred(refits.surface.best.coef, rows.design)
+    root = uncentred(root.T, rows.design).T
+    blocks = list(unit_scores(fitted.family, coef, root, rows, dataset.sets, np.ones(len(rows.y))))
+    first = np.concatenate([own for own, _ in blocks])
+    cook = np.concatenate([(scores**2).sum(axis=1) for _, scores in blocks]) / len(root)
+    _, losses = fitted.kind.judged(raw_scores(fitted, trained.frame), dataset.y)
+    deviance = 2 * (
+        losses if dataset.sets is None else np.bincount(dataset.sets, losses)[dataset.sets]
+    )
+    found = {"cooks_distance": cook, "deviance_residual": np.sqrt(np.abs(deviance[first]))}
+    return pd.DataFrame(found, dataset.index[dataset.positions[first]])

@@ -103,7 +103,9 @@ class _Averages:
 def marginal_effects(trained: Trained, level: float) -> pd.DataFrame:
     """Per variable, through all its terms: a derivative, or else contrasts with a baseline."""
     fitted = trained.fitted
-    validity.require(fitted.kind.why_not("joint inference"))
+    validity.require(
+        fitted.kind.why_not("joint inference") or fitted.kind.why_not("lone probabilities")
+    )
     quantile(level)  # a bad level is refused also where there are no effects
     averages, found = _Averages(trained), {}
     with progress.task("Averaging effects"):

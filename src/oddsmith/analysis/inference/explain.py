@@ -11,7 +11,8 @@ def explain(fitted: Fitted, scored: Scored, index: pd.Index) -> pd.DataFrame:
     """Shares are measured from the average training row, so the columns add up to the log-odds."""
     encoding, coef = fitted.encoding, fitted.coefficients
     encoded = encoding.encode(scored.frame)
-    parts = [("(average)", np.outer(coef @ fitted.column_means, np.ones(len(index))))]
+    average = coef[:, fitted.n_hidden :] @ fitted.column_means[fitted.n_hidden :]
+    parts = [("(average)", np.outer(average, np.ones(len(index))))]
     with np.errstate(all="ignore"):
         for term, columns in encoding.terms.items():
             own = np.zeros_like(coef)

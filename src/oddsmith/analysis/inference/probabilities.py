@@ -57,6 +57,7 @@ def probability_intervals(fitted: Fitted, frame: Frame, scores: Scores, level: f
 
 def population(fitted: Fitted, source: Table, counts: str | None, level: float) -> pd.DataFrame:
     """The mean of the probabilities. The interval reflects the uncertainty of the coefficients."""
+    validity.require(fitted.kind.why_not("lone probabilities"))
     frame = read_frame(fitted, source)
     scored, given = score(fitted, frame), read_weights(source, counts)
     weights = np.ones(frame.n_rows) if given is None else given

@@ -155,12 +155,12 @@ def _check_same_rows(a: Trained, b: Trained) -> None:
             f"The models were fitted to different rows ({a.fitted.n_rows:,} and "
             f"{b.fitted.n_rows:,}), perhaps because of missing values. Fit both to the same rows."
         )
-    names = "positions", "y", "weights", "offset"
+    names = "positions", "y", "weights", "offset", "sets"
     same = all(np.array_equal(getattr(a.dataset, n), getattr(b.dataset, n)) for n in names)
     if type(a.fitted.kind) is not type(b.fitted.kind):
         raise NotValidError("The models are of different kinds, so no test applies.")
     if not same or a.fitted.outcome.classes != b.fitted.outcome.classes:
-        raise DataError("The models have different rows, outcomes, weights or offsets.")
+        raise DataError("The models have different rows, outcomes, weights, offsets or sets.")
 
 
 def _expressed(small: Design, large: Design) -> Array | None:

@@ -69,8 +69,8 @@ def wald_columns(estimand: Estimand, estimates: Estimates, level: float) -> dict
 
 
 def coefficient_columns(fitted: Fitted, level: float, profile: Array | None) -> dict[str, Any]:
-    """A table by columns, with a row for each logit and column that is not aliased."""
-    kept, encoding, estimates = fitted.kept, fitted.encoding, fitted.estimates
+    """A table by columns, with a row for each logit and column that is neither aliased nor hidden."""
+    kept, encoding, estimates = fitted.kept[fitted.n_hidden :], fitted.encoding, fitted.estimates
     equations = fitted.kind.equations
     columns: dict[str, Any] = {
         "class": [equation.event for equation in equations for _ in kept],
@@ -79,12 +79,32 @@ def coefficient_columns(fitted: Fitted, level: float, profile: Array | None) -> 
     }
     columns |= wald_columns(estimates.picked(estimates.layout.places(kept)), estimates, level)
     if profile is not None:
-        columns |= dict(zip(("profile_low", "profile_high", "p_value"), profile, strict=False))
+        columns |= dict(
+            zip(
+                ("profile_low", "profile_high", "p_value"),
+                profile[:, fitted.n_hidden :],
+                strict=False,
+            )
+        )
     return columns
+
+
+def ancillary_columns(fitted: Fitted, level: float) -> dict[str, dict[str, Any]]:
+    """Tables, by their titles, of what is estimated beside the coefficients. Zero is no hypothesis."""
+    tables = {}
+    for title, (terms, estimand) in fitted.kind.ancillary(fitted.estimates).items():
+        tables[title] = {"term": terms} | wald_columns(estimand, fitted.estimates, level)
+        tables[title].pop("p_value", None)
+    return tables
 
 
 def covariance_table(fitted: Fitted) -> pd.DataFrame:
     estimates, columns = fitted.estimates, coefficient_columns(fitted, 0.95, None)
-    sides = estimates.whitened(estimates.picked(estimates.layout.places(fitted.kept)).jacobian)
-    names = pd.MultiIndex.from_arrays([columns["class"], columns["term"]], names=["class", "term"])
+    keys = list(zip(columns["class"], columns["term"], strict=True))
+    estimands = [estimates.picked(estimates.layout.places(fitted.kept[fitted.n_hidden :]))]
+    for title, (terms, estimand) in fitted.kind.ancillary(estimates).items():
+        keys += [(title, term) for term in terms]
+        estimands.append(estimand)
+    sides = np.vstack([estimates.whitened(estimand.jacobian) for estimand in estimands])
+    names = pd.MultiIndex.from_tuples(keys, names=["class", "term"])
     return pd.DataFrame(sides @ sides.T, names, names)

@@ -54,8 +54,9 @@ class Design(Protocol):
 def chunks(design: Design, n_logits: int = 1) -> list[slice]:
     """Row ranges that are worth a thread's while, yet short enough for a prompt Ctrl-C."""
     # A chunk returns a gradient of its own, which must cost little beside its rows.
-    by_cells = design.cells // max(thresholds.CHUNK_CELLS, 40 * design.n_columns)
-    by_rows = min(design.n_rows * n_logits // 65_536, design.cells // (40 * design.n_columns))
+    least = 40 * max(design.n_columns, 1)
+    by_cells = design.cells // max(thresholds.CHUNK_CELLS, least)
+    by_rows = min(design.n_rows * n_logits // 65_536, design.cells // least)
     count = max(by_cells, by_rows)
     if count == 0 and design.cells * n_logits < thresholds.SHARED_CELLS:
         return [slice(0, design.n_rows)]

@@ -14,7 +14,7 @@ from oddsmith.engine.fitting.smooth import minimise
 from oddsmith.engine.fitting.spec import Fit, FitSpec, Method
 from oddsmith.engine.fitting.storage import centred, likelihood_for, uncentred
 from oddsmith.engine.likelihood import Rows
-from oddsmith.engine.penalties import Penalty
+from oddsmith.engine.penalties import Penalty, lasso_shift
 from oddsmith.engine.solvers.base import NotFiniteError, Objective, Stop
 from oddsmith.runtime import threads
 from oddsmith.runtime.arrays import Array, FloatArray
@@ -69,6 +69,8 @@ Step = tuple[FloatArray, Stop, float, list[float]]
 def penalised_fit(spec: FitSpec, alpha: float, step: Step, total_weight: float) -> Fit:
     """A solver's result, on the user's scale."""
     coef, stop, loss, history = step
+    if spec.family.symmetric and spec.l1_ratio == 1:
+        coef = coef - lasso_shift(coef)
     coef = uncentred(coef, spec.rows.design)
     if spec.family.symmetric and spec.rows.design.intercept:
         coef[:, 0] -= coef[:, 0].mean()

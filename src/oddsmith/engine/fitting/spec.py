@@ -22,6 +22,10 @@ class TooWideError(OddsmithError):
     """The data cannot bear an unpenalised fit of so many coefficients. The message says why."""
 
 
+class NothingToFitError(DataError):
+    """The loss depends on no column."""
+
+
 class TooLargeError(DataError):
     """The exact Hessian, which an unpenalised fit needs, would be past its limit."""
 

@@ -13,6 +13,7 @@ from oddsmith.engine.fitting.spec import (
     MAX_FIRTH,
     Fit,
     FitSpec,
+    NothingToFitError,
     TooLargeError,
     TooWideError,
 )
@@ -30,7 +31,7 @@ from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import NotFiniteError, Objective, Solution, Stop
 from oddsmith.engine.solvers.firth import firth
 from oddsmith.engine.solvers.newton import newton
-from oddsmith.errors import DataError, counted
+from oddsmith.errors import counted
 from oddsmith.runtime.arrays import FloatArray, IndexArray
 
 Solved = tuple[Solution, Separated | None]
@@ -60,7 +61,7 @@ def fit_unpenalised(spec: FitSpec) -> Fit:
     if len(kept) < p and out_of_range(design).any():  # their squares were the trouble
         raise NotFiniteError
     if len(kept) == 0:
-        raise DataError("Every column of the model is zero, so there is nothing to fit.")
+        raise NothingToFitError("Every column of the model is zero, so there is nothing to fit.")
     rows, start = spec.rows.select(kept), None
     if spec.start is not None:
         start = centred(spec.start[:, with_extras(kept, p, family)], rows.design)
@@ -82,7 +83,7 @@ def unpenalised_fit(
     longest = max(len(s.history) for s in solutions)
     history = sum(np.pad(s.history, (0, longest - len(s.history)), "edge") for s in solutions)
     factors = [s.factor for s in solutions if spec.precise and s.factor is not None]
-    roots = [_covariance_root(factor, design, places, width) for factor in factors]
+    roots = [covariance_root(factor, design, places, width) for factor in factors]
     logits = range(family.n_logits) if family.one_vs_rest else [None]
     separated = [
         replace(found, columns=tuple(places[list(found.columns)].tolist()), logit=logit)
@@ -191,7 +192,7 @@ def _separation(
     return found and replace(found, rows=np.bincount(origin, found.rows, likelihood.n_rows) > 0)
 
 
-def _covariance_root(factor: Factor, design: Design, places: IndexArray, width: int) -> FloatArray:
+def covariance_root(factor: Factor, design: Design, places: IndexArray, width: int) -> FloatArray:
     """On the user's scale. Of each logit's `width` parameters, only `places` are not zero."""
     root = factor.inverse_root()
     n_blocks, size, _ = root.shape

@@ -39,7 +39,8 @@ def refusal(what: str, way_out: str = "") -> NotValidError:
 def separation_refusal(names: list[str]) -> SeparationError:
     return SeparationError(
         f"The data are separated: maximum likelihood has no finite estimate for {listing(names)}. "
-        f"Firth's method {_IN_PARTITIONS}. Merge levels, drop the term, or fit with a penalty."
+        f"Firth's method, for unordered classes, {_IN_PARTITIONS}. Merge levels, "
+        "drop the term, or fit with a penalty."
     )
 
 

@@ -19,7 +19,10 @@ def check_fitted(fitted: Fitted) -> None:
     outcome, family, encoding = fitted.outcome, fitted.family, fitted.encoding
     count = len(outcome.classes)
     _require(2 <= count == len(set(outcome.values)) <= MAX_CLASSES, "classes")
-    _require(outcome.baseline < count and fitted.kind.is_sound(), "classes and equations")
+    _require(
+        outcome.baseline < count and fitted.kind.is_sound(fitted.estimates.extras),
+        "classes and equations",
+    )
     for totals in (fitted.class_totals, fitted.class_counts):
         _require(totals.shape == (count,) and totals.min() > 0, "counts")
     _require(len(fitted.dropped.shares) in (0, count), "counts")

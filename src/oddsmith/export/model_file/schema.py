@@ -103,7 +103,15 @@ class Multinomial(Closed, tag_field="type", tag="multinomial"):
     coupled: bool
 
 
-KINDS = (Multinomial,)
+class Ordinal(Closed, tag_field="type", tag="ordinal"):
+    """The intercept is minus the first cutpoint, and the extras are the others' distances from it."""
+
+
+class Matched(Closed, tag_field="type", tag="matched"):
+    column: str
+
+
+AnyKind = Multinomial | Ordinal | Matched
 
 
 class Rule(Closed):
@@ -116,7 +124,7 @@ class Rule(Closed):
 class Scoring(Closed):
     """All that turns a row into probabilities, a class and an explanation."""
 
-    kind: Multinomial
+    kind: AnyKind
     outcome: Outcome
     variables: tuple[Variable, ...]
     encoding: Encoding
@@ -148,6 +156,7 @@ class Inference(Closed):
     class_counts: Vector
     log_likelihood: float
     null_log_likelihood: float
+    n_sets: Annotated[float, Meta(ge=0)] = 0.0
 
 
 class Dropped(Struct):

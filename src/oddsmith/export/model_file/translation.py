@@ -1,4 +1,4 @@
-"""Between a Record and the file's schema. The schema says which fields are saved."""
+"""Between a Fitted and the file's schema. The schema says which fields are saved."""
 
 from dataclasses import asdict, fields, replace
 from typing import Any, TypeVar, get_args
@@ -40,7 +40,7 @@ _SAVED_AS: dict[type, type[msgspec.Struct]] = {
     Dropped: schema.Dropped,
     Curve: schema.Curve,
 }
-_KINDS = {KINDS[str(saved.__struct_config__.tag)]: saved for saved in schema.KINDS}
+_KINDS = {KINDS[str(saved.__struct_config__.tag)]: saved for saved in get_args(schema.AnyKind)}
 _HELD_AS = {saved: held for held, saved in _SAVED_AS.items()}
 
 
@@ -108,10 +108,12 @@ def to_schema(fitted: Fitted) -> schema.Model:
 def from_schema(model: schema.Model) -> Fitted:
     scoring, inference, provenance = model.scoring, model.inference, model.provenance
     known = {field.name for field in fields(Spec)}
-    spec = Spec(**{k: v for k, v in provenance.options.items() if k in known})
+    options = {k: v for k, v in provenance.options.items() if k in known}
     kind = KINDS[str(scoring.kind.__struct_config__.tag)](
         _held(scoring.outcome), **_attributes(scoring.kind)
     )
+    options |= kind.scoring_keywords
+    spec = Spec(**options)
     coefficients, root = _held(scoring.coefficients), inference.covariance_root
     if coefficients.ndim != 2:
         raise ValueError("its coefficients are not a matrix")

@@ -1,7 +1,6 @@
 """Unordered classes: two, or more by softmax or by one binary model for each."""
 
 import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +10,7 @@ from oddsmith.engine.estimates import Estimates
 from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting import family_for
 from oddsmith.errors import NotValidError, OptionError
-from oddsmith.kinds.base import Feature, Keywords, Kind, LogOdds, Scores
+from oddsmith.kinds.base import DeclaredOrder, Feature, Keywords, Kind, LogOdds, Scores
 from oddsmith.kinds.multinomial.probability_errors import ProbabilityErrors
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import FloatArray, blocks
@@ -35,8 +34,8 @@ class Multinomial(Kind):
         return True
 
     @classmethod
-    def settled(cls, outcome: Outcome, keywords: Keywords, declared: Sequence[str]) -> Outcome:
-        return with_baseline(outcome, keywords.event, keywords.reference, declared)
+    def settled(cls, outcome: Outcome, keywords: Keywords, declared: DeclaredOrder) -> Outcome:
+        return with_baseline(outcome, keywords.event, keywords.reference, declared.levels)
 
     @classmethod
     def of(cls, outcome: Outcome, keywords: Keywords) -> "Multinomial":
@@ -64,7 +63,7 @@ class Multinomial(Kind):
         others = tuple(c for c in self.modelled if c != self.outcome.baseline)
         return Multinomial(self.outcome, others, coupled=True)
 
-    def is_sound(self) -> bool:
+    def is_sound(self, extras: FloatArray) -> bool:
         count = len(self.outcome.classes)
         every_class = count > 2 and self.modelled == tuple(range(count))
         return every_class or self.family == Logits.against(self.outcome.baseline, count)

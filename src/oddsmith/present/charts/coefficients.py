@@ -76,8 +76,9 @@ def words(ax: Axes, fitted: Fitted) -> Axes:
 def path(ax: Axes, fitted: Fitted, table: pd.DataFrame) -> Axes:
     """`table` is from path_table. The coefficients that matter most at the chosen alpha are named."""
     values = table.to_numpy()
-    p = len(fitted.encoding.names)
-    slopes = np.flatnonzero(np.arange(values.shape[1]) % p >= fitted.encoding.intercept)
+    labels = fitted.encoding.labels[fitted.n_hidden :]
+    p, first = len(labels), fitted.encoding.intercept - fitted.n_hidden
+    slopes = np.flatnonzero(np.arange(values.shape[1]) % p >= first)
     near = values[np.abs(np.log(table.index / fitted.alpha)).argmin()]
     order = slopes[np.lexsort([-np.abs(values[-1, slopes]), -np.abs(near[slopes])])]
     ax.plot(table.index, values[:, order[N_NAMED:MOST_PATHS]], color="#bbbbbb", linewidth=0.7)
@@ -85,7 +86,7 @@ def path(ax: Axes, fitted: Fitted, table: pd.DataFrame) -> Axes:
     for i, j in enumerate(order[:N_NAMED]):
         handles += ax.plot(table.index, values[:, j], **style.line(i))
         of_class = f"{fitted.kind.equations[j // p].event}, " if fitted.family.n_logits > 1 else ""
-        names.append(of_class + fitted.encoding.labels[j % p])
+        names.append(of_class + labels[j % p])
     handles.append(ax.axvline(fitted.alpha, **style.GUIDE))
     style.log_axis(ax)
     style.legend(ax, handles, [*names, "alpha in use"])

@@ -99,19 +99,20 @@ def name_rows(ax: Axes, names: Sequence[str]) -> None:
     ax.set_ylim(len(names) - 0.5, -0.5)
 
 
-def log_axis(ax: Axes) -> None:
-    """A logarithmic x axis with plain numbers."""
-    ax.set_xscale("log")
-    low, high = sorted(ax.get_xlim())
+def log_axis(ax: Axes, *, upright: bool = False) -> None:
+    """A logarithmic x axis or, if `upright`, y axis, with plain numbers."""
+    (ax.set_yscale if upright else ax.set_xscale)("log")
+    axis = ax.yaxis if upright else ax.xaxis
+    low, high = sorted(ax.get_ylim() if upright else ax.get_xlim())
     if high / low < 4:  # too narrow to hold several of 1, 2 and 5
-        ax.xaxis.set_major_locator(MaxNLocator(5))
-        ax.xaxis.set_minor_locator(NullLocator())
+        axis.set_major_locator(MaxNLocator(5))
+        axis.set_minor_locator(NullLocator())
     elif high / low < 300:
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 60 else (1, 3)))
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 60 else (1, 3)))
     else:
-        ax.xaxis.set_major_locator(LogLocator(numticks=6))
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.4g}"))
-    ax.xaxis.set_minor_formatter(NullFormatter())
+        axis.set_major_locator(LogLocator(numticks=6))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.4g}"))
+    axis.set_minor_formatter(NullFormatter())
 
 
 def finish(ax: Axes, title: str, x: str, y: str) -> Axes:

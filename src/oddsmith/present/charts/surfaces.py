@@ -13,6 +13,7 @@ from oddsmith.analysis.evaluation.predictions import units_of
 from oddsmith.analysis.inference import typical, validity
 from oddsmith.analysis.inference.probabilities import probability_intervals
 from oddsmith.analysis.inference.typical import held_at, levels_of, variable_named
+from oddsmith.analysis.inference.wald import infer
 from oddsmith.errors import OptionError
 from oddsmith.present.charts import style
 from oddsmith.present.text import LEVEL
@@ -28,6 +29,7 @@ MOST_LEVELS = 30  # along an axis
 MOST_LINES = 8  # one for each level of `by`
 BOUNDARY_POINTS = 160  # along each axis
 RARE = 0.2  # if no probability is above this, the axis does not run to 1
+MOST_LOG = 200  # of an odds ratio that is drawn
 SECONDS_IN_DAY = 86_400
 
 
@@ -58,11 +60,28 @@ def _predicted(
     fitted: Fitted, given: Mapping[str, object], count: int, band: bool
 ) -> tuple[FloatArray, FloatArray | None]:
     """(K, count) probabilities and, with `band`, their (2, K, count) limits."""
+    validity.require(fitted.kind.why_not("lone probabilities"))
     frame = typical.typical_frame(fitted, given, count, checked=False)
     scores = raw_scores(fitted, frame)
     with np.errstate(all="ignore"):
         limits = probability_intervals(fitted, frame, scores, LEVEL) if band else None
         return fitted.kind.probabilities(scores), limits
+
+
+def _odds_ratios(
+    fitted: Fitted, given: Mapping[str, object], name: str, count: int, band: bool
+) -> tuple[FloatArray, FloatArray | None]:
+    """As `_predicted`, with the odds ratio against the baseline value of `name` for every class."""
+    encoding, estimates = fitted.encoding, fitted.estimates
+    ends = given, {**given, name: typical.baseline_value(fitted, name)}
+    frames = (typical.typical_frame(fitted, end, count, checked=False) for end in ends)
+    a, b = (encoding.encode(frame).toarray(encoding.intercept) for frame in frames)
+    found = infer(estimates.linear(a - b), estimates, LEVEL)
+
+    def ratios(key: str) -> FloatArray:
+        return np.tile(np.exp(found[key].clip(-MOST_LOG, MOST_LOG)), (fitted.family.n_classes, 1))
+
+    return ratios("estimate"), np.array([ratios("low"), ratios("high")]) if band else None
 
 
 def _splits(fitted: Fitted, by: str | None) -> list[tuple[str, dict[str, object]]]:
@@ -84,7 +103,8 @@ def effect(
     *,
     band: bool = True,
 ) -> Axes:
-    outcome = fitted.outcome
+    """The probability or, for a kind that gives none to a row by itself, the odds ratio."""
+    outcome, as_ratios = fitted.outcome, bool(fitted.kind.why_not("lone probabilities"))
     levels = levels_of(fitted, name)
     if by is not None and variable_named(fitted, by).name == name:
         raise OptionError(f"{name!r} is already the axis, so by must name another variable.")
@@ -96,16 +116,19 @@ def effect(
     names: list[str] = []
     highest = 0.0
     for split, given in splits:
-        probabilities, limits = _predicted(fitted, held | given, len(x), band)
-        highest = max(highest, float(np.nanmax(probabilities[classes])))
+        if as_ratios:
+            values, limits = _odds_ratios(fitted, held | given, name, len(x), band)
+        else:
+            values, limits = _predicted(fitted, held | given, len(x), band)
+        highest = max(highest, float(np.nanmax(values[classes])))
         for i, c in enumerate(classes, len(names)):
             if levels:
                 place = style.side_by_side(len(x), i, len(splits) * len(classes), width=0.5)
-                ax.plot(place, probabilities[c], **style.points(i))
+                ax.plot(place, values[c], **style.points(i))
                 if limits is not None:
                     ax.vlines(place, *limits[:, c], color=style.colour(i))
             else:
-                ax.plot(_along(fitted, name, x), probabilities[c], **style.line(i))
+                ax.plot(_along(fitted, name, x), values[c], **style.line(i))
                 if limits is not None:
                     ax.fill_between(_along(fitted, name, x), *limits[:, c], **style.band(i))
             of_class = outcome.classes[c] if len(classes) > 1 else ""
@@ -123,14 +146,22 @@ def effect(
         ax.legend(handles, [style.label(text, 20, 1) for text in names], fontsize=8)
     elif len(names) > 1:
         style.legend(ax, handles, names)
-    ax.set_ylim((-0.03, 1.03) if highest > RARE else (0, ax.get_ylim()[1]))
-    title = "Fitted probability, 95% interval" if band else "Fitted probability"
-    if len(fitted.variables) > 1 + (by is not None):
+    event = "" if outcome.event is None else f" = {outcome.classes[outcome.event]}"
+    title, measure = "Fitted probability", f"P({outcome.name}{event})"
+    if as_ratios:
+        ax.axhline(1, **style.GUIDE)
+        style.log_axis(ax, upright=True)
+        base = typical.baseline_value(fitted, name)
+        base = base if levels else typical.value_text(variable_named(fitted, name), base)
+        title, measure = f"Against {name} = {base}", f"Odds ratio of {outcome.name}{event}"
+    else:
+        ax.set_ylim((-0.03, 1.03) if highest > RARE else (0, ax.get_ylim()[1]))
+    title += ", 95% interval" if band else ""
+    if not as_ratios and len(fitted.variables) > 1 + (by is not None):
         title += ", others typical"
     if levels and len(levels) > len(x):
         name += f" (the first {len(x)} of {len(levels):,} levels)"
-    event = "" if outcome.event is None else f" = {outcome.classes[outcome.event]}"
-    return style.finish(ax, title, name, f"P({outcome.name}{event})")
+    return style.finish(ax, title, name, measure)
 
 
 def _some_rows(trained: Trained) -> IndexArray:
@@ -144,6 +175,7 @@ def _column(trained: Trained, name: str) -> Array:
 def curve(ax: Axes, trained: Trained, name: str, points: bool) -> Axes:
     """The effect curve over the rows or, without `points`, over their rates in up to ten groups."""
     fitted, rows = trained.fitted, trained.rows
+    validity.require(fitted.kind.why_not("lone probabilities"))
     if (event := fitted.outcome.event) is None:
         raise OptionError("The S-curve is for two classes. Use plot.effect for more.")
     _span(fitted, name, 2)

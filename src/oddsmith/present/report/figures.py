@@ -27,7 +27,7 @@ MOST_IN_PATH = 2000  # coefficients
 
 
 def _forest(fitted: Fitted, ratios: pd.DataFrame) -> Chart:
-    row_height = 0.32 if fitted.outcome.event is not None else 0.2
+    row_height = 0.32 if fitted.family.n_logits == 1 else 0.2
     height = 1.4 + row_height * min(len(ratios), coefficients.MOST_ROWS)
     height += 0.3 * min(fitted.family.n_logits - 1, 5)
     draw = partial(coefficients.forest, fitted=fitted, table=ratios)
@@ -57,7 +57,7 @@ def _effects(fitted: Fitted, terms: list[Term], numbers: list[str]) -> Iterator[
         if not band and fitted.has_errors:
             bare.append(name)
         draw = partial(surfaces.effect, fitted=fitted, name=name, by=by, band=band)
-        yield f"The probability across {name}", draw, 3.6
+        yield f"The fitted effect of {name}", draw, 3.6
     if bare:
         yield f"The intervals in the plots of {listing(bare)}, which would take long."
     if rest := names[MOST_EFFECTS:]:
@@ -75,11 +75,12 @@ def model_charts(
         yield f"Plots with a line for each class, as there are more than {MOST_CLASSES} classes."
         return
     numbers = surfaces.numeric_variables(fitted)
-    if len(fitted.variables) == len(numbers) == 1 and trained and fitted.outcome.event is not None:
+    alone = len(numbers) == len(fitted.variables) and not fitted.kind.why_not("lone probabilities")
+    if alone and len(numbers) == 1 and trained and fitted.outcome.event is not None:
         draw = partial(surfaces.curve, trained=trained, name=numbers[0], points=False)
         yield "The fitted curve", draw, 4
         return
-    if len(fitted.variables) == len(numbers) == 2:
+    if alone and len(numbers) == 2:
         x, y = numbers
         draw = partial(surfaces.boundary, fitted=fitted, trained=None, x=x, y=y, at=None)
         yield "The decision boundary", draw, 4
@@ -109,7 +110,7 @@ def performance_charts(result: Evaluation) -> Iterator[Chart]:
         ("The ROC curve", performance.roc, count <= MOST_CLASSES),
         ("Precision against recall", performance.precision_recall, count <= MOST_CLASSES),
         ("Observed against predicted rates", performance.calibration, count <= MOST_CLASSES),
-        ("Rates at each threshold", performance.thresholds, count == 2),
+        ("Rates at each threshold", performance.thresholds, result.fitted.has_threshold),
     ]:
         if suits:
             yield caption, partial(draw, result=result), height

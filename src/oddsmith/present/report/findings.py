@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from oddsmith.analysis.inference.comparisons import Comparisons
 from oddsmith.analysis.inference.terms import Term
@@ -33,6 +34,12 @@ def performance(result: Evaluation) -> list[str]:
         "optimism-corrected": "After a bootstrap correction for optimism",
         "in-sample": "On its own training rows, which flatter it",
     }[result.source]
+    if result.fitted.n_sets and outcome.event is not None:
+        event, other = outcome.classes[outcome.event], outcome.classes[outcome.baseline]
+        return [
+            f"{where}, the model ranks “{event}” above “{other}” in {values['auc']:.0%} of pairs "
+            f"from the same set (AUC {values['auc']:.2f}). Chance would give 50%."
+        ]
     commonest = outcome.classes[int(np.argmax(result.shares))]
     rows = "rows, as weighted" if result.fitted.sampling else "rows"
     right, by_guess = (f"{share:.0%}" for share in (values["accuracy"], result.shares.max()))
@@ -42,6 +49,11 @@ def performance(result: Evaluation) -> list[str]:
         overall += f"“{commonest}”, which would be right for {by_guess}."
     else:
         overall += f"Always answering “{commonest}” would be right for {by_guess}."
+    if outcome.event is None and not np.isnan(agreeing := values.get("concordance", np.nan)):
+        overall += (
+            f" Of two rows in different classes, it puts the right one higher in {agreeing:.0%} of "
+            f"pairs (concordance {agreeing:.2f})."
+        )
     if outcome.event is None or np.isnan(auc := values["auc"]):
         return [overall]
     event, other = outcome.classes[outcome.event], outcome.classes[outcome.baseline]
@@ -183,10 +195,30 @@ def _sentence(fitted: Fitted, shown: Comparisons, found: _Ratio) -> str:
     if found.limits is not None:
         odds, limits = ratio_with_limits(found.estimate, *found.limits)
         size = f"{odds} times as high (95% interval {limits})"
+    event = (
+        f"“{found.pair.event}”{against}"
+        if found.pair.own_class is not None
+        else "in a higher class"
+    )
     return (
         f"{_subject(fitted, shown, found)} goes with {'higher' if found.estimate > 0 else 'lower'} "
-        f"odds of {outcome.name} being “{found.pair.event}”{against}{where}: {size}."
+        f"odds of {outcome.name} being {event}{where}: {size}."
     )
+
+
+def proportional_odds(tests: pd.DataFrame) -> list[str]:
+    """`tests` is from parallel_tests. The more terms there are, the more proof each needs."""
+    if tests.empty:
+        return []
+    doubtful = tests["label"][tests["p_value"] < CLEAR / len(tests)].tolist()
+    if not doubtful:
+        return [
+            "The data give no clear sign that an odds ratio differs from one cutpoint to another."
+        ]
+    return [
+        f"The odds ratio of {_joined(doubtful)} differs from one cutpoint to another, so the figure "
+        "here is only an average. See parallel_tests(), or fit the classes as unordered."
+    ]
 
 
 def _words(fitted: Fitted) -> list[str]:

@@ -12,11 +12,13 @@ from oddsmith.analysis.evaluation.decisions import binary_costs
 from oddsmith.analysis.evaluation.validation import cross_validated
 from oddsmith.analysis.inference import contrasts, work
 from oddsmith.analysis.inference.comparisons import comparisons_of
+from oddsmith.analysis.inference.parallel import parallel_tests
 from oddsmith.analysis.inference.terms import Term, terms_of, whole_term_tests
 from oddsmith.analysis.inference.units import COMPARED_RANGES, readable_units
 from oddsmith.analysis.inference.work import Budget
 from oddsmith.errors import OddsmithError, listing
 from oddsmith.present.charts import performance
+from oddsmith.present.equations import ancillary_grids
 from oddsmith.present.evaluation import Evaluation
 from oddsmith.present.paper import paper_table
 from oddsmith.present.report import figures, findings
@@ -54,7 +56,7 @@ def _judged_by_test(fitted: Fitted, term: Term) -> bool:
 
 def _slider(result: Evaluation) -> dict[str, object] | None:
     outcome, rule = result.fitted.outcome, result.fitted.rule
-    if outcome.event is None:
+    if outcome.event is None or not result.fitted.has_threshold:
         return None
     top = performance.threshold_range(result)
     # The last entry is the model's own threshold, which need not lie on a step.
@@ -115,8 +117,10 @@ def render(fitted: Fitted, trained: Trained | None, result: Evaluation | None) -
     if for_paper is not None:
         paper = paper_table(for_paper, units, tests=tests, crude_budget=Budget())
         tables, footnotes = paper.grids(), paper.notes
+        ancillary = ancillary_grids(fitted)
     else:
         tables, footnotes = summary.grids()[1:], summary.footnotes
+        ancillary = []
         if trained is not None and terms:
             left_out.append(
                 f"Crude odds ratios, as the model has more than {MOST_IN_PAPER}. model.table() or "
@@ -141,12 +145,21 @@ def render(fitted: Fitted, trained: Trained | None, result: Evaluation | None) -
         source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
     sentences = findings.performance(result) if result else []
+    sentences += findings.associations(fitted, terms, shown, ratios, tests)
+    if trained is not None and fitted.kind.ordered and fitted.has_errors:
+        if Budget().pays(len(terms) * work.of_refit(fitted)):
+            sentences += findings.proportional_odds(parallel_tests(fitted, lambda: trained))
+        else:
+            left_out.append(
+                "The tests of proportional odds, which would take long. See model.parallel_tests()."
+            )
     return template.render(
         outcome=fitted.outcome.name,
-        findings=sentences + findings.associations(fitted, terms, shown, ratios, tests),
+        findings=sentences,
         notes=list(dict.fromkeys([*notes, *of_fit, *(result.notes if result else ())])),
         heading=summary.heading(),
         tables=tables,
+        ancillary=ancillary,
         footnotes=footnotes,
         paper=for_paper is not None,
         checks=checks[::2] if slider else checks,

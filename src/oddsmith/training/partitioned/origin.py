@@ -15,7 +15,7 @@ from oddsmith.data.table import Table
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.sources.partitioned import Partitioned
 from oddsmith.engine.sources.solving import refusal
-from oddsmith.errors import DataError, SeparationError, listing
+from oddsmith.errors import DataError, NotValidError, SeparationError, listing
 from oddsmith.kinds import Kind
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array
@@ -153,6 +153,8 @@ def _sample_dataset(totals: Totals, sample: Piece, formula: Formula, spec: Spec)
 
 
 def train_partitioned(text: str, data: Any, spec: Spec) -> Trained:
+    if reason := spec.kind.refusals.get("partitions"):
+        raise NotValidError(reason)
     source = TableSource(data)
     with progress.task("Fitting"):
         if not source.empty.has(text) and set(text) & set("~+="):

@@ -10,7 +10,7 @@ from oddsmith.data.frames import from_pandas
 from oddsmith.data.partitioned.sources import Piece, TableSource
 from oddsmith.data.partitioned.texts import ReadAlike, Reading, Texts, joined_texts, settle
 from oddsmith.data.settings import Context
-from oddsmith.errors import DataError
+from oddsmith.errors import DataError, NotValidError
 from oddsmith.runtime.partitions import Place
 from oddsmith.terms.variables import NUMERIC_KINDS
 from oddsmith.training.fitted import Fitted
@@ -24,6 +24,8 @@ def lazily(method: Any, data: Any) -> Any:
             "To score many files, pass dask.dataframe.read_parquet(...), or score each in turn."
         )
     fitted, source = method.__self__._fitted, TableSource(data)
+    if reason := fitted.kind.why_not("partitions"):
+        raise NotValidError(reason)
     work = partial(_scored, method, _class_type(fitted))
     reading: Any = Reading(Context(), settled=True)
     meta = work(data._meta, reading)

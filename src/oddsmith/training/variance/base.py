@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Protocol
 
+from oddsmith.engine.families import Family
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.sources import RowSource
-from oddsmith.kinds import Kind
 from oddsmith.runtime.arrays import Array
 
 
@@ -41,7 +41,7 @@ class Variance:
     def is_asked_for(cls, keywords: Keywords) -> bool:
         return True
 
-    def covariance(self, fit: Fit, kind: Kind, source: RowSource) -> Covariance:
+    def covariance(self, fit: Fit, family: Family, source: RowSource) -> Covariance:
         """`fit.root` is that of the inverse information."""
         return Covariance(fit.root)
 

@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag, rq
 
+from oddsmith.engine.families import Family
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.sources import RowSource
 from oddsmith.errors import DataError
-from oddsmith.kinds import Kind
 from oddsmith.runtime.arrays import Array
 from oddsmith.training.variance.base import Covariance, Keywords, Variance
 from oddsmith.training.variance.scores import unit_scores
 
+UNITS = "cluster", "matched", "sampled"  # the first of these roles that rows have is the unit
 Meat = tuple[Array, float]  # the cross-products of the units' scores, and the number of units
 
 
@@ -40,13 +41,13 @@ class Sandwich(Variance):
             return f"Wald, robust to {n_clusters:,} clusters of {self.keywords.cluster}"
         return f"Wald, robust ({self.keywords.cov or 'for sampling weights'})"
 
-    def covariance(self, fit: Fit, kind: Kind, source: RowSource) -> Covariance:
+    def covariance(self, fit: Fit, family: Family, source: RowSource) -> Covariance:
         assert fit.root is not None
         cov, clustered = self.keywords.cov, bool(self.keywords.cluster)
         if clustered and not source.whole:  # a cluster may span partitions
-            meat, count = source.reduce(partial(self._by_cluster, fit, kind), _added, _squared)
+            meat, count = source.reduce(partial(self._by_cluster, fit, family), _added, _squared)
         else:
-            meat, count = source.reduce(partial(self._meat, fit, kind), _summed)
+            meat, count = source.reduce(partial(self._meat, fit, family), _summed)
         per_equation = len(fit.kept) * len(fit.coef) // len(fit.root)
         spent = {"HC0": 0, "HC1": per_equation}.get(cov or "", 1)
         if count <= spent:
@@ -65,23 +66,23 @@ class Sandwich(Variance):
         """Whether a unit of weight w is w independent units. If not, it is one, with w's pull."""
         return not (self.keywords.sampling or self.keywords.cluster)
 
-    def _scores(self, fit: Fit, kind: Kind, rows: Rows) -> Iterator[tuple[Array, Array]]:
+    def _scores(self, fit: Fit, family: Family, rows: Rows) -> Iterator[tuple[Array, Array]]:
         assert fit.root is not None
-        keys = next((rows.units[r] for r in ("cluster", "sampled") if r in rows.units), None)
+        keys = next((rows.units[r] for r in UNITS if r in rows.units), None)
         weights = rows.weighted(np.ones(len(rows.y)))
         scale = np.sqrt(weights) if self._weights_are_copies else weights
-        return unit_scores(kind.family, fit.coef, block_diag(*fit.root), rows, keys, scale)
+        return unit_scores(family, fit.coef, block_diag(*fit.root), rows, keys, scale)
 
-    def _meat(self, fit: Fit, kind: Kind, rows: Rows) -> Meat:
+    def _meat(self, fit: Fit, family: Family, rows: Rows) -> Meat:
         meat, count = np.zeros((fit.coef.size, fit.coef.size)), 0.0
-        for first, scores in self._scores(fit, kind, rows):
+        for first, scores in self._scores(fit, family, rows):
             meat += scores.T @ scores
             ones = np.ones(len(first))
             count += (rows.weighted(ones, first) if self._weights_are_copies else ones).sum()
         return meat, count
 
-    def _by_cluster(self, fit: Fit, kind: Kind, rows: Rows) -> pd.DataFrame:
-        found = self._scores(fit, kind, rows)
+    def _by_cluster(self, fit: Fit, family: Family, rows: Rows) -> pd.DataFrame:
+        found = self._scores(fit, family, rows)
         return pd.concat(pd.DataFrame(sums, rows.units["cluster"][first]) for first, sums in found)
 
 

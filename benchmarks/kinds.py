@@ -1,0 +1,97 @@
+"""Ordinal and matched models beside R, from the table in memory to standard errors.
+
+R needs the packages rms, ordinal and survival. Set RSCRIPT if Rscript is not on the path.
+"""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import oddsmith
+from benchmarks.harness import Run, measure, ours, report
+
+R_SCRIPT = """
+suppressMessages(library({package}))
+d <- read.csv(commandArgs(TRUE)[1]); {prepare}
+times <- c()
+while (length(times) < 3 && sum(times) < 10)
+  times <- c(times, system.time({{ m <- {call}; v <- vcov(m) }})[["elapsed"]])
+cat(min(times), format(-as.numeric({likelihood}), digits = 15))
+"""
+
+
+def in_r(table, package, call, prepare="", likelihood="logLik(m)") -> Run:
+    """The best of up to three runs, without the time to start R or to read the table."""
+    script = R_SCRIPT.format(package=package, call=call, prepare=prepare, likelihood=likelihood)
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_csv(path := Path(folder, "table.csv"), index=False)
+        command = [os.environ.get("RSCRIPT", "Rscript"), "-e", script, path]
+        seconds, loss = map(float, subprocess.check_output(command).split())
+    return Run(f"R, {package}::{call.partition('(')[0]}", seconds, np.nan, None, loss)
+
+
+def predictors(rng, n, p):
+    """Correlated columns, a score that they give, and the formula."""
+    X = rng.standard_normal((n, p)) + rng.standard_normal((n, 1)) / 2
+    table = pd.DataFrame(X).add_prefix("x")
+    return table, X @ rng.normal(0, p**-0.5, p), "y ~ " + " + ".join(table)
+
+
+def ordinal_table(n=300_000, seed=0):
+    rng = np.random.default_rng(seed)
+    table, score, formula = predictors(rng, n, 20)
+    return table.assign(y=np.digitize(score + rng.logistic(size=n), [-2, -0.5, 0.6, 2.2])), formula
+
+
+def matched_table(n=300_000, seed=0, size=5, events=1):
+    rng = np.random.default_rng(seed)
+    table, score, formula = predictors(rng, n, 12)
+    ranks = (-score - rng.gumbel(size=n)).reshape(-1, size).argsort(axis=1).argsort(axis=1)
+    return table.assign(y=(ranks < events).ravel() * 1, set=np.arange(n) // size), formula
+
+
+def to_errors(table, formula, **keywords) -> Run:
+    def fit():
+        model = oddsmith.fit(formula, table, **keywords)
+        model.coefficients()
+        return model
+
+    return ours(fit, lambda model: -model.summary().to_dict()["log_likelihood"])
+
+
+def by_rows(make, **keywords):
+    runs = []
+    for n in (100_000, 300_000, 1_000_000, 3_000_000):
+        table, formula = make(n)
+        runs.append(
+            measure(f"{n:,} rows", lambda t=table, f=formula: oddsmith.fit(f, t, **keywords).method)
+        )
+    report("by rows", runs)
+
+
+def ordinal():
+    table, formula = ordinal_table()
+    runs = [
+        to_errors(table, formula, multiclass="ordinal"),
+        in_r(table, "rms", f"orm({formula}, d)"),
+        in_r(table, "ordinal", f"clm({formula}, data = d)", "d$y <- factor(d$y)"),
+    ]
+    report("ordinal: 300,000 x 20, five classes", runs, 15)
+    by_rows(ordinal_table, multiclass="ordinal")
+
+
+def matched():
+    for size, events in ((5, 1), (20, 6)):
+        table, formula = matched_table(size=size, events=events)
+        runs = [to_errors(table, formula, matched="set")]
+        # With one event a set, Breslow's approximation is exact too.
+        for method in ("exact", "breslow")[: 2 if events == 1 else 1]:
+            call = f"clogit({formula} + strata(set), d, method = '{method}')"
+            runs.append(in_r(table, "survival", call, likelihood="m$loglik[2]"))
+            runs[-1].name += f", {method}"
+        report(f"matched: 300,000 x 12, in sets of {size} with {events} chosen", runs, 15)
+    by_rows(matched_table, matched="set")

@@ -1,0 +1,194 @@
+"""The conditional loss: that of which rows of each set are its events, given how many are."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial, reduce
+from itertools import pairwise
+
+import numpy as np
+import scipy.sparse as sp
+
+from oddsmith.engine.design import Design
+from oddsmith.engine.design.combining import combined
+from oddsmith.engine.likelihood import Rows
+from oddsmith.engine.likelihood.one_score import OneScore, Piece
+from oddsmith.kinds.matched.sets import ROLE, Sets
+from oddsmith.runtime.arrays import FloatArray, IndexArray, blocks
+
+# Separation needs every event of a set to score at least as high as every other row. Where both
+# sides have more rows than this, only so many of each, the worst placed, meet all of the other.
+MOST_RIVALS = 8
+DENSE_CELLS = 2_000_000  # of a sparse design, made dense at once
+
+
+class Conditional(OneScore):
+    def __init__(self, event: int) -> None:
+        super().__init__(n_classes=2, n_extras=0)
+        self.event = event
+
+    def arranged(self, rows: Rows) -> Sets:
+        return rows if isinstance(rows, Sets) else Sets.of(rows, self.event)
+
+    def pieces(self, rows: Rows) -> list[Piece]:
+        parts = self.arranged(rows).parts()
+        return [partial(_OneEvent if part.n_single else _SeveralEvents, part) for part in parts]
+
+    def by_row(self, rows: Rows, coef: FloatArray) -> FloatArray:
+        """(3, n): each row's probability of being an event, that of not being one, and its loss."""
+        result = np.empty((3, len(rows.y)))
+        for part in self.arranged(rows).parts():
+            at = (_OneEvent if part.n_single else _SeveralEvents)(part, coef[0])
+            result[:, part.origin] = at.by_row()
+        return result
+
+    def residuals(self, rows: Rows, coef: FloatArray) -> FloatArray:
+        yes, no, _ = self.by_row(rows, coef)
+        return np.where(rows.y == self.event, -no, yes)[None]
+
+    def sample(self, rows: Rows, size: int) -> Rows:
+        sets, share = self.arranged(rows), min(1.0, size / len(rows.y))
+        luck = np.random.default_rng(0).random(len(sets.starts) - 1)
+        chosen = np.flatnonzero((luck <= max(share, luck.min())).repeat(np.diff(sets.starts)))
+        few = sets.take(chosen)
+        classes = np.where(few.y, self.event, 1 - self.event)
+        return replace(few, y=classes, weights=few.weighted(np.full(len(chosen), 1 / share)))
+
+    def inequalities(self, rows: Rows, coef: FloatArray) -> tuple[Rows, IndexArray]:
+        """The differences between an event and another row of its set, all of one class."""
+        sets = self.arranged(rows)
+        is_event, score, sizes = sets.y, sets.scores(coef)[0], np.diff(sets.starts)
+        # In each set: its events from the lowest score up, then the others from the highest down.
+        order = np.lexsort([np.where(is_event, score, -score), ~is_event, sets.units[ROLE]])
+        first = sets.starts[:-1].repeat(sizes)
+        n_events = np.add.reduceat(is_event, sets.starts[:-1], dtype=np.intp).repeat(sizes)
+        rank, n_others = np.arange(len(order)) - first, sizes.repeat(sizes) - n_events
+        pairs = []
+        for rival in range(MOST_RIVALS):
+            others = np.flatnonzero((rank >= n_events) & (rival < n_events))
+            pairs.append([first[others] + rival, others])
+            events = np.flatnonzero((rank >= MOST_RIVALS) & (rank < n_events) & (rival < n_others))
+            pairs.append([events, (first + n_events)[events] + rival])
+        higher, lower = order[np.hstack(pairs)]
+        each = sp.eye_array(len(order), format="csr")
+        design = combined(each[higher] - each[lower], sets.design)
+        return Rows(design, np.ones(len(lower), dtype=np.uint8)), sets.origin[lower]
+
+
+class _Derivatives(ABC):
+    """A set's Hessian is the covariance of the sum of its events' rows."""
+
+    def __init__(self, sets: Sets, coef: FloatArray) -> None:
+        self.sets, self.sizes = sets, np.diff(sets.starts)
+        scores = sets.scores(coef[None])[0]
+        self.scores = scores - np.maximum.reduceat(scores, sets.starts[:-1]).repeat(self.sizes)
+
+    @abstractmethod
+    def by_row(self) -> FloatArray:
+        """As Conditional.by_row."""
+
+    def _means(self, shares: FloatArray) -> Design:
+        """Each set's mean row, by shares that add up to 1 in it."""
+        sets = self.sets
+        return combined(sp.csr_array((shares, np.arange(len(shares)), sets.starts)), sets.design)
+
+    def _variances(self, masses: FloatArray) -> FloatArray:
+        """(p,): each column's sum of squares about its sets' means, with these masses."""
+        sets = self.sets
+        totals = np.add.reduceat(masses, sets.starts[:-1])
+        means = self._means(masses / np.maximum(totals, 1e-300).repeat(self.sizes))
+        squares = sets.design.gram_diagonal(sets.weighted(masses)[None])[0]
+        between = means.gram_diagonal((sets.set_weights * totals)[None])[0]
+        return np.maximum(squares - between, 1e-15 * squares)
+
+    def intercept_row(self) -> FloatArray:
+        raise AssertionError("A conditional likelihood has no intercept.")
+
+
+class _OneEvent(_Derivatives):
+    """Each set is one softmax."""
+
+    def __init__(self, sets: Sets, coef: FloatArray) -> None:
+        super().__init__(sets, coef)
+        self.events = events = np.flatnonzero(sets.y)
+        odds = np.exp(self.scores)
+        own, odds[events] = odds[events], 0
+        others = np.add.reduceat(odds, sets.starts[:-1])  # 1 - p is never formed by subtraction
+        self.losses = np.log(own + others) - self.scores[events]
+        self.loss = float(sets.set_weights @ self.losses)
+        odds[events] = -others
+        self.residuals = odds / (own + others).repeat(self.sizes)
+        self.gradient = sets.design.rmatvec(sets.weighted(self.residuals)[None])[0]
+        self.probabilities = self.residuals.copy()
+        self.probabilities[events] = own / (own + others)
+
+    def by_row(self) -> FloatArray:
+        result = np.array([self.probabilities, 1 - self.probabilities, np.zeros(len(self.scores))])
+        result[1:, self.events] = -self.residuals[self.events], self.losses
+        return result
+
+    def hessian(self) -> FloatArray:
+        squares = self.sets.design.gram(self.sets.weighted(self.probabilities))
+        return squares - self._means(self.probabilities).gram(self.sets.set_weights)
+
+    def root_rows(self) -> Iterator[FloatArray]:
+        sets, means = self.sets, self._means(self.probabilities)
+        own_set = np.arange(len(self.sizes)).repeat(self.sizes)
+        roots = np.sqrt(sets.weighted(self.probabilities))[:, None]
+        for span in blocks(len(own_set), DENSE_CELLS // sets.design.n_columns):
+            yield (sets.design.take(span).toarray() - means.take(own_set[span]).toarray()) * roots[
+                span
+            ]
+
+    def diagonal(self) -> FloatArray:
+        return self._variances(self.probabilities)
+
+
+class _SeveralEvents(_Derivatives):
+    def __init__(self, sets: Sets, coef: FloatArray) -> None:
+        from oddsmith.kinds.matched import several
+
+        super().__init__(sets, coef)
+        self.found = yes, no, losses = np.full((3, len(self.scores)), np.nan)
+        if np.isfinite(self.scores).all():
+            self.found[:] = several.probabilities(self.scores, sets.y, sets.starts)
+        self.loss = float(sets.weighted(losses).sum())
+        self.gradient = sets.design.rmatvec(sets.weighted(np.where(sets.y, -no, yes))[None])[0]
+
+    def by_row(self) -> FloatArray:
+        return self.found
+
+    def _in_blocks(self) -> Iterator[tuple[FloatArray, Callable[[FloatArray], FloatArray]]]:
+        """Whole sets as dense rows, with the weighted covariance of any (rows, m) values of them."""
+        from oddsmith.kinds.matched import several
+
+        sets = self.sets
+        marks = np.arange(0, len(sets.y), max(1, DENSE_CELLS // sets.design.n_columns))
+        edges = np.unique(np.r_[np.searchsorted(sets.starts, marks), len(self.sizes)])
+        for first, last in pairwise(edges):
+            span = slice(sets.starts[first], sets.starts[last])
+            starts = sets.starts[first : last + 1] - span.start
+
+            def covariance(
+                values: FloatArray, span: slice = span, starts: IndexArray = starts
+            ) -> FloatArray:
+                columns = np.ascontiguousarray(values.T)
+                product = several.covariance_times(self.scores[span], sets.y[span], starts, columns)
+                matrix = sets.weighted(product, span) @ values
+                return (matrix + matrix.T) / 2
+
+            yield sets.design.take(span).toarray(), covariance
+
+    def hessian(self) -> FloatArray:
+        return reduce(np.add, (covariance(rows) for rows, covariance in self._in_blocks()))
+
+    def root_rows(self) -> Iterator[FloatArray]:
+        """Collinear columns are taken apart first: Z = QR, and the Hessian is R' Cov(Q) R."""
+        for rows, covariance in self._in_blocks():
+            orthonormal, upper = np.linalg.qr(rows)
+            values, vectors = np.linalg.eigh(covariance(orthonormal))
+            yield (vectors * np.sqrt(np.maximum(values, 0))).T @ upper
+
+    def diagonal(self) -> FloatArray:
+        """Hajek's (1964) approximation."""
+        return self._variances(self.found[0] * self.found[1])

@@ -1,0 +1,176 @@
+"""Ordered classes, by proportional odds: logit P(Y <= k) = cutpoint_k - x'b.
+
+The parameters are those of loss.py. The intercept is minus the first cutpoint, and the extras are
+the distances of the other cutpoints from it. Readers are shown only cutpoints and slopes.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import expit, log_expit
+
+from oddsmith.data.values import UNSEEN, LevelFinder
+from oddsmith.engine.estimates import Estimand, Estimates
+from oddsmith.errors import OptionError, listing
+from oddsmith.kinds.base import DeclaredOrder, Feature, Keywords, Kind, LogOdds, Scores
+from oddsmith.kinds.ordinal.loss import Cumulative
+from oddsmith.runtime.arrays import FloatArray, blocks
+from oddsmith.terms import graph
+from oddsmith.terms.encoding import Encoding
+from oddsmith.terms.expressions import Frame
+from oddsmith.terms.graph import Node
+from oddsmith.terms.outcome import Outcome
+
+BLOCK_CELLS = 500_000  # of Jacobians, held at once
+
+
+@dataclass(frozen=True, eq=False)
+class Ordinal(Kind):
+    heading = "Ordinal logistic regression (proportional odds)"
+    intercept = "hidden"
+    ordered = True
+    captions: ClassVar[Mapping[str, str]] = {
+        "cutpoints": "Cutpoints: the log-odds of the classes up to each, where every term is zero"
+    }
+    refusals: ClassVar[Mapping[Feature, str]] = {
+        "class pairs": "An ordinal model has one odds ratio for each column, that of a higher class "
+        "rather than a lower one, so it has no event or reference class. To turn it round, reverse "
+        "the order.",
+        "Firth's method": "Firth's method is not offered for ordinal models. Use a penalty, such as "
+        "alpha='cv'.",
+        "gradient descent": "Gradient descent is for teaching, with unordered classes.",
+        "trials": "trials counts the events of two classes. For a table of ordered counts, give a "
+        "row to each class, and weights.",
+    }
+
+    @classmethod
+    def is_asked_for(cls, keywords: Keywords) -> bool:
+        return keywords.multiclass == "ordinal"
+
+    @classmethod
+    def settled(cls, outcome: Outcome, keywords: Keywords, declared: DeclaredOrder) -> Outcome:
+        """A class of the order that no row has is left out, as it would have no cutpoint."""
+        order: Sequence[str] = keywords.order or (declared.levels if declared.is_ranking else ())
+        if not order and outcome.kind == "category":
+            raise OptionError(
+                f"The classes of {outcome.name!r} are text, whose order is unknown. Give it from "
+                f"lowest to highest, as order=[...] or --order a,b,c, using "
+                f"{listing(outcome.classes, 12)}."
+            )
+        finder = LevelFinder(outcome.classes)
+        places = [i for name in order or outcome.classes if (i := finder.find(name)) != UNSEEN]
+        if len(set(places)) < len(places):
+            raise OptionError(f"order names a class twice: {listing(order, 12)}.")
+        if lacking := [name for i, name in enumerate(outcome.classes) if i not in places]:
+            raise OptionError(
+                f"order must have every class of {outcome.name!r}, and lacks {listing(lacking)}. "
+                "Add them, or make them missing if they are not on the scale."
+            )
+        return replace(outcome, classes=tuple(outcome.classes[i] for i in places), baseline=0)
+
+    @cached_property
+    def family(self) -> Cumulative:
+        return Cumulative(len(self.outcome.classes))
+
+    def nonparallel(self, columns: tuple[int, ...]) -> Cumulative:
+        return Cumulative(len(self.outcome.classes), columns)
+
+    @property
+    def _cutpoints(self) -> list[str]:
+        return [f"{low}|{high}" for low, high in pairwise(self.outcome.classes)]
+
+    @property
+    def extras(self) -> tuple[str, ...]:
+        return tuple(self._cutpoints[1:])
+
+    def is_sound(self, extras: FloatArray) -> bool:
+        return self.outcome.baseline == 0 and bool((np.diff(extras, prepend=0) > 0).all())
+
+    def ancillary(self, estimates: Estimates) -> dict[str, tuple[list[str], Estimand]]:
+        n_cutpoints = len(self._cutpoints)
+        weights = np.eye(n_cutpoints, estimates.layout.size, estimates.layout.n_columns - 1)
+        weights[0], weights[:, 0] = 0, -1
+        return {"cutpoints": (self._cutpoints, estimates.linear(weights))}
+
+    @staticmethod
+    def _above(scores: Scores) -> FloatArray:
+        """(K + 1, n): the log-odds of lying above each boundary, and above those at either end."""
+        return scores.values - np.r_[-np.inf, 0, scores.extras, np.inf][:, None]
+
+    @staticmethod
+    def _gaps(extras: FloatArray) -> FloatArray:
+        """(K,): the width of each class."""
+        return np.diff(np.r_[-np.inf, 0, extras, np.inf])
+
+    def log_probabilities(self, scores: Scores) -> FloatArray:
+        above, gaps = self._above(scores), self._gaps(scores.extras)
+        return log_expit(above[:-1]) + log_expit(-above[1:]) + np.log(-np.expm1(-gaps))[:, None]
+
+    def probabilities(self, scores: Scores) -> FloatArray:
+        above, gaps = self._above(scores), self._gaps(scores.extras)
+        return expit(above[:-1]) * expit(-above[1:]) * -np.expm1(-gaps)[:, None]
+
+    def graph(self, scores: list[Node], extras: FloatArray) -> list[Node]:
+        above = [scores[0] - distance for distance in np.r_[0, extras]]
+        higher, lower = map(graph.sigmoid, above), (graph.sigmoid(s * -1) for s in above)
+        sides = zip([graph.node(1), *higher], [*lower, graph.node(1)], strict=True)
+        widths = -np.expm1(-self._gaps(extras))
+        return [a * b * width for (a, b), width in zip(sides, widths, strict=True)]
+
+    @property
+    def equations(self) -> list[LogOdds]:
+        return [LogOdds("higher", "lower", np.ones(1), None)]
+
+    def title(self, equation: LogOdds) -> str:
+        return f"Odds of a higher {self.outcome.name} rather than a lower"
+
+    def _at_boundaries(self, scores: Scores, c: int) -> FloatArray:
+        """(2, n): rows c and c + 1 of `_above`."""
+        return scores.values - np.r_[-np.inf, 0, scores.extras, np.inf][c : c + 2, None]
+
+    def _in_parameters(self, c: int, lower: FloatArray, upper: FloatArray) -> FloatArray:
+        """(1 + e, n), from derivatives in the log-odds at class c's two boundaries."""
+        slopes = np.zeros((len(self.outcome.classes) + 1, len(lower)))
+        slopes[c], slopes[c + 1] = -lower, -upper
+        slopes[1] = lower + upper  # the first boundary has no extra, so its row is the score's
+        return slopes[1:-1]
+
+    def log_slopes(self, scores: Scores, probabilities: FloatArray, c: int) -> FloatArray:
+        lower, upper = self._at_boundaries(scores, c)
+        barrier = 1 / np.expm1(self._gaps(scores.extras)[c])
+        return self._in_parameters(c, expit(-lower) + barrier, -expit(upper) - barrier)
+
+    def rates(self, scores: Scores, probabilities: FloatArray, speed: FloatArray) -> FloatArray:
+        above = self._above(scores)
+        return -np.diff(expit(above) * expit(-above), axis=0) * speed
+
+    def rate_slopes(
+        self,
+        scores: Scores,
+        probabilities: FloatArray,
+        speed: FloatArray,
+        rates: FloatArray,
+        c: int,
+    ) -> FloatArray:
+        above = self._at_boundaries(scores, c)
+        lower, upper = expit(above) * expit(-above) * np.tanh(-above / 2) * speed
+        return self._in_parameters(c, lower, -upper)
+
+    def log_probability_errors(
+        self, estimates: Estimates, encoding: Encoding, frame: Frame, scores: Scores
+    ) -> FloatArray:
+        assert estimates.root is not None
+        of_columns, of_extras = np.split(estimates.root[0], [estimates.layout.n_columns])
+        errors = np.empty((len(self.outcome.classes), frame.n_rows))
+        for span in blocks(frame.n_rows, BLOCK_CELLS // estimates.layout.size):
+            of_score = encoding.encode(frame.take(np.r_[span])).times(of_columns.T, True)
+            for c in range(len(errors)):
+                slopes = self.log_slopes(scores.take(span), errors, c)
+                near = slice(max(c - 2, 0), c)  # the extras of this class's boundaries
+                sides = slopes[0] * of_score + of_extras[near].T @ slopes[1:][near]
+                errors[c, span] = np.linalg.norm(sides, axis=0)
+        return errors

@@ -1,0 +1,177 @@
+"""The loss of cumulative logits (McCullagh 1980).
+
+With K classes there are K - 1 boundaries, and the log-odds of lying above boundary j are
+s_j = score - d_j. The score has an intercept, so d_0 is 0, and the other d_j are the extras. A row
+of class c has the probability sigmoid(s_(c-1)) - sigmoid(s_c), which is also
+
+    sigmoid(s_(c-1)) * sigmoid(-s_c) * (1 - exp(-gap)),    gap = d_c - d_(c-1).
+
+So its loss is that of two binary rows, one for each boundary, plus a barrier that keeps the
+boundaries in order. Nothing cancels in that form, and each part is convex (Pratt 1981).
+"""
+
+from collections.abc import Iterator
+from functools import cached_property, partial
+
+import numpy as np
+import scipy.sparse as sp
+
+from oddsmith.engine.design import DenseDesign, Design, SparseDesign, SplitDesign, chunks
+from oddsmith.engine.design.combining import combined
+from oddsmith.engine.likelihood import Rows
+from oddsmith.engine.likelihood.one_score import OneScore, Piece
+from oddsmith.runtime.arrays import FloatArray, IndexArray, blocks
+
+QR_ROWS = 4096  # made dense at once
+
+
+class Cumulative(OneScore):
+    """Each of the `varying` columns gets a slope in every d_j, and so is no longer parallel."""
+
+    def __init__(self, n_classes: int, varying: tuple[int, ...] = ()) -> None:
+        super().__init__(n_classes, (n_classes - 2) * (1 + len(varying)))
+        self.varying = varying
+
+    def null_intercepts(self, totals: FloatArray) -> FloatArray:
+        totals = np.maximum(totals, 1e-300)
+        above = np.log(totals[::-1].cumsum()[-2::-1]) - np.log(totals.cumsum()[:-1])
+        return np.pad(
+            np.r_[above[0], above[0] - above[1:]], (0, self.n_extras + 2 - self.n_classes)
+        )[None]
+
+    def pieces(self, rows: Rows) -> list[Piece]:
+        return [
+            partial(_Derivatives, _Bounded(rows.take(span), self))
+            for span in chunks(rows.design, 2)
+        ]
+
+    def residuals(self, rows: Rows, coef: FloatArray) -> FloatArray:
+        bounded = _Bounded(rows, self)
+        at = _Derivatives(bounded, coef[0])
+        lower, upper = at.wrong_side
+        barrier = np.append(at.barrier_slopes, 0)[bounded.gap_of_row]
+        of_extras = bounded.lower.T * (lower + barrier) - bounded.upper.T * (upper + barrier)
+        return np.vstack([upper - lower, of_extras.toarray()])
+
+    def inequalities(self, rows: Rows, coef: FloatArray) -> tuple[Rows, IndexArray]:
+        """Each row lies above its lower boundary, and not above its upper one."""
+        bounded = _Bounded(rows, self)
+        above, below = np.flatnonzero(rows.y > 0), np.flatnonzero(rows.y < self.n_classes - 1)
+        origin = np.r_[above, below]
+        extras = -sp.vstack([bounded.lower[above], bounded.upper[below]], format="csr")
+        is_above = (np.arange(len(origin)) < len(above)).view(np.uint8)
+        weights = None if rows.weights is None else rows.weights[origin]
+        return Rows(_with_columns(rows.design.take(origin), extras), is_above, weights), origin
+
+
+def _with_columns(design: Design, more: sp.csr_array) -> Design:
+    """[Z, more]."""
+    is_dense = np.zeros(design.n_columns + more.shape[1], dtype=bool)
+    if isinstance(design, SplitDesign):
+        is_dense[: design.n_columns] = design.is_dense
+        more = sp.hstack([design.sparse.matrix, more], format="csr")
+        return SplitDesign(design.dense, SparseDesign(more), is_dense)
+    assert isinstance(design, DenseDesign)
+    is_dense[: design.n_columns] = True
+    return SplitDesign(design, SparseDesign(more), is_dense) if more.shape[1] else design
+
+
+class _Bounded:
+    """Rows with their boundaries: d is lower @ extras below each row, and upper @ extras above it."""
+
+    def __init__(self, rows: Rows, family: Cumulative) -> None:
+        self.rows, self.n_inner = rows, family.n_classes - 2
+        y, design = rows.y.astype(np.int32), rows.design
+        picks = np.eye(design.n_columns)[list(family.varying)] if family.varying else None
+        values = np.empty((len(y), 0)) if picks is None else design.matvec(picks).T
+        self.lower, self.upper = self._distances(y - 1, values), self._distances(y, values)
+        # The lowest class has no lower boundary, and the highest no upper one.
+        self.at_an_end = np.array([y == 0, y > self.n_inner])
+        inner = np.flatnonzero(~self.at_an_end.any(axis=0))
+        # Where no column varies, the rows of a class share one gap.
+        self.gap_of_row = np.full(len(y), -1)
+        if family.varying:
+            self.gap_of_row[inner], examples = np.arange(len(inner)), inner
+        else:
+            example_of = np.full(family.n_classes, -1)
+            example_of[y[inner]] = inner
+            self.gap_of_row[inner] = (np.cumsum(example_of >= 0) - 1)[y[inner]]
+            examples = example_of[example_of >= 0]
+        self.gaps = SparseDesign(self.upper[examples] - self.lower[examples])
+        self.gap_weights = np.bincount(self.gap_of_row + 1, rows.weights)[1:]
+
+    def _distances(self, boundary: IndexArray, values: FloatArray) -> sp.csr_array:
+        """(n, e). The extras are d_1, d_2, ..., and then their slopes, column by column."""
+        has_one, width = (boundary > 0) & (boundary <= self.n_inner), 1 + values.shape[1]
+        indices = (boundary[has_one] - 1)[:, None] + self.n_inner * np.arange(width, dtype=np.int32)
+        data = np.ones(indices.shape)
+        if width > 1:
+            data[:, 1:] = values[has_one]
+        indptr = np.zeros(len(boundary) + 1, dtype=np.int32)
+        np.cumsum(has_one, out=indptr[1:])
+        shape = len(boundary), self.n_inner * width
+        return sp.csr_array((data.ravel(), indices.ravel(), indptr * width), shape)
+
+
+class _Derivatives:
+    def __init__(self, bounded: _Bounded, parameters: FloatArray) -> None:
+        self.bounded, rows = bounded, bounded.rows
+        coef, extras = np.split(parameters, [rows.design.n_columns])
+        score = rows.scores(coef[None])[0]
+        # (2, n): the log-odds of lying beyond the lower boundary, and beyond the upper one.
+        self.scores = np.array([bounded.lower @ extras - score, score - bounded.upper @ extras])
+        self.scores[bounded.at_an_end] = 0
+        self.small = np.exp(-np.abs(self.scores))
+        self.small[bounded.at_an_end] = 0
+        self.total = 1 + self.small
+        self.wrong_side = np.where(self.scores > 0, 1, self.small) / self.total
+        gaps = bounded.gaps.matrix @ extras
+        self.barrier_slopes = 1 / np.expm1(gaps)
+        losses = np.maximum(self.scores, 0).sum(axis=0) + np.log(self.total.prod(axis=0))
+        barrier = -np.log(-np.expm1(-gaps))
+        self.loss = float(rows.weighted(losses).sum() + bounded.gap_weights @ barrier)
+        lower, upper = rows.weighted(self.wrong_side)
+        of_gaps = bounded.gaps.rmatvec((bounded.gap_weights * self.barrier_slopes)[None])[0]
+        of_extras = lower @ bounded.lower - upper @ bounded.upper - of_gaps
+        self.gradient = np.r_[rows.design.rmatvec((upper - lower)[None])[0], of_extras]
+
+    @cached_property
+    def _curvatures(self) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Weighted: at each row's lower boundary, at its upper one, and of each gap."""
+        lower, upper = self.bounded.rows.weighted(self.small / self.total**2)
+        slopes = self.barrier_slopes
+        return lower, upper, self.bounded.gap_weights * slopes * (1 + slopes)
+
+    def _sides(self) -> list[tuple[SparseDesign, FloatArray]]:
+        bounded = self.bounded
+        designs = SparseDesign(bounded.lower), SparseDesign(bounded.upper), bounded.gaps
+        return list(zip(designs, self._curvatures, strict=True))
+
+    def hessian(self) -> FloatArray:
+        bounded, (lower, upper, _) = self.bounded, self._curvatures
+        design = bounded.rows.design
+        cross = -combined(bounded.lower.T * lower + bounded.upper.T * upper, design).toarray()
+        of_extras = np.sum([side.gram(weights) for side, weights in self._sides()], axis=0)
+        return np.block([[design.gram(lower + upper), cross.T], [cross, of_extras]])
+
+    def root_rows(self) -> Iterator[FloatArray]:
+        design, (*boundaries, (gaps, of_gaps)) = self.bounded.rows.design, self._sides()
+        for span in blocks(design.n_rows, QR_ROWS):
+            columns = design.take(span).toarray()
+            for side, weights in boundaries:
+                yield np.hstack([columns, -side.take(span).toarray()]) * np.sqrt(
+                    weights[span, None]
+                )
+        for span in blocks(gaps.n_rows, QR_ROWS):
+            own = gaps.take(span).toarray() * np.sqrt(of_gaps[span, None])
+            yield np.pad(own, [(0, 0), (design.n_columns, 0)])
+
+    def diagonal(self) -> FloatArray:
+        lower, upper, _ = self._curvatures
+        of_extras = np.sum([side.gram_diagonal(w[None])[0] for side, w in self._sides()], axis=0)
+        return np.r_[self.bounded.rows.design.gram_diagonal((lower + upper)[None])[0], of_extras]
+
+    def intercept_row(self) -> FloatArray:
+        bounded, (lower, upper, _) = self.bounded, self._curvatures
+        of_extras = -(lower @ bounded.lower + upper @ bounded.upper)
+        return np.r_[bounded.rows.design.rmatvec((lower + upper)[None])[0], of_extras]

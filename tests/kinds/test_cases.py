@@ -1,0 +1,38 @@
+"""R's answers for each further kind of model."""
+
+import pytest
+from numpy.testing import assert_allclose
+from suites import KINDS
+
+import oddsmith
+
+IN_STANDARD_ERRORS = ("estimate", "wald_low", "wald_high", "profile_low", "profile_high")
+COMPLETE = ("coefficients", "cutpoints")
+
+
+def check_rows(got, expected, tolerance):
+    by_term = {row["term"]: row for row in got}
+    for row in expected:
+        for key, value in row.items():
+            own = by_term[row["term"]][key]
+            if isinstance(value, str):
+                assert own == value
+                continue
+            unit = row["std_error"] if key in (*IN_STANDARD_ERRORS, "std_error") else 1
+            assert own == pytest.approx(value, abs=tolerance * unit, rel=0), (row["term"], key)
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_case(name, route):
+    case = KINDS[name]
+    model = oddsmith.fit(case["formula"], case["path"], **case["options"])
+    got, tolerance = model.summary(full=True).to_dict(), case["tolerance"]
+    assert got["converged"]
+    for key, expected in case["expected"].items():
+        if key in ("n", "n_sets", "classes", "aliased"):
+            assert (list(got[key]) if isinstance(expected, list) else got[key]) == expected, key
+        elif isinstance(expected, list) and isinstance(expected[0], dict):
+            check_rows(got[key], expected, tolerance)
+            assert key not in COMPLETE or len(got[key]) == len(expected)
+        else:
+            assert_allclose(got[key], expected, rtol=0, atol=tolerance, err_msg=key)
