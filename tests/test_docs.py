@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+import oddsmith
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -20,3 +22,10 @@ def test_the_tutorial_runs(tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!http)([^)#]+)[^)]*\)", page.read_text(encoding="utf-8")):
         assert (page.parent / target).exists(), target
+
+
+def test_the_ordinal_and_matched_examples_run(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    text = (ROOT / "docs/ordinal-and-matched.md").read_text(encoding="utf-8")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.S)), names := {"oddsmith": oddsmith})
+    assert names["model"].converged

@@ -11,6 +11,7 @@ import numpy as np
 import oracle
 import pandas as pd
 import pytest
+from examples import example_table
 from matplotlib import pyplot
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -353,3 +354,11 @@ def test_long_labels_push_no_title_out_of_the_figure(people):
     FigureCanvasAgg(figure).draw()
     title = ax.title.get_window_extent()
     assert title.x0 >= 0 and title.x1 <= figure.bbox.x1 and title.y1 <= figure.bbox.y1
+
+
+def test_a_crude_curve_beside_a_penalised_softmax():
+    table = example_table()
+    crude = oddsmith.fit("grade ~ rcs(u, 3)", table).table().to_frame()
+    beside = oddsmith.fit("grade ~ rcs(u, 3) + x", table, alpha=0.01).table().to_frame()
+    found = beside[beside["variable"] == "u"]
+    assert np.allclose(found[["crude_or", "crude_low"]], crude[["adjusted_or", "adjusted_low"]])

@@ -50,5 +50,6 @@ WELL_CONDITIONED = 1e-9  # the least Factor.floor at which Cholesky gives standa
 COLLINEAR = 1e-8  # a floor of Z'Z that leaves Cholesky no room for uneven curvature
 REDUNDANT = 1e-9  # a column is aliased if the earlier ones leave only this share of its length
 RUNAWAY_SCORE = 15  # beyond this, a row's curvature is under 3e-7 and may hide separation
+LOST_SCORE = 25  # and beyond this, a loss that sums rows before it differences them may lose it
 BROKEN = 1e-9  # a constraint of separation fails below minus this margin, which is about a cosine
 STRICT = 1e-7  # and holds strictly above this one

@@ -112,6 +112,7 @@ class _Column:
         self._fitted = fitted = trained.fitted
         own = {v.name: per[v.name] for v in fitted.variables if v.name in per}
         pairs = fitted.kind.log_odds()
+        self._pairs = {pair.event: pair for pair in pairs}  # a crude fit may have other logits
         table = contrasts.odds_ratios(fitted, LEVEL, own, pairs, fitted.profile, trained)
         self._ratios = {(row["class"], row["term"]): row for row in table.to_dict("records")}
 
@@ -122,7 +123,9 @@ class _Column:
         name, upper, lower = line.between
         at = {x: typical.baseline_value(fitted, x) for x in typical.modifiers(fitted, name)}
         try:
-            found = contrasts.odds_ratio(fitted, name, (upper, lower), at, [pair], LEVEL)
+            found = contrasts.odds_ratio(
+                fitted, name, (upper, lower), at, [self._pairs[pair.event]], LEVEL
+            )
         except NotValidError:  # some of its columns are redundant
             return {}
         return found.iloc[0].to_dict()

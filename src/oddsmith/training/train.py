@@ -218,7 +218,7 @@ def _nothing_to_fit(kind: Kind) -> DataError:
         if kind.set_role
         else "Every column of the model is zero"
     )
-    return DataError(f"{why}, so there is nothing to fit.")
+    return NothingToFitError(f"{why}, so there is nothing to fit.")
 
 
 def _count_sets(dataset: Dataset) -> float:

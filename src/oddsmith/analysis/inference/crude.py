@@ -7,7 +7,7 @@ import numpy as np
 from oddsmith.analysis.inference import validity, work
 from oddsmith.analysis.inference.refits import Refits, with_routine_profile
 from oddsmith.analysis.inference.terms import Term
-from oddsmith.engine.fitting.spec import MAX_COVARIANCE, MAX_FIRTH
+from oddsmith.engine.fitting.spec import MAX_COVARIANCE, MAX_FIRTH, NothingToFitError
 from oddsmith.errors import OddsmithError
 from oddsmith.runtime import progress
 from oddsmith.terms.expressions import Frame
@@ -79,6 +79,8 @@ class CrudeFits:
         spec = replace(fitted.spec.by_default_solver(), alpha=0.0, l1_ratio=0.0).falling_back()
         try:
             found = with_routine_profile(train(alone, spec))
+        except NothingToFitError:
+            return "nothing in them varies within a set"
         except OddsmithError as error:
             return f"the fit without other terms fails: {error}".removesuffix(".")
         if found.fitted.penalised:

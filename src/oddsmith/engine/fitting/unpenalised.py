@@ -167,6 +167,8 @@ def _solve(spec: FitSpec, likelihood: InMemoryLikelihood, start: FloatArray | No
     if too_wide and of_logits and has_empty_cell(likelihood.rows, likelihood.family.n_classes):
         raise refusal
     solution, certain = _attempt(spec, likelihood, start)
+    if not of_logits and solution.state.point.largest_score > thresholds.LOST_SCORE:
+        certain = False
     separation = None if certain else _separation(likelihood, solution, describe=not too_wide)
     if separation is not None and too_wide:
         raise refusal

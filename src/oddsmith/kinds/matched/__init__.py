@@ -42,7 +42,8 @@ class Matched(Kind):
     intercept = "absent"
     set_role = ROLE
     refusals: ClassVar[Mapping[Feature, str]] = {
-        "lone probabilities": f"{_NO_LEVEL} Use its odds ratios, or predict whole sets.",
+        "lone probabilities": f"{_NO_LEVEL} So it has no marginal effects, expected shares or "
+        "probability plots. Use its odds ratios, or predict whole sets.",
         "thresholds": "A matched model predicts the likeliest row of each set, so it takes no "
         "threshold or costs.",
         "partitions": "A matched set may lie in several partitions, so its rows must be in memory.",

@@ -76,6 +76,8 @@ def _odds_ratios(
     ends = given, {**given, name: typical.baseline_value(fitted, name)}
     frames = (typical.typical_frame(fitted, end, count, checked=False) for end in ends)
     a, b = (encoding.encode(frame).toarray(encoding.intercept) for frame in frames)
+    if (a - b)[:, list(fitted.aliased)].any():
+        validity.require(f"{name!r} is redundant within the sets, so its own effect is unknown.")
     found = infer(estimates.linear(a - b), estimates, LEVEL)
 
     def ratios(key: str) -> FloatArray:

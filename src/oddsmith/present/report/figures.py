@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
@@ -47,6 +48,10 @@ def _effects(fitted: Fitted, terms: list[Term], numbers: list[str]) -> Iterator[
     categories = {f.expr.name for f in fitted.encoding.categories.values()}
     names = [name for name in dict.fromkeys(needing) if name in numbers or levels_of(fitted, name)]
     names = list(dict.fromkeys(names + [name for name in numbers if name not in categories]))
+    redundant = [term for term in terms if np.isin(term.columns, fitted.aliased).any()]
+    if fitted.kind.why_not("lone probabilities"):  # an odds ratio is drawn, and needs every column
+        unknown = {n for term in redundant for i in term.factors for n in factors[i].expr.columns()}
+        names = [name for name in names if name not in unknown]
     budget = work.Budget()
     bare = []
     for name in names[:MOST_EFFECTS]:
