@@ -1,6 +1,7 @@
 """Problems of random shapes, for the sweep. A seed and a number fix each one."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import scipy.sparse as sp
@@ -83,9 +84,7 @@ def _sparse(rng, shape):
         edges = np.r_[
             0, np.cumsum(2 + rng.multinomial(p - 2 * length, rng.dirichlet([0.5] * length)))
         ]
-        picks = [
-            low + _zipf(rng, high - low, n) for low, high in zip(edges, edges[1:], strict=False)
-        ]
+        picks = [low + _zipf(rng, high - low, n) for low, high in pairwise(edges)]
         indices = np.column_stack(picks).ravel()
     else:
         indices = _zipf(rng, p, n * length)

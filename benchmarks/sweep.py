@@ -63,7 +63,7 @@ def _climb(pipe, library, options, X, y, score, best):
     """Tighten the tolerance until the optimum is reached. Each fit is announced, for the clock."""
     estimator = linear_model.LogisticRegression
     if library == "sklearnex":
-        from sklearnex.linear_model import LogisticRegression as estimator  # noqa: N813
+        from sklearnex.linear_model import LogisticRegression as estimator
 
     def fit():
         pipe.send("fitting")

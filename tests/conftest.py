@@ -16,7 +16,7 @@ matplotlib.use("agg")
 @pytest.fixture
 def as_if_large(monkeypatch):
     """Send small data through the kernels, sparse storage and L-BFGS."""
-    for name in ("SMALL_CELLS", "KERNEL_CELLS", "FUSED_CELLS", "NEWTON_COST"):
+    for name in ("SMALL_CELLS", "KERNEL_CELLS", "FUSED_CELLS", "NEWTON_COST", "TINY_HESSIAN"):
         monkeypatch.setattr(thresholds, name, 0)
 
 

@@ -22,10 +22,11 @@ from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers import proximal
 from oddsmith.engine.solvers.base import Objective, Stop
 from oddsmith.engine.solvers.constrained import Surface
+from oddsmith.engine.solvers.costs import Shape
 from oddsmith.engine.solvers.descent import Descent, descend
 from oddsmith.engine.solvers.firth import firth
 from oddsmith.engine.solvers.newton import newton
-from oddsmith.engine.solvers.preconditioners import Shape
+from oddsmith.engine.solvers.preconditioners import Preconditioners
 from oddsmith.engine.solvers.quadratic import ColumnQuadratic, GramQuadratic
 from oddsmith.engine.solvers.quasi_newton import Plan, quasi_newton
 
@@ -71,14 +72,14 @@ def by_newton(likelihood, penalty):
 
 def by_quasi_newton(shape, likelihood, penalty):
     objective = Objective(likelihood, penalty)
-    plan = Plan(shape, sample=80, single=True, max_passes=500, strictness=1e-5)
-    solution = quasi_newton(objective, objective.start(None), plan, warm=False)
+    plan = Plan((shape,), max_passes=500, strictness=1e-5, most_rows=80)
+    solution = quasi_newton(objective, objective.start(None), plan, Preconditioners(), warm=False)
     assert solution.converged
     return solution.coef
 
 
-def in_row_space(likelihood, penalty):
-    space = RowSpace(likelihood.rows, likelihood.family, penalty)
+def in_row_space(careful, likelihood, penalty):
+    space = RowSpace(likelihood.rows, likelihood.family, penalty, careful=careful)
     objective = space.objective(penalty)
     return space.outward(by_newton(objective.likelihood, objective.penalty))
 
@@ -110,7 +111,8 @@ SMOOTH, SPARSE = ["none", "ridge"], ["lasso", "factors"]
 SOLVERS = {
     "newton": (by_newton, SMOOTH),
     **{f"L-BFGS {shape.name}": (partial(by_quasi_newton, shape), SMOOTH) for shape in Shape},
-    "row space": (in_row_space, ["ridge"]),
+    "row space": (partial(in_row_space, False), ["ridge"]),
+    "row space by QR": (partial(in_row_space, True), ["ridge"]),
     "working sets": (by_working_sets, SPARSE),
     "gram sweeps": (partial(by_sweeps, False), ["ridge", *SPARSE]),
     "column sweeps": (partial(by_sweeps, True), ["ridge", *SPARSE]),

@@ -10,11 +10,12 @@ What tunes the inside of one algorithm, such as a block's height, stays beside t
 SMALL_CELLS = 100_000  # up to this, categories are quicker to fit as dense columns
 KERNEL_CELLS = 100_000  # below this, SciPy has a sparse Gram matrix before Numba has loaded
 FUSED_CELLS = 2_000_000  # times logits; below this, NumPy is done before Numba has loaded
+COPIED_BYTES = 120_000_000  # up to this, a fit of several logits keeps a copy in single precision
 FORTRAN_COLUMNS = 2000  # beyond this, a block of rows in Fortran order is too thin to stream
 
 # Threads: dense.py, and paths.py for folds.
 POOL_CELLS = 20_000  # up to this, a fit is too short to pay for starting threads
-SHARED_CELLS = 500_000  # times logits; from this, a pass is cut in two at least
+SHARED_CELLS = 2_000_000  # from this much work, a pass is cut in two at least
 CHUNK_CELLS = 1 << 22  # in one thread's share of a pass: few enough for a prompt Ctrl-C
 FOLD_CELLS = 100_000  # up to this, folds that ran side by side would wait on the GIL
 MAX_CELLS_IN_STEP = 10_000_000  # folds that go down a path together are all in memory at once
@@ -24,12 +25,16 @@ MAX_PRODUCTS = 8_000_000  # under 100 MB
 SPARSE_COST = 6  # a stored product in SciPy takes about as long as this many in BLAS
 
 # Smooth objectives: dense.py and shapes.py, and out_of_core.py for partitions.
-NEWTON_COST = 1e7  # of one Hessian; below this, plain Newton is fastest
+NEWTON_COST = (
+    6e5  # nanoseconds for one Hessian; below this, plain Newton is the fastest precise way
+)
+TINY_HESSIAN = 1e6  # and below this cost, it is as fast as any
 CHEAP_QR = 1e7  # a few milliseconds: below this, a QR is not worth avoiding
 SMALL_HESSIAN = 300  # up to this order, a whole Hessian costs less than the passes that it saves
 LARGE_HESSIAN = 2048  # beyond this many columns, a (p, p) table is too large to keep for speed
+BLOCK_CELLS = 20_000_000  # nor are more than this kept in one table for each logit
 FACTOR_COST = 1500  # p^3 for each cell, beyond which factoring costs more than it saves
-ROW_SPACE_ROWS = 4000  # below this, wide ridge can afford an SVD of the rows
+ROW_SPACE_ROWS = 4000  # below this, wide ridge can afford the Gram matrix of the rows
 
 # The lasso: paths.py. A working set of up to so many coefficients is solved by its Hessian...
 GRAM_ALWAYS = 200  # whatever the shape of the data, as its Cholesky factor costs next to nothing
@@ -41,12 +46,15 @@ WIDE_COLUMNS = 1000  # beyond this, picking out a working set costs as much as a
 # When to stop.
 PRECISE_MOVE = 1e-7  # of any score in Newton's last step; what is left is about its square
 LOOSE_MOVE = 1e-3  # the same, for a fit that need not be precise
-STANDARD_ERRORS = 0.05  # how far from the optimum such a fit may end
+STANDARD_ERRORS = 0.05  # how far from the optimum a fit may end if it need not be precise
 RELATIVE_GAP = 5e-7  # and how far above it
 PRECISE_STRICTNESS = 1e-5  # multiplies that distance, for a precise fit
+EXACT_STRICTNESS = 2e-4  # for one that a Newton step will finish
+ROUGH_STRICTNESS = 0.1  # and for as far as single precision goes
 
 # What rounding can hide.
 WELL_CONDITIONED = 1e-9  # the least Factor.floor at which Cholesky gives standard errors to 1e-7
+SAMPLE_FLOOR = 1e-6  # the same, for a proof from a gradient that may be in single precision
 COLLINEAR = 1e-8  # a floor of Z'Z that leaves Cholesky no room for uneven curvature
 REDUNDANT = 1e-9  # a column is aliased if the earlier ones leave only this share of its length
 RUNAWAY_SCORE = 15  # beyond this, a row's curvature is under 3e-7 and may hide separation

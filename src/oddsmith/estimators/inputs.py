@@ -27,6 +27,8 @@ from oddsmith.estimators.parameters import check_flag
 from oddsmith.runtime.arrays import Array, blocks
 
 _FLOATS = [np.float64, np.float32]
+# An estimator is fitted again and again, in searches and folds. So all but textbook tables get kernels.
+USUAL_FITS = 400
 
 
 class DataTypeError(DataError, TypeError):
@@ -91,7 +93,8 @@ class Inputs:
                 "This solver needs samples of at least 2 classes in the data, but the data "
                 f"contains only one class: {listing(self.classes[y[:1]])}."
             )
-        return Rows(fitting.design_for_matrix(X, intercept=intercept), y, weights)
+        repeats = USUAL_FITS * (len(self.classes) - 1)
+        return Rows(fitting.design_for_matrix(X, intercept=intercept, repeats=repeats), y, weights)
 
 
 @contextmanager
@@ -118,7 +121,10 @@ def check_shared(estimator: Any) -> None:
 
 
 def read_matrix(estimator: Any, X: Any, *, reset: bool) -> Any:
-    ready = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in _FLOATS
+    if type(X) is np.ndarray and X.dtype.kind in "biu":  # narrow integers are exact in float32
+        X = X.astype(np.float32 if X.itemsize <= 2 else np.float64)
+    plain = type(X) in (np.ndarray, sp.csr_matrix, sp.csr_array)
+    ready = plain and X.ndim == 2 and X.size and X.dtype in _FLOATS
     if ready and not hasattr(estimator, "feature_names_in_"):
         if reset:
             estimator.n_features_in_ = X.shape[1]
@@ -161,12 +167,16 @@ def read_inputs(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Inputs:
 def _classes(y: Any) -> tuple[Array, Array]:
     if type(y) is not np.ndarray or y.ndim != 1:
         y = column_or_1d(y, warn=True)
-    if y.dtype.kind in "biuf" and len(y):  # two whole numbers need no sort
-        ends = np.array([y.min(), y.max()])
-        second = y == ends[1]
-        two = np.count_nonzero(second) + np.count_nonzero(y == ends[0]) == len(y)
-        if two and np.isfinite(ends).all() and (ends == ends.astype(np.float64).round()).all():
+    if y.dtype.kind in "biuf" and len(y):  # whole numbers in a narrow range need no sort
+        low, high = ends = np.array([y.min(), y.max()])
+        second = y == high
+        two = np.count_nonzero(second) + np.count_nonzero(y == low) == len(y)
+        if two and float(low).is_integer() and float(high).is_integer():
             return ends, second.view(np.uint8)
+        if y.dtype.kind == "i" and low >= 0 and high < len(y) // 2:
+            present = np.bincount(y) > 0
+            places = (np.cumsum(present) - 1).astype(np.min_scalar_type(np.count_nonzero(present)))
+            return np.flatnonzero(present).astype(y.dtype), places.take(y)
     y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
     check_classification_targets(y)
     classes, codes = np.unique(y, return_inverse=True)

@@ -21,3 +21,10 @@ def blocks(n_rows: int, size: int) -> list[slice]:
     """Cover range(n_rows) with consecutive slices of at most `size` rows."""
     size = max(size, 1)
     return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+
+
+def scattered(n_rows: int, count: int) -> IndexArray:
+    """`count` rows, in order: one from each stretch, at a place that no periodic pattern matches."""
+    steps = np.arange(count)
+    within = steps * 0.6180339887498949  # the golden ratio
+    return ((steps + within - np.floor(within)) * (n_rows / count)).astype(np.intp)

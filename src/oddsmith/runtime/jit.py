@@ -11,6 +11,7 @@ from numba.extending import intrinsic
 
 from oddsmith.runtime.arrays import Array
 
+FAR_CELLS = 1_000_000  # more than this are not in cache, and are worth fetching ahead
 _CACHE_LINE = 64  # bytes
 # These let sums vectorise. Full fastmath would also assume that no value is NaN or infinite.
 _OPTIONS: dict[str, Any] = {
@@ -20,11 +21,16 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **more: Any) -> Any:
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        return numba.njit(cache=True, **_OPTIONS | more)(function)
     except RuntimeError:  # no folder for the cache is writable
-        return numba.njit(**_OPTIONS)(function)
+        return numba.njit(**_OPTIONS | more)(function)
+
+
+def in_order(function: Callable[..., Any]) -> Any:
+    """A kernel whose sums are not reordered: it works in lanes of its own, or on scattered values."""
+    return kernel(function, fastmath={"contract"})
 
 
 @numba.njit(fastmath=False)

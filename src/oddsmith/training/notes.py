@@ -37,12 +37,6 @@ def of_fit(
         yield _dropped(fitted, dataset, totals)
     if dataset.uninformative:
         yield note("uninformative sets", outcome=outcome.name, **asdict(dataset.uninformative))
-    if (
-        len(outcome.classes) > 2
-        and not fitted.kind.ordered
-        and (dataset.ranked or seems_ordered(outcome))
-    ):
-        yield note("seems ordered", outcome=outcome.name)
     commoner = int(fitted.class_totals.argmax())
     if dataset.formula.chosen and outcome.event_by_alphabet and commoner == outcome.event:
         event, other = outcome.classes[commoner], outcome.classes[outcome.baseline]
@@ -73,6 +67,12 @@ def of_fit(
     if (curve := fitted.curve) is not None:
         best, strongest = curve.alphas[[curve.best, curve.one_standard_error]].tolist()
         yield note(str(fitted.spec.alpha), best=best, strongest=strongest, folds=curve.n_folds)
+    if (
+        len(outcome.classes) > 2
+        and not fitted.kind.ordered
+        and (dataset.ranked or seems_ordered(outcome))
+    ):
+        yield note("seems ordered", outcome=outcome.name)
 
 
 def _dropped_values(dataset: Dataset, totals: Totals) -> dict[str, Any]:

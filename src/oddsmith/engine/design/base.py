@@ -22,6 +22,7 @@ class Design(Protocol):
     centre: FloatArray  # (p,); all zero without an intercept
     cells: int  # stored values: the cost of a pass
     epsilon: float  # relative rounding error of the stored values
+    compiled: bool  # whether the job is long enough to pay for loading the kernels
 
     def matvec(self, coef: FloatArray) -> FloatArray:
         """coef @ Z.T"""
@@ -56,12 +57,24 @@ def chunks(design: Design, n_logits: int = 1) -> list[slice]:
     # A chunk returns a gradient of its own, which must cost little beside its rows.
     least = 40 * max(design.n_columns, 1)
     by_cells = design.cells // max(thresholds.CHUNK_CELLS, least)
-    by_rows = min(design.n_rows * n_logits // 65_536, design.cells // least)
+    by_rows = min(
+        design.n_rows * n_logits // (262_144 if design.compiled else 65_536), design.cells // least
+    )
     count = max(by_cells, by_rows)
-    if count == 0 and design.cells * n_logits < thresholds.SHARED_CELLS:
+    if count == 0 and _work(design, n_logits) < thresholds.SHARED_CELLS:
         return [slice(0, design.n_rows)]
     count = max(2, count + count % 2)
     return blocks(design.n_rows, -(-design.n_rows // count))
+
+
+def _work(design: Design, n_logits: int) -> float:
+    """Of a pass, in dense cells of one logit."""
+    if not design.compiled:
+        return 4 * design.cells * n_logits
+    is_sparse = design.cells < design.n_rows * design.n_columns
+    return (
+        design.cells * (1 + n_logits / 12) * (4 if is_sparse else 1) + 4 * design.n_rows * n_logits
+    )
 
 
 def triangular_root(pieces: Iterable[FloatArray], width: int) -> FloatArray:

@@ -1,10 +1,11 @@
 """A dense array in any order, float32 or float64. It is never copied whole."""
 
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
-from oddsmith.runtime.arrays import FloatArray, IndexArray, RowIndex, blocks
+from oddsmith.runtime.arrays import FloatArray, IndexArray, RowIndex, blocks, scattered
 
 _BLOCK_CELLS = 100_000  # a block stays in the second-level cache
 
@@ -17,8 +18,15 @@ class DenseDesign:
     """
 
     def __init__(
-        self, values: FloatArray, shift: FloatArray, *, intercept: bool, far: bool
+        self,
+        values: FloatArray,
+        shift: FloatArray,
+        *,
+        intercept: bool,
+        far: bool,
+        compiled: bool = False,
     ) -> None:
+        self.compiled = compiled
         self.values, self.shift, self.intercept, self.far = values, shift, intercept, far
         self.first = int(intercept)  # where the stored columns start
         self.n_rows = len(values)
@@ -28,20 +36,30 @@ class DenseDesign:
         self.epsilon = float(np.finfo(values.dtype).eps)
 
     @classmethod
-    def centred(cls, values: FloatArray, *, intercept: bool) -> "DenseDesign":
+    def centred(
+        cls, values: FloatArray, *, intercept: bool, compiled: bool = False
+    ) -> "DenseDesign":
         """Centre on the medians of a few rows. Outliers would drag a mean away from the bulk."""
         if not intercept:
-            return cls(values, np.zeros(values.shape[1]), intercept=False, far=False)
-        few = np.sort(_scattered(values, 63), axis=0).astype(np.float64)
+            return cls(
+                values, np.zeros(values.shape[1]), intercept=False, far=False, compiled=compiled
+            )
+        few = np.sort(_scattered(values, 63 if len(values) > 2000 else 15), axis=0).astype(
+            np.float64
+        )
         middle = few[len(few) // 2]
         width = few[len(few) * 7 // 8] - few[len(few) // 8]
         far = bool(np.any(np.abs(middle) > np.where(width > 0, 100 * width, 1)))
-        return cls(values, middle, intercept=True, far=far)
+        return cls(values, middle, intercept=True, far=far, compiled=compiled)
+
+    def _like(self, values: FloatArray, shift: FloatArray) -> "DenseDesign":
+        return DenseDesign(
+            values, shift, intercept=self.intercept, far=self.far, compiled=self.compiled
+        )
 
     def about(self, centre: FloatArray) -> "DenseDesign":
         """The same values about another (p,) centre."""
-        shift = centre[self.first :]
-        return DenseDesign(self.values, shift, intercept=self.intercept, far=self.far)
+        return self._like(self.values, centre[self.first :])
 
     def _blocks(self, least: int = 64) -> list[slice]:
         return blocks(self.n_rows, max(least, _BLOCK_CELLS // max(self.n_columns, 1)))
@@ -56,6 +74,8 @@ class DenseDesign:
             yield from ((rows, self.values[rows].astype(np.float64)) for rows in self._blocks())
 
     def matvec(self, coef: FloatArray) -> FloatArray:
+        if self.intercept and self.n_columns == 1:  # as beside a sparse matrix
+            return coef.repeat(self.n_rows, axis=1)
         slopes = coef[:, self.first :]
         scores = np.empty((len(coef), self.n_rows))
         for rows, block in self._operands():
@@ -65,6 +85,8 @@ class DenseDesign:
         return scores
 
     def rmatvec(self, values: FloatArray) -> FloatArray:
+        if self.intercept and self.n_columns == 1:
+            return np.add.reduce(values, axis=1, keepdims=True)
         result = np.zeros((len(values), self.n_columns))
         for rows, block in self._operands():
             result[:, self.first :] += values[:, rows] @ block
@@ -75,6 +97,10 @@ class DenseDesign:
         return result
 
     def gram(self, weights: FloatArray) -> FloatArray:
+        if self.compiled and self.values.size:
+            from oddsmith.engine.design.tiles import gathered_gram
+
+            return gathered_gram(self, None, weights, np.float64)
         result = np.zeros((self.n_columns, self.n_columns))
         root = np.sqrt(weights)
         for rows in self._blocks(1024):
@@ -89,6 +115,8 @@ class DenseDesign:
         return result
 
     def gram_diagonal(self, weights: FloatArray) -> FloatArray:
+        if self.intercept and self.n_columns == 1:
+            return self.rmatvec(weights)
         result = np.zeros((len(weights), self.n_columns))
         for rows in self._blocks():
             block = self.values[rows] - self.shift
@@ -113,7 +141,9 @@ class DenseDesign:
         return np.concatenate([np.ones(self.first), size])
 
     def take(self, rows: RowIndex) -> "DenseDesign":
-        return DenseDesign(self.values[rows], self.shift, intercept=self.intercept, far=self.far)
+        by_row = self.values.flags.c_contiguous and getattr(rows, "dtype", None) == np.intp
+        values = self.values.take(cast(IndexArray, rows), axis=0) if by_row else self.values[rows]
+        return self._like(values, self.shift)
 
     def select(self, columns: IndexArray) -> "DenseDesign":
         if len(columns) == self.n_columns:
@@ -121,7 +151,7 @@ class DenseDesign:
         kept = columns[self.first :] - self.first
         by_row = self.values.flags.c_contiguous
         values = self.values.take(kept, axis=1) if by_row else self.values[:, kept]
-        return DenseDesign(values, self.shift[kept], intercept=self.intercept, far=self.far)
+        return self._like(values, self.shift[kept])
 
     def toarray(self) -> FloatArray:
         result = np.ones((self.n_rows, self.n_columns))
@@ -130,7 +160,7 @@ class DenseDesign:
 
 
 def _scattered(values: FloatArray, count: int) -> FloatArray:
-    """`count` rows from all over, by golden-ratio steps, which no periodic pattern matches."""
+    """`count` rows from all over."""
     if len(values) <= count:
         return values
-    return values[(np.arange(count) * 0.6180339887498949 % 1 * len(values)).astype(np.intp)]
+    return values[scattered(len(values), count)]

@@ -1,15 +1,19 @@
-"""Compiled products for the storages."""
+"""Compiled work on sparse rows."""
 
 import numpy as np
 import scipy.sparse as sp
 
-from oddsmith.engine.design.dense import DenseDesign
-from oddsmith.runtime.arrays import Array, FloatArray, IndexArray, blocks
-from oddsmith.runtime.jit import frozen, kernel, less, unsigned
+from oddsmith.runtime.arrays import Array, FloatArray
+from oddsmith.runtime.jit import frozen, in_order, unsigned
 
 
-@kernel
-def _lower_gram(
+def stored(matrix: sp.csr_array) -> tuple[Array, Array, Array]:
+    """Its data, indices and indptr, as kernels take them."""
+    return frozen(matrix.data), unsigned(matrix.indices), unsigned(matrix.indptr)
+
+
+@in_order
+def _half_gram(
     dense: Array, data: Array, indices: Array, indptr: Array, weights: Array, out: Array
 ) -> None:
     first = np.uint64(len(dense))
@@ -30,32 +34,22 @@ def sparse_gram(matrix: sp.csr_array, weights: FloatArray, dense: FloatArray) ->
     """
     size = len(dense) + matrix.shape[1]
     out = np.zeros((size, size))
-    stored = frozen(matrix.data), unsigned(matrix.indices), unsigned(matrix.indptr)
-    _lower_gram(frozen(dense), *stored, frozen(np.ascontiguousarray(weights)), out)
-    out += np.tril(out, -1).T
-    return out
+    _half_gram(frozen(dense), *stored(matrix), frozen(np.ascontiguousarray(weights)), out)
+    whole = out + out.T
+    np.fill_diagonal(whole, out.diagonal())
+    return whole
 
 
-@kernel
-def _gather(values: Array, shift: Array, rows: Array, roots: Array, out: Array) -> None:
-    first = out.shape[1] - len(shift)
-    for i in range(len(rows)):
-        source, target = values[rows[i]], out[i, first:]
-        out[i, 0] = roots[i]
-        for j in range(len(shift)):
-            target[j] = less(source[j], shift[j]) * roots[i]
+@in_order
+def _repeats(indices: Array, indptr: Array, n_columns: int) -> bool:
+    last_row, found = np.full(n_columns, -1, np.int32), False
+    for i in range(len(indptr) - 1):
+        for at in range(indptr[i], indptr[i + 1]):
+            found |= last_row[indices[at]] == i
+            last_row[indices[at]] = i
+    return found
 
 
-def single_gram(design: DenseDesign, rows: IndexArray, weights: FloatArray) -> FloatArray:
-    """design.take(rows).gram(weights) in single precision, which is twice as fast."""
-    result = np.zeros((design.n_columns, design.n_columns), dtype=np.float32)
-    buffer = np.empty((max(1024, 2 * design.n_columns), design.n_columns), dtype=np.float32)
-    shift, roots = frozen(design.shift), np.sqrt(weights)
-    for span in blocks(len(rows), len(buffer)):
-        block = buffer[: span.stop - span.start]
-        values, chosen = design.values, rows[span]
-        if not values.flags.c_contiguous:
-            values, chosen = design.take(chosen).values, np.arange(len(block))
-        _gather(frozen(values), shift, chosen, roots[span], block)
-        result += block.T @ block
-    return result.astype(np.float64)
+def has_duplicates(matrix: sp.csr_array) -> bool:
+    """Whether some row names a column twice. SciPy can tell only once the rows are sorted."""
+    return bool(_repeats(*stored(matrix)[1:], matrix.shape[1]))

@@ -3,6 +3,10 @@
 A category is stored this way too: each row's index is its level's code.
 """
 
+import copy
+from functools import lru_cache
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -10,9 +14,9 @@ from oddsmith.runtime.arrays import FloatArray, IndexArray, RowIndex
 
 
 class SparseDesign:
-    """Z = matrix, which must have sorted indices and no duplicates."""
+    """Z = matrix, which must have no duplicates."""
 
-    intercept = False
+    intercept = compiled = False
 
     def __init__(self, matrix: sp.csr_array) -> None:
         self.matrix = matrix
@@ -22,11 +26,11 @@ class SparseDesign:
         self.epsilon = float(np.finfo(matrix.dtype).eps)
 
     def _like(self, data: FloatArray) -> sp.csr_array:
-        return _view(data, self.matrix.indices, self.matrix.indptr, self.n_columns)
+        return view(data, self.matrix.indices, self.matrix.indptr, self.n_columns)
 
     def _times(self, values: FloatArray, data: FloatArray) -> FloatArray:
         """values @ Z, with Z's stored values replaced by `data`."""
-        transposed = sp.csc_array((self.n_columns, self.n_rows))
+        transposed = copy.copy(_empty(sp.csc_array, self.n_columns, self.n_rows))
         transposed.data, transposed.indices = data, self.matrix.indices
         transposed.indptr = self.matrix.indptr
         return (transposed @ values.T).T
@@ -62,19 +66,36 @@ class SparseDesign:
         indptr = self.matrix.indptr[start : stop + 1]
         stored = slice(indptr[0], indptr[-1])
         data, indices = self.matrix.data[stored], self.matrix.indices[stored]
-        return SparseDesign(_view(data, indices, indptr - indptr[0], self.n_columns))
+        return SparseDesign(view(data, indices, indptr - indptr[0], self.n_columns))
 
     def select(self, columns: IndexArray) -> "SparseDesign":
-        return self if len(columns) == self.n_columns else SparseDesign(self.matrix[:, columns])
+        if len(columns) == self.n_columns:
+            return self
+        matrix, places = self.matrix, np.full(self.n_columns, -1, self.matrix.indices.dtype)
+        places[columns] = np.arange(len(columns))
+        if (
+            places.take(matrix.indices[:1000]).min(initial=0) < 0
+            or (indices := places.take(matrix.indices)).min(initial=0) < 0
+        ):
+            return SparseDesign(matrix[:, columns])
+        return SparseDesign(
+            view(matrix.data, indices, matrix.indptr, len(columns))
+        )  # only empty ones go
 
     def toarray(self) -> FloatArray:
         return self.matrix.toarray().astype(np.float64, copy=False)
 
 
-def _view(
-    data: FloatArray, indices: IndexArray, indptr: IndexArray, n_columns: int
-) -> sp.csr_array:
+@lru_cache(maxsize=64)
+def _empty(kind: type, n_rows: int, n_columns: int) -> Any:
+    """A matrix to copy, and to give arrays. SciPy's constructor takes longer than a small product."""
+    matrix = kind((n_rows, n_columns))
+    matrix.indptr = None
+    return matrix
+
+
+def view(data: FloatArray, indices: IndexArray, indptr: IndexArray, n_columns: int) -> sp.csr_array:
     """A matrix on these very arrays. SciPy's constructor copies a short view of a long array."""
-    matrix = sp.csr_array((len(indptr) - 1, n_columns), dtype=data.dtype)
+    matrix = copy.copy(_empty(sp.csr_array, len(indptr) - 1, n_columns))
     matrix.data, matrix.indices, matrix.indptr = data, indices, indptr
     return matrix

@@ -15,7 +15,7 @@ class SplitDesign:
     def __init__(self, dense: DenseDesign, sparse: SparseDesign, is_dense: BoolArray) -> None:
         self.dense, self.sparse, self.is_dense = dense, sparse, is_dense
         self.n_rows, self.n_columns = dense.n_rows, len(is_dense)
-        self.intercept = dense.intercept
+        self.intercept, self.compiled = dense.intercept, dense.compiled
         self.cells = dense.cells + sparse.cells
         self.epsilon = max(dense.epsilon, sparse.epsilon)
         self._dense_at: RowIndex = slice(0, dense.n_columns)
@@ -48,7 +48,7 @@ class SplitDesign:
         dense, width = self.dense, self.dense.n_columns
         columns = np.ones((width, self.n_rows))
         np.subtract(dense.values.T, dense.shift[:, None], out=columns[dense.first :])
-        if self.sparse.cells < thresholds.KERNEL_CELLS:
+        if not self.compiled and self.sparse.cells < thresholds.KERNEL_CELLS:
             cross = self.sparse.rmatvec(columns * weights)
             corner = np.zeros((width, width))
             result = np.block([[corner, cross], [cross.T, self.sparse.gram(weights)]])
@@ -92,6 +92,6 @@ class SplitDesign:
         if not isinstance(self._dense_at, slice):
             places = np.argsort(~self.is_dense, kind="stable").astype(matrix.indices.dtype)
             matrix.indices, matrix.has_sorted_indices = places[matrix.indices], False
-            matrix.sort_indices()
+        matrix.sort_indices()
         matrix.eliminate_zeros()
         return matrix

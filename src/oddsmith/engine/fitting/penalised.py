@@ -3,19 +3,18 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from oddsmith.engine import thresholds
-from oddsmith.engine.design import DenseDesign, Design, chunks
-from oddsmith.engine.fitting.row_space import RowSpace
-from oddsmith.engine.fitting.smooth import minimise
-from oddsmith.engine.fitting.spec import Fit, FitSpec, Method
+from oddsmith.engine.design import Design, chunks
+from oddsmith.engine.fitting.ridge import ridge_path
+from oddsmith.engine.fitting.spec import Fit, FitSpec, Method, Step
 from oddsmith.engine.fitting.storage import centred, likelihood_for, uncentred
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.penalties import Penalty, lasso_shift
-from oddsmith.engine.solvers.base import NotFiniteError, Objective, Stop
+from oddsmith.engine.solvers.base import NotFiniteError, Stop
 from oddsmith.runtime import threads
 from oddsmith.runtime.arrays import Array, FloatArray
 
@@ -58,12 +57,10 @@ def penalty_scale(spec: FitSpec, moments: Callable[[Rows], Any] = column_moments
     if spec.unscaled is not None:
         scale[spec.unscaled] = 1
     scale[: int(design.intercept)] = 0
-    return np.pad(scale, (0, spec.family.n_extras))
+    return np.concatenate([scale, np.zeros(spec.family.n_extras)])
 
 
 _METHODS: dict[float, Method] = {0: "ridge", 1: "lasso"}
-# The centred coefficients, why the solver stopped, the loss, and the history of the objective.
-Step = tuple[FloatArray, Stop, float, list[float]]
 
 
 def penalised_fit(spec: FitSpec, alpha: float, step: Step, total_weight: float) -> Fit:
@@ -85,31 +82,9 @@ def fit_path(spec: FitSpec, alphas: Iterable[float]) -> Iterator[Fit]:
     start = None if spec.start is None else centred(spec.start, spec.rows.design)
     alphas, again = itertools.tee(alphas)
     penalties = (Penalty.elastic_net(alpha * total, spec.l1_ratio, scale) for alpha in again)
-    solve = _lasso_path if spec.l1_ratio else _ridge_path
+    solve = _lasso_path if spec.l1_ratio else ridge_path
     for alpha, step in zip(alphas, solve(spec, penalties, start), strict=True):
         yield penalised_fit(spec, alpha, step, total)
-
-
-def _ridge_path(spec: FitSpec, penalties: Iterable[Penalty], start: Array | None) -> Iterator[Step]:
-    """By Newton or L-BFGS; in the span of the rows, once wide data have proved slow."""
-    if start is not None and spec.family.symmetric:
-        start = start - start.mean(axis=0)
-    design, likelihood = spec.rows.design, likelihood_for(spec.rows, spec.family)
-    most_rows = min(design.n_columns - 1, thresholds.ROW_SPACE_ROWS)
-    wide = isinstance(design, DenseDesign) and design.n_rows < most_rows
-    space = None
-    for penalty in penalties:
-        if space is None:
-            # For wide data, spend on passes about what the rotation would cost.
-            limit = 50 + design.n_rows // 3 if wide else None
-            solution = minimise(Objective(likelihood, penalty), spec, start, passes=limit)
-            start = solution.coef
-            if wide and not solution.converged:
-                space = RowSpace(spec.rows, spec.family, penalty)
-        if space is not None:
-            solution = minimise(space.objective(penalty), spec, space.inward(cast(Array, start)))
-            start = space.outward(solution.coef)
-        yield cast(Array, start), solution.stop, solution.state.point.loss, solution.history
 
 
 def _lasso_path(spec: FitSpec, penalties: Iterable[Penalty], start: Array | None) -> Iterator[Step]:

@@ -18,7 +18,7 @@ from oddsmith.errors import OptionError, counted
 
 def run(spec: FitSpec) -> Fit:
     """Fit by the method that the spec and the size of the rows call for."""
-    with working_on(spec.rows.design, spec.n_threads):
+    with working_on(spec.rows.design, spec.n_threads, spec.family.n_logits):
         if spec.descent is not None:
             return _by_descent(spec, spec.descent)
         return next(fit_path(spec, [spec.alpha])) if spec.alpha > 0 else fit_unpenalised(spec)

@@ -1,13 +1,17 @@
 """Choose how to minimise a smooth objective, from the cost of its Hessian."""
 
+import math
+from dataclasses import replace
+
 from oddsmith.engine import thresholds
 from oddsmith.engine.fitting.spec import MAX_COVARIANCE, FitSpec
-from oddsmith.engine.fitting.storage import is_large
 from oddsmith.engine.likelihood import Likelihood
-from oddsmith.engine.solvers.base import Objective, Solution
+from oddsmith.engine.penalties import Penalty
+from oddsmith.engine.solvers.base import NotFiniteError, Objective, Solution
+from oddsmith.engine.solvers.costs import CALL, Costs, Shape
 from oddsmith.engine.solvers.newton import newton, with_final_factor
-from oddsmith.engine.solvers.preconditioners import Shape
-from oddsmith.engine.solvers.quasi_newton import Plan, pilot, quasi_newton
+from oddsmith.engine.solvers.preconditioners import Preconditioners
+from oddsmith.engine.solvers.quasi_newton import Plan, allowed_decrement, quasi_newton
 from oddsmith.runtime.arrays import FloatArray
 
 PASSES_PER_ITERATION = 20  # what one of `max_iter` buys where steps are cheap
@@ -19,24 +23,64 @@ def hessian_size(likelihood: Likelihood) -> int:
     return k * p if likelihood.family.coupled else p
 
 
-def _hessian_cost(likelihood: Likelihood) -> float:
-    """Multiplications to form and factor the exact Hessian."""
-    (k, p), size = likelihood.shape, hessian_size(likelihood)
-    per_row = likelihood.cells / likelihood.n_rows * size / p
-    return (likelihood.n_rows * per_row**2 + size**3 / 3) * k * p / size
-
-
-def _plan(likelihood: Likelihood, passes: int, strictness: float, most: int | None) -> Plan:
-    """How much of the Hessian L-BFGS starts from, and from how many rows: at `most` so many."""
-    p, n, size = likelihood.shape[1], likelihood.n_rows, hessian_size(likelihood)
+def _plan(objective: Objective, passes: int, strictness: float) -> Plan:
+    """Which preconditioners L-BFGS may use."""
+    likelihood = objective.likelihood
+    k, p = likelihood.shape
     dear = p > thresholds.SMALL_HESSIAN and p**3 > thresholds.FACTOR_COST * likelihood.cells
-    if dear or p > thresholds.LARGE_HESSIAN:
-        shape = Shape.DIAGONAL
-    else:
-        shape = Shape.WHOLE if size <= thresholds.SMALL_HESSIAN or size == p else Shape.BLOCKS
-    sample = min(n, max(int(0.06 * n * min(1, 150 / size)), 6 * p, 3000))
-    single = is_large(likelihood, likelihood.family)
-    return Plan(shape, min(sample, most or n), single, max_passes=passes, strictness=strictness)
+    dear = dear or p > thresholds.LARGE_HESSIAN
+    has_ridge = bool(objective.penalty.l2[int(likelihood.intercept) :].all())
+    usable = {
+        Shape.DIAGONAL: dear or has_ridge,
+        Shape.SHARED: k > 1 and p <= thresholds.LARGE_HESSIAN,
+        Shape.BLOCKS: likelihood.family.coupled and k * p * p <= thresholds.BLOCK_CELLS,
+        Shape.WHOLE: hessian_size(likelihood) <= thresholds.LARGE_HESSIAN
+        and k * p * p <= thresholds.BLOCK_CELLS,
+    }
+    return Plan(tuple(filter(usable.__getitem__, Shape)), passes, strictness, trusts_diagonal=dear)
+
+
+def pilot(objective: Objective, size: int) -> FloatArray:
+    """A start from a sample. A light ridge guards against its separation."""
+    likelihood = objective.likelihood
+    sample = likelihood.sample(size).rough
+    coef = likelihood.null_coef()
+    point = sample.at(coef, curved=True)
+    ridge = point.diagonal().mean(axis=0) / size
+    ridge[0] *= not likelihood.intercept
+    small = Objective(sample, Penalty(objective.penalty.l1, objective.penalty.l2 + ridge))
+    if not (state := small.state_of(coef, point)).finite:
+        return coef
+    noise = coef.size * state.value / size  # about the squared error that sampling leaves anyway
+    strictness = math.sqrt(noise / allowed_decrement(state.value, coef.size, 1))
+    return quasi_newton(
+        small, state, _plan(small, 15, strictness), Preconditioners(), warm=False
+    ).coef
+
+
+def _approached(
+    objective: Objective, plan: Plan, start: FloatArray | None, guides: Preconditioners
+) -> Solution:
+    """By L-BFGS: in single precision for as far as that can see, and then in double."""
+    likelihood, history = objective.likelihood, []
+    if likelihood.rough is not likelihood:
+        rough = Objective(likelihood.rough, objective.penalty)
+        coarse = replace(plan, strictness=max(plan.strictness, thresholds.ROUGH_STRICTNESS))
+        try:
+            found = quasi_newton(rough, rough.start(start), coarse, guides, warm=start is not None)
+        except NotFiniteError:
+            pass  # double precision may have the range
+        else:
+            spent = len(found.history) - 1
+            if (found.converged and coarse == plan) or (
+                spent and plan.gives_up and not found.converged
+            ):
+                return found
+            if spent:
+                start, history = found.coef, found.history
+                plan = replace(plan, max_passes=max(plan.max_passes - spent, 0))
+    found = quasi_newton(objective, objective.start(start), plan, guides, warm=start is not None)
+    return found.after(history) if history else found
 
 
 def minimise(
@@ -48,39 +92,43 @@ def minimise(
     patience: int | None = None,
     passes: int | None = None,
     sample: int | None = None,
+    guides: Preconditioners | None = None,
+    gives_up: bool = False,
 ) -> Solution:
     """`exact` ends on a Newton step, which gives the Hessian at the optimum.
 
     `patience` bounds the Newton steps, for a caller that suspects there is no optimum.
     `passes` bounds L-BFGS and rules out the Newton finish, for one that has another way.
     `sample` is the number of rows behind the first Hessian, where only that many are at hand.
+    `guides` are those of the last fit of a path. `gives_up` is as in Plan.
     """
     likelihood, patience = objective.likelihood, patience or spec.max_iter
-    steps, size = min(patience, spec.max_iter), hessian_size(likelihood)
-    precise, cost = spec.precise or exact, _hessian_cost(likelihood)
+    steps, size, costs = min(patience, spec.max_iter), hessian_size(likelihood), Costs(likelihood)
+    hessian_passes = costs.passes(Shape.WHOLE, likelihood.n_rows)
+    precise = spec.precise or exact
     can_finish = size <= MAX_COVARIANCE and passes is None
-    # A few codes a row make the exact Hessian cost little more than the gradient.
-    coded = likelihood.cells < likelihood.n_rows * likelihood.shape[1] / 3
-    affordable = 12 * likelihood.cells + (5e8 if exact else 0)
-    if cost < thresholds.NEWTON_COST or (coded and can_finish and cost < affordable):
-        move = thresholds.PRECISE_MOVE if precise or spec.strictness < 1 else thresholds.LOOSE_MOVE
-        solution = newton(objective, objective.start(start), steps, move)
+    if precise and can_finish and hessian_passes * costs.one_pass < thresholds.NEWTON_COST:
+        solution = newton(objective, objective.start(start), steps, thresholds.PRECISE_MOVE)
         return with_final_factor(objective, solution) if exact else solution
+
+    if likelihood.n_rows * size**2 < thresholds.TINY_HESSIAN:
+        move = thresholds.PRECISE_MOVE if precise or spec.strictness < 1 else thresholds.LOOSE_MOVE
+        return newton(objective, objective.start(start), steps, move)
 
     passes = passes or PASSES_PER_ITERATION * spec.max_iter
     if can_finish:  # by then, exact Newton would have been cheaper
-        budget = 25 + cost / (5 * likelihood.cells * likelihood.shape[0])
-        passes = int(min(passes, budget, 8 * patience))
+        passes = int(min(passes, 25 + 6 * hessian_passes, 8 * patience))
     strictness = thresholds.PRECISE_STRICTNESS if precise else spec.strictness
-    plan = _plan(likelihood, passes, strictness, most=sample)
+    if exact and can_finish:  # Newton's step will check it
+        strictness = thresholds.EXACT_STRICTNESS
+    plan = replace(_plan(objective, passes, strictness), most_rows=sample, gives_up=gives_up)
     few = max(likelihood.n_rows // 33, 30 * size, 3000)
-    if start is None and plan.shape is Shape.WHOLE and likelihood.n_rows > 5 * few:
+    if start is None and likelihood.n_rows > 6 * few and costs.one_pass > 12 * CALL:
         start = pilot(objective, few)
-    near = quasi_newton(objective, objective.start(start), plan, warm=start is not None)
+    near = _approached(objective, plan, start, guides or Preconditioners())
     if not can_finish or (near.converged and not exact):
         return near
-    state = objective.at(near.coef) if near.converged else near.state
-    history = near.history
+    coef, history = near.coef, near.history
     del near  # its scores are as long as the data
     steps = steps if patience < spec.max_iter else 3 * steps
-    return newton(objective, state, steps, thresholds.PRECISE_MOVE).after(history)
+    return newton(objective, objective.at(coef), steps, thresholds.PRECISE_MOVE).after(history)

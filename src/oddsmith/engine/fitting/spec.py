@@ -8,11 +8,14 @@ import numpy as np
 from oddsmith.engine.families import Family
 from oddsmith.engine.identification import Separated
 from oddsmith.engine.likelihood import Rows
+from oddsmith.engine.solvers.base import Stop
 from oddsmith.engine.solvers.descent import Descent
 from oddsmith.errors import DataError, OddsmithError, OptionError, check_number
 from oddsmith.runtime.arrays import FloatArray, IndexArray
 
 Method = Literal["ml", "firth", "ridge", "lasso", "elastic_net", "gd", "sgd", "average"]
+# Of a path: the centred coefficients, why the solver stopped, the loss, and the objective's history.
+Step = tuple[FloatArray, Stop, float, list[float]]
 
 MAX_COVARIANCE = 4000  # coefficients in one exact Hessian
 MAX_FIRTH = 500  # coefficients for which separation falls back on Firth

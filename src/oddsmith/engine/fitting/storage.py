@@ -8,11 +8,12 @@ import scipy.sparse as sp
 
 from oddsmith.engine import thresholds
 from oddsmith.engine.design import DenseDesign, Design, SparseDesign, SplitDesign
+from oddsmith.engine.design.sparse import view
 from oddsmith.engine.families import Family, Logits
-from oddsmith.engine.likelihood import Likelihood, RowLikelihood, Rows
+from oddsmith.engine.likelihood import RowLikelihood, Rows
 from oddsmith.engine.likelihood.one_score import OneScore, OneScoreLikelihood
 from oddsmith.runtime import progress, threads
-from oddsmith.runtime.arrays import BoolArray, FloatArray, IndexArray
+from oddsmith.runtime.arrays import BoolArray, FloatArray, IndexArray, scattered
 
 InMemoryLikelihood = RowLikelihood | OneScoreLikelihood
 
@@ -24,44 +25,68 @@ def design_for(
     *,
     intercept: bool,
     categories: bool = True,
+    repeats: float = 1,
 ) -> Design:
     """The columns of `dense` and `sparse`, merged in the order that the mask `is_dense` gives.
 
-    The `categories` of a small table are quicker to fit as dense columns.
+    The `categories` of a small table are quicker to fit as dense columns. `repeats` is the work of
+    the whole job, in fits of one logit.
     """
-    numbers = DenseDesign.centred(dense, intercept=intercept)
+    cells = dense.size + len(dense) + (0 if sparse is None else sparse.nnz)
+    compiled = cells * repeats >= thresholds.FUSED_CELLS
+    numbers = DenseDesign.centred(dense, intercept=intercept, compiled=compiled)
     if sparse is None or is_dense is None:
         return numbers
     mask = np.concatenate([np.ones(int(intercept), dtype=bool), is_dense])
     design = SplitDesign(numbers, SparseDesign(sparse), mask)
-    if design.n_rows * design.n_columns <= thresholds.SMALL_CELLS and categories:
+    if design.n_rows * design.n_columns <= thresholds.SMALL_CELLS and categories and not compiled:
         merged = np.empty((design.n_rows, len(is_dense)))
         merged[:, is_dense], merged[:, ~is_dense] = dense, sparse.toarray()
         return DenseDesign.centred(merged, intercept=intercept)
     return design
 
 
-def design_for_matrix(X: Any, *, intercept: bool, centre_far: bool = True) -> Design:
+def design_for_matrix(
+    X: Any, *, intercept: bool, centre_far: bool = True, repeats: float = 1
+) -> Design:
     """For a dense array or any SciPy sparse matrix, which is left as it is and stays sparse."""
     if not sp.issparse(X):
-        return design_for(X, intercept=intercept)
-    matrix = sp.csr_array(X)
-    if not matrix.has_canonical_format:
+        return design_for(X, intercept=intercept, repeats=repeats)
+    matrix = X.tocsr()
+    if _has_duplicates(matrix, repeats):
         matrix = matrix.copy()
         matrix.sum_duplicates()
+    matrix = view(
+        matrix.data[: matrix.nnz], matrix.indices[: matrix.nnz], matrix.indptr, X.shape[1]
+    )
     is_dense = _far_from_zero(matrix) if intercept and centre_far else np.zeros(X.shape[1], bool)
     dense = np.empty((X.shape[0], 0))
     if is_dense.any():
         dense, matrix = matrix[:, is_dense].toarray(), matrix[:, ~is_dense]
-    return design_for(dense, matrix, is_dense, intercept=intercept, categories=False)
+    return design_for(
+        dense, matrix, is_dense, intercept=intercept, categories=False, repeats=repeats
+    )
+
+
+def _has_duplicates(matrix: sp.csr_array, repeats: float) -> bool:
+    """It may say so of rows that are merely unsorted, where they are quick to sort."""
+    if matrix.has_canonical_format or matrix.nnz * repeats < thresholds.FUSED_CELLS:
+        return not matrix.has_canonical_format
+    from oddsmith.engine.design.kernels import has_duplicates
+
+    return has_duplicates(matrix)
 
 
 def _far_from_zero(matrix: sp.csr_array) -> BoolArray:
     """Columns such as a timestamp, which have no zeros and need centring."""
-    few = matrix[np.linspace(0, matrix.shape[0] - 1, 16).astype(np.intp)]
-    found = np.bincount(few.indices, minlength=matrix.shape[1]) == 16
-    values = few[:, found].toarray()
-    found[found] = np.abs(values).min(axis=0) > 10 * np.ptp(values, axis=0)
+    rows = scattered(matrix.shape[0], 16)
+    spans = list(map(slice, matrix.indptr[rows].tolist(), matrix.indptr[rows + 1].tolist()))
+    columns = np.concatenate([matrix.indices[span] for span in spans])
+    found = np.bincount(columns, minlength=matrix.shape[1]) == 16
+    if len(full := np.flatnonzero(found[columns])):
+        values = np.concatenate([matrix.data[span] for span in spans])
+        values = values[full[np.argsort(columns[full])]].reshape(-1, 16)
+        found[found] = np.abs(values).min(axis=1) > 10 * np.ptp(values, axis=1)
     return found
 
 
@@ -79,9 +104,9 @@ def out_of_range(design: Design) -> BoolArray:
     return ~np.isfinite(squares) | (design.typical_size() < 1e-140)
 
 
-def is_large(source: Design | Likelihood, family: Family) -> bool:
-    """Whether a pass is long enough to pay for loading the compiled kernels."""
-    return source.cells * family.n_logits >= thresholds.FUSED_CELLS
+def is_large(design: Design, family: Family) -> bool:
+    """Whether a single fit is long enough to pay for loading the compiled kernels."""
+    return design.cells * family.n_logits >= thresholds.FUSED_CELLS
 
 
 def likelihood_for(rows: Rows, family: Family) -> InMemoryLikelihood:
@@ -94,7 +119,7 @@ def likelihood_for(rows: Rows, family: Family) -> InMemoryLikelihood:
 def logit_likelihood(rows: Rows, family: Logits) -> RowLikelihood:
     """A fused kernel where one suits the storage and pays, and otherwise plain NumPy."""
     design = rows.design
-    if not is_large(design, family):
+    if not (design.compiled or is_large(design, family)):
         return RowLikelihood(rows, family)
     if family.n_logits > 1:
         from oddsmith.engine.likelihood.fused_classes import FusedClasses
@@ -113,13 +138,20 @@ def logit_likelihood(rows: Rows, family: Logits) -> RowLikelihood:
     return RowLikelihood(rows, family)
 
 
-def working_on(design: Design, n_threads: int | None = None) -> AbstractContextManager[Any]:
+def working_on(
+    design: Design, n_threads: int | None = None, n_logits: int = 1
+) -> AbstractContextManager[Any]:
     """The setting for heavy arithmetic: threads if they pay, and results checked, not warned of."""
+    # BLAS would start threads of its own, which cost more than they save, for a few hundred rows by
+    # a few dozen columns. Kernels leave it only factors and vectors of coefficients.
+    most = 10 * thresholds.POOL_CELLS if design.compiled else thresholds.POOL_CELLS
+    size = design.n_columns * n_logits
+    if design.cells <= most and (size < 100 or (size < 8000 and design.n_columns > 1000)):
+        return np.errstate(all="ignore")
     stack = ExitStack()
     stack.enter_context(np.errstate(all="ignore"))
-    if design.cells > thresholds.POOL_CELLS:
-        stack.enter_context(progress.task("Fitting"))
-        stack.enter_context(threads.pool(n_threads))
+    stack.enter_context(progress.task("Fitting"))
+    stack.enter_context(threads.pool(n_threads))
     return stack
 
 
@@ -152,4 +184,4 @@ def uncentred(coef: FloatArray, design: Design) -> FloatArray:
 
 def with_extras(columns: IndexArray, n_columns: int, family: Family) -> IndexArray:
     """The places of these columns among a logit's parameters, and then those of the extras."""
-    return np.r_[columns, n_columns : n_columns + family.n_extras]
+    return np.concatenate([columns, np.arange(n_columns, n_columns + family.n_extras)])

@@ -26,13 +26,13 @@ from oddsmith.engine.fitting.storage import (
     with_extras,
 )
 from oddsmith.engine.identification import Separated, find_separation, has_empty_cell, rank
-from oddsmith.engine.likelihood import Factor, Likelihood, RowLikelihood, Rows
+from oddsmith.engine.likelihood import Factor, Likelihood, RowLikelihood, Rows, hessians
 from oddsmith.engine.penalties import Penalty
-from oddsmith.engine.solvers.base import NotFiniteError, Objective, Solution, Stop
+from oddsmith.engine.solvers.base import NotFiniteError, Objective, Solution, State, Stop
 from oddsmith.engine.solvers.firth import firth
 from oddsmith.engine.solvers.newton import newton
 from oddsmith.errors import counted
-from oddsmith.runtime.arrays import FloatArray, IndexArray
+from oddsmith.runtime.arrays import FloatArray, IndexArray, scattered
 
 Solved = tuple[Solution, Separated | None]
 
@@ -55,8 +55,6 @@ def fit_unpenalised(spec: FitSpec) -> Fit:
             f"The model has {size:,} coefficients, and an unpenalised fit takes at most "
             f"{MAX_COVARIANCE:,}. Merge rare levels, drop terms, or fit with a penalty."
         )
-    if not np.isfinite(design.rmatvec(np.ones((1, n)))).all():
-        raise NotFiniteError
     kept = rank.independent_columns(design)
     if len(kept) < p and out_of_range(design).any():  # their squares were the trouble
         raise NotFiniteError
@@ -147,11 +145,22 @@ def _attempt(
     if not solution.converged:
         return solution, False
     if solution.factor is None:  # no Newton step yet: one is needed only if residuals vanish
-        if not _vanishing(solution):
+        if not _vanishing(solution) or _balanced_by_a_sample(likelihood, solution.state):
             return solution, True
         exact = newton(objective, objective.at(solution.coef), patience, tolerance=1e-2)
         solution = exact.after(solution.history)
     return solution, solution.converged and (solution.well_conditioned or not _vanishing(solution))
+
+
+def _balanced_by_a_sample(likelihood: Likelihood, state: State) -> bool:
+    """The same proof, at the cost of a few rows' Hessian: only their weights are changed."""
+    size = max(1000, 8 * hessian_size(likelihood))
+    if not isinstance(likelihood, RowLikelihood) or likelihood.n_rows < 2 * size:
+        return False
+    few, family = likelihood.rows.take(scattered(likelihood.n_rows, size)), likelihood.family
+    factor = Factor.cholesky(hessians.exact(few, family, few.scores(state.coef)))
+    moves = few.design.matvec(factor.solve(state.gradient))
+    return factor.floor > thresholds.SAMPLE_FLOOR and bool(np.abs(moves).max() < 0.25)
 
 
 def _vanishing(solution: Solution) -> bool:

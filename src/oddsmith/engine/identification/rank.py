@@ -6,8 +6,9 @@ from scipy.linalg import cho_solve, solve_triangular
 from oddsmith.engine import thresholds
 from oddsmith.engine.design import DenseDesign, Design, chunks, triangular_root
 from oddsmith.engine.likelihood import Factor, Rows
+from oddsmith.engine.solvers.base import NotFiniteError
 from oddsmith.runtime import threads
-from oddsmith.runtime.arrays import FloatArray, IndexArray, blocks
+from oddsmith.runtime.arrays import FloatArray, IndexArray, blocks, scattered
 
 _SUSPECT = 1e-4  # below this share of its length, a Gram matrix cannot judge what is left
 
@@ -15,13 +16,15 @@ _SUSPECT = 1e-4  # below this share of its length, a Gram matrix cannot judge wh
 def independent_columns(design: Design) -> IndexArray:
     """The columns to keep. Of a redundant set, the later column goes."""
     everything = np.arange(design.n_columns)
-    sample = max(4000, 20 * design.n_columns)
-    if isinstance(design, DenseDesign) and design.n_rows > 4 * sample:
-        few = design.take(np.linspace(0, design.n_rows - 1, sample).astype(np.intp))
+    sample = max(500, 10 * design.n_columns)
+    if isinstance(design, DenseDesign) and design.n_rows > 3 * sample:
+        few = design.take(scattered(design.n_rows, sample))
         if clearly_independent(few, gram(few), sample):  # more rows cannot lower the rank
             return everything
     if clearly_independent(design, gram(design), design.n_rows):
         return everything
+    if not np.isfinite(design.rmatvec(np.ones((1, design.n_rows)))).all():
+        raise NotFiniteError
     weights = taming_weights(design, design.typical_size())
     large = design.n_rows * design.n_columns**2 > thresholds.CHEAP_QR
     kept = _by_gram(design, weights) if large else None

@@ -1,10 +1,11 @@
 """The seam between solvers and data. Only coefficient-sized float64 arrays cross it."""
 
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
 from oddsmith.engine.families import Family
+from oddsmith.engine.likelihood.rows import Rows
 from oddsmith.runtime.arrays import FloatArray
 
 
@@ -51,11 +52,17 @@ class Likelihood(Protocol):
     intercept: bool
     n_rows: int
     cells: int  # stored values: the cost of a pass
+    epsilon: float  # the relative rounding error of its arithmetic
 
     @property
     def family(self) -> Family: ...
 
-    def at(self, coef: FloatArray) -> Point: ...
+    @property
+    def rough(self) -> "Likelihood":
+        """The same in single precision, if that is quicker; else itself."""
+
+    def at(self, coef: FloatArray, *, curved: bool = False) -> Point:
+        """`curved` says that the Hessian's diagonal will be wanted, and may come in the same pass."""
 
     def null_coef(self) -> FloatArray:
         """Zero slopes, and intercepts near their optimum."""
@@ -63,14 +70,31 @@ class Likelihood(Protocol):
     def null_loss(self) -> float:
         """The loss at null_coef(), without a pass over the rows, so ignoring any offset."""
 
-    def sample(self, size: int) -> "Likelihood":
+    def sample(self, size: int) -> "LikelihoodOfRows":
         """About `size` rows, rich in rare classes, and weighted to stand for all of them."""
+
+
+class LikelihoodOfRows(Likelihood, Protocol):
+    """One whose rows are in memory."""
+
+    rows: Rows
+
+
+class InDouble:
+    """For a Likelihood that has no quicker form."""
+
+    epsilon = float(np.finfo(np.float64).eps)
+
+    @property
+    def rough(self) -> Likelihood:
+        return cast(Likelihood, self)
 
 
 def null_coef(likelihood: Likelihood, totals: FloatArray, mean_offset: FloatArray) -> FloatArray:
     """Likelihood.null_coef, from the weight of each class."""
     family, coef = likelihood.family, np.zeros(likelihood.shape)
     if likelihood.intercept:
-        coef[:, np.r_[0, -family.n_extras : 0]] = family.null_intercepts(totals)
-        coef[:, 0] -= mean_offset
+        intercepts = family.null_intercepts(totals)
+        coef[:, 0] = intercepts[:, 0] - mean_offset
+        coef[:, coef.shape[1] - family.n_extras :] = intercepts[:, 1:]
     return coef - coef.mean(axis=0) if family.symmetric else coef

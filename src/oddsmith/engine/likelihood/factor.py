@@ -1,5 +1,6 @@
 """Triangular factors of Hessians."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +23,7 @@ class Factor:
     @classmethod
     def cholesky(cls, hessian: FloatArray) -> "Factor":
         """Overwrites `hessian`. A singular block is damped, so that solve() still descends."""
-        diagonal = np.diagonal(hessian, axis1=1, axis2=2)
+        diagonal = hessian.diagonal(0, 1, 2)
         underflow = not diagonal.min() > _TINY
         scale = np.sqrt(np.maximum(diagonal, _TINY))
         hessian /= scale[:, :, None]
@@ -51,6 +52,13 @@ class Factor:
         """A stack of upper triangular F with F F' = H^-1."""
         return np.stack([lapack.dtrtri(block)[0] for block in self.upper]) / self.scale[:, :, None]
 
+    def inverse(self) -> FloatArray:
+        """H^-1, where there is one block."""
+        upper = lapack.dpotri(self.upper[0])[0]
+        inverse = upper + upper.T
+        np.fill_diagonal(inverse, upper.diagonal())
+        return inverse / (self.scale * self.scale.T)
+
     def log_determinant(self) -> float:
         pivots = np.abs([block.diagonal() for block in self.upper])
         return 2 * float(np.log(pivots * self.scale).sum())
@@ -62,11 +70,8 @@ def _floor(upper: FloatArray) -> float:
 
 def _cholesky(matrix: FloatArray) -> tuple[FloatArray, float]:
     for damping in (0.0, 1e-12, 1e-8, 1e-4, 1.0):
-        try:
-            damped = matrix + damping * np.eye(len(matrix)) if damping else matrix
-            upper = np.linalg.cholesky(damped).T
-        except np.linalg.LinAlgError:
-            continue
-        if np.isfinite(upper[-1, -1]):
+        damped = matrix + damping * np.eye(len(matrix)) if damping else matrix
+        upper, failed = lapack.dpotrf(damped.T)
+        if not failed and math.isfinite(upper[-1, -1]):
             return upper, 0.0 if damping else _floor(upper)
     return np.eye(len(matrix), order="F"), 0.0

@@ -1,87 +1,99 @@
-"""Binary loss, gradient and Hessian diagonal of a dense array, in one read of it."""
+"""Binary loss, gradient and Hessian diagonal of a dense array, in one read of it.
 
-import math
+Both kernels write the rows' scores, which come in holding any offset, and add to `sums`: (1, p) for
+the gradient, or (3, p) with the Hessian's diagonal and its intercept row. `coef` and `sums` start
+with the intercept, if there is one.
+"""
+
+from dataclasses import replace
+from functools import cached_property
 from typing import cast
 
 import numpy as np
 
+from oddsmith.engine import thresholds
 from oddsmith.engine.design import DenseDesign
+from oddsmith.engine.families import Logits
+from oddsmith.engine.likelihood.links import NO_WEIGHTS, binary
 from oddsmith.engine.likelihood.plain import Chunk, RowLikelihood
+from oddsmith.engine.likelihood.rows import Rows
 from oddsmith.runtime.arrays import Array
-from oddsmith.runtime.jit import fetch, frozen, kernel, less
-
-NO_WEIGHTS = frozen(np.empty(0))
-
-
-@kernel
-def link(
-    scores: Array, y: Array, event: int, weights: Array, slope: Array, curvature: Array
-) -> float:
-    """The loss of up to 1,000 rows. Writes their weighted residuals and curvatures."""
-    loss, product = 0.0, 1.0
-    for i in range(len(scores)):
-        sign = 1.0 - 2.0 * (y[i] == event)
-        wrong = sign * scores[i]
-        small = math.exp(-abs(wrong))
-        share = 1 / (1 + small)
-        weight = weights[i] if len(weights) else 1.0
-        slope[i] = weight * sign * share * (1.0 if wrong > 0 else small)
-        curvature[i] = weight * small * share * share
-        loss += weight * (wrong + abs(wrong)) / 2
-        if len(weights):
-            loss += weight * math.log1p(small)
-        else:
-            product *= 1 + small  # at most 2^1000, and one logarithm serves all the rows
-    return loss + math.log(product)
+from oddsmith.runtime.jit import FAR_CELLS, fetch, frozen, in_order, kernel, less
+from oddsmith.runtime.lanes import LANES, add_to, load, load_first, total, widened, zeros_for
 
 
-@kernel
-def _four(first: int, last: int) -> tuple[np.uint64, np.uint64, np.uint64, np.uint64]:
-    second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
-    return np.uint64(first), np.uint64(second), np.uint64(third), np.uint64(fourth)
-
-
-@kernel
+@in_order
 def _by_rows(
     X: Array, start: int, shift: Array, coef: Array, y: Array, event: int, weights: Array,
     scores: Array, sums: Array,
 ) -> float:  # fmt: skip
     """C order: a few rows at a time, four abreast, used again while they are in cache."""
-    n, p = len(scores), len(shift)
-    height = 4 * min(16, max(1, 600 // p))
-    gradient, diagonal = sums[0, 1:], sums[1, 1:]
+    n, p = len(scores), X.shape[1]
+    first, width = len(coef) - p, p + -p % LANES
+    # Whole lanes of the shift, the slopes and the three sums, starting on a cache line.
+    work = np.zeros(5 * width + LANES)
+    centres = np.intp(-work.ctypes.data % 64 // 8)
+    slopes, gradient, diagonal, cross = (
+        centres + width,
+        centres + 2 * width,
+        centres + 3 * width,
+        centres + 4 * width,
+    )
+    for j in range(p):
+        work[centres + j], work[slopes + j] = shift[j], coef[first + j]
+    height = 4 * min(64, max(1, 800 // p))
     slope, curvature, found = np.zeros(height), np.zeros(height), np.zeros(height)
-    last, stride = start + n - 1, X.strides[0]
-    loss = 0.0
+    last, is_far, constant = (start + n - 1) * p, X.size > FAR_CELLS, coef[0] * first
+    loss = sum_slopes = sum_curvatures = 0.0
     for top in range(0, n, height):
         count = min(height, n - top)
         for r in range(0, count, 4):
-            a, b, c, d = _four(start + top + r, last)
-            sa = sb = sc = sd = 0.0
-            for j in range(p):
-                sa += less(X[a, j], shift[j]) * coef[j]
-                sb += less(X[b, j], shift[j]) * coef[j]
-                sc += less(X[c, j], shift[j]) * coef[j]
-                sd += less(X[d, j], shift[j]) * coef[j]
-            found[r], found[r + 1], found[r + 2], found[r + 3] = sa, sb, sc, sd
+            a = (start + top + r) * p
+            b, c, d = min(a + p, last), min(a + 2 * p, last), min(a + 3 * p, last)
+            sa = sb = sc = sd = zeros_for(work)
+            for j in range(0, p, LANES):
+                centre, own, left = load(work, centres + j), load(work, slopes + j), p - j
+                sa = sa + (widened(load_first(X, a + j, left)) - centre) * own
+                sb = sb + (widened(load_first(X, b + j, left)) - centre) * own
+                sc = sc + (widened(load_first(X, c + j, left)) - centre) * own
+                sd = sd + (widened(load_first(X, d + j, left)) - centre) * own
+            found[r], found[r + 1], found[r + 2], found[r + 3] = (
+                total(sa),
+                total(sb),
+                total(sc),
+                total(sd),
+            )
+        rows = slice(top, top + count)
+        block = scores[rows]
         for r in range(count):
-            scores[top + r] += found[r]
+            block[r] += found[r] + constant
         for r in range(count, height):  # these repeat the last row, and must add nothing
             slope[r] = curvature[r] = 0.0
-        rows = slice(top, top + count)
-        loss += link(scores[rows], y[rows], event, weights[rows], slope, curvature)
+        loss += binary(block, y[rows], event, weights[rows], slope, curvature)
         for r in range(0, count, 4):
-            fetch(X, (start + top + height + r) * stride, 4 * stride)
-            a, b, c, d = _four(start + top + r, last)
+            a = (start + top + r) * p
+            b, c, d = min(a + p, last), min(a + 2 * p, last), min(a + 3 * p, last)
             ra, rb, rc, rd = slope[r], slope[r + 1], slope[r + 2], slope[r + 3]
             ha, hb, hc, hd = curvature[r], curvature[r + 1], curvature[r + 2], curvature[r + 3]
-            sums[0, 0] += ra + rb + rc + rd
-            sums[1, 0] += ha + hb + hc + hd
-            for j in range(p):
-                xa, xb = less(X[a, j], shift[j]), less(X[b, j], shift[j])
-                xc, xd = less(X[c, j], shift[j]), less(X[d, j], shift[j])
-                gradient[j] += ra * xa + rb * xb + rc * xc + rd * xd
-                diagonal[j] += ha * xa * xa + hb * xb * xb + hc * xc * xc + hd * xd * xd
+            sum_slopes += (ra + rb) + (rc + rd)
+            sum_curvatures += (ha + hb) + (hc + hd)
+            for j in range(0, p, LANES):
+                if is_far:  # the next block, at the pace at which this one is used
+                    fetch(X, (a + height * p + 4 * j) * X.itemsize, 4 * LANES * X.itemsize)
+                centre, left = load(work, centres + j), p - j
+                xa = widened(load_first(X, a + j, left)) - centre
+                xb = widened(load_first(X, b + j, left)) - centre
+                xc = widened(load_first(X, c + j, left)) - centre
+                xd = widened(load_first(X, d + j, left)) - centre
+                add_to(work, gradient + j, (xa * ra + xb * rb) + (xc * rc + xd * rd))
+                if len(sums) > 1:
+                    wa, wb, wc, wd = xa * ha, xb * hb, xc * hc, xd * hd
+                    add_to(work, diagonal + j, (wa * xa + wb * xb) + (wc * xc + wd * xd))
+                    add_to(work, cross + j, (wa + wb) + (wc + wd))
+    for row in range(len(sums)):
+        sums[row, 0] = sum_curvatures if row else sum_slopes
+        for j in range(p):
+            sums[row, first + j] = work[gradient + row * width + j]
     return loss
 
 
@@ -91,63 +103,93 @@ def _by_columns(
     scores: Array, sums: Array,
 ) -> float:  # fmt: skip
     """Fortran order, given as its transpose: a block of rows at a time, four columns abreast."""
-    n, p = len(scores), len(shift)
-    height = min(1000, max(64, 25_600 // p))
+    n, p = len(scores), len(X)
+    first, height = len(coef) - p, min(1024, max(64, 25_600 // p // 32 * 32))
     slope, curvature = np.empty(height), np.empty(height)
-    loss = 0.0
+    loss, is_far = 0.0, X.size > FAR_CELLS
     for top in range(0, n, height):
         count = min(height, n - top)
         rows, stored = slice(top, top + count), slice(start + top, start + top + count)
         block = scores[rows]
+        for i in range(count * first):
+            block[i] += coef[0]
         for j in range(0, p - 3, 4):
             a, b, c, d = X[j, stored], X[j + 1, stored], X[j + 2, stored], X[j + 3, stored]
             ma, mb, mc, md = shift[j], shift[j + 1], shift[j + 2], shift[j + 3]
-            wa, wb, wc, wd = coef[j], coef[j + 1], coef[j + 2], coef[j + 3]
+            wa, wb, wc, wd = (
+                coef[first + j],
+                coef[first + j + 1],
+                coef[first + j + 2],
+                coef[first + j + 3],
+            )
             for i in range(count):
                 near = less(a[i], ma) * wa + less(b[i], mb) * wb
                 block[i] += near + less(c[i], mc) * wc + less(d[i], md) * wd
         for j in range(p - p % 4, p):
-            a, ma, wa = X[j, stored], shift[j], coef[j]
+            a, ma, wa = X[j, stored], shift[j], coef[first + j]
             for i in range(count):
                 block[i] += less(a[i], ma) * wa
-        loss += link(block, y[rows], event, weights[rows], slope, curvature)
-        for i in range(count):
-            sums[0, 0] += slope[i]
-            sums[1, 0] += curvature[i]
+        loss += binary(block, y[rows], event, weights[rows], slope, curvature)
+        for row in range(len(sums) * first):
+            values, own = curvature if row else slope, 0.0
+            for i in range(count):
+                own += values[i]
+            sums[row, 0] += own
         for j in range(p):
-            fetch(X, j * X.strides[0] + (start + top + height) * X.itemsize, height * X.itemsize)
+            if is_far:
+                fetch(
+                    X, j * X.strides[0] + (start + top + height) * X.itemsize, height * X.itemsize
+                )
             a, ma = X[j, stored], shift[j]
-            gradient = diagonal = 0.0
+            gradient = diagonal = cross = 0.0
             for i in range(count):
                 x = less(a[i], ma)
                 gradient += slope[i] * x
                 diagonal += curvature[i] * x * x
-            sums[0, j + 1] += gradient
-            sums[1, j + 1] += diagonal
+                cross += curvature[i] * x
+            sums[0, first + j] += gradient
+            if len(sums) > 1:
+                sums[1, first + j] += diagonal
+                sums[2, first + j] += cross
     return loss
 
 
 class FusedDense(RowLikelihood):
     """For one logit and a DenseDesign whose array is contiguous in either order."""
 
-    def _sums(self, coef: Array, chunk: Chunk, scores: Array) -> tuple[float, Array]:
-        span, rows = chunk
-        design = cast(DenseDesign, self.rows.design)
+    gives_curvature = True
+
+    def __init__(self, rows: Rows, family: Logits) -> None:
+        super().__init__(rows, family)
+        self.design = design = cast(DenseDesign, rows.design)
         by_rows = design.values.flags.c_contiguous
-        out = scores[0, span]
-        out[:] = coef[0, 0] if design.intercept else 0
-        if rows.offset is not None:
-            out += rows.offset[0]
-        sums = np.zeros((2, len(design.shift) + 1))
-        loss = (_by_rows if by_rows else _by_columns)(
-            frozen(design.values if by_rows else design.values.T),
-            span.start,
-            frozen(design.shift),
-            frozen(coef[0, design.first :]),
-            frozen(rows.y),
-            self.family.modelled[0],
-            NO_WEIGHTS if rows.weights is None else frozen(rows.weights),
-            out,
-            sums,
+        self.kernel = _by_rows if by_rows else _by_columns
+        self.values = frozen(design.values if by_rows else design.values.T)
+        self.shift, self.y = frozen(design.shift), frozen(rows.y)
+        self.weights = NO_WEIGHTS if rows.weights is None else frozen(rows.weights)
+
+    @cached_property
+    def rough(self) -> "FusedDense":
+        """Wide rows take many passes, each bound by memory, so a copy of half the size pays."""
+        design = self.design
+        wide = design.n_columns > thresholds.WIDE_COLUMNS and design.values.dtype == np.float64
+        if not (wide and FAR_CELLS < design.cells <= thresholds.COPIED_BYTES / 4):
+            return self
+        values = np.subtract(
+            design.values, design.shift, out=np.empty_like(design.values, np.float32)
         )
-        return loss, sums[:, None, 1 - design.first :]
+        single = DenseDesign(
+            values, 0 * design.shift, intercept=design.intercept, far=False, compiled=True
+        )
+        rough = FusedDense(replace(self.rows, design=single), self.family)
+        rough.epsilon = single.epsilon
+        return rough
+
+    def _sums(self, coef: Array, chunk: Chunk, scores: Array, curved: bool) -> tuple[float, Array]:
+        span, rows = chunk
+        out, sums = scores[0, span], np.zeros((3 if curved else 1, coef.size))
+        out[:] = 0 if rows.offset is None else rows.offset[0]
+        own = self.y[span], self.family.modelled[0], self.weights[span]
+        return self.kernel(
+            self.values, span.start, self.shift, coef.ravel(), *own, out, sums
+        ), sums[:, None]

@@ -1,6 +1,7 @@
 """Hessians of rows in memory: exact, as rows for a QR, or from a sample."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -17,23 +18,29 @@ from oddsmith.runtime.arrays import FloatArray, IndexArray, blocks
 def exact(rows: Rows, family: Logits, scores: FloatArray) -> FloatArray:
     """As Point.hessian. The block of logits a and b is Z' diag(w p_a ([a = b] - p_b)) Z."""
     design, (k, n), p = rows.design, scores.shape, rows.design.n_columns
-    own = [design.gram(weights) for weights in rows.weighted(family.curvature(scores))]
+    curvature = rows.weighted(family.curvature(scores))
     if not family.coupled:
-        return own[0][None] if k == 1 else np.stack(own)
+        return (
+            design.gram(curvature[0])[None]
+            if k == 1
+            else np.stack(list(map(design.gram, curvature)))
+        )
     probability = family.probabilities(scores)[list(family.modelled)]
     result = np.zeros((k, p, k, p))
     if isinstance(design, DenseDesign):  # one wide product beats k^2 / 2 narrow ones
-        shares = (probability if rows.weights is None else probability * np.sqrt(rows.weights)).T
-        for span in blocks(n, 1024):
-            wide = shares[span, :, None] * design.take(span).toarray()[:, None, :]
-            wide = wide.reshape(-1, k * p)
-            result -= (wide.T @ wide).reshape(result.shape)
+        shares = probability if rows.weights is None else probability * np.sqrt(rows.weights)
+        own = np.zeros((k, p, p))
+        for span in blocks(n, max(512, k * p)):
+            columns = np.ascontiguousarray(design.take(span).toarray().T)
+            wide = (shares[:, None, span] * columns).reshape(k * p, -1)
+            result -= (wide @ wide.T).reshape(result.shape)
+            own += (curvature[:, None, span] * columns) @ columns.T
     else:
+        own = np.stack(list(map(design.gram, curvature)))
         for b, a in combinations(range(k), 2):
             weights = rows.weighted(probability[a] * probability[b])
             result[a, :, b] = result[b, :, a] = -design.gram(weights)
-    for a in range(k):
-        result[a, :, a] = own[a]
+    np.einsum("aiaj->aij", result)[...] = own
     return result.reshape(1, k * p, k * p)
 
 
@@ -61,66 +68,89 @@ def root_rows(rows: Rows, family: Logits, scores: FloatArray, logit: int) -> Ite
         yield (side.T[:, :, None] * matrix[:, None, :]).reshape(len(matrix), -1)
 
 
-def draw(
-    probability: Callable[[slice], FloatArray], design: Design
-) -> tuple[IndexArray, FloatArray]:
+def draw(probability: Callable[[slice], FloatArray], n_rows: int) -> tuple[IndexArray, FloatArray]:
     """Take each row with its own probability, capped at 1. Seeded: the same input, the same rows."""
-    # In Fortran order a row's neighbours are read with it anyway, so they are drawn with it.
-    by_column = isinstance(design, DenseDesign) and design.values.flags.f_contiguous
-    run = 8 if by_column and design.n_rows > 500_000 else 1
 
     def within(span: slice) -> tuple[FloatArray, FloatArray]:
         rates = probability(span)
-        rng = np.random.default_rng(span.start)
-        uniform = rng.random(len(rates) // run + 1, dtype=np.float32)
-        uniform = uniform.repeat(run) if run > 1 else uniform
-        chosen = np.flatnonzero(uniform[: len(rates)] < rates)
+        uniform = np.random.default_rng(span.start).random(len(rates), dtype=np.float32)
+        chosen = np.flatnonzero(uniform < rates)
         return chosen + span.start, np.minimum(rates[chosen], 1)
 
-    chosen, rates = zip(*threads.spread(within, blocks(design.n_rows, 131_072)), strict=True)
+    chosen, rates = zip(*threads.spread(within, blocks(n_rows, 131_072)), strict=True)
     return np.concatenate(chosen), np.concatenate(rates).astype(np.float64)
 
 
-def _draw_by(importance: FloatArray, size: int, design: Design) -> tuple[IndexArray, FloatArray]:
-    """About `size` rows, with probabilities in proportion to `importance`; and those."""
-    if size >= len(importance):
-        return np.arange(len(importance)), np.ones(len(importance))
-    rate = np.float32(size / max(importance.sum(dtype=np.float64), 1e-25))
-    return draw(lambda span: importance[span] * rate, design)
+@dataclass(frozen=True, slots=True, eq=False)
+class Candidates:
+    """The rows of a design that a sample may be drawn from: these, or else all."""
+
+    design: Design
+    rows: IndexArray | None
+
+    def draw(self, importance: FloatArray, size: int) -> tuple[IndexArray, IndexArray, FloatArray]:
+        """About `size` rows, in proportion to `importance`: their places in the design and among
+        the candidates, and the chance that each had.
+        """
+        count = len(importance)
+        if 2 * size < count:
+            rate = np.float32(size / max(importance.sum(dtype=np.float64), 1e-25))
+            chosen, probability = draw(lambda span: importance[span] * rate, count)
+        else:
+            chosen, probability = np.arange(count), np.ones(count)
+        rows = chosen if self.rows is None else self.rows[chosen]
+        return rows, chosen, probability * (count / self.design.n_rows)
 
 
 def _pieces(count: int) -> list[slice]:
-    return blocks(count, max(2048, min(8192, -(-count // 2)))) or [slice(0, 0)]
+    return blocks(count, max(512, min(8192, -(-count // 2)))) or [slice(0, 0)]
 
 
 def sampled_whole(
-    rows: Rows, family: Logits, scores: FloatArray, curvature: FloatArray, size: int
+    rows: Rows,
+    family: Logits,
+    scores: FloatArray,
+    curvature: FloatArray,
+    size: int,
+    pool: Candidates,
 ) -> FloatArray:
     """The coupled Hessian, from rows drawn by curvature. Each logit counts equally."""
     shares = 1 / np.maximum(curvature.sum(axis=1), 1e-25)
-    chosen, probability = _draw_by(shares @ curvature, size, rows.design)
+    chosen, places, probability = pool.draw(shares @ curvature, size)
 
     def part(span: slice) -> FloatArray:
         few = rows.take(chosen[span]).reweighted(1 / probability[span])
-        return exact(few, family, scores[:, chosen[span]])
+        return exact(few, family, scores[:, places[span]])
 
-    return threads.total(part, _pieces(len(chosen)))
+    return threads.total(
+        part,
+        _pieces(len(chosen))
+        if len(chosen) * (len(scores) * rows.design.n_columns) ** 2 > 5e7
+        else [slice(None)],
+    )
 
 
-def sampled_blocks(design: Design, curvature: FloatArray, size: int, single: bool) -> FloatArray:
+def sampled_blocks(curvature: FloatArray, size: int, single: bool, pool: Candidates) -> FloatArray:
     """Each logit's own Hessian, from rows drawn by that logit's curvature."""
 
     def block(importance: FloatArray) -> FloatArray:
-        chosen, probability = _draw_by(importance, size, design)
-        weights = importance[chosen] / probability
-
-        def part(span: slice) -> FloatArray:
-            if single and isinstance(design, DenseDesign):
-                from oddsmith.engine.design.kernels import single_gram
-
-                return single_gram(design, chosen[span], weights[span])
-            return design.take(chosen[span]).gram(weights[span])
-
-        return threads.total(part, _pieces(len(chosen)))
+        chosen, places, probability = pool.draw(importance, size)
+        return gram_of_rows(pool.design, chosen, importance[places] / probability, single)
 
     return np.stack(list(threads.spread(block, list(curvature))))
+
+
+def gram_of_rows(design: Design, rows: IndexArray, weights: FloatArray, single: bool) -> FloatArray:
+    """design.take(rows).gram(weights), in single precision if that is allowed and quicker."""
+
+    def part(span: slice) -> FloatArray:
+        if design.compiled and isinstance(design, DenseDesign):
+            from oddsmith.engine.design.tiles import gathered_gram
+
+            return gathered_gram(
+                design, rows[span], weights[span], np.float32 if single else np.float64
+            )
+        return design.take(rows[span]).gram(weights[span])
+
+    is_long = len(rows) * (design.cells / design.n_rows + 50) ** 2 > 1.5e8
+    return threads.total(part, _pieces(len(rows)) if is_long else [slice(None)])

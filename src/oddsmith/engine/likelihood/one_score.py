@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from oddsmith.engine.design import triangular_root
-from oddsmith.engine.likelihood.base import Point, null_coef
+from oddsmith.engine.likelihood.base import InDouble, Point, null_coef
 from oddsmith.engine.likelihood.plain import balanced_sample, score_movement
 from oddsmith.engine.likelihood.rows import Rows
 from oddsmith.runtime import threads
@@ -82,8 +82,12 @@ class OneScore(ABC):
     def null_loss(self, totals: FloatArray, intercept: bool) -> float:
         return -float(xlogy(totals, totals / totals.sum()).sum())
 
+    def null_loss_of(self, rows: Rows) -> float:
+        """As Likelihood.null_loss, of arranged rows."""
+        return self.null_loss(rows.class_weights(self.n_classes), rows.design.intercept)
 
-class OneScoreLikelihood:
+
+class OneScoreLikelihood(InDouble):
     """Sums over the pieces, on the current thread pool."""
 
     def __init__(self, rows: Rows, family: OneScore) -> None:
@@ -93,7 +97,7 @@ class OneScoreLikelihood:
         self.intercept, self.n_rows, self.cells = design.intercept, design.n_rows, design.cells
         self.pieces = family.pieces(self.rows)
 
-    def at(self, coef: FloatArray) -> "OneScorePoint":
+    def at(self, coef: FloatArray, *, curved: bool = False) -> "OneScorePoint":
         parts = list(threads.spread(lambda piece: piece(coef[0]), self.pieces))
         gradient = np.sum([part.gradient for part in parts], axis=0)
         return OneScorePoint(self, coef, parts, sum(part.loss for part in parts), gradient[None])
@@ -103,7 +107,7 @@ class OneScoreLikelihood:
         return null_coef(self, totals, self.rows.mean_offset)
 
     def null_loss(self) -> float:
-        return self.at(self.null_coef()).loss
+        return self.family.null_loss_of(self.rows)
 
     def sample(self, size: int) -> "OneScoreLikelihood":
         return OneScoreLikelihood(self.family.sample(self.rows, size), self.family)

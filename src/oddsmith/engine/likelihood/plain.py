@@ -13,16 +13,18 @@ from oddsmith.engine.design import SplitDesign, chunks, triangular_root
 from oddsmith.engine.design.products import RowProducts, row_products
 from oddsmith.engine.families import Logits
 from oddsmith.engine.likelihood import hessians
-from oddsmith.engine.likelihood.base import Point, null_coef
+from oddsmith.engine.likelihood.base import InDouble, Point, null_coef
 from oddsmith.engine.likelihood.rows import Rows
 from oddsmith.runtime import threads
-from oddsmith.runtime.arrays import FloatArray, blocks
+from oddsmith.runtime.arrays import FloatArray, IndexArray, blocks, scattered
 
 Chunk = tuple[slice, Rows]
 
 
-class RowLikelihood:
+class RowLikelihood(InDouble):
     """Sums over chunks of rows, on the current thread pool. Fused kernels override `_sums`."""
+
+    gives_curvature = False  # whether a `curved` pass brings the diagonal and the intercept row
 
     def __init__(self, rows: Rows, family: Logits) -> None:
         self.rows, self.family = rows, family
@@ -43,21 +45,25 @@ class RowLikelihood:
         small = n_pairs * self.n_rows <= thresholds.MAX_PRODUCTS
         return row_products(self.rows.design) if small else None
 
-    def _sums(self, coef: FloatArray, chunk: Chunk, scores: FloatArray) -> tuple[float, FloatArray]:
-        """Write the chunk's scores. Return its loss and a stack: the gradient, then any diagonal."""
+    def _sums(
+        self, coef: FloatArray, chunk: Chunk, scores: FloatArray, curved: bool
+    ) -> tuple[float, FloatArray]:
+        """Write the chunk's scores. Return its loss and a stack: the gradient and then, if they
+        come cheaply, the Hessian's diagonal and its intercept row.
+        """
         span, rows = chunk
         scores[:, span] = rows.scores(coef)
         losses, residuals = self.family.losses(scores[:, span], rows.y)
         return rows.weighted(losses).sum(), rows.design.rmatvec(rows.weighted(residuals))[None]
 
-    def at(self, coef: FloatArray) -> "RowPoint":
+    def at(self, coef: FloatArray, *, curved: bool = False) -> "RowPoint":
         scores = np.empty((self.shape[0], self.n_rows))
-        parts = threads.spread(lambda chunk: self._sums(coef, chunk, scores), self.chunks)
+        parts = threads.spread(lambda chunk: self._sums(coef, chunk, scores, curved), self.chunks)
         loss, sums = next(parts)
         for more_loss, more in parts:
             loss += more_loss
             sums += more
-        return RowPoint(self, scores, float(loss), sums[0], sums[1] if len(sums) > 1 else None)
+        return RowPoint(self, coef, scores, float(loss), *sums)
 
     def total(self, work: Callable[[slice, Rows], FloatArray]) -> FloatArray:
         """The sum of work(span, rows) over the chunks."""
@@ -65,6 +71,9 @@ class RowLikelihood:
 
     def diagonals(self, point: "RowPoint") -> tuple[FloatArray, FloatArray | None]:
         """The Hessian's diagonal and, where it comes at no cost, its intercept row."""
+        if self.gives_curvature:
+            again = self.at(point.coef, curved=True)
+            return again.diagonal(), again.intercept_row()
         return self.total(lambda span, rows: rows.design.gram_diagonal(point.curvature(span))), None
 
     def null_coef(self) -> FloatArray:
@@ -80,8 +89,15 @@ class RowLikelihood:
 def balanced_sample(rows: Rows, totals: FloatArray, size: int) -> Rows:
     """About size / K rows of each class, whose weights are `totals`, standing for all the rows."""
     rate = size / len(totals) / np.maximum(totals, 1e-300)
+    n = len(rows.y)
+    if rows.weights is None and (share := rate.max()) < 0.5:  # no need to look at every row
+        candidates = scattered(n, int(n * share) + 1)
+        chosen, probability = hessians.draw(
+            lambda span: rate.take(rows.y[candidates[span]]) / share, len(candidates)
+        )
+        return rows.take(candidates[chosen]).reweighted(n / len(candidates) / probability)
     chosen, probability = hessians.draw(
-        lambda span: rows.weighted(rate.take(rows.y[span]), span), rows.design
+        lambda span: rows.weighted(rate.take(rows.y[span]), span), n
     )
     return rows.take(chosen).reweighted(1 / probability)
 
@@ -96,15 +112,29 @@ class RowPoint:
     """The Point of a RowLikelihood. It keeps the (k, n) scores, which fix every curvature."""
 
     likelihood: RowLikelihood
-    scores: FloatArray
+    coef: FloatArray
+    _scores: FloatArray | None
     loss: float
     gradient: FloatArray
     _diagonal: FloatArray | None = None
     _intercept_row: FloatArray | None = None
 
     @property
+    def scores(self) -> FloatArray:
+        if self._scores is None:
+            self._scores = np.hstack(list(threads.spread(self._scores_in, self.likelihood.chunks)))
+        return self._scores
+
+    def _scores_in(self, chunk: Chunk) -> FloatArray:
+        return chunk[1].scores(self.coef) if self._scores is None else self._scores[:, chunk[0]]
+
+    @property
     def largest_score(self) -> float:
-        return float(max(self.scores.max(), -self.scores.min()))
+        def largest(chunk: Chunk) -> float:
+            scores = self._scores_in(chunk)
+            return max(scores.max(), -scores.min())
+
+        return float(np.max(list(threads.spread(largest, self.likelihood.chunks))))
 
     def curvature(self, span: slice = slice(None)) -> FloatArray:
         """(k, rows), weighted."""
@@ -121,7 +151,9 @@ class RowPoint:
         source, family = self.likelihood, self.likelihood.family
         if (products := self._products()) is not None:
             return hessians.from_products(source.rows, family, self.scores, products)
-        return source.total(lambda span, rows: hessians.exact(rows, family, self.scores[:, span]))
+        return threads.total(
+            lambda c: hessians.exact(c[1], family, self._scores_in(c)), source.chunks
+        )
 
     def hessian_root(self) -> FloatArray:
         rows, family = self.likelihood.rows, self.likelihood.family
@@ -151,16 +183,34 @@ class RowPoint:
         # All the rows, through their products, cost less than a third of them for each logit.
         if 3 * size >= source.n_rows and (products := self._products()) is not None:
             return self.hessian() if whole else products.grams(self.curvature())
-        curvature = np.empty(self.scores.shape, dtype=np.float32)
+        if whole and size >= source.n_rows and (source.family.coupled or not single):
+            return self.hessian()
+        candidates = self._candidates(size)
+        if candidates is None or self._scores is not None:
+            scores = self.scores if candidates is None else self.scores.take(candidates, axis=1)
+        else:
+            scores = source.rows.take(candidates).scores(self.coef)
+        curvature = np.empty(scores.shape, dtype=np.float32)
         unit = source.n_rows / source.rows.total_weight
 
-        def fill(span: slice) -> None:
-            curvature[:, span] = self.curvature(span) * unit
+        def fill(span: slice) -> None:  # candidates have no weights
+            curvature[:, span] = (
+                source.rows.weighted(source.family.curvature(scores[:, span]), span) * unit
+            )
 
-        list(threads.spread(fill, blocks(source.n_rows, 32_768 // source.shape[0])))
+        list(threads.spread(fill, blocks(scores.shape[1], max(256, 65_536 // len(scores)))))
+        pool = hessians.Candidates(source.rows.design, candidates)
         if whole and source.family.coupled:
-            return hessians.sampled_whole(source.rows, source.family, self.scores, curvature, size)
-        return hessians.sampled_blocks(source.rows.design, curvature, size, single) / unit
+            return hessians.sampled_whole(source.rows, source.family, scores, curvature, size, pool)
+        return hessians.sampled_blocks(curvature, size, single, pool) / unit
+
+    def _candidates(self, size: int) -> IndexArray | None:
+        """Evenly spread rows that hold the curvature of `size` of the most curved; None for all."""
+        source = self.likelihood
+        if source.rows.weights is not None or not source.intercept:
+            return None
+        count = size * source.n_rows / max(4 * self.diagonal()[:, 0].min(), 1e-9)
+        return scattered(source.n_rows, int(count) + 1) if count < 0.8 * source.n_rows else None
 
     def movement(self, other: Point) -> float:
         before = cast(RowPoint, other).scores

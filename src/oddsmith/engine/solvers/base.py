@@ -1,5 +1,6 @@
 """What the solvers share: the smooth objective, a line search, and the result."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -36,7 +37,7 @@ class State:
 
     @property
     def finite(self) -> bool:
-        return bool(np.isfinite(self.value) and np.isfinite(self.gradient).all())
+        return math.isfinite(self.value) and bool(np.isfinite(self.gradient).all())
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -70,17 +71,20 @@ class Objective:
     penalty: Penalty
     careful: bool = True  # whether an ill-conditioned Hessian is factored again, by QR
 
-    def at(self, coef: FloatArray) -> State:
-        point = self.likelihood.at(coef)
-        value = point.loss + self.penalty.smooth_value(coef)
-        return State(coef, value, point.gradient + self.penalty.l2 * coef, point)
+    def at(self, coef: FloatArray, *, curved: bool = False) -> State:
+        return self.state_of(coef, self.likelihood.at(coef, curved=curved))
+
+    def state_of(self, coef: FloatArray, point: Point) -> State:
+        gradient = self.penalty.l2 * coef
+        value = point.loss + float(np.vdot(gradient, coef)) / 2
+        gradient += point.gradient
+        return State(coef, value, gradient, point)
 
     def start(self, coef: FloatArray | None) -> State:
         """At `coef`, unless it is None or worse than no slopes at all."""
-        null = self.likelihood.null_coef()
-        state = self.at(null if coef is None else coef)
+        state = self.at(self.likelihood.null_coef() if coef is None else coef, curved=True)
         if coef is not None and not (state.finite and state.value <= self.likelihood.null_loss()):
-            other = self.at(null)
+            other = self.at(self.likelihood.null_coef(), curved=True)
             state = state if state.finite and state.value < other.value else other
         if not state.finite:
             raise NotFiniteError
@@ -90,7 +94,7 @@ class Objective:
         """Add the ridge to a stack of Hessian blocks, in place."""
         k, p = self.likelihood.shape
         diagonal = np.einsum("bii->bi", hessian)
-        diagonal += np.tile(self.penalty.l2, k // len(hessian))
+        diagonal += self.penalty.l2 if len(hessian) == k else np.tile(self.penalty.l2, k)
         if self.likelihood.family.symmetric and len(hessian) == 1:
             # The loss is flat along a shift of all classes, and neither the gradient nor the
             # optimum has a part along it. Any curvature there leaves the step as it is.
@@ -112,16 +116,20 @@ class Objective:
         return Factor.from_root(stacked)
 
 
-def rounding_of(state: State) -> float:
+def rounding_of(state: State, epsilon: float = 0.0) -> float:
     """A change of the objective that may be nothing but rounding error."""
-    noise = 1e-10 * (abs(state.value) + 1e-300)
+    noise = max(1e-10, 3 * epsilon) * (abs(state.value) + 1e-300)
     if state.factor is not None:  # the value holds a log-determinant
         noise += min(1e-14 / state.factor.floor, 1e-5)
     return noise
 
 
 def line_search(
-    evaluate: Callable[[FloatArray], State], state: State, step: FloatArray, longest: float = 1.0
+    evaluate: Callable[[FloatArray], State],
+    state: State,
+    step: FloatArray,
+    longest: float = 1.0,
+    epsilon: float = 0.0,
 ) -> State | None:
     """Take the step, shortened until the objective falls, or doubled while it still falls fast.
 
@@ -131,13 +139,13 @@ def line_search(
     slope = float(np.vdot(state.gradient, step))
     if not slope < 0:
         return None
-    noise = rounding_of(state)
+    noise = rounding_of(state, epsilon)
     length = too_long = 1.0
     for _ in range(60):
         progress.tick()
-        trial = evaluate(state.coef + length * step)
+        trial = evaluate(state.coef + (step if length == 1 else length * step))
         rise, new_slope = trial.value - state.value, float(np.vdot(trial.gradient, step))
-        if not np.isfinite(rise + new_slope):
+        if not math.isfinite(rise + new_slope):
             too_long, length = length, length / 100
         elif rise <= 1e-4 * length * slope or (rise <= noise and new_slope <= -0.8 * slope):
             break

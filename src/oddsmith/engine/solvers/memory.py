@@ -2,8 +2,10 @@
 
 from collections import deque
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from scipy.linalg import blas
 
 from oddsmith.engine.solvers.base import State
 from oddsmith.runtime.arrays import FloatArray
@@ -12,16 +14,18 @@ Solve = Callable[[FloatArray], FloatArray]
 
 
 class Memory:
-    """The latest steps, with the change of gradient that each made."""
+    """The latest steps, with the change of gradient that each made. They are kept flat."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, *, single: bool = False) -> None:
+        self.dtype: Any = np.float32 if single else np.float64
+        self.dot, self.add = (blas.sdot, blas.saxpy) if single else (blas.ddot, blas.daxpy)
         self.pairs: deque[tuple[FloatArray, FloatArray, float]] = deque(maxlen=size)
 
     def record(self, before: State, after: State) -> None:
         """Keep s and y, the step and the change of gradient, if the curvature s'y is positive."""
-        step, change = after.coef - before.coef, after.gradient - before.gradient
-        curvature = float(np.vdot(step, change))
-        if curvature > 0:
+        step = (after.coef - before.coef).ravel().astype(self.dtype, copy=False)
+        change = (after.gradient - before.gradient).ravel().astype(self.dtype, copy=False)
+        if (curvature := self.dot(step, change)) > 0:
             self.pairs.append((step, change, curvature))
 
     def step(self, gradient: FloatArray, solve: Solve, *, rescale: bool = False) -> FloatArray:
@@ -29,15 +33,16 @@ class Memory:
 
         `rescale` first sizes that matrix to the latest step, for one that is only roughly right.
         """
-        result = -gradient
+        dot, add, shape, size = self.dot, self.add, gradient.shape, gradient.size
+        result = np.negative(gradient, dtype=self.dtype).ravel()
         amounts = []
         for step, change, curvature in reversed(self.pairs):
-            amounts.append(np.vdot(step, result) / curvature)
-            result -= amounts[-1] * change
-        result = solve(result)
+            amounts.append(dot(step, result) / curvature)
+            add(change, result, size, -amounts[-1])  # in place
+        result = solve(result.reshape(shape)).ravel().astype(self.dtype, copy=False)
         if rescale and self.pairs:
             _, change, curvature = self.pairs[-1]
-            result *= curvature / np.vdot(change, solve(change))
-        for (step, change, curvature), amount in zip(self.pairs, reversed(amounts), strict=True):
-            result += (amount - np.vdot(change, result) / curvature) * step
-        return result
+            result *= curvature / max(dot(change, solve(change.reshape(shape)).ravel()), 1e-300)
+        for step, change, curvature in self.pairs:
+            add(step, result, size, amounts.pop() - dot(change, result) / curvature)
+        return result.reshape(shape).astype(np.float64, copy=False)

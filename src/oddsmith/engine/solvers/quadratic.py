@@ -12,7 +12,8 @@ from oddsmith.engine.likelihood import Factor, Likelihood, Rows
 from oddsmith.engine.likelihood.plain import score_movement
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers import coordinate
-from oddsmith.engine.solvers.preconditioners import Shape, corrected_sample
+from oddsmith.engine.solvers.costs import Shape
+from oddsmith.engine.solvers.preconditioners import corrected_sample
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array
 
@@ -72,7 +73,7 @@ class GramQuadratic:
         likelihood, (k, m) = self.likelihood, self.likelihood.shape
         self.safety = max(2.0, likelihood.n_rows / self.size)
         if self.size < likelihood.n_rows:
-            stack = corrected_sample(local.point, Shape.WHOLE, self.size, single=False)
+            stack = corrected_sample(local.point, Shape.WHOLE, self.size, False, likelihood.n_rows)
             self.size += self.size // 2
         else:
             stack = local.point.hessian()

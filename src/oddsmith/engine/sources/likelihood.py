@@ -14,7 +14,7 @@ from oddsmith.engine.families import Family
 from oddsmith.engine.fitting.smooth import hessian_size
 from oddsmith.engine.fitting.storage import InMemoryLikelihood, likelihood_for
 from oddsmith.engine.likelihood import Point
-from oddsmith.engine.likelihood.base import null_coef
+from oddsmith.engine.likelihood.base import InDouble, null_coef
 from oddsmith.engine.sources import Merge
 from oddsmith.runtime.arrays import FloatArray, IndexArray
 from oddsmith.runtime.partitions import add
@@ -27,7 +27,7 @@ Sum = Literal["hessian", "diagonal", "intercept_row"]  # methods of a Point
 
 
 def _sums(coef: FloatArray, eager: Sum, part: InMemoryLikelihood) -> list[Any]:
-    point = part.at(coef)
+    point = part.at(coef, curved=eager != "hessian")
     return [point.largest_score, point.loss, point.gradient, getattr(point, eager)()]
 
 
@@ -36,7 +36,7 @@ def join_roots(a: FloatArray, b: FloatArray) -> FloatArray:
     return np.stack([triangular_root(pair, a.shape[1]) for pair in zip(a, b, strict=True)])
 
 
-class PartitionedLikelihood:
+class PartitionedLikelihood(InDouble):
     """Of these columns. Each evaluation is one pass."""
 
     def __init__(self, source: "Partitioned", columns: IndexArray, family: Family) -> None:
@@ -54,7 +54,7 @@ class PartitionedLikelihood:
         columns, family = self.columns, self.family
         return self.source.reduce(lambda r: work(likelihood_for(r.select(columns), family)), merge)
 
-    def at(self, coef: FloatArray) -> "PartitionedPoint":
+    def at(self, coef: FloatArray, *, curved: bool = False) -> "PartitionedPoint":
         largest, loss, gradient, eager = self.total(partial(_sums, coef, self.eager), add)
         known = {self.eager: eager}
         return PartitionedPoint(self, coef, float(loss), gradient, float(largest), known)

@@ -8,9 +8,9 @@ import numpy as np
 
 from oddsmith.engine import fitting, thresholds
 from oddsmith.engine.fitting import Fit, FitSpec
-from oddsmith.engine.fitting.penalised import Step, penalised_fit, penalty_scale
-from oddsmith.engine.fitting.smooth import hessian_size, minimise
-from oddsmith.engine.fitting.spec import MAX_COVARIANCE
+from oddsmith.engine.fitting.penalised import penalised_fit, penalty_scale
+from oddsmith.engine.fitting.smooth import hessian_size, minimise, pilot
+from oddsmith.engine.fitting.spec import MAX_COVARIANCE, Step
 from oddsmith.engine.fitting.storage import centred
 from oddsmith.engine.fitting.unpenalised import Solved, unpenalised_fit
 from oddsmith.engine.identification import Separated, rank
@@ -18,7 +18,6 @@ from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import Objective, Stop
 from oddsmith.engine.solvers.newton import newton, with_final_factor
-from oddsmith.engine.solvers.quasi_newton import pilot
 from oddsmith.engine.sources.likelihood import PartitionedLikelihood, join_roots
 from oddsmith.engine.sources.separation import separated_columns
 from oddsmith.errors import NotValidError, SeparationError, listing

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import gammaln
 
 from oddsmith.engine.design import Design
 from oddsmith.engine.design.combining import combined
@@ -29,6 +30,16 @@ class Conditional(OneScore):
 
     def arranged(self, rows: Rows) -> Sets:
         return rows if isinstance(rows, Sets) else Sets.of(rows, self.event)
+
+    def null_loss_of(self, rows: Rows) -> float:
+        """Every choice of a set's events is as likely as another."""
+        sets = self.arranged(rows)
+        sizes, events = (
+            np.diff(sets.starts),
+            np.add.reduceat(sets.y, sets.starts[:-1], dtype=np.intp),
+        )
+        logs = gammaln(np.arange(sizes.max() + 1) + 1)
+        return float(sets.set_weights @ (logs[sizes] - logs[events] - logs[sizes - events]))
 
     def pieces(self, rows: Rows) -> list[Piece]:
         parts = self.arranged(rows).parts()

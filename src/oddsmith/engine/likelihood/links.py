@@ -1,0 +1,73 @@
+"""Compiled losses of blocks of scores. They agree with Logits.losses and Logits.curvature."""
+
+import math
+
+import numpy as np
+
+from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.jit import frozen, kernel
+from oddsmith.runtime.series import exp_of_negative, log1p_of_fraction
+
+NO_WEIGHTS = frozen(np.empty(0))
+
+
+@kernel
+def binary(
+    scores: Array, y: Array, event: int, weights: Array, slope: Array, curvature: Array
+) -> float:
+    """The summed loss. Writes each row's weighted residual and curvature."""
+    loss, weighted = 0.0, len(weights) > 0
+    for i in range(len(scores)):
+        sign = 1.0 - 2.0 * (y[i] == event)
+        wrong = sign * scores[i]
+        small = exp_of_negative(-abs(wrong))
+        share = 1 / (1 + small)
+        weight = weights[i] if weighted else 1.0
+        slope[i] = weight * sign * share * (1.0 if wrong > 0 else small)
+        curvature[i] = weight * small * share * share
+        loss += weight * ((wrong + abs(wrong)) / 2 + log1p_of_fraction(small))
+    return loss
+
+
+@kernel
+def softmax(scores: Array, y: Array, places: Array, weights: Array, curvature: Array) -> float:
+    """The summed loss. The first (K, n) of `scores` become the weighted residuals, in their own precision.
+
+    `places` gives each class's row of them. `curvature` is written too, unless it has no rows.
+    """
+    k, n = len(places), len(y)
+    number = scores.dtype.type
+    top, mine, share = scores[0, :n].copy(), np.empty(n), np.zeros(n, scores.dtype)
+    for a in range(1, k):
+        for i in range(n):
+            top[i] = scores[a, i] if scores[a, i] > top[i] else top[i]
+    for i in range(n):  # set each row's own class aside, so that 1 - p is a sum of the others
+        mine[i] = scores[places[y[i]], i] - top[i]
+        scores[places[y[i]], i] = -np.inf
+    for a in range(k):
+        for i in range(n):
+            scores[a, i] = exp_of_negative(scores[a, i] - top[i])
+            share[i] += scores[a, i]
+    totals, loss, weighted = np.empty(n), 0.0, len(weights) > 0
+    for i in range(n):
+        loss -= mine[i] * (weights[i] if weighted else 1.0)
+        mine[i] = exp_of_negative(mine[i])
+        totals[i] = mine[i] + share[i]
+        top[i] = number(1 / totals[i])
+    product = 1.0  # without weights, one logarithm serves many rows
+    for i in range(n):
+        scores[places[y[i]], i] = -share[i]
+        product *= totals[i]
+        if weighted or product > 1e200 or i == n - 1:
+            loss += math.log(product) * (weights[i] if weighted else 1.0)
+            product = 1.0
+    for i in range(n):
+        share[i] = top[i] * (weights[i] if weighted else 1.0)
+    for a in range(len(curvature)):  # |residual| (1 - |residual|) is p (1 - p) for every class
+        for i in range(n):
+            size = abs(scores[a, i])
+            curvature[a, i] = size * share[i] * max(number(1) - size * top[i], number(1e-30))
+    for a in range(k):
+        for i in range(n):
+            scores[a, i] *= share[i]
+    return loss
