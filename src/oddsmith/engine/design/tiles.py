@@ -129,5 +129,25 @@ def gathered_gram(
             add_dots(columns, columns, True, result)
         else:
             result += columns @ columns.T
-    result = result[:p, :p]
-    return np.where(np.tri(p, dtype=bool), result, result.T)
+    return _mirrored(result, p)
+
+
+def square(rows: Array) -> FloatArray:
+    """rows @ rows.T."""
+    count = len(rows)
+    if count > MOST_TILED:
+        return rows @ rows.T
+    tiled = aligned((padded(count), padded(rows.shape[1], 16)), rows.dtype)
+    result = np.zeros((len(tiled), len(tiled)))
+    tiled[:count, : rows.shape[1]] = rows
+    add_dots(tiled, tiled, True, result)
+    return _mirrored(result, count)
+
+
+@kernel
+def _mirrored(lower: Array, count: int) -> FloatArray:
+    result = np.empty((count, count))
+    for i in range(count):
+        for j in range(i + 1):
+            result[i, j] = result[j, i] = lower[i, j]
+    return result

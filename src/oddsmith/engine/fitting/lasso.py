@@ -9,7 +9,13 @@ from oddsmith.engine.fitting.storage import InMemoryLikelihood, is_large, likeli
 from oddsmith.engine.likelihood import RowLikelihood, Rows
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.proximal import Problem
-from oddsmith.engine.solvers.quadratic import ColumnQuadratic, GramQuadratic, Quadratic
+from oddsmith.engine.solvers.quadratic import (
+    ColumnQuadratic,
+    GramQuadratic,
+    Lessons,
+    Local,
+    Quadratic,
+)
 from oddsmith.runtime.arrays import BoolArray, FloatArray, IndexArray
 
 
@@ -21,15 +27,17 @@ class _ByGram:
     """For any likelihood: the Hessian of each working set, and the gradient from a whole pass."""
 
     def __init__(self, likelihood: InMemoryLikelihood) -> None:
-        self.likelihood = likelihood
+        self.likelihood, self.lessons = likelihood, Lessons()
 
-    def quadratic(self, columns: IndexArray, *, crawled: bool = False) -> Quadratic:
+    def quadratic(self, columns: IndexArray) -> Quadratic:
         rows, family = self.likelihood.rows, self.likelihood.family
+        if len(columns) == self.likelihood.shape[1]:
+            return GramQuadratic(self.likelihood, self.lessons)
         own = rows.select(columns[columns < rows.design.n_columns])
-        return GramQuadratic(likelihood_for(own, family))
+        return GramQuadratic(likelihood_for(own, family), self.lessons)
 
     def gradient(
-        self, coef: FloatArray, scores: FloatArray, penalty: Penalty, known: BoolArray
+        self, coef: FloatArray, local: Local, penalty: Penalty, known: BoolArray
     ) -> FloatArray:
         return self.likelihood.at(coef).gradient
 
@@ -40,12 +48,12 @@ class _OfLogits(_ByGram):
     likelihood: RowLikelihood
 
     def __init__(self, likelihood: RowLikelihood) -> None:
-        self.likelihood, self.store = likelihood, ColumnStore(likelihood.rows.design)
+        super().__init__(likelihood)
+        self.store = ColumnStore(likelihood.rows.design)
         self.coarse: CoarseCopy | None = None
-        self.checks, self.crawled = 0, False
+        self.checks = 0
 
-    def quadratic(self, columns: IndexArray, *, crawled: bool = False) -> Quadratic:
-        self.crawled |= crawled
+    def quadratic(self, columns: IndexArray) -> Quadratic:
         likelihood = self.likelihood
         rows, family, (k, p) = likelihood.rows, likelihood.family, likelihood.shape
         size, n = len(columns) * k, likelihood.n_rows
@@ -56,23 +64,25 @@ class _OfLogits(_ByGram):
         small = size <= (thresholds.GRAM_ALWAYS if wide else thresholds.GRAM_NARROW)
         cheap = narrow and (small or (tall and size <= thresholds.GRAM_TALL))
         factorable = size <= thresholds.GRAM_STALLED
-        if cheap or (self.crawled and factorable):
-            return GramQuadratic(likelihood) if len(columns) == p else super().quadratic(columns)
+        if cheap or ((self.lessons.crawled or self.lessons.collinear) and factorable):
+            return super().quadratic(columns)
         return ColumnQuadratic(rows, family, self.store.columns(columns), may_give_up=factorable)
 
     def gradient(
-        self, coef: FloatArray, scores: FloatArray, penalty: Penalty, known: BoolArray
+        self, coef: FloatArray, local: Local, penalty: Penalty, known: BoolArray
     ) -> FloatArray:
         rows, family = self.likelihood.rows, self.likelihood.family
         design = rows.design
         self.checks += 1
 
         def residuals(span: slice, part: Rows) -> FloatArray:
-            return part.weighted(family.losses(scores[:, span], part.y)[1])
+            return part.weighted(family.losses(local.scores[:, span], part.y)[1])
 
         wide = design.n_columns > thresholds.WIDE_COLUMNS and is_large(design, family)
         pays = wide and self.checks > 6 and known.mean() < 0.25
         if not (pays and isinstance(design, DenseDesign)):
+            if design.cells < 50 * design.n_rows * family.n_logits:  # the residuals would cost more
+                return self.likelihood.at(coef).gradient
             return self.likelihood.total(lambda at, part: part.design.rmatvec(residuals(at, part)))
         self.coarse = self.coarse or CoarseCopy(design)
         every = residuals(slice(None), rows)

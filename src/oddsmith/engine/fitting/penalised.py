@@ -11,7 +11,7 @@ from oddsmith.engine import thresholds
 from oddsmith.engine.design import Design, chunks
 from oddsmith.engine.fitting.ridge import ridge_path
 from oddsmith.engine.fitting.spec import Fit, FitSpec, Method, Step
-from oddsmith.engine.fitting.storage import centred, likelihood_for, uncentred
+from oddsmith.engine.fitting.storage import centred, likelihood_for, uncentred, with_kernels
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.penalties import Penalty, lasso_shift
 from oddsmith.engine.solvers.base import NotFiniteError, Stop
@@ -92,7 +92,8 @@ def _lasso_path(spec: FitSpec, penalties: Iterable[Penalty], start: Array | None
     from oddsmith.engine.fitting.lasso import lasso_problem
     from oddsmith.engine.solvers.proximal import proximal_newton, starting_at
 
-    likelihood = likelihood_for(spec.rows, spec.family)
+    rows = replace(spec.rows, design=with_kernels(spec.rows.design))  # Numba is loaded anyway
+    likelihood = likelihood_for(rows, spec.family)
     problem = lasso_problem(likelihood)
     found = starting_at(likelihood, likelihood.null_coef() if start is None else start)
     if start is not None and found.loss > likelihood.null_loss():

@@ -1,5 +1,6 @@
 """Choose the storage, the family and the likelihood."""
 
+import copy
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, cast
 
@@ -153,6 +154,17 @@ def working_on(
     stack.enter_context(progress.task("Fitting"))
     stack.enter_context(threads.pool(n_threads))
     return stack
+
+
+def with_kernels(design: Design) -> Design:
+    """The same columns, for a job that pays for loading them."""
+    if isinstance(design, SplitDesign):
+        return SplitDesign(
+            cast(DenseDesign, with_kernels(design.dense)), design.sparse, design.is_dense
+        )
+    dense = copy.copy(design)
+    dense.compiled = True
+    return dense
 
 
 def recentred(design: Design, centre: FloatArray) -> Design:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from oddsmith.runtime import threads
 from oddsmith.runtime.arrays import FloatArray, IndexArray, blocks
 
 
-def exact(rows: Rows, family: Logits, scores: FloatArray) -> FloatArray:
+def exact(rows: Rows, family: Logits, scores: FloatArray, single: bool = False) -> FloatArray:
     """As Point.hessian. The block of logits a and b is Z' diag(w p_a ([a = b] - p_b)) Z."""
     design, (k, n), p = rows.design, scores.shape, rows.design.n_columns
     curvature = rows.weighted(family.curvature(scores))
@@ -29,11 +30,13 @@ def exact(rows: Rows, family: Logits, scores: FloatArray) -> FloatArray:
     result = np.zeros((k, p, k, p))
     if isinstance(design, DenseDesign):  # one wide product beats k^2 / 2 narrow ones
         shares = probability if rows.weights is None else probability * np.sqrt(rows.weights)
+        dtype: Any = np.float32 if single else np.float64
         own = np.zeros((k, p, p))
-        for span in blocks(n, max(512, k * p)):
-            columns = np.ascontiguousarray(design.take(span).toarray().T)
+        shares, curvature = shares.astype(dtype, copy=False), curvature.astype(dtype, copy=False)
+        for span in blocks(n, max(400, min(k * p, 1000))):
+            columns = np.ascontiguousarray(design.take(span).toarray().T, dtype)
             wide = (shares[:, None, span] * columns).reshape(k * p, -1)
-            result -= (wide @ wide.T).reshape(result.shape)
+            result -= _square(wide, design.compiled).reshape(result.shape)
             own += (curvature[:, None, span] * columns) @ columns.T
     else:
         own = np.stack(list(map(design.gram, curvature)))
@@ -42,6 +45,15 @@ def exact(rows: Rows, family: Logits, scores: FloatArray) -> FloatArray:
             result[a, :, b] = result[b, :, a] = -design.gram(weights)
     np.einsum("aiaj->aij", result)[...] = own
     return result.reshape(1, k * p, k * p)
+
+
+def _square(wide: FloatArray, compiled: bool) -> FloatArray:
+    """wide @ wide.T."""
+    if not compiled:
+        return wide @ wide.T
+    from oddsmith.engine.design.tiles import square
+
+    return square(wide)
 
 
 def from_products(
@@ -112,6 +124,7 @@ def sampled_whole(
     scores: FloatArray,
     curvature: FloatArray,
     size: int,
+    single: bool,
     pool: Candidates,
 ) -> FloatArray:
     """The coupled Hessian, from rows drawn by curvature. Each logit counts equally."""
@@ -120,7 +133,7 @@ def sampled_whole(
 
     def part(span: slice) -> FloatArray:
         few = rows.take(chosen[span]).reweighted(1 / probability[span])
-        return exact(few, family, scores[:, places[span]])
+        return exact(few, family, scores[:, places[span]], single)
 
     return threads.total(
         part,

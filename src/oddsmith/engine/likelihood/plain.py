@@ -147,12 +147,12 @@ class RowPoint:
         pays = source.shape[0] > 1 and isinstance(source.rows.design, SplitDesign)
         return source.products if pays else None
 
-    def hessian(self) -> FloatArray:
+    def hessian(self, single: bool = False) -> FloatArray:
         source, family = self.likelihood, self.likelihood.family
         if (products := self._products()) is not None:
             return hessians.from_products(source.rows, family, self.scores, products)
         return threads.total(
-            lambda c: hessians.exact(c[1], family, self._scores_in(c)), source.chunks
+            lambda c: hessians.exact(c[1], family, self._scores_in(c), single), source.chunks
         )
 
     def hessian_root(self) -> FloatArray:
@@ -183,8 +183,13 @@ class RowPoint:
         # All the rows, through their products, cost less than a third of them for each logit.
         if 3 * size >= source.n_rows and (products := self._products()) is not None:
             return self.hessian() if whole else products.grams(self.curvature())
-        if whole and size >= source.n_rows and (source.family.coupled or not single):
-            return self.hessian()
+        single = single and source.rows.design.compiled
+        if (
+            whole
+            and size >= source.n_rows
+            and (source.family.coupled or source.n_rows < 1000 or not single)
+        ):
+            return self.hessian(single)
         candidates = self._candidates(size)
         if candidates is None or self._scores is not None:
             scores = self.scores if candidates is None else self.scores.take(candidates, axis=1)
@@ -201,7 +206,9 @@ class RowPoint:
         list(threads.spread(fill, blocks(scores.shape[1], max(256, 65_536 // len(scores)))))
         pool = hessians.Candidates(source.rows.design, candidates)
         if whole and source.family.coupled:
-            return hessians.sampled_whole(source.rows, source.family, scores, curvature, size, pool)
+            return hessians.sampled_whole(
+                source.rows, source.family, scores, curvature, size, single, pool
+            )
         return hessians.sampled_blocks(curvature, size, single, pool) / unit
 
     def _candidates(self, size: int) -> IndexArray | None:

@@ -1,6 +1,6 @@
 """Compiled coordinate descent on a quadratic model plus an l1 penalty.
 
-Each sweep returns the sum of curvature * change^2: at most twice what it gained.
+A sweep's gain is measured by the sum of curvature * change^2: at most twice what it gained.
 """
 
 from typing import Any
@@ -20,10 +20,14 @@ def _shrunk(value: float, slope: float, curvature: float, l1: float) -> float:
 @kernel
 def gram_sweeps(
     hessian: Array, l1: Array, coef: Array, slope: Array, enough: float, most: int
-) -> float:
-    """Updates the flat `coef` and the model's gradient there, `slope`."""
-    gained = 0.0
-    for _ in range(most):
+) -> bool:
+    """Updates the flat `coef` and the model's gradient there, `slope`.
+
+    True if they have gained more than `enough`, and what is left is a trifle beside that. Sweeps
+    crawl along collinear columns, so they never prove that little is left.
+    """
+    total, before = 0.0, np.inf
+    for sweep in range(most):
         gained = 0.0
         for j in range(len(coef)):
             new = _shrunk(coef[j], slope[j], hessian[j, j], l1[j])
@@ -31,12 +35,13 @@ def gram_sweeps(
             if change != 0:
                 coef[j] = new
                 gained += hessian[j, j] * change * change
-                row = hessian[j]
                 for i in range(len(coef)):
-                    slope[i] += change * row[i]
-        if gained <= enough:
-            break
-    return gained
+                    slope[i] += change * hessian[j, i]
+        total += gained
+        if gained == 0 or (sweep > 1 and gained < 0.5 * before and gained <= 1e-6 * total):
+            return total > enough
+        before = gained
+    return False
 
 
 @kernel
@@ -77,3 +82,19 @@ def column_sweep(
                 if p is not None:
                     mean[i] += amount * values[at] * p[a, i]
     return gained
+
+
+@kernel
+def secant_update(hessian: Array, step: Array, change: Array) -> None:
+    """BFGS, in place: H + y y' / s'y - H s s' H / s'H s. It is skipped where the two disagree wildly."""
+    product, observed, expected = np.zeros(len(step)), 0.0, 0.0
+    for i in range(len(step)):
+        for j in range(len(step) * (step[i] != 0)):
+            product[j] += step[i] * hessian[i, j]
+    for i in range(len(step)):
+        observed, expected = observed + step[i] * change[i], expected + step[i] * product[i]
+    if 0.02 * expected < observed < 50 * expected:
+        for i in range(len(step)):
+            added, taken = change[i] / observed, product[i] / expected
+            for j in range(len(step)):
+                hessian[i, j] += added * change[j] - taken * product[j]

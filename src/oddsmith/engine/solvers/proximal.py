@@ -9,7 +9,7 @@ from oddsmith.engine import thresholds
 from oddsmith.engine.likelihood import Likelihood
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import NotFiniteError, Stop
-from oddsmith.engine.solvers.quadratic import CrawlingError, Local, Quadratic
+from oddsmith.engine.solvers.quadratic import CrawlingError, Lessons, Local, Need, Quadratic
 from oddsmith.engine.solvers.quasi_newton import allowed_decrement, drifted
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array
@@ -27,10 +27,12 @@ class Sparse:
 
 
 class Problem(Protocol):
-    def quadratic(self, columns: Array, *, crawled: bool = False) -> Quadratic:
+    lessons: Lessons
+
+    def quadratic(self, columns: Array) -> Quadratic:
         """The loss with every other coefficient held at zero."""
 
-    def gradient(self, coef: Array, scores: Array, penalty: Penalty, known: Array) -> Array:
+    def gradient(self, coef: Array, local: Local, penalty: Penalty, known: Array) -> Array:
         """Of the loss. It need be exact only where it may exceed the l1 penalty and is not `known`."""
 
 
@@ -52,13 +54,14 @@ def proximal_newton(
     """`guess` may be nearer the optimum than `start`. Its support lies within that of `start`."""
     coef, loss, gradient = start.coef, start.loss, start.gradient
     history, stop = [loss + penalty.value(coef)], Stop.ITERATION_LIMIT
-    everything = len(penalty.l1) <= thresholds.GRAM_ALWAYS
+    everything = coef.size <= thresholds.GRAM_ALWAYS
     held = (penalty.l1 == 0) | everything
     while len(history) <= max_steps:
         ratio = penalty.gradient_ratio(gradient)
         support = coef.any(axis=0) | (penalty.l1 == 0)
         wanting = np.flatnonzero((ratio > 1) & ~support)
-        room = max(100, 3 * int(support.sum()))
+        # Of nearly equal columns, many want to come in and few will stay.
+        room = max(20 if problem.lessons.collinear else 100, 3 * int(support.sum()))
         crowded = len(wanting) > room and not everything
         if crowded:
             wanting = wanting[np.argpartition(-ratio[wanting], room)[:room]]
@@ -77,13 +80,13 @@ def proximal_newton(
             found, local, stop = descend(problem.quadratic(columns), *task, inexact=crowded)
         except CrawlingError:
             del history[done:]
-            model = problem.quadratic(columns, crawled=True)
-            found, local, stop = descend(model, *task, inexact=crowded)
+            problem.lessons.crawled = True
+            found, local, stop = descend(problem.quadratic(columns), *task, inexact=crowded)
         coef, guess, loss = np.zeros_like(coef), None, local.loss
         coef[:, columns] = found
         gradient = local.gradient
         if not held.all():
-            gradient = problem.gradient(coef, local.scores, penalty, held)
+            gradient = problem.gradient(coef, local, penalty, held)
         gradient[:, columns] = local.gradient
         if not crowded and not (penalty.gradient_ratio(gradient)[~held] > 1).any():
             break
@@ -98,12 +101,12 @@ def descend(
     """Stop when the KKT violation and the model's step are both negligible."""
     coef = np.ascontiguousarray(coef)
     local = model.at(coef)
-    value, before, slow, fresh = local.loss + penalty.value(coef), np.inf, False, True
+    value, before, need = local.loss + penalty.value(coef), np.inf, Need.NOTHING
     if not history:
         history.append(value)
     while len(history) <= max_steps:
         progress.tick()
-        new = model.minimum(coef, local, penalty, slow, allowed)
+        new = model.minimum(coef, local, penalty, need, allowed)
         step, slope = new - coef, local.gradient + penalty.l2 * coef
         change = np.where(new * coef > 0, np.sign(coef) * step, np.abs(new) - np.abs(coef))
         gain = -float(np.vdot(slope, step) + change.sum(axis=0) @ penalty.l1)
@@ -117,24 +120,26 @@ def descend(
             new = coef + length * step
         else:
             return coef, local, Stop.STALLED
-        # An extreme row can hide the distance left behind its own curvature, as it creeps away.
-        moved = trial.movement(local)
-        coef, local, value = new, trial, reached
+        previous, coef, local, value = local, new, trial, reached
         history.append(value)
         if inexact:
             allowed = max(allowed, 0.3 * gain * (before == np.inf))
-        # Each violation is in units of its coefficient's curvature.
-        off = penalty.violation(coef, local.gradient) ** 2 / np.maximum(model.diagonal, 1e-300)
-        small = max(gain * model.safety, off.sum()) <= allowed
+        small = gain * model.safety <= allowed
+        if small:  # each violation is in units of its coefficient's curvature
+            off = penalty.violation(coef, local.gradient) ** 2 / np.maximum(model.diagonal, 1e-300)
+            small = off.sum() <= allowed
         at_rounding = gain <= 1e-13 * value and gain > before / 2
         if inexact and small:
             return coef, local, Stop.CONVERGED
-        if (small or at_rounding) and length == 1 and moved < 0.25:
-            current = fresh or moved < 1e-6 or local.point is None
+        # An extreme row can hide the distance left behind its own curvature, as it creeps away.
+        if (small or at_rounding) and length == 1 and (moved := local.movement(previous)) < 0.25:
+            current = need is Need.FRESH or moved < 1e-6 or local.point is None
             if current or not drifted(local.point, penalty, model.diagonal):
                 return coef, local, Stop.CONVERGED
-            slow = True
+            need = Need.FRESH
         else:
-            slow = length < 1 or gain > before / 16 or moved > 1
-        before, fresh = gain, slow
+            # The first step is long, so the curvature at its start is soon out of date.
+            slow = length < 1 or gain > before / 16 or gain > 0.05 * value
+            need = Need.BETTER if slow else Need.NOTHING
+        before = gain
     return coef, local, Stop.ITERATION_LIMIT

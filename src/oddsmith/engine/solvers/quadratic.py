@@ -1,6 +1,7 @@
 """Two ways to minimise the l1-penalised quadratic model of the loss on a working set of columns."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, Protocol
 
 import numpy as np
@@ -8,31 +9,45 @@ from scipy.linalg import block_diag
 
 from oddsmith.engine.design.columns import Columns
 from oddsmith.engine.families import Logits
-from oddsmith.engine.likelihood import Factor, Likelihood, Rows
+from oddsmith.engine.likelihood import Likelihood, Rows
 from oddsmith.engine.likelihood.plain import score_movement
 from oddsmith.engine.penalties import Penalty
-from oddsmith.engine.solvers import coordinate
-from oddsmith.engine.solvers.costs import Shape
+from oddsmith.engine.solvers import active_set, coordinate
+from oddsmith.engine.solvers.costs import Costs, Shape
 from oddsmith.engine.solvers.preconditioners import corrected_sample
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array
 
+MOST_SWEEPS = 25  # of a Hessian, before an active set takes over
+COLLINEAR = 1e-4  # a pivot below which single precision and sweeps both fail
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Local:
-    """The loss at some coefficients."""
+    """The loss at some coefficients. It has either a Point or the rows' scores."""
 
     loss: float
     gradient: Array
-    scores: Any  # None where the rows are in partitions
     point: Any = None
+    own_scores: Any = None
+
+    @property
+    def scores(self) -> Any:
+        """None where they are not at hand."""
+        return self.own_scores if self.point is None else getattr(self.point, "scores", None)
 
     def movement(self, other: "Local") -> float:
-        return (
-            score_movement(self.scores, other.scores)
-            if self.point is None
-            else self.point.movement(other.point)
-        )
+        if self.point is None:
+            return score_movement(self.scores, other.scores)
+        return float(self.point.movement(other.point))
+
+
+class Need(Enum):
+    """What the last step showed of the model's curvature."""
+
+    NOTHING = auto()
+    BETTER = auto()  # the step disappointed
+    FRESH = auto()  # the curvature has drifted, so only a new one can show convergence
 
 
 class CrawlingError(Exception):
@@ -46,98 +61,84 @@ class Quadratic(Protocol):
     def at(self, coef: Array) -> Local: ...
 
     def minimum(
-        self, coef: Array, local: Local, penalty: Penalty, slow: bool, enough: float
+        self, coef: Array, local: Local, penalty: Penalty, need: Need, enough: float
     ) -> Array:
-        """`slow`: the last step disappointed. Gains below `enough` do not matter."""
+        """Gains below `enough` do not matter."""
+
+
+@dataclass(slots=True)
+class Lessons:
+    """What one working set has shown of the columns, for those that come after it."""
+
+    collinear: bool = False  # so the Hessian needs double precision, and sweeps are of no use
+    crawled: bool = False  # sweeps of the columns themselves have proved slow
 
 
 class GramQuadratic:
-    """Forms the Hessian, perhaps from a sample, and keeps it while it serves.
+    """Forms the Hessian, perhaps from a sample, and corrects it by BFGS for as long as it serves.
 
-    Sweeps then cost nothing per row, and Cholesky on the support finishes what they leave.
+    Sweeps then cost nothing per row. Where they crawl, an active set gives the exact minimum.
     """
 
-    def __init__(self, likelihood: Likelihood, *, every_step: bool = False) -> None:
+    def __init__(
+        self, likelihood: Likelihood, lessons: Lessons | None = None, *, every_step: bool = False
+    ) -> None:
         """`every_step`: the exact Hessian each time, for where a pass costs more than it does."""
         self.likelihood, self.every_step = likelihood, every_step
-        k, m = likelihood.shape
-        self.size = max(likelihood.n_rows // (1 if every_step else 8), 50 * k * m, 20_000)
+        self.lessons, self.costs = lessons or Lessons(), Costs(likelihood)
+        self.size = likelihood.n_rows if every_step else self.costs.rows(Shape.WHOLE, 1.5)
         self.hessian: Array | None = None
-        self.safety, self.diagonal = 2.0, np.ones(likelihood.shape)
+        self.last: tuple[Array, Array] | None = None  # coefficients, and the smooth gradient there
+        self.safety, self.diagonal, self.due = 2.0, np.ones(likelihood.shape), 0.0
 
     def at(self, coef: Array) -> Local:
-        point = self.likelihood.at(coef)
-        return Local(point.loss, point.gradient, getattr(point, "scores", None), point)
+        point = self.likelihood.at(coef, curved=self.hessian is None and self.size < self.costs.n)
+        return Local(point.loss, point.gradient, point)
 
     def _form(self, local: Local, penalty: Penalty) -> Array:
         likelihood, (k, m) = self.likelihood, self.likelihood.shape
-        self.safety = max(2.0, likelihood.n_rows / self.size)
-        if self.size < likelihood.n_rows:
-            stack = corrected_sample(local.point, Shape.WHOLE, self.size, False, likelihood.n_rows)
-            self.size += self.size // 2
-        else:
-            stack = local.point.hessian()
+        size, n = self.size, likelihood.n_rows
+        self.safety, self.size = max(2.0, n / size), min(n, 2 * size)
+        self.due = self.costs.passes(Shape.WHOLE, self.size) / 4
+        single = not (self.every_step or self.lessons.collinear)
+        stack = corrected_sample(local.point, Shape.WHOLE, size, single, n)
         hessian = stack[0] if len(stack) == 1 else block_diag(*stack)
-        hessian[np.diag_indices(k * m)] += np.tile(penalty.l2, k)
-        self.diagonal = hessian.diagonal().reshape(k, m).copy()
+        diagonal = np.einsum("ii->i", hessian).reshape(k, m)
+        diagonal += penalty.l2
+        self.diagonal = diagonal.copy()
         if likelihood.family.symmetric and likelihood.intercept:  # pin the intercepts' sum
             hessian[::m, ::m] += self.diagonal[:, 0].mean() / k
         return hessian
 
     def minimum(
-        self, coef: Array, local: Local, penalty: Penalty, slow: bool, enough: float
+        self, coef: Array, local: Local, penalty: Penalty, need: Need, enough: float
     ) -> Array:
-        if self.hessian is None or slow or self.every_step:
+        flat, slope = coef.ravel(), (local.gradient + penalty.l2 * coef).ravel()
+        self.due -= 1  # a dear Hessian is made again only after some steps have gone badly
+        stale = need is Need.FRESH or (need is Need.BETTER and self.due <= 0)
+        if self.hessian is None or self.last is None or stale or self.every_step:
             self.hessian = self._form(local, penalty)
-        hessian, l1 = self.hessian, np.tile(penalty.l1, len(coef))
-        new, slope = coef.flatten(), (local.gradient + penalty.l2 * coef).ravel()
-        total = 0.0
-        for _ in range(200):
-            total += coordinate.gram_sweeps(hessian, l1, new, slope, 0.0, 1)
-            coordinate.gram_sweeps(hessian, l1, new, slope, 1e-7 * total, 30)
-            if self.likelihood.family.symmetric:
-                shift = np.tile(penalty.best_shift(new.reshape(coef.shape)), len(coef))
-                new -= shift
-                slope -= shift * np.tile(penalty.l2, len(coef))
-            # Sweeps crawl along collinear columns, so a small gain proves nothing there.
-            gained, arrived = _solve_support(hessian, l1, new, slope)
-            last = coordinate.gram_sweeps(hessian, l1, new, slope, 0.0, 1)
-            total += gained
-            if arrived and last <= max(1e-9 * total, 1e-6 * enough):
-                break
-            if not arrived and gained + last < 1e-5 * enough:
-                break
-            # Far from the optimum, an inexact step will do.
-            if total > 30 * enough and gained + last < 1e-2 * total:
-                break
+        else:
+            coordinate.secant_update(self.hessian, flat - self.last[0], slope - self.last[1])
+        self.last = flat, slope
+        l1 = penalty.l1 if len(coef) == 1 else np.tile(penalty.l1, len(coef))
+        if not self.lessons.collinear:
+            new, moved = flat.copy(), slope.copy()
+            if coordinate.gram_sweeps(self.hessian, l1, new, moved, 10 * enough, MOST_SWEEPS):
+                return self._shifted(new.reshape(coef.shape), penalty)
+            shifted = self._shifted(new.reshape(coef.shape), penalty).ravel()
+            moved += (shifted - new) * np.tile(penalty.l2, len(coef))
+            floor = active_set.minimise(self.hessian, l1, shifted, moved, enough / 1000, COLLINEAR)
+            if floor >= COLLINEAR:
+                return shifted.reshape(coef.shape)
+            self.lessons.collinear = True
+            self.hessian = self._form(local, penalty)
+        new = flat.copy()
+        active_set.minimise(self.hessian, l1, new, slope.copy(), 1e-3 * enough, -np.inf)
         return new.reshape(coef.shape)
 
-
-def _solve_support(hessian: Array, l1: Array, coef: Array, slope: Array) -> tuple[float, bool]:
-    """Newton steps for the coefficients that are not zero, dropping each that reaches zero.
-
-    Returns the gain, and whether the last step was whole.
-    """
-    gained = 0.0
-    for _ in range(max(4, 2000 // len(coef))):
-        progress.tick()
-        if not len(free := np.flatnonzero((coef != 0) | (l1 == 0))):
-            return gained, True
-        gradient = slope[free] + l1[free] * np.sign(coef[free])
-        block = hessian[np.ix_(free, free)]
-        # The loss is flat along duplicate columns, and along a shift of all classes.
-        block[np.diag_indices(len(free))] *= 1 + 1e-14
-        step = -Factor.cholesky(block[None]).solve(gradient)
-        if not np.isfinite(step).all():
-            break
-        reach = np.where((step * coef[free] < 0) & (l1[free] > 0), -coef[free] / step, np.inf)
-        length = min(1.0, reach.min())
-        coef[free] = np.where(reach <= length, 0, coef[free] + length * step)
-        slope += length * step @ hessian[free]
-        gained -= length * float(gradient @ step)
-        if length == 1:
-            return gained, True
-    return gained, False
+    def _shifted(self, coef: Array, penalty: Penalty) -> Array:
+        return coef - penalty.best_shift(coef) if self.likelihood.family.symmetric else coef
 
 
 class ColumnQuadratic:
@@ -160,13 +161,13 @@ class ColumnQuadratic:
             scores += rows.offset
         losses, residuals = self.family.losses(scores, rows.y)
         gradient = self.columns.rmatvec(rows.weighted(residuals))
-        return Local(float(rows.weighted(losses).sum()), gradient, scores)
+        return Local(float(rows.weighted(losses).sum()), gradient, own_scores=scores)
 
     def minimum(
-        self, coef: Array, local: Local, penalty: Penalty, slow: bool, enough: float
+        self, coef: Array, local: Local, penalty: Penalty, need: Need, enough: float
     ) -> Array:
         own, p = self.rows.weighted(self.family.curvature(local.scores)), None
-        if self.squares is None or slow:  # these only size the sweeps' moves
+        if self.squares is None or need is not Need.NOTHING:  # these only size the sweeps' moves
             self.squares = self.columns.rmatvec(own, squared=True)
         self.diagonal, number = self.squares + penalty.l2, self.columns.single.dtype
         if self.family.coupled:

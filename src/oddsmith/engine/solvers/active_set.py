@@ -1,0 +1,123 @@
+"""The exact minimum of a quadratic plus an l1 penalty, however collinear its columns are.
+
+With the signs of the nonzero coefficients held, the minimum is one linear solve away. Go towards it
+until a coefficient reaches zero, and drop that one; on arriving, take in the zero that most breaks
+its optimality condition (Osborne, Presnell and Turlach 2000). The Cholesky factor R of the active
+block is updated, never made again, so a step among m coefficients costs m^2.
+"""
+
+import numpy as np
+
+from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.jit import kernel
+
+# The least pivot, as a share of its diagonal. A column that repeats others gets this one, so the
+# step along the flat direction is long, and ends where one of them reaches zero.
+LEAST_PIVOT = 1e-13
+
+
+@kernel
+def _forward(root: Array, count: int, values: Array) -> None:
+    """values = R'^-1 values."""
+    for i in range(count):
+        own = values[i] = values[i] / root[i, i]
+        for j in range(np.uint64(i + 1), np.uint64(count)):
+            values[j] -= own * root[i, j]
+
+
+@kernel
+def _append(hessian: Array, root: Array, active: Array, count: int, new: int, work: Array) -> float:
+    """Returns the share of the new column that the others leave."""
+    for i in range(count):
+        work[i] = hessian[new, active[i]]
+    _forward(root, count, work)
+    whole = left = max(hessian[new, new], 1e-300)
+    for i in range(count):
+        root[i, count] = work[i]
+        left -= work[i] * work[i]
+    root[count, count], active[count] = np.sqrt(max(left, LEAST_PIVOT * whole)), new
+    return left / whole
+
+
+@kernel
+def _remove(root: Array, active: Array, count: int, place: int) -> None:
+    """Close the gap, and restore the triangle by Givens rotations."""
+    for i in range(count):
+        for j in range(np.uint64(max(place, i - 1)), np.uint64(count - 1)):
+            root[i, j] = root[i, j + np.uint64(1)]
+    for i in range(place, count - 1):
+        active[i] = active[i + 1]
+        length = np.sqrt(root[i, i] ** 2 + root[i + 1, i] ** 2)
+        cosine, sine = root[i, i] / length, root[i + 1, i] / length
+        for j in range(np.uint64(i), np.uint64(count - 1)):
+            upper, lower = root[i, j], root[i + 1, j]
+            root[i, j], root[i + 1, j] = (
+                cosine * upper + sine * lower,
+                cosine * lower - sine * upper,
+            )
+
+
+@kernel
+def minimise(
+    hessian: Array, l1: Array, coef: Array, slope: Array, enough: float, least: float
+) -> float:
+    """Updates the flat `coef` and the quadratic's gradient there, `slope`.
+
+    A zero that promises under `enough` stays zero. Returns the least pivot met; if the starting
+    coefficients have one below `least`, it returns at once.
+    """
+    size = len(coef)
+    root, active = np.empty((size, size)), np.empty(size, np.intp)
+    signs, step, barred = np.zeros(size), np.empty(size), np.zeros(size, np.bool_)
+    count, floor = 0, 1.0
+    for j in range(size):
+        if coef[j] != 0 or l1[j] == 0:
+            floor = min(floor, _append(hessian, root, active, count, j, step))
+            signs[j], count = 1.0 if coef[j] > 0 else -1.0, count + 1
+            if floor < least:
+                return floor
+    for _ in range(20 * size):
+        for i in range(count):
+            step[i] = -slope[active[i]] - l1[active[i]] * signs[active[i]]
+        _forward(root, count, step)
+        length, blocking = 1.0, -1
+        for i in range(count - 1, -1, -1):
+            rest = step[i]
+            for j in range(np.uint64(i + 1), np.uint64(count)):
+                rest -= root[i, j] * step[j]
+            step[i], own = rest / root[i, i], active[i]
+            if l1[own] > 0 and step[i] * signs[own] < 0 and -coef[own] / step[i] < length:
+                length, blocking = -coef[own] / step[i], i
+        for i in range(count):
+            own, change = active[i], length * step[i]
+            coef[own] += change
+            for j in range(size):
+                slope[j] += change * hessian[own, j]
+        if blocking >= 0:
+            own = active[blocking]
+            coef[own], signs[own], barred[own] = (
+                0.0,
+                0.0,
+                length == 0,
+            )  # rounding would bring it back
+            _remove(root, active, count, blocking)
+            count -= 1
+            continue
+        best, worst = -1, 0.0
+        for j in range(size):
+            excess = abs(slope[j]) - l1[j]
+            if (
+                signs[j] == 0
+                and not barred[j]
+                and excess > 1e-12 * l1[j]
+                and excess**2 > worst * hessian[j, j]
+            ):
+                best, worst = j, excess**2 / max(hessian[j, j], 1e-300)
+        if best < 0:
+            break
+        pivot = _append(hessian, root, active, count, best, step)
+        floor = min(floor, pivot)
+        if worst <= enough * pivot:
+            break
+        signs[best], count = -1.0 if slope[best] > 0 else 1.0, count + 1
+    return floor
