@@ -169,7 +169,7 @@ def command(rng, name):
 
 # By name: what it is, and how to make oddsmith's work followed by the peers'.
 JOBS = {
-    "small": ("fit, 500 rows", lambda rng: fitting(rng, 500)),
+    "small": ("fit, 1,000 rows", lambda rng: fitting(rng, 1000)),
     "fit": ("fit, 30,000 rows", lambda rng: fitting(rng, 30_000)),
     "classes": ("fit, five classes, 30,000 rows", lambda rng: fitting(rng, 30_000, 5)),
     "tuned": ('alpha="cv", 50,000 rows', tuned),

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import wraps
+from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
@@ -33,6 +33,7 @@ from oddsmith.errors import (
     needing,
 )
 from oddsmith.export import model_file
+from oddsmith.export.one_row import OneRow
 from oddsmith.present.diagnostics import Diagnostics
 from oddsmith.present.evaluation import Evaluation
 from oddsmith.present.full import compute as compute_full
@@ -51,6 +52,7 @@ from oddsmith.training.train import Trained
 if TYPE_CHECKING:
     from oddsmith.present.charts.plots import Plots
 
+_ONE_ROW = pd.RangeIndex(1)
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -77,7 +79,8 @@ class Model:
         self._validated: Evaluation | None = None  # the default cross-validation, once it has run
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_trained": self._here and replace(self._here, table=None)}
+        trained = self._here and replace(self._here, table=None)
+        return {"_fitted": self._fitted, "_trained": trained, "_validated": self._validated}
 
     @property
     def _here(self) -> Trained | None:
@@ -93,6 +96,19 @@ class Model:
     def _score(self, data: Any) -> tuple[Scored, pd.Index]:
         table = as_table(data, scoring=True)
         return score_table(self._fitted, table), table.index
+
+    def _one_row(self, row: dict[Any, Any]) -> list[float] | None:
+        if not all(isinstance(value, str | float | int | None) for value in row.values()):
+            return None
+        return None if self._program is None else self._program.probabilities(row)
+
+    @cached_property
+    def _program(self) -> OneRow | None:
+        return OneRow.of(self._fitted)
+
+    @cached_property
+    def _classes(self) -> pd.Index:
+        return pd.Index(self.classes)
 
     # What was fitted
 
@@ -163,8 +179,13 @@ class Model:
     @_or_lazily
     def predict_proba(self, data: Any) -> pd.DataFrame:
         """A row for each input row and a column for each class. NaN where a row cannot be scored."""
+        if type(data) is dict and (found := self._one_row(data)) is not None:
+            return pd.DataFrame(
+                np.array([found]), _ONE_ROW.view(), self._classes.view(), copy=False
+            )
         scored, index = self._score(data)
-        return pd.DataFrame(self._fitted.kind.probabilities(scored.scores).T, index, self.classes)
+        probabilities = self._fitted.kind.probabilities(scored.scores)
+        return pd.DataFrame(probabilities.T, index, self._classes.view(), copy=False)
 
     @_or_lazily
     def predict(self, data: Any) -> pd.Series:
@@ -174,7 +195,7 @@ class Model:
 
     def _predicted(self, scored: Scored, index: pd.Index) -> pd.Series:
         chosen = predicted(self._fitted, scored, self._fitted.kind.probabilities(scored.scores))
-        result = pd.Series(pd.Index(self.classes).take(chosen), index, name="predicted")
+        result = pd.Series(self._classes.take(chosen), index, name="predicted")
         return result.convert_dtypes().mask(scored.failed) if scored.failed.any() else result
 
     @_or_lazily

@@ -1,5 +1,7 @@
 """The command line. Commands import what they need, so that --help loads nothing heavy."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -36,6 +38,10 @@ def _fail(message: str, status: int = FAILED) -> NoReturn:
 
 
 def main() -> None:
+    # A command makes few cycles. Looking for them among the libraries' many objects, as those are
+    # imported and again at exit, would take a fifth of a small fit's time.
+    gc.set_threshold(200_000, 20, 100)
+    atexit.register(gc.freeze)
     from oddsmith.cli.commands import app
     from oddsmith.cli.console import abandon, note
 

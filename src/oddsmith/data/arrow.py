@@ -11,7 +11,7 @@ from oddsmith.runtime.arrays import BoolArray
 
 def flags(mask: pa.Array) -> BoolArray:
     """A null counts as false."""
-    return np.asarray(mask.fill_null(False))
+    return np.asarray(mask.fill_null(False) if mask.null_count else mask)
 
 
 def matches(texts: pa.Array, pattern: str) -> BoolArray:

@@ -26,6 +26,9 @@ FEW = 10  # distinct numbers that may well be the codes of a category
 CODE = r"^'?0\d+$|^\d{17,}$"  # digits that a number would lose
 RARE_STRAYS = 0.02  # the share of rows up to which words among numbers are slips, and not levels
 _MEASURE = r"^[<>≤≥~]?=? ?[-+]?[\d.,]*\d ?[^\d]{0,8}$"  # <5, 12kg
+# A word that is no currency, with at most one short number after it. No date or amount is like that,
+# and with no i to start it, it is not "inf".
+_WORDS = r"^$|^(?:[a-hj-z]|[A-HJ-Z][a-z]|[가-힣]{2})[A-Za-z가-힣 _-]*\d{0,4}$"
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 T = TypeVar("T")
@@ -62,7 +65,7 @@ class Cells:
             texts = pa.concat_arrays([raw.dictionary, pa.array([""], raw.dictionary.type)])
             codes = raw.indices.cast(pa.int32()).fill_null(len(texts) - 1)
             return texts.fill_null(""), codes.to_numpy()
-        coded = raw.fill_null("").dictionary_encode()
+        coded = (raw.fill_null("") if raw.null_count else raw).dictionary_encode()
         coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
         try:
             coded.dictionary.validate(full=True)
@@ -138,6 +141,12 @@ class Cells:
         typed = self.context.typed
         if self.plain is not None and not typed and self._are_quantities(self.plain):
             return "number"
+        if (
+            matches(self.coded[0], _WORDS).all()
+            and self.present.any()
+            and not among(self.texts, ("true", "false")).any()
+        ):
+            return "category"  # the usual case, for the price of one pattern
         if not self.present.any():
             return "category" if typed or among(self.texts, ("none",)).any() else "number"
         if among(self.texts, ("true", "false"))[self.present].all() and not typed:

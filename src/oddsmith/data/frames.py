@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -29,9 +30,11 @@ def from_arrow(
 
 def from_pandas(frame: pd.DataFrame) -> Table:
     def column(i: int) -> pa.Array:
-        return column_of(frame.iloc[:, i])
+        return column_of(frame[labels[i]] if by_label else frame.iloc[:, i])
 
-    names = [str(name) for name in frame.columns]
+    labels = frame.columns.tolist()
+    names = list(map(str, labels))
+    by_label = names == labels and len(set(names)) == len(names)  # which is quicker
     # In pandas the order of the categories is the user's choice of baseline.
     categories = {
         name: True
@@ -71,6 +74,8 @@ def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def column_of(series: pd.Series) -> pa.Array:
+    if isinstance(series.dtype, np.dtype) and series.dtype in (np.float64, np.int64):
+        return pa.array(series.to_numpy(), from_pandas=True)
     if isinstance(series.dtype, pd.SparseDtype):
         series = series.sparse.to_dense()
     elif isinstance(series.dtype, pd.PeriodDtype):

@@ -25,6 +25,7 @@ from oddsmith.runtime.arrays import Array, FloatArray, IndexArray
 THREADED_CELLS = 500_000  # of text; fewer are typed before threads would pay off
 
 types = pa.types
+_DOUBLE = pa.float64()
 
 
 class Table:
@@ -86,6 +87,8 @@ class Table:
 
     def raw(self, name: str) -> pa.Array:
         column = self._column(self._places[self.find(name)][0])
+        if column.type == _DOUBLE:
+            return column
         kind = value_type(column.type)
         is_bytes = types.is_binary(kind) or types.is_large_binary(kind)
         if is_bytes or types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
@@ -154,7 +157,8 @@ class Table:
             raise DataError(f"Column {name!r} holds dates or times, where numbers are needed.")
         if dated or types.is_duration(column.type):
             return from_temporal(column), None
-        return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), None
+        column = column if column.type == _DOUBLE else column.cast(_DOUBLE, safe=False)
+        return column.to_numpy(zero_copy_only=False), None
 
     def numbers(self, name: str, kind: str = "number") -> FloatArray:
         """(n,), with NaN for missing. Raises if a cell cannot be read."""

@@ -4,9 +4,11 @@ import gzip
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import IO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,8 +16,11 @@ from oddsmith.data.arrow import matches
 from oddsmith.data.values import FORMULA_START, PLAIN_NUMBER
 from oddsmith.data.writing_xlsx import write_workbook
 from oddsmith.errors import OptionError
+from oddsmith.runtime import threads
+from oddsmith.runtime.arrays import Array, IndexArray
 from oddsmith.runtime.files import replacing
 
+_MAY_START_FORMULA = np.array([byte <= 32 or chr(byte) in "=+-@" for byte in range(256)])
 ENDINGS = (".csv", ".tsv", ".txt", ".csv.gz", ".parquet", ".xlsx")
 
 
@@ -35,12 +40,31 @@ def _csv_cells(column: pa.Array, delimiter: str) -> pa.Array:
     text = _as_text(column).fill_null("")
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         return text
-    is_formula = matches(text, FORMULA_START) & ~matches(text, PLAIN_NUMBER)
-    text = pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)
+    text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+    # A pattern costs a hundred times as much as a byte, so the bytes say where it might match.
+    data, starts = _bytes_of(text)
+    if (suspect := _MAY_START_FORMULA[data.take(starts, mode="clip")]).any():
+        some = text.filter(suspect)
+        doubtful = ~matches(some, PLAIN_NUMBER)
+        doubtful[doubtful] = matches(some.filter(doubtful), FORMULA_START)
+        suspect[suspect] = doubtful
+    if suspect.any():
+        text = pc.if_else(suspect, pc.binary_join_element_wise("'", text, ""), text)
     # A semicolon is quoted too: where it is Excel's delimiter, what follows would start a cell.
-    awkward = pc.match_substring_regex(text, f'["\r\n;\t{delimiter}]')
+    marks, raw = f'"\r\n;\t{delimiter}', data.tobytes()
+    if not any(mark in raw for mark in marks.encode()):
+        return text
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
-    return pc.if_else(awkward, quoted, text)
+    return pc.if_else(pc.match_substring_regex(text, f"[{marks}]"), quoted, text)
+
+
+def _bytes_of(text: pa.Array) -> tuple[Array, IndexArray]:
+    """Of strings with no nulls: their bytes, of which there is at least one, and where each starts."""
+    _, offsets, data = text.buffers()
+    edges = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)
+    if edges[-1] == edges[0]:
+        return np.frombuffer(b"x", np.uint8), edges[:-1]
+    return np.frombuffer(data, np.uint8)[edges[0] : edges[-1]], edges[:-1] - edges[0]
 
 
 def csv_chunks(batches: Iterable[pa.Table], delimiter: str = ",") -> Iterator[str]:
@@ -49,8 +73,15 @@ def csv_chunks(batches: Iterable[pa.Table], delimiter: str = ",") -> Iterator[st
             header = _csv_cells(pa.array(batch.column_names), delimiter)
             yield delimiter.join(header.to_pylist()) + "\n"
         if batch.num_rows:
-            cells = [_csv_cells(column, delimiter) for column in batch.columns]
-            yield "\n".join(pc.binary_join_element_wise(*cells, delimiter).to_pylist()) + "\n"
+            with threads.pool():
+                *cells, last = threads.spread(
+                    partial(_csv_cells, delimiter=delimiter), batch.columns
+                )
+            lines = pc.binary_join_element_wise(
+                *cells, pc.binary_join_element_wise(last, "", "\n"), delimiter
+            )
+            for chunk in lines.chunks if isinstance(lines, pa.ChunkedArray) else [lines]:
+                yield _bytes_of(chunk)[0].tobytes().decode() if len(chunk) else ""
 
 
 def write_table(batches: Iterable[pa.Table], path: Path) -> None:

@@ -136,11 +136,13 @@ class Logits:
         1 - p is never formed by subtraction: the test for separation needs tiny residuals whole.
         """
         if not self.coupled:
-            sign = np.where(y == np.array(self.modelled)[:, None], -1.0, 1.0)
+            sign = 1.0 - 2.0 * (y == np.array(self.modelled, y.dtype)[:, None])
             wrong = sign * scores
             small = np.exp(-np.abs(wrong))
             loss = np.maximum(wrong, 0) + np.log1p(small)
-            return loss.sum(axis=0), sign * np.where(wrong > 0, 1.0, small) / (1 + small)
+            sign *= np.maximum(small, wrong > 0)  # np.where takes five times as long
+            sign /= 1 + small
+            return loss[0] if len(loss) == 1 else loss.sum(axis=0), sign
         full = self.class_scores(scores)
         own = y, np.arange(len(y))
         full = full - full.max(axis=0)

@@ -54,7 +54,8 @@ class Evaluation(Shown):
         self.source = self.detail_source = validation.how.tag
         self.description = worded(validation.how)
         self.n = float(counts.sum())
-        table, self.metrics = figures(fitted, found, validation.confusion.weighted)
+        columns, self.metrics = figures(fitted, found, validation.confusion.weighted)
+        table = pd.DataFrame(columns)
         if (optimism := validation.optimism) is not None:
             self.detail_source = "in-sample"
             kept = [key for key in self.metrics if key not in ("auc_low", "auc_high")]

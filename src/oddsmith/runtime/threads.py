@@ -161,6 +161,8 @@ def spread(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
 
 def total(function: Callable[[T], Any], items: Sequence[T]) -> Any:
     """The sum of function(item) over items, in order. The first result is added to in place."""
+    if len(items) == 1:
+        return function(items[0])
     results = spread(function, items)
     result = next(results)
     for part in results:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from oddsmith.engine.design.sparse import view
 from oddsmith.errors import FormulaError
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.calls import Call
@@ -191,7 +192,12 @@ def _side_by_side(matrices: list[Any]) -> sp.csr_array:
         indptr[1:] += codes >= 0
         width += count
     indices = places.ravel().compress(places.ravel() >= 0)
-    return sp.csr_array((np.ones(len(indices)), indices, np.cumsum(indptr, out=indptr)), (n, width))
+    return view(
+        np.ones(len(indices)),
+        indices.astype(indptr.dtype, copy=False),
+        np.cumsum(indptr, out=indptr),
+        width,
+    )
 
 
 def _dense_product(fast: Array, slow: Array) -> Array:

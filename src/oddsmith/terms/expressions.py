@@ -111,6 +111,8 @@ def _like(level: str, labels: Labels) -> list[bool]:
 
 def evaluate(expr: Expr, frame: Frame) -> Array:
     """(n,) floats. NaN where any step is undefined or infinite, as for log(0)."""
+    if expr.op == "column":
+        return _evaluate(expr, frame)
     with np.errstate(all="ignore"):
         return np.broadcast_to(_evaluate(expr, frame), frame.n_rows)
 

@@ -61,6 +61,7 @@ class Dataset:
     ranked: bool = False  # whether the data say that the classes run from low to high
     set_role: str = ""  # as in Kind
     uninformative: Uninformative | None = None
+    n_fits: int = 1  # that the job makes of such rows, which decides whether kernels pay
 
     @property
     def sampling(self) -> bool:

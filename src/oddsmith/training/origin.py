@@ -67,7 +67,11 @@ class Totals:
 def rows_of(dataset: Dataset, recipe: Recipe, kind: Kind) -> Rows:
     encoded = recipe.encoding.encode(recipe.prepare(dataset.frame))
     design = fitting.design_for(
-        encoded.dense, encoded.sparse, encoded.is_dense, intercept=recipe.encoding.intercept
+        encoded.dense,
+        encoded.sparse,
+        encoded.is_dense,
+        intercept=recipe.encoding.intercept,
+        repeats=dataset.n_fits * kind.family.n_logits**2,
     )
     units = {role: keys for role, keys in dataset.frame.roles.items() if ROLES[role].keys}
     if dataset.sampling and dataset.trials is not None:

@@ -29,17 +29,13 @@ class Recipe:
         return filled(frame, self.variables) if self.impute else frame
 
 
-def learn_recipe(dataset: Dataset, kind: Kind, *, impute: bool) -> Recipe:
+def learn_recipe(
+    dataset: Dataset, kind: Kind, *, impute: bool, variables: tuple[Variable, ...] | None = None
+) -> Recipe:
+    """`variables` that are given serve unless gaps are imputed, since only then do they enter a score."""
     formula, frame, weights = dataset.formula, dataset.frame, dataset.weights
-    variables = tuple(
-        replace(
-            learn_variable(name, kind, frame.columns[name], weights, exact=impute),
-            spelling=dataset.spellings[name],
-            percentage=name in dataset.percentages,
-            missing_share=float(is_missing(frame.columns[name]).mean()) if impute else None,
-        )
-        for name, kind in dataset.kinds.items()
-    )
+    if variables is None or impute:
+        variables = _learn_variables(dataset, impute)
     frame = filled(frame, variables) if impute else frame
     marked = [name for name in frame.imputed if dataset.kinds[name] in NUMERIC_KINDS]
     terms = [*formula.terms, *((missing_indicator(name),) for name in marked)]
@@ -48,3 +44,16 @@ def learn_recipe(dataset: Dataset, kind: Kind, *, impute: bool) -> Recipe:
     if kind.intercept == "absent":
         encoding = replace(encoding, intercept=False)
     return Recipe(variables, encoding, impute)
+
+
+def _learn_variables(dataset: Dataset, impute: bool) -> tuple[Variable, ...]:
+    columns = dataset.frame.columns
+    return tuple(
+        replace(
+            learn_variable(name, kind, columns[name], dataset.weights, exact=impute),
+            spelling=dataset.spellings[name],
+            percentage=name in dataset.percentages,
+            missing_share=float(is_missing(columns[name]).mean()) if impute else None,
+        )
+        for name, kind in dataset.kinds.items()
+    )

@@ -12,7 +12,7 @@ from oddsmith.engine.fitting import Fit, FitSpec, TooWideError
 from oddsmith.engine.fitting.spec import NothingToFitError, TooLargeError
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.selection.folds import Fold, make_folds
-from oddsmith.engine.selection.tuning import Curve, mean_log_loss, tune
+from oddsmith.engine.selection.tuning import Curve, log_loss_on, tune
 from oddsmith.engine.solvers.base import NotFiniteError
 from oddsmith.engine.sources import RowSource
 from oddsmith.errors import DataError, OptionError, SeparationWarning
@@ -21,6 +21,7 @@ from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.notes import Note, note
 from oddsmith.terms.expressions import Frame
 from oddsmith.terms.symmetric import SymmetricCoding
+from oddsmith.terms.variables import Variable
 from oddsmith.training import notes, separation
 from oddsmith.training.dataset import Dataset
 from oddsmith.training.dropped import blamed
@@ -31,6 +32,9 @@ from oddsmith.training.recipe import Recipe, learn_recipe
 from oddsmith.training.sets import count_sets
 from oddsmith.training.spec import Spec
 from oddsmith.training.variance import Covariance
+
+FITS_IN_A_FOLD = 10  # about the work of a path, in fits from nothing
+REFIT_STRICTNESS = 0.02  # so within a thousandth of a standard error
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -61,9 +65,17 @@ class Setup:
     problem: FitSpec
 
 
-def set_up(dataset: Dataset, spec: Spec, origin: Origin = IN_MEMORY) -> Setup:
+def set_up(
+    dataset: Dataset,
+    spec: Spec,
+    origin: Origin = IN_MEMORY,
+    variables: tuple[Variable, ...] | None = None,
+) -> Setup:
+    """`variables` are those of a fit to more of the same rows."""
     kind = spec.kind.of(dataset.outcome, spec)
-    recipe = origin.refined(learn_recipe(dataset, kind, impute=spec.impute), dataset)
+    recipe = origin.refined(
+        learn_recipe(dataset, kind, impute=spec.impute, variables=variables), dataset
+    )
     unscaled, pieces_of = recipe.encoding.text_columns, None  # scaling would inflate rare words
     if spec.alpha and spec.standardize is None and recipe.encoding.categories:
         coding = SymmetricCoding(recipe.encoding)
@@ -84,14 +96,19 @@ def set_up(dataset: Dataset, spec: Spec, origin: Origin = IN_MEMORY) -> Setup:
     return Setup(kind, recipe, source, problem)
 
 
-def train(dataset: Dataset, spec: Spec, origin: Origin = IN_MEMORY) -> Trained:
+def train(
+    dataset: Dataset, spec: Spec, origin: Origin = IN_MEMORY, like: Fitted | None = None
+) -> Trained:
+    """A fold or a resample is `like` the fit to all rows. It starts from there, and is only for
+    predicting: it has no covariance.
+    """
     spec = replace(spec, weight_type=dataset.weight_type)
     if "text" in dataset.kinds.values() and not spec.alpha:
         spec = _with_ridge(spec, "Free text has a column for each word")
     totals = origin.totals(dataset, spec)
     with blamed(dataset.dropped.if_many(totals.n_rows, dataset.kinds)):
         try:
-            return _train(dataset, spec, origin, totals)
+            return _train(dataset, spec, origin, totals, like)
         except (TooWideError, TooLargeError) as error:
             if isinstance(error, TooLargeError) and not dataset.formula.chosen:
                 raise
@@ -100,7 +117,7 @@ def train(dataset: Dataset, spec: Spec, origin: Origin = IN_MEMORY) -> Trained:
             first = note("too wide", SeparationWarning, reason=reason, dropped=dropped)
             ridge = _with_ridge(spec, reason)
             with blamed(f"{reason}, so it needs a penalty."):
-                trained = _train(dataset, ridge, origin, totals, first)
+                trained = _train(dataset, ridge, origin, totals, like, first)
             if isinstance(error, TooLargeError):
                 return trained
             # A fold or a resample starts again from what was asked for.
@@ -121,27 +138,46 @@ def _with_ridge(spec: Spec, reason: str) -> Spec:
     return replace(spec, alpha="cv")
 
 
-def _tuned(dataset: Dataset, spec: Spec, problem: FitSpec) -> tuple[Fit, Curve]:
+def _for_predicting(setup: Setup, like: Fitted) -> FitSpec:
+    problem, encoding = setup.problem, setup.recipe.encoding
+    if problem.descent is not None:  # where it ends depends on where it starts
+        return problem
+    alike = (
+        encoding.widths == like.encoding.widths
+        and setup.kind.family.n_logits == like.family.n_logits
+    )
+    start = like.estimates.by_logit if alike and like.method == "ml" and not problem.alpha else None
+    return replace(problem, start=start, precise=False, strictness=REFIT_STRICTNESS)
+
+
+def _tuned(
+    dataset: Dataset, spec: Spec, problem: FitSpec, variables: tuple[Variable, ...]
+) -> tuple[Fit, Curve]:
     def prepare(fold: Fold) -> tuple[FitSpec, Rows]:
-        part = set_up(dataset.share(fold[0]), spec)
+        part = set_up(dataset.share(fold[0]), spec, variables=variables)
         return part.problem, rows_of(dataset.share(fold[1]), part.recipe, part.kind)
 
     folds = make_folds(
         dataset.y, dataset.weights, spec.folds, dataset.groups, sampling=dataset.sampling
     )
-    return tune(problem, folds, prepare, cautious=spec.alpha == "cv1se")
+    return tune(replace(problem, start=None), folds, prepare, cautious=spec.alpha == "cv1se")
 
 
-def _train(dataset: Dataset, spec: Spec, origin: Origin, totals: Totals, *first: Note) -> Trained:
-    setup = set_up(dataset, spec, origin)
+def _train(
+    dataset: Dataset, spec: Spec, origin: Origin, totals: Totals, like: Fitted | None, *first: Note
+) -> Trained:
+    if spec.tuned:
+        dataset = replace(dataset, n_fits=dataset.n_fits * FITS_IN_A_FOLD * spec.folds)
+    setup = set_up(dataset, spec, origin, None if like is None else like.variables)
+    problem = setup.problem if like is None else _for_predicting(setup, like)
     kind, recipe, source, curve = setup.kind, setup.recipe, setup.source, None
     if not recipe.encoding.names:
         raise _nothing_to_fit(kind)
     try:
         if spec.tuned:
-            fit, curve = _tuned(dataset, spec, setup.problem)
+            fit, curve = _tuned(dataset, spec, problem, recipe.variables)
         else:
-            fit = source.fit(setup.problem)
+            fit = source.fit(problem)
     except NotFiniteError as error:
         raise DataError(notes.overflow(recipe.encoding, source.sample)) from error
     except NothingToFitError as error:
@@ -173,7 +209,7 @@ def _train(dataset: Dataset, spec: Spec, origin: Origin, totals: Totals, *first:
         coef[:, list(constant)] = 0
     layout = Layout(len(coef), len(column_means), kind.extras, aliased)
     empty_cells, redundancies = estimability_checks(
-        recipe.encoding, kind.family, source, fit.aliased
+        recipe.encoding, kind.family, source, () if like else fit.aliased
     )
     fitted = Fitted(
         kind=kind,
@@ -228,7 +264,7 @@ def _count_sets(dataset: Dataset) -> float:
 
 
 def log_score_of(kind: Kind, coef: Array, rows: Rows) -> float:
-    return -rows.total_weight * mean_log_loss(rows, kind.family, coef)
+    return -rows.total_weight * log_loss_on(rows, kind.family)(coef)
 
 
 def _null_loss(

@@ -6,12 +6,17 @@ import pandas as pd
 from oddsmith.analysis.evaluation import ranking
 from oddsmith.analysis.evaluation.predictions import Judged, OneClass
 from oddsmith.analysis.evaluation.units import Z_95, Units, effective_rows
-from oddsmith.engine import fitting
+from oddsmith.engine.design import DenseDesign
 from oddsmith.engine.families import Logits
-from oddsmith.engine.likelihood import Rows
+from oddsmith.engine.likelihood import RowLikelihood, Rows
+from oddsmith.engine.penalties import Penalty
+from oddsmith.engine.solvers.base import Objective
+from oddsmith.engine.solvers.newton import newton
 from oddsmith.runtime.arrays import Array
 
 RATES = ("precision", "recall", "specificity", "f1")
+# Of any log-odds in the last step of a calibration's fit. What is left is under its square.
+FINE_MOVE, ROUGH_MOVE = 1e-4, 0.03
 
 
 def confusion(y: Array, predicted: Array, weights: Array, n_classes: int) -> Array:
@@ -31,8 +36,11 @@ def rates(tp: Array, fp: Array, fn: Array, tn: Array) -> dict[str, Array]:
         }
 
 
-def per_class(found: Judged, counts: Array, only: int | None = None) -> dict[str, Array]:
-    """Each class against the rest. With `only`, the costly figures are for that class alone."""
+def per_class(found: Judged, counts: Array, only: int | None, *, brief: bool) -> dict[str, Array]:
+    """Each class against the rest. With `only`, the costly figures are for that class alone.
+
+    If `brief`, there are no intervals, and calibration is rougher and for two classes only.
+    """
     wrong = counts - np.diag(counts.diagonal())
     rest = np.array([np.delete(np.delete(counts, c, 0), c, 1).sum() for c in range(len(counts))])
     columns = {"n": counts.sum(axis=1)} | rates(
@@ -51,12 +59,11 @@ def per_class(found: Judged, counts: Array, only: int | None = None) -> dict[str
         own = found.versus(c)
         if own.hit.any() and not own.hit.all():
             ranked = own.ranking()
-            figures[c] = (
-                *ranked.auc(own.units),
-                ranked.average_precision(),
-                calibration_slope(own),
-                calibration_intercept(own),
-            )
+            area = (ranked.area(), np.nan, np.nan) if brief else ranked.auc(own.units)
+            figures[c, :4] = *area, ranked.average_precision()
+            if only is not None or not brief:
+                move = ROUGH_MOVE if brief else FINE_MOVE
+                figures[c, 4:] = calibration_slope(own, move), calibration_intercept(own, move)
     return columns | dict(zip(names, figures.T, strict=True))
 
 
@@ -80,37 +87,55 @@ def overall(found: Judged, counts: Array, costs: Array | None) -> dict[str, floa
     return figures if costs is None else figures | {"cost": (counts * costs).sum() / n}
 
 
-def _recalibrated(columns: Array, hit: Array, weights: Array, offset: Array | None = None) -> Array:
-    """The intercept and slopes of a logistic regression on these columns; NaN if it has none."""
-    rows = Rows(fitting.design_for(columns, intercept=True), hit.view(np.uint8), weights, offset)
-    fit = fitting.run(fitting.FitSpec(rows, Logits.against(0, 2), method="ml"))
-    sound = fit.converged and not fit.separated and 1 not in fit.aliased
-    return fit.coef[0] if sound else np.full(fit.coef.shape[1], np.nan)
+def _recalibrated(
+    columns: Array,
+    hit: Array,
+    weights: Array,
+    move: float,
+    offset: Array | None = None,
+    middle: float = 0.0,
+) -> Array:
+    """The intercept and slopes of a logistic regression on these (m, n) columns; NaN if it has none.
+
+    It starts from perfect calibration: slopes of 1, and the intercept `middle`.
+    """
+    design = DenseDesign(columns.T, np.zeros(len(columns)), intercept=True, far=False)
+    rows = Rows(design, hit.view(np.uint8), weights, offset)
+    objective = Objective(RowLikelihood(rows, Logits.against(0, 2)), Penalty.none(design.n_columns))
+    start = np.ones((1, design.n_columns))
+    start[0, 0] = middle
+    with np.errstate(all="ignore"):
+        found = newton(objective, objective.start(start), 50, tolerance=move)
+    return found.coef[0] if found.converged else start[0] * np.nan
 
 
-def calibration_intercept(own: OneClass) -> float:
+def calibration_intercept(own: OneClass, move: float = FINE_MOVE) -> float:
     """With the slope held at 1."""
-    no_columns = np.empty((len(own.hit), 0))
-    return float(_recalibrated(no_columns, own.hit, own.weights, own.scores[None])[0])
+    no_columns = np.empty((0, len(own.hit)))
+    return float(_recalibrated(no_columns, own.hit, own.weights, move, own.scores[None])[0])
 
 
-def calibration_slope(own: OneClass) -> float:
+def calibration_slope(own: OneClass, move: float = FINE_MOVE) -> float:
     """Of the outcome on the log-odds, within folds.
 
     Each fold's mean log-odds is a second predictor (Mundlak 1978), which takes up what differs
     between the folds. An intercept for each fold would inflate the slope where folds are small.
     """
     fold = ranking.comparable(own.hit, own.fold)
-    if not (rows := fold >= 0).any():
+    if not (compared := fold >= 0).any():
         return np.nan
+    rows = slice(None) if compared.all() else compared
     fold, scores, weights = fold[rows], own.scores[rows], own.weights[rows]
     between = (np.bincount(fold, weights * scores) / np.bincount(fold, weights))[fold]
     within = (scores - between).round(ranking.TIE_DECIMALS)
     hit = own.hit[rows]
-    if not (within[hit].min() < within[~hit].max() and within[~hit].min() < within[hit].max()):
+    events, others = within.compress(hit), within.compress(~hit)
+    if not (events.min() < others.max() and others.min() < events.max()):
         return np.nan
-    columns = np.column_stack([within, between]) if fold.any() else within[:, None]
-    return float(_recalibrated(columns, hit, weights)[1])
+    between -= (middle := between.mean())
+    differ = np.abs(between).max() > 1e-9  # the folds, from each other
+    columns = np.array([within, between]) if differ else within[None]
+    return float(_recalibrated(columns, hit, weights, move, middle=middle)[1])
 
 
 def binned(

@@ -96,7 +96,12 @@ class Predictions:
         )
 
     def versus(self, c: int) -> OneClass:
-        scores = self.logs[c] - np.logaddexp.reduce(np.delete(self.logs, c, axis=0))
+        rest = (
+            self.logs[1 - c]
+            if len(self.logs) == 2
+            else np.logaddexp.reduce(np.delete(self.logs, c, axis=0))
+        )
+        scores = self.logs[c] - rest
         probabilities = np.exp(self.logs[c])
         within = self.fold if self.sets is None else self.sets
         return OneClass(scores, probabilities, self.y == c, self.weights, self.units, within)

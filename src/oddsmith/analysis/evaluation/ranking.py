@@ -83,6 +83,15 @@ class Ranking:
         precision = self.hits / (self.hits + self.alarms)
         return float(self.shares @ self._over_events(precision)) if self.n_folds else np.nan
 
+    def _placements(self) -> FloatArray:
+        """For each tie: the share of its fold's others that an event there lies above."""
+        return 1 - (self.alarms - self.others / 2) / self.n[self.fold]
+
+    def area(self) -> float:
+        return (
+            float(self.shares @ self._over_events(self._placements())) if self.n_folds else np.nan
+        )
+
     def auc(self, units: Units) -> tuple[float, float, float]:
         """The area under the ROC curve, and its 95% limits.
 
@@ -93,7 +102,7 @@ class Ranking:
         if not self.n_folds:
             return np.nan, np.nan, np.nan
         m, n, fold = self.m, self.n, self.fold
-        of_events = 1 - (self.alarms - self.others / 2) / n[fold]
+        of_events = self._placements()
         of_others = (self.hits - self.events / 2) / m[fold]
         areas = self._over_events(of_events)
         area = float(self.shares @ areas)

@@ -25,7 +25,7 @@ def refit(trained: Trained, dataset: Dataset) -> Fitted:
     """The whole fit again: imputation, knots, vocabulary and penalty."""
     spec = replace(trained.fitted.spec, cov=None, cluster=None).falling_back()
     try:
-        return train(dataset, spec).fitted
+        return train(dataset, spec, like=trained.fitted).fitted
     except SeparationError:  # of a kind that has no Firth's method to fall back on
         fitted = train(dataset, replace(spec, alpha=LIGHT_RIDGE / dataset.counts.sum())).fitted
         return replace(fitted, separated=True)
@@ -75,7 +75,7 @@ class HeldOut:
 
 
 def out_of_fold(trained: Trained, folds: list[Fold], *, keep_fits: bool = False) -> HeldOut:
-    dataset = trained.dataset
+    dataset = replace(trained.dataset, n_fits=len(folds) + 1)
 
     def held_out(fold: Fold) -> tuple[Array, Array, bool, Fitted | None]:
         fit = refit(trained, dataset.share(fold[0]))
@@ -102,8 +102,11 @@ def out_of_fold(trained: Trained, folds: list[Fold], *, keep_fits: bool = False)
     return HeldOut(dataset, rows, predictions, list(filter(None, fits)), ridge_notes(ridged))
 
 
-def resample(dataset: Dataset, seed: int) -> Dataset:
-    """Draw real rows, or whole groups, with replacement, until every class is there."""
+def resample(dataset: Dataset, seed: int) -> tuple[Dataset, Array]:
+    """Draw real rows, or whole groups, with replacement, until every class is there.
+
+    Also returns the places of the rows that were drawn.
+    """
     whole = np.ones(len(dataset.y)) if dataset.weights is None else dataset.weights
     by_copy = are_counts(dataset.weights) and not dataset.sampling and dataset.groups is None
     groups = _kept_together(dataset)
@@ -117,5 +120,6 @@ def resample(dataset: Dataset, seed: int) -> Dataset:
             amounts = whole * np.bincount(rng.integers(size, size=size), minlength=size)[units]
         if np.bincount(dataset.y, amounts).all():
             # Copies of one row must not meet on both sides of an inner fold.
-            return (dataset if by_copy else dataset.grouped(units)).share(Share.of(amounts, True))
+            share = Share.of(amounts, True)
+            return (dataset if by_copy else dataset.grouped(units)).share(share), share.rows
     raise DataError("Some class is too rare to resample. Use cross-validation.")

@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import pandas as pd
-
 from oddsmith.analysis.evaluation import metrics
 from oddsmith.analysis.evaluation.predictions import Judged, Predictions
 from oddsmith.runtime.arrays import Array
@@ -42,15 +40,19 @@ def ordinal_figures(found: Judged) -> dict[str, float]:
 
 def figures(
     fitted: Fitted, found: Judged, counts: Array, *, brief: bool = False
-) -> tuple[pd.DataFrame, dict[str, float]]:
-    """The table by class, and the headline figures.
+) -> tuple[dict[str, Array], dict[str, float]]:
+    """The columns of the table by class, and the headline figures.
 
-    For two classes those are the event's. For more they are means over the classes.
+    For two classes those are the event's. For more they are means over the classes. If `brief`,
+    what they do not need is left undefined, and so are the intervals.
     """
     event = fitted.outcome.event
-    table = pd.DataFrame(metrics.per_class(found, counts, event if brief else None))
-    own = table[AVERAGED].mean(skipna=False) if event is None else table.iloc[event].drop("n")
-    headline = own.to_dict() | metrics.overall(found, counts, fitted.rule.costs)
+    table = metrics.per_class(found, counts, event if brief else None, brief=brief)
+    if event is None:
+        own = {key: table[key].mean() for key in AVERAGED}
+    else:
+        own = {key: column[event] for key, column in table.items() if key != "n"}
+    headline = own | metrics.overall(found, counts, fitted.rule.costs)
     if fitted.kind.ordered:
         headline |= ordinal_figures(found)
     return table, {key: float(value) for key, value in headline.items()}

@@ -1,12 +1,19 @@
 """How a model will do on rows that it has not seen, found by repeating its fit."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
+from oddsmith.analysis.evaluation import metrics
 from oddsmith.analysis.evaluation.decisions import Evidence, threshold_for
-from oddsmith.analysis.evaluation.predictions import Predictions, predictions_on
+from oddsmith.analysis.evaluation.predictions import (
+    Predictions,
+    judged_on,
+    predictions_on,
+    units_of,
+)
 from oddsmith.analysis.evaluation.refitting import (
     default_folds,
     got_ridge,
@@ -21,6 +28,7 @@ from oddsmith.engine.selection.tuning import over_folds
 from oddsmith.errors import DataError, OptionError
 from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.notes import note
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.sets import check_constant, latest_in_set
 from oddsmith.training.train import Trained
 
@@ -81,23 +89,29 @@ def bootstrapped(trained: Trained, count: int) -> Validation:
     """Efron's correction: how much better each refit looks on its own sample than on all rows."""
     fitted = trained.fitted
 
-    def optimism(seed: int) -> tuple[pd.Series, bool]:
-        sample = resample(trained.dataset, seed)
+    def optimism(seed: int) -> tuple[list[float], bool]:
+        sample, rows = resample(dataset, seed)
         again = replace(refit(trained, sample), rule=fitted.rule)
-        own, everyone = (predictions_on(again, rows) for rows in (sample, trained.dataset))
+        logs, losses = judged_on(again, dataset)
+        everyone = replace(found, logs=logs, losses=losses)
+        own = replace(
+            everyone.take(rows), weights=cast(Array, sample.weights), units=units_of(sample)
+        )
         if fitted.rule.target and (event := fitted.outcome.event) is not None:
             chosen = threshold_for(fitted.rule.target, Evidence(own, own.logs), event)
             if chosen is not None:
                 again = replace(again, rule=replace(fitted.rule, threshold=chosen))
+        inside, outside = headline(again, own), headline(again, everyone)
+        return [inside[key] - outside[key] for key in keys], got_ridge(again)
 
-        def headline(found: Predictions) -> pd.Series:
-            counts = Confusion.of(again, found).weighted
-            return pd.Series(figures(again, found, counts, brief=True)[1])
+    def headline(fit: Fitted, found: Predictions) -> dict[str, float]:
+        counts = metrics.confusion(found.y, found.decided(fit), found.weights, fit.family.n_classes)
+        return figures(fit, found, counts, brief=True)[1]
 
-        return headline(own) - headline(everyone), got_ridge(again)
-
-    found = predictions_on(fitted, trained.dataset)
+    dataset = replace(trained.dataset, n_fits=count)
+    found = predictions_on(fitted, dataset)
+    keys = list(headline(fitted, found))
     results = over_folds(optimism, range(count), trained.rows.design, "Bootstrapping")
-    excess = pd.DataFrame([own for own, _ in results]).mean().to_dict()
+    excess = pd.DataFrame([own for own, _ in results], columns=keys).mean().to_dict()
     how, notes = note("optimism-corrected", count=count), ridge_notes(own for _, own in results)
     return Validation(fitted, found, Confusion.of(fitted, found), how, notes, excess)

@@ -1,7 +1,7 @@
 """A dense array in any order, float32 or float64. It is never copied whole."""
 
 from collections.abc import Iterator
-from typing import cast
+from typing import Any
 
 import numpy as np
 
@@ -74,8 +74,6 @@ class DenseDesign:
             yield from ((rows, self.values[rows].astype(np.float64)) for rows in self._blocks())
 
     def matvec(self, coef: FloatArray) -> FloatArray:
-        if self.intercept and self.n_columns == 1:  # as beside a sparse matrix
-            return coef.repeat(self.n_rows, axis=1)
         slopes = coef[:, self.first :]
         scores = np.empty((len(coef), self.n_rows))
         for rows, block in self._operands():
@@ -85,8 +83,6 @@ class DenseDesign:
         return scores
 
     def rmatvec(self, values: FloatArray) -> FloatArray:
-        if self.intercept and self.n_columns == 1:
-            return np.add.reduce(values, axis=1, keepdims=True)
         result = np.zeros((len(values), self.n_columns))
         for rows, block in self._operands():
             result[:, self.first :] += values[:, rows] @ block
@@ -102,21 +98,17 @@ class DenseDesign:
 
             return gathered_gram(self, None, weights, np.float64)
         result = np.zeros((self.n_columns, self.n_columns))
-        root = np.sqrt(weights)
         for rows in self._blocks(1024):
-            block = self.values[rows] - self.shift
-            block *= root[rows, None]
-            result[self.first :, self.first :] += block.T @ block  # a symmetric update in BLAS
-            if self.intercept:
-                result[0, 1:] += root[rows] @ block
-        if self.intercept:
-            result[0, 0] = weights.sum()
-            result[1:, 0] = result[0, 1:]
+            # NumPy is quick only along long runs, so narrow rows are turned into columns.
+            order: Any = "C" if self.n_columns < 32 or self.values.flags.f_contiguous else "F"
+            block = np.empty((self.n_columns, rows.stop - rows.start), order=order)
+            block[: self.first] = 1
+            np.subtract(self.values[rows].T, self.shift[:, None], out=block[self.first :])
+            block *= np.sqrt(weights[rows])
+            result += block @ block.T  # a symmetric update in BLAS
         return result
 
     def gram_diagonal(self, weights: FloatArray) -> FloatArray:
-        if self.intercept and self.n_columns == 1:
-            return self.rmatvec(weights)
         result = np.zeros((len(weights), self.n_columns))
         for rows in self._blocks():
             block = self.values[rows] - self.shift
@@ -141,9 +133,15 @@ class DenseDesign:
         return np.concatenate([np.ones(self.first), size])
 
     def take(self, rows: RowIndex) -> "DenseDesign":
-        by_row = self.values.flags.c_contiguous and getattr(rows, "dtype", None) == np.intp
-        values = self.values.take(cast(IndexArray, rows), axis=0) if by_row else self.values[rows]
-        return self._like(values, self.shift)
+        values = self.values
+        if isinstance(rows, slice) or rows.dtype == bool or not values.flags.forc:
+            return self._like(values[rows], self.shift)
+        taken = (
+            values.take(rows, axis=0)
+            if values.flags.c_contiguous
+            else values.T.take(rows, axis=1).T
+        )
+        return self._like(taken, self.shift)  # in the same order
 
     def select(self, columns: IndexArray) -> "DenseDesign":
         if len(columns) == self.n_columns:

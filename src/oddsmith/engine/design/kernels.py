@@ -1,10 +1,14 @@
 """Compiled work on sparse rows."""
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.sparse as sp
 
-from oddsmith.runtime.arrays import Array, FloatArray
+from oddsmith.engine.design.tiles import aligned, padded
+from oddsmith.runtime.arrays import Array, FloatArray, blocks
 from oddsmith.runtime.jit import frozen, in_order, unsigned
+from oddsmith.runtime.lanes import LANES, add_to, load
 
 
 def stored(matrix: sp.csr_array) -> tuple[Array, Array, Array]:
@@ -53,3 +57,43 @@ def _repeats(indices: Array, indptr: Array, n_columns: int) -> bool:
 def has_duplicates(matrix: sp.csr_array) -> bool:
     """Whether some row names a column twice. SciPy can tell only once the rows are sorted."""
     return bool(_repeats(*stored(matrix)[1:], matrix.shape[1]))
+
+
+@in_order
+def _half_grams(
+    dense: Array, data: Array, indices: Array, indptr: Array, weights: Array, out: Array
+) -> None:
+    first, (size, _, width) = dense.shape[1], out.shape
+    places, values = np.empty(size, np.intp), np.empty(size)
+    for i in range(len(weights)):
+        count = first + np.intp(indptr[i + 1] - indptr[i])
+        for a in range(count):
+            at = np.intp(indptr[i]) + a - first
+            places[a] = a if a < first else first + np.intp(indices[at])
+            values[a] = dense[i, a] if a < first else data[at]
+        for lane in range(0, width, LANES):
+            own = load(weights, i * width + lane)
+            for a in range(count):
+                scaled, row = own * values[a], places[a] * size * width + lane
+                for b in range(a + 1):
+                    add_to(out, row + places[b] * width, scaled * values[b])
+
+
+def sparse_grams(
+    matrix: sp.csr_array, dense: FloatArray, weights: Callable[[slice], FloatArray], count: int
+) -> FloatArray:
+    """(count, size, size): those of the (n, d) `dense` and then `matrix`, for `count` sets of weights.
+
+    `weights` gives them for a span of rows, as (count, rows).
+    """
+    size, width = dense.shape[1] + matrix.shape[1], padded(count, LANES)
+    out, (data, indices, indptr) = aligned((size, size, width), np.float64), stored(matrix)
+    table = aligned((min(len(dense), max(64, 50_000 // width)), width), np.float64)
+    for span in blocks(len(dense), len(table)):
+        own = table[: span.stop - span.start]
+        own[:, :count] = weights(span).T
+        _half_grams(dense[span], data, indices, indptr[span.start : span.stop + 1], own, out)
+    half = np.moveaxis(out[:, :, :count], 2, 0)
+    whole = half + half.mT
+    np.einsum("mii->mi", whole)[...] /= 2
+    return whole

@@ -1,5 +1,7 @@
 """Dense columns and sparse ones side by side: numbers with categories, or an intercept with text."""
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -58,10 +60,22 @@ class SplitDesign:
             result = sparse_gram(self.sparse.matrix, weights, columns)
         columns *= np.sqrt(weights)
         result[:width, :width] = columns @ columns.T
+        return self._in_order(result)
+
+    def grams(self, weights: Callable[[slice], FloatArray], count: int) -> FloatArray:
+        """(count, p, p): `gram` for each row of weights(span), in one pass of a kernel."""
+        from oddsmith.engine.design.kernels import sparse_grams
+
+        return self._in_order(
+            sparse_grams(self.sparse.matrix, self.dense.toarray(), weights, count)
+        )
+
+    def _in_order(self, grams: FloatArray) -> FloatArray:
+        """From those with the dense columns first."""
         if isinstance(self._dense_at, slice):
-            return result
+            return grams
         order = np.argsort(np.argsort(~self.is_dense, kind="stable"))
-        return result[np.ix_(order, order)]
+        return grams[..., order[:, None], order]
 
     def gram_diagonal(self, weights: FloatArray) -> FloatArray:
         return self.merge(self.dense.gram_diagonal(weights), self.sparse.gram_diagonal(weights))

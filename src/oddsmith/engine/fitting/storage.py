@@ -41,7 +41,7 @@ def design_for(
     mask = np.concatenate([np.ones(int(intercept), dtype=bool), is_dense])
     design = SplitDesign(numbers, SparseDesign(sparse), mask)
     if design.n_rows * design.n_columns <= thresholds.SMALL_CELLS and categories and not compiled:
-        merged = np.empty((design.n_rows, len(is_dense)))
+        merged = np.empty((design.n_rows, len(is_dense)), order="F")
         merged[:, is_dense], merged[:, ~is_dense] = dense, sparse.toarray()
         return DenseDesign.centred(merged, intercept=intercept)
     return design
@@ -126,16 +126,19 @@ def logit_likelihood(rows: Rows, family: Logits) -> RowLikelihood:
         from oddsmith.engine.likelihood.fused_classes import FusedClasses
 
         return FusedClasses(rows, family)
-    if isinstance(design, SplitDesign):
-        from oddsmith.engine.likelihood.fused_sparse import FusedSparse
+    values = design.values if isinstance(design, DenseDesign) else None
+    if values is not None and values.flags.c_contiguous and values.shape[1] > 1:
+        from oddsmith.engine.likelihood.fused_rows import FusedRows
 
-        return FusedSparse(rows, family)
-    if isinstance(design, DenseDesign) and design.values.size:
-        flags, narrow = design.values.flags, design.n_columns <= thresholds.FORTRAN_COLUMNS
-        if flags.c_contiguous or (flags.f_contiguous and narrow):
-            from oddsmith.engine.likelihood.fused_dense import FusedDense
+        return FusedRows(rows, family)
+    if isinstance(design, SplitDesign) or (
+        values is not None
+        and values.flags.f_contiguous
+        and design.n_columns <= thresholds.FORTRAN_COLUMNS
+    ):
+        from oddsmith.engine.likelihood.fused_columns import FusedColumns
 
-            return FusedDense(rows, family)
+        return FusedColumns(rows, family)
     return RowLikelihood(rows, family)
 
 

@@ -17,7 +17,8 @@ def independent_columns(design: Design) -> IndexArray:
     """The columns to keep. Of a redundant set, the later column goes."""
     everything = np.arange(design.n_columns)
     sample = max(500, 10 * design.n_columns)
-    if isinstance(design, DenseDesign) and design.n_rows > 3 * sample:
+    sample *= 1 if isinstance(design, DenseDesign) else 5  # to meet the rarer levels
+    if design.n_rows > 3 * sample:
         few = design.take(scattered(design.n_rows, sample))
         if clearly_independent(few, gram(few), sample):  # more rows cannot lower the rank
             return everything

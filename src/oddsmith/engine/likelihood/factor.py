@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from oddsmith.runtime import threads
 from oddsmith.runtime.arrays import FloatArray
@@ -28,7 +28,12 @@ class Factor:
         scale = np.sqrt(np.maximum(diagonal, _TINY))
         hessian /= scale[:, :, None]
         hessian /= scale[:, None, :]
-        upper, floors = zip(*threads.spread(_cholesky, list(hessian)), strict=True)
+        found = (
+            [_cholesky(hessian[0])]
+            if len(hessian) == 1
+            else threads.spread(_cholesky, list(hessian))
+        )
+        upper, floors = zip(*found, strict=True)
         return cls(list(upper), scale, 0.0 if underflow else min(floors))
 
     @classmethod
@@ -43,9 +48,9 @@ class Factor:
     def solve(self, gradient: FloatArray) -> FloatArray:
         """H^-1 g, in the shape of g."""
         result = gradient.reshape(self.scale.shape) / self.scale
-        for block, values in zip(self.upper, result, strict=True):
+        for i, block in enumerate(self.upper):
             # Two triangular solves: dpotrs takes a slower path for a single vector.
-            values[:] = lapack.dtrtrs(block, lapack.dtrtrs(block, values, trans=1)[0])[0]
+            result[i] = blas.dtrsv(block, blas.dtrsv(block, result[i], trans=1))
         return (result / self.scale).reshape(gradient.shape)
 
     def inverse_root(self) -> FloatArray:

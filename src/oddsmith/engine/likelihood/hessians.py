@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.engine.design import DenseDesign, Design
+from oddsmith.engine.design import DenseDesign, Design, SplitDesign
 from oddsmith.engine.design.products import RowProducts
 from oddsmith.engine.families import Logits
 from oddsmith.engine.likelihood.pairs import ClassPairs
@@ -19,6 +19,13 @@ from oddsmith.runtime.arrays import FloatArray, IndexArray, blocks
 def exact(rows: Rows, family: Logits, scores: FloatArray, single: bool = False) -> FloatArray:
     """As Point.hessian. The block of logits a and b is Z' diag(w p_a ([a = b] - p_b)) Z."""
     design, (k, n), p = rows.design, scores.shape, rows.design.n_columns
+    if isinstance(design, SplitDesign) and design.compiled and family.coupled:
+        pairs = ClassPairs(family)
+
+        def of_pairs(span: slice) -> FloatArray:
+            return rows.weighted(pairs.products(family.probabilities(scores[:, span])), span)
+
+        return pairs.assemble(design.grams(of_pairs, len(pairs.first)))[None]
     curvature = rows.weighted(family.curvature(scores))
     if not family.coupled:
         return (

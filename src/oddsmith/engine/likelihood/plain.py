@@ -58,6 +58,9 @@ class RowLikelihood(InDouble):
 
     def at(self, coef: FloatArray, *, curved: bool = False) -> "RowPoint":
         scores = np.empty((self.shape[0], self.n_rows))
+        if len(self.chunks) == 1:
+            loss, sums = self._sums(coef, self.chunks[0], scores, curved)
+            return RowPoint(self, coef, scores, float(loss), *sums)
         parts = threads.spread(lambda chunk: self._sums(coef, chunk, scores, curved), self.chunks)
         loss, sums = next(parts)
         for more_loss, more in parts:
@@ -144,7 +147,8 @@ class RowPoint:
     def _products(self) -> RowProducts | None:
         """Storing them pays where each Hessian would take several sparse Gram matrices."""
         source = self.likelihood
-        pays = source.shape[0] > 1 and isinstance(source.rows.design, SplitDesign)
+        design = source.rows.design
+        pays = source.shape[0] > 1 and isinstance(design, SplitDesign) and not design.compiled
         return source.products if pays else None
 
     def hessian(self, single: bool = False) -> FloatArray:
@@ -221,6 +225,8 @@ class RowPoint:
 
     def movement(self, other: Point) -> float:
         before = cast(RowPoint, other).scores
+        if before.size < 65_536:
+            return score_movement(self.scores, before)
 
         def largest(span: slice) -> float:
             return score_movement(self.scores[:, span], before[:, span])

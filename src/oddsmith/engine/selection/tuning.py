@@ -68,13 +68,21 @@ def share_of(rows: Rows, share: Share) -> Rows:
     return replace(rows.take(share.rows), weights=share.weights)
 
 
-def mean_log_loss(rows: Rows, family: Family, coef: FloatArray) -> float:
-    """Of the probabilities that are predicted, which one-vs-rest rescales."""
-    coef = centred(coef, rows.design)
-    if not isinstance(family, Logits):
-        return fitting.likelihood_for(rows, family).at(coef).loss / rows.total_weight
-    logs = family.log_probabilities(rows.scores(coef))
-    return -float(rows.weighted(logs[rows.y, np.arange(len(rows.y))]).sum()) / rows.total_weight
+def log_loss_on(rows: Rows, family: Family) -> Callable[[FloatArray], float]:
+    """From coefficients to the mean loss of the probabilities, which one-vs-rest rescales."""
+    if isinstance(family, Logits) and family.one_vs_rest:
+
+        def loss(coef: FloatArray) -> float:
+            logs = family.log_probabilities(rows.scores(coef))
+            return -float(rows.weighted(logs[rows.y, np.arange(len(rows.y))]).sum())
+
+    else:
+        likelihood = fitting.likelihood_for(rows, family)
+
+        def loss(coef: FloatArray) -> float:
+            return likelihood.at(coef).loss
+
+    return lambda coef: loss(centred(coef, rows.design)) / rows.total_weight
 
 
 def automatic_path(spec: FitSpec) -> Iterator[Fit]:
@@ -119,8 +127,9 @@ def tune(
             part, test = prepare(fold)
         # The fit to all rows stays ahead of the folds, so this sees each alpha as it is added.
         alphas = (fit.alpha for fit in whole)
+        loss_of = log_loss_on(test, spec.family)
         for fit in fitting.fit_path(replace(part, precise=False, strictness=10), alphas):
-            yield mean_log_loss(test, spec.family, fit.coef), test.total_weight
+            yield loss_of(fit.coef), test.total_weight
 
     def advance(path: Iterator[tuple[float, float]]) -> list[tuple[float, float]]:
         """Without a stride, the path is run to its end, which frees the fold's rows."""
@@ -129,7 +138,7 @@ def tune(
     # Ridge's curve has one valley, and the weak penalties beyond it are the slowest to fit.
     stride = STRIDE if spec.l1_ratio == 0 and design.cells < thresholds.MAX_CELLS_IN_STEP else None
     whole: list[Fit] = []
-    path = automatic_path(replace(spec, precise=False))
+    path = automatic_path(replace(spec, precise=False, strictness=10))
     paths = list(map(held_out, folds))
     results = np.empty((len(folds), 0, 2))
     label = "Choosing alpha"

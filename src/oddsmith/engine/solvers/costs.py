@@ -42,7 +42,8 @@ class Costs:
         count, order = self._matrices(shape)
         logits = order // self.p
         if self.sparse:
-            return count * logits * (logits + 1) / 2 * self.length * (4 + 0.6 * self.length)
+            vectors = count if logits == 1 else 1 + logits**2 / 12
+            return 40 * count + logits**2 + vectors * self.length * (4 + 0.6 * self.length)
         width = self.length * logits
         return count * (40 + width * (1 + 0.005 * width) * (1 if logits == 1 else 3))
 
@@ -51,8 +52,7 @@ class Costs:
         factor = 8 * order**2 + 0.012 * order**3
         if shape is Shape.SHARED:
             return 2 * CALL + 4 * factor  # it is inverted
-        calls = self.k**2 / 2 if self.sparse and order > self.p else count
-        return CALL * (1 + calls) + count * factor + 12 * self.n * (self.k - 1)
+        return CALL * (1 + count) + count * factor + 12 * self.n * (self.k - 1)
 
     def rows(self, shape: Shape, passes: float) -> int:
         """The sample that so many passes pay for, or the least that is of any use."""

@@ -1,15 +1,20 @@
-"""Free text as tf-idf columns. scikit-learn does the tokenising."""
+"""Free text as tf-idf columns. Its terms are those of scikit-learn's vectorisers."""
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
 from oddsmith.data.values import Labels
 from oddsmith.errors import DataError, FormulaError
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import Array, blocks
 from oddsmith.terms.bases import whole_option
 from oddsmith.terms.calls import Call
 from oddsmith.terms.expressions import Frame
@@ -18,22 +23,44 @@ from oddsmith.terms.variables import FEW_MESSAGES
 
 ANALYZERS = ("words", "chars")
 MAX_NGRAM = 6
+_WORD_OR_END = re.compile(r"(\w+)|\0")
 # Korean attaches particles to its words, and Chinese, Japanese and Thai have no spaces.
 _UNSPACED = re.compile("[\uac00-\ud7a3\u3040-\u30ff\u4e00-\u9fff\u0e00-\u0e7f]")
 
 
-def _counts(messages: Labels, analyzer: str, ngrams: int) -> tuple[Array, sp.csr_array]:
+def _terms_in(messages: Sequence[str], analyzer: str, ngrams: int) -> list[str]:
+    """Those of each message in turn, each followed by "", which is no term."""
+    if (analyzer, ngrams) == ("words", 1):  # all at once takes a third of the time
+        return _WORD_OR_END.findall(
+            "\0".join([*(text.replace("\0", " ") for text in messages), ""]).lower()
+        )
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    how: dict[str, Any] = (
+        {"token_pattern": r"\w+"} if analyzer == "words" else {"analyzer": "char_wb"}
+    )
+    split = CountVectorizer(ngram_range=(1, ngrams), **how).build_analyzer()
+    return list(chain.from_iterable([*split(text), ""] for text in messages))
+
+
+def _counts(messages: Labels, analyzer: str, ngrams: int) -> tuple[pd.Index, sp.csr_array]:
     """Every term, and its count in each distinct message. Folds share this, as it learns nothing."""
     if (analyzer, ngrams) not in messages.memo:
-        from sklearn.feature_extraction.text import CountVectorizer
-
-        how: dict[str, Any] = (
-            {"token_pattern": r"\w+"} if analyzer == "words" else {"analyzer": "char_wb"}
+        places: defaultdict[str, int] = defaultdict(count(-1).__next__)  # in order of appearance
+        _ = places[""]
+        parts = [np.empty(0, np.int32)]
+        for span in blocks(len(messages.levels), 500):
+            found = _terms_in(messages.levels[span], analyzer, ngrams)
+            parts.append(np.fromiter(map(places.__getitem__, found), np.int32, len(found)))
+        codes, terms = np.concatenate(parts), list(places)[1:]
+        order = sorted(range(len(terms)), key=terms.__getitem__)
+        ends = np.r_[0, np.flatnonzero(codes < 0) - np.arange(len(messages.levels))]
+        indices = np.argsort(order).astype(np.int32).take(codes[codes >= 0])
+        counts = sp.csr_array(
+            (np.ones(len(indices)), indices, ends.astype(np.int32)), (len(ends) - 1, len(terms))
         )
-        counter = CountVectorizer(ngram_range=(1, ngrams), dtype=np.float64, **how)
-        # One more message keeps the vocabulary from being empty. No row has it.
-        counts = sp.csr_array(counter.fit_transform([*messages.levels, "_"]))
-        messages.memo[analyzer, ngrams] = counter.get_feature_names_out(), counts
+        counts.sum_duplicates()
+        messages.memo[analyzer, ngrams] = pd.Index(terms, dtype=object).take(order), counts
     return messages.memo[analyzer, ngrams]
 
 
@@ -64,17 +91,19 @@ class Text(Factor):
             call, "ngrams", 1 if analyzer == "words" else 3 if unspaced else 4, 1, MAX_NGRAM
         )
         terms, counts = _counts(messages, analyzer, ngrams)
-        totals = np.append(messages.totals(weights), 0)
+        totals = messages.totals(weights)
         in_rows = np.bincount(counts.indices, totals.repeat(np.diff(counts.indptr)), len(terms))
-        in_rows[terms == " "] = 0
-        least = whole_option(call, "min_count", 2 if len(messages) >= FEW_MESSAGES else 1, 1, 10**9)
+        in_rows[terms.to_numpy() == " "] = 0
+        least = whole_option(call, "min_count", 2 if totals.sum() >= FEW_MESSAGES else 1, 1, 10**9)
         kept = np.flatnonzero(in_rows >= least if least > 1 else in_rows > 0)
         if len(kept) == 0:
             raise DataError(f"{call.name}: no word occurs in {least} or more of the rows.")
         most = whole_option(call, "max_terms", 100_000, 1, 1_000_000)
         kept = np.sort(kept[np.argsort(-in_rows[kept], kind="stable")[:most]])
         idf = np.log((1 + totals.sum()) / (1 + in_rows[kept])) + 1
-        return cls(call.name, call.inner, call.expr, analyzer, ngrams, tuple(terms[kept]), idf)
+        return cls(
+            call.name, call.inner, call.expr, analyzer, ngrams, tuple(terms.to_numpy()[kept]), idf
+        )
 
     @property
     def words(self) -> tuple[str, ...]:
@@ -97,11 +126,23 @@ class Text(Factor):
         messages = frame.columns[self.expr.name]
         assert isinstance(messages, Labels)
         terms, counts = _counts(messages, self.analyzer, self.ngrams)
-        known = np.array(self.vocabulary, dtype=object)
-        places = np.minimum(np.searchsorted(terms, known), len(terms) - 1)
-        found = np.flatnonzero(terms[places] == known)
-        weigh = sp.csr_array((self.idf[found], (places[found], found)), (len(terms), len(known)))
-        matrix = counts[messages.codes] @ weigh
-        matrix.sort_indices()
-        matrix.data /= np.sqrt(matrix.multiply(matrix).sum(axis=1)).repeat(np.diff(matrix.indptr))
+        places = terms.get_indexer(self._known)
+        own = np.full(
+            len(terms) + 1, -1, dtype=np.int32
+        )  # the last is for terms that no message has
+        own[places] = np.arange(len(places))
+        rows = counts[messages.codes]
+        columns = own.take(rows.indices)
+        values = rows.data * np.append(self.idf, 0).take(columns)
+        matrix = sp.csr_array(
+            (values, np.maximum(columns, 0), rows.indptr), (len(messages), len(places))
+        )
+        matrix.eliminate_zeros()
+        lengths = np.diff(matrix.indptr)
+        squares = np.add.reduceat(np.append(matrix.data**2, 0), matrix.indptr[:-1])
+        matrix.data /= np.sqrt(squares).repeat(lengths)
         return matrix
+
+    @cached_property
+    def _known(self) -> pd.Index:
+        return pd.Index(self.vocabulary, dtype=object)

@@ -1,6 +1,6 @@
-"""Binary loss, gradient and Hessian diagonal of a dense array, in one read of it.
+"""Binary loss, gradient and Hessian diagonal of an array in C order, in one read of it.
 
-Both kernels write the rows' scores, which come in holding any offset, and add to `sums`: (1, p) for
+The kernel writes the rows' scores, which come in holding any offset, and adds to `sums`: (1, p) for
 the gradient, or (3, p) with the Hessian's diagonal and its intercept row. `coef` and `sums` start
 with the intercept, if there is one.
 """
@@ -18,7 +18,7 @@ from oddsmith.engine.likelihood.links import NO_WEIGHTS, binary
 from oddsmith.engine.likelihood.plain import Chunk, RowLikelihood
 from oddsmith.engine.likelihood.rows import Rows
 from oddsmith.runtime.arrays import Array
-from oddsmith.runtime.jit import FAR_CELLS, fetch, frozen, in_order, kernel, less
+from oddsmith.runtime.jit import FAR_CELLS, fetch, frozen, in_order
 from oddsmith.runtime.lanes import LANES, add_to, load, load_first, total, widened, zeros_for
 
 
@@ -27,7 +27,7 @@ def _by_rows(
     X: Array, start: int, shift: Array, coef: Array, y: Array, event: int, weights: Array,
     scores: Array, sums: Array,
 ) -> float:  # fmt: skip
-    """C order: a few rows at a time, four abreast, used again while they are in cache."""
+    """A few rows at a time, four abreast, used again while they are in cache."""
     n, p = len(scores), X.shape[1]
     first, width = len(coef) - p, p + -p % LANES
     # Whole lanes of the shift, the slopes and the three sums, starting on a cache line.
@@ -97,79 +97,20 @@ def _by_rows(
     return loss
 
 
-@kernel
-def _by_columns(
-    X: Array, start: int, shift: Array, coef: Array, y: Array, event: int, weights: Array,
-    scores: Array, sums: Array,
-) -> float:  # fmt: skip
-    """Fortran order, given as its transpose: a block of rows at a time, four columns abreast."""
-    n, p = len(scores), len(X)
-    first, height = len(coef) - p, min(1024, max(64, 25_600 // p // 32 * 32))
-    slope, curvature = np.empty(height), np.empty(height)
-    loss, is_far = 0.0, X.size > FAR_CELLS
-    for top in range(0, n, height):
-        count = min(height, n - top)
-        rows, stored = slice(top, top + count), slice(start + top, start + top + count)
-        block = scores[rows]
-        for i in range(count * first):
-            block[i] += coef[0]
-        for j in range(0, p - 3, 4):
-            a, b, c, d = X[j, stored], X[j + 1, stored], X[j + 2, stored], X[j + 3, stored]
-            ma, mb, mc, md = shift[j], shift[j + 1], shift[j + 2], shift[j + 3]
-            wa, wb, wc, wd = (
-                coef[first + j],
-                coef[first + j + 1],
-                coef[first + j + 2],
-                coef[first + j + 3],
-            )
-            for i in range(count):
-                near = less(a[i], ma) * wa + less(b[i], mb) * wb
-                block[i] += near + less(c[i], mc) * wc + less(d[i], md) * wd
-        for j in range(p - p % 4, p):
-            a, ma, wa = X[j, stored], shift[j], coef[first + j]
-            for i in range(count):
-                block[i] += less(a[i], ma) * wa
-        loss += binary(block, y[rows], event, weights[rows], slope, curvature)
-        for row in range(len(sums) * first):
-            values, own = curvature if row else slope, 0.0
-            for i in range(count):
-                own += values[i]
-            sums[row, 0] += own
-        for j in range(p):
-            if is_far:
-                fetch(
-                    X, j * X.strides[0] + (start + top + height) * X.itemsize, height * X.itemsize
-                )
-            a, ma = X[j, stored], shift[j]
-            gradient = diagonal = cross = 0.0
-            for i in range(count):
-                x = less(a[i], ma)
-                gradient += slope[i] * x
-                diagonal += curvature[i] * x * x
-                cross += curvature[i] * x
-            sums[0, first + j] += gradient
-            if len(sums) > 1:
-                sums[1, first + j] += diagonal
-                sums[2, first + j] += cross
-    return loss
-
-
-class FusedDense(RowLikelihood):
-    """For one logit and a DenseDesign whose array is contiguous in either order."""
+class FusedRows(RowLikelihood):
+    """For one logit and a DenseDesign whose array is C-contiguous."""
 
     gives_curvature = True
 
     def __init__(self, rows: Rows, family: Logits) -> None:
         super().__init__(rows, family)
         self.design = design = cast(DenseDesign, rows.design)
-        by_rows = design.values.flags.c_contiguous
-        self.kernel = _by_rows if by_rows else _by_columns
-        self.values = frozen(design.values if by_rows else design.values.T)
+        self.values = frozen(design.values)
         self.shift, self.y = frozen(design.shift), frozen(rows.y)
         self.weights = NO_WEIGHTS if rows.weights is None else frozen(rows.weights)
 
     @cached_property
-    def rough(self) -> "FusedDense":
+    def rough(self) -> "FusedRows":
         """Wide rows take many passes, each bound by memory, so a copy of half the size pays."""
         design = self.design
         wide = design.n_columns > thresholds.WIDE_COLUMNS and design.values.dtype == np.float64
@@ -181,7 +122,7 @@ class FusedDense(RowLikelihood):
         single = DenseDesign(
             values, 0 * design.shift, intercept=design.intercept, far=False, compiled=True
         )
-        rough = FusedDense(replace(self.rows, design=single), self.family)
+        rough = FusedRows(replace(self.rows, design=single), self.family)
         rough.epsilon = single.epsilon
         return rough
 
@@ -190,6 +131,6 @@ class FusedDense(RowLikelihood):
         out, sums = scores[0, span], np.zeros((3 if curved else 1, coef.size))
         out[:] = 0 if rows.offset is None else rows.offset[0]
         own = self.y[span], self.family.modelled[0], self.weights[span]
-        return self.kernel(
-            self.values, span.start, self.shift, coef.ravel(), *own, out, sums
-        ), sums[:, None]
+        return _by_rows(self.values, span.start, self.shift, coef.ravel(), *own, out, sums), sums[
+            :, None
+        ]

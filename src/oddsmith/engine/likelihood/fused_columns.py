@@ -1,0 +1,163 @@
+"""Binary loss, gradient and Hessian diagonal of dense columns in Fortran order and of sparse rows.
+
+Either may be absent. A block of rows is read once, and used again while it is in cache. The sums
+have one row for the gradient, or three with the Hessian's diagonal and its intercept row.
+"""
+
+from typing import cast
+
+import numpy as np
+
+from oddsmith.engine.design import DenseDesign, SplitDesign
+from oddsmith.engine.design.kernels import stored
+from oddsmith.engine.families import Logits
+from oddsmith.engine.likelihood.links import NO_WEIGHTS, binary
+from oddsmith.engine.likelihood.plain import Chunk, RowLikelihood
+from oddsmith.engine.likelihood.rows import Rows
+from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.jit import FAR_CELLS, fetch, frozen, in_order, kernel, less
+
+_NO_ENTRIES = frozen(np.empty(0)), frozen(np.empty(0, np.uint32)), frozen(np.empty(0, np.uint32))
+
+
+@kernel
+def _add_dense_scores(X: Array, start: int, shift: Array, coef: Array, scores: Array) -> None:
+    """Four columns abreast. X is (p, all rows), and `coef` starts with any intercept."""
+    p, first, own = len(X), len(coef) - len(X), slice(start, start + len(scores))
+    for i in range(len(scores) * first):
+        scores[i] += coef[0]
+    for j in range(0, p - 3, 4):
+        a, b, c, d = X[j, own], X[j + 1, own], X[j + 2, own], X[j + 3, own]
+        ma, mb, mc, md = shift[j], shift[j + 1], shift[j + 2], shift[j + 3]
+        wa, wb, wc, wd = (
+            coef[first + j],
+            coef[first + j + 1],
+            coef[first + j + 2],
+            coef[first + j + 3],
+        )
+        for i in range(len(scores)):
+            near = less(a[i], ma) * wa + less(b[i], mb) * wb
+            scores[i] += near + less(c[i], mc) * wc + less(d[i], md) * wd
+    for j in range(p - p % 4, p):
+        a, ma, wa = X[j, own], shift[j], coef[first + j]
+        for i in range(len(scores)):
+            scores[i] += less(a[i], ma) * wa
+
+
+@kernel
+def _add_dense_sums(
+    X: Array, start: int, shift: Array, slope: Array, curvature: Array, sums: Array
+) -> None:
+    n, first = len(slope), sums.shape[1] - len(X)
+    for row in range(len(sums) * first):
+        values, total = curvature if row else slope, 0.0
+        for i in range(n):
+            total += values[i]
+        sums[row, 0] += total
+    for j in range(len(X)):
+        if X.size > FAR_CELLS:
+            fetch(X, j * X.strides[0] + (start + n) * X.itemsize, n * X.itemsize)
+        column, centre = X[j, start : start + n], shift[j]
+        gradient = diagonal = cross = 0.0
+        for i in range(n):
+            x = less(column[i], centre)
+            gradient += slope[i] * x
+            diagonal += curvature[i] * x * x
+            cross += curvature[i] * x
+        sums[0, first + j] += gradient
+        if len(sums) > 1:
+            sums[1, first + j] += diagonal
+            sums[2, first + j] += cross
+
+
+@in_order
+def _add_sparse_scores(
+    data: Array, indices: Array, ends: Array, coef: Array, scores: Array
+) -> None:
+    one = np.uint64(1)
+    for i in range(len(scores)):
+        at, stop, even, odd = np.uint64(ends[i]), np.uint64(ends[i + 1]), 0.0, 0.0
+        while at + one < stop:
+            even += data[at] * coef[indices[at]]
+            odd += data[at + one] * coef[indices[at + one]]
+            at += one + one
+        scores[i] += even + odd + (data[at] * coef[indices[at]] if at < stop else 0.0)
+
+
+@in_order
+def _add_sparse_sums(
+    data: Array, indices: Array, ends: Array, slope: Array, curvature: Array, sums: Array
+) -> None:
+    """Here `sums` is transposed, so that a column's three lie together."""
+    flat, ahead = sums.ravel(), np.intp(ends[len(slope)] - ends[0])
+    for i in range(len(slope)):
+        if len(data) > FAR_CELLS:
+            first, count = np.intp(ends[i]) + ahead, np.intp(ends[i + 1] - ends[i])
+            fetch(data, first * data.itemsize, count * data.itemsize)
+            fetch(indices, first * indices.itemsize, count * indices.itemsize)
+        residual, own = slope[i], curvature[i]
+        if sums.shape[1] == 1:
+            for at in range(ends[i], ends[i + 1]):
+                flat[indices[at]] += residual * data[at]
+        else:
+            for at in range(ends[i], ends[i + 1]):
+                j, value = indices[at], data[at]
+                sums[j, 0] += residual * value
+                sums[j, 1] += own * value * value
+                sums[j, 2] += own * value
+
+
+@kernel
+def _pass(
+    X: Array, shift: Array, data: Array, indices: Array, indptr: Array, y: Array, weights: Array,
+    event: int, height: int, start: int, dense_coef: Array, sparse_coef: Array, scores: Array,
+    dense_sums: Array, sparse_sums: Array,
+) -> float:  # fmt: skip
+    """For the rows from `start` on, whose `scores` come in holding any offset."""
+    loss, by_row = 0.0, np.empty((2, height))
+    for top in range(start, start + len(scores), height):
+        count = min(height, start + len(scores) - top)
+        block, ends = scores[top - start : top - start + count], indptr[top:]
+        slope, curvature = by_row[0, :count], by_row[1, :count]
+        _add_dense_scores(X, top, shift, dense_coef, block)
+        if len(data):
+            _add_sparse_scores(data, indices, ends, sparse_coef, block)
+        loss += binary(block, y[top:], event, weights[top:], slope, curvature)
+        _add_dense_sums(X, top, shift, slope, curvature, dense_sums)
+        if len(data):
+            _add_sparse_sums(data, indices, ends, slope, curvature, sparse_sums)
+    return loss
+
+
+class FusedColumns(RowLikelihood):
+    """For one logit, and a SplitDesign or a DenseDesign in Fortran order."""
+
+    gives_curvature = True
+
+    def __init__(self, rows: Rows, family: Logits) -> None:
+        super().__init__(rows, family)
+        design = rows.design
+        self.split = design if isinstance(design, SplitDesign) else None
+        dense = cast(DenseDesign, design) if self.split is None else self.split.dense
+        entries = _NO_ENTRIES if self.split is None else stored(self.split.sparse.matrix)
+        row_length = dense.n_columns + 8 * len(entries[0]) // design.n_rows
+        self.fixed = (
+            frozen(np.ascontiguousarray(dense.values.T)),
+            frozen(dense.shift),
+            *entries,
+            frozen(rows.y),
+            NO_WEIGHTS if rows.weights is None else frozen(rows.weights),
+            family.modelled[0],
+            min(1024, max(64 if dense.n_columns > 8 else 16, 25_600 // row_length // 32 * 32)),
+        )
+
+    def _sums(self, coef: Array, chunk: Chunk, scores: Array, curved: bool) -> tuple[float, Array]:
+        (span, rows), count = chunk, 3 if curved else 1
+        dense, sparse = (coef[0], coef[0, :0]) if self.split is None else self.split.split(coef[0])
+        out = scores[0, span]
+        out[:] = 0 if rows.offset is None else rows.offset[0]
+        sums, sparse_sums = np.zeros((count, len(dense))), np.zeros((len(sparse), count))
+        loss = _pass(*self.fixed, span.start, dense.ravel(), sparse.ravel(), out, sums, sparse_sums)
+        return loss, (sums if self.split is None else self.split.merge(sums, sparse_sums.T))[
+            :, None
+        ]

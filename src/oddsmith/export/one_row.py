@@ -1,0 +1,94 @@
+"""Score one row of plain values, straight from the graph that SQL and ONNX are written from.
+
+Building a table takes ten times as long as the arithmetic. Whatever is unusual is left to the usual
+way, which can read text as numbers, match levels loosely and say why a row fails.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from oddsmith.errors import NotValidError
+from oddsmith.export.scoring import build
+from oddsmith.terms.graph import Node, in_order
+from oddsmith.training.fitted import Fitted
+
+MOST_COEFFICIENTS = 5000  # beyond this, the graph takes long to build
+_NUMBERS = {"number": (float, int), "boolean": (bool,)}
+
+
+def _case(*args: float) -> float:
+    for i in range(0, len(args) - 1, 2):
+        if args[i]:
+            return args[i + 1]
+    return args[-1]
+
+
+def _rounded(function: Callable[[float], int]) -> Callable[[float], float]:
+    return lambda x: float(function(x))
+
+
+# An error in one of these, as at an undefined value, also sends the row the usual way.
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "pow": math.pow,
+    "ln": math.log, "exp": math.exp, "sqrt": math.sqrt, "abs": abs, "sin": math.sin, "cos": math.cos,
+    "floor": _rounded(math.floor), "ceil": _rounded(math.ceil), "<": operator.lt, "<=": operator.le,
+    "=": operator.eq, "undefined": math.isnan, "case": _case,
+}  # fmt: skip
+
+
+class OneRow:
+    """A program: each step puts a function of earlier values in its own place."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        probabilities, _ = build(fitted, "One row")
+        nodes = list(in_order(probabilities))
+        place = {node: i for i, node in enumerate(nodes)}
+        self.start: list[Any] = [node.value if node.op == "constant" else None for node in nodes]
+        self.numbers: list[Any] = [
+            (i, *node.value) for node, i in place.items() if node.op == "input"
+        ]
+        self.levels = [
+            (i, node.value[0], {level: code for code, level in enumerate(node.value[1])})
+            for node, i in place.items()
+            if node.op == "level"
+        ]
+        self.steps = []
+        for node in filter(operator.attrgetter("args"), nodes):
+            arguments = operator.itemgetter(*(place[arg] for arg in node.args))
+            self.steps.append((place[node], _function(node), arguments, len(node.args) == 1))
+        self.outputs = [place[node] for node in probabilities]
+
+    @classmethod
+    def of(cls, fitted: Fitted) -> "OneRow | None":
+        """None for a model whose rows must all go the usual way."""
+        if fitted.kind.set_role or fitted.coefficients.size > MOST_COEFFICIENTS:
+            return None
+        try:
+            return cls(fitted)
+        except NotValidError:
+            return None
+
+    def probabilities(self, row: dict[Any, Any]) -> list[float] | None:
+        """None unless every column is a finite number or a known level, and the row can be scored."""
+        values = self.start.copy()
+        try:
+            for i, name, kind in self.numbers:
+                if not isinstance(value := row[name], _NUMBERS[kind]) or not math.isfinite(value):
+                    return None
+                values[i] = float(value)
+            for i, name, codes in self.levels:
+                values[i] = codes[row[name]]
+            for i, function, arguments, is_single in self.steps:
+                values[i] = (
+                    function(arguments(values)) if is_single else function(*arguments(values))
+                )
+        except (LookupError, TypeError, ValueError, ArithmeticError):
+            return None
+        found = [values[i] for i in self.outputs]
+        return found if math.isfinite(sum(found)) else None
+
+
+def _function(node: Node) -> Callable[..., Any]:
+    return (lambda code: node.value[int(code)]) if node.op == "lookup" else _OPERATIONS[node.op]
