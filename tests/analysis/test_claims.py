@@ -173,7 +173,7 @@ def test_a_sampled_row_is_never_split(rng):
     positions = trained.dataset.positions
     for train, test in default_folds(trained):
         assert not set(positions[train.rows]) & set(positions[test.rows])
-    assert (np.bincount(resample(trained.dataset, 0).positions) != 1).all()
+    assert (np.bincount(resample(trained.dataset, 0)[0].positions) != 1).all()
 
 
 def test_training_rows_never_pass_for_test_data(rng, tmp_path):

@@ -25,9 +25,7 @@ MAX_PRODUCTS = 8_000_000  # under 100 MB
 SPARSE_COST = 6  # a stored product in SciPy takes about as long as this many in BLAS
 
 # Smooth objectives: dense.py and shapes.py, and out_of_core.py for partitions.
-NEWTON_COST = (
-    6e5  # nanoseconds for one Hessian; below this, plain Newton is the fastest precise way
-)
+NEWTON_COST = 6e5  # nanoseconds for a Hessian; below this, Newton is the fastest precise way
 TINY_HESSIAN = 1e6  # and below this cost, it is as fast as any
 CHEAP_QR = 1e7  # a few milliseconds: below this, a QR is not worth avoiding
 SMALL_HESSIAN = 300  # up to this order, a whole Hessian costs less than the passes that it saves
@@ -48,7 +46,7 @@ PRECISE_MOVE = 1e-7  # of any score in Newton's last step; what is left is about
 LOOSE_MOVE = 1e-3  # the same, for a fit that need not be precise
 STANDARD_ERRORS = 0.05  # how far from the optimum a fit may end if it need not be precise
 RELATIVE_GAP = 5e-7  # and how far above it
-PRECISE_STRICTNESS = 1e-5  # multiplies that distance, for a precise fit
+PRECISE_STRICTNESS = 3e-7  # multiplies that distance, for a precise fit
 EXACT_STRICTNESS = 2e-4  # for one that a Newton step will finish
 ROUGH_STRICTNESS = 0.1  # and for as far as single precision goes
 

@@ -73,8 +73,7 @@ def proximal_newton(
         if len(columns) == 0:
             return Sparse(coef, loss, gradient, Stop.CONVERGED, history)
         first = (coef if guess is None else guess)[:, columns]
-        allowed = allowed_decrement(history[-1], int(np.count_nonzero(coef)), strictness)
-        task = penalty.select(columns), first, allowed, history, max_steps
+        task = penalty.select(columns), first, strictness, history, max_steps
         done = len(history)
         try:
             found, local, stop = descend(problem.quadratic(columns), *task, inexact=crowded)
@@ -95,7 +94,7 @@ def proximal_newton(
 
 
 def descend(
-    model: Quadratic, penalty: Penalty, coef: Array, allowed: float, history: list[float],
+    model: Quadratic, penalty: Penalty, coef: Array, strictness: float, history: list[float],
     max_steps: int, *, inexact: bool,
 ) -> tuple[Array, Local, Stop]:  # fmt: skip
     """Stop when the KKT violation and the model's step are both negligible."""
@@ -104,8 +103,10 @@ def descend(
     value, before, need = local.loss + penalty.value(coef), np.inf, Need.NOTHING
     if not history:
         history.append(value)
+    loose = 0.0  # where `inexact`, a gain that is small beside the first
     while len(history) <= max_steps:
         progress.tick()
+        allowed = max(loose, allowed_decrement(value, int(np.count_nonzero(coef)), strictness))
         new = model.minimum(coef, local, penalty, need, allowed)
         step, slope = new - coef, local.gradient + penalty.l2 * coef
         change = np.where(new * coef > 0, np.sign(coef) * step, np.abs(new) - np.abs(coef))
@@ -122,9 +123,10 @@ def descend(
             return coef, local, Stop.STALLED
         previous, coef, local, value = local, new, trial, reached
         history.append(value)
-        if inexact:
-            allowed = max(allowed, 0.3 * gain * (before == np.inf))
-        small = gain * model.safety <= allowed
+        if inexact and before == np.inf:
+            loose = 0.3 * gain
+        # Gains that shrink slowly have a long tail still to come.
+        small = gain * model.safety <= allowed * (1 - min(gain / before, 0.9) if before > 0 else 1)
         if small:  # each violation is in units of its coefficient's curvature
             off = penalty.violation(coef, local.gradient) ** 2 / np.maximum(model.diagonal, 1e-300)
             small = off.sum() <= allowed

@@ -99,7 +99,8 @@ class GramQuadratic:
         likelihood, (k, m) = self.likelihood, self.likelihood.shape
         size, n = self.size, likelihood.n_rows
         self.safety, self.size = max(2.0, n / size), min(n, 2 * size)
-        self.due = self.costs.passes(Shape.WHOLE, self.size) / 4
+        step = 1 + 5 * (k * m) ** 2 / self.costs.one_pass  # a pass, and the sweeps
+        self.due = self.costs.passes(Shape.WHOLE, self.size) / (4 * step)
         single = not (self.every_step or self.lessons.collinear)
         stack = corrected_sample(local.point, Shape.WHOLE, size, single, n)
         hessian = stack[0] if len(stack) == 1 else block_diag(*stack)

@@ -95,10 +95,10 @@ def _penalised(likelihood: PartitionedLikelihood, spec: FitSpec) -> Step:
     from oddsmith.engine.solvers.quadratic import GramQuadratic
 
     history: list[float] = []
-    allowed = (1e-15 if spec.precise else 1e-10) * min(likelihood.null_loss(), 1000)
+    strictness = 3e-5 if spec.precise else 1e-2  # the last of Newton's steps squares what is left
     model = GramQuadratic(likelihood, every_step=True)
     coef, local, stop = descend(
-        model, penalty, start, allowed, history, max_steps=spec.max_iter, inexact=False
+        model, penalty, start, strictness, history, max_steps=spec.max_iter, inexact=False
     )
     return coef, stop, local.loss, history
 
