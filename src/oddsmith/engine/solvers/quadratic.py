@@ -20,6 +20,7 @@ from oddsmith.runtime.arrays import Array
 
 MOST_SWEEPS = 25  # of a Hessian, before an active set takes over
 COLLINEAR = 1e-4  # a pivot below which single precision and sweeps both fail
+DAMPINGS = 1e-12, 1e-9, 1e-6, 1e-3  # shares of the diagonal, tried in turn
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -134,9 +135,19 @@ class GramQuadratic:
                 return shifted.reshape(coef.shape)
             self.lessons.collinear = True
             self.hessian = self._form(local, penalty)
-        new = flat.copy()
-        active_set.minimise(self.hessian, l1, new, slope.copy(), 1e-3 * enough, -np.inf)
-        return new.reshape(coef.shape)
+        return self._exactly(flat, slope, l1, enough).reshape(coef.shape)
+
+    def _exactly(self, flat: Array, slope: Array, l1: Array, enough: float) -> Array:
+        """By the active set alone. Rounding can leave a singular Hessian indefinite, and a touch
+        more on its diagonal mends that: it shortens a step, and never moves the optimum.
+        """
+        for damping in DAMPINGS:
+            hessian, new, moved = np.array(self.hessian), flat.copy(), slope.copy()
+            np.einsum("ii->i", hessian)[:] *= 1 + damping
+            floor = active_set.minimise(hessian, l1, new, moved, enough / 1000, -np.inf)
+            if floor > 0 and np.isfinite(new).all():
+                break
+        return new
 
     def _shifted(self, coef: Array, penalty: Penalty) -> Array:
         return coef - penalty.best_shift(coef) if self.likelihood.family.symmetric else coef
