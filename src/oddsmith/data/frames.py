@@ -10,6 +10,7 @@ from oddsmith.data.arrow import categories_in
 from oddsmith.data.settings import Context
 from oddsmith.data.table import Table
 from oddsmith.data.values import label_of
+from oddsmith.errors import DataError
 
 # Copying this many cells takes about 10 ms. It also guards against edits to a NumPy array that a
 # frame merely wraps, which no library can see coming.
@@ -93,6 +94,9 @@ def column_of(series: pd.Series) -> pa.Array:
             texts = pa.array(found, pa.string())
             return pa.DictionaryArray.from_arrays(codes, texts, mask=codes < 0)
         return _whole(pa.array(series, from_pandas=True))
+    except UnicodeEncodeError as error:
+        message = f"Column {series.name!r} has text that was decoded with the wrong encoding."
+        raise DataError(message) from error
     except (pa.ArrowException, TypeError, OverflowError):  # Python objects of several types
         texts = [None if gap else label_of(v) for v, gap in zip(series, series.isna(), strict=True)]
         return pa.array(texts, pa.string())

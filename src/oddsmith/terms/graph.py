@@ -104,9 +104,8 @@ def exp(x: Node) -> Node:
 
 
 def sigmoid(x: Node) -> Node:
-    return node(1) / (
-        exp(minimum(x * -1, node(300))) + 1
-    )  # two can be multiplied without underflow
+    # Two of these can be multiplied without underflow.
+    return node(1) / (exp(minimum(x * -1, node(300))) + 1)
 
 
 def over_set(reduction: Literal["max", "sum"], x: Node, column: str) -> Node:

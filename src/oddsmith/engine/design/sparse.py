@@ -78,9 +78,8 @@ class SparseDesign:
             or (indices := places.take(matrix.indices)).min(initial=0) < 0
         ):
             return SparseDesign(matrix[:, columns])
-        return SparseDesign(
-            view(matrix.data, indices, matrix.indptr, len(columns))
-        )  # only empty ones go
+        # Only empty columns go.
+        return SparseDesign(view(matrix.data, indices, matrix.indptr, len(columns)))
 
     def toarray(self) -> FloatArray:
         return self.matrix.toarray().astype(np.float64, copy=False)

@@ -48,10 +48,11 @@ class SplitDesign:
 
     def gram(self, weights: FloatArray) -> FloatArray:
         dense, width = self.dense, self.dense.n_columns
-        columns = np.ones((width, self.n_rows))
+        columns = np.empty((width, self.n_rows))
+        columns[: dense.first] = 1
         np.subtract(dense.values.T, dense.shift[:, None], out=columns[dense.first :])
         if not self.compiled and self.sparse.cells < thresholds.KERNEL_CELLS:
-            cross = self.sparse.rmatvec(columns * weights)
+            cross = self.sparse.rmatvec(np.multiply(columns, weights, order="F"))
             corner = np.zeros((width, width))
             result = np.block([[corner, cross], [cross.T, self.sparse.gram(weights)]])
         else:

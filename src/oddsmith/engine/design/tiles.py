@@ -118,9 +118,8 @@ def gathered_gram(
     """design.take(rows).gram(weights), or that of every row. Single precision is twice as fast."""
     p, roots = design.n_columns, np.sqrt(weights)
     result = np.zeros((padded(p), padded(p)))
-    height = (
-        padded(min(len(roots) + 1, 512 if p <= MOST_TILED else p), 16) | 16
-    )  # not a power of two
+    most = 512 if p <= MOST_TILED else p
+    height = padded(min(len(roots) + 1, most), 16) | 16  # not a power of two
     columns = aligned((len(result), height), dtype)
     for span in blocks(len(roots), height):
         columns[:, span.stop - span.start :] = 0

@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from oddsmith.engine import thresholds
-from oddsmith.engine.design import SplitDesign, chunks, triangular_root
+from oddsmith.engine.design import DenseDesign, SplitDesign, chunks, triangular_root
 from oddsmith.engine.design.products import RowProducts, row_products
 from oddsmith.engine.families import Logits
 from oddsmith.engine.likelihood import hessians
@@ -188,11 +188,9 @@ class RowPoint:
         if 3 * size >= source.n_rows and (products := self._products()) is not None:
             return self.hessian() if whole else products.grams(self.curvature())
         single = single and source.rows.design.compiled
-        if (
-            whole
-            and size >= source.n_rows
-            and (source.family.coupled or source.n_rows < 1000 or not single)
-        ):
+        # Only dense rows of one logit are quicker gathered, in single precision.
+        gathered = single and source.n_rows >= 1000 and isinstance(source.rows.design, DenseDesign)
+        if whole and size >= source.n_rows and (source.family.coupled or not gathered):
             return self.hessian(single)
         candidates = self._candidates(size)
         if candidates is None or self._scores is not None:

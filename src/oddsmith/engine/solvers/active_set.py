@@ -95,11 +95,8 @@ def minimise(
                 slope[j] += change * hessian[own, j]
         if blocking >= 0:
             own = active[blocking]
-            coef[own], signs[own], barred[own] = (
-                0.0,
-                0.0,
-                length == 0,
-            )  # rounding would bring it back
+            coef[own] = signs[own] = 0.0
+            barred[own] = length == 0  # rounding would bring it back
             _remove(root, active, count, blocking)
             count -= 1
             continue

@@ -37,13 +37,14 @@ class Costs:
             return 1, self.k * self.p
         return 1 if shape is Shape.SHARED else self.k, self.p
 
-    def _row(self, shape: Shape) -> float:
-        """What each row of the sample adds."""
+    def _row(self, shape: Shape, *, drawn: bool = True) -> float:
+        """What each row adds. Sparse rows cost more if they are `drawn` from among the others."""
         count, order = self._matrices(shape)
         logits = order // self.p
         if self.sparse:
             vectors = count if logits == 1 else 1 + logits**2 / 12
-            return 40 * count + logits**2 + vectors * self.length * (4 + 0.6 * self.length)
+            products = logits**2 + vectors * self.length * (1 + 0.5 * self.length)
+            return products + drawn * (40 * count + 4 * vectors * self.length)
         width = self.length * logits
         return count * (40 + width * (1 + 0.005 * width) * (1 if logits == 1 else 3))
 
@@ -60,10 +61,11 @@ class Costs:
         if shape is Shape.BLOCKS and self.coupled:  # few rows have much curvature in any one class
             least = min(least, max(3 * self.n // self.k, 100))
         rows = max(least, int(passes * self.one_pass / self._row(shape)))
-        return self.n if 1.5 * rows > self.n else rows
+        every = self.n * self._row(shape, drawn=False)
+        return self.n if (2 if self.sparse else 1.5) * rows * self._row(shape) > every else rows
 
     def passes(self, shape: Shape, rows: int) -> float:
         """What a preconditioner from that many rows costs."""
         if shape is Shape.DIAGONAL:
             return 0.0
-        return (self._fixed(shape) + rows * self._row(shape)) / self.one_pass
+        return (self._fixed(shape) + rows * self._row(shape, drawn=rows < self.n)) / self.one_pass

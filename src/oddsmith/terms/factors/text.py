@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from oddsmith.data.values import Labels
@@ -23,6 +25,7 @@ from oddsmith.terms.variables import FEW_MESSAGES
 
 ANALYZERS = ("words", "chars")
 MAX_NGRAM = 6
+Counts = tuple[pd.Index, sp.csr_array]  # the terms in order, and (texts, terms)
 _WORD_OR_END = re.compile(r"(\w+)|\0")
 # Korean attaches particles to its words, and Chinese, Japanese and Thai have no spaces.
 _UNSPACED = re.compile("[\uac00-\ud7a3\u3040-\u30ff\u4e00-\u9fff\u0e00-\u0e7f]")
@@ -43,25 +46,41 @@ def _terms_in(messages: Sequence[str], analyzer: str, ngrams: int) -> list[str]:
     return list(chain.from_iterable([*split(text), ""] for text in messages))
 
 
-def _counts(messages: Labels, analyzer: str, ngrams: int) -> tuple[pd.Index, sp.csr_array]:
+def _count_terms(texts: Sequence[str], analyzer: str, ngrams: int) -> Counts:
+    places: defaultdict[str, int] = defaultdict(count(-1).__next__)  # in order of appearance
+    _ = places[""]
+    parts = [np.empty(0, np.int32)]
+    for span in blocks(len(texts), 500):
+        found = _terms_in(texts[span], analyzer, ngrams)
+        parts.append(np.fromiter(map(places.__getitem__, found), np.int32, len(found)))
+    codes, terms = np.concatenate(parts), list(places)[1:]
+    order = sorted(range(len(terms)), key=terms.__getitem__)
+    ends = np.r_[0, np.flatnonzero(codes < 0) - np.arange(len(texts))]
+    indices = np.argsort(order).astype(np.int32).take(codes[codes >= 0])
+    return pd.Index(terms, dtype=object).take(order), _tally(indices, ends, len(terms))
+
+
+def _tally(indices: Array, ends: Array, width: int) -> sp.csr_array:
+    """It may hold one place twice, and a product adds those up."""
+    shape = len(ends) - 1, width
+    return sp.csr_array((np.ones(len(indices)), indices, ends.astype(np.int32)), shape)
+
+
+def _counts(messages: Labels, analyzer: str, ngrams: int) -> Counts:
     """Every term, and its count in each distinct message. Folds share this, as it learns nothing."""
-    if (analyzer, ngrams) not in messages.memo:
-        places: defaultdict[str, int] = defaultdict(count(-1).__next__)  # in order of appearance
-        _ = places[""]
-        parts = [np.empty(0, np.int32)]
-        for span in blocks(len(messages.levels), 500):
-            found = _terms_in(messages.levels[span], analyzer, ngrams)
-            parts.append(np.fromiter(map(places.__getitem__, found), np.int32, len(found)))
-        codes, terms = np.concatenate(parts), list(places)[1:]
-        order = sorted(range(len(terms)), key=terms.__getitem__)
-        ends = np.r_[0, np.flatnonzero(codes < 0) - np.arange(len(messages.levels))]
-        indices = np.argsort(order).astype(np.int32).take(codes[codes >= 0])
-        counts = sp.csr_array(
-            (np.ones(len(indices)), indices, ends.astype(np.int32)), (len(ends) - 1, len(terms))
-        )
+    if (analyzer, ngrams) in messages.memo:
+        return messages.memo[analyzer, ngrams]
+    if analyzer == "words" and ngrams > 1:
+        terms, counts = _count_terms(messages.levels, analyzer, ngrams)
         counts.sum_duplicates()
-        messages.memo[analyzer, ngrams] = pd.Index(terms, dtype=object).take(order), counts
-    return messages.memo[analyzer, ngrams]
+    else:  # no term spans a space, so each distinct word is taken apart only once
+        lists = pc.ascii_split_whitespace(pa.array(messages.levels, pa.large_string()))
+        words = lists.flatten().dictionary_encode()
+        terms, in_words = _count_terms(words.dictionary.to_pylist(), analyzer, ngrams)
+        uses = _tally(words.indices.to_numpy(), lists.offsets.to_numpy(), len(words.dictionary))
+        counts = (uses @ in_words).tocsc().tocsr()  # the quickest way to sort each row
+    messages.memo[analyzer, ngrams] = terms, counts
+    return terms, counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,9 +146,7 @@ class Text(Factor):
         assert isinstance(messages, Labels)
         terms, counts = _counts(messages, self.analyzer, self.ngrams)
         places = terms.get_indexer(self._known)
-        own = np.full(
-            len(terms) + 1, -1, dtype=np.int32
-        )  # the last is for terms that no message has
+        own = np.full(len(terms) + 1, -1, np.int32)  # the last is for terms that no message has
         own[places] = np.arange(len(places))
         rows = counts[messages.codes]
         columns = own.take(rows.indices)
