@@ -27,6 +27,8 @@ _TESTS = {
     "parallel_tests": "Tests of proportional odds, where a small p-value speaks against one odds ratio",
 }
 
+PROFILE_WORK = 8e9  # nanoseconds on a typical core
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Full:
@@ -79,7 +81,14 @@ def compute(trained: Trained) -> Full:
     reason = validity.why_no_profile(fitted)
     profile = fitted.profile
     if profile is None and not reason and trained.source.whole:
-        profile = Refits(trained).profile()
+        refits = Refits(trained)
+        if fitted.method == "firth" and refits.firth_profile_work() > PROFILE_WORK:
+            reason = (
+                f"Profile intervals are left out, as they are slow for {len(fitted.kept):,} "
+                'coefficients. coefficients(interval="profile") gives them.'
+            )
+        else:
+            profile = refits.profile()
     tables = {}
     notes = [reason] if reason else []
     works = {

@@ -64,7 +64,7 @@ class Summary(Shown):
         notes = [*all_worded(fitted.notes), validity.why_no_errors(fitted)]
         notes.append(fitted.kind.why_not("joint inference"))
         unprofiled = "profile_low" not in self._columns and not validity.why_no_profile(fitted)
-        if fitted.method == "firth" and unprofiled:
+        if fitted.method == "firth" and unprofiled and not full:
             notes.append(
                 "These are Wald intervals. Profile ones are better here, but slow: ask for them "
                 f"with {FULL_SUMMARY}."

@@ -163,13 +163,17 @@ class Refits:
             return limits
         return np.vstack([limits, chdtrc(1, 2 * profiles.rises(list(normals[:, None])))])
 
-    def routine_profile(self) -> Array | None:
-        """Firth's 95% profile, or None if it takes too much work, or fails."""
+    def firth_profile_work(self) -> float:
+        """About how many nanoseconds it takes to profile every coefficient."""
         with fitting.working_on(self.rows.design):
             work = self.firth.work + SOLVER_WORK
         further_steps = max(len(self.fitted.history) - EASY_STEPS, 0)
         evaluations = EASY_EVALUATIONS + EVALUATIONS_PER_STEP * further_steps
-        if len(self.fitted.kept) * evaluations * work > ROUTINE_WORK:
+        return len(self.fitted.kept) * evaluations * work
+
+    def routine_profile(self) -> Array | None:
+        """Firth's 95% profile, or None if it takes too much work, or fails."""
+        if self.firth_profile_work() > ROUTINE_WORK:
             return None
         self._work_left = OVERRUN * ROUTINE_WORK
         try:

@@ -97,3 +97,29 @@ def sparse_grams(
     whole = half + half.mT
     np.einsum("mii->mi", whole)[...] /= 2
     return whole
+
+
+@in_order
+def _add_forms(
+    dense: Array, data: Array, indices: Array, indptr: Array, matrix: Array, out: Array
+) -> None:
+    first = np.uint64(len(dense))
+    for i in range(len(out)):
+        start, total = np.uint64(indptr[i]), 0.0
+        for a in range(start, np.uint64(indptr[i + 1])):
+            row = first + indices[a]
+            half = 0.5 * data[a] * matrix[row, row]
+            for j in range(first):
+                half += matrix[row, j] * dense[j, i]
+            for b in range(start, a):
+                half += matrix[row, first + indices[b]] * data[b]
+            total += half * data[a]
+        out[i] += 2 * total
+
+
+def sparse_forms(sparse: sp.csr_array, dense: FloatArray, matrix: FloatArray) -> FloatArray:
+    """z' matrix z for each row z of the columns (d, n) `dense`, then those of `sparse`."""
+    width = len(dense)
+    out = np.einsum("jn,jn->n", matrix[:width, :width] @ dense, dense)
+    _add_forms(frozen(dense), *stored(sparse), frozen(np.ascontiguousarray(matrix)), out)
+    return out

@@ -19,6 +19,8 @@ class SplitDesign:
         self.n_rows, self.n_columns = dense.n_rows, len(is_dense)
         self.intercept, self.compiled = dense.intercept, dense.compiled
         self.cells = dense.cells + sparse.cells
+        # Otherwise SciPy has multiplied its rows before Numba has loaded.
+        self.by_kernels = self.compiled or sparse.cells >= thresholds.KERNEL_CELLS
         self.epsilon = max(dense.epsilon, sparse.epsilon)
         self._dense_at: RowIndex = slice(0, dense.n_columns)
         self._sparse_at: RowIndex = slice(dense.n_columns, None)
@@ -46,12 +48,24 @@ class SplitDesign:
     def rmatvec(self, values: FloatArray) -> FloatArray:
         return self.merge(self.dense.rmatvec(values), self.sparse.rmatvec(values))
 
-    def gram(self, weights: FloatArray) -> FloatArray:
-        dense, width = self.dense, self.dense.n_columns
-        columns = np.empty((width, self.n_rows))
+    def _dense_columns(self) -> FloatArray:
+        """(d, n), a copy."""
+        dense = self.dense
+        columns = np.empty((dense.n_columns, self.n_rows))
         columns[: dense.first] = 1
         np.subtract(dense.values.T, dense.shift[:, None], out=columns[dense.first :])
-        if not self.compiled and self.sparse.cells < thresholds.KERNEL_CELLS:
+        return columns
+
+    def forms(self, matrix: FloatArray) -> FloatArray:
+        """(n,): the diagonal of Z @ matrix @ Z.T, for a symmetric matrix, by a kernel."""
+        from oddsmith.engine.design.kernels import sparse_forms
+
+        order = np.argsort(~self.is_dense, kind="stable")
+        return sparse_forms(self.sparse.matrix, self._dense_columns(), matrix[np.ix_(order, order)])
+
+    def gram(self, weights: FloatArray) -> FloatArray:
+        columns, width = self._dense_columns(), self.dense.n_columns
+        if not self.by_kernels:
             cross = self.sparse.rmatvec(np.multiply(columns, weights, order="F"))
             corner = np.zeros((width, width))
             result = np.block([[corner, cross], [cross.T, self.sparse.gram(weights)]])
@@ -89,7 +103,9 @@ class SplitDesign:
         return self.merge(self.dense.typical_size(), self.sparse.typical_size())
 
     def take(self, rows: RowIndex) -> "SplitDesign":
-        return SplitDesign(self.dense.take(rows), self.sparse.take(rows), self.is_dense)
+        part = SplitDesign(self.dense.take(rows), self.sparse.take(rows), self.is_dense)
+        part.by_kernels = self.by_kernels
+        return part
 
     def select(self, columns: IndexArray) -> "SplitDesign":
         kept = np.zeros(self.n_columns, dtype=bool)

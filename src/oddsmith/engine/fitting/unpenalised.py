@@ -25,7 +25,13 @@ from oddsmith.engine.fitting.storage import (
     uncentred,
     with_extras,
 )
-from oddsmith.engine.identification import Separated, find_separation, has_empty_cell, rank
+from oddsmith.engine.identification import (
+    Separated,
+    empty_levels,
+    find_separation,
+    has_empty_cell,
+    rank,
+)
 from oddsmith.engine.likelihood import Factor, Likelihood, RowLikelihood, Rows, hessians
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import NotFiniteError, Objective, Solution, State, Stop
@@ -175,6 +181,11 @@ def _solve(spec: FitSpec, likelihood: InMemoryLikelihood, start: FloatArray | No
     refusal = TooWideError(f"The data are separated and the model has {size:,} coefficients")
     if too_wide and of_logits and has_empty_cell(likelihood.rows, likelihood.family.n_classes):
         raise refusal
+    if isinstance(likelihood, RowLikelihood) and spec.method != "ml" and not too_wide:
+        rows, family = likelihood.rows, likelihood.family
+        if (direction := empty_levels(rows, family)) is not None:  # there is no maximum to try for
+            solution = firth(likelihood, start, lead=direction)
+            return solution, find_separation(rows, family, [solution.coef, direction])
     solution, certain = _attempt(spec, likelihood, start)
     if not of_logits and solution.state.point.largest_score > thresholds.LOST_SCORE:
         certain = False

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.engine import thresholds
+from oddsmith.engine.design import SplitDesign
 from oddsmith.engine.families import Logits
 from oddsmith.engine.identification import runaway
 from oddsmith.engine.identification.cone import Cone
@@ -63,6 +64,28 @@ def has_empty_cell(rows: Rows, n_classes: int) -> bool:
         if (values.min() < 0) != (values.max() > 0):
             return True
     return False
+
+
+def empty_levels(rows: Rows, family: Logits) -> FloatArray | None:
+    """(k, p): a direction of separation, if some class is absent from a level of a category.
+
+    It is about as long as leaves half a row of that class expected there, as Firth's estimate does.
+    """
+    design = rows.design
+    if not isinstance(design, SplitDesign):
+        return None
+    classes = rows.weighted((rows.y == np.arange(family.n_classes)[:, None]) * 1.0)
+    counts, matrix = design.sparse.rmatvec(classes), design.sparse.matrix
+    if not (empty := counts == 0).any():
+        return None
+    empty[:, matrix.indices[matrix.data != 1]] = False
+    if not empty.any():
+        return None
+    expected = np.outer(classes.sum(axis=1) / rows.total_weight, counts.sum(axis=0))
+    falls = np.log1p(2 * expected, where=empty, out=np.zeros_like(expected))
+    modelled = list(family.modelled)
+    by_logit = np.delete(falls, modelled, axis=0).sum(axis=0) - falls[modelled]
+    return design.merge(np.zeros((len(modelled), design.dense.n_columns)), by_logit)
 
 
 def _open(cone: Cone, strict: BoolArray, describe: bool) -> bool:

@@ -19,13 +19,15 @@ MEMORY = 50  # steps; they cost little beside an evaluation
 REACH = 3.0  # in log-odds; twice this took twice the steps where a class is rare
 
 
-def firth(likelihood: RowLikelihood, start: FloatArray | None = None) -> Solution:
+def firth(
+    likelihood: RowLikelihood, start: FloatArray | None = None, lead: FloatArray | float = 0.0
+) -> Solution:
     """Descend from the model with intercepts alone, then from any point that is found to be better.
 
-    `start` is one such point to try.
+    `start` is one such point to try. `lead` is a first step that is known to help.
     """
     objective = FirthObjective(likelihood)
-    best = _settle(objective, likelihood.null_coef())
+    best = _settle(objective, likelihood.null_coef() + lead)
 
     def improved(coef: FloatArray) -> Solution:
         if not beats(objective.at(coef), best.state):

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -38,8 +39,10 @@ class FirthObjective:
             columns = solve_triangular(self.upper, matrix.T, trans="T", check_finite=False)
             orthogonal = DenseDesign.centred(columns.T, intercept=False)
             self.inner = RowLikelihood(replace(rows, design=orthogonal), likelihood.family)
-        # For one logit and dense columns, BLAS is quicker on the rows than on their products.
-        pays = likelihood.shape[0] > 1 or self._sparse
+        # For one logit, BLAS or a kernel is quicker on the rows than on their products.
+        own = self.inner.rows.design
+        self.by_forms = likelihood.shape[0] == 1 and isinstance(own, SplitDesign) and own.by_kernels
+        pays = likelihood.shape[0] > 1 or (self._sparse and not self.by_forms)
         self.products = self.inner.products if pays else None
 
     @property
@@ -47,7 +50,9 @@ class FirthObjective:
         """Of one evaluation, in nanoseconds on a typical core."""
         n, k, size = self.inner.n_rows, self.inner.shape[0], math.prod(self.inner.shape)
         n_pairs = len(self.pairs.first)
-        if self.products is None:
+        if self.by_forms:
+            sums = self.inner.cells * (8 + self.inner.cells / n)
+        elif self.products is None:
             per_value = size if self._sparse else size / 12
             sums = self.inner.cells * k * (4 + per_value)
         else:
@@ -89,6 +94,8 @@ class FirthObjective:
         root = factor.inverse_root()[0]
         if by_products:
             gradient = self._gradient_by_products(point, root)
+        elif self.by_forms and (factor.floor > thresholds.WELL_CONDITIONED or not careful):
+            gradient = source.total(partial(self._gradient_by_forms, point, root @ root.T))
         else:
             gradient = source.total(partial(self._gradient_by_root, point, root))
         value = point.loss - factor.log_determinant() / 2
@@ -102,6 +109,12 @@ class FirthObjective:
         variances = self.products.forms(pairs.contrasts(root @ root.T))
         leverages = rows.weighted(pairs.products(probabilities)) * variances
         return rows.design.rmatvec(pairs.log_determinant_slopes(leverages, probabilities))
+
+    def _gradient_by_forms(
+        self, point: RowPoint, covariance: FloatArray, span: slice, rows: Rows
+    ) -> FloatArray:
+        """The same over one chunk of sparse rows, for one logit."""
+        return _binary_slopes(point, span, rows, cast(SplitDesign, rows.design).forms(covariance))
 
     def _gradient_by_root(
         self, point: RowPoint, root: FloatArray, span: slice, rows: Rows
@@ -121,7 +134,13 @@ class FirthObjective:
             if k > 1:
                 mean = np.einsum("amn,an->mn", sides, probabilities[:, part])
                 u[:, part] -= 2 * np.einsum("amn,mn->an", sides, mean)
-        if k == 1:  # in a form that keeps its digits where p is near 1
-            return rows.design.rmatvec(point.curvature(span) * u * -np.tanh(scores / 2))
+        if k == 1:
+            return _binary_slopes(point, span, rows, u)
         centred = u - (probabilities * u).sum(axis=0)
         return rows.design.rmatvec(rows.weighted(probabilities * centred))
+
+
+def _binary_slopes(point: RowPoint, span: slice, rows: Rows, variances: FloatArray) -> FloatArray:
+    """From the variance of each row's score, in a form that keeps its digits where p is near 1."""
+    leverages = point.curvature(span) * variances
+    return rows.design.rmatvec(leverages * -np.tanh(point.scores[:, span] / 2))
