@@ -1,0 +1,62 @@
+"""One dict is scored by a way of its own, which must give what a table gives."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import oddsmith
+
+RNG = np.random.default_rng(0)
+TABLE = pd.DataFrame(
+    {
+        "x": RNG.uniform(1, 9, 300),
+        "n": RNG.integers(0, 50, 300),
+        "flag": RNG.random(300) < 0.4,
+        "g": RNG.choice(["a", "b", "서울"], 300),
+        "y": RNG.integers(2, size=300),
+        "k": RNG.integers(3, size=300),
+    }
+)
+MODELS = [
+    ("y ~ rcs(x, 4) + log(x):g + poly(n, 2) + flag", {}),
+    ("k ~ x * g + I(n > 20)", {}),
+    ("k ~ x + g", {"multiclass": "ovr"}),
+    ("k ~ x + g", {"multiclass": "ordinal"}),
+    ("k ~ scale(x) + C(n)", {"alpha": 0.1}),
+    ("y ~ g", {"offset": "x"}),
+]
+
+
+@pytest.mark.parametrize(("formula", "options"), MODELS)
+def test_a_dict_scores_as_its_row_of_a_table(formula, options):
+    model = oddsmith.fit(formula, TABLE, **options)
+    for i, row in enumerate(TABLE[:20].to_dict("records")):
+        expected = model.predict_proba(TABLE[i : i + 1].reset_index(drop=True))
+        pd.testing.assert_frame_equal(model.predict_proba(row), expected, rtol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "change", [{"x": "2.5"}, {"x": None}, {"x": np.nan}, {"x": -1}, {"g": "A "}, {"g": "new"}]
+)
+def test_an_unusual_value_takes_the_usual_way(change):
+    model = oddsmith.fit("y ~ log(x) + g", TABLE)
+    row = {"x": 2.0, "g": "b"} | change
+
+    def outcome(data):
+        try:
+            return model.predict_proba(data).to_numpy()
+        except oddsmith.OddsmithError:
+            return np.full((1, 2), -1)
+
+    assert_allclose(outcome(row), outcome(pd.DataFrame([row])))
+
+
+def test_one_result_does_not_share_anything_with_the_next():
+    model = oddsmith.fit("y ~ x", TABLE)
+    first = model.predict_proba({"x": 2.0})
+    expected = first.copy(deep=True)
+    expected.columns, expected.index = first.columns.copy(), first.index.copy()
+    first.iloc[0, 0], first.columns.name, first.index.name = 7, "changed", "too"
+    pd.testing.assert_frame_equal(model.predict_proba({"x": 2.0}), expected)
