@@ -8,10 +8,12 @@ HOMES = {
     "dense": ["easy", "tabular", "layouts", "scaling", "small", "startup", "first_fit"],
     "shapes": ["text", "fashion", "flights", "levels", "predict"],
     "paths": ["wide", "sparse_lasso", "ten_fold"],
-    "refits": ["firth", "term_tests"],
+    "refits": ["firth", "term_tests", "cliffs"],
     "kinds": ["ordinal", "matched"],
     "files": ["read_csv"],
     "out_of_core": ["parquet", "cluster"],
+    "sweep": ["sweep"],
+    "jobs": ["jobs"],
 }
 
 

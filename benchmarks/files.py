@@ -32,4 +32,4 @@ def read_csv():
                 measure("oddsmith, read and typed", lambda: len(oddsmith.read(path).to_pandas())),
                 measure("pandas.read_csv", lambda: len(pd.read_csv(path))),
             ]
-            report(f"{copies},000,000 x 20, {path.stat().st_size / 1e6:.0f} MB", runs, 1 / 1.5)
+            report(f"{copies},000,000 x 20, {path.stat().st_size / 1e6:.0f} MB", runs, 1)

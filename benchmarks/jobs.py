@@ -184,11 +184,11 @@ JOBS = {
 }
 
 
-def main():
+def jobs(arguments=()):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("names", nargs="*", help=", ".join(JOBS))
-    given = parser.parse_args()
+    given = parser.parse_args(arguments)
     warnings.simplefilter("ignore")
     ratios = []
     for name in given.names or JOBS:
@@ -202,4 +202,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    jobs(sys.argv[1:])

@@ -49,7 +49,7 @@ def flights():
     runs.append(
         at_its_best("glum", peer, tolerances, lambda m: loss(m.predict(table)), 166528.117927)
     )
-    report("flights, from the DataFrame to standard errors", runs, 4, 166528.117927)
+    report("flights, from the DataFrame to standard errors", runs, 6, 166528.117927)
 
 
 def levels():

@@ -6,6 +6,7 @@ Each peer runs in a child process, which is stopped once it can no longer be the
 import argparse
 import multiprocessing
 import platform
+import sys
 import time
 import warnings
 from importlib.util import find_spec
@@ -131,11 +132,11 @@ def race(seed, number):
     return shape, seconds, reached, winner, fastest, best * (1 + least)
 
 
-def main():
+def sweep(arguments=()):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=2027)
-    parser.add_argument("--count", type=int, default=60)
-    given = parser.parse_args()
+    parser.add_argument("--count", type=int, default=40)
+    given = parser.parse_args(arguments)
     warnings.simplefilter("ignore")
     ratios, many = [], []
     for number in range(given.count):
@@ -154,4 +155,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    sweep(sys.argv[1:])

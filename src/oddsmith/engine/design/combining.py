@@ -1,5 +1,7 @@
 """New designs from the rows of a design."""
 
+from typing import cast
+
 import scipy.sparse as sp
 
 from oddsmith.engine.design.base import Design
@@ -7,15 +9,23 @@ from oddsmith.engine.design.dense import DenseDesign
 from oddsmith.engine.design.sparse import SparseDesign
 from oddsmith.engine.design.split import SplitDesign
 
+FEW_ROWS = 6  # so few sums are quicker as one dense product
+
 
 def combined(matrix: sp.sparray, design: Design) -> Design:
     """matrix @ Z: sums or differences of rows. Any intercept becomes an ordinary column."""
     if not isinstance(design, SplitDesign):
-        return DenseDesign.centred(
-            matrix @ design.toarray(), intercept=False, compiled=design.compiled
-        )
-    dense = DenseDesign.centred(
-        matrix @ design.dense.toarray(), intercept=False, compiled=design.compiled
-    )
+        return _of_dense(matrix, cast(DenseDesign, design))
+    dense = _of_dense(matrix, design.dense)
     sparse = sp.csr_array(matrix @ design.sparse.matrix).sorted_indices()
     return SplitDesign(dense, SparseDesign(sparse), design.is_dense)
+
+
+def _of_dense(matrix: sp.sparray, design: DenseDesign) -> DenseDesign:
+    if matrix.shape[0] <= FEW_ROWS:
+        values = design.rmatvec(matrix.toarray())
+    elif design.intercept or design.shift.any():
+        values = matrix @ design.toarray()
+    else:
+        values = matrix @ design.values.astype(float, copy=False)
+    return DenseDesign.centred(values, intercept=False, compiled=design.compiled)

@@ -41,10 +41,14 @@ class SparseDesign:
     def rmatvec(self, values: FloatArray) -> FloatArray:
         return self._times(values, self.matrix.data)
 
+    def scaled(self, weights: FloatArray) -> sp.csr_array:
+        """diag(weights) @ Z."""
+        return self._like(self.matrix.data * np.repeat(weights, np.diff(self.matrix.indptr)))
+
     def gram(self, weights: FloatArray) -> FloatArray:
-        matrix = self.matrix
-        weighted = self._like(matrix.data * np.repeat(weights, np.diff(matrix.indptr)))
-        return (matrix.T @ weighted).toarray()
+        if np.diff(self.matrix.indptr).max(initial=0) <= 1:  # as for one category
+            return np.diag(self.gram_diagonal(weights[None])[0])
+        return (self.matrix.T @ self.scaled(weights)).toarray()
 
     def gram_diagonal(self, weights: FloatArray) -> FloatArray:
         return self._times(weights, np.square(self.matrix.data, dtype=np.float64))

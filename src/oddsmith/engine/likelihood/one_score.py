@@ -14,7 +14,7 @@ from typing import Protocol, cast
 import numpy as np
 from scipy.special import xlogy
 
-from oddsmith.engine.design import triangular_root
+from oddsmith.engine.design import Design, chunks, triangular_root
 from oddsmith.engine.likelihood.base import InDouble, Point, null_coef
 from oddsmith.engine.likelihood.plain import balanced_sample, score_movement
 from oddsmith.engine.likelihood.rows import Rows
@@ -43,6 +43,11 @@ class Derivatives(Protocol):
 
 
 Piece = Callable[[FloatArray], Derivatives]  # from the (m,) parameters
+
+
+def spans_of(design: Design) -> list[slice]:
+    """Pieces so short that NumPy's arrays of one value a row stay in cache."""
+    return chunks(design, 12 if design.compiled else 2)
 
 
 class OneScore(ABC):

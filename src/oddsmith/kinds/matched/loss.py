@@ -147,9 +147,8 @@ class _OneEvent(_Derivatives):
         own_set = np.arange(len(self.sizes)).repeat(self.sizes)
         roots = np.sqrt(sets.weighted(self.probabilities))[:, None]
         for span in blocks(len(own_set), DENSE_CELLS // sets.design.n_columns):
-            yield (sets.design.take(span).toarray() - means.take(own_set[span]).toarray()) * roots[
-                span
-            ]
+            centred = sets.design.take(span).toarray() - means.take(own_set[span]).toarray()
+            yield centred * roots[span]
 
     def diagonal(self) -> FloatArray:
         return self._variances(self.probabilities)

@@ -6,9 +6,10 @@ from itertools import pairwise
 import numpy as np
 import scipy.sparse as sp
 
-from oddsmith.engine.design import Design, SplitDesign, chunks
+from oddsmith.engine.design import Design, SplitDesign
 from oddsmith.engine.design.combining import combined
 from oddsmith.engine.likelihood import Rows
+from oddsmith.engine.likelihood.one_score import spans_of
 from oddsmith.runtime.arrays import FloatArray, IndexArray
 
 ROLE = "matched"
@@ -59,7 +60,7 @@ class Sets(Rows):
 
     def parts(self) -> list["Sets"]:
         """Of whole sets, and with either one event in each or several."""
-        marks = np.searchsorted(self.starts, [span.start for span in chunks(self.design)])
+        marks = np.searchsorted(self.starts, [span.start for span in spans_of(self.design)])
         edges = np.unique(np.r_[marks, self.n_single, len(self.starts) - 1])
         return [self._between(first, last) for first, last in pairwise(edges)]
 

@@ -16,10 +16,10 @@ from functools import cached_property, partial
 import numpy as np
 import scipy.sparse as sp
 
-from oddsmith.engine.design import DenseDesign, Design, SparseDesign, SplitDesign, chunks
+from oddsmith.engine.design import DenseDesign, Design, SparseDesign, SplitDesign
 from oddsmith.engine.design.combining import combined
 from oddsmith.engine.likelihood import Rows
-from oddsmith.engine.likelihood.one_score import OneScore, Piece
+from oddsmith.engine.likelihood.one_score import OneScore, Piece, spans_of
 from oddsmith.runtime.arrays import FloatArray, IndexArray, blocks
 
 QR_ROWS = 4096  # made dense at once
@@ -41,8 +41,7 @@ class Cumulative(OneScore):
 
     def pieces(self, rows: Rows) -> list[Piece]:
         return [
-            partial(_Derivatives, _Bounded(rows.take(span), self))
-            for span in chunks(rows.design, 2)
+            partial(_Derivatives, _Bounded(rows.take(span), self)) for span in spans_of(rows.design)
         ]
 
     def residuals(self, rows: Rows, coef: FloatArray) -> FloatArray:
@@ -86,8 +85,8 @@ class _Bounded:
         values = np.empty((len(y), 0)) if picks is None else design.matvec(picks).T
         self.lower, self.upper = self._distances(y - 1, values), self._distances(y, values)
         # The lowest class has no lower boundary, and the highest no upper one.
-        self.at_an_end = np.array([y == 0, y > self.n_inner])
-        inner = np.flatnonzero(~self.at_an_end.any(axis=0))
+        self.exists = np.array([y > 0, y <= self.n_inner])
+        inner = np.flatnonzero(self.exists.all(axis=0))
         # Where no column varies, the rows of a class share one gap.
         self.gap_of_row = np.full(len(y), -1)
         if family.varying:
@@ -97,8 +96,13 @@ class _Bounded:
             example_of[y[inner]] = inner
             self.gap_of_row[inner] = (np.cumsum(example_of >= 0) - 1)[y[inner]]
             examples = example_of[example_of >= 0]
+        self.sides = SparseDesign(self.lower), SparseDesign(self.upper)
         self.gaps = SparseDesign(self.upper[examples] - self.lower[examples])
         self.gap_weights = np.bincount(self.gap_of_row + 1, rows.weights)[1:]
+
+    def sums(self, lower: FloatArray, upper: FloatArray) -> FloatArray:
+        """(e,): lower @ self.lower + upper @ self.upper."""
+        return (self.sides[0].rmatvec(lower[None]) + self.sides[1].rmatvec(upper[None]))[0]
 
     def _distances(self, boundary: IndexArray, values: FloatArray) -> sp.csr_array:
         """(n, e). The extras are d_1, d_2, ..., and then their slopes, column by column."""
@@ -120,11 +124,10 @@ class _Derivatives:
         score = rows.scores(coef[None])[0]
         # (2, n): the log-odds of lying beyond the lower boundary, and beyond the upper one.
         self.scores = np.array([bounded.lower @ extras - score, score - bounded.upper @ extras])
-        self.scores[bounded.at_an_end] = 0
-        self.small = np.exp(-np.abs(self.scores))
-        self.small[bounded.at_an_end] = 0
+        self.scores *= bounded.exists
+        self.small = np.exp(-np.abs(self.scores)) * bounded.exists
         self.total = 1 + self.small
-        self.wrong_side = np.where(self.scores > 0, 1, self.small) / self.total
+        self.wrong_side = np.maximum(self.scores > 0, self.small) / self.total
         gaps = bounded.gaps.matrix @ extras
         self.barrier_slopes = 1 / np.expm1(gaps)
         losses = np.maximum(self.scores, 0).sum(axis=0) + np.log(self.total.prod(axis=0))
@@ -132,7 +135,7 @@ class _Derivatives:
         self.loss = float(rows.weighted(losses).sum() + bounded.gap_weights @ barrier)
         lower, upper = rows.weighted(self.wrong_side)
         of_gaps = bounded.gaps.rmatvec((bounded.gap_weights * self.barrier_slopes)[None])[0]
-        of_extras = lower @ bounded.lower - upper @ bounded.upper - of_gaps
+        of_extras = bounded.sums(lower, -upper) - of_gaps
         self.gradient = np.r_[rows.design.rmatvec((upper - lower)[None])[0], of_extras]
 
     @cached_property
@@ -144,13 +147,13 @@ class _Derivatives:
 
     def _sides(self) -> list[tuple[SparseDesign, FloatArray]]:
         bounded = self.bounded
-        designs = SparseDesign(bounded.lower), SparseDesign(bounded.upper), bounded.gaps
-        return list(zip(designs, self._curvatures, strict=True))
+        return list(zip((*bounded.sides, bounded.gaps), self._curvatures, strict=True))
 
     def hessian(self) -> FloatArray:
         bounded, (lower, upper, _) = self.bounded, self._curvatures
         design = bounded.rows.design
-        cross = -combined(bounded.lower.T * lower + bounded.upper.T * upper, design).toarray()
+        weighted = [side.scaled(w) for side, w in zip(bounded.sides, (lower, upper), strict=True)]
+        cross = -combined((weighted[0] + weighted[1]).T, design).toarray()
         of_extras = np.sum([side.gram(weights) for side, weights in self._sides()], axis=0)
         return np.block([[design.gram(lower + upper), cross.T], [cross, of_extras]])
 
@@ -159,9 +162,8 @@ class _Derivatives:
         for span in blocks(design.n_rows, QR_ROWS):
             columns = design.take(span).toarray()
             for side, weights in boundaries:
-                yield np.hstack([columns, -side.take(span).toarray()]) * np.sqrt(
-                    weights[span, None]
-                )
+                roots = np.sqrt(weights[span, None])
+                yield np.hstack([columns, -side.take(span).toarray()]) * roots
         for span in blocks(gaps.n_rows, QR_ROWS):
             own = gaps.take(span).toarray() * np.sqrt(of_gaps[span, None])
             yield np.pad(own, [(0, 0), (design.n_columns, 0)])
@@ -173,5 +175,5 @@ class _Derivatives:
 
     def intercept_row(self) -> FloatArray:
         bounded, (lower, upper, _) = self.bounded, self._curvatures
-        of_extras = -(lower @ bounded.lower + upper @ bounded.upper)
+        of_extras = -bounded.sums(lower, upper)
         return np.r_[bounded.rows.design.rmatvec((lower + upper)[None])[0], of_extras]
