@@ -1,11 +1,12 @@
-"""Ordinal and matched models beside R, from the table in memory to standard errors.
+"""Ordinal, matched, survey and pooled models beside R, from the table in memory to standard errors.
 
-R needs the packages rms, ordinal and survival. Set RSCRIPT if Rscript is not on the path.
+R needs the packages rms, ordinal, survival, survey and mice. Set RSCRIPT if Rscript is not on the path.
 """
 
 import os
 import subprocess
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,14 +20,16 @@ suppressMessages(library({package}))
 d <- read.csv(commandArgs(TRUE)[1]); {prepare}
 times <- c()
 while (length(times) < 3 && sum(times) < 10)
-  times <- c(times, system.time({{ m <- {call}; v <- vcov(m) }})[["elapsed"]])
-cat(min(times), format(-as.numeric({likelihood}), digits = 15))
+  times <- c(times, system.time({{ m <- {call}; v <- {errors} }})[["elapsed"]])
+cat(min(times), format(as.numeric({figure}), digits = 15))
 """
 
 
-def in_r(table, package, call, prepare="", likelihood="logLik(m)") -> Run:
+def in_r(table, package, call, prepare="", figure="-logLik(m)", errors="vcov(m)") -> Run:
     """The best of up to three runs, without the time to start R or to read the table."""
-    script = R_SCRIPT.format(package=package, call=call, prepare=prepare, likelihood=likelihood)
+    script = R_SCRIPT.format(
+        package=package, call=call, prepare=prepare, figure=figure, errors=errors
+    )
     with tempfile.TemporaryDirectory() as folder:
         table.to_csv(path := Path(folder, "table.csv"), index=False)
         command = [os.environ.get("RSCRIPT", "Rscript"), "-e", script, path]
@@ -91,7 +94,53 @@ def matched():
         # With one event a set, Breslow's approximation is exact too.
         for method in ("exact", "breslow")[: 2 if events == 1 else 1]:
             call = f"clogit({formula} + strata(set), d, method = '{method}')"
-            runs.append(in_r(table, "survival", call, likelihood="m$loglik[2]"))
+            runs.append(in_r(table, "survival", call, figure="-m$loglik[2]"))
             runs[-1].name += f", {method}"
         report(f"matched: 300,000 x 12, in sets of {size} with {events} chosen", runs, 15)
     by_rows(matched_table, matched="set")
+
+
+def survey():
+    """2,000 sampling units in 200 strata."""
+    rng, n = np.random.default_rng(0), 300_000
+    table, score, formula = predictors(rng, n, 20)
+    unit = rng.integers(2000, size=n)
+    score += rng.normal(0, 0.3, 2000)[unit] - 1 + rng.logistic(size=n)
+    table = table.assign(
+        y=(score > 0) * 1, unit=unit, stratum=unit // 10, w=rng.lognormal(7, 0.6, n)
+    )
+
+    def fit():
+        return oddsmith.fit(
+            formula, table, weights="w", strata="stratum", cluster="unit"
+        ).coefficients()
+
+    design = "svydesign(~unit, strata = ~stratum, weights = ~w, data = d)"
+    peer = in_r(
+        table, "survey", f"svyglm({formula}, {design}, family = quasibinomial)", figure="SE(m)[2]"
+    )
+    runs = [measure("oddsmith", fit), replace(peer, objective=np.nan)]
+    report("survey: 300,000 x 20", runs, 15)
+    print(f"  a standard error: {runs[0].result['std_error'][1]:.7g}; R's: {peer.objective:.7g}")
+
+
+def imputation():
+    """Nine numbers, three flags and three categories. Each has a twentieth missing."""
+    rng, n = np.random.default_rng(0), 20_000
+    table, score, formula = predictors(rng, n, 15)
+    for j in range(9, 15):
+        edges = [0.3] if j < 12 else [-0.7, 0.1, 0.8]
+        table[f"x{j}"] = np.array(list("abcd"))[np.digitize(table[f"x{j}"], edges)]
+    table = table.mask(rng.random(table.shape) < 0.05).assign(
+        y=(score + rng.logistic(size=n) > 0) * 1
+    )
+
+    def fit():
+        return oddsmith.fit(formula, table, missing="multiple", imputations=20).coefficients()
+
+    prepare = "d[d == ''] <- NA; d[10:15] <- lapply(d[10:15], factor)"
+    call = f"pool(with(mice(d, m = 20, printFlag = FALSE), glm({formula}, family = binomial)))"
+    peer = in_r(table, "mice", call, prepare, "m$pooled$estimate[2]", errors="summary(m)")
+    runs = [measure("oddsmith", fit), replace(peer, objective=np.nan)]
+    report("20 imputations of 20,000 x 15, fitted and pooled", runs, 20)
+    print(f"  the first slope: {runs[0].result['estimate'][1]:.4f}; R's: {peer.objective:.4f}")

@@ -17,7 +17,7 @@ from oddsmith.errors import (
 )
 
 if TYPE_CHECKING:
-    from oddsmith.api import Evaluation, Model, Summary, fit, load, read
+    from oddsmith.api import Evaluation, Model, Summary, fit, load, pool, read
     from oddsmith.estimators import LogisticRegression, LogisticRegressionCV, logistic_path
 
 __version__ = "0.1.0"
@@ -40,6 +40,7 @@ __all__ = [
     "fit",
     "load",
     "logistic_path",
+    "pool",
     "read",
 ]
 

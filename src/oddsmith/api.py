@@ -1,6 +1,6 @@
-"""The formula interface: fit, load and read, with the classes of what they give."""
+"""The formula interface: fit, pool, load and read, with the classes of what they give."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -8,7 +8,7 @@ from oddsmith.analysis.inference.refits import with_routine_profile
 from oddsmith.data.files import as_table, read
 from oddsmith.data.partitioned import is_partitioned
 from oddsmith.data.values import label_of
-from oddsmith.errors import FormulaError, needing, warn
+from oddsmith.errors import FormulaError, OptionError, needing, warn
 from oddsmith.export import model_file
 from oddsmith.model import Model
 from oddsmith.present.evaluation import Evaluation
@@ -16,10 +16,11 @@ from oddsmith.present.notes import worded
 from oddsmith.present.summary import Summary
 from oddsmith.runtime.files import PathLike
 from oddsmith.training.dataset import read_dataset, read_formula
+from oddsmith.training.multiple import train_with_gaps
+from oddsmith.training.pooling import pool_fits
 from oddsmith.training.spec import Spec
-from oddsmith.training.train import train
 
-__all__ = ["Evaluation", "Model", "Summary", "fit", "load", "read"]
+__all__ = ["Evaluation", "Model", "Summary", "fit", "load", "pool", "read"]
 
 
 def fit(
@@ -35,7 +36,11 @@ def fit(
     trials: str | None = None,
     cov: str | None = None,
     cluster: str | None = None,
+    strata: str | None = None,
+    subset: str | None = None,
     missing: str = "drop",
+    imputations: int | None = None,
+    seed: int | None = None,
     multiclass: str = "softmax",
     order: Sequence[Any] | None = None,
     matched: str | None = None,
@@ -68,8 +73,15 @@ def fit(
         offset: A column added to the log-odds.
         trials: A column of numbers of trials. The outcome is then the number of events.
         cov: "HC0", "HC1" or "cluster", for robust standard errors.
-        cluster: The column of cluster names. It implies cov="cluster".
-        missing: "drop" incomplete rows, or "impute" their predictors.
+        cluster: The column of cluster names, or of a survey's sampling units, which are read
+            within its strata. It implies cov="cluster".
+        strata: The column of a survey's strata. It implies weight_type="sampling".
+        subset: A condition, such as "age >= 40", in the formula's language. Only rows that meet it
+            are fitted, but a survey keeps its whole design for the standard errors.
+        missing: "drop" incomplete rows; "impute" their predictors once, for prediction; or
+            "multiple", for multiple imputation and intervals that allow for the gaps.
+        imputations: How many. By default one for each percent of incomplete rows, and at least 10.
+        seed: Of the imputations. By default 0.
         multiclass: "softmax"; "ovr" for one binary model per class; or "ordinal" for ordered
             classes, by proportional odds.
         order: An ordinal outcome's classes, from lowest to highest. By default they are in the
@@ -101,7 +113,11 @@ def fit(
         trials=trials,
         cov="cluster" if cov is None and cluster is not None else cov,
         cluster=cluster,
+        strata=strata,
+        subset=subset,
         missing=missing,
+        imputations=imputations,
+        seed=seed,
         multiclass=multiclass,
         order=order,  # type: ignore[arg-type]  # Spec makes it a tuple of labels
         matched=matched,
@@ -123,13 +139,21 @@ def fit(
     else:
         table = as_table(data)
         dataset = read_dataset(read_formula(formula, table, spec), table, spec)
-        trained = replace(train(dataset, spec), table=table)
+        trained = replace(train_with_gaps(dataset, spec), table=table)
     trained = with_routine_profile(trained)
     for note in trained.fitted.notes:
         if note.warning is not None:
             warn(worded(note), note.warning)
     model = Model(trained.fitted, trained)
     return model if threshold is None and costs is None else model.with_rule(threshold, costs)
+
+
+def pool(models: Iterable[Model]) -> Model:
+    """One model, by Rubin's rules, from fits of one formula to tables that were imputed elsewhere."""
+    given = list(models) if isinstance(models, Iterable) else []
+    if len(given) < 2 or not all(isinstance(model, Model) for model in given):
+        raise OptionError("pool takes a list of two or more models, one for each imputed table.")
+    return Model(*pool_fits([m._fitted for m in given], [m._here for m in given]))
 
 
 def load(path: PathLike) -> Model:

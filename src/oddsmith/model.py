@@ -310,7 +310,7 @@ class Model:
         return contrasts.odds_ratio(self._fitted, variable, (value, versus), at, pairs, level)
 
     def term_tests(self, data: Any = None) -> pd.DataFrame:
-        """Type II likelihood-ratio tests; Wald tests for a robust or multinomial Firth fit."""
+        """Type II likelihood-ratio tests; Wald's where there is no one likelihood, as in a survey."""
         return tests.term_tests(
             self._fitted, lambda: self._rows(data, "a likelihood-ratio test", summed=True)
         )
@@ -374,7 +374,8 @@ class Model:
     ) -> pd.DataFrame:
         """The share and count of each class in a population: the mean of its probabilities.
 
-        `weights` names a column of the number of people that each row stands for.
+        `weights` names a column of the number of people that each row stands for: by default
+        the model's own sampling weights, if the data have them. Any subset of the model applies.
         """
         check_column_name("weights", weights)
         return probabilities.population(self._fitted, as_table(data), weights, level)

@@ -1,5 +1,6 @@
 """R's answers for each further kind of model."""
 
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from suites import KINDS
@@ -11,25 +12,30 @@ COMPLETE = ("coefficients", "cutpoints")
 
 
 def check_rows(got, expected, tolerance):
-    by_term = {row["term"]: row for row in got}
+    by_term = {(row["term"], row["class"] if "class" in expected[0] else None): row for row in got}
     for row in expected:
         for key, value in row.items():
-            own = by_term[row["term"]][key]
+            own = by_term[row["term"], row.get("class")][key]
             if isinstance(value, str):
                 assert own == value
                 continue
             unit = row["std_error"] if key in (*IN_STANDARD_ERRORS, "std_error") else 1
+            unit = max(1, value) if key in ("df", "df_residual", "f") else unit
             assert own == pytest.approx(value, abs=tolerance * unit, rel=0), (row["term"], key)
 
 
 @pytest.mark.parametrize("name", KINDS)
 def test_case(name, route):
     case = KINDS[name]
-    model = oddsmith.fit(case["formula"], case["path"], **case["options"])
+    if by := case["options"].get("pool_by"):
+        tables = pd.read_csv(case["path"], keep_default_na=False).groupby(by)
+        model = oddsmith.pool(oddsmith.fit(case["formula"], table) for _, table in tables)
+    else:
+        model = oddsmith.fit(case["formula"], case["path"], **case["options"])
     got, tolerance = model.summary(full=True).to_dict(), case["tolerance"]
     assert got["converged"]
     for key, expected in case["expected"].items():
-        if key in ("n", "n_sets", "classes", "aliased"):
+        if key in ("n", "n_sets", "design_df", "classes", "aliased"):
             assert (list(got[key]) if isinstance(expected, list) else got[key]) == expected, key
         elif isinstance(expected, list) and isinstance(expected[0], dict):
             check_rows(got[key], expected, tolerance)

@@ -16,6 +16,7 @@ import oddsmith
 from oddsmith.runtime import sampling
 from oddsmith.training.variance import VARIANCES, Variance
 from oddsmith.training.variance.sandwich import Sandwich
+from oddsmith.training.variance.survey import Survey
 
 N_ROWS, N_SITES, N_COLUMNS = 400, 25, 4
 
@@ -30,6 +31,7 @@ def make_table():
             "x": x,
             "g": rng.choice(["a", "b", "c"], N_ROWS),
             "site": site,
+            "region": site % 4,
             "w": rng.integers(1, 4, N_ROWS),
             "two": oracle.outcome(rng, score),
             "three": oracle.outcome(rng, np.outer(score, [0, 1, -1])),
@@ -63,6 +65,11 @@ def by_site(bread, scores, w):
     return of_units(bread, (in_site * w) @ scores)
 
 
+def within_regions(bread, scores, w):
+    sums = ((TABLE["site"].to_numpy() == np.arange(N_SITES)[:, None]) * w) @ scores
+    return sum(of_units(bread, sums[r::4] - sums[r::4].mean(axis=0)) for r in range(4))
+
+
 def by_sampled_row(bread, scores, w):
     return of_units(bread, scores * w[:, None])
 
@@ -81,8 +88,9 @@ EXAMPLES = {
     "HC0": Example(Sandwich, {"cov": "HC0"}, hc0),
     "HC1": Example(Sandwich, {"cov": "HC1"}, hc1),
     "clusters": Example(Sandwich, {"cluster": "site"}, by_site),
-    "sampled rows": Example(Sandwich, SAMPLED, by_sampled_row),
-    "sampled clusters": Example(Sandwich, SAMPLED | {"cluster": "site"}, by_site),
+    "sampled rows": Example(Survey, SAMPLED, by_sampled_row),
+    "sampled clusters": Example(Survey, SAMPLED | {"cluster": "site"}, by_site),
+    "strata": Example(Survey, SAMPLED | {"cluster": "site", "strata": "region"}, within_regions),
 }
 # The outcome and keywords of each, and the classes that each block of its root models.
 MODELS = {

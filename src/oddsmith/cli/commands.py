@@ -93,6 +93,23 @@ def fit(
 
 
 @app.command(cls=BySubject)
+def pool(
+    models: Annotated[
+        list[Path], typer.Argument(metavar="MODELS", help="One saved fit for each imputed table.")
+    ],
+    output: Annotated[Path | None, output_flag("Save the model here.", "--output", "-o")] = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Pool fits to imputed tables by Rubin's rules."""
+    check_outputs([output], models)
+    model = oddsmith.pool(map(oddsmith.load, models))
+    with together():
+        if output is not None:
+            model.save(output)
+        show(model.summary(), as_json)
+
+
+@app.command(cls=BySubject)
 @with_flags(reader=flags.READ)
 def predict(
     model: flags.ModelFile,

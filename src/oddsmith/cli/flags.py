@@ -25,8 +25,8 @@ Keywords = dict[str, Any]  # of a Python function, from the flags that were give
 SCHEDULER_TIMEOUT = 10  # seconds
 # The headings of --help, in order.
 SUBJECTS = (
-    "Arguments", "The model", "Rows and weights", "Penalty", "Validation", "Decisions",
-    "Gradient descent", "Output", "Reading", "Options",
+    "Arguments", "The model", "Rows and weights", "Missing values", "Penalty", "Validation",
+    "Decisions", "Gradient descent", "Output", "Reading", "Options",
 )  # fmt: skip
 
 
@@ -138,9 +138,15 @@ FIT = {
         Keyword("weights", "COLUMN", "Weights of the rows."),
         _WEIGHT_TYPE,
         Keyword("trials", "COLUMN", "The outcome counts events out of these."),
-        Keyword("missing", "drop|impute", "Incomplete rows. Default: drop."),
+        Keyword("subset", "CONDITION", "Fit only these rows, such as 'age >= 40'."),
         Keyword("cov", "HC0|HC1|cluster", "Robust standard errors."),
-        Keyword("cluster", "COLUMN", "Cluster names."),
+        Keyword("cluster", "COLUMN", "Cluster names, or a survey's sampling units."),
+        Keyword("strata", "COLUMN", "A survey's strata."),
+    ],
+    "Missing values": [
+        Keyword("missing", "drop|impute|multiple", "Incomplete rows. Default: drop."),
+        Keyword("imputations", "COUNT", "Default: by the share of incomplete rows.", int),
+        Keyword("seed", "NUMBER", "Of the imputations. Default: 0.", int),
     ],
     "Penalty": [
         Keyword("alpha", "NUMBER|cv|cv1se", "Its strength. Default: none.", read=number_or_word),

@@ -151,7 +151,7 @@ def quantiles(
         return np.asarray(high - (high - low) / 2)  # as np.quantile, in a fifth of its time
     if weights is None:
         return np.asarray(np.quantile(values, shares))
-    order = np.argsort(values, kind="stable")
+    order = np.argsort(values)
     ends = np.cumsum(weights[order])
     if ends[-1] < len(ends):  # fractions of rows: keep their proportions
         ends *= len(ends) / ends[-1]

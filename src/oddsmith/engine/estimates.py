@@ -73,7 +73,14 @@ class Estimates:
     # Upper triangular F with covariance F F', as a stack of diagonal blocks: one, or one for each
     # of several separate logits. None where there is no valid covariance.
     root: FloatArray | None = None
-    df: float = math.inf  # of Student's t for any estimand; infinite for the normal
+    df: float = math.inf  # of Student's t, were nothing imputed; infinite for the normal
+    # Of pooled fits: as `root`, for the part of the covariance that is owed to the gaps.
+    between: FloatArray | None = None
+    n_imputations: int = 0
+
+    @property
+    def owed_to_gaps(self) -> "Estimates":
+        return Estimates(self.values, self.layout, self.between)
 
     @property
     def coefficients(self) -> FloatArray:

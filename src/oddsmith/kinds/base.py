@@ -23,6 +23,8 @@ Feature = Literal[
     "Firth's method",
     "gradient descent",
     "trials",
+    "strata",
+    "multiple imputation",
     "multiclass",  # that keyword, with any value but its default
     "class pairs",  # a chosen event or reference class
     "joint inference",  # whatever needs the covariance between logits

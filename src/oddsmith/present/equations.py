@@ -1,5 +1,6 @@
 """The summary's tables of odds ratios: one for each equation, and the tests of whole terms."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,6 @@ MAX_SHOWN = 150  # coefficients in one printed table
 N_LARGEST = 30  # those shown of a longer one
 N_WORDS = 12
 TEST_WORK = 0.1 * work.SECOND  # printing a model must stay instant
-TEST_HEADER = ("Term", "Chi²", "df", "p-value")
 FULL_SUMMARY = "--full or summary(full=True)"
 _ROUNDING = 1e-7  # standard errors; a smaller estimate is zero but for the solver's rounding
 
@@ -46,7 +46,17 @@ def _cells(fitted: Fitted, row: dict[str, Any], has_ratio: bool) -> dict[str, st
         "p-value": p_value(row["p_value"]) if "p_value" in row else "",
         "Log-odds": number(0.0 if abs(estimate) < _ROUNDING * row["std_error"] else estimate),
         "Std. error": number(row["std_error"]),
-    }
+    } | ({"Missing info.": f"{row['missing_information']:.0%}"} if "df" in row else {})
+
+
+def term_test_header(fitted: Fitted) -> tuple[str, ...]:
+    return "Term", "Chi²" if math.isinf(fitted.estimates.df) else "F", "df", "p-value"
+
+
+def term_test_cells(chi2: float, df: int, p: float, df_residual: float = math.inf) -> list[str]:
+    if math.isinf(df_residual):
+        return [number(chi2), str(df), p_value(p)]
+    return [number(chi2 / max(df, 1)), f"{df}, {df_residual:.0f}", p_value(p)]
 
 
 def _top_words(fitted: Fitted, logit: int) -> Grid:
@@ -130,8 +140,10 @@ def whole_term_grids(fitted: Fitted, terms: list[Term]) -> list[Grid]:
     rows = []
     for term in terms:
         if (test := tests.get(term.factors)) is not None:
-            rows.append([term.label, number(test.chi2), str(test.df), p_value(test.p_value)])
+            rows.append(
+                [term.label, *term_test_cells(test.chi2, test.df, test.p_value, test.df_residual)]
+            )
         elif term.factors in tests:
             rows.append([term.label, "", "", f"with {FULL_SUMMARY}"])
     title = "Terms of several columns, each tested as a whole (Wald)"
-    return [Grid(TEST_HEADER, rows, title)] if rows else []
+    return [Grid(term_test_header(fitted), rows, title)] if rows else []

@@ -13,9 +13,9 @@ from oddsmith.analysis.inference.refits import Refits
 from oddsmith.analysis.inference.typical import variable_named
 from oddsmith.analysis.inference.units import POINT, per_unit, readable_units, unit_text
 from oddsmith.errors import NotValidError
-from oddsmith.present.equations import TEST_HEADER
+from oddsmith.present.equations import term_test_cells, term_test_header
 from oddsmith.present.evaluation import NAMES
-from oddsmith.present.text import LEVEL, Grid, number, number_with_limits, p_value
+from oddsmith.present.text import LEVEL, Grid, number, number_with_limits
 from oddsmith.runtime.arrays import FloatArray
 from oddsmith.training.attaching import IN_PARTITIONS
 from oddsmith.training.fitted import Fitted
@@ -43,7 +43,9 @@ class Full:
 
     def grids(self, fitted: Fitted) -> list[Grid]:
         grids = [
-            _tests_grid(table, _TESTS[key]) if key in _TESTS else _effects_grid(fitted, table)
+            _tests_grid(fitted, table, _TESTS[key])
+            if key in _TESTS
+            else _effects_grid(fitted, table)
             for key, table in self.tables.items()
             if len(table)
         ]
@@ -52,12 +54,13 @@ class Full:
         return [*grids, Grid([], rows, "In-sample, and so optimistic")] if rows else grids
 
 
-def _tests_grid(table: pd.DataFrame, title: str) -> Grid:
-    rows = [[r.label, number(r.chi2), str(r.df), p_value(r.p_value)] for r in table.itertuples()]
+def _tests_grid(fitted: Fitted, table: pd.DataFrame, title: str) -> Grid:
+    figures = table.filter(["label", "chi2", "df", "p_value", "df_residual"])
+    rows = [[label, *term_test_cells(*own)] for label, *own in figures.itertuples(index=False)]
     usual = table["test"][0]
     for row, test in zip(rows, table["test"], strict=True):
         row[0] += "" if test == usual else f" ({test})"
-    return Grid(TEST_HEADER, rows, f"{title}: {usual}")
+    return Grid(term_test_header(fitted), rows, f"{title}: {usual}")
 
 
 def _effects_grid(fitted: Fitted, table: pd.DataFrame) -> Grid:

@@ -44,13 +44,25 @@ def _separated(causes: list[separation.Cause], dropped: dict[str, Any] | None) -
     return f"{text} Firth's method was used{which}.{_after_dropping(dropped)}"
 
 
-def _imputed(counts: list[tuple[str, int]]) -> str:
+def _gaps(counts: list[tuple[str, int]]) -> str:
     named = ", ".join(f"{name!r} ({count:,})" for name, count in counts[:MOST_NAMED])
-    more = f" and {len(counts) - MOST_NAMED:,} more" if counts[MOST_NAMED:] else ""
+    return f"{named} and {len(counts) - MOST_NAMED:,} more" if counts[MOST_NAMED:] else named
+
+
+def _multiple(counts: list[tuple[str, int]], n_rows: int, count: int) -> str:
     return (
-        f"Imputed missing values in {named}{more}. A number got its median and an indicator, and a "
+        f"{counted(n_rows, 'row')} had missing values, in {_gaps(counts)}. They were imputed "
+        f"{count} times from the model's other variables and the outcome, which assumes that they "
+        "are missing at random given those. In a new row, a missing number gets the median and a "
+        "missing level the average effect."
+    )
+
+
+def _imputed(counts: list[tuple[str, int]]) -> str:
+    return (
+        f"Imputed missing values in {_gaps(counts)}. A number got its median and an indicator, and a "
         "category a level of its own. That is for prediction: the odds ratios can be biased, and "
-        "their intervals too narrow."
+        "their intervals too narrow. For those, use missing='multiple'."
     )
 
 
@@ -70,6 +82,16 @@ WORDING: dict[str, str | Callable[..., str]] = {
     "sampling weights": "The weights are taken as sampling weights: each row is one observation, "
     "and their scale does not matter. If they count observations, give weight_type='frequency'.",
     "imputed": _imputed,
+    "multiple": _multiple,
+    "nothing to impute": "No predictor has a missing value in these rows, so nothing was imputed.",
+    "pooled": "Fits to {count} imputed tables were pooled. A new row with a missing value is scored "
+    "as by each of them: by default, not at all.",
+    "lone units": lambda count: (
+        f"{count:,} of the strata had only one sampling unit. Such a unit is measured from the mean "
+        "of all, which errs towards wider intervals."
+    ),
+    "separated in a survey": "The residuals say nothing of the separated terms, so their intervals "
+    "come from the model and are rough. The other intervals are the design's.",
     "few clusters": "With only {count} clusters, robust intervals tend to be too narrow.",
     "one level": "{label!r} is {level!r} in every row used.",
     "identifier": "{label!r} has about one row to a level, as an identifier does. The model and "

@@ -1,7 +1,7 @@
 """One table for a paper: crude and adjusted odds ratios, a row for each level."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -44,15 +44,21 @@ class _Line:
     baseline: bool = False
 
 
-def _totals(trained: Trained, codes: IndexArray | None = None, n_levels: int = 1) -> FloatArray:
-    """(levels, 2, K). Without `codes`, all rows are of one level."""
-    rows = trained.rows
-    n_classes = trained.fitted.family.n_classes
-    cells = rows.y if codes is None else codes.astype(np.intp) * n_classes + rows.y
-    both = [
-        np.bincount(cells, w, n_levels * n_classes) for w in (trained.dataset.counts, rows.weights)
-    ]
-    return np.array(both, dtype=np.float64).reshape(2, n_levels, n_classes).swapaxes(0, 1)
+def _totals(
+    trained: Trained, codes: Callable[[Frame], IndexArray] | None = None, n_levels: int = 1
+) -> FloatArray:
+    """(levels, 2, K). Without `codes`, all rows are of one level. Imputations are averaged."""
+    rows, n_classes = trained.rows, trained.fitted.family.n_classes
+    completed = [(own.frame, own.y) for _, own in trained.completions]
+    each = []
+    for frame, y in completed or [(trained.frame if codes else trained.dataset.frame, rows.y)]:
+        cells = y if codes is None else codes(frame).astype(np.intp) * n_classes + y
+        size = n_levels * n_classes
+        each.append([np.bincount(cells, w, size) for w in (trained.dataset.counts, rows.weights)])
+    both = np.mean(each, axis=0).reshape(2, n_levels, n_classes)
+    if completed:
+        both[0] = both[0].round()
+    return both.swapaxes(0, 1)
 
 
 def _curve_line(trained: Trained, frame: Frame, term: Term) -> _Line:
@@ -86,7 +92,7 @@ def _lines(trained: Trained, frame: Frame, term: Term, shown: Comparisons) -> It
         for j in columns:
             yield _Line(labels.get(j, encoding.labels[j]), column=encoding.names[j])
     elif isinstance(factor, Categorical):
-        totals = _totals(trained, factor.codes(frame), len(factor.levels))
+        totals = _totals(trained, factor.codes, len(factor.levels))
         reduced = len(columns) < len(factor.levels)
         if reduced:
             yield _Line(factor.levels[factor.baseline], totals[factor.baseline], baseline=True)
@@ -96,7 +102,9 @@ def _lines(trained: Trained, frame: Frame, term: Term, shown: Comparisons) -> It
         unit = shown.units.get(term.factors[0])
         if not unit and factor.is_plain and np.isin(factor.columns(frame, False), (0, 1)).all():
             values = labels_of(factor.expr, frame)
-            totals = _totals(trained, values.codes, len(values.levels))
+            totals = _totals(
+                trained, lambda own: labels_of(factor.expr, own).codes, len(values.levels)
+            )
             yield _Line(values.levels[0], totals[0], baseline=True)
             for level, own in zip(values.levels[1:], totals[1:], strict=True):
                 yield _Line(held(level, columns[0]), own, encoding.names[columns[0]])
@@ -219,7 +227,13 @@ def _notes(fitted: Fitted) -> list[str]:
         "OR, odds ratio; CI, confidence interval. Both columns use the same "
         f"{fitted.n:,.10g} observations."
     ]
-    if fitted.sampling:
+    if spec.subset:
+        notes.append(f"Only rows where {spec.subset} are used.")
+    if count := fitted.estimates.n_imputations:
+        notes.append(
+            f"Counts are rounded means over {count} imputations, and odds ratios are pooled."
+        )
+    if fitted.sampling and spec.weights:
         notes.append(
             f"{spec.weights} holds sampling weights: counts are of real rows, and percentages "
             "and odds ratios are weighted."

@@ -95,7 +95,7 @@ class Summary(Shown):
         if fitted.kind.why_not("joint inference"):
             return {}
         r2 = {"mcfadden_r2": 1 - fitted.log_likelihood / (fitted.null_log_likelihood or math.nan)}
-        if fitted.sampling:  # the weighted sum is no likelihood, though the ratio has no scale
+        if fitted.sampling or fitted.estimates.n_imputations:  # there is no true likelihood
             return r2
         found = {
             "log_likelihood": fitted.log_likelihood,
@@ -135,6 +135,11 @@ class Summary(Shown):
         }
         if fitted.n_sets:
             result["n_sets"] = int(fitted.n_sets) if fitted.n_sets % 1 == 0 else fitted.n_sets
+        result |= {key: own for key in ("strata", "subset") if (own := getattr(fitted.spec, key))}
+        if fitted.spec.variance.by_design and math.isfinite(fitted.estimates.df):
+            result["design_df"] = int(fitted.estimates.df)
+        if fitted.estimates.n_imputations:
+            result["imputations"] = fitted.estimates.n_imputations
         if fitted.penalised:
             result |= {"alpha": fitted.alpha, "l1_ratio": fitted.spec.l1_ratio}
         else:
@@ -192,11 +197,18 @@ class Summary(Shown):
             rows.append(["Classes", between.join(shares[:MOST_CLASSES] + more)])
         weighted = f" (total weight {fitted.n:,.10g})" if fitted.n != fitted.n_rows else ""
         rows.append(["Rows", f"{fitted.n_rows:,} used{weighted}, {fitted.dropped.rows:,} dropped"])
+        if spec.subset:
+            rows.append(["Subset", spec.subset])
         if fitted.n_sets:
             rows.append(["Sets", f"{fitted.n_sets:,.10g} of {spec.roles[fitted.kind.set_role]}"])
         if spec.weights:
             kind = "sampling" if fitted.sampling else "frequency"
             rows.append(["Weights", f"{spec.weights}, as {kind} weights"])
+        design = [f"strata of {spec.strata}"] if spec.strata else []
+        if spec.cluster and spec.variance.by_design:
+            design.insert(0, f"{fitted.n_clusters:,} sampling units of {spec.cluster}")
+        if design:
+            rows.append(["Design", ", within ".join(design)])
         if spec.offset:
             rows.append(["Offset", f"{spec.offset}, added to the log-odds"])
         rows.append(["Method", method_text(fitted)])

@@ -43,6 +43,7 @@ class Formula:
     intercept: bool
     chosen: bool = False  # from the outcome's name alone, and not by the user
     notes: tuple[str, ...] = ()  # on that choice
+    subset: Call | None = None  # the condition that a row must meet
 
     @property
     def calls(self) -> list[Call]:

@@ -11,6 +11,7 @@ from oddsmith.data.table import Table
 from oddsmith.errors import DataError, NotValidError, OptionError, listing
 from oddsmith.training.dataset import read_dataset, read_formula
 from oddsmith.training.fitted import Fitted
+from oddsmith.training.multiple import train_with_gaps
 from oddsmith.training.origin import IN_MEMORY
 from oddsmith.training.train import Trained, log_score_of
 
@@ -40,6 +41,11 @@ def rows_for(
 
 def reattach(fitted: Fitted, table: Table) -> Trained:
     """Give a loaded model its rows again, after checking that they are the same rows."""
+    if fitted.estimates.n_imputations and not fitted.spec.multiple:
+        raise DataError(
+            "This model was pooled from several tables, so no one table is its data. For what needs "
+            "the rows, pool the models again before they are saved."
+        )
     formula = read_formula(fitted.formula, table, fitted.spec)
     dataset = read_dataset(formula, table, fitted.spec)
     names = [factor.name for factor in fitted.encoding.factors]
@@ -54,5 +60,7 @@ def reattach(fitted: Fitted, table: Table) -> Trained:
         source = IN_MEMORY.source(dataset, fitted.recipe, fitted.kind)
         log_score = log_score_of(fitted.kind, fitted.estimates.by_logit, source.sample)
         if np.isclose(log_score, fitted.training_log_score, rtol=SAME_ROWS):
+            if fitted.spec.multiple:  # the seed gives the same imputations again
+                return replace(train_with_gaps(dataset, fitted.spec), fitted=fitted, table=table)
             return Trained(fitted, dataset, source, table)
     raise DataError("These are not the data that the model was fitted to. Give that very table.")

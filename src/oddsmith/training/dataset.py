@@ -1,6 +1,6 @@
 """The rows of a table that a fit can use."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -9,15 +9,13 @@ import numpy as np
 from oddsmith.data.table import Table
 from oddsmith.data.values import (
     MAX_CLASSES,
-    UNSEEN,
     Labels,
-    LevelFinder,
     Values,
     is_missing,
     label_of,
 )
 from oddsmith.engine.selection.folds import Share
-from oddsmith.errors import DataError, suggestion
+from oddsmith.errors import DataError
 from oddsmith.kinds import DeclaredOrder
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.calls import Call
@@ -26,9 +24,11 @@ from oddsmith.terms.expressions import Frame, evaluate
 from oddsmith.terms.formula import Formula, parse
 from oddsmith.terms.outcome import Outcome, check_classes, class_numbers
 from oddsmith.terms.variables import kinds_for, read_column
+from oddsmith.training.design import SurveyDesign
 from oddsmith.training.dropped import Dropped, blamed
 from oddsmith.training.outcomes import (
     as_learned,
+    check_levels,
     declared_order,
     read_outcomes,
     read_weights,
@@ -37,6 +37,7 @@ from oddsmith.training.outcomes import (
 from oddsmith.training.roles import gaps_in, read_roles
 from oddsmith.training.sets import Uninformative, check_constant
 from oddsmith.training.spec import Spec
+from oddsmith.training.subset import meets, read_subset
 from oddsmith.training.weights import weight_type_of
 
 
@@ -61,6 +62,7 @@ class Dataset:
     ranked: bool = False  # whether the data say that the classes run from low to high
     set_role: str = ""  # as in Kind
     uninformative: Uninformative | None = None
+    design: SurveyDesign = field(default_factory=SurveyDesign)  # under sampling weights
     n_fits: int = 1  # that the job makes of such rows, which decides whether kernels pay
 
     @property
@@ -108,7 +110,7 @@ class Dataset:
         return replace(self, frame=replace(self.frame, roles=roles))
 
     def without_rows(self) -> "Dataset":
-        return replace(self.take(np.arange(0)), index=None)
+        return replace(self.take(np.arange(0)), index=None, design=SurveyDesign())
 
     def take(self, rows: Array) -> "Dataset":
         names = "y", "weights", "trials", "positions"
@@ -130,8 +132,9 @@ def read_formula(
         taken = {*outcome.expr.columns(), *map(table.find, spec.columns)}
         return [Call.of_column(name) for name in table.names if name not in taken]
 
+    subset = read_subset(spec.subset, table, whole=not empty and n_rows is None)
     if not table.has(text) and set(text) & set("~+="):
-        return parse(text, table.names, table.find, others)
+        return replace(parse(text, table.names, table.find, others), subset=subset)
     text, notes = formula_for(
         text,
         table,
@@ -141,7 +144,8 @@ def read_formula(
         counts_events=bool(spec.trials),
         n_rows=n_rows,
     )
-    return replace(parse(text, table.names, table.find, others), chosen=True, notes=tuple(notes))
+    formula = parse(text, table.names, table.find, others)
+    return replace(formula, chosen=True, notes=tuple(notes), subset=subset)
 
 
 def _are_counts(table: Table, spec: Spec) -> bool:
@@ -161,7 +165,7 @@ def read_dataset(
     part: bool = False,
     like: Dataset | None = None,
 ) -> Dataset:
-    """Incomplete and zero-weight rows go first, before levels and classes are found.
+    """Rows outside the subset, incomplete or of no weight go before levels and classes are found.
 
     A `part` of the data may lack classes, levels or usable rows. It takes the types and the
     classes of `like`, once those are known.
@@ -171,11 +175,15 @@ def read_dataset(
     target = formula.outcome
     target = replace(target, expr=as_learned(target, table) if like is None else like.outcome.expr)
     labels, kind, weights, source = read_outcomes(target, table, spec.weights, spec.trials)
-    roles = read_roles(table, spec.roles, portable=like is not None)
+    roles = read_roles(table, spec.roles, portable=part)
     frame = Frame(columns, table.n_rows, {}, roles=roles)
     by_name = {spec.roles[role]: values for role, values in roles.items()}
 
-    counted_rows = np.ones(len(labels), dtype=bool) if weights is None else weights != 0
+    counted_rows = meets(formula.subset, table)[source]
+    if not counted_rows.any() and not part:
+        raise DataError(f"No row meets the subset {spec.subset!r}.")
+    if weights is not None:
+        counted_rows &= weights != 0
     gaps = {spec.roles[role]: gaps_in(role, values)[source] for role, values in roles.items()}
     if not spec.impute:
         gaps |= {name: is_missing(values)[source] for name, values in columns.items()}
@@ -222,11 +230,15 @@ def read_dataset(
         y = None if spec.trials else labels.codes
         weight_type = weight_type_of(table, spec.weights, target.expr.columns(), kinds, y)
     trials, mean_weight = None, 1.0 if like is None else like.mean_weight
+    design = SurveyDesign()
+    if weight_type == "sampling":
+        given = table.numbers(spec.weights) if spec.weights else np.ones(table.n_rows)
+        design = SurveyDesign.of(roles, ~np.isnan(given)) if like is None else design
     if weights is not None:
         weights = weights[chosen]
-    if weights is not None and spec.weights and weight_type == "sampling":
+    if weights is not None and weight_type == "sampling":
         if spec.trials:
-            trials = (weights / table.numbers(spec.weights)[positions]).round()
+            trials = (weights / given[positions]).round()
         if not part:
             mean_weight = float(weights.sum() / (len(weights) if trials is None else trials.sum()))
         weights = weights / mean_weight
@@ -249,6 +261,7 @@ def read_dataset(
         mean_weight=mean_weight,
         ranked=declared.is_ranking,
         set_role=spec.kind.set_role,
+        design=design,
     )
     with blamed(cause):
         return _informative_sets(dataset, spec, table)
@@ -315,11 +328,8 @@ def _check_values(
     for call in formula.calls:
         if call.expr.op == "column":
             continue
-        for node in call.expr.walk():
-            labels = frame.columns[node.name] if node.op == "is" and not part else None
-            if isinstance(labels, Labels) and LevelFinder(labels.levels).find(node.level) == UNSEEN:
-                hint = suggestion(node.level, labels.levels)
-                raise DataError(f"{call.name}: {node.name!r} has no level {node.level!r}. {hint}")
+        if not part:
+            check_levels(call, frame)
         given = [~is_missing(frame.columns[name]) for name in call.expr.columns()]
         refuse_rows(
             reduce(np.logical_and, given, np.isnan(evaluate(call.expr, frame)) & used),

@@ -43,7 +43,8 @@ class Dropped:
         worst = self.columns[0]
         if worst in predictors:
             return (
-                f"To keep them, leave {worst!r} out of the formula, or fit with missing='impute'."
+                f"To keep them, leave {worst!r} out of the formula, or fit with missing='impute' "
+                "to predict, or missing='multiple' for odds ratios."
             )
         return f"To keep them, fill in {worst!r}."
 

@@ -41,11 +41,11 @@ def of_fit(
     if dataset.formula.chosen and outcome.event_by_alphabet and commoner == outcome.event:
         event, other = outcome.classes[commoner], outcome.classes[outcome.baseline]
         yield note("commoner event", event=event, other=other)
-    if dataset.sampling:
+    if dataset.sampling and not fitted.spec.strata:
         yield note("sampling weights")
     if counts := [[name, n] for name in dataset.kinds if (n := totals.imputed[name])]:
         yield note("imputed", counts=counts)
-    if 0 < fitted.n_clusters < FEW_CLUSTERS:
+    if 0 < fitted.n_clusters < FEW_CLUSTERS and not fitted.spec.variance.by_design:
         yield note("few clusters", count=fitted.n_clusters)
     for category in encoding.categories.values():
         if len(category.levels) == 1:

@@ -1,7 +1,7 @@
 """Where a dataset's rows came from. In memory they are all there is; elsewhere, a sample."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,8 +11,10 @@ from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.sources import InMemory, RowSource
 from oddsmith.kinds import Kind
 from oddsmith.runtime.notes import Note
+from oddsmith.terms.encoding import Encoding
 from oddsmith.terms.formula import Formula
 from oddsmith.training.dataset import Dataset
+from oddsmith.training.design import SurveyDesign
 from oddsmith.training.dropped import Dropped
 from oddsmith.training.recipe import Recipe
 from oddsmith.training.roles import ROLES
@@ -32,6 +34,7 @@ class Totals:
     n_dropped: int
     gaps: Counter[str]  # by column, among the dropped rows
     lost: Counter[str]  # the weight of each class among them
+    design: SurveyDesign
 
     @classmethod
     def of(cls, dataset: Dataset, *, impute: bool) -> "Totals":
@@ -48,6 +51,7 @@ class Totals:
             n_dropped=dropped.rows,
             gaps=Counter(dict(zip(dropped.columns, dropped.counts, strict=True))),
             lost=Counter(dataset.lost),
+            design=dataset.design,
         )
 
     def __add__(self, other: "Totals") -> "Totals":
@@ -94,6 +98,16 @@ class Origin:
 
     def notes(self, dataset: Dataset, recipe: Recipe) -> list[Note]:
         return []
+
+
+@dataclass(frozen=True)
+class EncodedAs(Origin):
+    """That of a dataset in memory whose levels and knots were learned from another."""
+
+    encoding: Encoding
+
+    def refined(self, recipe: Recipe, dataset: Dataset) -> Recipe:
+        return replace(recipe, encoding=self.encoding)
 
 
 IN_MEMORY = Origin()

@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from oddsmith.data.table import Table
-from oddsmith.data.values import Labels, label_of
-from oddsmith.errors import DataError, counted
+from oddsmith.data.values import UNSEEN, Labels, LevelFinder, label_of
+from oddsmith.errors import DataError, counted, suggestion
 from oddsmith.kinds import DeclaredOrder
 from oddsmith.runtime.arrays import Array, RowIndex
 from oddsmith.terms.calls import Call
@@ -43,7 +43,7 @@ def _read_outcome(call: Call, table: Table) -> tuple[Labels, str]:
     expr = call.expr
     if expr.op != "column":
         kind = "boolean" if expr.boolean else "number"
-        return labels_of(expr, _columns_of(call, table)), kind
+        return labels_of(expr, columns_of(call, table)), kind
     labels = table.labels(expr.name, "outcome")
     try:
         kind = table.kind(expr.name)
@@ -86,17 +86,26 @@ def refuse_rows(bad: Array, table: Table, what: str, way_out: str) -> None:
         raise DataError(f"{what} in {first}{more}. {way_out}")
 
 
-def _columns_of(call: Call, table: Table) -> Frame:
+def columns_of(call: Call, table: Table) -> Frame:
     kinds = kinds_for([call], table)
     columns = {name: read_column(table, name, kind) for name, kind in kinds.items()}
     return Frame(columns, table.n_rows, {})
+
+
+def check_levels(call: Call, frame: Frame) -> None:
+    """Refuse a comparison with a level that no row has."""
+    for node in call.expr.walk():
+        labels = frame.columns[node.name] if node.op == "is" else None
+        if isinstance(labels, Labels) and LevelFinder(labels.levels).find(node.level) == UNSEEN:
+            hint = suggestion(node.level, labels.levels)
+            raise DataError(f"{call.name}: {node.name!r} has no level {node.level!r}. {hint}")
 
 
 def as_learned(target: Call, table: Table) -> Expr:
     """An outcome such as I(status == 'bad') matches levels as loosely as a predictor does."""
     if not any(node.op == "is" for node in target.expr.walk()):
         return target.expr
-    return loosened(target.expr, _columns_of(target, table))
+    return loosened(target.expr, columns_of(target, table))
 
 
 def declared_order(target: Call, table: Table) -> DeclaredOrder:

@@ -35,7 +35,7 @@ def learn_recipe(
     """`variables` that are given serve unless gaps are imputed, since only then do they enter a score."""
     formula, frame, weights = dataset.formula, dataset.frame, dataset.weights
     if variables is None or impute:
-        variables = _learn_variables(dataset, impute)
+        variables = learn_variables(dataset, impute)
     frame = filled(frame, variables) if impute else frame
     marked = [name for name in frame.imputed if dataset.kinds[name] in NUMERIC_KINDS]
     terms = [*formula.terms, *((missing_indicator(name),) for name in marked)]
@@ -46,7 +46,7 @@ def learn_recipe(
     return Recipe(variables, encoding, impute)
 
 
-def _learn_variables(dataset: Dataset, impute: bool) -> tuple[Variable, ...]:
+def learn_variables(dataset: Dataset, impute: bool) -> tuple[Variable, ...]:
     columns = dataset.frame.columns
     return tuple(
         replace(

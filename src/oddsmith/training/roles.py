@@ -15,13 +15,15 @@ from oddsmith.runtime.arrays import Array
 class Role:
     keys: bool  # whether it says which rows belong together; else it holds numbers
     scored: bool = False  # whether new rows need it too
+    portable: bool = False  # whether its keys are always hashes
 
 
 # By keyword. A row with a gap in one is dropped, and the rest are in Frame.roles.
 ROLES = {
     "offset": Role(keys=False, scored=True),
     "groups": Role(keys=True),
-    "cluster": Role(keys=True),
+    "strata": Role(keys=True, portable=True),
+    "cluster": Role(keys=True),  # read within any strata
     "matched": Role(keys=True, scored=True),
 }
 
@@ -35,9 +37,23 @@ def read_roles(table: Table, columns: Mapping[str, str], *, portable: bool) -> d
     for role, name in columns.items():
         if not ROLES[role].keys:
             found[role] = table.numbers(name)
+        elif role == "cluster" and "strata" in columns:
+            units = nested(table.labels(name), table.labels(columns["strata"]))
+            found[role] = hashed(units) if portable else units.codes
+        elif portable or ROLES[role].portable:
+            found[role] = hashed(table.labels(name))
         else:
-            found[role] = hashed(table.labels(name)) if portable else table.keys(name)
+            found[role] = table.keys(name)
     return found
+
+
+def nested(inner: Labels, outer: Labels) -> Labels:
+    """A level for each pair that occurs: unit 1 of one stratum is not unit 1 of another."""
+    width, known = len(inner.levels), (inner.codes >= 0) & (outer.codes >= 0)
+    codes = np.full(len(inner), MISSING)
+    codes[known], pairs = pd.factorize((outer.codes * np.int64(width) + inner.codes)[known])
+    names = (repr((outer.levels[i // width], inner.levels[i % width])) for i in pairs.tolist())
+    return Labels(codes, tuple(names))
 
 
 def hashed(labels: Labels) -> Array:

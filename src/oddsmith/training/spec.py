@@ -14,6 +14,8 @@ from oddsmith.training.roles import ROLES
 from oddsmith.training.variance import Variance, variance_for
 from oddsmith.training.weights import WEIGHT_TYPES
 
+MOST_IMPUTATIONS = 1000
+
 
 @dataclass(frozen=True, slots=True)
 class Spec:
@@ -26,7 +28,11 @@ class Spec:
     trials: str | None = None
     cov: str | None = None
     cluster: str | None = None
+    strata: str | None = None
+    subset: str | None = None
     missing: str = "drop"
+    imputations: int | None = None
+    seed: int | None = None
     multiclass: str = "softmax"
     order: tuple[str, ...] | None = None
     matched: str | None = None
@@ -47,7 +53,7 @@ class Spec:
         check_choice("method", self.method, ("auto", "ml", "firth"))
         check_choice("multiclass", self.multiclass, ("softmax", "ovr", "ordinal"))
         check_choice("solver", self.solver, ("auto", "gd", "sgd"))
-        check_choice("missing", self.missing, ("drop", "impute"))
+        check_choice("missing", self.missing, ("drop", "impute", "multiple"))
         for option in ("weights", "trials", *ROLES):
             check_column_name(option, getattr(self, option))
         if self.tuned:
@@ -56,8 +62,10 @@ class Spec:
             check_number("alpha", self.alpha, 0)
         if self.weight_type is not None:
             check_choice("weight_type", self.weight_type, WEIGHT_TYPES)
-            if self.weights is None:
+            if self.weights is None and self.strata is None:
                 raise OptionError("weight_type needs weights, the name of their column.")
+        self._check_design()
+        self._check_imputation()
         if self.cov is not None:
             check_choice("cov", self.cov, ("HC0", "HC1", "cluster"))
             if self.alpha or self.solver != "auto":
@@ -89,12 +97,38 @@ class Spec:
             "Firth's method": self.method == "firth",
             "gradient descent": descent,
             "trials": self.trials,
+            "strata": self.strata,
+            "multiple imputation": self.multiple,
             "multiclass": self.multiclass != "softmax",
             "class pairs": self.kind.ordered and (self.event or self.reference),
         }
         for feature, reason in self.kind.refusals.items():
             if asked.get(feature):
                 raise OptionError(reason)
+
+    def _check_design(self) -> None:
+        if not isinstance(self.subset, str | None):
+            raise OptionError(
+                f'subset is a condition in text, such as "age >= 40", not {type(self.subset).__name__}.'
+            )
+        if self.strata is None:
+            return
+        if self.weight_type == "frequency" or self.cov in ("HC0", "HC1"):
+            other = f"cov={self.cov!r}" if self.cov in ("HC0", "HC1") else "frequency weights"
+            raise OptionError(f"strata describe a survey's sample, so they cannot go with {other}.")
+        object.__setattr__(self, "weight_type", "sampling")
+
+    def _check_imputation(self) -> None:
+        for option, least, most in (("imputations", 2, MOST_IMPUTATIONS), ("seed", 0, 2**53)):
+            if (value := getattr(self, option)) is not None:
+                check_number(option, value, least, most, whole=True)
+                if not self.multiple:
+                    raise OptionError(f"{option} is only for missing='multiple'.")
+        if self.multiple and (self.alpha or self.solver != "auto"):
+            raise OptionError(
+                "missing='multiple' is for standard errors, which only an exact unpenalised fit "
+                "has. To predict, use missing='impute'."
+            )
 
     @property
     def kind(self) -> type[Kind]:
@@ -111,7 +145,15 @@ class Spec:
 
     @property
     def impute(self) -> bool:
-        return self.missing == "impute"
+        """Whether incomplete rows are kept, and new ones scored."""
+        return self.missing != "drop"
+
+    @property
+    def multiple(self) -> bool:
+        return self.missing == "multiple"
+
+    def for_complete_rows(self) -> "Spec":
+        return replace(self, missing="drop", imputations=None, seed=None) if self.multiple else self
 
     def falling_back(self) -> "Spec":
         """For a fit to fewer rows or terms, which may be separated where the whole is not."""

@@ -1,5 +1,6 @@
 """From a dataset to a Fitted: learn the columns, fit, find the covariance, and note what matters."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -45,6 +46,8 @@ class Trained:
     dataset: Dataset
     source: RowSource
     table: Table | None = None  # that the dataset was read from, for its other columns
+    # Of a pooled model: each completed dataset, with its own fit. `source` is that of the first.
+    completions: tuple[tuple[Fitted, Dataset], ...] = ()
 
     @property
     def rows(self) -> Rows:
@@ -52,7 +55,16 @@ class Trained:
 
     @property
     def frame(self) -> Frame:
-        return self.fitted.recipe.prepare(self.dataset.frame)
+        """The columns that `rows` were made from."""
+        complete = self.completions[0][1] if self.completions else self.dataset
+        return self.fitted.recipe.prepare(complete.frame)
+
+    def each(self) -> Iterator["Trained"]:
+        """The fits that were pooled, or else this one."""
+        if not self.completions:
+            yield self
+        for fitted, dataset in self.completions:
+            yield Trained(fitted, dataset, IN_MEMORY.source(dataset, fitted.recipe, fitted.kind))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -185,9 +197,9 @@ def _train(
     causes = separation.causes(fit, dataset, recipe, kind, whole=source.whole)
     if causes and fit.method == "ml":
         raise separation.refusal(causes, kind)
-    covariance = (
-        Covariance(None) if fit.root is None else spec.variance.covariance(fit, kind.family, source)
-    )
+    covariance = Covariance(None)
+    if fit.root is not None:
+        covariance = spec.variance.covariance(fit, kind.family, source, dataset.design)
     class_totals = class_counts = source.class_totals
     if dataset.sampling:
         class_counts = np.array([totals.observations[name] for name in kind.outcome.classes])
@@ -243,6 +255,7 @@ def _train(
     found = (
         *first,
         *notes.of_fit(fitted, fit, dataset, totals, causes, constant),
+        *covariance.notes,
         *origin.notes(dataset, recipe),
     )
     return Trained(replace(fitted, notes=found), dataset, source)

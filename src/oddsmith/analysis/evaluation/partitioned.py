@@ -26,6 +26,7 @@ from oddsmith.terms.calls import Call
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.partitioned.census import read_outcome_columns
 from oddsmith.training.scoring import read_frame
+from oddsmith.training.subset import meets, subset_in
 
 STEP = 0.002  # log-odds are counted in bins this wide,
 REACH = 20  # up to this size
@@ -161,8 +162,10 @@ def _read_columns(fitted: Fitted, columns: Columns, table: Table) -> None:
     outcome, spec = fitted.outcome, fitted.spec
     read_outcome_columns(Call(outcome.name, outcome.expr, outcome.name), spec, table)
     read_frame(fitted, table)
-    own = testing.fit_columns(fitted, table)
-    for name in filter(None, [columns.weights, columns.groups, *own]):
+    meets(subset_in(spec.subset, table), table)
+    for name in filter(
+        None, [columns.weights, columns.groups, *testing.design_columns(fitted, table)]
+    ):
         if name in (columns.weights, spec.weights):
             table.numbers(name)
         else:

@@ -1,6 +1,6 @@
 """Probabilities beside the true classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -135,7 +135,13 @@ def units_of(dataset: Dataset) -> Units:
     if dataset.sampling:
         if clusters is None and dataset.trials is not None:
             clusters = dataset.positions  # a row was sampled with all its trials
-        return Units.of_sample(weights, dataset.counts, clusters)
+        units, strata = (
+            Units.of_sample(weights, dataset.counts, clusters),
+            dataset.frame.roles.get("strata"),
+        )
+        if strata is None or clusters is None or clusters is not dataset.clusters:
+            return units
+        return replace(units, strata=np.unique(strata, return_inverse=True)[1])
     return Units.of(weights, clusters)
 
 

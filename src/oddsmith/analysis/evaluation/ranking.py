@@ -160,6 +160,8 @@ def _variance(
     counts = np.array([units.take(rows).n_clusters for rows in classes])
     if counts.min() < 2:
         return np.nan
+    if units.strata is not None:
+        return units.variance_of_total(weights * influence)
     sums = np.array([np.bincount(units.clusters, weights * influence * rows) for rows in classes])
     both = 2 * sums[0] @ sums[1] * units.n_clusters / (units.n_clusters - 1)
     return max(float((sums**2).sum(axis=1) @ (counts / (counts - 1)) + both), 0.0)

@@ -10,11 +10,12 @@ from oddsmith.analysis.evaluation.predictions import Predictions, judged_on, uni
 from oddsmith.analysis.evaluation.units import Units
 from oddsmith.engine.selection.folds import Fold, Share, are_counts, make_folds
 from oddsmith.engine.selection.tuning import over_folds
-from oddsmith.errors import DataError, SeparationError
+from oddsmith.errors import DataError, NotValidError, SeparationError
 from oddsmith.runtime.arrays import Array, RowIndex
 from oddsmith.runtime.notes import Note, note
 from oddsmith.training.dataset import Dataset
 from oddsmith.training.fitted import Fitted
+from oddsmith.training.multiple import train_with_gaps
 from oddsmith.training.train import Trained, train
 
 RESAMPLING_ATTEMPTS = 100
@@ -24,10 +25,16 @@ LIGHT_RIDGE = 0.16  # beside the summed loss: a normal prior with a standard dev
 def refit(trained: Trained, dataset: Dataset) -> Fitted:
     """The whole fit again: imputation, knots, vocabulary and penalty."""
     spec = replace(trained.fitted.spec, cov=None, cluster=None).falling_back()
+    if trained.completions and not spec.multiple:
+        raise NotValidError(
+            "These tables were imputed from every row's outcome, so holding rows out would flatter "
+            "the model. Give test data, or fit the incomplete table with missing='multiple'."
+        )
     try:
-        return train(dataset, spec, like=trained.fitted).fitted
+        return train_with_gaps(dataset, spec, like=trained.fitted).fitted
     except SeparationError:  # of a kind that has no Firth's method to fall back on
-        fitted = train(dataset, replace(spec, alpha=LIGHT_RIDGE / dataset.counts.sum())).fitted
+        once = replace(spec.for_complete_rows(), missing="impute" if spec.impute else "drop")
+        fitted = train(dataset, replace(once, alpha=LIGHT_RIDGE / dataset.counts.sum())).fitted
         return replace(fitted, separated=True)
 
 

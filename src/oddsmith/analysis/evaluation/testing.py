@@ -16,8 +16,10 @@ from oddsmith.runtime.notes import Note, note
 from oddsmith.terms.calls import Call
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.outcomes import read_outcomes, read_weights
+from oddsmith.training.roles import nested
 from oddsmith.training.scoring import read_frame, score
 from oddsmith.training.sets import check_constant
+from oddsmith.training.subset import meets, subset_in
 from oddsmith.training.weights import weight_type_of
 
 
@@ -73,10 +75,16 @@ def _own_groups(fitted: Fitted) -> list[str]:
     return [name for name in (fitted.spec.groups, fitted.spec.cluster) if name is not None]
 
 
-def fit_columns(fitted: Fitted, table: Table) -> list[str]:
+def design_columns(fitted: Fitted, table: Table) -> list[str]:
     """Those by which the fit weighted or grouped its rows, if the table has them."""
-    names = [fitted.spec.weights, *_own_groups(fitted)]
+    names = [fitted.spec.weights, fitted.spec.strata, *_own_groups(fitted)]
     return [name for name in names if name is not None and table.has(name)]
+
+
+def fit_columns(fitted: Fitted, table: Table) -> list[str]:
+    """Also those by which it chose them."""
+    subset = subset_in(fitted.spec.subset, table)
+    return design_columns(fitted, table) + (subset.expr.columns() if subset else [])
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +93,7 @@ class LeftOut:
     not_scored: int
     first_reason: str
     uninformative: int = 0  # the rows of sets in which the outcome does not vary
+    outside: int = 0  # the model's subset
 
     def __add__(self, other: "LeftOut") -> "LeftOut":
         return LeftOut(
@@ -92,11 +101,14 @@ class LeftOut:
             self.not_scored + other.not_scored,
             self.first_reason or other.first_reason,
             self.uninformative + other.uninformative,
+            self.outside + other.outside,
         )
 
     @property
     def notes(self) -> list[str]:
         notes = []
+        if self.outside:
+            notes.append(f"Left out {counted(self.outside, 'row')} outside the model's subset.")
         if self.no_outcome:
             notes.append(
                 f"Left out {counted(self.no_outcome, 'row')} with no outcome or no weight."
@@ -147,16 +159,31 @@ class GivenRows:
         return replace(found, weights=weights, units=units, sampling=True)
 
 
+def _groups(fitted: Fitted, table: Table, name: str) -> Labels:
+    """A survey's sampling units are read within its strata."""
+    strata, cluster = fitted.spec.strata, fitted.spec.cluster
+    if (
+        strata
+        and cluster
+        and table.has(strata)
+        and table.has(cluster)
+        and table.find(cluster) == name
+    ):
+        return nested(table.labels(name), table.labels(strata))
+    return table.labels(name)
+
+
 def read_given(fitted: Fitted, table: Table, columns: Columns) -> GivenRows:
     outcome = fitted.outcome
     call = Call(outcome.name, outcome.expr, outcome.name)
     labels, _, trials, source = read_outcomes(call, table, None, fitted.spec.trials)
     positions = np.arange(table.n_rows)[source]
     trials = np.ones(len(labels)) if trials is None else trials
+    inside = meets(subset_in(fitted.spec.subset, table), table)
 
     def weighted_by(name: str | None) -> Array:
         weights = read_weights(table, name)
-        return trials if weights is None else trials * weights[source]
+        return np.where(inside[source], trials if weights is None else trials * weights[source], 0)
 
     weights = weighted_by(columns.weights)
     scored = score(fitted, read_frame(fitted, table))
@@ -173,11 +200,12 @@ def read_given(fitted: Fitted, table: Table, columns: Columns) -> GivenRows:
         len(np.unique(positions[unknown])),
         len(np.unique(positions[lost])),
         scored.notes[positions[lost.argmax()]] if lost.any() else "",
+        outside=int(np.count_nonzero(~inside)),
     )
 
-    own = fit_columns(fitted, table)
+    own = design_columns(fitted, table)
     in_fit = weighted_by(fitted.spec.weights if fitted.spec.weights in own else None)
-    for name in set(own) & set(_own_groups(fitted)):
+    for name in set(own) & {*_own_groups(fitted), fitted.spec.strata}:
         in_fit = in_fit * (table.labels(name).codes[source] >= 0)
     known = np.flatnonzero((y >= 0) & ~failed)
     if (sets := fitted.kind.sets_of(scored.frame.roles)) is not None:
@@ -206,7 +234,9 @@ def read_given(fitted: Fitted, table: Table, columns: Columns) -> GivenRows:
         everyone if used.all() else everyone.take(used),
         trials[chosen] if fitted.spec.trials else None,
         positions[chosen],
-        None if columns.groups is None else table.labels(columns.groups)[positions[chosen]],
+        None
+        if columns.groups is None
+        else _groups(fitted, table, columns.groups)[positions[chosen]],
         left_out,
         Signature.of(everyone, np.nan_to_num(in_fit[known])),
         float(weights[chosen] @ (in_fit[chosen] > 0)),

@@ -20,6 +20,7 @@ class Units:
     counts: Array  # of real rows
     squares: Array  # the sum of those rows' squared weights
     clusters: Array | None = None  # codes from 0. Without them, every real row is independent.
+    strata: Array | None = None  # codes from 0, where the clusters were sampled within strata
 
     @classmethod
     def of(cls, weights: Array, clusters: Array | None = None) -> "Units":
@@ -33,7 +34,19 @@ class Units:
 
     def take(self, rows: RowIndex) -> "Units":
         clusters = None if self.clusters is None else self.clusters[rows]
-        return Units(self.counts[rows], self.squares[rows], clusters)
+        strata = None if self.strata is None else self.strata[rows]
+        return Units(self.counts[rows], self.squares[rows], clusters, strata)
+
+    def variance_of_total(self, values: Array) -> float:
+        """Of (n,) values that add up to zero, from their sums in clusters. As for the fit, a cluster
+        that is alone in its stratum is measured from zero.
+        """
+        assert self.clusters is not None
+        _, first, codes = np.unique(self.clusters, return_index=True, return_inverse=True)
+        strata = np.zeros(len(first), np.intp) if self.strata is None else self.strata[first]
+        sums, m = np.bincount(codes, values), np.bincount(strata)[strata]
+        centred = sums - (m > 1) * np.bincount(strata, sums)[strata] / m
+        return float(centred**2 @ (m / np.maximum(m - 1, 1)))
 
     @property
     def n_clusters(self) -> int:
@@ -41,8 +54,11 @@ class Units:
 
     @property
     def quantile_95(self) -> float:
-        """The normal quantile or, for G clusters, Student's on G - 1 degrees of freedom."""
-        return Z_95 if self.clusters is None else float(stdtrit(self.n_clusters - 1, 0.975))
+        """The normal quantile or, with clusters, Student's on their number less that of strata."""
+        if self.clusters is None:
+            return Z_95
+        spent = 1 if self.strata is None else np.count_nonzero(np.bincount(self.strata))
+        return float(stdtrit(self.n_clusters - spent, 0.975))
 
 
 def effective_rows(hit: Array, weights: Array, units: Units) -> float:
@@ -59,6 +75,5 @@ def effective_rows(hit: Array, weights: Array, units: Units) -> float:
     if count < 2 or hit.all() or not hit.any():
         return min(kish, float(total**2 / (np.bincount(units.clusters, weights) ** 2).sum()))
     rate = weights @ hit / total
-    residuals = np.bincount(units.clusters, weights * (hit - rate))
-    variance = residuals @ residuals / total**2 * count / (count - 1)
+    variance = units.variance_of_total(weights * (hit - rate)) / total**2
     return kish if variance == 0 else min(kish, float(rate * (1 - rate) / variance))

@@ -50,6 +50,8 @@ def _column(trained: Trained, name: str, *, ordered: bool) -> Array:
 
 
 def grouped(trained: Trained, name: str) -> Trained:
+    if trained.fitted.spec.strata and name == trained.fitted.spec.cluster:
+        return replace(trained, dataset=trained.dataset.grouped(trained.rows.units["cluster"]))
     codes = _column(trained, name, ordered=False)
     dataset, table = trained.dataset, trained.table
     if dataset.sets is not None and table is not None:

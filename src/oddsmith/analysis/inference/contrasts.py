@@ -99,7 +99,8 @@ def _as_ratios(columns: dict[str, Array]) -> dict[str, Array]:
         ratios = {"odds_ratio": np.exp(columns["estimate"])}
         if "low" in columns:
             ratios |= {"low": np.exp(columns["low"]), "high": np.exp(columns["high"])}
-            ratios["p_value"] = columns["p_value"]
+            others = "p_value", "df", "missing_information"
+            ratios |= {key: columns[key] for key in others if key in columns}
     return ratios
 
 

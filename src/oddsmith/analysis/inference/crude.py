@@ -11,7 +11,8 @@ from oddsmith.engine.fitting.spec import MAX_COVARIANCE, MAX_FIRTH, NothingToFit
 from oddsmith.errors import OddsmithError
 from oddsmith.runtime import progress
 from oddsmith.terms.expressions import Frame
-from oddsmith.training.train import Trained, train
+from oddsmith.training.pooling import train_each
+from oddsmith.training.train import Trained
 
 _TOO_MANY = "there are too many levels to estimate without a penalty"
 _TOO_SLOW = "they would take long; model.table() or oddsmith table has them"
@@ -63,7 +64,7 @@ class CrudeFits:
         firth = separated or fitted.spec.method == "firth"
         profiled = n_logits == 1 if firth else self._profiled
         cost = work.of_fit(len(rows.y), n_logits, stored, n_columns, firth=firth, profiled=profiled)
-        return "" if self.budget.pays(cost) else _TOO_SLOW
+        return "" if self.budget.pays(cost * max(1, len(self.trained.completions))) else _TOO_SLOW
 
     def _fit(self, term: Term) -> Trained | str:
         fitted, dataset = self.trained.fitted, self.trained.dataset
@@ -71,14 +72,13 @@ class CrudeFits:
         terms = tuple(
             t for t in dataset.formula.terms if len(t) == 1 and set(t[0].expr.columns()) == own
         )
-        alone = replace(
-            dataset,
-            formula=replace(dataset.formula, terms=terms, intercept=True, chosen=False),
-            kinds={name: kind for name, kind in dataset.kinds.items() if name in own},
-        )
+        formula = replace(dataset.formula, terms=terms, intercept=True, chosen=False)
+        kinds = {name: kind for name, kind in dataset.kinds.items() if name in own}
+        datasets = [complete for _, complete in self.trained.completions] or [dataset]
+        alone = [replace(complete, formula=formula, kinds=kinds) for complete in datasets]
         spec = replace(fitted.spec.by_default_solver(), alpha=0.0, l1_ratio=0.0).falling_back()
         try:
-            found = with_routine_profile(train(alone, spec))
+            found = with_routine_profile(train_each(alone, spec.for_complete_rows()))
         except NothingToFitError:
             return "nothing in them varies within a set"
         except OddsmithError as error:

@@ -33,10 +33,15 @@ def events_per_coefficient(fitted: Fitted) -> float:
 
 def diagnose(trained: Trained) -> tuple[pd.DataFrame, pd.DataFrame, float]:
     """Influence, inflation and events per coefficient. They come from the model's own covariance,
-    also where the fit reports a robust one.
+    also where the fit reports a robust one. For pooled fits they are means.
     """
     fitted = trained.fitted
     validity.require(validity.why_no_tests(fitted))
+    if trained.completions:
+        influence, inflation, events = zip(*map(diagnose, trained.each()), strict=True)
+        mean = pd.DataFrame(np.mean(influence, axis=0), influence[0].index, influence[0].columns)
+        vif = np.mean([own["vif"] for own in inflation], axis=0)
+        return mean, inflation[0].assign(vif=vif), events[0]
     refits = Refits(trained)
     with np.errstate(all="ignore"):
         root = refits.surface.factor.inverse_root()[0]

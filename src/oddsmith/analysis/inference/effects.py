@@ -1,16 +1,17 @@
 """Marginal effects: changes in probability, averaged over the rows of a fit."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
-from oddsmith.analysis.inference import validity
+from oddsmith.analysis.inference import rubin, validity
 from oddsmith.analysis.inference.levels import AtEachLevel, pulled_back
 from oddsmith.analysis.inference.probabilities import mean_probability
 from oddsmith.analysis.inference.steps import step_contrasts
-from oddsmith.analysis.inference.wald import infer, quantile
-from oddsmith.engine.estimates import Estimand
+from oddsmith.analysis.inference.wald import infer, quantile, with_limits
+from oddsmith.engine.estimates import Estimand, Estimates
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.encoding import Encoded, Encoding
@@ -100,6 +101,17 @@ class _Averages:
             yield *names, at(level) - baseline
 
 
+def _effects(trained: Trained) -> dict[tuple[str, str], Estimand]:
+    """By term and label. A step of two variables is found twice, and kept once."""
+    fitted, averages = trained.fitted, _Averages(trained)
+    return {
+        (term, label): effect
+        for variable in fitted.variables
+        for term, label, effect in averages.of(variable.name)
+        if effect.values.any() or not fitted.aliased  # else its columns were redundant
+    }
+
+
 def marginal_effects(trained: Trained, level: float) -> pd.DataFrame:
     """Per variable, through all its terms: a derivative, or else contrasts with a baseline."""
     fitted = trained.fitted
@@ -107,12 +119,17 @@ def marginal_effects(trained: Trained, level: float) -> pd.DataFrame:
         fitted.kind.why_not("joint inference") or fitted.kind.why_not("lone probabilities")
     )
     quantile(level)  # a bad level is refused also where there are no effects
-    averages, found = _Averages(trained), {}
+    each: dict[tuple[str, str], list[tuple[Estimand, Estimates]]] = defaultdict(list)
     with progress.task("Averaging effects"):
-        for variable in fitted.variables:  # a step of two variables is found twice, and kept once
-            for term, label, effect in averages.of(variable.name):
-                if effect.values.any() or not fitted.aliased:  # else its columns were redundant
-                    found[term, label] = infer(effect, fitted.estimates, level)
+        for own in trained.each():
+            for names, effect in _effects(own).items():
+                each[names].append((effect, own.fitted.estimates))
+    found = {
+        names: infer(own[0][0], fitted.estimates, level)
+        if len(own) == 1
+        else with_limits(*rubin.across(own), fitted.estimates, level)
+        for names, own in each.items()
+    }
     rows = [
         {"class": fitted.outcome.classes[c], "term": term, "label": label}
         | {key: column[c] for key, column in columns.items()}

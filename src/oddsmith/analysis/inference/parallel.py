@@ -1,14 +1,12 @@
 """Tests of proportional odds: each term against the same term with a slope at every cutpoint."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from oddsmith.analysis.inference import validity
-from oddsmith.analysis.inference.tests import TermTest, as_frame
-from oddsmith.analysis.inference.wald import wald_statistic
+from oddsmith.analysis.inference.tests import TermTest, as_frame, wald_test
 from oddsmith.engine import fitting
 from oddsmith.engine.estimates import Estimates, Layout
 from oddsmith.engine.fitting import Fit
@@ -22,6 +20,7 @@ from oddsmith.engine.solvers.newton import newton
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import IndexArray
 from oddsmith.training.fitted import Fitted
+from oddsmith.training.pooling import pooled_estimates
 from oddsmith.training.train import Trained
 
 MAX_STEPS = 15  # from the parallel fit; a larger model that needs more is running away
@@ -31,7 +30,7 @@ NO_INFORMATION = 1e-10  # an eigenvalue of the Hessian, once that is scaled to a
 def parallel_tests(fitted: Fitted, rows: Callable[[], Trained]) -> pd.DataFrame:
     """By likelihood ratio, as R's ordinal::nominal_test.
 
-    A score test stands in under a robust covariance, and where the larger model has no estimate.
+    A score test stands in under a robust or pooled covariance, and where the larger model has no estimate.
     """
     fitted.kind.nonparallel(())  # other kinds refuse
     validity.require(validity.why_no_tests(fitted))
@@ -46,27 +45,43 @@ def parallel_tests(fitted: Fitted, rows: Callable[[], Trained]) -> pd.DataFrame:
 
 
 def _test(trained: Trained, columns: IndexArray) -> TermTest:
+    """The score test is Wald's of one Newton step, under the model's own variance (Boos 1992)."""
+    fitted = trained.fitted
+    df = len(columns) * len(fitted.kind.extras)
+    if len(fitted.estimates.layout.estimated) + df > MAX_COVARIANCE:
+        return TermTest(np.nan, df, np.nan, "too many levels")
+    steps = []
+    for own in trained.each():
+        objective, parallel = _larger_model(own, columns, df)
+        if not validity.why_no_profile(fitted):
+            larger = newton(objective, parallel, MAX_STEPS, tolerance=1e-4)
+            if larger.converged and larger.well_conditioned:
+                chi2 = max(2 * (parallel.value - larger.state.value), 0)
+                return TermTest.of(chi2, df, "likelihood ratio")
+        steps.append(_one_step(own, columns, parallel, df))
+    stepped, n_idle = steps[0]
+    if len(steps) > 1:
+        stepped = pooled_estimates([step for step, _ in steps], fitted.estimates.df)
+    added = stepped.picked(np.arange(stepped.layout.size - df, stepped.layout.size))
+    test = wald_test(fitted, added, stepped, df)
+    return TermTest.of(test.chi2, df - n_idle, "score", test.df_residual)
+
+
+def _larger_model(trained: Trained, columns: IndexArray, df: int) -> tuple[Objective, State]:
+    """Its objective, and that at the parallel fit."""
     fitted, estimates = trained.fitted, trained.fitted.estimates
     family = fitted.kind.nonparallel(tuple(np.searchsorted(fitted.kept, columns).tolist()))
-    df = family.n_extras - fitted.family.n_extras
-    if len(fitted.kept) + family.n_extras > MAX_COVARIANCE:
-        return TermTest(np.nan, df, np.nan, "too many levels")
     likelihood = trained.source.likelihood(fitted.kept, family)
     objective = Objective(likelihood, Penalty.none(likelihood.shape[1]), careful=False)
     coef = centred(estimates.by_logit, trained.rows.design)[:, estimates.layout.estimated]
-    parallel = objective.at(np.pad(coef, [(0, 0), (0, df)]))
-    if not validity.why_no_profile(fitted):
-        larger = newton(objective, parallel, MAX_STEPS, tolerance=1e-4)
-        if larger.converged and larger.well_conditioned:
-            chi2 = max(2 * (parallel.value - larger.state.value), 0)
-            return TermTest.of(chi2, df, "likelihood ratio", estimates)
-    return _score_test(trained, columns, parallel, df)
+    return objective, objective.at(np.pad(coef, [(0, 0), (0, df)]))
 
 
-def _score_test(trained: Trained, columns: IndexArray, parallel: State, df: int) -> TermTest:
-    """Wald's test of one Newton step, under the model's own variance (Boos 1992).
-
-    A level that has no rows beside some cutpoint has no slope there, and loses that degree of freedom.
+def _one_step(
+    trained: Trained, columns: IndexArray, parallel: State, df: int
+) -> tuple[Estimates, int]:
+    """The added slopes after it, and how many are idle: those of a level with no rows beside some
+    cutpoint, which lose their degree of freedom.
     """
     fitted, design = trained.fitted, trained.rows.design
     hessian = parallel.point.hessian()
@@ -85,8 +100,6 @@ def _score_test(trained: Trained, columns: IndexArray, parallel: State, df: int)
     root = covariance_root(factor, design.select(fitted.kept), places, width)
     coef = np.pad(fitted.estimates.by_logit, [(0, 0), (0, df)])
     at_null = Fit(coef, "ml", True, parallel.value, (), aliased=fitted.aliased, root=root)
-    covariance = fitted.spec.variance.covariance(at_null, family, trained.source)
-    stepped = Estimates(np.r_[np.zeros(width - df), step[-df:]], Layout(1, width), covariance.root)
-    chi2 = wald_statistic(stepped.picked(np.arange(width - df, width)), stepped)
-    test = TermTest.of(chi2, df - int(n_idle), "score", fitted.estimates)
-    return replace(test, chi2=np.nan, p_value=np.nan) if 0 < fitted.n_clusters <= df else test
+    found = fitted.spec.variance.covariance(at_null, family, trained.source, trained.dataset.design)
+    values = np.r_[np.zeros(width - df), step[-df:]]
+    return Estimates(values, Layout(1, width), found.root, found.df), int(n_idle)

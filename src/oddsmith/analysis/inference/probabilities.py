@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from oddsmith.analysis.inference import validity
+from oddsmith.analysis.inference import rubin, validity
 from oddsmith.analysis.inference.levels import pulled_back
-from oddsmith.analysis.inference.wald import infer, quantile
+from oddsmith.analysis.inference.wald import critical_values, infer
 from oddsmith.data.table import Table
 from oddsmith.engine.estimates import Estimand
 from oddsmith.errors import DataError
@@ -17,6 +17,7 @@ from oddsmith.terms.expressions import Frame
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.outcomes import read_weights
 from oddsmith.training.scoring import read_frame, score, scores_from
+from oddsmith.training.subset import meets, subset_in
 
 
 def mean_probability(fitted: Fitted, encoded: Encoded, frame: Frame, shares: Array) -> Estimand:
@@ -44,23 +45,30 @@ def _logit_interval(p: Array, rest: Array, half_width: Array) -> Array:
 def probability_intervals(fitted: Fitted, frame: Frame, scores: Scores, level: float) -> Array:
     """(2, K, n): the lower and upper limits of each row's probabilities."""
     validity.require(validity.why_no_tests(fitted))
-    critical = quantile(level, fitted.estimates.df)
+    estimates, kind = fitted.estimates, fitted.kind
+    df: Array | float = estimates.df
     with np.errstate(all="ignore"):
-        probabilities = fitted.kind.probabilities(scores)
-        errors = fitted.kind.log_probability_errors(
-            fitted.estimates, fitted.encoding, frame, scores
-        )
+        probabilities = kind.probabilities(scores)
+        errors = kind.log_probability_errors(estimates, fitted.encoding, frame, scores)
+        if estimates.n_imputations:
+            gaps = estimates.owed_to_gaps
+            owed = kind.log_probability_errors(gaps, fitted.encoding, frame, scores)
+            df = rubin.degrees_of_freedom((owed / errors) ** 2, estimates)
     likely = probabilities > 0.75  # 1 - p would lose its digits
     rest = np.where(likely, np.where(likely, 0, probabilities).sum(axis=0), 1 - probabilities)
-    return _logit_interval(probabilities, rest, critical * errors)
+    return _logit_interval(probabilities, rest, critical_values(level, df) * errors)
 
 
 def population(fitted: Fitted, source: Table, counts: str | None, level: float) -> pd.DataFrame:
     """The mean of the probabilities. The interval reflects the uncertainty of the coefficients."""
     validity.require(fitted.kind.why_not("lone probabilities"))
-    frame = read_frame(fitted, source)
+    spec, frame = fitted.spec, read_frame(fitted, source)
+    # A survey's own file stands for the population that its weights describe.
+    is_survey = spec.sampling and spec.weights is not None and source.has(spec.weights)
+    counts = counts or (spec.weights if is_survey else None)
     scored, given = score(fitted, frame), read_weights(source, counts)
     weights = np.ones(frame.n_rows) if given is None else given
+    weights = np.where(meets(subset_in(spec.subset, source), source), weights, 0)
     if (unusable := (scored.failed & (weights != 0)) | np.isnan(weights)).any():
         first = int(unusable.argmax())
         raise DataError(

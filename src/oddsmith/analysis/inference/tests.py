@@ -1,5 +1,6 @@
 """Tests of terms, of non-linearity, and of one model against another."""
 
+import math
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
 from functools import reduce
@@ -7,15 +8,17 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 from scipy.linalg import null_space, solve_triangular
+from scipy.special import chdtrc, fdtrc
 
-from oddsmith.analysis.inference import validity
+from oddsmith.analysis.inference import rubin, validity
 from oddsmith.analysis.inference.refits import Refits
-from oddsmith.analysis.inference.wald import tail, wald_statistic
+from oddsmith.analysis.inference.wald import wald_statistic
 from oddsmith.engine.design import Design, triangular_root
-from oddsmith.engine.estimates import Estimates, Layout
+from oddsmith.engine.estimates import Estimand, Estimates, Layout
 from oddsmith.errors import DataError, NotValidError
 from oddsmith.runtime.arrays import Array, blocks
 from oddsmith.training.fitted import Fitted
+from oddsmith.training.origin import rows_of
 from oddsmith.training.train import Trained
 
 
@@ -40,26 +43,36 @@ class TermTest:
     df: int
     p_value: float
     test: str  # "Wald", "likelihood ratio" and so on
+    df_residual: float = math.inf  # where it is finite, chi2 / df is judged as an F
 
     @classmethod
-    def of(cls, chi2: float, df: int, test: str, estimates: Estimates) -> "TermTest":
-        return cls(chi2, df, float(tail(np.array(chi2), np.array(df), estimates)), test)
+    def of(cls, chi2: float, df: int, test: str, df_residual: float = math.inf) -> "TermTest":
+        if df_residual == math.inf:
+            return cls(chi2, df, float(chdtrc(df, chi2)), test)
+        return cls(chi2, df, float(fdtrc(df, df_residual, chi2 / max(df, 1))), test, df_residual)
+
+
+def wald_test(fitted: Fitted, estimand: Estimand, estimates: Estimates, df: int) -> TermTest:
+    """That the last `df` values are zero, given that any earlier ones are."""
+    count = len(estimand.values)
+    if 0 < fitted.n_clusters <= count or count > estimates.df:  # the covariance has too low a rank
+        return TermTest.of(np.nan, df, "Wald", estimates.df)
+    if estimates.n_imputations:
+        f, df_residual = rubin.joint_test(estimand, estimates, df)
+        return TermTest.of(f * df, df, "Wald, pooled (D1)", df_residual)
+    assumed = Estimand(estimand.values[: count - df], estimand.jacobian[: count - df])
+    chi2 = wald_statistic(estimand, estimates) - wald_statistic(assumed, estimates)
+    return TermTest.of(chi2, df, "Wald", estimates.df)
 
 
 def by_wald(fitted: Fitted, hypotheses: list[Hypothesis]) -> list[TermTest]:
     """These need no rows."""
-    estimates, found = fitted.estimates, []
-
-    def statistic(normals: Array) -> float:
-        if 0 < fitted.n_clusters <= len(normals):
-            return np.nan
-        weights = np.zeros((len(normals), estimates.layout.size))
-        weights[:, estimates.layout.estimated] = normals
-        return wald_statistic(estimates.linear(weights), estimates)
-
-    for small, large in (hypothesis.nested(estimates.layout) for hypothesis in hypotheses):
-        chi2 = statistic(small) - statistic(large)
-        found.append(TermTest.of(chi2, len(small) - len(large), "Wald", estimates))
+    estimates, layout, found = fitted.estimates, fitted.estimates.layout, []
+    for hypothesis in hypotheses:
+        assumed, tested = map(layout.in_every_logit, (hypothesis.assumed, hypothesis.tested))
+        weights = np.zeros((len(assumed) + len(tested), layout.size))
+        weights[:, layout.estimated] = np.vstack([assumed, tested])
+        found.append(wald_test(fitted, estimates.linear(weights), estimates, len(tested)))
     return found
 
 
@@ -69,7 +82,7 @@ def by_refits(trained: Trained, hypotheses: list[Hypothesis]) -> list[TermTest]:
     pairs = [hypothesis.nested(estimates.layout) for hypothesis in hypotheses]
     rises = Refits(trained).rises([normals for pair in pairs for normals in pair])
     return [
-        TermTest.of(float(chi2), len(small) - len(large), name, estimates)
+        TermTest.of(float(chi2), len(small) - len(large), name)
         for chi2, (small, large) in zip(np.maximum(rises[::2] - rises[1::2], 0), pairs, strict=True)
     ]
 
@@ -86,7 +99,11 @@ def table_of(fitted: Fitted, rows: Callable[[], Trained], found: list[Hypothesis
 
 def as_frame(names: list[tuple[str, str]], results: list[TermTest]) -> pd.DataFrame:
     lines = [(*own, *astuple(result)) for own, result in zip(names, results, strict=True)]
-    return pd.DataFrame(lines, columns=["term", "label", *TermTest.__slots__])
+    table = pd.DataFrame(lines, columns=["term", "label", *TermTest.__slots__])
+    if all(result.df_residual == math.inf for result in results):
+        return table.drop(columns="df_residual")
+    table["f"] = table["chi2"] / table["df"]
+    return table[["term", "label", "f", "df", "df_residual", "p_value", "test", "chi2"]]
 
 
 def picking(fitted: Fitted, columns: list[Array]) -> Array:
@@ -131,8 +148,13 @@ def compare(one: Trained, other: Trained) -> pd.DataFrame:
         validity.require(validity.why_no_tests(trained.fitted))
     _check_same_rows(small, large)
     fitted = large.fitted
+    rows = small.rows
+    if large.completions and small.dataset.kinds.items() <= large.dataset.kinds.items():
+        # Only the larger model's imputations allow for all the terms.
+        rows = rows_of(large.completions[0][1], small.fitted.recipe, small.fitted.kind)
     narrow, wide = (
-        t.fitted.family.arranged(t.rows.select(t.fitted.kept)).design for t in (small, large)
+        t.fitted.family.arranged(own.select(t.fitted.kept)).design
+        for t, own in ((small, rows), (large, large.rows))
     )
     mix = _expressed(narrow, wide)
     if mix is None or mix.shape[0] == mix.shape[1]:

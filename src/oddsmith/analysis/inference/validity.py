@@ -31,6 +31,8 @@ def why_no_profile(fitted: Fitted) -> str:
     """Also why no likelihood-ratio test."""
     if reason := why_no_errors(fitted) or fitted.spec.variance.why_no_likelihood:
         return reason
+    if fitted.estimates.n_imputations:
+        return "Pooled fits have no one likelihood, so intervals and tests are Wald's."
     if fitted.method == "firth" and fitted.family.n_logits > 1:
         return (
             "With many classes Firth's objective can have several maxima, so inference is Wald's."

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, fdtrc, ndtr, ndtri, stdtr, stdtrit
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
+from oddsmith.analysis.inference import rubin
 from oddsmith.engine.estimates import Estimand, Estimates
 from oddsmith.errors import check_number
 from oddsmith.runtime.arrays import Array
@@ -15,26 +16,50 @@ from oddsmith.training.fitted import Fitted
 SINGULAR = 1e-13  # the least singular value of a test's correlation root that is not rounding
 
 
-def quantile(level: float, df: float = math.inf) -> float:
+def quantile(level: float) -> float:
+    """The normal's, for a two-sided interval."""
     check_number("level", level, 1e-6, 1 - 1e-12)
-    return float(ndtri((1 + level) / 2) if df == math.inf else stdtrit(df, (1 + level) / 2))
+    return float(ndtri((1 + level) / 2))
+
+
+def critical_values(level: float, df: Array | float) -> Array | float:
+    normal = quantile(level)
+    return normal if np.isinf(df).all() else stdtrit(df, (1 + level) / 2)
 
 
 def infer(estimand: Estimand, estimates: Estimates, level: float) -> dict[str, Array]:
-    """estimate and, if there is a covariance, std_error, p_value, low and high."""
-    values, df = estimand.values, estimates.df
-    critical = quantile(level, df)  # a bad level is refused also where there are no intervals
+    """estimate and, if there is a covariance, the columns of `with_limits`."""
+    quantile(level)  # a bad level is refused also where there are no intervals
     if estimates.root is None:
-        return {"estimate": values}
-    error = np.linalg.norm(estimates.whitened(estimand.jacobian), axis=1)
+        return {"estimate": estimand.values}
+    error, owed = np.linalg.norm(estimates.whitened(estimand.jacobian), axis=1), None
+    if estimates.n_imputations:
+        owed = np.linalg.norm(estimates.owed_to_gaps.whitened(estimand.jacobian), axis=1)
+    return with_limits(estimand.values, error, owed, estimates, level)
+
+
+def with_limits(
+    values: Array, error: Array, owed: Array | None, estimates: Estimates, level: float
+) -> dict[str, Array]:
+    """estimate, std_error, p_value, low and high. Given the error that is `owed` to imputed gaps,
+    also df and missing_information.
+    """
+    df: Array | float = estimates.df
+    pooled = {}
     with np.errstate(all="ignore"):
         beyond = -np.abs(values / error)
+        if owed is not None:
+            share = np.nan_to_num((owed / error) ** 2)
+            df = rubin.degrees_of_freedom(share, estimates)
+            pooled = {"df": df, "missing_information": rubin.missing_information(share, df)}
+    half = critical_values(level, df) * error
     return {
         "estimate": values,
         "std_error": error,
-        "p_value": 2 * (ndtr(beyond) if df == math.inf else stdtr(df, beyond)),
-        "low": values - critical * error,
-        "high": values + critical * error,
+        "p_value": 2 * (ndtr(beyond) if estimates.df == math.inf else stdtr(df, beyond)),
+        "low": values - half,
+        "high": values + half,
+        **pooled,
     }
 
 
@@ -49,14 +74,11 @@ def wald_statistic(estimand: Estimand, estimates: Estimates) -> float:
     return float(np.sum((values / sizes) ** 2)) if sizes[-1] > SINGULAR else np.nan
 
 
-def tail(chi2: Array, df: Array, estimates: Estimates) -> Array:
-    """The p-value: by chi-squared or, where the covariance has finite degrees of freedom, by F."""
-    return chdtrc(df, chi2) if estimates.df == math.inf else fdtrc(df, estimates.df, chi2 / df)
-
-
 def interval_kind(fitted: Fitted, profiled: bool = False) -> str:
     if not profiled and fitted.profile is None:
-        return fitted.spec.variance.name(fitted.n_clusters)
+        name = fitted.spec.variance.name(fitted.n_clusters, fitted.estimates.df)
+        count = fitted.estimates.n_imputations
+        return f"{name}; pooled over {count} imputations by Rubin's rules" if count else name
     if fitted.method == "firth":
         return "profile penalised likelihood, with likelihood-ratio p-values"
     return "profile likelihood, with Wald p-values"

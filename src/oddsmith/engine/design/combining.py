@@ -24,6 +24,12 @@ def combined(matrix: sp.sparray, design: Design) -> Design:
 def _of_dense(matrix: sp.sparray, design: DenseDesign) -> DenseDesign:
     if matrix.shape[0] <= FEW_ROWS:
         values = design.rmatvec(matrix.toarray())
+    elif design.values.flags.f_contiguous:  # a column at a time, with no copy of the whole
+        ones = [matrix @ np.ones(design.n_rows)] * design.first
+        sums = [
+            matrix @ (column - at) for column, at in zip(design.values.T, design.shift, strict=True)
+        ]
+        values = np.reshape([*ones, *sums], (design.n_columns, matrix.shape[0])).T
     elif design.intercept or design.shift.any():
         values = matrix @ design.toarray()
     else:

@@ -44,9 +44,8 @@ class DenseDesign:
             return cls(
                 values, np.zeros(values.shape[1]), intercept=False, far=False, compiled=compiled
             )
-        few = np.sort(_scattered(values, 63 if len(values) > 2000 else 15), axis=0).astype(
-            np.float64
-        )
+        # A poor centre ties every column to the intercept, which slows a lasso's sweeps.
+        few = np.sort(_scattered(values, 63 if values.size > 20_000 else 15), axis=0).astype(float)
         middle = few[len(few) // 2]
         width = few[len(few) * 7 // 8] - few[len(few) // 8]
         far = bool(np.any(np.abs(middle) > np.where(width > 0, 100 * width, 1)))

@@ -19,6 +19,11 @@ from oddsmith.runtime.arrays import BoolArray, FloatArray, IndexArray, scattered
 InMemoryLikelihood = RowLikelihood | OneScoreLikelihood
 
 
+def pays_for_kernels(cells: float) -> bool:
+    """Whether a job that fits so many cells of one logit is long enough to load them."""
+    return cells >= thresholds.FUSED_CELLS
+
+
 def design_for(
     dense: FloatArray,
     sparse: sp.csr_array | None = None,
@@ -34,7 +39,7 @@ def design_for(
     the whole job, in fits of one logit.
     """
     cells = dense.size + len(dense) + (0 if sparse is None else sparse.nnz)
-    compiled = cells * repeats >= thresholds.FUSED_CELLS
+    compiled = pays_for_kernels(cells * repeats)
     numbers = DenseDesign.centred(dense, intercept=intercept, compiled=compiled)
     if sparse is None or is_dense is None:
         return numbers
@@ -107,7 +112,7 @@ def out_of_range(design: Design) -> BoolArray:
 
 def is_large(design: Design, family: Family) -> bool:
     """Whether a single fit is long enough to pay for loading the compiled kernels."""
-    return design.cells * family.n_logits >= thresholds.FUSED_CELLS
+    return pays_for_kernels(design.cells * family.n_logits)
 
 
 def likelihood_for(rows: Rows, family: Family) -> InMemoryLikelihood:

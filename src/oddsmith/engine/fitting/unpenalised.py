@@ -90,7 +90,7 @@ def unpenalised_fit(
     roots = [covariance_root(factor, design, places, width) for factor in factors]
     logits = range(family.n_logits) if family.one_vs_rest else [None]
     separated = [
-        replace(found, columns=tuple(places[list(found.columns)].tolist()), logit=logit)
+        replace(_placed(found, design, places, width), logit=logit)
         for logit, (_, found) in zip(logits, solved, strict=False)
         if found is not None
     ]
@@ -104,6 +104,15 @@ def unpenalised_fit(
         separated=tuple(separated),
         root=np.concatenate(roots) if len(roots) == len(solutions) else None,
     )
+
+
+def _placed(found: Separated, design: Design, places: IndexArray, width: int) -> Separated:
+    """Among all the columns, and on the user's scale."""
+    directions = np.zeros((*found.directions.shape[:2], width))
+    if len(directions):
+        directions[..., places] = uncentred(found.directions, design)
+    columns = tuple(places[list(found.columns)].tolist())
+    return replace(found, columns=columns, directions=directions)
 
 
 def _without_hessian(spec: FitSpec, size: int) -> Fit:

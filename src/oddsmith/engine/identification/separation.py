@@ -5,7 +5,7 @@ some of the constraints, and takes in more for as long as its answer breaks any.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -27,6 +27,9 @@ class Separated:
     rows: BoolArray  # (n,) True where the row's probability of some class goes to zero
     complete: bool  # every row can be predicted perfectly
     logit: int | None = None  # for one-vs-rest; None where the logits are fitted together
+    directions: FloatArray = field(
+        default_factory=lambda: np.empty((0, 1, 1))
+    )  # (d, k, p): a basis
 
 
 def find_separation(
@@ -49,8 +52,13 @@ def find_separation(
     if not strict.any():
         return None
     overlapping = cone.real & ~strict
-    columns = tuple(_moving(cone, overlapping).tolist()) if describe else ()
-    return Separated(columns, rows=strict.max(axis=0), complete=not overlapping.any())
+    found = Separated((), rows=strict.max(axis=0), complete=not overlapping.any())
+    if not describe:
+        return found
+    # They span the null space of the constraints that stay at zero.
+    span, free = cone.spaces(overlapping, np.eye(family.n_logits * rows.design.n_columns))
+    directions = np.stack(list(map(cone.coefficients, free.T if free.size else span.T[:1])))
+    return replace(found, columns=tuple(_moving(cone, directions).tolist()), directions=directions)
 
 
 def has_empty_cell(rows: Rows, n_classes: int) -> bool:
@@ -136,13 +144,11 @@ def _push(cone: Cone, wanted: BoolArray, held: IndexArray) -> FloatArray:
     return cone.margins(cone.coefficients(result.x))
 
 
-def _moving(cone: Cone, overlapping: BoolArray) -> IndexArray:
-    """The directions of separation span the null space of the constraints that stay at zero."""
+def _moving(cone: Cone, directions: FloatArray) -> IndexArray:
+    """The columns whose coefficients change along any of them."""
     design = cone.design
-    span, free = cone.spaces(overlapping, np.eye(cone.family.n_logits * design.n_columns))
     moves = np.zeros(design.n_columns, dtype=bool)
-    for vector in free.T if free.size else span.T[:1]:
-        direction = cone.coefficients(vector)
+    for direction in directions.copy():
         reach = np.abs(direction * cone.size).max()
         direction[np.abs(direction * cone.size) < 1e-7 * reach] = 0
         if design.intercept:  # back to the user's origin

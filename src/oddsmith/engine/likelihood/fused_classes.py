@@ -74,11 +74,13 @@ class FusedClasses(RowLikelihood):
         self.tiled = padded(family.n_logits), padded(self.width)
         self._kept: dict[int, list[_Block]] = {}
 
-    @cached_property
+    @property
     def rough(self) -> "FusedClasses":
-        return (
-            self if self.dtype == np.float32 else FusedClasses(self.rows, self.family, np.float32)
-        )
+        return self if self.dtype == np.float32 else self._single
+
+    @cached_property
+    def _single(self) -> "FusedClasses":
+        return FusedClasses(self.rows, self.family, np.float32)
 
     def _blocks(self, chunk: Chunk) -> Iterator["_Block"]:
         """They are kept for the next pass, unless that would take much memory."""

@@ -109,13 +109,18 @@ class FusedRows(RowLikelihood):
         self.shift, self.y = frozen(design.shift), frozen(rows.y)
         self.weights = NO_WEIGHTS if rows.weights is None else frozen(rows.weights)
 
-    @cached_property
+    @property
     def rough(self) -> "FusedRows":
         """Wide rows take many passes, each bound by memory, so a copy of half the size pays."""
         design = self.design
         wide = design.n_columns > thresholds.WIDE_COLUMNS and design.values.dtype == np.float64
         if not (wide and FAR_CELLS < design.cells <= thresholds.COPIED_BYTES / 4):
-            return self
+            return self  # to cache this would be a cycle, and keep the rows alive
+        return self._single
+
+    @cached_property
+    def _single(self) -> "FusedRows":
+        design = self.design
         values = np.subtract(
             design.values, design.shift, out=np.empty_like(design.values, np.float32)
         )

@@ -203,7 +203,8 @@ class ColumnQuadratic:
             # The more cycles a problem has needed, the less one sweep says of the gain that is left.
             self.cycles = max(self.cycles, cycle)
             self.safety = max(4.0, self.cycles - 16.0) if cycle < 299 else 1e6
-            if cycle == 60 and self.may_give_up:
+            # By then the sweeps have cost about as much as the Hessian and its factor would.
+            if cycle == min(max(60, coef.size // 6), 250) and self.may_give_up:
                 raise CrawlingError
             if gained <= max(1e-3 * total / max(cycle, 1), 1e-2 * enough / self.cycles**2):
                 break

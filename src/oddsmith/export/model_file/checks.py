@@ -1,5 +1,7 @@
 """Check that the parts of a loaded record agree, so that using it cannot fail obscurely."""
 
+import math
+
 from oddsmith.data.values import MAX_CLASSES
 from oddsmith.kinds.rule import TARGET
 from oddsmith.terms.calls import arity
@@ -59,6 +61,14 @@ def check_fitted(fitted: Fitted) -> None:
     if (root := fitted.estimates.root) is not None:
         shape = (k, p, p) if family.one_vs_rest else (1, layout.size, layout.size)
         _require(root.shape == shape, "covariance and terms")
+    estimates = fitted.estimates
+    if estimates.n_imputations or estimates.between is not None:
+        alike = (
+            root is not None
+            and estimates.between is not None
+            and estimates.between.shape == root.shape
+        )
+        _require(alike and estimates.n_imputations > 1 and estimates.df < math.inf, "imputations")
 
 
 def _check_expr(expr: Expr, kinds: dict[str, str] | None) -> None:

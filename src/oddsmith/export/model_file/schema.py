@@ -157,6 +157,9 @@ class Inference(Closed):
     log_likelihood: float
     null_log_likelihood: float
     n_sets: Annotated[float, Meta(ge=0)] = 0.0
+    df: Annotated[float, Meta(gt=0)] | None = None  # of Student's t; without it, the normal
+    n_imputations: Index = 0
+    between_root: list[Matrix] | None = None  # the part of the covariance owed to imputed gaps
 
 
 class Dropped(Struct):

@@ -1,5 +1,6 @@
 """Between a Fitted and the file's schema. The schema says which fields are saved."""
 
+import math
 from dataclasses import asdict, fields, replace
 from typing import Any, TypeVar, get_args
 
@@ -85,8 +86,16 @@ def _unpacked(rows: schema.Matrix) -> Array:
     return triangle
 
 
+def _packed_blocks(root: Array | None) -> list[schema.Matrix] | None:
+    return None if root is None else list(map(_packed, root))
+
+
+def _unpacked_blocks(root: list[schema.Matrix] | None) -> Array | None:
+    return None if root is None else np.stack(list(map(_unpacked, root)))
+
+
 def to_schema(fitted: Fitted) -> schema.Model:
-    spec, root = fitted.spec, fitted.estimates.root
+    spec, estimates = fitted.spec, fitted.estimates
     return schema.Model(
         scoring=_filled(
             schema.Scoring,
@@ -99,7 +108,10 @@ def to_schema(fitted: Fitted) -> schema.Model:
         inference=_filled(
             schema.Inference,
             fitted,
-            covariance_root=None if root is None else list(map(_packed, root)),
+            covariance_root=_packed_blocks(estimates.root),
+            df=None if estimates.df == math.inf else float(estimates.df),
+            n_imputations=estimates.n_imputations,
+            between_root=_packed_blocks(estimates.between),
         ),
         provenance=_filled(schema.Provenance, fitted, options=asdict(spec)),
     )
@@ -114,20 +126,27 @@ def from_schema(model: schema.Model) -> Fitted:
     )
     options |= kind.scoring_keywords
     spec = Spec(**options)
-    coefficients, root = _held(scoring.coefficients), inference.covariance_root
+    if scoring.impute != spec.impute:
+        spec = replace(spec.for_complete_rows(), missing="impute" if scoring.impute else "drop")
+    coefficients = _held(scoring.coefficients)
     if coefficients.ndim != 2:
         raise ValueError("its coefficients are not a matrix")
     layout = Layout(len(coefficients), coefficients.shape[1], kind.extras, inference.aliased)
     return Fitted(
         **_attributes(scoring, "kind", "outcome", "coefficients", "extras", "offset", "impute"),
-        **_attributes(inference, "covariance_root", "aliased"),
+        **_attributes(
+            inference, "covariance_root", "aliased", "df", "n_imputations", "between_root"
+        ),
         **_attributes(provenance, "options", "dropped"),
         kind=kind,
         estimates=Estimates(
             layout.flat(coefficients, _held(scoring.extras)),
             layout,
-            None if root is None else np.stack(list(map(_unpacked, root))),
+            _unpacked_blocks(inference.covariance_root),
+            inference.df or math.inf,
+            _unpacked_blocks(inference.between_root),
+            inference.n_imputations,
         ),
-        spec=replace(spec, offset=scoring.offset, missing="impute" if scoring.impute else "drop"),
+        spec=replace(spec, offset=scoring.offset),
         dropped=_held(provenance.dropped or schema.Dropped()),
     )

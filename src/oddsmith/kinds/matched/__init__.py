@@ -53,6 +53,10 @@ class Matched(Kind):
         "alpha='cv'.",
         "gradient descent": "Gradient descent is for teaching, with independent rows.",
         "trials": "With matched, give a row to each member of a set, not counts of trials.",
+        "strata": "strata are a survey's. The sets of a matched study, which R calls strata, are "
+        "given by matched alone.",
+        "multiple imputation": "Imputation here does not know of sets. Impute elsewhere, fit each "
+        "table with matched, and join the fits with oddsmith.pool.",
         "multiclass": "With matched, the outcome has two classes. For a choice among several, give "
         "a row to each alternative, and mark the one that was chosen.",
     }

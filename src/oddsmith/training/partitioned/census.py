@@ -22,6 +22,7 @@ from oddsmith.terms.formula import Formula
 from oddsmith.terms.variables import kinds_for, read_column
 from oddsmith.training.dataset import Dataset, read_dataset
 from oddsmith.training.origin import Totals
+from oddsmith.training.outcomes import columns_of
 from oddsmith.training.roles import read_roles
 from oddsmith.training.spec import Spec
 
@@ -131,6 +132,8 @@ def _read_columns(formula: Formula, spec: Spec, table: Table) -> None:
     """Each column as `read_dataset` reads it, and in its order, but no row as a whole."""
     for name, kind in kinds_for(formula.calls, table).items():
         read_column(table, name, kind)
+    if formula.subset:
+        columns_of(formula.subset, table)
     if spec.weights:
         table.numbers(spec.weights)
     read_outcome_columns(formula.outcome, spec, table)
@@ -141,7 +144,8 @@ def take_census(source: TableSource, formula: Formula, spec: Spec) -> tuple[Cens
     """Also returns the partitions, which from now on read their texts alike."""
     if spec.weights:  # whatever their type proves to be, this counts the real rows too
         spec = replace(spec, weight_type="sampling")
-    names = [name for call in (formula.outcome, *formula.calls) for name in call.expr.columns()]
+    calls = filter(None, [formula.outcome, *formula.calls, formula.subset])
+    names = [name for call in calls for name in call.expr.columns()]
     found, partitions = source.first_pass(
         [*names, *spec.columns],
         partial(_read_columns, formula, spec),

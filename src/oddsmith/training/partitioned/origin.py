@@ -117,7 +117,7 @@ def _first_model(target: str, source: TableSource, spec: Spec) -> Formula | Trai
     prose = [call.expr.name for call in formula.calls if call.transform == "text"]
     if not prose:
         return formula
-    if len(rows) == n_rows:
+    if len(rows) == n_rows and not spec.multiple:
         return train(read_dataset(formula, table, spec), spec)
     left_out = f"Left out as free text, which needs all the rows at once: {listing(prose)}."
     table = table_of(rows[[name for name in rows.columns if str(name) not in prose]])
@@ -131,6 +131,8 @@ def _check(formula: Formula, spec: Spec) -> None:
         raise refusal("alpha='cv'", "Choose alpha on a sample, and give it as a number.")
     if spec.method == "firth" or spec.solver != "auto":
         raise refusal("Firth's method" if spec.method == "firth" else f"solver={spec.solver!r}")
+    if spec.multiple:
+        raise refusal("missing='multiple'")
     for call in formula.calls:
         if call.transform == "text":
             raise refusal(call.name)
@@ -141,7 +143,8 @@ def _sample_dataset(totals: Totals, sample: Piece, formula: Formula, spec: Spec)
     predictors = [name for call in formula.calls for name in call.expr.columns()]
     cause = totals.dropped(formula, spec, ()).cause(totals.n_rows, predictors)
     if totals.n_rows == 0:
-        raise DataError(f"No row can be used. {cause or 'Each has zero weight.'}")
+        outside = " or is outside the subset" if spec.subset else ""
+        raise DataError(f"No row can be used. {cause or f'Each has zero weight{outside}.'}")
     with blamed(cause if totals.lost.keys() - totals.observations.keys() else ""):
         dataset = read_dataset(formula, sample.table, spec)
     if dataset.sampling and dataset.weights is not None:
@@ -149,7 +152,8 @@ def _sample_dataset(totals: Totals, sample: Piece, formula: Formula, spec: Spec)
         weights = dataset.weights * (dataset.mean_weight / mean)
         dataset = replace(dataset, weights=weights, mean_weight=mean)
     dropped = totals.dropped(formula, spec, dataset.outcome.classes)
-    return replace(dataset, dropped=dropped, lost=dict(sorted(totals.lost.items())))
+    lost: dict[str, float] = dict(sorted(totals.lost.items()))
+    return replace(dataset, dropped=dropped, lost=lost, design=totals.design)
 
 
 def train_partitioned(text: str, data: Any, spec: Spec) -> Trained:

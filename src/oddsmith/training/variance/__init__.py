@@ -2,11 +2,12 @@
 
 from oddsmith.training.variance.base import Covariance, Keywords, Variance
 from oddsmith.training.variance.sandwich import Sandwich
+from oddsmith.training.variance.survey import Survey
 
 __all__ = ["VARIANCES", "Covariance", "Variance", "variance_for"]
 
 # A fit gets the first that its keywords ask for. The base class is the inverse information.
-VARIANCES: tuple[type[Variance], ...] = (Sandwich, Variance)
+VARIANCES: tuple[type[Variance], ...] = (Survey, Sandwich, Variance)
 
 
 def variance_for(keywords: Keywords) -> Variance:

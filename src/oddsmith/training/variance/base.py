@@ -8,6 +8,8 @@ from oddsmith.engine.families import Family
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.sources import RowSource
 from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.notes import Note
+from oddsmith.training.design import SurveyDesign
 
 
 class Keywords(Protocol):
@@ -20,6 +22,9 @@ class Keywords(Protocol):
     def cluster(self) -> str | None: ...
 
     @property
+    def matched(self) -> str | None: ...
+
+    @property
     def sampling(self) -> bool: ...
 
 
@@ -28,11 +33,13 @@ class Covariance:
     root: Array | None  # as in Estimates
     df: float = math.inf
     n_clusters: int = 0
+    notes: tuple[Note, ...] = ()
 
 
 class Variance:
     why_no_likelihood = ""  # why there are no profiles or likelihood-ratio tests under it
     why_not_separated = ""  # why it gives no covariance for separated data
+    by_design = False  # whether its degrees of freedom are those of a survey's design
 
     def __init__(self, keywords: Keywords) -> None:
         self.keywords = keywords
@@ -41,10 +48,12 @@ class Variance:
     def is_asked_for(cls, keywords: Keywords) -> bool:
         return True
 
-    def covariance(self, fit: Fit, family: Family, source: RowSource) -> Covariance:
+    def covariance(
+        self, fit: Fit, family: Family, source: RowSource, design: SurveyDesign
+    ) -> Covariance:
         """`fit.root` is that of the inverse information."""
         return Covariance(fit.root)
 
-    def name(self, n_clusters: int) -> str:
+    def name(self, n_clusters: int, df: float) -> str:
         """Of its intervals."""
         return "Wald"

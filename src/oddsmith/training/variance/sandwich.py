@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag, rq
 
 from oddsmith.engine.families import Family
 from oddsmith.engine.fitting import Fit
@@ -13,10 +12,10 @@ from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.sources import RowSource
 from oddsmith.errors import DataError
 from oddsmith.runtime.arrays import Array
+from oddsmith.training.design import SurveyDesign
 from oddsmith.training.variance.base import Covariance, Keywords, Variance
-from oddsmith.training.variance.scores import unit_scores
+from oddsmith.training.variance.scores import added, by_cluster, fit_scores, sandwiched
 
-UNITS = "cluster", "matched", "sampled"  # the first of these roles that rows have is the unit
 Meat = tuple[Array, float]  # the cross-products of the units' scores, and the number of units
 
 
@@ -36,16 +35,18 @@ class Sandwich(Variance):
     def is_asked_for(cls, keywords: Keywords) -> bool:
         return bool(keywords.cov) or keywords.sampling
 
-    def name(self, n_clusters: int) -> str:
+    def name(self, n_clusters: int, df: float) -> str:
         if self.keywords.cluster:
             return f"Wald, robust to {n_clusters:,} clusters of {self.keywords.cluster}"
         return f"Wald, robust ({self.keywords.cov or 'for sampling weights'})"
 
-    def covariance(self, fit: Fit, family: Family, source: RowSource) -> Covariance:
+    def covariance(
+        self, fit: Fit, family: Family, source: RowSource, design: SurveyDesign
+    ) -> Covariance:
         assert fit.root is not None
         cov, clustered = self.keywords.cov, bool(self.keywords.cluster)
         if clustered and not source.whole:  # a cluster may span partitions
-            meat, count = source.reduce(partial(self._by_cluster, fit, family), _added, _squared)
+            meat, count = source.reduce(partial(self._by_cluster, fit, family), added, _squared)
         else:
             meat, count = source.reduce(partial(self._meat, fit, family), _summed)
         per_equation = len(fit.kept) * len(fit.coef) // len(fit.root)
@@ -53,12 +54,7 @@ class Sandwich(Variance):
         if count <= spent:
             what = "at least two clusters" if clustered else "more rows than coefficients"
             raise DataError(f"Robust standard errors need {what}.")
-        size, stack = fit.root.shape[1], []
-        for b, block in enumerate(fit.root):
-            own = slice(b * size, (b + 1) * size)
-            values, vectors = np.linalg.eigh(meat[own, own] * count / (count - spent))
-            stack.append(rq(block @ (vectors * np.sqrt(np.maximum(values, 0))), mode="r"))
-        root = None if fit.separated else np.stack(stack)
+        root = None if fit.separated else sandwiched(fit.root, meat * count / (count - spent))
         return Covariance(root, n_clusters=int(count) if clustered else 0)
 
     @property
@@ -67,11 +63,10 @@ class Sandwich(Variance):
         return not (self.keywords.sampling or self.keywords.cluster)
 
     def _scores(self, fit: Fit, family: Family, rows: Rows) -> Iterator[tuple[Array, Array]]:
-        assert fit.root is not None
-        keys = next((rows.units[r] for r in UNITS if r in rows.units), None)
         weights = rows.weighted(np.ones(len(rows.y)))
-        scale = np.sqrt(weights) if self._weights_are_copies else weights
-        return unit_scores(family, fit.coef, block_diag(*fit.root), rows, keys, scale)
+        return fit_scores(
+            fit, family, rows, np.sqrt(weights) if self._weights_are_copies else weights
+        )
 
     def _meat(self, fit: Fit, family: Family, rows: Rows) -> Meat:
         meat, count = np.zeros((fit.coef.size, fit.coef.size)), 0.0
@@ -82,16 +77,11 @@ class Sandwich(Variance):
         return meat, count
 
     def _by_cluster(self, fit: Fit, family: Family, rows: Rows) -> pd.DataFrame:
-        found = self._scores(fit, family, rows)
-        return pd.concat(pd.DataFrame(sums, rows.units["cluster"][first]) for first, sums in found)
+        return by_cluster(self._scores(fit, family, rows), rows)
 
 
 def _summed(a: Meat, b: Meat) -> Meat:
     return a[0] + b[0], a[1] + b[1]
-
-
-def _added(a: pd.DataFrame, b: pd.DataFrame) -> pd.DataFrame:
-    return a.add(b, fill_value=0)
 
 
 def _squared(sums: pd.DataFrame) -> Meat:

@@ -1,19 +1,23 @@
 """The gradient of each independent unit's loss: a row's, or the sum over a cluster's rows."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
+from scipy.linalg import block_diag, rq
 
 from oddsmith.engine.design import Design
 from oddsmith.engine.design.combining import combined
 from oddsmith.engine.families import Family
+from oddsmith.engine.fitting import Fit
 from oddsmith.engine.fitting.storage import centred
 from oddsmith.engine.likelihood import Rows
-from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.arrays import Array, RowIndex, blocks
 
 BLOCK_CELLS = 2_000_000  # of gradients, held at once
+UNITS = "cluster", "matched", "sampled"  # the first of these roles that rows have is the unit
+Blocks = Iterator[tuple[Array, Array]]
 
 
 def centred_root(root: Array, n_logits: int, design: Design) -> Array:
@@ -24,7 +28,7 @@ def centred_root(root: Array, n_logits: int, design: Design) -> Array:
 
 def unit_scores(
     family: Family, coef: Array, root: Array, rows: Rows, keys: Array | None, scale: Array
-) -> Iterator[tuple[Array, Array]]:
+) -> Blocks:
     """Blocks of units: the first row of each, and (units, size) its gradient times `root`.
 
     `coef` and `root` (size, size) are on the user's scale. Rows with the same key are one unit,
@@ -33,19 +37,46 @@ def unit_scores(
     """
     design, n, k = rows.design, len(rows.y), family.n_logits
     coef, root = centred(coef, design), centred_root(root, k, design)
-    order = np.arange(n) if keys is None else np.argsort(keys, kind="stable")
-    starts = np.arange(n + 1)
-    if keys is not None:
-        starts = np.flatnonzero(np.r_[True, np.diff(keys[order]) != 0, True])
-    marks = np.arange(0, n, max(64, BLOCK_CELLS // coef.size))
-    edges = np.unique(np.r_[np.searchsorted(starts, marks), len(starts) - 1])
-    for first, last in pairwise(edges):
-        own = order[starts[first] : starts[last]]
-        few, bounds = rows.take(own), starts[first : last + 1] - starts[first]
+    codes = np.arange(n) if keys is None else pd.factorize(keys, sort=True)[0]
+    count, step = int(codes.max()) + 1, max(64, BLOCK_CELLS // coef.size)
+    first = np.empty(count, np.intp)
+    first[codes[::-1]] = np.arange(n)[::-1]
+    for span in blocks(count, step):
+        own: RowIndex = span if keys is None else slice(0, n)
+        if keys is not None and count > step:
+            own = np.flatnonzero((codes >= span.start) & (codes < span.stop))
+        few, places = rows.take(own), codes[own] - span.start
         residuals = family.residuals(few, coef) * scale[own]
+        shape, ends = (span.stop - span.start, len(places)), np.arange(len(places) + 1)
         sums = [
-            combined(sp.csr_array((r, np.arange(len(own)), bounds)), few.design).toarray()
+            combined(sp.csc_array((r, places, ends), shape), few.design).toarray()
             for r in residuals[:k]
         ]
-        of_extras = np.add.reduceat(residuals[k:], bounds[:-1], axis=1).T
-        yield own[bounds[:-1]], np.hstack([*sums, of_extras]) @ root
+        sums += [np.bincount(places, r)[:, None] for r in residuals[k:]]
+        yield first[span], np.hstack(sums) @ root
+
+
+def fit_scores(fit: Fit, family: Family, rows: Rows, scale: Array) -> Blocks:
+    """`unit_scores` at a fit, of the rows' own units."""
+    assert fit.root is not None
+    keys = next((rows.units[role] for role in UNITS if role in rows.units), None)
+    return unit_scores(family, fit.coef, block_diag(*fit.root), rows, keys, scale)
+
+
+def by_cluster(found: Blocks, rows: Rows) -> pd.DataFrame:
+    """A row for each, by its key, for where a cluster may go on in another partition."""
+    return pd.concat(pd.DataFrame(sums, rows.units["cluster"][first]) for first, sums in found)
+
+
+def added(a: pd.DataFrame, b: pd.DataFrame) -> pd.DataFrame:
+    return a.add(b, fill_value=0)
+
+
+def sandwiched(root: Array, meat: Array) -> Array:
+    """The triangular root of F M F', for each block F of `root` and its block M of `meat`."""
+    size, stack = root.shape[1], []
+    for b, block in enumerate(root):
+        own = slice(b * size, (b + 1) * size)
+        values, vectors = np.linalg.eigh(meat[own, own])
+        stack.append(rq(block @ (vectors * np.sqrt(np.maximum(values, 0))), mode="r"))
+    return np.stack(stack)

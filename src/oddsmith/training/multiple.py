@@ -1,0 +1,88 @@
+"""missing="multiple": complete a dataset several times, fit each, and pool the fits."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from oddsmith.data.values import is_missing
+from oddsmith.errors import DataError, OptionError
+from oddsmith.runtime import progress, threads
+from oddsmith.runtime.notes import note
+from oddsmith.terms.expressions import evaluate
+from oddsmith.training.dataset import Dataset
+from oddsmith.training.fitted import Fitted
+from oddsmith.training.imputation import completions
+from oddsmith.training.origin import rows_of
+from oddsmith.training.pooling import train_each
+from oddsmith.training.recipe import learn_variables
+from oddsmith.training.spec import Spec
+from oddsmith.training.train import Trained, log_score_of, train
+
+FEWEST_BY_DEFAULT = 10
+IN_A_REFIT = 5  # imputations: a fold needs only their mean
+
+
+def train_with_gaps(dataset: Dataset, spec: Spec, like: Fitted | None = None) -> Trained:
+    """As `train`, for any way with missing values. The result's dataset keeps its gaps."""
+    if not spec.multiple:
+        return train(dataset, spec, like=like)
+    gaps = {name: is_missing(values) for name, values in dataset.frame.columns.items()}
+    counts = {name: int(own.sum()) for name, own in gaps.items() if own.any()}
+    n_incomplete = int(np.any([gaps[name] for name in counts], axis=0).sum())
+    if like is None:
+        _check(dataset, spec, counts)
+    # One for each percent of incomplete rows (White, Royston and Wood 2011).
+    m = spec.imputations or max(FEWEST_BY_DEFAULT, math.ceil(100 * n_incomplete / len(dataset.y)))
+    m = m if like is None else min(m, IN_A_REFIT)
+    with progress.task("Imputing", m) as advance, threads.pool():
+
+        def completed() -> Iterator[Dataset]:
+            for frame in completions(dataset, m, spec.seed or 0):
+                yield _checked(replace(dataset, frame=frame, n_fits=dataset.n_fits * m))
+                advance()
+
+        trained = train_each(completed() if counts else [dataset], spec.for_complete_rows(), like)
+    fitted = trained.fitted
+    if fitted.penalised and like is None:
+        raise OptionError(
+            "The model has too many coefficients for its rows, so it needs a penalty, which rules "
+            "out missing='multiple'. Use fewer columns, or missing='impute'."
+        )
+    said = note("multiple", counts=[*map(list, counts.items())], n_rows=n_incomplete, count=m)
+    fitted = replace(
+        fitted,
+        spec=replace(spec, weight_type=dataset.weight_type),
+        variables=learn_variables(dataset, impute=True),
+        notes=(*fitted.notes, said if counts else note("nothing to impute")),
+    )
+    if like is None:  # as new rows are scored, so that these can be recognised
+        rows = rows_of(dataset, fitted.recipe, fitted.kind)
+        score = log_score_of(fitted.kind, fitted.estimates.by_logit, rows)
+        fitted = replace(fitted, training_log_score=score)
+    return replace(trained, fitted=fitted, dataset=dataset)
+
+
+def _check(dataset: Dataset, spec: Spec, counts: dict[str, int]) -> None:
+    if "text" in dataset.kinds.values():
+        raise OptionError(
+            "Free text needs a penalty, which rules out missing='multiple'. Leave the text out, or "
+            "use missing='impute'."
+        )
+    if counts and (spec.trials or (dataset.counts != 1).any()):
+        raise OptionError(
+            "missing='multiple' needs a row for each observation, since each gets values of its "
+            "own. Repeat the rows, in place of frequency weights or trials."
+        )
+
+
+def _checked(dataset: Dataset) -> Dataset:
+    """Every imputed value was observed, but two of them may not have been observed together."""
+    for call in dataset.formula.calls:
+        if len(call.expr.columns()) > 1 and np.isnan(evaluate(call.expr, dataset.frame)).any():
+            raise DataError(
+                f"{call.name} is undefined for some imputed values. Make it a column of the table, "
+                "so that it is imputed itself."
+            )
+    return dataset

@@ -1,0 +1,152 @@
+"""One model from fits to several completed tables, by Rubin's (1987) rules."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import fields, is_dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy.linalg import rq
+
+from oddsmith.engine.estimates import Estimates
+from oddsmith.errors import DataError, NotValidError, listing
+from oddsmith.kinds.rule import Rule
+from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.notes import note
+from oddsmith.terms.encoding import Encoding
+from oddsmith.training.dataset import Dataset
+from oddsmith.training.fitted import Fitted
+from oddsmith.training.origin import IN_MEMORY, EncodedAs
+from oddsmith.training.spec import Spec
+from oddsmith.training.train import Trained, train
+
+# The keywords in which fits must agree, beside what shows in their classes and columns.
+_SHARED = "weights", "weight_type", "offset", "trials", "cov", "cluster", "strata", "subset"
+
+
+def _joined(root: Array, more: Array) -> Array:
+    """The stack of triangular roots of F F' + G G', for (blocks, size, any) G."""
+    sides = np.concatenate([root, more], axis=2)
+    return np.stack([rq(block, mode="r")[:, -len(block) :] for block in sides])
+
+
+def pooled_estimates(each: Sequence[Estimates], df: float) -> Estimates:
+    """The mean, whose covariance is the mean of theirs plus (1 + 1/m) times that between them."""
+    m, values = len(each), np.array([own.values for own in each])
+    mean, roots = values.mean(axis=0), [own.root for own in each if own.root is not None]
+    if len(roots) < m:
+        return Estimates(mean, each[0].layout)
+    apart = (values - mean).T.reshape(*roots[0].shape[:2], m) * np.sqrt((1 + 1 / m) / (m - 1))
+    between = _joined(np.zeros_like(roots[0]), apart)
+    total = reduce(_joined, (root / np.sqrt(m) for root in roots), between)
+    return Estimates(mean, each[0].layout, total, df, between, m)
+
+
+def _complete_df(first: Fitted) -> float:
+    if np.isfinite(first.estimates.df):
+        return first.estimates.df
+    residual = max((first.n_sets or first.n) - len(first.estimates.layout.estimated), 1)
+    return min(residual, first.n_clusters - 1) if first.n_clusters else residual
+
+
+def pooled(fits: Sequence[Fitted]) -> Fitted:
+    """Of fits that have the same columns."""
+    first = fits[0]
+    if unsure := {j for fit in fits for j in set(fit.aliased) ^ set(first.aliased)}:
+        names = listing(first.encoding.names[j] for j in sorted(unsure))
+        raise DataError(
+            f"{names} can be estimated in only some of the imputations. Merge rare levels, or drop "
+            "the interaction."
+        )
+
+    def mean(name: str) -> Any:
+        return np.mean([getattr(fit, name) for fit in fits], axis=0)
+
+    notes = {own.tag: own for fit in reversed(fits) for own in fit.notes if own.tag != "text"}
+    return replace(
+        first,
+        estimates=pooled_estimates([fit.estimates for fit in fits], _complete_df(first)),
+        column_means=mean("column_means"),
+        class_totals=mean("class_totals"),
+        log_likelihood=float(mean("log_likelihood")),
+        null_log_likelihood=float(mean("null_log_likelihood")),
+        method="firth" if any(fit.method == "firth" for fit in fits) else first.method,
+        converged=all(fit.converged for fit in fits),
+        separated=any(fit.separated for fit in fits),
+        infinite=tuple(sorted({j for fit in fits for j in fit.infinite})),
+        profile=None,
+        notes=(*(own for own in first.notes if own.tag == "text"), *notes.values()),
+    )
+
+
+def train_each(datasets: Iterable[Dataset], spec: Spec, like: Fitted | None = None) -> Trained:
+    """Fit completed datasets, all with the levels and knots of the first, and pool the fits."""
+    completions: list[tuple[Fitted, Dataset]] = []
+    for dataset in datasets:
+        origin = EncodedAs(completions[0][0].encoding) if completions else IN_MEMORY
+        trained = train(dataset, spec, origin, like)
+        if not completions:
+            first = trained
+        completions.append((trained.fitted, dataset))
+        if trained.fitted.penalised:  # for want of rows: there are no standard errors to pool
+            return trained
+    if len(completions) == 1:
+        return first
+    fitted = pooled([fit for fit, _ in completions])
+    return replace(first, fitted=fitted, completions=tuple(completions))
+
+
+def pool_fits(
+    fits: Sequence[Fitted], rows: Sequence[Trained | None]
+) -> tuple[Fitted, Trained | None]:
+    """Of separate fits, each perhaps with its rows. Any that learned other knots are fitted again."""
+    first, here = fits[0], [trained for trained in rows if trained is not None]
+    for number, fit in enumerate(fits, 1):
+        _check_poolable(fit, first, number)
+    result = None
+    if not all(_alike(fit.encoding, first.encoding) for fit in fits):
+        if len(here) < len(fits):
+            raise DataError(
+                "These models learned different knots or scales from their tables, so their "
+                "coefficients cannot be averaged. Give the knots in the formula, or pool the models "
+                "before they are saved, while they have their rows."
+            )
+        result = train_each([trained.dataset for trained in here], first.spec)
+    elif len(here) == len(fits):
+        completions = tuple((trained.fitted, trained.dataset) for trained in here)
+        result = replace(here[0], fitted=pooled(fits), completions=completions)
+    fitted = pooled(fits) if result is None else result.fitted
+    notes = *fitted.notes, note("pooled", count=len(fits))
+    rule = Rule() if first.rule.target else first.rule  # a target was met by other estimates
+    return replace(fitted, notes=notes, rule=rule), result
+
+
+def _check_poolable(fit: Fitted, first: Fitted, number: int) -> None:
+    if not fit.has_errors or fit.estimates.n_imputations:
+        what = "is already pooled" if fit.has_errors else "has no standard errors"
+        raise NotValidError(f"Model {number} {what}, so it cannot be pooled.")
+    same = {
+        "kind of model": type(fit.kind) is type(first.kind)
+        and fit.family.one_vs_rest == first.family.one_vs_rest,
+        "outcome or classes": fit.outcome.name == first.outcome.name
+        and (fit.outcome.classes, fit.outcome.baseline)
+        == (first.outcome.classes, first.outcome.baseline),
+        "terms or levels": fit.encoding.names == first.encoding.names,
+        "number of rows": fit.n_rows == first.n_rows,
+        **{name: getattr(fit.spec, name) == getattr(first.spec, name) for name in _SHARED},
+    }
+    if differing := [what for what, agrees in same.items() if not agrees]:
+        raise DataError(
+            f"Model {number} differs from the first in its {differing[0]}. Fit each imputed table "
+            "with the same formula and keywords."
+        )
+
+
+def _alike(a: Encoding | Any, b: Any) -> bool:
+    """Whether two encodings, or two of their parts, give the same columns."""
+    if is_dataclass(a):
+        names = (field.name for field in fields(a) if field.name != "shares")
+        return type(a) is type(b) and all(_alike(getattr(a, n), getattr(b, n)) for n in names)
+    if isinstance(a, tuple):
+        return len(a) == len(b) and all(map(_alike, a, b))
+    return bool(np.array_equal(a, b))

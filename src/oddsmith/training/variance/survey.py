@@ -1,0 +1,115 @@
+"""The linearised covariance of a stratified sample of units, drawn with replacement (Binder 1983).
+
+A stratum of m units adds the cross-products of their scores about its mean, times m / (m - 1). Here
+m counts every unit in the file: one with no row in the fit has a score of zero.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import orth, solve_triangular
+
+from oddsmith.engine.families import Family
+from oddsmith.engine.fitting import Fit
+from oddsmith.engine.likelihood import Rows
+from oddsmith.engine.sources import RowSource
+from oddsmith.errors import DataError
+from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.notes import note
+from oddsmith.training.design import SurveyDesign
+from oddsmith.training.variance.base import Covariance, Keywords, Variance
+from oddsmith.training.variance.scores import added, by_cluster, fit_scores, sandwiched
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sums:
+    """Over units that have rows in the fit."""
+
+    squares: Array  # the cross-products of their scores, each times its stratum's m / (m - 1)
+    totals: pd.DataFrame  # of their scores, by stratum
+    count: int
+
+    @classmethod
+    def of(cls, scores: Array, strata: Array, sizes: "pd.Series[int]") -> "Sums":
+        m = sizes.reindex(strata).to_numpy()
+        scaled = scores * np.sqrt(m / np.maximum(m - 1, 1))[:, None]
+        totals = pd.DataFrame(scores, copy=False).groupby(strata).sum()
+        return cls(scaled.T @ scaled, totals, len(scores))
+
+    def __add__(self, other: "Sums") -> "Sums":
+        totals = added(self.totals, other.totals)
+        return Sums(self.squares + other.squares, totals, self.count + other.count)
+
+
+class Survey(Variance):
+    why_no_likelihood = (
+        "Sampling weights give no true likelihood, so intervals and tests are Wald's."
+    )
+    by_design = True
+
+    @classmethod
+    def is_asked_for(cls, keywords: Keywords) -> bool:
+        return keywords.sampling and keywords.cov in (None, "cluster") and not keywords.matched
+
+    def name(self, n_clusters: int, df: float) -> str:
+        return f"Wald, linearised for the design ({df:,.0f} df)"
+
+    def covariance(
+        self, fit: Fit, family: Family, source: RowSource, design: SurveyDesign
+    ) -> Covariance:
+        assert fit.root is not None
+        sizes, clustered = design.sizes, bool(self.keywords.cluster)
+        if clustered and not source.whole:  # a unit may span partitions
+            whole_units = partial(_of_clusters, design)
+            sums = source.reduce(partial(_by_cluster, fit, family), added, whole_units)
+        else:
+            sums = source.reduce(partial(_of_units, fit, family, sizes))
+        if (df := sums.count - len(sums.totals)) < 1:
+            raise DataError(
+                "The design leaves no degrees of freedom: no stratum has two sampling units among "
+                "the rows used. Check which columns are strata and cluster, or merge strata."
+            )
+        m = sizes.reindex(sums.totals.index).to_numpy()
+        # A lone unit is measured from the mean of all, which is zero.
+        totals = sums.totals.to_numpy()[m > 1] / np.sqrt(m[m > 1] - 1)[:, None]
+        meat = sums.squares - totals.T @ totals
+        notes = [note("lone units", count=int((m == 1).sum()))] if (m == 1).any() else []
+        if fit.separated:
+            meat += _along_separation(fit, source.sample)
+            notes.append(note("separated in a survey"))
+        return Covariance(sandwiched(fit.root, meat), df, sums.count * clustered, tuple(notes))
+
+
+def _of_units(fit: Fit, family: Family, sizes: "pd.Series[int]", rows: Rows) -> Sums:
+    strata = rows.units.get("strata", np.zeros(len(rows.y), np.int64))
+    blocks = fit_scores(fit, family, rows, rows.weighted(np.ones(len(rows.y))))
+    first, *others = (Sums.of(scores, strata[own], sizes) for own, scores in blocks)
+    return sum(others, first)
+
+
+def _by_cluster(fit: Fit, family: Family, rows: Rows) -> pd.DataFrame:
+    return by_cluster(fit_scores(fit, family, rows, rows.weighted(np.ones(len(rows.y)))), rows)
+
+
+def _of_clusters(design: SurveyDesign, scores: pd.DataFrame) -> Sums:
+    return Sums.of(scores.to_numpy(), design.units.reindex(scores.index).to_numpy(), design.sizes)
+
+
+def _along_separation(fit: Fit, rows: Rows) -> Array:
+    """What to add to the meat where residuals vanish: the variance that the model itself expects.
+
+    It changes only the estimates that maximum likelihood would send to infinity.
+    """
+    assert fit.root is not None
+    size, weights = fit.root.shape[1], rows.weighted(np.ones(len(rows.y)))
+    meat = np.zeros((fit.coef.size, fit.coef.size))
+    for found in fit.separated:
+        block, own = found.logit or 0, weights[found.rows]
+        kept = np.flatnonzero(fit.root[block].diagonal())
+        directions = found.directions.reshape(-1, size)[:, kept]
+        basis = orth(solve_triangular(fit.root[block][np.ix_(kept, kept)], directions.T))
+        places = block * size + kept
+        meat[np.ix_(places, places)] += basis @ basis.T * max(1.0, own @ own / own.sum())
+    return meat

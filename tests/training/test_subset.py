@@ -1,0 +1,67 @@
+"""A subset is the same as fitting only its rows."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import oddsmith
+
+RNG = np.random.default_rng(0)
+TABLE = pd.DataFrame(
+    {
+        "age": RNG.integers(20, 80, 600) * 1.0,
+        "sex": RNG.choice(["F", "M"], 600),
+        "x": RNG.normal(size=600),
+        "flag": RNG.random(600) < 0.6,
+        "y": RNG.integers(2, size=600),
+    }
+)
+TABLE.loc[::9, "age"] = np.nan
+OLD, FEMALE = TABLE["age"] >= 40, TABLE["sex"] == "F"
+CONDITIONS = {
+    "age >= 40": OLD,
+    "age >= 40 & sex == 'F'": OLD & FEMALE,
+    "age >= 40 | sex == 'f'": OLD | FEMALE,
+    "!(age >= 40 & sex == 'F')": (TABLE["age"] < 40) | ~FEMALE,
+    "~flag": ~TABLE["flag"],
+    "flag": TABLE["flag"],
+}
+
+
+@pytest.mark.parametrize("condition", CONDITIONS)
+@pytest.mark.parametrize("partitions", [0, 3])
+def test_it_filters_rows(condition, partitions):
+    data = dd.from_pandas(TABLE, npartitions=partitions) if partitions else TABLE
+    got = oddsmith.fit("y ~ x", data, subset=condition)
+    expected = oddsmith.fit("y ~ x", TABLE[CONDITIONS[condition]])
+    pd.testing.assert_frame_equal(got.coefficients(), expected.coefficients(), rtol=1e-7)
+    assert got.summary().to_dict()["n_dropped"] == 0
+
+
+@pytest.mark.parametrize(
+    ("condition", "message"),
+    [
+        ("age + 1", "compares nothing"), ("age", "more than true and false"),
+        ("sex = 'F'", "is a condition"), ("sex == 'W'", "no level 'W'"), ("agee > 1", "no column"),
+        ("age > 200", "No row meets"), ("__import__('os').getcwd() == 1", "runs no code"),
+        (OLD, "condition in text"), ("", "is a condition"),
+    ],
+)  # fmt: skip
+def test_a_bad_condition_is_explained(condition, message):
+    with pytest.raises(oddsmith.OddsmithError, match=message):
+        oddsmith.fit("y ~ x", TABLE, subset=condition)
+
+
+def test_other_data_are_cut_by_it_too(tmp_path):
+    oddsmith.fit("y ~ x", TABLE[:400], subset="age >= 40").save(tmp_path / "m.json")
+    model, test = oddsmith.load(tmp_path / "m.json"), TABLE[400:]
+    assert model.evaluate(TABLE[:400]).source == "out-of-fold"
+    expected = model.evaluate(test[OLD[400:]].drop(columns="age"))
+    for data in (test, dd.from_pandas(test, npartitions=2)):
+        got = model.evaluate(data)
+        assert_allclose(got.metrics["log_loss"], expected.metrics["log_loss"])
+        assert any("outside the model's subset" in note for note in got.notes)
+    assert_allclose(model.expected(test)["count"].sum(), OLD[400:].sum())
+    assert model.predict_proba(test).notna().all(axis=None)
