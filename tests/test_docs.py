@@ -24,8 +24,9 @@ def test_links_lead_somewhere(page):
         assert (page.parent / target).exists(), target
 
 
-def test_the_ordinal_and_matched_examples_run(monkeypatch):
+@pytest.mark.parametrize("page", ["ordinal-and-matched", "surveys", "missing-data"])
+def test_the_examples_run(page, monkeypatch):
     monkeypatch.chdir(ROOT)
-    text = (ROOT / "docs/ordinal-and-matched.md").read_text(encoding="utf-8")
+    text = (ROOT / f"docs/{page}.md").read_text(encoding="utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.S)), names := {"oddsmith": oddsmith})
     assert names["model"].converged

@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from oddsmith.analysis.inference.wald import infer, tail
+from oddsmith.analysis.inference import tests
+from oddsmith.analysis.inference.wald import infer
 from oddsmith.engine.estimates import Estimates, Layout
 
 VALUES = np.array([0.8, -1.5, 0.1])
@@ -39,4 +40,7 @@ def test_limits_and_p_values_are_students(df, level):
 def test_a_joint_test_is_referred_to_f(df):
     chi2, n_tested = np.array([0.0, 3.84, 7.0, 60.0]), np.array([1, 1, 3, 5])
     expected = stats.f.sf(chi2 / n_tested, n_tested, df)
-    assert_allclose(tail(chi2, n_tested, estimates_with(df)), expected, rtol=1e-10)
+    found = [
+        tests.TermTest.of(*own, "Wald", df).p_value for own in zip(chi2, n_tested, strict=True)
+    ]
+    assert_allclose(found, expected, rtol=1e-10)

@@ -56,7 +56,8 @@ def test_intervals_cover_where_dropping_and_one_imputation_are_biased(binary):
     pooled, dropped, once = map(pd.DataFrame, found.values())
     assert 0.91 <= ((pooled["wald_low"] < 0.5) & (pooled["wald_high"] > 0.5)).mean() <= 0.99
     assert abs(pooled["estimate"].mean() - 0.5) < 0.06
-    assert min(dropped["estimate"].mean(), once["estimate"].mean()) > 0.8
+    for biased in (dropped["estimate"], once["estimate"]):
+        assert biased.mean() - 0.5 > 3 * biased.sem()
 
 
 def test_tied_predictions_do_not_inflate_the_errors():

@@ -2,6 +2,7 @@
 
 from typing import cast
 
+import numpy as np
 import scipy.sparse as sp
 
 from oddsmith.engine.design.base import Design

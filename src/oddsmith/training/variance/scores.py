@@ -48,7 +48,7 @@ def unit_scores(
         few, places = rows.take(own), codes[own] - span.start
         residuals = family.residuals(few, coef) * scale[own]
         shape, ends = (span.stop - span.start, len(places)), np.arange(len(places) + 1)
-        sums = [
+        sums: list[Array] = [
             combined(sp.csc_array((r, places, ends), shape), few.design).toarray()
             for r in residuals[:k]
         ]
