@@ -9,7 +9,7 @@ HOMES = {
     "shapes": ["text", "fashion", "flights", "levels", "predict"],
     "paths": ["wide", "sparse_lasso", "ten_fold"],
     "refits": ["firth", "term_tests", "cliffs"],
-    "kinds": ["ordinal", "matched", "survey", "imputation"],
+    "kinds": ["ordinal", "matched", "survey", "imputation", "clinics", "crossed"],
     "files": ["read_csv"],
     "out_of_core": ["parquet", "cluster"],
     "sweep": ["sweep"],

@@ -1,4 +1,4 @@
-"""Ordinal, matched, survey and pooled models beside R, from the table in memory to standard errors.
+"""Other kinds of model beside R and GPBoost, from the table in memory to standard errors.
 
 R needs the packages rms, ordinal, survival, survey and mice. Set RSCRIPT if Rscript is not on the path.
 """
@@ -144,3 +144,55 @@ def imputation():
     runs = [measure("oddsmith", fit), replace(peer, objective=np.nan)]
     report("20 imputations of 20,000 x 15, fitted and pooled", runs, 20)
     print(f"  the first slope: {runs[0].result['estimate'][1]:.4f}; R's: {peer.objective:.4f}")
+
+
+def grouped_table(n, p, groups, seed=0):
+    """`groups` has each grouping's number of levels and standard deviation."""
+    rng = np.random.default_rng(seed)
+    table, score, formula = predictors(rng, n, p)
+    for name, (count, deviation) in groups.items():
+        table[name] = rng.integers(count, size=n)
+        score += rng.normal(0, deviation, count)[table[name]]
+        formula += f" + (1 | {name})"
+    return table.assign(y=(score - 0.5 + rng.logistic(size=n) > 0) * 1), formula
+
+
+def beside_gpboost(title, n, p, groups):
+    """GPBoost has only Laplace's approximation, so the log-likelihoods need not agree."""
+    import gpboost
+
+    table, formula = grouped_table(n, p, groups)
+
+    def peer(method):
+        X = np.c_[np.ones(n), table.filter(regex="^x")]
+        model = gpboost.GPModel(
+            group_data=table[list(groups)].to_numpy(),
+            likelihood="bernoulli_logit",
+            matrix_inversion_method=method,
+        )
+        model.fit(table["y"].to_numpy(), X)
+        model.get_coef(std_err=True)
+        return model.get_current_neg_log_likelihood()
+
+    runs = [to_errors(table, formula)]
+    for method in ("cholesky", "iterative")[: len(groups)]:
+        runs.append(measure(f"GPBoost, {method}", lambda method=method: peer(method)))
+    losses = ", ".join(
+        f"{-loss:.3f}" for loss in [runs[0].objective, *(r.result for r in runs[1:])]
+    )
+    report(title, runs, 2)
+    print(f"  log-likelihoods: {losses}")
+
+
+def clinics():
+    beside_gpboost("clinics: 100,000 x 10, in 2,500 groups", 100_000, 10, {"a": (2500, 0.8)})
+    runs = []
+    for n in (100_000, 300_000, 1_000_000):
+        table, formula = grouped_table(n, 10, {"a": (n // 10, 0.8)})
+        runs.append(measure(f"{n:,} rows", lambda t=table, f=formula: oddsmith.fit(f, t).method))
+    report("by rows, with ten to a group", runs)
+
+
+def crossed():
+    groups = {"a": (2000, 1.0), "b": (300, 0.6)}
+    beside_gpboost("crossed: 60,000 x 6, in 2,000 by 300 groups", 60_000, 6, groups)

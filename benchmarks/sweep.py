@@ -135,7 +135,7 @@ def race(seed, number):
 def sweep(arguments=()):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=2027)
-    parser.add_argument("--count", type=int, default=40)
+    parser.add_argument("--count", type=int, default=30)
     given = parser.parse_args(arguments)
     warnings.simplefilter("ignore")
     ratios, many = [], []

@@ -17,6 +17,12 @@ EXAMPLES = {
     ),
     "one event": ("matched", "chosen", {"matched": "team"}),
     "several events": ("matched", "y", {"matched": "team"}),
+    "random intercept": ("mixed", "cured", {}),
+    "random slope": ("mixed", "cured", {}),
+}
+RANDOM = {
+    "random intercept": " + (1 | site)",
+    "random slope": " + (1 + x | site) + (1 | site:team)",
 }
 assert {tag for tag, _, _ in EXAMPLES.values()} == set(KINDS), "Every kind needs an example."
 
@@ -45,10 +51,13 @@ def example_table(n_teams=120, seed=0):
     table["grade"] = grades[np.digitize(score + rng.logistic(size=n), [-1, 0.3, 1.5])]
     utility = score + rng.gumbel(size=n)
     table["chosen"] = np.where(utility == utility.groupby(team).transform("max"), "yes", "no")
+    score += rng.normal(0, 0.6, n_teams)[team] + rng.normal(0, 0.8, 40)[table["site"]]
+    score += rng.normal(0, 0.8, 40)[table["site"]] * table["x"]
+    table["cured"] = (score + rng.logistic(size=n) > 0.3).astype(int)
     return table
 
 
 def example(name, terms=TERMS):
     """Its formula and keywords."""
     _, outcome, keywords = EXAMPLES[name]
-    return f"{outcome} ~ {terms}", keywords
+    return f"{outcome} ~ {terms}{RANDOM.get(name, '')}", keywords

@@ -24,7 +24,7 @@ def test_links_lead_somewhere(page):
         assert (page.parent / target).exists(), target
 
 
-@pytest.mark.parametrize("page", ["ordinal-and-matched", "surveys", "missing-data"])
+@pytest.mark.parametrize("page", ["ordinal-and-matched", "surveys", "missing-data", "mixed"])
 def test_the_examples_run(page, monkeypatch):
     monkeypatch.chdir(ROOT)
     text = (ROOT / f"docs/{page}.md").read_text(encoding="utf-8")

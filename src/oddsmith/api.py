@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from oddsmith.analysis.inference.refits import with_routine_profile
+from oddsmith.analysis.inference.variances import with_deviation_limits
 from oddsmith.data.files import as_table, read
 from oddsmith.data.partitioned import is_partitioned
 from oddsmith.data.values import label_of
@@ -15,6 +16,7 @@ from oddsmith.present.evaluation import Evaluation
 from oddsmith.present.notes import worded
 from oddsmith.present.summary import Summary
 from oddsmith.runtime.files import PathLike
+from oddsmith.terms.random import has_random_effects
 from oddsmith.training.dataset import read_dataset, read_formula
 from oddsmith.training.multiple import train_with_gaps
 from oddsmith.training.pooling import pool_fits
@@ -59,8 +61,9 @@ def fit(
     """Fit a logistic regression, unpenalised unless `alpha` is given.
 
     Args:
-        formula: Such as "low ~ age + C(race)". It is parsed, never executed. The name of the
-            outcome alone stands for all other columns, less identifiers and the like.
+        formula: Such as "low ~ age + C(race)" or, with random effects, "low ~ age + (1 | clinic)".
+            It is parsed, never executed. The name of the outcome alone stands for all other
+            columns, less identifiers and the like.
         data: A file's path, a pattern of Parquet files, or a pandas, polars, Arrow or Dask table.
         method: "ml" or "firth". By default maximum likelihood, or Firth for separated data.
         event: The class whose odds are modelled, of two. By default yes or true; X rather than
@@ -121,6 +124,7 @@ def fit(
         multiclass=multiclass,
         order=order,  # type: ignore[arg-type]  # Spec makes it a tuple of labels
         matched=matched,
+        mixed=has_random_effects(formula),
         alpha=0.0 if alpha is None else alpha,
         l1_ratio=l1_ratio,
         standardize=standardize,
@@ -140,7 +144,7 @@ def fit(
         table = as_table(data)
         dataset = read_dataset(read_formula(formula, table, spec), table, spec)
         trained = replace(train_with_gaps(dataset, spec), table=table)
-    trained = with_routine_profile(trained)
+    trained = with_deviation_limits(with_routine_profile(trained))
     for note in trained.fitted.notes:
         if note.warning is not None:
             warn(worded(note), note.warning)

@@ -12,7 +12,14 @@ import pandas as pd
 from oddsmith.analysis.evaluation import choosing
 from oddsmith.analysis.evaluation.decisions import Evidence, make_rule
 from oddsmith.analysis.evaluation.refitting import default_folds, out_of_fold
-from oddsmith.analysis.inference import contrasts, effects, probabilities, tests, validity
+from oddsmith.analysis.inference import (
+    contrasts,
+    effects,
+    probabilities,
+    tests,
+    validity,
+    variances,
+)
 from oddsmith.analysis.inference.diagnostics import diagnose
 from oddsmith.analysis.inference.explain import explain
 from oddsmith.analysis.inference.parallel import parallel_tests
@@ -252,6 +259,14 @@ class Model:
             )
         return pd.DataFrame(tables["cutpoints"])
 
+    def variances(self) -> pd.DataFrame:
+        """Of a mixed model: the standard deviation of each random effect, with a 95% interval."""
+        return pd.DataFrame(variances.variances(self._fitted))
+
+    def group_effects(self, level: float = 0.95) -> pd.DataFrame:
+        """Of a mixed model: each group's distance from the average, in log-odds."""
+        return variances.group_effects(self._fitted, level)
+
     def covariance(self) -> pd.DataFrame:
         """Of the coefficients and any cutpoints, by (class, term)."""
         validity.require(validity.why_no_tests(self._fitted))
@@ -328,7 +343,10 @@ class Model:
         )
 
     def compare(self, other: "Model", data: Any = None) -> pd.DataFrame:
-        """Test the smaller of two nested models against the larger. Their rows must be the same."""
+        """Test the smaller of two nested models against the larger. Their rows must be the same.
+
+        They may differ in their random effects: the test then allows for the boundary at zero.
+        """
         if not isinstance(other, Model):
             raise OptionError(f"compare takes another fitted model, not {type(other).__name__}.")
         return tests.compare(self._rows(data, "a comparison"), other._rows(data, "a comparison"))

@@ -8,20 +8,24 @@ from suites import KINDS
 import oddsmith
 
 IN_STANDARD_ERRORS = ("estimate", "wald_low", "wald_high", "profile_low", "profile_high")
-COMPLETE = ("coefficients", "cutpoints")
+COMPLETE = ("coefficients", "cutpoints", "variances", "correlations")
+NAMES = ("class", "group", "level", "term", "terms")
 
 
 def check_rows(got, expected, tolerance):
-    by_term = {(row["term"], row["class"] if "class" in expected[0] else None): row for row in got}
+    def name(row):
+        return str([row[key] for key in NAMES if key in expected[0]])
+
+    by_name = {name(row): row for row in got}
     for row in expected:
         for key, value in row.items():
-            own = by_term[row["term"], row.get("class")][key]
-            if isinstance(value, str):
+            own = by_name[name(row)][key]
+            if isinstance(value, str | list):
                 assert own == value
                 continue
-            unit = row["std_error"] if key in (*IN_STANDARD_ERRORS, "std_error") else 1
+            unit = row.get("std_error", 1) if key in (*IN_STANDARD_ERRORS, "std_error") else 1
             unit = max(1, value) if key in ("df", "df_residual", "f") else unit
-            assert own == pytest.approx(value, abs=tolerance * unit, rel=0), (row["term"], key)
+            assert own == pytest.approx(value, abs=tolerance * unit, rel=0), (name(row), key)
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -35,7 +39,10 @@ def test_case(name, route):
     got, tolerance = model.summary(full=True).to_dict(), case["tolerance"]
     assert got["converged"]
     for key, expected in case["expected"].items():
-        if key in ("n", "n_sets", "design_df", "classes", "aliased"):
+        if (
+            key in ("n", "n_sets", "design_df", "classes", "aliased", "approximation")
+            or expected == []
+        ):
             assert (list(got[key]) if isinstance(expected, list) else got[key]) == expected, key
         elif isinstance(expected, list) and isinstance(expected[0], dict):
             check_rows(got[key], expected, tolerance)

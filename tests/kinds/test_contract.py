@@ -7,20 +7,32 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from examples import EXAMPLES, example, example_table
+from examples import EXAMPLES, RANDOM, example, example_table
 from numpy.testing import assert_allclose
 
 import oddsmith
 from oddsmith.engine.fitting.storage import centred
+from oddsmith.kinds import KINDS
 from oddsmith.training.scoring import raw_scores
 
 TABLE = example_table()
-pytestmark = pytest.mark.parametrize("name", EXAMPLES)
+every_kind = pytest.mark.parametrize("name", EXAMPLES)
 
 
 def fit(name, table=TABLE, terms=None, **more):
     formula, keywords = example(name) if terms is None else example(name, terms)
-    return oddsmith.fit(formula, table, **keywords | more)
+    try:
+        return oddsmith.fit(formula, table, **keywords | more)
+    except oddsmith.OptionError as error:
+        if str(error) in KINDS[EXAMPLES[name][0]].refusals.values():
+            pytest.skip(str(error))
+        raise
+
+
+def rows_are_independent(test):
+    """Given the parameters. test_mixed.py has these tests for random effects."""
+    names = [name for name in EXAMPLES if name not in RANDOM]
+    return pytest.mark.parametrize("name", names)(test)
 
 
 def differences(function, at, step):
@@ -45,6 +57,7 @@ def delta_errors(model, function):
     return np.linalg.norm(jacobian @ estimates.root[0], axis=1)
 
 
+@rows_are_independent
 def test_derivatives_of_the_loss(name, route):
     trained = fit(name, weights="w", offset="shift")._trained
     fitted = trained.fitted
@@ -64,6 +77,7 @@ def test_derivatives_of_the_loss(name, route):
         assert_allclose(point.intercept_row()[0], hessian[0, : coef.shape[1]], atol=1e-8)
 
 
+@rows_are_independent
 def test_predictions_give_the_likelihood(name):
     model = fit(name, offset="shift")
     trained = model._trained
@@ -75,6 +89,7 @@ def test_predictions_give_the_likelihood(name):
 
 
 @pytest.mark.parametrize("keywords", [{}, {"cov": "HC1"}, {"cluster": "site"}, {"alpha": 0.01}, {"alpha": 0.01, "l1_ratio": 1}])  # fmt: skip
+@rows_are_independent
 def test_weights_are_repeats(name, keywords):
     copies = TABLE.loc[TABLE.index.repeat(TABLE["w"])]
     copies = copies.assign(
@@ -86,6 +101,7 @@ def test_weights_are_repeats(name, keywords):
         assert a.summary().to_dict().get(key) == pytest.approx(b.summary().to_dict().get(key))
 
 
+@every_kind
 def test_sampling_weights_have_no_scale(name):
     a, b = (
         fit(name, TABLE.assign(w=TABLE["w"] * c), weights="w", weight_type="sampling")
@@ -95,6 +111,7 @@ def test_sampling_weights_have_no_scale(name):
     assert set(a.term_tests()["test"]) == {"Wald"}
 
 
+@rows_are_independent
 def test_an_offset_is_a_column_held_at_one(name):
     model = fit(name, terms="x + shift")
     slope = model.coefficients().query("term == 'shift'")["estimate"].to_numpy()
@@ -111,6 +128,7 @@ def test_an_offset_is_a_column_held_at_one(name):
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+@rows_are_independent
 def test_a_penalised_fit_is_at_its_optimum(name, l1_ratio, route):
     trained = fit(
         name, alpha=0.02, l1_ratio=l1_ratio, standardize=False, terms="x + u + z + g"
@@ -128,6 +146,7 @@ def test_a_penalised_fit_is_at_its_optimum(name, l1_ratio, route):
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])
+@every_kind
 def test_cross_validation_chooses_a_penalty(name, l1_ratio):
     model = fit(name, alpha="cv", l1_ratio=l1_ratio, offset="shift")
     curve = model.cv_curve()
@@ -137,6 +156,7 @@ def test_cross_validation_chooses_a_penalty(name, l1_ratio):
     )
 
 
+@every_kind
 def test_profile_limits_solve_their_equation(name):
     model = fit(name, terms="x + u")
     rows = model.coefficients(interval="profile").query("term == 'x'")
@@ -150,6 +170,7 @@ def test_profile_limits_solve_their_equation(name):
         assert 2 * fall == pytest.approx(3.841458820694124, abs=1e-5)
 
 
+@every_kind
 def test_tests_are_differences_of_fits(name):
     large, small = fit(name, terms="x + u + g"), fit(name, terms="x + u")
     fall = large.summary().to_dict()["log_likelihood"] - small.summary().to_dict()["log_likelihood"]
@@ -159,6 +180,7 @@ def test_tests_are_differences_of_fits(name):
     assert large.compare(small)["chi2"][0] == pytest.approx(2 * fall, abs=1e-7)
 
 
+@every_kind
 def test_clustered_errors_follow_each_cluster_s_pull(name):
     """A cluster's influence on the estimates is their derivative in its weight."""
     table = TABLE.assign(site=TABLE["site"] % 8)
@@ -180,6 +202,7 @@ def test_clustered_errors_follow_each_cluster_s_pull(name):
     )
 
 
+@rows_are_independent
 def test_intervals_of_probabilities(name):
     model, new = fit(name), TABLE[TABLE["site"] < 2]
     errors = delta_errors(
@@ -194,6 +217,7 @@ def test_intervals_of_probabilities(name):
     )
 
 
+@every_kind
 def test_marginal_effects(name):
     model = fit(name)
     if reason := model._fitted.kind.why_not("lone probabilities"):
@@ -202,13 +226,16 @@ def test_marginal_effects(name):
         return
     found, classes = model.marginal_effects(), model._fitted.outcome.of_interest
 
+    rows = TABLE.assign(site=-1)  # so any random effects are averaged over
+
     def change(m, a, b):
         return (
-            m.predict_proba(TABLE.assign(**a)).mean() - m.predict_proba(TABLE.assign(**b)).mean()
+            m.predict_proba(rows.assign(**a)).mean() - m.predict_proba(rows.assign(**b)).mean()
         ).to_numpy()[classes]
 
     for term, effect in {
         "z": lambda m: change(m, {"z": TABLE["z"] + 0.005}, {"z": TABLE["z"] - 0.005}) / 0.01,
+        "x": lambda m: change(m, {"x": TABLE["x"] + 1e-4}, {"x": TABLE["x"] - 1e-4}) / 2e-4,
         "g[T.b]": lambda m: change(m, {"g": "b"}, {"g": "a"}),
     }.items():
         own = found[found["term"] == term]
@@ -216,15 +243,17 @@ def test_marginal_effects(name):
         assert_allclose(own["std_error"], delta_errors(model, effect), rtol=1e-4)
 
 
+@every_kind
 def test_separation_is_named(name):
     outcome = EXAMPLES[name][1]
-    top = {"y": 1, "grade": "top", "chosen": "yes"}[outcome]
+    top = {"y": 1, "cured": 1, "grade": "top", "chosen": "yes"}[outcome]
     table = TABLE.assign(flag=(TABLE[outcome] == top) & (TABLE["site"] < 6))
     with pytest.raises(oddsmith.SeparationError, match="no finite estimate for 'flag'\\."):
         fit(name, table, "x + flag", method="ml")
     assert fit(name, table, "x + flag", alpha=0.01).converged
 
 
+@every_kind
 def test_saving(name, tmp_path):
     model = fit(name, offset="shift")
     model.save(tmp_path / "m.json")
@@ -239,6 +268,7 @@ def test_saving(name, tmp_path):
 
 @pytest.mark.filterwarnings("ignore:No probability", "ignore:Far more was imputed")
 @pytest.mark.parametrize("missing", ["drop", "impute"])
+@every_kind
 def test_export(name, missing, exported):
     table = TABLE.assign(x=TABLE["x"].mask(TABLE.index % 50 == 0))
     model = fit(name, table, offset="shift", missing=missing)
@@ -249,6 +279,7 @@ def test_export(name, missing, exported):
 
 
 @pytest.mark.parametrize("keywords", [{}, {"weights": "w", "offset": "shift"}, {"cluster": "site"}, {"cov": "HC1"}, {"alpha": 0.01}, {"alpha": 0.01, "l1_ratio": 1}])  # fmt: skip
+@every_kind
 def test_partitions(name, keywords, monkeypatch):
     monkeypatch.setattr("oddsmith.runtime.sampling.SAMPLE_ROWS", 150)
     expected, parts = fit(name, terms="x + g * z", **keywords), dd.from_pandas(TABLE, npartitions=4)

@@ -4,7 +4,7 @@ import json
 
 import pandas as pd
 import pytest
-from examples import EXAMPLES, example, example_table
+from examples import EXAMPLES, RANDOM, example, example_table
 from matplotlib import pyplot
 from suites import cli
 
@@ -30,6 +30,9 @@ REFUSED = {
     ),
 }  # fmt: skip
 OF_A_PENALTY = {"cv_curve", "path", "plot.cv_curve", "plot.path"}
+OF_GROUPS = {"variances", "group_effects", "plot.group_effects"}
+REFUSED = {name: methods | OF_GROUPS for name, methods in REFUSED.items()}
+REFUSED |= dict.fromkeys(RANDOM, {"cutpoints", "parallel_tests"} | OF_A_PENALTY)
 
 
 def public(kind):
@@ -39,7 +42,10 @@ def public(kind):
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_every_method(name, tmp_path):
     formula, keywords = example(name)
-    model, tuned = (oddsmith.fit(formula, TABLE, **keywords, alpha=alpha) for alpha in (None, "cv"))
+    model, tuned = (
+        oddsmith.fit(formula, TABLE, **keywords, alpha=alpha)
+        for alpha in (None, 0.01 if name in RANDOM else "cv")
+    )
     smaller = oddsmith.fit(example(name, "x")[0], TABLE, **keywords)
     arguments = ARGUMENTS | {
         "compare": (smaller,),
@@ -76,11 +82,16 @@ def test_every_method(name, tmp_path):
 @pytest.mark.parametrize("how", [{"data": NEW}, {"folds": 3}, {"groups": "site"}, {"time": "day"}, {"bootstrap": 5}], ids=lambda how: next(iter(how)))  # fmt: skip
 def test_every_way_to_evaluate(name, how):
     formula, keywords = example(name)
-    result = oddsmith.fit(formula, TABLE, **keywords).evaluate(**how)
+    model = oddsmith.fit(formula, TABLE, **keywords)
+    if name in RANDOM and "bootstrap" in how:
+        with pytest.raises(oddsmith.NotValidError, match="hold out whole groups"):
+            model.evaluate(**how)
+        return
+    result = model.evaluate(**how)
     assert 0.6 < result.metrics["auc"] < 0.85 and result.source != "in-sample"
 
 
-@pytest.mark.parametrize("name", ["ordinal", "several events"])
+@pytest.mark.parametrize("name", ["ordinal", "several events", "random slope"])
 def test_the_command_line(name, tmp_path):
     formula, keywords = example(name)
     TABLE.to_csv(tmp_path / "d.csv", index=False)

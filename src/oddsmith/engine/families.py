@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 
 class Family(Protocol):
-    """A convex loss of scores that are linear in the columns: Logits, or any OneScore."""
+    """A convex loss of scores that are linear in the columns: Logits, or any OneScore.
+
+    A mixed model's RandomEffects is one too, though it is not convex and has a solver of its own.
+    """
 
     @property
     def n_classes(self) -> int: ...

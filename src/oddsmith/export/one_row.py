@@ -91,4 +91,6 @@ class OneRow:
 
 
 def _function(node: Node) -> Callable[..., Any]:
+    if node.op == "find":
+        return lambda number: node.value[0].get(number, node.value[1])
     return (lambda code: node.value[int(code)]) if node.op == "lookup" else _OPERATIONS[node.op]

@@ -60,6 +60,19 @@ class _Writer:
         )
         return self.add("Cast", found, to=TensorProto.DOUBLE)
 
+    def find(self, places: dict[float, int], unseen: int, values: str) -> str:
+        is_whole = self.add("Equal", values, self.add("Floor", values))
+        whole = self.add("Where", is_whole, values, self.constant([2.0**53]))  # which is no key
+        found = self.add(
+            "LabelEncoder",
+            self.add("Cast", whole, to=TensorProto.INT64),
+            domain="ai.onnx.ml",
+            keys_int64s=list(map(int, places)),
+            values_int64s=list(places.values()),
+            default_int64=unseen,
+        )
+        return self.add("Cast", found, to=TensorProto.DOUBLE)
+
     def key(self, name: str) -> str:
         if self.inputs.setdefault(name, TensorProto.STRING) != TensorProto.STRING:
             raise NotValidError(f"In ONNX, {name!r} cannot be both the sets' text and a number.")
@@ -97,6 +110,8 @@ class _Writer:
             return self.over_set(node.value, *args)
         if node.op == "lookup":
             return self.lookup(node.value, args[0])
+        if node.op == "find":
+            return self.find(node.value[0], node.value[1], args[0])
         if node.op != "case":
             return self.add(_OPERATORS[node.op], *args)
         result = args[-1]

@@ -137,6 +137,10 @@ class _Writer:
                     if v == v
                 ],
             )
+        if op == "find":
+            places, unseen = node.value
+            branches = [(self.number(key), exp.Literal.number(i)) for key, i in places.items()]
+            return _case(args[0], branches, exp.Literal.number(unseen))
         if op == "case":
             otherwise = None if isinstance(args[-1], exp.Null) else args[-1]
             return _case(None, list(zip(args[:-1:2], args[1::2], strict=True)), otherwise)
@@ -167,7 +171,7 @@ def _stages(outputs: list[Node]) -> tuple[dict[Node, int], dict[Node, int]]:
         needs[node] = {need for arg in node.args for need in ([arg] if arg in born else needs[arg])}
         shared = uses[node] > 1 and node.op not in ("constant", *_CONDITIONS)
         inner = max((nested[arg] for arg in node.args if arg not in born), default=0)
-        nested[node] = inner + (node.op in ("case", "lookup"))
+        nested[node] = inner + (node.op in ("case", "lookup", "find"))
         if shared or node.op in _NAMED or nested[node] == _MOST_NESTED_CASES:
             born[node] = 1 + max((born[need] for need in needs[node]), default=0)
             last |= {need: max(last.get(need, 0), born[node]) for need in needs[node]}

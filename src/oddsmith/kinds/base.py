@@ -9,14 +9,18 @@ import numpy as np
 
 from oddsmith.engine.estimates import Estimand, Estimates
 from oddsmith.engine.families import Family
-from oddsmith.errors import NotValidError
+from oddsmith.engine.fitting import Fit
+from oddsmith.engine.likelihood.rows import RandomRows
+from oddsmith.errors import NotValidError, OptionError
 from oddsmith.kinds.rule import Rule
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array, BoolArray, FloatArray, IndexArray, RowIndex
 from oddsmith.terms.encoding import Encoding
 from oddsmith.terms.expressions import Frame
 from oddsmith.terms.graph import Node
+from oddsmith.terms.grouping import Grouping
 from oddsmith.terms.outcome import Outcome
+from oddsmith.terms.random import RandomTerms
 
 # What a kind may have to refuse.
 Feature = Literal[
@@ -31,6 +35,12 @@ Feature = Literal[
     "lone probabilities",  # of a row by itself, as marginal effects and effect plots take them
     "thresholds",
     "partitions",
+    "matched sets",
+    "sampling weights",
+    "robust errors",
+    "tuned penalty",  # chosen by cross-validation; also its path
+    "lasso",
+    "bootstrap",
 ]
 
 
@@ -54,6 +64,9 @@ class Keywords(Protocol):
 
     @property
     def matched(self) -> str | None: ...
+
+    @property
+    def mixed(self) -> bool: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +138,38 @@ class Kind(ABC):
         return np.ones(len(y), dtype=bool)
 
     @property
-    def scoring_keywords(self) -> dict[str, str]:
+    def groupings(self) -> tuple[Grouping, ...]:
+        """Those that have random effects."""
+        return ()
+
+    @property
+    def group_columns(self) -> list[str]:
+        """The columns of all groupings. The first is that by which rows are held out."""
+        first = [self.groupings[t] for own in self.groupings[:1] for t in own.within]
+        every = [*sorted(first, key=lambda own: len(own.keys)), *self.groupings]
+        return list(dict.fromkeys(name for own in every for name in own.columns))
+
+    def with_groups(
+        self,
+        random: Sequence[RandomTerms],
+        frame: Frame,
+        weights: Array | None,
+        y: Array,
+        strict: bool,
+    ) -> "Kind":
+        """Knowing the levels and columns of the formula's random effects; see learn_groupings."""
+        return self
+
+    def with_effects(self, fit: Fit, random: RandomRows) -> "Kind":
+        """Knowing each level's effects too."""
+        return self
+
+    def roots(self, extras: FloatArray) -> list[FloatArray]:
+        """For each grouping, the U (d, d) for which its effects have the covariance U U'."""
+        return []
+
+    @property
+    def scoring_keywords(self) -> Mapping[str, object]:
         """Those of `fit` that new rows are read by, restored from the fields of a loaded kind."""
         return {}
 
@@ -162,6 +206,10 @@ class Kind(ABC):
         return self.refusals.get(feature, "")
 
     # Predicting
+
+    def scores(self, values: FloatArray, extras: FloatArray, frame: Frame) -> Scores:
+        """From (k, n) coef @ X.T with any offset."""
+        return Scores(values, extras, frame.roles)
 
     @abstractmethod
     def log_probabilities(self, scores: Scores) -> FloatArray:
@@ -200,7 +248,10 @@ class Kind(ABC):
 
     @abstractmethod
     def graph(self, scores: list[Node], extras: FloatArray) -> list[Node]:
-        """`probabilities`, for SQL and ONNX, from each logit's score."""
+        """`probabilities`, for SQL and ONNX, from each logit's score.
+
+        With groupings, the variance that the row's new groups add to it comes last.
+        """
 
     # Inference
 
@@ -217,6 +268,19 @@ class Kind(ABC):
         if chosen and (reason := self.why_not("class pairs")):
             raise NotValidError(reason)
         return self.equations
+
+    def between_two(self, event: object, reference: object) -> LogOdds:
+        """Of two classes: the model's own equation, or that turned round."""
+        (own,), find = self.equations, self.outcome.find
+        asked = {own.own_class} if event is None and reference is None else set()
+        asked |= set() if event is None else {find(event, "event")}
+        asked |= set() if reference is None else {1 - find(reference, "reference")}
+        if len(asked) > 1:
+            raise OptionError("event and reference must be different classes.")
+        (chosen,) = asked
+        return (
+            own if chosen == own.own_class else LogOdds(own.against, own.event, -own.signs, chosen)
+        )
 
     def ancillary(self, estimates: Estimates) -> dict[str, tuple[list[str], Estimand]]:
         """Tables of what is estimated beside the coefficients, by title: their terms and values."""
@@ -249,6 +313,12 @@ class Kind(ABC):
     ) -> FloatArray:
         """(K, n): the standard error of each log-probability."""
 
+    def mean_error(
+        self, frame: Frame, scores: Scores, shares: FloatArray, sides: FloatArray
+    ) -> FloatArray:
+        """(K,): the standard errors of the mean probabilities, from their whitened Jacobian."""
+        return np.linalg.norm(sides, axis=1)
+
     def shifted_means(self, scores: Scores, shifts: FloatArray, shares: FloatArray) -> FloatArray:
         """(m, K): the mean probabilities with each of the (k, m) shifts added to every row."""
         means = []
@@ -262,9 +332,9 @@ class Kind(ABC):
         (equation,) = self.equations
         return {equation.against: -scores[0], equation.event: scores[0]}
 
-    def decision_values(self, scores: FloatArray) -> FloatArray:
+    def decision_values(self, scores: Scores) -> FloatArray:
         """(1, n) or (K, n): what decision_function gives."""
-        return scores
+        return scores.values
 
     # Wording
 

@@ -34,12 +34,14 @@ class Diagnostics(Shown):
     def grids(self) -> list[Grid]:
         events = [["Events per coefficient", number(self.events_per_coefficient)]]
         inflation = [[row.label, number(row.vif), str(row.df)] for row in self.vif.itertuples()]
-        worst = self.rows.nlargest(N_INFLUENTIAL, "cooks_distance")
+        by = "cooks_distance" if "cooks_distance" in self.rows else "deviance_residual"
+        worst = self.rows.sort_values(by, key=abs, ascending=False, kind="stable")[:N_INFLUENTIAL]
+        most = "influential" if by == "cooks_distance" else "surprising"
         influence = [[str(name), *map(number, values)] for name, *values in worst.itertuples()]
         measures = [_MEASURES[key] for key in self.rows.columns]
         units = "sets, by their first rows" if self.in_sets else "rows"
         return [
             Grid([], events, "Diagnostics"),
             Grid(["Term", "VIF", "df"], inflation, "Variance inflation"),
-            Grid(["Row", *measures], influence, f"The most influential {units}"),
+            Grid(["Row", *measures], influence, f"The most {most} {units}"),
         ]

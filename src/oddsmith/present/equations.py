@@ -11,6 +11,7 @@ from oddsmith.analysis.inference.contrasts import log_odds_ratios
 from oddsmith.analysis.inference.terms import Term, whole_term_tests
 from oddsmith.analysis.inference.wald import ancillary_columns
 from oddsmith.errors import counted
+from oddsmith.present.groups import group_grids
 from oddsmith.present.text import (
     LEVEL,
     Grid,
@@ -114,8 +115,8 @@ def equation_grids(
 
 
 def ancillary_grids(fitted: Fitted) -> list[Grid]:
-    """Such as an ordinal model's cutpoints."""
-    grids = []
+    """Such as an ordinal model's cutpoints, or a mixed model's variances."""
+    grids = group_grids(fitted)
     for title, columns in ancillary_columns(fitted, LEVEL).items():
         rows = []
         for i, term in enumerate(columns["term"][:MAX_SHOWN]):

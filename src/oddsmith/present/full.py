@@ -76,7 +76,8 @@ def _effects_grid(fitted: Fitted, table: pd.DataFrame) -> Grid:
         cells = number_with_limits(*values) if "low" in row else map(number, values)
         rows.append([label, row["class"], *cells])
     header = ["Variable", "Class", "Change in probability", "95% interval"]
-    return Grid(header[: len(rows[0])], rows, "Average marginal effects", left=2)
+    over = ", over the distribution of groups" if fitted.kind.groupings else ""
+    return Grid(header[: len(rows[0])], rows, f"Average marginal effects{over}", left=2)
 
 
 def compute(trained: Trained) -> Full:

@@ -108,6 +108,14 @@ WORDING: dict[str, str | Callable[..., str]] = {
         f"Left out as constant within every set: {listing(names, MOST_NAMED)}. The matching holds "
         "them equal, so they have no odds ratio, though their interactions can."
     ),
+    "zero variance": "The variance of {group!r} is estimated as zero: its groups differ no more "
+    "than chance would make them. The rest is the fit without that random effect.",
+    "singular variance": "The random effects of {group!r} have a variance of zero or are perfectly "
+    "correlated. The fit is valid, but the data would support a simpler one, with fewer slopes.",
+    "few groups": "With only {count} levels of {group!r}, its variance tends to be too small, and "
+    "the intervals of what differs between them too narrow.",
+    "small groups": "The groups of {group!r} are small. Laplace's approximation then tends to "
+    "understate the variance, and to shrink the odds ratios.",
     "seems ordered": "The classes of {outcome!r} were fitted as unordered. If they run from low to "
     "high, multiclass='ordinal' gives one odds ratio for each column.",
     "separated": _separated,

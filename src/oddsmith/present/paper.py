@@ -243,6 +243,11 @@ def _notes(fitted: Fitted) -> list[str]:
     if fitted.n_sets:
         sets = spec.roles[fitted.kind.set_role]
         notes.append(f"Both are conditional on the {fitted.n_sets:,.10g} sets of {sets}.")
+    if names := [own.name for own in fitted.kind.groupings]:
+        notes.append(
+            f"Both compare rows within a group of {', '.join(names)}. The crude fits have random "
+            "intercepts only."
+        )
     if spec.offset:
         notes.append(f"Both columns have the offset {spec.offset}.")
     notes.append(

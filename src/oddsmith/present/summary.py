@@ -10,7 +10,10 @@ from oddsmith.analysis.inference import contrasts, validity
 from oddsmith.analysis.inference.comparisons import comparisons_of
 from oddsmith.analysis.inference.terms import curve_columns, terms_of
 from oddsmith.analysis.inference.units import readable_units
+from oddsmith.analysis.inference.variances import group_effects
 from oddsmith.analysis.inference.wald import ancillary_columns, coefficient_columns, interval_kind
+from oddsmith.engine.mixed.family import RandomEffects
+from oddsmith.present import groups
 from oddsmith.present.equations import (
     FULL_SUMMARY,
     ancillary_grids,
@@ -81,6 +84,11 @@ class Summary(Shown):
                 "The columns of a curve have no odds ratios of their own. To compare two of its "
                 "values, use the table or odds_ratio()."
             )
+        if self._fitted.kind.groupings:
+            notes.append(
+                "The odds ratios compare rows within a group. Averaged over groups, as without "
+                "random effects, they would be nearer 1."
+            )
         if self._shown.summed.any():
             notes.append(
                 "Where a number interacts, other effects are shown at its median. coefficients() "
@@ -102,6 +110,8 @@ class Summary(Shown):
             "null_log_likelihood": fitted.null_log_likelihood,
             **r2,
         }
+        if fitted.kind.groupings:  # the groups would count as explained
+            found = {"log_likelihood": fitted.log_likelihood}
         if not fitted.penalised:
             count = len(fitted.estimates.layout.estimated)
             found["aic"] = 2 * count - 2 * fitted.log_likelihood
@@ -154,6 +164,9 @@ class Summary(Shown):
             odds_ratio = np.where(curved, np.nan, np.exp(self._columns["estimate"]))
         result["coefficients"] = _by_row(self._columns | {"odds_ratio": odds_ratio})
         result |= {key: _by_row(table) for key, table in ancillary_columns(fitted, LEVEL).items()}
+        result |= groups.to_dict(fitted) if fitted.kind.groupings else {}
+        if self.full and fitted.kind.groupings:
+            result["group_effects"] = group_effects(fitted, LEVEL).to_dict("records")
         pairs = fitted.kind.log_odds()
         table = contrasts.odds_ratios(fitted, LEVEL, {}, pairs, fitted.profile, self._profiled_rows)
         result["odds_ratios"] = without_words(fitted, table).to_dict("records")
@@ -201,6 +214,8 @@ class Summary(Shown):
             rows.append(["Subset", spec.subset])
         if fitted.n_sets:
             rows.append(["Sets", f"{fitted.n_sets:,.10g} of {spec.roles[fitted.kind.set_role]}"])
+        if counts := [f"{len(own.keys):,} of {own.name}" for own in fitted.kind.groupings]:
+            rows.append(["Groups", ", ".join(counts)])
         if spec.weights:
             kind = "sampling" if fitted.sampling else "frequency"
             rows.append(["Weights", f"{spec.weights}, as {kind} weights"])
@@ -221,12 +236,16 @@ class Summary(Shown):
         titles = {"log_likelihood": "log-likelihood", "aic": "AIC", "bic": "BIC"}
         if found:
             parts = [f"{title} {found[key]:,.2f}" for key, title in titles.items() if key in found]
-            rows.append(["Fit", ", ".join([*parts, f"McFadden's R² {found['mcfadden_r2']:.3f}"])])
+            if "mcfadden_r2" in found:
+                parts.append(f"McFadden's R² {found['mcfadden_r2']:.3f}")
+            rows.append(["Fit", ", ".join(parts)])
         return Grid([], rows, fitted.kind.heading, left=2)
 
 
 def method_text(fitted: Fitted) -> str:
     text = _METHODS.get(fitted.method, fitted.method.replace("_", " "))
+    if isinstance(fitted.family, RandomEffects):
+        text += f", by {groups.APPROXIMATIONS[fitted.family.approximation]}"
     if fitted.penalised:
         text += f", alpha = {number(fitted.alpha)}"
     if fitted.separated:

@@ -83,6 +83,8 @@ class Frame:
     unreadable: Mapping[str, Array] = field(default_factory=dict)  # such cells' text, else ""
     # Columns that are no predictors, by their role: the offset, or keys that put rows together.
     roles: Mapping[str, Array] = field(default_factory=dict)
+    # The columns that random effects are grouped by. Where one is absent, every group is new.
+    groups: Mapping[str, Labels] = field(default_factory=dict)
 
     def take(self, rows: Array) -> "Frame":
         return Frame(
@@ -90,6 +92,7 @@ class Frame:
             len(rows),
             {name: mask[rows] for name, mask in self.imputed.items()},
             roles={role: values[rows] for role, values in self.roles.items()},
+            groups={name: labels[rows] for name, labels in self.groups.items()},
         )
 
     def with_columns(self, columns: Mapping[str, Values]) -> "Frame":

@@ -14,6 +14,7 @@ from formulaic.parser.algos.tokenize import tokenize
 
 from oddsmith.errors import FormulaError, OddsmithError, listing
 from oddsmith.terms.calls import MAX_NESTING, TOO_DEEP, Call, read_call
+from oddsmith.terms.random import BARS, MISPLACED, RandomTerms, gathered, split_off
 
 MAX_LENGTH = 100_000
 MAX_TERMS = 50_000
@@ -21,10 +22,6 @@ MAX_ORDER = 8  # factors in one interaction
 
 _CONDITION = (
     "The formula has {} between terms. Put a condition in I(), as in I(age > 40 & smoke == 1)."
-)
-_RANDOM_EFFECT = (
-    "Random effects, such as (1 {} group), are not supported. For rows that come in groups, give "
-    "cluster='group'. For an 'or', write I(a > 1 | b > 1)."
 )
 _TOO_MANY = (
     f"The formula expands to more than {MAX_TERMS:,} terms, or to an interaction of more "
@@ -44,10 +41,21 @@ class Formula:
     chosen: bool = False  # from the outcome's name alone, and not by the user
     notes: tuple[str, ...] = ()  # on that choice
     subset: Call | None = None  # the condition that a row must meet
+    random: tuple[RandomTerms, ...] = ()
+
+    @property
+    def fixed_calls(self) -> list[Call]:
+        return list(dict.fromkeys(call for term in self.terms for call in term))
 
     @property
     def calls(self) -> list[Call]:
-        return list(dict.fromkeys(call for term in self.terms for call in term))
+        """Also those of random slopes."""
+        slopes = (call for part in self.random for term in part.terms for call in term)
+        return list(dict.fromkeys([*self.fixed_calls, *slopes]))
+
+    @property
+    def group_columns(self) -> list[str]:
+        return list(dict.fromkeys(name for part in self.random for name in part.columns))
 
 
 def parse(
@@ -84,8 +92,8 @@ def _parse(
             plain = kind != "python" or word in names
             calls[f"v{len(calls)}"] = Call.of_column(find(word)) if plain else read_call(word, find)
             word = f"v{len(calls) - 1}"
-        elif kind == "operator" and set(word) & set("|&<>=!"):
-            raise FormulaError((_RANDOM_EFFECT if word[0] == "|" else _CONDITION).format(word))
+        elif kind == "operator" and set(word) & set("|&<>=!") and word not in BARS:
+            raise FormulaError(MISPLACED if "|" in word else _CONDITION.format(word))
         elif kind == "value" and word != "." and not (word.isascii() and word.isdecimal()):
             raise FormulaError(
                 f"The formula has a stray {word!r}. Put column names in `backticks`."
@@ -97,28 +105,28 @@ def _parse(
     if len(words) < 3 or words[0] not in calls or not words[1].startswith("~"):
         raise FormulaError("A formula is one outcome, then ~, then the predictors: 'y ~ x + z'.")
     outcome = calls[words[0]]
-    try:
-        tree: Any = DefaultFormulaParser().get_ast(" ".join(words))
-    # formulaic documents only its own errors, but some runs of operators make it raise these.
-    except (IndexError, KeyError, AttributeError, RecursionError) as error:
-        raise FormulaicError from error
-    if tree.operator.symbol != "~" or len(tree.args) != 2:
-        raise FormulaicError
+    words, bracketed = split_off(words)
+    random: list[RandomTerms] = []
 
     def leaf(word: str) -> Terms:
         if word == "dot":
-            worded = {call.expr for call in calls.values() if call.transform == "text"}
-            return _terms((call,) for call in others(outcome) if call.expr not in worded)
+            taken = {call.expr for call in calls.values() if call.transform == "text"}
+            taken |= {Call.of_column(name).expr for part in random for name in part.columns}
+            return _terms((call,) for call in others(outcome) if call.expr not in taken)
         if word != "1" and word not in calls:
             raise FormulaError(f"The formula has a stray number {word}. Put arithmetic in I().")
         return _terms([(calls[word],) if word in calls else ()])
 
-    try:
-        terms = _expand(tree.args[1], leaf)
-    except RecursionError as error:
-        raise FormulaError(TOO_DEEP) from error
+    for left, bar, right in bracketed:
+        if "dot" in left + right:
+            raise FormulaError("A random effect must name its columns, and cannot hold '.'.")
+        varying, groups = (_expanded([words[0], "~", *side], leaf) for side in (left, right))
+        random += _random_terms(varying, bar, groups)
+    terms = _expanded(words, leaf)
     predictors = tuple(sorted(filter(None, terms.values()), key=len))
-    formula = Formula(text, outcome, predictors, intercept=frozenset() in terms)
+    formula = Formula(
+        text, outcome, predictors, intercept=frozenset() in terms, random=gathered(random)
+    )
     if not terms:
         raise FormulaError("The formula has neither an intercept nor a predictor.")
     if any(len(term) > 1 and call.transform == "text" for term in formula.terms for call in term):
@@ -127,7 +135,36 @@ def _parse(
         raise FormulaError(f"The outcome cannot be {outcome.name}.")
     if outcome in formula.calls:
         raise FormulaError(f"The outcome {outcome.name!r} is also among the predictors.")
+    if set(outcome.expr.columns()) & set(formula.group_columns):
+        raise FormulaError(f"The outcome {outcome.name!r} cannot also be a grouping.")
     return formula
+
+
+def _expanded(words: list[str], leaf: Callable[[str], Terms]) -> Terms:
+    try:
+        tree: Any = DefaultFormulaParser().get_ast(" ".join(words))
+    # formulaic documents only its own errors, but some runs of operators make it raise these.
+    except (IndexError, KeyError, AttributeError, RecursionError) as error:
+        raise FormulaicError from error
+    if tree.operator.symbol != "~" or len(tree.args) != 2:
+        raise FormulaicError
+    try:
+        return _expand(tree.args[1], leaf)
+    except RecursionError as error:
+        raise FormulaError(TOO_DEEP) from error
+
+
+def _random_terms(varying: Terms, bar: str, groups: Terms) -> list[RandomTerms]:
+    """Two bars leave the terms uncorrelated. a/b is a, and then a:b."""
+    terms, groupings = sorted(varying.values(), key=len), list(filter(None, groups.values()))
+    plain = all(c.expr.op == "column" and c.transform in ("", "C") for g in groupings for c in g)
+    if not (terms and groupings and plain) or any(c.transform == "text" for t in terms for c in t):
+        raise FormulaError(
+            "A random effect has an intercept or slopes before the bar, and the columns of its "
+            "groups after it: (1 + x | school/class)."
+        )
+    blocks = (tuple(terms),) if bar == "|" else tuple((term,) for term in terms)
+    return [RandomTerms(tuple(call.expr.name for call in own), blocks) for own in groupings]
 
 
 def _terms(terms: Iterable[Term]) -> Terms:

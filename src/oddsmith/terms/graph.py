@@ -21,6 +21,7 @@ class Node:
     - "level": a text column's place among levels, whose `value` is (name, levels). One past the
       last means unseen, and two past means missing;
     - "lookup": `value`[args[0]];
+    - "find": what the dict `value`[0] has for the whole number args[0], and otherwise `value`[1];
     - "key": the column `value`, as exact text;
     - "over set": the "max" or "sum" (`value`) of args[0], passing over what is undefined, among the
       rows with the same key args[1]. It is undefined where the key is missing or empty;

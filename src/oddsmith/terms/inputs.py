@@ -11,6 +11,8 @@ from oddsmith.terms.expressions import Expr
 from oddsmith.terms.graph import Node, apply, case, node
 from oddsmith.terms.variables import NUMERIC_KINDS, Variable
 
+FEW_LEVELS = 20  # that are compared one by one
+
 
 def _as_number(level: str) -> float | None:
     """None for a level that is text, such as '007'."""
@@ -74,7 +76,11 @@ class Inputs:
             )
         else:
             x = self.value(expr)
-        found = [(x.equals(number), i) for i, number in numbers.items() if number is not None]
+        places = {number: i for i, number in numbers.items() if number is not None}
+        if len(places) > FEW_LEVELS and all(n.is_integer() and abs(n) < 2**53 for n in places):
+            among = Node("find", (x,), (places, len(levels)))
+            return case((apply("undefined", x), len(levels) + 1), otherwise=among)
+        found = [(x.equals(number), i) for number, i in places.items()]
         return case(*found, (apply("undefined", x), len(levels) + 1), otherwise=len(levels))
 
     def _holds_numbers(self, name: str) -> bool:

@@ -49,7 +49,7 @@ def reattach(fitted: Fitted, table: Table) -> Trained:
     formula = read_formula(fitted.formula, table, fitted.spec)
     dataset = read_dataset(formula, table, fitted.spec)
     names = [factor.name for factor in fitted.encoding.factors]
-    if changed := [call.name for call in formula.calls if call.name not in names]:
+    if changed := [call.name for call in formula.fixed_calls if call.name not in names]:
         raise DataError(
             f"With these data the formula has {listing(changed)}, which the model lacks. Give the "
             "very table that it was fitted to, or fit again."
@@ -59,7 +59,8 @@ def reattach(fitted: Fitted, table: Table) -> Trained:
         dataset = replace(dataset, outcome=fitted.outcome)
         source = IN_MEMORY.source(dataset, fitted.recipe, fitted.kind)
         log_score = log_score_of(fitted.kind, fitted.estimates.by_logit, source.sample)
-        if np.isclose(log_score, fitted.training_log_score, rtol=SAME_ROWS):
+        same_groups = source.sample.random is None or source.sample.random.codes.min() >= 0
+        if same_groups and np.isclose(log_score, fitted.training_log_score, rtol=SAME_ROWS):
             if fitted.spec.multiple:  # the seed gives the same imputations again
                 return replace(train_with_gaps(dataset, fitted.spec), fitted=fitted, table=table)
             return Trained(fitted, dataset, source, table)

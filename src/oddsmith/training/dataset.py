@@ -22,6 +22,7 @@ from oddsmith.terms.calls import Call
 from oddsmith.terms.choice import formula_for
 from oddsmith.terms.expressions import Frame, evaluate
 from oddsmith.terms.formula import Formula, parse
+from oddsmith.terms.grouping import levels_in, outermost
 from oddsmith.terms.outcome import Outcome, check_classes, class_numbers
 from oddsmith.terms.variables import kinds_for, read_column
 from oddsmith.training.design import SurveyDesign
@@ -176,7 +177,8 @@ def read_dataset(
     target = replace(target, expr=as_learned(target, table) if like is None else like.outcome.expr)
     labels, kind, weights, source = read_outcomes(target, table, spec.weights, spec.trials)
     roles = read_roles(table, spec.roles, portable=part)
-    frame = Frame(columns, table.n_rows, {}, roles=roles)
+    groups = {name: table.labels(name) for name in formula.group_columns}
+    frame = Frame(columns, table.n_rows, {}, roles=roles, groups=groups)
     by_name = {spec.roles[role]: values for role, values in roles.items()}
 
     counted_rows = meets(formula.subset, table)[source]
@@ -185,6 +187,7 @@ def read_dataset(
     if weights is not None:
         counted_rows &= weights != 0
     gaps = {spec.roles[role]: gaps_in(role, values)[source] for role, values in roles.items()}
+    gaps |= {name: is_missing(labels)[source] for name, labels in groups.items()}
     if not spec.impute:
         gaps |= {name: is_missing(values)[source] for name, values in columns.items()}
     gaps[target.inner] = is_missing(labels)
@@ -263,6 +266,9 @@ def read_dataset(
         set_role=spec.kind.set_role,
         design=design,
     )
+    if formula.random and not spec.groups:
+        codes = [levels_in(part, dataset.frame)[2] for part in formula.random]
+        dataset = dataset.grouped(codes[outermost(codes)])
     with blamed(cause):
         return _informative_sets(dataset, spec, table)
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.fitting.storage import out_of_range
 from oddsmith.engine.likelihood import Rows
+from oddsmith.engine.mixed.family import RandomEffects
 from oddsmith.errors import ConvergenceWarning, OddsmithWarning, SeparationWarning, listing
 from oddsmith.runtime.notes import Note, note, verbatim
 from oddsmith.terms.encoding import Encoding
@@ -19,6 +20,8 @@ from oddsmith.training.origin import Totals
 from oddsmith.training.separation import Cause
 
 FEW_CLUSTERS = 30
+FEW_GROUPS = 8
+SMALL_GROUPS = 5  # observations in each, on average
 FEWEST_IDENTIFIERS = 20  # levels; a category with fewer is never taken for an identifier
 
 
@@ -56,6 +59,7 @@ def of_fit(
         yield note("constant within sets", names=[encoding.names[j] for j in constant])
     if redundant := sorted(set(fit.aliased) - set(constant)):
         yield note("aliased", names=[encoding.names[j] for j in redundant])
+    yield from _of_groups(fitted)
     if fit.shortfall:
         yield note("text", None if fit.converged else ConvergenceWarning, text=fit.shortfall)
         return
@@ -73,6 +77,21 @@ def of_fit(
         and (dataset.ranked or seems_ordered(outcome))
     ):
         yield note("seems ordered", outcome=outcome.name)
+
+
+def _of_groups(fitted: Fitted) -> Iterator[Note]:
+    kind = fitted.kind
+    for grouping, root in zip(kind.groupings, kind.roots(fitted.estimates.extras), strict=True):
+        name, count = grouping.name, len(grouping.keys)
+        if not root.any():
+            yield note("zero variance", group=name)
+        elif not root.diagonal().all():
+            yield note("singular variance", group=name)
+        if count < FEW_GROUPS:
+            yield note("few groups", group=name, count=count)
+        family = cast(RandomEffects, fitted.family)
+        if family.approximation == "laplace" and root.any() and fitted.n < SMALL_GROUPS * count:
+            yield note("small groups", group=name)
 
 
 def _dropped_values(dataset: Dataset, totals: Totals) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import numpy as np
 from oddsmith.data.values import is_missing
 from oddsmith.engine import fitting
 from oddsmith.engine.likelihood import Rows
+from oddsmith.engine.likelihood.rows import RandomRows
 from oddsmith.engine.sources import InMemory, RowSource
 from oddsmith.kinds import Kind
 from oddsmith.runtime.notes import Note
@@ -69,7 +70,8 @@ class Totals:
 
 
 def rows_of(dataset: Dataset, recipe: Recipe, kind: Kind) -> Rows:
-    encoded = recipe.encoding.encode(recipe.prepare(dataset.frame))
+    frame = recipe.prepare(dataset.frame)
+    encoded = recipe.encoding.encode(frame)
     design = fitting.design_for(
         encoded.dense,
         encoded.sparse,
@@ -80,7 +82,11 @@ def rows_of(dataset: Dataset, recipe: Recipe, kind: Kind) -> Rows:
     units = {role: keys for role, keys in dataset.frame.roles.items() if ROLES[role].keys}
     if dataset.sampling and dataset.trials is not None:
         units["sampled"] = dataset.positions  # a row was sampled with all its trials
-    return Rows(design, dataset.y, dataset.weights, kind.offsets(dataset.offset), units)
+    random = None
+    if kind.groupings:
+        columns = np.hstack([own.values(frame) for own in kind.groupings])
+        random = RandomRows(columns, np.column_stack([own.codes(frame) for own in kind.groupings]))
+    return Rows(design, dataset.y, dataset.weights, kind.offsets(dataset.offset), units, random)
 
 
 class Origin:

@@ -33,6 +33,8 @@ def path_table(trained: Trained) -> pd.DataFrame:
     fitted = trained.fitted
     if not fitted.penalised:
         raise OptionError("An unpenalised model has no path. Fit with alpha='cv' or a number.")
+    if reason := fitted.kind.why_not("tuned penalty"):
+        raise OptionError(f"{reason} So it has no path.")
     setup = set_up(trained.dataset, replace(fitted.spec, alpha=fitted.alpha))
     with fitting.working_on(setup.problem.rows.design):
         fits = list(automatic_path(replace(setup.problem, precise=False)))

@@ -122,6 +122,8 @@ def pool_fits(
 
 
 def _check_poolable(fit: Fitted, first: Fitted, number: int) -> None:
+    if fit.kind.groupings:
+        raise NotValidError(fit.kind.why_not("multiple imputation"))
     if not fit.has_errors or fit.estimates.n_imputations:
         what = "is already pooled" if fit.has_errors else "has no standard errors"
         raise NotValidError(f"Model {number} {what}, so it cannot be pooled.")

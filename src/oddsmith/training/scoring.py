@@ -13,6 +13,8 @@ from oddsmith.kinds import Scores
 from oddsmith.runtime.arrays import Array, blocks
 from oddsmith.terms.encoding import Encoding
 from oddsmith.terms.expressions import Frame, evaluate
+from oddsmith.terms.factors import Categorical
+from oddsmith.terms.grouping import NEW
 from oddsmith.terms.variables import NUMERIC_KINDS, read_column
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.roles import ROLES, gaps_in, read_roles
@@ -71,6 +73,12 @@ def imputation_warning(fitted: Fitted, counts: Counter[str], n_rows: int) -> str
     )
 
 
+def no_groups_warning(fitted: Fitted, frame: Frame) -> str | None:
+    if absent := [name for name in fitted.kind.group_columns if name not in frame.groups]:
+        return f"There is no column {listing(absent)}, so every row is averaged over those groups."
+    return None
+
+
 def read_frame(fitted: Fitted, table: Table) -> Frame:
     """The model's columns, read with the types that it learned, and those with roles."""
     columns: dict[str, Values] = {}
@@ -84,7 +92,10 @@ def read_frame(fitted: Fitted, table: Table) -> Frame:
             unreadable[v.name] = texts
     needed = {role: name for role, name in fitted.spec.roles.items() if ROLES[role].scored}
     roles = read_roles(table, needed, portable=False)
-    return fitted.recipe.prepare(Frame(columns, table.n_rows, {}, unreadable, roles))
+    groups = {
+        name: table.labels(name, "new") for name in filter(table.has, fitted.kind.group_columns)
+    }
+    return fitted.recipe.prepare(Frame(columns, table.n_rows, {}, unreadable, roles, groups))
 
 
 def _times(encoding: Encoding, frame: Frame, coef: Array) -> Array:
@@ -102,7 +113,7 @@ def scores_from(fitted: Fitted, products: Array, frame: Frame) -> Scores:
     if (shift := fitted.kind.offsets(frame.roles.get("offset"))) is not None:
         with np.errstate(all="ignore"):
             products += shift
-    return Scores(products, fitted.estimates.extras, frame.roles)
+    return fitted.kind.scores(products, fitted.estimates.extras, frame)
 
 
 def raw_scores(fitted: Fitted, frame: Frame) -> Scores:
@@ -152,12 +163,13 @@ def row_notes(fitted: Fitted, frame: Frame, *, strict: bool = False) -> tuple[Ar
                     f"{v.name} is far outside the training range, {shown(v.low)} to {shown(v.high)}",
                     fails=False,
                 )
-    for i, factor in enumerate(fitted.encoding.factors):
+    encodings = [fitted.encoding, *(own.encoding for own in fitted.kind.groupings)]
+    for factor in {f.name: f for encoding in encodings for f in encoding.factors}.values():
         if factor.expr.op != "column":
             note(np.isnan(evaluate(factor.expr, frame)) & ~failed, f"{factor.label} is undefined")
-        if category := fitted.encoding.categories.get(i):
-            labels = category.labels(frame)
-            unseen = (labels.codes_in(category.levels) == UNSEEN) & ~frame.imputed.get(
+        if isinstance(factor, Categorical):
+            labels = factor.labels(frame)
+            unseen = (labels.codes_in(factor.levels) == UNSEEN) & ~frame.imputed.get(
                 factor.expr.name, np.False_
             )
             if unseen.any():
@@ -192,6 +204,9 @@ def score(fitted: Fitted, frame: Frame) -> Scored:
     notes[overflowed] = "the values are too large to score"
     failed |= overflowed
     scores.values[:, failed] = np.nan
+    for grouping in fitted.kind.groupings:
+        averaged = f"{grouping.name} is new or missing, so the probability is averaged over groups"
+        _add_note(notes, (grouping.codes(frame) == NEW) & ~failed, averaged)
     if (sets := fitted.kind.sets_of(frame.roles)) is not None and failed.any():
         short = np.isin(sets, sets[failed]) & ~failed
         _add_note(notes, short, "its set has a row that cannot be scored")
@@ -206,14 +221,18 @@ def predicted(fitted: Fitted, scored: Scored, probabilities: Array) -> Array:
 def decision_values(fitted: Fitted, scored: Scored) -> Array:
     """(1, n) or (K, n), without any hidden intercept."""
     hidden = fitted.coefficients[:, : fitted.n_hidden].sum()
-    return fitted.kind.decision_values(scored.scores.values - hidden)
+    return fitted.kind.decision_values(scored.scores.shifted(-hidden))
 
 
 def score_table(fitted: Fitted, table: Table) -> Scored:
     """Warns of rows that cannot be scored, and of far more imputation than in training."""
     scored = score(fitted, read_frame(fitted, table))
     imputed = imputed_counts(fitted, scored.frame)
-    for message in (scored.warning(), imputation_warning(fitted, imputed, table.n_rows)):
+    for message in (
+        scored.warning(),
+        imputation_warning(fitted, imputed, table.n_rows),
+        no_groups_warning(fitted, scored.frame),
+    ):
         if message:
             warn(message)
     return scored

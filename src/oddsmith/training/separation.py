@@ -95,7 +95,6 @@ def described(
 
 def refusal(found: list[Cause], kind: Kind) -> SeparationError:
     text = " ".join(described(**cause) for cause in found)
-    instead = (
-        "a penalty, such as alpha='cv'" if kind.why_not("Firth's method") else "method='firth'"
-    )
+    penalty = f"a penalty, such as alpha={0.001 if kind.why_not('tuned penalty') else 'cv'!r}"
+    instead = penalty if kind.why_not("Firth's method") else "method='firth'"
     return SeparationError(f"{text} Merge levels or drop the term, or fit with {instead}.")

@@ -36,6 +36,7 @@ class Spec:
     multiclass: str = "softmax"
     order: tuple[str, ...] | None = None
     matched: str | None = None
+    mixed: bool = False  # no keyword: whether the formula has random effects
     alpha: float | str = 0.0
     l1_ratio: float = 0.0
     standardize: bool | None = None
@@ -98,6 +99,11 @@ class Spec:
             "gradient descent": descent,
             "trials": self.trials,
             "strata": self.strata,
+            "matched sets": self.matched,
+            "sampling weights": self.sampling,
+            "robust errors": self.cov,
+            "tuned penalty": self.tuned,
+            "lasso": self.l1_ratio,
             "multiple imputation": self.multiple,
             "multiclass": self.multiclass != "softmax",
             "class pairs": self.kind.ordered and (self.event or self.reference),

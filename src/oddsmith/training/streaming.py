@@ -13,6 +13,7 @@ from oddsmith.training.fitted import Fitted
 from oddsmith.training.scoring import (
     imputation_warning,
     imputed_counts,
+    no_groups_warning,
     predicted,
     read_frame,
     score,
@@ -26,7 +27,7 @@ def scored_batches(
     """The input's columns, then p_<class>, predicted and note. `say` gets the notes at the end."""
     added = [*(f"p_{name}" for name in fitted.outcome.classes), "predicted", "note"]
     n_rows = n_failed = n_noted = 0
-    first_failure = ""
+    first_failure = no_groups = ""
     imputed: Counter[str] = Counter()
     names: list[str] = []
     with progress.task("Scoring"):
@@ -57,7 +58,8 @@ def scored_batches(
             imputed += imputed_counts(fitted, scored.frame)
             n_noted += int((scored.notes[~scored.failed] != "").sum())
             first_failure = first_failure or next(iter(scored.notes[scored.failed]), "")
-    for text in source.context.notes:
+            no_groups = no_groups_warning(fitted, scored.frame) or ""
+    for text in filter(None, [*source.context.notes, no_groups]):
         say(text)
     if n_failed:
         say(unscored_warning(n_failed, n_rows, first_failure))

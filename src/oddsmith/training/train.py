@@ -88,6 +88,9 @@ def set_up(
     recipe = origin.refined(
         learn_recipe(dataset, kind, impute=spec.impute, variables=variables), dataset
     )
+    if random := dataset.formula.random:
+        frame = recipe.prepare(dataset.frame)
+        kind = kind.with_groups(random, frame, dataset.weights, dataset.y, strict=variables is None)
     unscaled, pieces_of = recipe.encoding.text_columns, None  # scaling would inflate rare words
     if spec.alpha and spec.standardize is None and recipe.encoding.categories:
         coding = SymmetricCoding(recipe.encoding)
@@ -204,7 +207,9 @@ def _train(
     if dataset.sampling:
         class_counts = np.array([totals.observations[name] for name in kind.outcome.classes])
     log_score = -fit.loss
-    if kind.family.one_vs_rest:
+    if source.sample.random is not None:
+        kind = kind.with_effects(fit, source.sample.random)
+    if kind.family.one_vs_rest or kind.groupings:
         log_score = source.reduce(partial(log_score_of, kind, fit.coef))
     coef, column_means = fit.coef, source.column_means
     if coding := recipe.symmetric:  # restate them against the baselines
@@ -277,6 +282,13 @@ def _count_sets(dataset: Dataset) -> float:
 
 
 def log_score_of(kind: Kind, coef: Array, rows: Rows) -> float:
+    """With the groups' own effects, as the rows would be predicted."""
+    if rows.random is not None:
+        levels = zip(kind.groupings, rows.random.codes.T, strict=True)
+        effects = np.hstack([own.effects[codes] for own, codes in levels])
+        known = (effects * rows.random.columns).sum(axis=1)[None]
+        rows = replace(rows, offset=known if rows.offset is None else known + rows.offset)
+        kind, coef = kind.null_kind(), coef[:, : rows.design.n_columns]
     return -rows.total_weight * log_loss_on(rows, kind.family)(coef)
 
 

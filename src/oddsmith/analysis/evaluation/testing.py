@@ -72,7 +72,8 @@ def apparent_weight_type(fitted: Fitted, table: Table, name: str) -> str:
 
 
 def _own_groups(fitted: Fitted) -> list[str]:
-    return [name for name in (fitted.spec.groups, fitted.spec.cluster) if name is not None]
+    names = fitted.spec.groups, fitted.spec.cluster, *fitted.kind.group_columns
+    return [name for name in names if name is not None]
 
 
 def design_columns(fitted: Fitted, table: Table) -> list[str]:

@@ -25,7 +25,7 @@ from oddsmith.analysis.evaluation.refitting import (
 from oddsmith.analysis.evaluation.result import Confusion, Validation, figures
 from oddsmith.engine.selection.folds import ordered_folds
 from oddsmith.engine.selection.tuning import over_folds
-from oddsmith.errors import DataError, OptionError
+from oddsmith.errors import DataError, NotValidError, OptionError
 from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.notes import note
 from oddsmith.training.fitted import Fitted
@@ -90,6 +90,8 @@ def cross_validated(trained: Trained, count: int | None, by_time: str | None = N
 def bootstrapped(trained: Trained, count: int) -> Validation:
     """Efron's correction: how much better each refit looks on its own sample than on all rows."""
     fitted = trained.fitted
+    if reason := fitted.kind.why_not("bootstrap"):
+        raise NotValidError(reason)
 
     def optimism(seed: int) -> tuple[list[float], bool]:
         sample, rows = resample(dataset, seed)

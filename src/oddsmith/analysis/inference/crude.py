@@ -11,6 +11,7 @@ from oddsmith.engine.fitting.spec import MAX_COVARIANCE, MAX_FIRTH, NothingToFit
 from oddsmith.errors import OddsmithError
 from oddsmith.runtime import progress
 from oddsmith.terms.expressions import Frame
+from oddsmith.terms.random import RandomTerms
 from oddsmith.training.pooling import train_each
 from oddsmith.training.train import Trained
 
@@ -64,6 +65,7 @@ class CrudeFits:
         firth = separated or fitted.spec.method == "firth"
         profiled = n_logits == 1 if firth else self._profiled
         cost = work.of_fit(len(rows.y), n_logits, stored, n_columns, firth=firth, profiled=profiled)
+        cost *= work.of_groups(fitted)
         return "" if self.budget.pays(cost * max(1, len(self.trained.completions))) else _TOO_SLOW
 
     def _fit(self, term: Term) -> Trained | str:
@@ -72,7 +74,8 @@ class CrudeFits:
         terms = tuple(
             t for t in dataset.formula.terms if len(t) == 1 and set(t[0].expr.columns()) == own
         )
-        formula = replace(dataset.formula, terms=terms, intercept=True, chosen=False)
+        random = tuple(RandomTerms(part.columns) for part in dataset.formula.random)
+        formula = replace(dataset.formula, terms=terms, intercept=True, chosen=False, random=random)
         kinds = {name: kind for name, kind in dataset.kinds.items() if name in own}
         datasets = [complete for _, complete in self.trained.completions] or [dataset]
         alone = [replace(complete, formula=formula, kinds=kinds) for complete in datasets]

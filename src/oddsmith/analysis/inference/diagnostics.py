@@ -46,7 +46,10 @@ def diagnose(trained: Trained) -> tuple[pd.DataFrame, pd.DataFrame, float]:
     with np.errstate(all="ignore"):
         root = refits.surface.factor.inverse_root()[0]
         of_logits = isinstance(fitted.family, Logits)
-        rows = (_influence if of_logits else _influence_by_scores)(trained, refits, root)
+        if fitted.kind.groupings:
+            rows = _residuals_given_groups(trained)
+        else:
+            rows = (_influence if of_logits else _influence_by_scores)(trained, refits, root)
     return rows, _inflation(fitted, root), events_per_coefficient(fitted)
 
 
@@ -109,6 +112,19 @@ def _influence(trained: Trained, refits: Refits, root: Array) -> pd.DataFrame:
         found.append(np.column_stack([np.einsum("naa->n", hat), cook, signed]))
     names = ["leverage", "cooks_distance", "deviance_residual"]
     return pd.DataFrame(np.vstack(found), dataset.index[dataset.positions[order]], names)
+
+
+def _residuals_given_groups(trained: Trained) -> pd.DataFrame:
+    """A row moves its group's effects too, so it has no leverage or Cook's distance of its own."""
+    fitted, dataset = trained.fitted, trained.dataset
+    positions, first, row = np.unique(dataset.positions, return_index=True, return_inverse=True)
+    counts = dataset.counts if fitted.spec.trials else 1.0
+    hits = np.array([np.bincount(row, (dataset.y == c) * counts) for c in range(2)])
+    expected = fitted.kind.probabilities(raw_scores(fitted, trained.frame.take(first)))
+    expected = expected * hits.sum(axis=0)
+    deviance = 2 * (xlogy(hits, hits) - xlogy(hits, expected)).sum(axis=0)
+    residuals = np.sqrt(np.abs(deviance)) * np.sign(hits - expected)[fitted.outcome.event]
+    return pd.DataFrame({"deviance_residual": residuals}, dataset.index[positions])
 
 
 def _influence_by_scores(trained: Trained, refits: Refits, root: Array) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -16,16 +17,18 @@ from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.encoding import Encoded, Encoding
 from oddsmith.terms.expressions import Frame
-from oddsmith.terms.factors import Categorical
+from oddsmith.terms.factors import Categorical, Factor
 from oddsmith.training.scoring import scores_from
 from oddsmith.training.train import Trained
 
+DIFFERENCE = 1e-5  # standard deviations, for a numerical derivative
 Effect = tuple[str, str, Estimand]  # a term, its label, and a value for each class
 
 
 class _Averages:
     def __init__(self, trained: Trained) -> None:
-        self.fitted, self.frame, rows = trained.fitted, trained.frame, trained.rows
+        self.fitted, rows = trained.fitted, trained.rows
+        self.frame = replace(trained.frame, groups={})  # so any random effects are averaged over
         self.shares = rows.weighted(np.full(self.frame.n_rows, 1 / rows.total_weight))
 
     def of(self, name: str) -> Iterator[Effect]:
@@ -36,7 +39,14 @@ class _Averages:
         plain = [i for i, f in used.items() if not f.dense and f.expr.op == "column"]
         with np.errstate(all="ignore"):
             parts = list(encoding.slopes(name, self.frame))
-        if parts:
+        if random := [
+            factor
+            for own in self.fitted.kind.groupings
+            for factor in own.encoding.factors
+            if name in factor.expr.columns()
+        ]:
+            yield from self._with_random_slope(name, [*used.values(), *random])
+        elif parts:
             yield name, name, self._slope(parts)
         elif plain and (category := encoding.categories.get(plain[-1])):
             if len(used) == 1:
@@ -51,6 +61,25 @@ class _Averages:
             for step in step_contrasts(encoding, self.frame, name):
                 changed = self._mean(step.changed, self.frame)
                 yield step.term, step.label, changed - self._mean(step.baseline, self.frame)
+
+    def _with_random_slope(self, name: str, factors: list[Factor]) -> Iterator[Effect]:
+        """The variable also changes the variance that is averaged over, so the rows are changed."""
+        plain = [f for f in factors if isinstance(f, Categorical) and f.expr.op == "column"]
+        if plain:
+            yield from self._levels_through_several_factors(plain[0])
+        elif any(factor.slope(name) for factor in factors):
+            x = np.asarray(self.frame.columns[name])
+            step = DIFFERENCE * float(x.std())
+            with np.errstate(all="ignore"):
+                up, down = (
+                    self._mean(self.fitted.encoding, self.frame.with_columns({name: x + shift}))
+                    for shift in (step, -step)
+                )
+            change = up - down
+            yield name, name, Estimand(change.values / (2 * step), change.jacobian / (2 * step))
+        else:
+            none = Estimand(np.full(2, np.nan), np.zeros((2, self.fitted.estimates.layout.size)))
+            yield name, f"{name}: for a random slope of steps, make them a column", none
 
     def _mean(self, encoding: Encoding, frame: Frame) -> Estimand:
         progress.tick()
@@ -133,6 +162,7 @@ def marginal_effects(trained: Trained, level: float) -> pd.DataFrame:
     rows = [
         {"class": fitted.outcome.classes[c], "term": term, "label": label}
         | {key: column[c] for key, column in columns.items()}
+        | ({"groups": "averaged"} if fitted.kind.groupings else {})
         for (term, label), columns in found.items()
         for c in fitted.outcome.of_interest
     ]

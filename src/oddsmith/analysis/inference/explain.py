@@ -21,6 +21,9 @@ def explain(fitted: Fitted, scored: Scored, index: pd.Index) -> pd.DataFrame:
             parts.append((encoding.term_name(term), share))
     if (shift := fitted.kind.offsets(scored.frame.roles.get("offset"))) is not None:
         parts.append(("(offset)", np.broadcast_to(shift, scored.scores.values.shape)))
+    if fitted.kind.groupings:  # their own effects, or what averaging over them takes away
+        rest = np.sum([part for _, part in parts], axis=0)
+        parts.append(("(groups)", fitted.kind.decision_values(scored.scores) - rest))
     names = [name for name, _ in parts]
     values = np.stack([part for _, part in parts], axis=1).reshape(len(coef) * len(parts), -1)
     classes = [equation.event for equation in fitted.kind.equations]

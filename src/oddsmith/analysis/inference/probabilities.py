@@ -14,6 +14,7 @@ from oddsmith.kinds import Scores
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.encoding import Encoded
 from oddsmith.terms.expressions import Frame
+from oddsmith.terms.grouping import NEW
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.outcomes import read_weights
 from oddsmith.training.scoring import read_frame, score, scores_from
@@ -83,8 +84,18 @@ def population(fitted: Fitted, source: Table, counts: str | None, level: float) 
     share, found = mean.values, infer(mean, fitted.estimates, level)
     shares = {"": share}
     if not validity.why_no_tests(fitted):
-        limits = _logit_interval(share, 1 - share, (found["high"] - share) / share)
+        sides, scores = fitted.estimates.whitened(mean.jacobian), scored.scores.take(used)
+        error = fitted.kind.mean_error(frame, scores, weights[used] / total, sides)
+        half = critical_values(level, found.get("df", fitted.estimates.df)) * error
+        limits = _logit_interval(share, 1 - share, half / share)
         shares["_low"], shares["_high"] = limits
     columns = {f"share{end}": values for end, values in shares.items()}
     columns |= {f"count{end}": values * total for end, values in shares.items()}
-    return pd.DataFrame({"class": fitted.outcome.classes} | columns)
+    table = pd.DataFrame({"class": fitted.outcome.classes} | columns)
+    if not fitted.kind.groupings:
+        return table
+    is_new = np.array([own.codes(frame) == NEW for own in fitted.kind.groupings])
+    partly = "own effects where known, else averaged"
+    return table.assign(
+        groups="averaged" if is_new.all() else partly if is_new.any() else "own effects"
+    )

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from scipy.special import chdtrc
@@ -17,6 +17,7 @@ from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting import Fit, FitSpec
 from oddsmith.engine.fitting.storage import centred, logit_likelihood, uncentred
 from oddsmith.engine.likelihood import Factor
+from oddsmith.engine.mixed.family import RandomEffects
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.selection.tuning import over_folds
 from oddsmith.engine.solvers.base import Objective, State
@@ -27,6 +28,9 @@ from oddsmith.engine.solvers.profiles import Profiles
 from oddsmith.errors import ConvergenceWarning, NotValidError, warn
 from oddsmith.runtime.arrays import Array
 from oddsmith.training.train import Trained
+
+if TYPE_CHECKING:
+    from oddsmith.engine.mixed.likelihood import Marginal
 
 # A profile that nobody asked for starts only if it should take less than ROUTINE_WORK, and is given
 # up at OVERRUN times that. Work is counted, not timed, so the same input gives the same result.
@@ -76,11 +80,28 @@ class Refits:
         return FirthObjective(logit_likelihood(self.rows, cast(Logits, self.fitted.family)))
 
     @cached_property
-    def surface(self) -> Surface:
-        fitted, design = self.fitted, self.rows.design
+    def marginal(self) -> "Marginal":
+        from oddsmith.engine.mixed.likelihood import Marginal
+
+        return Marginal(self.rows, cast(RandomEffects, self.fitted.family))
+
+    @property
+    def coef(self) -> Array:
+        """The parameters that were estimated, for the centred columns."""
+        fitted = self.fitted
         values = fitted.estimates.values if self.restarted is None else self.restarted.coef.ravel()
         coef = values[fitted.estimates.layout.estimated].reshape(fitted.family.n_logits, -1)
-        coef = centred(coef, design)
+        return centred(coef, self.rows.design)
+
+    @cached_property
+    def surface(self) -> Surface:
+        fitted, coef = self.fitted, self.coef
+        if fitted.kind.groupings and fitted.estimates.root is not None:
+            from oddsmith.engine.mixed.surface import MixedSurface
+
+            places = fitted.estimates.layout.estimated
+            root = fitted.estimates.root[0][np.ix_(places, places)]
+            return MixedSurface.about(self.marginal, coef, centred(root.T, self.rows.design).T)
         if fitted.method == "firth":
             return self._firth_surface(self.firth.at(coef))
         plain = Objective(

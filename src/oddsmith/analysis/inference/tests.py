@@ -11,6 +11,7 @@ from scipy.linalg import null_space, solve_triangular
 from scipy.special import chdtrc, fdtrc
 
 from oddsmith.analysis.inference import rubin, validity
+from oddsmith.analysis.inference.boundary import random_parameters, variance_test
 from oddsmith.analysis.inference.refits import Refits
 from oddsmith.analysis.inference.wald import wald_statistic
 from oddsmith.engine.design import Design, triangular_root
@@ -143,7 +144,7 @@ def nonlinearity_tests(fitted: Fitted, rows: Callable[[], Trained]) -> pd.DataFr
 
 
 def compare(one: Trained, other: Trained) -> pd.DataFrame:
-    small, large = sorted((one, other), key=lambda trained: len(trained.fitted.kept))
+    small, large = sorted((one, other), key=lambda own: len(own.fitted.estimates.layout.estimated))
     for trained in (small, large):
         validity.require(validity.why_no_tests(trained.fitted))
     _check_same_rows(small, large)
@@ -157,8 +158,16 @@ def compare(one: Trained, other: Trained) -> pd.DataFrame:
         for t, own in ((small, rows), (large, large.rows))
     )
     mix = _expressed(narrow, wide)
-    if mix is None or mix.shape[0] == mix.shape[1]:
-        why = "are the same model" if mix is not None else "are not nested"
+    label = f"{fitted.formula} against {small.fitted.formula}"
+    fewer, more = random_parameters(small.fitted), random_parameters(fitted)
+    if mix is not None and fewer < more:
+        if small.fitted.method != "ml" or validity.why_no_profile(small.fitted):
+            raise NotValidError("A variance is tested against a plain maximum-likelihood fit.")
+        return as_frame([("", label)], [TermTest(*variance_test(small, large))]).drop(
+            columns="term"
+        )
+    if mix is None or fewer != more or mix.shape[0] == mix.shape[1]:
+        why = "are the same model" if mix is not None and fewer == more else "are not nested"
         raise NotValidError(
             f"The two formulas {why}, so no test applies. Compare their AIC instead."
         )
@@ -166,7 +175,6 @@ def compare(one: Trained, other: Trained) -> pd.DataFrame:
     normals = null_space((mix * size[:, None]).T, rcond=0).T * size
     # From the design's centred coefficients to the user's.
     normals = normals + normals[:, :1] * wide.centre
-    label = f"{fitted.formula} against {small.fitted.formula}"
     found = Hypothesis("", label, normals, normals[:0])
     return table_of(fitted, lambda: large, [found]).drop(columns="term")
 
@@ -179,7 +187,7 @@ def _check_same_rows(a: Trained, b: Trained) -> None:
         )
     names = "positions", "y", "weights", "offset", "sets"
     same = all(np.array_equal(getattr(a.dataset, n), getattr(b.dataset, n)) for n in names)
-    if type(a.fitted.kind) is not type(b.fitted.kind):
+    if len({(type(t.fitted.kind.null_kind().family), t.fitted.kind.set_role) for t in (a, b)}) > 1:
         raise NotValidError("The models are of different kinds, so no test applies.")
     if not same or a.fitted.outcome.classes != b.fitted.outcome.classes:
         raise DataError("The models have different rows, outcomes, weights, offsets or sets.")

@@ -50,10 +50,17 @@ def of_fit(
     return steps * _step(n_rows, n_logits, stored, n_columns, firth)
 
 
+def of_groups(fitted: Fitted) -> float:
+    """How many times as much any random effects make a fit cost."""
+    sizes = sorted(own.effects.size for own in fitted.kind.groupings if not own.within)
+    columns = sum(own.width for own in fitted.kind.groupings)
+    return 1 + 4 * columns + float(sum(sizes[:-1])) ** 3 / (50 * fitted.n_rows + _CALL) / 2
+
+
 def of_refit(fitted: Fitted) -> float:
     """The model again, under a constraint."""
     shape = fitted.n_rows, fitted.family.n_logits, fitted.encoding.row_length, len(fitted.kept)
-    return of_fit(*shape, firth=fitted.method == "firth", profiled=False)
+    return of_fit(*shape, firth=fitted.method == "firth", profiled=False) * of_groups(fitted)
 
 
 def of_validation(fitted: Fitted) -> float:

@@ -10,6 +10,7 @@ from oddsmith.engine.fitting.penalised import fit_path, penalty_scale
 from oddsmith.engine.fitting.spec import Fit, FitSpec, TooLargeError
 from oddsmith.engine.fitting.storage import logit_likelihood, working_on
 from oddsmith.engine.fitting.unpenalised import fit_unpenalised
+from oddsmith.engine.mixed.family import RandomEffects
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import NotFiniteError
 from oddsmith.engine.solvers.descent import Descent, descend
@@ -19,6 +20,10 @@ from oddsmith.errors import OptionError, counted
 def run(spec: FitSpec) -> Fit:
     """Fit by the method that the spec and the size of the rows call for."""
     with working_on(spec.rows.design, spec.n_threads, spec.family.n_logits):
+        if isinstance(spec.family, RandomEffects):
+            from oddsmith.engine.fitting.mixed import fit_mixed
+
+            return fit_mixed(spec, spec.family)
         if spec.descent is not None:
             return _by_descent(spec, spec.descent)
         return next(fit_path(spec, [spec.alpha])) if spec.alpha > 0 else fit_unpenalised(spec)

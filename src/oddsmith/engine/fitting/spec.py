@@ -1,5 +1,6 @@
 """What is asked of a fit, and what comes of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -8,6 +9,7 @@ import numpy as np
 from oddsmith.engine.families import Family
 from oddsmith.engine.identification import Separated
 from oddsmith.engine.likelihood import Rows
+from oddsmith.engine.mixed.family import Effects
 from oddsmith.engine.solvers.base import Stop
 from oddsmith.engine.solvers.descent import Descent
 from oddsmith.errors import DataError, OddsmithError, OptionError, check_number
@@ -70,6 +72,7 @@ class Fit:
     # itself, it gives accurate intervals for combinations of nearly collinear columns.
     root: FloatArray | None = None
     shortfall: str = ""  # for gradient descent: how far it ended from the optimum, in words
+    effects: Sequence[Effects] = ()  # of a mixed model: for each grouping
 
     @property
     def kept(self) -> IndexArray:

@@ -10,6 +10,14 @@ from oddsmith.runtime.arrays import FloatArray, IndexArray, RowIndex, blocks
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class RandomRows:
+    """The random part of a mixed model with T groupings."""
+
+    columns: FloatArray  # (n, D)
+    codes: IndexArray  # (n, T): each row's levels, from 0
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Rows:
     """What a likelihood sums over."""
 
@@ -19,6 +27,7 @@ class Rows:
     offset: FloatArray | None = None  # (1, n) or (k, n), added to the scores
     # By role, such as "cluster": (n,) whole numbers that are equal for the rows of one unit.
     units: Mapping[str, IndexArray] = field(default_factory=dict)
+    random: RandomRows | None = None
 
     @property
     def total_weight(self) -> float:
@@ -64,6 +73,7 @@ class Rows:
             None if self.weights is None else self.weights[rows],
             None if self.offset is None else self.offset[:, rows],
             {role: keys[rows] for role, keys in self.units.items()},
+            self.random and RandomRows(self.random.columns[rows], self.random.codes[rows]),
         )
 
     def select(self, columns: IndexArray) -> "Rows":

@@ -5,7 +5,7 @@ import math
 from oddsmith.data.values import MAX_CLASSES
 from oddsmith.kinds.rule import TARGET
 from oddsmith.terms.calls import arity
-from oddsmith.terms.encoding import MAX_COLUMNS
+from oddsmith.terms.encoding import MAX_COLUMNS, Encoding
 from oddsmith.terms.expressions import OPERATIONS, Expr
 from oddsmith.terms.formula import MAX_ORDER
 from oddsmith.terms.variables import NUMERIC_KINDS
@@ -21,6 +21,9 @@ def check_fitted(fitted: Fitted) -> None:
     outcome, family, encoding = fitted.outcome, fitted.family, fitted.encoding
     count = len(outcome.classes)
     _require(2 <= count == len(set(outcome.values)) <= MAX_CLASSES, "classes")
+    kinds = {variable.name: variable.kind for variable in fitted.variables}
+    for grouping in fitted.kind.groupings:
+        _check_encoding(grouping.encoding, kinds)
     _require(
         outcome.baseline < count and fitted.kind.is_sound(fitted.estimates.extras),
         "classes and equations",
@@ -29,19 +32,11 @@ def check_fitted(fitted: Fitted) -> None:
         _require(totals.shape == (count,) and totals.min() > 0, "counts")
     _require(len(fitted.dropped.shares) in (0, count), "counts")
 
-    kinds = {variable.name: variable.kind for variable in fitted.variables}
     for variable in fitted.variables:
         numeric = isinstance(variable.typical, float)
         _require(numeric == (variable.kind in NUMERIC_KINDS), "columns")
     _check_expr(outcome.expr, None)
-    for factor in encoding.factors:
-        _check_expr(factor.expr, kinds)
-        reads_text = any(kinds[name] == "text" for name in factor.expr.columns())
-        _require(factor.is_sound(kinds) and reads_text == bool(factor.words), "factors")
-    for block in encoding.blocks:
-        used = [*block.term, *(part.factor for part in block.parts)]
-        _require(0 < len(block.parts) <= len(block.term) <= MAX_ORDER, "terms")
-        _require(all(0 <= i < len(encoding.factors) for i in used), "terms")
+    _check_encoding(encoding, kinds)
 
     k, p = family.n_logits, sum(encoding.widths) + encoding.intercept
     layout = fitted.estimates.layout
@@ -69,6 +64,17 @@ def check_fitted(fitted: Fitted) -> None:
             and estimates.between.shape == root.shape
         )
         _require(alike and estimates.n_imputations > 1 and estimates.df < math.inf, "imputations")
+
+
+def _check_encoding(encoding: Encoding, kinds: dict[str, str]) -> None:
+    for factor in encoding.factors:
+        _check_expr(factor.expr, kinds)
+        reads_text = any(kinds[name] == "text" for name in factor.expr.columns())
+        _require(factor.is_sound(kinds) and reads_text == bool(factor.words), "factors")
+    for block in encoding.blocks:
+        used = [*block.term, *(part.factor for part in block.parts)]
+        _require(0 < len(block.parts) <= len(block.term) <= MAX_ORDER, "terms")
+        _require(all(0 <= i < len(encoding.factors) for i in used), "terms")
 
 
 def _check_expr(expr: Expr, kinds: dict[str, str] | None) -> None:

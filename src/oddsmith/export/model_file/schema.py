@@ -111,7 +111,27 @@ class Matched(Closed, tag_field="type", tag="matched"):
     column: str
 
 
-AnyKind = Multinomial | Ordinal | Matched
+class Grouping(Closed):
+    columns: tuple[str, ...]
+    labels: tuple[tuple[str, ...], ...]
+    keys: Vector
+    encoding: Encoding
+    basis: Matrix
+    blocks: tuple[Index, ...]
+    within: tuple[Index, ...]
+    effects: Matrix
+    covariances: Matrix
+    limits: tuple[tuple[float, ...], ...] = ()
+
+
+class Mixed(Closed, tag_field="type", tag="mixed"):
+    """The extras are the free entries of the root of the effects' covariance."""
+
+    groupings: tuple[Grouping, ...]
+    widest: float
+
+
+AnyKind = Multinomial | Ordinal | Matched | Mixed
 
 
 class Rule(Closed):

@@ -18,6 +18,7 @@ from oddsmith.terms.bases import Basis
 from oddsmith.terms.encoding import Block, Encoding, Part
 from oddsmith.terms.expressions import Expr
 from oddsmith.terms.factors import SORTS
+from oddsmith.terms.grouping import Grouping
 from oddsmith.terms.outcome import Outcome
 from oddsmith.terms.variables import Variable
 from oddsmith.training.dropped import Dropped
@@ -37,6 +38,7 @@ _SAVED_AS: dict[type, type[msgspec.Struct]] = {
     Part: schema.Part,
     Block: schema.Block,
     Encoding: schema.Encoding,
+    Grouping: schema.Grouping,
     Rule: schema.Rule,
     Dropped: schema.Dropped,
     Curve: schema.Curve,

@@ -172,8 +172,9 @@ class Multinomial(Kind):
         by_class = self.family.class_scores(scores)
         return dict(zip(self.outcome.classes, by_class - by_class.mean(axis=0), strict=True))
 
-    def decision_values(self, scores: FloatArray) -> FloatArray:
-        return scores if len(scores) == 1 else self.family.class_scores(scores)
+    def decision_values(self, scores: Scores) -> FloatArray:
+        values = scores.values
+        return values if len(values) == 1 else self.family.class_scores(values)
 
     def title(self, equation: LogOdds) -> str:
         event = f"{self.outcome.name} = {equation.event}"

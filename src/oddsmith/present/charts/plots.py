@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from oddsmith.analysis.inference.typical import variable_named
 from oddsmith.analysis.inference.units import readable_units
 from oddsmith.errors import OptionError
-from oddsmith.present.charts import coefficients, performance, surfaces
+from oddsmith.present.charts import coefficients, groups, performance, surfaces
 from oddsmith.present.evaluation import Evaluation
 from oddsmith.present.words import without_words
 
@@ -92,6 +92,12 @@ class Plots:
             return _drawn(ax, TALL, coefficients.words, self._fitted)
         height = 2 + 0.3 * min(len(table), coefficients.MOST_ROWS)
         return _drawn(ax, height, coefficients.forest, self._fitted, table)
+
+    def group_effects(
+        self, group: str | None = None, term: str | None = None, *, ax: Axes | None = None
+    ) -> Axes:
+        """A mixed model's caterpillar plot. Up to 30 levels are named."""
+        return _drawn(ax, TALL + 1, groups.caterpillar, self._fitted, group, term)
 
     def path(self, *, data: Any = None, ax: Axes | None = None) -> Axes:
         """The coefficients against alpha."""

@@ -161,6 +161,7 @@ def effect(
     title += ", 95% interval" if band else ""
     if not as_ratios and len(fitted.variables) > 1 + (by is not None):
         title += ", others typical"
+    title += ", averaged over groups" if fitted.kind.groupings else ""
     if levels and len(levels) > len(x):
         name += f" (the first {len(x)} of {len(levels):,} levels)"
     return style.finish(ax, title, name, measure)

@@ -11,7 +11,7 @@ from oddsmith.analysis.inference import work
 from oddsmith.analysis.inference.terms import Term
 from oddsmith.analysis.inference.typical import levels_of, modifiers
 from oddsmith.errors import listing
-from oddsmith.present.charts import coefficients, performance, surfaces
+from oddsmith.present.charts import coefficients, groups, performance, surfaces
 from oddsmith.present.evaluation import Evaluation
 from oddsmith.present.words import without_words
 from oddsmith.training import paths
@@ -74,6 +74,10 @@ def model_charts(
 ) -> Iterator[Chart | LeftOut]:
     if len(ratios := without_words(fitted, ratios)):
         yield _forest(fitted, ratios)
+    for grouping in fitted.kind.groupings:
+        if grouping.effects.any():
+            draw = partial(groups.caterpillar, fitted=fitted, group=grouping.name, named=False)
+            yield f"The effects of {grouping.name}", draw, 3.6
     if len(fitted.encoding.text_columns):
         yield "The top words, by weight", partial(coefficients.words, fitted=fitted), 5
     if fitted.family.n_classes > MOST_CLASSES:

@@ -20,6 +20,7 @@ from oddsmith.errors import OddsmithError, listing
 from oddsmith.present.charts import performance
 from oddsmith.present.equations import ancillary_grids
 from oddsmith.present.evaluation import Evaluation
+from oddsmith.present.groups import findings as group_findings
 from oddsmith.present.paper import paper_table
 from oddsmith.present.report import figures, findings
 from oddsmith.present.report.svg import inline_svg
@@ -146,6 +147,7 @@ def render(fitted: Fitted, trained: Trained | None, result: Evaluation | None) -
     )
     sentences = findings.performance(result) if result else []
     sentences += findings.associations(fitted, terms, shown, ratios, tests)
+    sentences += group_findings(fitted)
     if trained is not None and fitted.kind.ordered and fitted.has_errors:
         if Budget().pays(len(terms) * work.of_refit(fitted)):
             sentences += findings.proportional_odds(parallel_tests(fitted, lambda: trained))

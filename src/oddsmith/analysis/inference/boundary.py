@@ -1,0 +1,47 @@
+"""The likelihood-ratio test of variances, whose null value lies on the edge of what is possible."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import chdtrc
+
+from oddsmith.engine import fitting
+from oddsmith.engine.fitting import FitSpec
+from oddsmith.engine.mixed.family import RandomEffects
+from oddsmith.training.fitted import Fitted
+from oddsmith.training.train import Trained
+
+Parameter = tuple[frozenset[str], frozenset[str]]  # a grouping's columns, and one or two terms
+
+
+def random_parameters(fitted: Fitted) -> set[Parameter]:
+    """Each variance and covariance."""
+    return {
+        (frozenset(own.columns), frozenset([own.encoding.names[a], own.encoding.names[b]]))
+        for own in fitted.kind.groupings
+        for a, b in np.argwhere(np.equal.outer(own.blocks, own.blocks))
+    }
+
+
+def variance_test(small: Trained, large: Trained) -> tuple[float, int, float, str]:
+    """Chi-squared, its degrees of freedom, the p-value and the test's name, for nested models.
+
+    Where one variance is added, the statistic is an even mixture of chi-squared on df - 1 and on df
+    (Stram and Lee 1994). Where more are, that p-value is an upper bound.
+    """
+    family, wider = small.fitted.family, large.fitted.family
+    log_likelihood = small.fitted.log_likelihood
+    assert isinstance(wider, RandomEffects)
+    if isinstance(family, RandomEffects) and family.approximation != wider.approximation:
+        # The approximation's error must not pass for evidence.
+        alike = replace(family, approximation=wider.approximation)
+        start = small.fitted.estimates.by_logit
+        log_likelihood = -fitting.run(FitSpec(small.rows, alike, precise=False, start=start)).loss
+    chi2 = 2 * (large.fitted.log_likelihood - log_likelihood)
+    chi2 = chi2 if chi2 > 1e-9 * abs(log_likelihood) else 0.0
+    df = len(large.fitted.estimates.layout.estimated) - len(small.fitted.estimates.layout.estimated)
+    added = random_parameters(large.fitted) - random_parameters(small.fitted)
+    if all(len(terms) == 2 for _, terms in added):
+        return chi2, df, float(chdtrc(df, chi2)), "likelihood ratio"
+    fewer = float(chdtrc(df - 1, chi2)) if df > 1 else float(chi2 == 0)
+    return chi2, df, (fewer + float(chdtrc(df, chi2))) / 2, "likelihood ratio, at the boundary"

@@ -1,0 +1,174 @@
+"""How much the groups of a mixed model differ, and which are high or low."""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from oddsmith.analysis.inference.refits import ROUTINE_WORK, Refits
+from oddsmith.analysis.inference.wald import quantile
+from oddsmith.engine import fitting
+from oddsmith.engine.mixed.family import RandomEffects
+from oddsmith.errors import NotValidError
+from oddsmith.runtime.arrays import FloatArray
+from oddsmith.terms.grouping import Grouping
+from oddsmith.training.fitted import Fitted
+from oddsmith.training.train import Trained
+
+Z = quantile(0.95)
+LOGISTIC_VARIANCE = math.pi**2 / 3
+# From this many standard errors, Wald's limits for log(deviation) are within 1% of the profile's.
+WELL_DETERMINED = 10
+FEWEST_EVALUATIONS = 80  # that one profile may make, however slow they are
+Rows = list[dict[str, Any]]
+
+
+def groupings_of(fitted: Fitted) -> tuple[Grouping, ...]:
+    if not fitted.kind.groupings:
+        raise NotValidError(
+            "Only a mixed model has random effects. Add one to the formula: + (1 | group)."
+        )
+    return fitted.kind.groupings
+
+
+class _Covariance:
+    """Of all the effects, for the columns as the formula gives them: F F', with F = basis @ U."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self.fitted, self.family = fitted, cast(RandomEffects, fitted.family)
+        self.basis = np.zeros(self.family.free.shape)
+        for grouping, span in zip(groupings_of(fitted), self.family.spans, strict=True):
+            self.basis[span, span] = grouping.basis
+        self.sides = self.basis @ self.family.root(fitted.estimates.extras)
+        self.deviations = np.linalg.norm(self.sides, axis=1)
+
+    def error(self, in_sides: FloatArray) -> float:
+        """By the delta method, from a gradient in F."""
+        root = self.fitted.estimates.root
+        in_extras = (self.basis.T @ in_sides)[self.family.free]
+        return math.nan if root is None else math.hypot(*in_extras @ root[0, -len(in_extras) :])
+
+    def deviation_error(self, j: int) -> float:
+        gradient = np.zeros_like(self.sides)
+        gradient[j] = (
+            self.sides[j] / self.deviations[j] if self.deviations[j] else np.eye(len(gradient))[j]
+        )
+        return self.error(gradient)
+
+    def correlation(self, a: int, b: int) -> tuple[float, float, float]:
+        """With Wald's limits for Fisher's z."""
+        if not self.deviations[[a, b]].all():
+            return math.nan, math.nan, math.nan
+        units = self.sides[[a, b]] / self.deviations[[a, b], None]
+        if abs(r := float(units[0] @ units[1])) > 1 - 1e-12:
+            return round(r), math.nan, math.nan
+        gradient = np.zeros_like(self.sides)
+        gradient[[a, b]] = (units[::-1] - r * units) / self.deviations[[a, b], None]
+        half = Z * self.error(gradient) / (1 - r**2)
+        return r, math.tanh(math.atanh(r) - half), math.tanh(math.atanh(r) + half)
+
+
+def with_deviation_limits(trained: Trained) -> Trained:
+    """Wald's limits mislead for a deviation that is small beside its error, so that is profiled."""
+    fitted = trained.fitted
+    if not (fitted.kind.groupings and fitted.has_errors and fitted.converged):
+        return trained
+    from oddsmith.engine.mixed.deviations import DeviationProfile, GaveUpError
+
+    covariance, refits = _Covariance(fitted), Refits(trained)
+    limits: list[tuple[float, ...]] = [()] * len(covariance.deviations)
+    for j, deviation in enumerate(covariance.deviations):
+        if deviation < WELL_DETERMINED * (error := covariance.deviation_error(j)):
+            with fitting.working_on(refits.rows.design), suppress(GaveUpError):
+                likelihood = refits.marginal
+                allowed = FEWEST_EVALUATIONS + ROUTINE_WORK / likelihood.structure.work / len(
+                    limits
+                )
+                profile = DeviationProfile(likelihood, refits.coef, covariance.basis[j], allowed)
+                limits[j] = tuple(map(float, profile.limits(Z, error)))
+    pairs = zip(fitted.kind.groupings, covariance.family.spans, strict=True)
+    groupings = tuple(replace(own, limits=tuple(limits[span])) for own, span in pairs)
+    kind = replace(cast(Any, fitted.kind), groupings=groupings)
+    return replace(trained, fitted=replace(fitted, kind=kind))
+
+
+def variances(fitted: Fitted) -> Rows:
+    """A row for each grouping and random column."""
+    covariance, rows = _Covariance(fitted), []
+    for grouping, span in zip(fitted.kind.groupings, covariance.family.spans, strict=True):
+        for i, j in enumerate(range(span.start, span.stop)):
+            deviation = float(covariance.deviations[j])
+            names = {"term": grouping.encoding.names[i], "label": grouping.encoding.labels[i]}
+            row: dict[str, Any] = {"group": grouping.name, **names, "std_dev": deviation}
+            if grouping.limits and grouping.limits[i]:
+                row["low"], row["high"], row["interval"] = *grouping.limits[i], "profile"
+            elif fitted.has_errors:
+                half = Z * covariance.deviation_error(j)
+                row["low"], row["high"], row["interval"] = 0.0, deviation + half, "Wald"
+                if half < deviation:
+                    row["low"], row["high"] = deviation * np.exp(
+                        np.array([-half, half]) / deviation
+                    )
+            rows.append(row)
+    return rows
+
+
+def correlations(fitted: Fitted) -> Rows:
+    covariance, rows = _Covariance(fitted), []
+    for grouping, span in zip(fitted.kind.groupings, covariance.family.spans, strict=True):
+        names, labels = grouping.encoding.names, grouping.encoding.labels
+        for a, b in np.argwhere(np.triu(covariance.family.free[span, span], 1)).tolist():
+            r, low, high = covariance.correlation(span.start + a, span.start + b)
+            row = {"group": grouping.name, "terms": [names[a], names[b]]}
+            rows.append(
+                row | {"labels": [labels[a], labels[b]], "correlation": r, "low": low, "high": high}
+            )
+    return rows
+
+
+def median_odds_ratio(deviation: float) -> float:
+    """Between two groups that are drawn at random, the higher over the lower (Larsen et al. 2000)."""
+    return math.exp(min(math.sqrt(2) * ndtri(0.75) * deviation, 700))
+
+
+def heterogeneity(fitted: Fitted) -> Rows:
+    """For each grouping: the latent correlation of two of a group's rows, and the median odds ratio.
+
+    With slopes, the variance is the mean over the training rows.
+    """
+    groupings, found = groupings_of(fitted), variances(fitted)
+    each = [float((root**2).sum()) for root in fitted.kind.roots(fitted.estimates.extras)]
+    rows = []
+    for grouping, variance in zip(groupings, each, strict=True):
+        shared = variance + sum(each[t] for t in grouping.within)
+        row: dict[str, Any] = {
+            "group": grouping.name,
+            "n_levels": len(grouping.keys),
+            "icc": shared / (sum(each) + LOGISTIC_VARIANCE),
+            "median_odds_ratio": median_odds_ratio(math.sqrt(variance)),
+        }
+        own = next(line for line in found if line["group"] == grouping.name)
+        for side in ("low", "high") if grouping.only_intercept and "low" in own else ():
+            row[f"median_odds_ratio_{side}"] = median_odds_ratio(own[side])
+            if len(groupings) == 1:
+                row[f"icc_{side}"] = own[side] ** 2 / (own[side] ** 2 + LOGISTIC_VARIANCE)
+        rows.append(row)
+    return rows
+
+
+def group_effects(fitted: Fitted, level: float) -> pd.DataFrame:
+    """Conditional modes and standard deviations, which take the estimates for the truth."""
+    z, tables = quantile(level), []
+    for own in groupings_of(fitted):
+        covariances = own.covariances.reshape(-1, own.width, own.width)
+        errors = np.sqrt(np.abs(np.einsum("ja,gab,jb->jg", own.basis, covariances, own.basis)))
+        effects = own.basis @ own.effects.T
+        for term, values, error in zip(own.encoding.names, effects, errors, strict=True):
+            names = {"group": own.name, "level": own.levels, "term": term}
+            limits = {"low": values - z * error, "high": values + z * error}
+            tables.append(pd.DataFrame(names | {"estimate": values, "std_error": error} | limits))
+    return pd.concat(tables, ignore_index=True)

@@ -1,0 +1,92 @@
+"""Profile-likelihood limits for the standard deviation of a random effect."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from oddsmith.engine.mixed.likelihood import Marginal
+from oddsmith.engine.mixed.surface import MixedObjective, descend
+from oddsmith.engine.solvers.base import State
+from oddsmith.runtime.arrays import FloatArray
+
+SETTLED = 1e-6  # the decrement of each refit
+CLOSE = 1e-3  # to the goal, in the signed root of the rise; one more Newton step is then taken
+MAX_STEPS = 30
+FURTHEST = 20.0  # a standard deviation, for columns of unit size
+
+
+class GaveUpError(Exception):
+    """A limit was not found, or not within the work that was allowed."""
+
+
+class DeviationProfile:
+    """Of |a'U|, for the `direction` a (D,).
+
+    That length is held at s by moving U along a, which leaves no triangle. So here every entry of
+    each block is free, and the redundant ones do no harm.
+    """
+
+    def __init__(
+        self, likelihood: Marginal, coef: FloatArray, direction: FloatArray, evaluations: float
+    ) -> None:
+        self.scale = float(np.linalg.norm(direction))
+        self.direction, self.evaluations = direction / self.scale, evaluations
+        root, self.likelihood = likelihood.root_of(coef), likelihood.branch()
+        self.likelihood.free = likelihood.family.correlated
+        self.objective = MixedObjective(self.likelihood)
+        self.estimate = float(np.linalg.norm(self.direction @ root))
+        self.best = self.objective.at(self.likelihood.with_root(coef, root))
+        self.factor = self.objective.rough_factor(self.best)
+        self.coef = self.best.coef
+
+    def _held(self, coef: FloatArray, length: float) -> tuple[State, float]:
+        """The loss with |a'U| moved to `length`, and its derivative in that."""
+        self.evaluations -= 1
+        if self.evaluations < 0:
+            raise GaveUpError
+        likelihood, a, root = self.likelihood, self.direction, self.likelihood.root_of(coef)
+        size = np.linalg.norm(a @ root)
+        unit = a @ root / size
+        moved = root + np.outer(a, (length - size) * unit)
+        state = self.objective.at(likelihood.with_root(coef, moved))
+        in_root = likelihood.root_of(state.gradient)
+        along = a @ in_root
+        in_root += np.outer(a, length / size * (along - (along @ unit) * unit) - along)
+        gradient = likelihood.with_root(state.gradient, in_root)
+        return replace(state, coef=coef, gradient=gradient), float(along @ unit)
+
+    def _height(self, length: float) -> tuple[float, float]:
+        """The root of twice the profile's rise, and the slope of that rise."""
+        slopes: dict[float, float] = {}
+
+        def at(coef: FloatArray) -> State:
+            state, slopes[state.value] = self._held(coef, length)
+            return state
+
+        start = at(self.objective.lifted(self.coef))
+        found = descend(at, self.objective.rough_factor, start, self.factor, SETTLED)
+        if found is None:
+            raise GaveUpError
+        if length:
+            self.coef = found.point.coef  # type: ignore[attr-defined]
+        return np.sqrt(max(2 * (found.value - self.best.value), 1e-12)), slopes[found.value]
+
+    def _limit(self, z: float, guess: float, outside: float) -> float:
+        """Newton's method on the height, which is nearly a straight line, within a bracket."""
+        inside, length, self.coef = self.estimate, guess, self.best.coef
+        for _ in range(MAX_STEPS):
+            if not min(inside, outside) < length < max(inside, outside):
+                length = (inside + min(outside, 3 * inside + 0.2)) / 2
+            height, slope = self._height(length)
+            inside, outside = (length, outside) if height < z else (inside, length)
+            length += min((z - height) * height / (slope or 1e-300), 2 * length)
+            if abs(height - z) < CLOSE:
+                return length
+        raise GaveUpError
+
+    def limits(self, z: float, error: float) -> tuple[float, float]:
+        """`error` is about the standard error, for the first guesses."""
+        reach, low = z * min(error / self.scale, 1.0), 0.0
+        if self.estimate and self._height(0)[0] > z:
+            low = self._limit(z, self.estimate - 0.9 * reach, 0.0)
+        return low * self.scale, self._limit(z, self.estimate + reach, FURTHEST) * self.scale

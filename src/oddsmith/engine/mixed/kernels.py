@@ -1,0 +1,148 @@
+"""The loops of Laplace's approximation. The arrays of indices are those of a Structure.
+
+`loadings` (n, D) are z'U. With A the sparse matrix that they make and W the rows' curvatures, the
+effects' Hessian is I + A'WA = [[P, B], [B', R]], where P is the first grouping's. Then C = P^-1 B,
+and S = R - B'C is the Schur complement.
+"""
+
+import math
+
+import numpy as np
+
+from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.jit import kernel
+
+
+@kernel
+def given_effects(
+    scores: Array,
+    loadings: Array,
+    places: Array,
+    effects: Array,
+    signs: Array,
+    weights: Array,
+) -> tuple[float, Array, Array]:
+    """The loss with the effects' prior; its gradient in them; and (3, n) its first three
+    derivatives in each row's score. `signs` are -1 for an event, and otherwise 1.
+    """
+    n, width = loadings.shape
+    derivatives, gradient = np.empty((3, n)), effects.copy()
+    loss = 0.5 * (effects * effects).sum()
+    for i in range(n):
+        wrong = scores[i]
+        for j in range(width):
+            wrong += loadings[i, j] * effects[places[i, j]]
+        wrong *= signs[i]
+        small = math.exp(-abs(wrong))
+        large = 1 / (1 + small)
+        miss = large if wrong > 0 else small * large
+        loss += weights[i] * (max(wrong, 0.0) - math.log(large))
+        derivatives[0, i] = residual = weights[i] * signs[i] * miss
+        derivatives[1, i] = curvature = weights[i] * small * large * large
+        derivatives[2, i] = curvature * signs[i] * (1 - 2 * miss)
+        for j in range(width):
+            gradient[places[i, j]] += loadings[i, j] * residual
+    return loss, gradient, derivatives
+
+
+@kernel
+def _invert(matrix: Array) -> float:
+    """A small positive definite one, in place, by Gauss-Jordan. Returns its determinant."""
+    determinant = 1.0
+    for k in range(len(matrix)):
+        determinant *= matrix[k, k]
+        scale, matrix[k, k] = 1 / matrix[k, k], 1.0
+        for b in range(len(matrix)):
+            matrix[k, b] *= scale
+        for a in range(len(matrix)):
+            if a != k:
+                factor, matrix[a, k] = matrix[a, k], 0.0
+                for b in range(len(matrix)):
+                    matrix[a, b] -= factor * matrix[k, b]
+    return determinant
+
+
+@kernel
+def eliminate(
+    loadings: Array,
+    curvatures: Array,
+    starts: Array,
+    met_starts: Array,
+    met: Array,
+    slots: Array,
+    row_starts: Array,
+    schur: Array,
+) -> tuple[float, Array, Array]:
+    """log det P; P^-1 (G, d, d); and C (met, d). The flat `schur` gets S - I added."""
+    others = slots.shape[1]
+    d = loadings.shape[1] - others
+    inverses = np.zeros((len(starts) - 1, d, d))
+    cross, solved = np.zeros((len(met), d)), np.zeros((len(met), d))
+    log_determinant = 0.0
+    for g in range(len(inverses)):
+        own = inverses[g]
+        for a in range(d):
+            own[a, a] = 1
+        for i in range(starts[g], starts[g + 1]):
+            for a in range(d):
+                weighted = curvatures[i] * loadings[i, a]
+                for b in range(d):
+                    own[a, b] += weighted * loadings[i, b]
+                for b in range(others):
+                    cross[slots[i, b], a] += weighted * loadings[i, d + b]
+            for a in range(others):
+                weighted, row = curvatures[i] * loadings[i, d + a], row_starts[met[slots[i, a]]]
+                for b in range(others):
+                    schur[row + met[slots[i, b]]] += weighted * loadings[i, d + b]
+        log_determinant += math.log(_invert(own))
+        for k in range(met_starts[g], met_starts[g + 1]):
+            for a in range(d):
+                for b in range(d):
+                    solved[k, a] += own[a, b] * cross[k, b]
+                row, value = row_starts[met[k]], solved[k, a]
+                for m in range(met_starts[g], met_starts[g + 1]):
+                    schur[row + met[m]] -= value * cross[m, a]
+    return log_determinant, inverses, solved
+
+
+@kernel
+def selected_inverse(
+    loadings: Array,
+    starts: Array,
+    met_starts: Array,
+    met: Array,
+    slots: Array,
+    row_starts: Array,
+    inverses: Array,
+    solved: Array,
+    schur_inverse: Array,
+) -> tuple[Array, Array]:
+    """Of the Hessian's inverse V: the first grouping's blocks (G, d, d), and (n, D) V times each
+    row's loadings, at that row's own effects.
+    """
+    others, d = slots.shape[1], inverses.shape[1]
+    blocks, between = inverses.copy(), np.empty_like(solved)
+    products = np.zeros_like(loadings)
+    for g in range(len(blocks)):
+        for k in range(met_starts[g], met_starts[g + 1]):
+            row = row_starts[met[k]]
+            for a in range(d):
+                total = 0.0
+                for m in range(met_starts[g], met_starts[g + 1]):
+                    total += schur_inverse[row + met[m]] * solved[m, a]
+                between[k, a] = -total
+                for b in range(d):
+                    blocks[g, a, b] += total * solved[k, b]
+        for i in range(starts[g], starts[g + 1]):
+            for a in range(d):
+                for b in range(d):
+                    products[i, a] += blocks[g, a, b] * loadings[i, b]
+                for b in range(others):
+                    products[i, a] += between[slots[i, b], a] * loadings[i, d + b]
+                    products[i, d + b] += between[slots[i, b], a] * loadings[i, a]
+            for a in range(others):
+                row = row_starts[met[slots[i, a]]]
+                for b in range(others):
+                    entry = schur_inverse[row + met[slots[i, b]]]
+                    products[i, d + a] += entry * loadings[i, d + b]
+    return blocks, products
