@@ -1,6 +1,7 @@
 """The stored cases: R's answers on public data, and 80-digit answers on hard data."""
 
 import json
+import shlex
 import subprocess
 import sys
 import warnings
@@ -76,3 +77,12 @@ def messages(count=600, korean=False):
             ("spam" if is_spam else "ham", " ".join(w + rng.choice(endings) for w in words))
         )
     return pd.DataFrame(rows, columns=["label", "message"])
+
+
+def run_here(arguments):
+    """Run the command line in this process, which is much quicker. Errors are raised."""
+    from typer.main import get_command
+
+    from oddsmith.cli.commands import app
+
+    assert not get_command(app).main(shlex.split(arguments), standalone_mode=False)

@@ -1,6 +1,6 @@
 """The formula interface: fit, pool, load and read, with the classes of what they give."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -11,6 +11,7 @@ from oddsmith.data.partitioned import is_partitioned
 from oddsmith.data.values import label_of
 from oddsmith.errors import FormulaError, OptionError, needing, warn
 from oddsmith.export import model_file
+from oddsmith.language import speaking
 from oddsmith.model import Model
 from oddsmith.present.evaluation import Evaluation
 from oddsmith.present.notes import worded
@@ -18,6 +19,7 @@ from oddsmith.present.summary import Summary
 from oddsmith.runtime.files import PathLike
 from oddsmith.terms.random import has_random_effects
 from oddsmith.training.dataset import read_dataset, read_formula
+from oddsmith.training.dropped import blamed
 from oddsmith.training.multiple import train_with_gaps
 from oddsmith.training.pooling import pool_fits
 from oddsmith.training.spec import Spec
@@ -57,6 +59,8 @@ def fit(
     batch_size: int | None = None,
     threshold: Any = None,
     costs: Any = None,
+    labels: Mapping[str, str] | None = None,
+    lang: str = "en",
 ) -> Model:
     """Fit a logistic regression, unpenalised unless `alpha` is given.
 
@@ -103,6 +107,9 @@ def fit(
         threshold: Where `predict` cuts: a number, or a target to meet out of fold, such as
             "recall>=0.9", "precision>=0.8", "f1" or "youden".
         costs: {"fp": 1, "fn": 5}, or a matrix of actual by predicted classes.
+        labels: What readers see for columns, such as {"lwt": "Mother's weight (lb)"}. By default
+            the variable labels of an SPSS, Stata or SAS file.
+        lang: "ko" for Korean in the summary, tables, plots, notes and report.
     """
     if not isinstance(formula, str):
         raise FormulaError("The formula comes first, and is text: fit('y ~ x + z', data).")
@@ -134,7 +141,15 @@ def fit(
         learning_rate=learning_rate,
         epochs=epochs,
         batch_size=batch_size,
+        labels=labels,
+        lang=lang,
     )
+    with speaking(lang):
+        model = _fit(formula, data, spec)
+    return model if threshold is None and costs is None else model.with_rule(threshold, costs)
+
+
+def _fit(formula: str, data: Any, spec: Spec) -> Model:
     if is_partitioned(data):
         with needing("dask"):
             from oddsmith.training.partitioned.origin import train_partitioned
@@ -142,14 +157,16 @@ def fit(
         trained = train_partitioned(formula, data, spec)
     else:
         table = as_table(data)
+        for name in spec.labels or ():
+            with blamed("It is a key of labels."):
+                table.find(name)
         dataset = read_dataset(read_formula(formula, table, spec), table, spec)
         trained = replace(train_with_gaps(dataset, spec), table=table)
     trained = with_deviation_limits(with_routine_profile(trained))
     for note in trained.fitted.notes:
         if note.warning is not None:
             warn(worded(note), note.warning)
-    model = Model(trained.fitted, trained)
-    return model if threshold is None and costs is None else model.with_rule(threshold, costs)
+    return Model(trained.fitted, trained)
 
 
 def pool(models: Iterable[Model]) -> Model:
@@ -160,6 +177,6 @@ def pool(models: Iterable[Model]) -> Model:
     return Model(*pool_fits([m._fitted for m in given], [m._here for m in given]))
 
 
-def load(path: PathLike) -> Model:
-    """Open a file that `Model.save` wrote. Loading runs no code."""
-    return Model(model_file.read(path))
+def load(path: PathLike, *, lang: str | None = None) -> Model:
+    """Open a file that `Model.save` wrote. Loading runs no code. `lang` replaces the model's own."""
+    return Model(model_file.read(path))._in(lang)

@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any
 
+from oddsmith.language import later
+
 
 class OddsmithError(ValueError):
     """A problem with the data, the formula or the options. The message gives a way out."""
@@ -64,12 +66,16 @@ def listing(items: Iterable[object], most: int = 6) -> str:
     """Quote the first few items, and count the rest."""
     texts = [str(item) for item in items]
     shown = ", ".join(repr(t if len(t) <= 60 else t[:57] + "...") for t in texts[:most])
-    return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
+    return (
+        shown
+        if len(texts) <= most
+        else later("{shown} and {n:,} more", shown=shown, n=len(texts) - most)
+    )
 
 
 def counted(n: float, noun: str) -> str:
     """'1 row', '2,500 rows'."""
-    return f"{n:,.10g} {noun}{'' if n == 1 else 's'}"
+    return later(f"{{n:,.10g}} {noun}{'' if n == 1 else 's'}", n=n)
 
 
 def suggestion(name: str, choices: Sequence[str]) -> str:

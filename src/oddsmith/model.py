@@ -11,6 +11,7 @@ import pandas as pd
 
 from oddsmith.analysis.evaluation import choosing
 from oddsmith.analysis.evaluation.decisions import Evidence, make_rule
+from oddsmith.analysis.evaluation.recalibration import recalibrated
 from oddsmith.analysis.evaluation.refitting import default_folds, out_of_fold
 from oddsmith.analysis.inference import (
     contrasts,
@@ -22,8 +23,11 @@ from oddsmith.analysis.inference import (
 )
 from oddsmith.analysis.inference.diagnostics import diagnose
 from oddsmith.analysis.inference.explain import explain
+from oddsmith.analysis.inference.goodness import goodness
 from oddsmith.analysis.inference.parallel import parallel_tests
 from oddsmith.analysis.inference.refits import Refits
+from oddsmith.analysis.inference.risks import risks
+from oddsmith.analysis.inference.subgroups import subgroups
 from oddsmith.analysis.inference.wald import (
     ancillary_columns,
     coefficient_columns,
@@ -31,22 +35,29 @@ from oddsmith.analysis.inference.wald import (
 )
 from oddsmith.data.files import as_table
 from oddsmith.data.partitioned import is_partitioned
+from oddsmith.data.table import Table
 from oddsmith.errors import (
     NotValidError,
     OptionError,
     check_choice,
     check_column_name,
     check_flag,
+    check_number,
     needing,
 )
 from oddsmith.export import model_file
 from oddsmith.export.one_row import OneRow
+from oddsmith.language import in_its_language, speaking
+from oddsmith.present.description import describe
 from oddsmith.present.diagnostics import Diagnostics
+from oddsmith.present.equation import Equation
 from oddsmith.present.evaluation import Evaluation
 from oddsmith.present.full import compute as compute_full
 from oddsmith.present.notes import all_worded
-from oddsmith.present.paper import paper_table
+from oddsmith.present.paper import paper_table, paper_tables
 from oddsmith.present.paper_table import PaperTable
+from oddsmith.present.requested import GoodnessOfFit, goodness_table, risk_table, subgroup_table
+from oddsmith.present.shown import Tabled
 from oddsmith.present.summary import Summary
 from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.files import PathLike, write_bytes, write_text
@@ -78,8 +89,19 @@ def _or_lazily(method: Method) -> Method:
     return cast(Method, wrapper)
 
 
+def _names(given: Any) -> list[str]:
+    names = list(given) if isinstance(given, list | tuple | pd.Index) else [given]
+    if not all(isinstance(name, str) for name in names):
+        raise OptionError(f"Give a name or a list of names, not {type(given).__name__}.")
+    return names
+
+
+@in_its_language
 class Model:
-    """Made by `oddsmith.fit` or `oddsmith.load`. Until it is saved, it has the rows of its fit."""
+    """Made by `oddsmith.fit` or `oddsmith.load`. Until it is saved, it has the rows of its fit.
+
+    What people read is in the model's language, unless a method is given another as `lang`.
+    """
 
     def __init__(self, fitted: Fitted, trained: Trained | None = None) -> None:
         self._fitted, self._trained = fitted, trained and replace(trained, fitted=fitted)
@@ -99,6 +121,22 @@ class Model:
 
     def _with(self, **changes: Any) -> Self:
         return type(self)(replace(self._fitted, **changes), self._trained)
+
+    def _in(self, lang: str | None) -> Self:
+        if lang is None:
+            return self
+        other = self._with(spec=replace(self._fitted.spec, lang=lang))
+        other._validated = self._validated
+        return other
+
+    def _table(self, data: Any, purpose: str) -> tuple[Trained, Table]:
+        """With its other columns, and the rows that were dropped."""
+        trained = self._rows(data, purpose)
+        if trained.table is None:
+            raise OptionError(
+                f"Pass data=, the table that the model was fitted to: {purpose} needs it."
+            )
+        return trained, trained.table
 
     def _score(self, data: Any) -> tuple[Scored, pd.Index]:
         table = as_table(data, scoring=True)
@@ -149,7 +187,18 @@ class Model:
 
     @property
     def notes(self) -> list[str]:
-        return all_worded(self._fitted.notes)
+        with speaking(self.lang):
+            return list(map(str, all_worded(self._fitted.notes)))
+
+    @property
+    def lang(self) -> str:
+        return self._fitted.spec.lang
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """What readers see in place of the names of the model's columns."""
+        named: list[Any] = [self._fitted.outcome, *self._fitted.variables]
+        return {own.name: own.label for own in named if own.label}
 
     @property
     def alpha(self) -> float:
@@ -169,7 +218,7 @@ class Model:
         """The coefficients down the automatic grid: a row for each alpha."""
         return paths.path_table(self._rows(data, "the path"))
 
-    def summary(self, full: bool = False, *, data: Any = None) -> Summary:
+    def summary(self, full: bool = False, *, data: Any = None, lang: str | None = None) -> Summary:
         """`full` adds profile limits, term tests, marginal effects and in-sample metrics."""
         check_flag("full", full)
         if not full and data is None:
@@ -361,17 +410,98 @@ class Model:
             *diagnose(self._rows(data, "a diagnosis")), in_sets=self._fitted.n_sets > 0
         )
 
+    def goodness_of_fit(
+        self, groups: int = 10, *, data: Any = None, lang: str | None = None
+    ) -> GoodnessOfFit:
+        """The model's chi-squared, Hosmer and Lemeshow's test in that many `groups`, and R²."""
+        check_number("groups", groups, 3, 1000, whole=True)
+        found = goodness(self._rows(data, "goodness of fit"), groups)
+        return goodness_table(self._fitted, found)
+
+    def risks(
+        self,
+        variable: str,
+        values: Sequence[Any] | None = None,
+        *,
+        level: float = 0.95,
+        data: Any = None,
+        lang: str | None = None,
+    ) -> Tabled:
+        """The adjusted risk at each level, with its difference from and ratio to the first.
+
+        `values` chooses them. For a number they are by default its quartiles.
+        """
+        found = risks(self._rows(data, "an adjusted risk"), variable, values, level)
+        return risk_table(self._fitted, variable, found, level)
+
+    def subgroups(
+        self,
+        variable: str,
+        by: str | Sequence[str],
+        *,
+        per: float | None = None,
+        data: Any = None,
+        lang: str | None = None,
+    ) -> Tabled:
+        """A variable's odds ratio at each level of `by`, with the test of their interaction.
+
+        `by` is a column, a condition such as "age >= 65", or a list of them.
+        """
+        found = subgroups(*self._table(data, "a subgroup analysis"), variable, _names(by), per)
+        return subgroup_table(self._fitted, variable, found)
+
+    def equation(self, digits: int = 7, *, lang: str | None = None) -> Equation:
+        """The fitted formula, with its coefficients to `digits` significant figures."""
+        return Equation(self._fitted, digits)
+
+    def describe(
+        self,
+        data: Any = None,
+        *,
+        columns: str | Sequence[str] = (),
+        statistic: str = "median",
+        p_values: bool = False,
+        digits: int | None = None,
+        lang: str | None = None,
+    ) -> Tabled:
+        """Table 1: the model's variables and any further `columns`, by outcome, with their gaps.
+
+        `data` may be another cohort. `statistic` is "median" or "mean".
+        """
+        check_flag("p_values", p_values)
+        table = self._table(None, "Table 1")[1] if data is None else as_table(data)
+        return describe(self._fitted, table, _names(columns), statistic, p_values, digits)
+
     def table(
         self,
         *,
         per: Mapping[str, float] | None = None,
+        contrasts: Mapping[str, Any] | None = None,
+        digits: int | None = None,
+        beside: "Model | Sequence[Model]" = (),
+        names: Sequence[str] | None = None,
         interval: str | None = None,
         data: Any = None,
+        lang: str | None = None,
     ) -> PaperTable:
-        """For a paper: a row for each level, with events/N and crude and adjusted odds ratios."""
-        trained = self._rows(data, "the table")
-        fitted = replace(self._fitted, profile=self._profile(interval, 0.95, data))
-        return paper_table(replace(trained, fitted=fitted), per)
+        """For a paper: a row for each level, with events/N and crude and adjusted odds ratios.
+
+        `contrasts={"age": [(70, 50), (80, 50)]}` says where to compare a curve, and `digits` how
+        many decimals to show. Other models stand `beside` this one, under `names` for them all.
+        """
+        models = [self, *(beside if isinstance(beside, list | tuple) else [beside])]
+        if not all(isinstance(model, Model) for model in models):
+            raise OptionError("beside takes another fitted model, or a list of them.")
+        each = [
+            replace(
+                m._rows(data, "the table"),
+                fitted=replace(m._fitted, profile=m._profile(interval, 0.95, data)),
+            )
+            for m in cast(list[Model], models)
+        ]
+        if len(each) == 1:
+            return paper_table(each[0], per, between=contrasts, digits=digits)
+        return paper_tables(each, names and _names(names), per, contrasts, digits)
 
     def predict_interval(self, data: Any, level: float = 0.95) -> pd.DataFrame:
         """p_<class>, low_<class> and high_<class> for each row."""
@@ -414,6 +544,12 @@ class Model:
 
         return self._with(rule=make_rule(threshold, costs, self._fitted, evidence))
 
+    def recalibrate(self, data: Any, *, slope: bool = True, weights: str | None = None) -> "Model":
+        """A model of the same raw columns, with its intercept and overall `slope` refitted to `data`."""
+        check_flag("slope", slope)
+        check_column_name("weights", weights)
+        return Model(recalibrated(self._fitted, as_table(data), weights, slope=slope))
+
     def evaluate(
         self,
         data: Any = None,
@@ -424,6 +560,7 @@ class Model:
         groups: str | None = None,
         time: str | None = None,
         bootstrap: int | None = None,
+        lang: str | None = None,
     ) -> Evaluation:
         """How well the model predicts rows that it has not seen.
 
@@ -437,14 +574,14 @@ class Model:
         plan = choosing.Plan(weights, weight_type, folds, groups, time, bootstrap)
         usual = data is None and plan == choosing.Plan()
         if usual and self._validated is not None:
-            return self._validated
+            return self._validated.in_current_language()
         result = Evaluation(choosing.evaluate(self._fitted, self._trained, data, plan))
         self._validated = result if usual else self._validated
         return result
 
     # Output
 
-    def report_html(self, test: Any = None, *, data: Any = None) -> str:
+    def report_html(self, test: Any = None, *, data: Any = None, lang: str | None = None) -> str:
         """The page that `report` writes."""
         from oddsmith.present.report.page import render
 
@@ -454,7 +591,9 @@ class Model:
         result = test if isinstance(test, Evaluation) else self.evaluate(test)
         return render(self._fitted, trained, result)
 
-    def report(self, path: PathLike, test: Any = None, *, data: Any = None) -> None:
+    def report(
+        self, path: PathLike, test: Any = None, *, data: Any = None, lang: str | None = None
+    ) -> None:
         """Write one offline HTML file. `test` is test data or an Evaluation; by default the model is
         cross-validated.
         """

@@ -18,7 +18,9 @@ ARGUMENTS = {
     "summary": (True,),
     "odds_ratio": ("u", 2, 1),
     "with_rule": (0.3,),
-    "plot.effect": ("u",),
+    **dict.fromkeys(["plot.effect", "plot.odds_ratio", "risks"], ("u",)),
+    **dict.fromkeys(["subgroups", "plot.subgroups"], ("x", "g")),
+    "recalibrate": (NEW,),
 }  # fmt: skip
 REFUSED = {
     "binary": {"cutpoints", "parallel_tests"},
@@ -26,13 +28,13 @@ REFUSED = {
     "ordinal": {"with_rule", "plot.curve", "plot.thresholds"},
     **dict.fromkeys(
         ["one event", "several events"],
-        frozenset({"cutpoints", "parallel_tests", "with_rule", "marginal_effects", "expected", "plot.curve", "plot.boundary", "plot.thresholds"}),
+        frozenset({"cutpoints", "parallel_tests", "with_rule", "marginal_effects", "expected", "plot.curve", "plot.boundary", "plot.thresholds", "plot.decision_curve", "risks", "recalibrate"}),
     ),
 }  # fmt: skip
 OF_A_PENALTY = {"cv_curve", "path", "plot.cv_curve", "plot.path"}
 OF_GROUPS = {"variances", "group_effects", "plot.group_effects"}
 REFUSED = {name: methods | OF_GROUPS for name, methods in REFUSED.items()}
-REFUSED |= dict.fromkeys(RANDOM, {"cutpoints", "parallel_tests"} | OF_A_PENALTY)
+REFUSED |= dict.fromkeys(RANDOM, {"cutpoints", "parallel_tests", "recalibrate"} | OF_A_PENALTY)
 
 
 def public(kind):

@@ -339,9 +339,17 @@ def test_words_are_drawn_by_weight_and_not_as_odds_ratios():
     assert "Top words" in mixed.report_html()
 
 
-def test_the_report_says_when_guessing_would_do_as_well(people, words):
-    assert "That is no better than always answering “0”" in words(oddsmith.fit("low ~ 1", BIRTHS))
-    assert "better than" not in words(oddsmith.fit("y ~ g + poly(dose, 2)", people))
+def test_the_report_opens_with_the_strongest_finding_or_on_test_data_with_the_auc():
+    def findings(page):
+        return re.findall(
+            "<li>(.*?)</li>", page[page.index('id="findings"') :].partition("</ul>")[0]
+        )
+
+    model = oddsmith.fit("low ~ age + smoke + rcs(bwt, 3)", BIRTHS.assign(bwt=BIRTHS["bwt"] + 900 * np.sin(BIRTHS.index)))  # fmt: skip
+    first, *_ = every = findings(model.report_html())
+    assert "curve in bwt" in first and "right for" not in " ".join(every)
+    first, second, *_ = findings(model.report_html(BIRTHS))
+    assert "AUC" in first and "as it expects" in second
 
 
 def test_long_labels_push_no_title_out_of_the_figure(people):

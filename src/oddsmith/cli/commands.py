@@ -2,16 +2,18 @@
 
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import oddsmith
-from oddsmith.cli import flags
+from oddsmith.cli import flags, tables
 from oddsmith.cli.console import note, say, show, write_out
 from oddsmith.cli.flags import BySubject, Keywords, flag, output_flag, with_flags
 from oddsmith.cli.guard import check_outputs, check_report_name
+from oddsmith.cli.plotting import plot
 from oddsmith.errors import OddsmithWarning, OptionError, check_choice
+from oddsmith.language import LANGUAGES, speaking
 from oddsmith.runtime.files import together, write_text
 
 app = typer.Typer(
@@ -58,7 +60,7 @@ def fit(
     ] = None,
     formula: Annotated[str | None, flag("Such as 'y ~ x + C(g)'.", subject="The model")] = None,
     output: Annotated[Path | None, output_flag("Save the model here.", "--output", "-o")] = None,
-    table: Annotated[Path | None, output_flag("For a paper: .md, .html, .tex or .csv.")] = None,
+    table: Annotated[Path | None, output_flag("For a paper: .docx, .xlsx, .tex and more.")] = None,
     report: flags.Report = None,
     as_json: flags.Json = False,
     full: Annotated[
@@ -69,7 +71,7 @@ def fit(
     """Fit a model to a table and print its odds ratios."""
     if (target is None) == (formula is None):
         raise OptionError("Give either --target COLUMN or --formula 'y ~ x + z'.")
-    from oddsmith.present.paper_table import format_of
+    from oddsmith.present.shown import format_of
 
     check_outputs([output, table, report], [file])
     check_report_name(report)
@@ -99,10 +101,11 @@ def pool(
     ],
     output: Annotated[Path | None, output_flag("Save the model here.", "--output", "-o")] = None,
     as_json: flags.Json = False,
+    lang: flags.Lang = None,
 ) -> None:
     """Pool fits to imputed tables by Rubin's rules."""
     check_outputs([output], models)
-    model = oddsmith.pool(map(oddsmith.load, models))
+    model = oddsmith.pool(oddsmith.load(path, lang=lang) for path in models)
     with together():
         if output is not None:
             model.save(output)
@@ -118,6 +121,7 @@ def predict(
     output: Annotated[
         Path | None, output_flag("A .csv, .parquet or .xlsx, not the screen.", "--output", "-o")
     ] = None,
+    lang: flags.Lang = None,
 ) -> None:
     """Score rows: the input columns, then p_<class>, predicted and note."""
     from oddsmith.data.files import Source, settings_from
@@ -126,45 +130,14 @@ def predict(
     from oddsmith.training.streaming import scored_batches
 
     check_outputs([output], [model, file])
-    batches = scored_batches(model_file.read(model), Source(file, settings_from(**reader)), note)
-    if output is not None:
-        write_table(batches, output)
-    else:
-        write_out(csv_chunks(batches))
-
-
-@app.command("table", cls=BySubject)
-@with_flags(reader=flags.READ)
-def paper_table(
-    model: flags.ModelFile,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The data that it was fitted to.")],
-    reader: Keywords,
-    to: Annotated[
-        str | None,
-        flag("Default: by -o's ending.", subject="Output", metavar="text|markdown|html|latex|csv"),
-    ] = None,
-    per: Annotated[
-        list[str] | None,
-        flag("Such as weight=10. Repeatable.", subject="Output", metavar="COLUMN=UNITS"),
-    ] = None,
-    output: Annotated[Path | None, output_flag("Default: the screen.", "--output", "-o")] = None,
-) -> None:
-    """A table for a paper: crude and adjusted odds ratios, a row for each level."""
-    from oddsmith.present.paper_table import format_of
-
-    check_outputs([output], [model, file])
-    form = (to or "text") if output is None else format_of(output, to)
-    units: dict[str, Any] = {}  # Model.table refuses an amount that is a word
-    for given in per or []:
-        name, equals, amount = given.rpartition("=")
-        if not equals:
-            raise OptionError(f"--per takes COLUMN=UNITS, such as weight=10, not {given!r}.")
-        units[name] = flags.number_or_word(amount)
-    result = oddsmith.load(model).table(per=units, data=oddsmith.read(file, **reader))
-    if output is None:
-        say(result.render(form).removesuffix("\n"))
-    else:
-        result.save(output, form)
+    fitted = model_file.read(model)
+    check_choice("--lang", lang := lang or fitted.spec.lang, LANGUAGES)
+    with speaking(lang):
+        batches = scored_batches(fitted, Source(file, settings_from(**reader)), note)
+        if output is not None:
+            write_table(batches, output)
+        else:
+            write_out(csv_chunks(batches))
 
 
 @app.command(cls=BySubject)
@@ -177,19 +150,56 @@ def evaluate(
     reader: Keywords,
     report: flags.Report = None,
     as_json: flags.Json = False,
+    against: Annotated[
+        Path | None,
+        flag("Compare the AUC with this model's.", subject="Validation", metavar="MODEL"),
+    ] = None,
+    saved: Annotated[Path | None, output_flag("The figures, as .docx and more.", "--table")] = None,
+    lang: flags.Lang = None,
     scheduler: flags.Scheduler = None,
 ) -> None:
     """Judge a model on test data or, given the data that it was fitted to, by refitting."""
-    check_outputs([report], [model, file])
+    from oddsmith.present.shown import format_of
+
+    check_outputs([report, saved], [model, file, *filter(None, [against])])
     check_report_name(report)
-    loaded = oddsmith.load(model)
+    form = None if saved is None else format_of(saved)
+    loaded = oddsmith.load(model, lang=lang)
     table = flags.open_data(context, file, scheduler, reader)
     result = loaded.evaluate(table, **keywords)
+    shown = (
+        result
+        if against is None
+        else result.compare(oddsmith.load(against).evaluate(table, **keywords))
+    )
     with together():
+        if saved is not None:
+            shown.save(saved, form)
         if report is not None:
             refitted = result.source not in ("test", "in-sample")
             loaded.report(report, result, data=table if refitted else None)
-        show(result, as_json)
+        show(shown, as_json)
+
+
+@app.command(cls=BySubject)
+@with_flags(reader=flags.READ)
+def recalibrate(
+    model: flags.ModelFile,
+    file: flags.DataFile,
+    reader: Keywords,
+    output: Annotated[Path, output_flag("Save the new model here.", "--output", "-o")],
+    slope: Annotated[bool, flag("Refit the overall slope too, or only the intercept.")] = True,
+    weights: Annotated[str | None, flag("Default: the model's.", metavar="COLUMN")] = None,
+    as_json: flags.Json = False,
+    lang: flags.Lang = None,
+) -> None:
+    """Adjust a model's probabilities to a new population."""
+    check_outputs([output], [model, file])
+    data = oddsmith.read(file, **reader)
+    updated = oddsmith.load(model, lang=lang).recalibrate(data, slope=slope, weights=weights)
+    with together():
+        updated.save(output)
+        show(updated.summary(), as_json)
 
 
 @app.command()
@@ -220,3 +230,7 @@ def export(
         write_out([query])
     else:
         write_text(output, query)
+
+
+for command in (*tables.COMMANDS, plot):
+    app.command(cls=BySubject)(command)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any, TextIO
 
 from oddsmith.errors import OddsmithError
+from oddsmith.language import speaking
 from oddsmith.present.text import inert, note_text
 
 _said: set[str] = set()
@@ -56,8 +57,9 @@ def note(text: str) -> None:
 
 def show(result: Any, as_json: bool) -> None:
     say(json.dumps(result.to_dict(), indent=2) if as_json else result.text(notes=False))
-    for text in result.notes:
-        note(text)
+    with speaking(result.lang):
+        for text in result.notes:
+            note(text)
 
 
 def write_out(chunks: Iterable[str]) -> None:

@@ -65,6 +65,16 @@ DataFile = Annotated[
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file saved by fit -o.")]
 Report = Annotated[Path | None, output_flag("Write an HTML report here.")]
+Lang = Annotated[str | None, flag("Default: the model's.", subject="Output", metavar="en|ko")]
+TableFile = Annotated[
+    Path | None,
+    output_flag("A .docx, .xlsx, .html, .tex, .md or .csv. Default: the screen.", "--output", "-o"),
+]
+FittedData = Annotated[Path, typer.Argument(metavar="FILE", help="The data that it was fitted to.")]
+Per = Annotated[
+    list[str] | None,
+    flag("Such as weight=10. Repeatable.", subject="Output", metavar="COLUMN=UNITS"),
+]
 Json = Annotated[bool, flag("Print JSON.", "--json", subject="Output")]
 Scheduler = Annotated[
     str | None,
@@ -84,6 +94,19 @@ def read_order(text: str) -> list[str]:
     return [
         name.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row
     ]
+
+
+def read_pairs(name: str, given: list[str] | None, example: str) -> dict[str, str]:
+    """From a repeated flag of COLUMN=VALUE."""
+    pairs = [text.partition("=") for text in given or []]
+    if not all(equals for _, equals, _ in pairs):
+        raise OptionError(f"--{name} takes a column, = and a value, such as {example}.")
+    return {column: value for column, _, value in pairs}
+
+
+def read_per(given: list[str] | None) -> dict[str, Any]:
+    """An amount that is a word is refused by the model."""
+    return {k: number_or_word(v) for k, v in read_pairs("per", given, "weight=10").items()}
 
 
 def read_costs(text: str) -> object:
@@ -163,6 +186,16 @@ FIT = {
         Keyword("learning_rate", "NUMBER", "For gd and sgd.", float),
         Keyword("epochs", "COUNT", "For gd and sgd.", int),
         Keyword("batch_size", "ROWS", "For sgd.", int),
+    ],
+    "Output": [
+        Keyword(
+            "labels",
+            "COLUMN=TEXT",
+            "What readers see for a column. Repeatable.",
+            list[str],
+            lambda given: read_pairs("labels", given, "'lwt=Weight (lb)'"),
+        ),
+        Keyword("lang", "en|ko", "The language of all that is read. It is saved with the model."),
     ],
 }
 EVALUATE = {

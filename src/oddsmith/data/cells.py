@@ -20,6 +20,7 @@ from oddsmith.data.numbers import MISSING_MARKS, MOSTLY, Readings
 from oddsmith.data.settings import Context
 from oddsmith.data.values import Kind
 from oddsmith.errors import DataError, listing
+from oddsmith.language import later
 from oddsmith.runtime.arrays import Array, BoolArray, FloatArray, IndexArray
 
 FEW = 10  # distinct numbers that may well be the codes of a category
@@ -29,7 +30,7 @@ _MEASURE = r"^[<>≤≥~]?=? ?[-+]?[\d.,]*\d ?[^\d]{0,8}$"  # <5, 12kg
 # A word that is no currency, with at most one short number after it. No date or amount is like that,
 # and with no i to start it, it is not "inf".
 _WORDS = r"^$|^(?:[a-hj-z]|[A-HJ-Z][a-z]|[가-힣]{2})[A-Za-z가-힣 _-]*\d{0,4}$"
-_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_ORDERS = {"dmy": later("day first"), "mdy": later("month first"), "ymd": later("year first")}
 
 T = TypeVar("T")
 
@@ -183,8 +184,11 @@ class Cells:
         if may_have_decimal_commas(self.context):
             return False
         self.context.note(
-            f"In {self.name!r}, a comma was read as part of a list of answers, so it is a category. "
-            "If it holds numbers, give --decimal ,"
+            later(
+                "In {name!r}, a comma was read as part of a list of answers, so it is a category. If "
+                "it holds numbers, give --decimal ,",
+                name=self.name,
+            )
         )
         return True
 
@@ -251,16 +255,25 @@ class Cells:
         if own or readings.ambiguous.any():
             context.spellings[self.name] = mark
         if mark == "," and (own or readings.ambiguous.any()):
-            context.note("Numbers were read with a decimal comma. To change that, give --decimal.")
+            context.note(
+                later("Numbers were read with a decimal comma. To change that, give --decimal.")
+            )
         elif readings.ambiguous.any() and matches(self.texts, ",")[readings.ambiguous].any():
             context.note(
-                "Commas in numbers were read as thousands separators. To change that, give --decimal."
+                later(
+                    "Commas in numbers were read as thousands separators. To change that, give "
+                    "--decimal."
+                )
             )
 
         signs = set(readings.signs[valid])
         if "%" in signs:
             signs = set(readings.signs[valid & (found != 0)]) | {"%"}
-            context.note(f"In {self.name!r}, a percentage was read as a fraction: 5% is 0.05.")
+            context.note(
+                later(
+                    "In {name!r}, a percentage was read as a fraction: 5% is 0.05.", name=self.name
+                )
+            )
         if len(signs - {""}) > 1 or {"%", ""} <= signs:
             rows_with = {s: self.counts[valid & (readings.signs == s)].sum() for s in sorted(signs)}
             unusual = valid & (readings.signs != max(rows_with, key=rows_with.__getitem__))
@@ -313,8 +326,11 @@ class Cells:
             if matches(self.texts, r"^\d+\W+\d+\W+\d").any():
                 context.spellings[self.name] = orders[0]
             context.note(
-                f"{self.name!r} holds dates ({_ORDERS[orders[0]]}), which were read as days since "
-                "1970-01-01."
+                later(
+                    "{name!r} holds dates ({orders}), which were read as days since 1970-01-01.",
+                    name=self.name,
+                    orders=_ORDERS[orders[0]],
+                )
             )
         return self.dates[orders[0]]
 

@@ -20,9 +20,15 @@ from oddsmith.data.formats import is_gzipped, open_bytes
 from oddsmith.data.layout import SAMPLE_CELLS, SAMPLE_ROWS, Row, find_layout
 from oddsmith.data.settings import Context
 from oddsmith.errors import DataError, counted, listing
+from oddsmith.language import later
 
 ENCODINGS = ["utf_8", "utf_16", "cp949", "cp1252"]
-DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+DELIMITERS = {
+    ",": later("commas"),
+    ";": later("semicolons"),
+    "\t": later("tabs"),
+    "|": later("bars"),
+}
 MAX_LINE = 16 * 2**20
 _CHUNK = 2**20  # bytes that are read at once
 _BATCH_CELLS = 500_000  # held as Python strings at once
@@ -74,7 +80,10 @@ class Delimited:
         self.encoding = encoding
         if settings.encoding is None and encoding != "utf-8":
             context.note(
-                f"The file was read as {encoding}. If its text looks wrong, give --encoding."
+                later(
+                    "The file was read as {encoding}. If its text looks wrong, give --encoding.",
+                    encoding=encoding,
+                )
             )
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
         with self._text() as text:
@@ -88,8 +97,12 @@ class Delimited:
         context.typed = False
         context.delimiter = settings.delimiter or self._delimiter(head)
         if settings.delimiter is None and context.delimiter != ",":
-            mark = DELIMITERS.get(context.delimiter, "spaces")
-            context.note(f"The columns were split at {mark}. To change that, give --delimiter.")
+            mark = DELIMITERS.get(context.delimiter, later("spaces"))
+            context.note(
+                later(
+                    "The columns were split at {mark}. To change that, give --delimiter.", mark=mark
+                )
+            )
         self.quote = settings.quote or self._quote(head)
         self.layout = find_layout(self._sample(), context)
         self._quotes_checked = False
@@ -105,7 +118,7 @@ class Delimited:
         if any("'" in rest for rest, _ in lines) or 2 * sum(n > 0 for _, n in lines) < len(lines):
             return '"'
         self.context.note(
-            "Single quotes around cells were removed. To keep them, give --quote none."
+            later("Single quotes around cells were removed. To keep them, give --quote none.")
         )
         return "'"
 

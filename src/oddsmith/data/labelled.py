@@ -14,6 +14,7 @@ from oddsmith.data.numbers import numbers_among, tidy
 from oddsmith.data.settings import Context
 from oddsmith.data.values import Labels, Written, label_of
 from oddsmith.errors import DataError, listing, needing
+from oddsmith.language import later
 from oddsmith.runtime.arrays import FloatArray, IndexArray
 
 
@@ -73,6 +74,9 @@ def _read(path: Path, context: Context) -> tuple[pd.DataFrame, dict[str, dict[fl
             labels = {name: formats[key] for name, key in format_names.items() if key in formats}
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise DataError(f"Cannot read {path.name} as a {path.suffix} file: {error}.") from error
+    for name, label in meta.column_names_to_labels.items():
+        if tidy(label or ""):
+            context.variable_labels[tidy(str(name))] = tidy(label)
     return frame, labels
 
 
@@ -93,14 +97,25 @@ def _labelled(
     bare = [label_of(code) for code in codes if code not in known]
     is_category = is_text or 2 * len(bare) < len(codes)
     if is_category and bare:
-        context.note(f"In {name!r}, a code with no label is a level of its own: {listing(bare)}.")
+        context.note(
+            later(
+                "In {name!r}, a code with no label is a level of its own: {bare}.",
+                name=name,
+                bare=listing(bare),
+            )
+        )
     if is_category and len(set(names)) < len(names):
-        context.note(f"In {name!r}, codes that have the same label are one level.")
+        context.note(later("In {name!r}, codes that have the same label are one level.", name=name))
     used = [code for code in codes if code in known]
     if not is_category and used and len(codes) > 2:
         shown = "; ".join(f"{label_of(code)} = {known[code]}" for code in used[:4])
         context.note(
-            f"Few values of {name!r} have labels ({shown}), so its codes were read as numbers. "
-            f"If one means missing, give --na {name}={label_of(used[-1])}."
+            later(
+                "Few values of {name!r} have labels ({shown}), so its codes were read as numbers. If "
+                "one means missing, give --na {name}={used}.",
+                name=name,
+                shown=shown,
+                used=label_of(used[-1]),
+            )
         )
     return Labelled(places, codes, names, is_category, is_numeric=not is_text)

@@ -13,6 +13,7 @@ from oddsmith.data.decimals import are_answers
 from oddsmith.data.numbers import MISSING_MARKS, MOSTLY, Readings, tidy
 from oddsmith.data.settings import Context
 from oddsmith.errors import DataError
+from oddsmith.language import later
 from oddsmith.runtime.arrays import Array, BoolArray, FloatArray, IndexArray
 
 MAX_WIDTH = 100_000
@@ -68,11 +69,18 @@ def find_layout(sample: list[Row], context: Context) -> Layout:
     start, has_header = _data_start(grid) if given is None else (given, given > 0)
     if not has_header and given is None:
         context.note(
-            f"Row {start + 1} reads as data, so the columns are named column1, column2 and so on. "
-            f"If it is the header, give --header {start + 1}."
+            later(
+                "Row {start} reads as data, so the columns are named column1, column2 and so on. If "
+                "it is the header, give --header {start}.",
+                start=start + 1,
+            )
         )
     elif grid.filled[: max(start - 1, 0)].any():
-        context.note(f"The header was taken from row {start}. To change that, give --header.")
+        context.note(
+            later(
+                "The header was taken from row {start}. To change that, give --header.", start=start
+            )
+        )
 
     body = grid.rows_from(start)
     numeric = grid.numeric[body]

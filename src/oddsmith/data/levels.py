@@ -14,6 +14,7 @@ from oddsmith.data.numbers import SPREADSHEET_ERRORS, plainly, tidy
 from oddsmith.data.settings import Context
 from oddsmith.data.values import MISSING_LEVEL, Labels, Written, number_label
 from oddsmith.errors import DataError, listing
+from oddsmith.language import later
 
 # No one names a level like these.
 _NEVER_LEVELS = {*SPREADSHEET_ERRORS, "NULL", "\\N", "<NA>", "NaN", "nan", "."}
@@ -95,12 +96,21 @@ def _missing_among(
     missing = [name for name in ambiguous if proved or (name == "NA" and context.na_is_unquoted)]
     if missing:
         context.note(
-            f"In {column!r}, {listing(missing)} was read as missing. To keep it, give --na ''."
+            later(
+                "In {column!r}, {missing} was read as missing. To keep it, give --na ''.",
+                column=column,
+                missing=listing(missing),
+            )
         )
     if kept := [name for name in ambiguous if name not in missing]:
         flag = f"--na {shlex.quote(kept[0])}"  # a shell would expand a bare ?
         context.note(
-            f"In {column!r}, {listing(kept)} is a level. If it means missing, give {flag}."
+            later(
+                "In {column!r}, {kept} is a level. If it means missing, give {flag}.",
+                column=column,
+                kept=listing(kept),
+                flag=flag,
+            )
         )
     return set(missing)
 
@@ -143,8 +153,11 @@ def _level_names(cells: Cells, role: str) -> tuple[list[str | None], list[str]]:
         level |= dict.fromkeys(group, max(sorted(group, reverse=True), key=group.__getitem__))
     if merged:
         context.note(
-            f"In {column!r}, spellings that differ only in case or typing are one level: "
-            f"{listing(merged[0])}."
+            later(
+                "In {column!r}, spellings that differ only in case or typing are one level: {merged}.",
+                column=column,
+                merged=listing(merged[0]),
+            )
         )
     order = sorted(set(level.values()), key=str.casefold if merged else str)
     return [level.get(name) for name in names], order

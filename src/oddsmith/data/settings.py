@@ -123,6 +123,7 @@ class Context:
     column_decimals: dict[str, frozenset[str]] | None = None  # those that all rows prove
     date_orders: dict[str, list[str]] = field(default_factory=dict)  # that fit a streamed column
     labelled: dict[str, "Labelled"] = field(default_factory=dict)
+    variable_labels: dict[str, str] = field(default_factory=dict)  # of SPSS, Stata and SAS
     spellings: dict[str, str] = field(default_factory=dict)  # by column: its mark, or date order
     notes: list[str] = field(default_factory=list)
 

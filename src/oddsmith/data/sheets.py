@@ -13,9 +13,10 @@ from oddsmith.data.delimited import to_batch
 from oddsmith.data.layout import Layout
 from oddsmith.data.settings import Context
 from oddsmith.data.totals import FOOTNOTE, RECENT, TOTALS, trailing_rows
+from oddsmith.language import later
 from oddsmith.runtime.arrays import BoolArray
 
-BLANK = "a blank row"
+BLANK = later("a blank row")
 _LEAST_ROWS, _MOST_BYTES = 20_000, 2**24  # a batch is handed on when it reaches either
 
 
@@ -72,10 +73,10 @@ def sheet_batches(
         aside: dict[int, str] = {}
         if len(names) > 1:
             aside |= dict.fromkeys(_rows_equal(cells, [""] * len(names)), BLANK)
-            aside |= dict.fromkeys(_rows_equal(cells, names), "the header again")
+            aside |= dict.fromkeys(_rows_equal(cells, names), later("the header again"))
         first = next((i for i in range(cells.num_rows) if i not in aside), None)
         if units_due and first is not None:
-            aside[first] = "a row of units"
+            aside[first] = later("a row of units")
             units_due = False
         if part is None:
             end = cells.num_rows
@@ -85,8 +86,8 @@ def sheet_batches(
             if (footer := context.settings.footer) is None:
                 aside |= trailing_rows(cells, parts, layout, context)
             else:
-                aside |= dict.fromkeys(range(max(end - footer, 0), end), "the footer")
+                aside |= dict.fromkeys(range(max(end - footer, 0), end), later("the footer"))
         for what in sorted(set(aside.values()) - {BLANK}):
-            way_out = " To change that, give --footer." if what in (TOTALS, FOOTNOTE) else ""
-            context.note(f"Left out {what}.{way_out}")
+            way_out = later(" To change that, give --footer.") if what in (TOTALS, FOOTNOTE) else ""
+            context.note(later("Left out {what}.{way_out}", what=what, way_out=way_out))
         yield Batch(cells.rename_columns(names), aside)

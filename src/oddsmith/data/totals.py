@@ -12,9 +12,10 @@ import pyarrow as pa
 from oddsmith.data.layout import Layout
 from oddsmith.data.numbers import MISSING_MARKS, read_numbers, tidied, tidy
 from oddsmith.data.settings import Context
+from oddsmith.language import later
 from oddsmith.runtime.arrays import FloatArray
 
-TOTALS, FOOTNOTE = "a row of totals", "a footnote"
+TOTALS, FOOTNOTE = later("a row of totals"), later("a footnote")
 TAIL = 12  # rows at the end that may be totals or footnotes
 RECENT = 2000  # rows above one of those, that it is first compared with
 TRIED_COLUMNS = 20  # that a row with no telling label must pass before the whole file is added up
@@ -183,7 +184,10 @@ def trailing_rows(
     while not all(suspects[i] == FOOTNOTE or tail.is_total(i, rows[0]) for i in rows):
         if _SUM.fullmatch(label := tail.row(rows.pop(0)).label):
             context.note(
-                f"The row {label!r} at the end was read as data, as nothing proves it a total. "
-                "To leave it out, give --footer."
+                later(
+                    "The row {label!r} at the end was read as data, as nothing proves it a total. To "
+                    "leave it out, give --footer.",
+                    label=label,
+                )
             )
     return {i: suspects[i] for i in rows}

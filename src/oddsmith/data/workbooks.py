@@ -15,6 +15,7 @@ import pyarrow as pa
 from oddsmith.data.settings import Context
 from oddsmith.data.values import label_of
 from oddsmith.errors import DataError, listing, suggestion
+from oddsmith.language import later
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
@@ -172,8 +173,11 @@ def _chosen_sheet(
         sheet = next(tables, None) or opened(names[0])
         if len(names) > 1:
             context.note(
-                f"The sheet {sheet.name!r} was read, of {listing(names)}. "
-                "To change that, give --sheet."
+                later(
+                    "The sheet {sheet!r} was read, of {names}. To change that, give --sheet.",
+                    sheet=sheet.name,
+                    names=listing(names),
+                )
             )
         return sheet
     if str(asked) in names:

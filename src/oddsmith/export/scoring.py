@@ -51,6 +51,11 @@ class _Products:
             terms.append(reduce(Node.__mul__, [column for _, column in picks], weight))
         return total(terms)
 
+    def each_column(self) -> list[Node]:
+        blocks = zip(self.encoding.blocks, self.encoding.widths, strict=True)
+        columns = [self._block(block, unit) for block, width in blocks for unit in np.eye(width)]
+        return [node(1)] * self.encoding.intercept + columns
+
     def terms(self, coef: Array) -> list[Node]:
         """What adds up to coef'x."""
         blocks = zip(self.encoding.blocks, self.encoding.spans, strict=True)
@@ -58,62 +63,74 @@ class _Products:
         return [constant, *(self._block(block, coef[span]) for block, span in blocks)]
 
 
-def _of_group(grouping: Grouping, root: Array, inputs: Inputs) -> tuple[Node, Node]:
-    """What a known level adds to the score, and the variance of what a new one does."""
+class Graph:
+    """A model's scores as nodes. Unless it `knows_groups`, every group is new and none is named."""
+
+    def __init__(self, fitted: Fitted, target: str, *, knows_groups: bool = True) -> None:
+        self.fitted, kind, offset = fitted, fitted.kind, fitted.spec.offset
+        self.inputs = inputs = _inputs(fitted, target)
+        self.products = products = _Products(fitted.encoding, inputs)
+        sums = [products.terms(coef) for coef in fitted.coefficients]
+        if offset and (gets_offset := kind.offsets(np.ones(1))) is not None:
+            for terms in itertools.compress(sums, np.resize(gets_offset, len(sums))):
+                terms.append(graph.finite(inputs.input(offset, "number")))
+        self.random: list[
+            tuple[list[Node], Node | None]
+        ] = []  # columns, and whether a level is known
+        for grouping in kind.groupings:
+            own = _Products(grouping.encoding, inputs)
+            values, is_known = [total(own.terms(column)) for column in grouping.basis.T], None
+            if knows_groups:
+                level = _level(grouping, inputs)
+                is_known = level < len(grouping.keys)
+                for value, effects in zip(values, grouping.effects.T, strict=True):
+                    sums[0].append(value * Node("lookup", (level,), (*effects.tolist(), 0.0, 0.0)))
+            self.random.append((values, is_known))
+        self.scores = [graph.finite(total(terms)) for terms in sums]
+        if fitted.empty_cells is not None and not inputs.impute:
+            departure = kind.relative_graph(total(products.terms(fitted.empty_cells)))
+            undefined_if_empty = case((apply("abs", departure) <= 1, 0))
+            self.scores = [score + undefined_if_empty for score in self.scores]
+
+    def probabilities(self, extras: Array) -> list[Node]:
+        kind, variances = self.fitted.kind, []
+        for (values, is_known), root in zip(self.random, kind.roots(extras), strict=True):
+            loadings = [total([v * u for v, u in zip(values, own, strict=True)]) for own in root.T]
+            variance = total([loading * loading for loading in loadings])
+            variances.append(
+                variance if is_known is None else case((is_known, 0), otherwise=variance)
+            )
+        return kind.graph([*self.scores, total(variances)] if variances else self.scores, extras)
+
+
+def _inputs(fitted: Fitted, target: str) -> Inputs:
+    levels: dict[str, set[str]] = defaultdict(set)
+    variables = {variable.name: variable for variable in fitted.variables}
+    for encoding in (fitted.encoding, *(own.encoding for own in fitted.kind.groupings)):
+        for category in encoding.categories.values():
+            levels[category.expr.name].update(category.levels)
+    for grouping in fitted.kind.groupings:
+        for name, labels in zip(grouping.columns, grouping.labels, strict=True):
+            levels[name].update(labels)
+            variables.setdefault(name, Variable(name, "category", labels[0]))
+    return Inputs(variables.values(), levels, fitted.recipe.impute, target)
+
+
+def _level(grouping: Grouping, inputs: Inputs) -> Node:
+    """The row's place among the grouping's levels, or past them."""
     if grouping.effects.size > MAX_TABLE:
         raise NotValidError(f"{grouping.name} has too many levels to export.")
-    count, keys = len(grouping.keys), grouping.keys.astype(np.int64)
-    digits = [
+    level, *digits = (
         inputs.place(Expr("column", name=name), labels)
         for name, labels in zip(grouping.columns, grouping.labels, strict=True)
-    ]
-    level = digits[0]
-    if len(digits) > 1:
-        sizes = list(map(len, grouping.labels))
-        for digit, size in zip(digits[1:], sizes[1:], strict=True):
-            level = case((digit < size, level * size + digit))
-        level = Node("find", (level,), ({float(key): i for i, key in enumerate(keys)}, count))
-    products = _Products(grouping.encoding, inputs)
-    values = [total(products.terms(column)) for column in grouping.basis.T]
-    known = [
-        value * Node("lookup", (level,), (*effects.tolist(), 0.0, 0.0))
-        for value, effects in zip(values, grouping.effects.T, strict=True)
-    ]
-    loadings = [total([v * u for v, u in zip(values, own, strict=True)]) for own in root.T]
-    variance = total([loading * loading for loading in loadings])
-    return total(known), case((level < count, 0), otherwise=variance)
+    )
+    for digit, labels in zip(digits, grouping.labels[1:], strict=True):
+        level = case((digit < len(labels), level * len(labels) + digit))
+    places = {key: i for i, key in enumerate(grouping.keys.tolist())}
+    return Node("find", (level,), (places, len(places))) if digits else level
 
 
 def build(fitted: Fitted, target: str) -> tuple[list[Node], Node]:
     """Each class's probability, and the number of the predicted class."""
-    kind, offset = fitted.kind, fitted.spec.offset
-    levels: dict[str, set[str]] = defaultdict(set)
-    for category in fitted.encoding.categories.values():
-        levels[category.expr.name].update(category.levels)
-    variables = {variable.name: variable for variable in fitted.variables}
-    for grouping in kind.groupings:
-        for category in grouping.encoding.categories.values():
-            levels[category.expr.name].update(category.levels)
-        for name, labels in zip(grouping.columns, grouping.labels, strict=True):
-            levels[name].update(labels)
-            variables.setdefault(name, Variable(name, "category", labels[0]))
-    inputs = Inputs(variables.values(), levels, fitted.recipe.impute, target)
-    products = _Products(fitted.encoding, inputs)
-    sums = [products.terms(coef) for coef in fitted.coefficients]
-    if offset and (gets_offset := kind.offsets(np.ones(1))) is not None:
-        for terms in itertools.compress(sums, np.resize(gets_offset, len(sums))):
-            terms.append(graph.finite(inputs.input(offset, "number")))
-    variances = []
-    for grouping, root in zip(kind.groupings, kind.roots(fitted.estimates.extras), strict=True):
-        known, variance = _of_group(grouping, root, inputs)
-        sums[0].append(known)
-        variances.append(variance)
-    scores = [graph.finite(total(terms)) for terms in sums]
-    if fitted.empty_cells is not None and not inputs.impute:
-        departure = kind.relative_graph(total(products.terms(fitted.empty_cells)))
-        estimable = apply("abs", departure) <= 1
-        undefined_if_empty = case((estimable, 0))
-        scores = [score + undefined_if_empty for score in scores]
-    scores += [total(variances)] if variances else []
-    probabilities = kind.graph(scores, fitted.estimates.extras)
-    return probabilities, kind.decision_graph(fitted.rule, probabilities)
+    probabilities = Graph(fitted, target).probabilities(fitted.estimates.extras)
+    return probabilities, fitted.kind.decision_graph(fitted.rule, probabilities)

@@ -13,6 +13,7 @@ from oddsmith.engine.fitting import Fit
 from oddsmith.engine.likelihood.rows import RandomRows
 from oddsmith.errors import NotValidError, OptionError
 from oddsmith.kinds.rule import Rule
+from oddsmith.language import later, retold
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array, BoolArray, FloatArray, IndexArray, RowIndex
 from oddsmith.terms.encoding import Encoding
@@ -108,7 +109,7 @@ class Kind(ABC):
     """A kind for one outcome. Its other fields are saved in the model file, by their names."""
 
     outcome: Outcome
-    heading: ClassVar[str] = "Logistic regression"
+    heading: ClassVar[str] = later("Logistic regression")
     # A formula may drop an intercept that is "shown". A "hidden" one is always fitted, and reported
     # through `ancillary`. Where it is "absent", categories are still coded against a baseline.
     intercept: ClassVar[Literal["shown", "hidden", "absent"]] = "shown"
@@ -203,7 +204,7 @@ class Kind(ABC):
 
     def why_not(self, feature: Feature) -> str:
         """Empty if the feature is meaningful."""
-        return self.refusals.get(feature, "")
+        return retold(self.refusals.get(feature, ""))
 
     # Predicting
 

@@ -21,7 +21,7 @@ class Rule:
     threshold: float = 0.5
     costs: Array | None = None  # (actual, predicted)
     target: str = ""  # what the threshold was chosen for: "recall>=0.9", "f1", ...
-    reason: str = ""  # in words, where it is not the default
+    reason: str = ""  # how it came about, where it is not the default
 
     def decide(self, probabilities: Array, event: int | None) -> Array:
         """Each row's class, from probabilities (K, n)."""

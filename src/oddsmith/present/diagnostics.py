@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from oddsmith.present.text import Grid, Shown, number
+from oddsmith.language import later, tr
+from oddsmith.present.shown import Shown
+from oddsmith.present.text import Grid, number
 
 FEW_EVENTS = 10  # for each coefficient
 N_INFLUENTIAL = 5  # rows shown
 _MEASURES = {
-    "leverage": "Leverage",
-    "cooks_distance": "Cook's distance",
-    "deviance_residual": "Deviance residual",
+    "leverage": later("Leverage"),
+    "cooks_distance": later("Cook's distance"),
+    "deviance_residual": later("Deviance residual"),
 }
 
 
@@ -26,22 +28,29 @@ class Diagnostics(Shown):
     def notes(self) -> tuple[str, ...]:  # type: ignore[override]
         if self.events_per_coefficient < FEW_EVENTS:
             return (
-                f"With under {FEW_EVENTS} events per coefficient, estimates are unstable and tend "
-                "to be too large.",
+                tr(
+                    "With under {few_events} events per coefficient, estimates are unstable and "
+                    "tend to be too large.",
+                    few_events=FEW_EVENTS,
+                ),
             )
         return ()
 
-    def grids(self) -> list[Grid]:
-        events = [["Events per coefficient", number(self.events_per_coefficient)]]
+    def _grids(self) -> list[Grid]:
+        events = [[tr("Events per coefficient"), number(self.events_per_coefficient)]]
         inflation = [[row.label, number(row.vif), str(row.df)] for row in self.vif.itertuples()]
         by = "cooks_distance" if "cooks_distance" in self.rows else "deviance_residual"
         worst = self.rows.sort_values(by, key=abs, ascending=False, kind="stable")[:N_INFLUENTIAL]
-        most = "influential" if by == "cooks_distance" else "surprising"
+        most = tr("influential") if by == "cooks_distance" else tr("surprising")
         influence = [[str(name), *map(number, values)] for name, *values in worst.itertuples()]
         measures = [_MEASURES[key] for key in self.rows.columns]
-        units = "sets, by their first rows" if self.in_sets else "rows"
+        units = tr("sets, by their first rows") if self.in_sets else tr("rows")
         return [
-            Grid([], events, "Diagnostics"),
-            Grid(["Term", "VIF", "df"], inflation, "Variance inflation"),
-            Grid(["Row", *measures], influence, f"The most {most} {units}"),
+            Grid([], events, tr("Diagnostics")),
+            Grid([tr("Term"), "VIF", "df"], inflation, tr("Variance inflation")),
+            Grid(
+                [tr("Row"), *measures],
+                influence,
+                tr("The most {most} {units}", most=most, units=units),
+            ),
         ]

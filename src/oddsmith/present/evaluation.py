@@ -1,41 +1,64 @@
 """An evaluation, to print, to convert or to plot."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from oddsmith.analysis.evaluation import metrics, ranking
+from oddsmith.analysis.evaluation import clinical, metrics, ranking
 from oddsmith.analysis.evaluation.decisions import threshold_table
 from oddsmith.analysis.evaluation.predictions import Predictions
 from oddsmith.analysis.evaluation.result import AVERAGED, Validation, figures
 from oddsmith.analysis.inference import validity
 from oddsmith.errors import NotValidError, OptionError
+from oddsmith.language import current, later, speaking, tr
 from oddsmith.present.notes import all_worded, worded
-from oddsmith.present.text import Grid, Shown, plain
+from oddsmith.present.shown import Shown, Tabled
+from oddsmith.present.text import Grid, fixed, p_value, plain, with_interval
 from oddsmith.runtime.arrays import Array
 
 NAMES = {
-    "concordance": "Concordance",
-    "ranked_probability_score": "Ranked probability score",
+    "concordance": later("Concordance"),
+    "ranked_probability_score": later("Ranked probability score"),
     "auc": "ROC AUC",
-    "average_precision": "Average precision",
-    "log_loss": "Log loss",
-    "brier": "Brier score",
-    "calibration_slope": "Calibration slope",
-    "calibration_intercept": "Calibration intercept",
-    "accuracy": "Accuracy",
-    "precision": "Precision",
-    "recall": "Recall",
-    "specificity": "Specificity",
+    "average_precision": later("Average precision"),
+    "log_loss": later("Log loss"),
+    "brier": later("Brier score"),
+    "calibration_slope": later("Calibration slope"),
+    "calibration_intercept": later("Calibration intercept"),
+    "observed_expected": later("Observed / expected"),
+    "accuracy": later("Accuracy"),
+    "sensitivity": later("Sensitivity (recall)"),
+    "specificity": later("Specificity"),
+    "ppv": later("PPV (precision)"),
+    "npv": later("NPV"),
     "f1": "F1",
     "mcc": "MCC",
-    "cost": "Cost per row",
+    "cost": later("Cost per row"),
 }
 
 
+SOURCES = {
+    "test": later("test"),
+    "out-of-fold": later("out-of-fold"),
+    "in-sample": later("in-sample"),
+}
+RATE_NAMES = NAMES | {
+    "precision": later("Precision"),
+    "recall": later("Recall"),
+}  # where room is short
+
+
 def _shown(value: float) -> str:
-    return "undefined" if np.isnan(value) else f"{value:.3f}"
+    return fixed(value, 3)
+
+
+def _probabilities(at: Any) -> Array:
+    try:
+        return np.asarray(at, dtype=np.float64).ravel()
+    except (TypeError, ValueError) as error:
+        raise OptionError("at must be a probability, or a list of them.") from error
 
 
 class Evaluation(Shown):
@@ -50,7 +73,7 @@ class Evaluation(Shown):
 
     def __init__(self, validation: Validation) -> None:
         fitted, found, counts = validation.fitted, validation.found, validation.confusion.real_rows
-        self.fitted, self.predictions = fitted, found
+        self.fitted, self.predictions, self._validation = fitted, found, validation
         self.source = self.detail_source = validation.how.tag
         self.description = worded(validation.how)
         self.n = float(counts.sum())
@@ -60,6 +83,12 @@ class Evaluation(Shown):
             self.detail_source = "in-sample"
             kept = [key for key in self.metrics if key not in ("auc_low", "auc_high")]
             self.metrics = {key: self.metrics[key] - optimism[key] for key in kept}
+        elif (event := fitted.outcome.event) is not None:
+            self.metrics |= clinical.limits(found, validation.confusion, event, self.metrics)
+        for name, (key, *_) in clinical.RATES.items():
+            self.metrics[name], table[name] = self.metrics[key], table[key]
+        if fitted.n_sets:  # given a set's number of events, the two are equal
+            self.metrics = {k: v for k, v in self.metrics.items() if "observed_expected" not in k}
         shares = table["n"] / table["n"].sum()
         table["n"] = counts.sum(axis=1)
         classes = fitted.outcome.values
@@ -81,12 +110,14 @@ class Evaluation(Shown):
         ]
         if fitted.n_sets:
             self.notes.append(
-                "Rows are compared only within a set, given how many events it has, and that many "
-                "are predicted. The log loss is for each set."
+                tr(
+                    "Rows are compared only within a set, given how many events it has, and that "
+                    "many are predicted. The log loss is for each set."
+                )
             )
         if found.sampling:
             self.notes.append(
-                "The figures are weighted by the sampling weights. The counts are of real rows."
+                tr("The figures are weighted by the sampling weights. The counts are of real rows.")
             )
 
     def _why_undefined(self, counts: Array, table: pd.DataFrame) -> list[str]:
@@ -94,13 +125,20 @@ class Evaluation(Shown):
         for c, name in enumerate(self.fitted.outcome.classes):
             if not counts[c].any():
                 notes.append(
-                    f"No row is {name!r}, so its recall, AUC and calibration are undefined."
+                    tr(
+                        "No row is {name!r}, so its recall, AUC and calibration are undefined.",
+                        name=name,
+                    )
                 )
             if not counts[:, c].any():
-                notes.append(f"No row is predicted {name!r}, so its precision is undefined.")
+                notes.append(
+                    tr("No row is predicted {name!r}, so its precision is undefined.", name=name)
+                )
         if (table["auc"].notna() & table["calibration_slope"].isna()).any():
             notes.append(
-                "A calibration slope is undefined where the scores are all equal or never wrong."
+                tr(
+                    "A calibration slope is undefined where the scores are all equal or never wrong."
+                )
             )
         return notes
 
@@ -113,21 +151,36 @@ class Evaluation(Shown):
             if fold is not None and 0 < table["n"][c] < self.n:
                 n_folds = int(fold.max()) + 1
                 usable = ranking.comparable(self.predictions.versus(c).hit, fold).max() + 1
-                what = "AUC, average precision and the calibration slope compare rows within a fold"
+                what = tr(
+                    "AUC, average precision and the calibration slope compare rows within a fold"
+                )
                 if usable == 0:
                     notes.append(
-                        f"{what}, and no fold has both {name!r} and another class, so they are "
-                        "undefined. Use fewer folds, or the bootstrap."
+                        tr(
+                            "{what}, and no fold has both {name!r} and another class, so they are "
+                            "undefined. Use fewer folds, or the bootstrap.",
+                            what=what,
+                            name=name,
+                        )
                     )
                 elif usable < n_folds:
                     notes.append(
-                        f"{what}, so for {name!r} they come from the {usable:,} of {n_folds:,} "
-                        "folds that have both it and another class."
+                        tr(
+                            "{what}, so for {name!r} they come from the {usable:,} of {n_folds:,} "
+                            "folds that have both it and another class.",
+                            what=what,
+                            name=name,
+                            usable=usable,
+                            n_folds=n_folds,
+                        )
                     )
             if not np.isnan(table["auc"][c]) and np.isnan(table["auc_low"][c]):
                 notes.append(
-                    f"The AUC of {name!r} has no interval, which needs two independent rows or "
-                    "groups with that class and two without."
+                    tr(
+                        "The AUC of {name!r} has no interval, which needs two independent rows or "
+                        "groups with that class and two without.",
+                        name=name,
+                    )
                 )
         return notes
 
@@ -136,12 +189,7 @@ class Evaluation(Shown):
 
         Specificity and precision are given as recall falls from 1 to 0. Folds are averaged.
         """
-        classes = self.fitted.outcome.classes
-        parts = [
-            self.predictions.versus(c).ranking().curves().assign(**{"class": classes[c]})
-            for c in self.fitted.outcome.of_interest
-        ]
-        return pd.concat(parts, ignore_index=True)
+        return self._by_class(lambda c: self.predictions.versus(c).ranking().curves())
 
     def thresholds(self, at: Any = None) -> pd.DataFrame:
         """Counts, rates and any cost at each threshold: by default, at every distinct probability.
@@ -151,23 +199,75 @@ class Evaluation(Shown):
         validity.require(self.fitted.kind.why_not("thresholds"))
         if (event := self.fitted.outcome.event) is None:
             raise NotValidError("A threshold is for two classes.")
-        try:
-            at = None if at is None else np.asarray(at, dtype=np.float64).ravel()
-        except (TypeError, ValueError) as error:
-            raise OptionError("at must be a probability, or a list of them.") from error
+        at = None if at is None else _probabilities(at)
         return threshold_table(self.predictions, event, self.fitted.rule.costs, at)
 
     def calibration(self) -> pd.DataFrame:
         """Observed against predicted rates in up to ten groups, for the event or for each class."""
-        outcome, parts = self.fitted.outcome, []
-        for c in self.fitted.outcome.of_interest:
+
+        def table_of(c: int) -> pd.DataFrame:
             own = self.predictions.versus(c)
-            parts.append(
-                metrics.binned(own.probabilities, own.hit, own.weights, units=own.units).assign(
-                    **{"class": outcome.classes[c]}
-                )
+            return metrics.binned(own.probabilities, own.hit, own.weights, units=own.units)
+
+        return self._by_class(table_of).rename(columns={"x": "predicted"})
+
+    def _by_class(self, table_of: Callable[[int], pd.DataFrame]) -> pd.DataFrame:
+        outcome = self.fitted.outcome
+        parts = [table_of(c).assign(**{"class": outcome.classes[c]}) for c in outcome.of_interest]
+        return pd.concat(parts, ignore_index=True)
+
+    def calibration_curve(self) -> pd.DataFrame:
+        """The observed rate as a smooth function of the predicted one, with a 95% band."""
+        return self._by_class(lambda c: clinical.smooth_calibration(self.predictions.versus(c)))
+
+    def decision_curve(self, at: Any = None) -> pd.DataFrame:
+        """The net benefit of acting from each threshold: by default 0.01, 0.02 and so on to 0.99."""
+        validity.require(self.fitted.kind.why_not("thresholds"))
+        thresholds = np.arange(1, 100) / 100 if at is None else _probabilities(at)
+        if not ((thresholds >= 0) & (thresholds < 1)).all():
+            raise OptionError("at must be probabilities below 1.")
+        return self._by_class(lambda c: clinical.decision_curve(self.predictions, c, thresholds))
+
+    def compare(self, other: "Evaluation") -> Tabled:
+        """DeLong's test of this AUC against another model's, on the same rows."""
+        if not isinstance(other, Evaluation):
+            raise OptionError("compare takes the other model's evaluation: other.evaluate(test).")
+        if self.fitted.outcome.classes != other.fitted.outcome.classes:
+            raise OptionError("The two models must have the same classes.")
+        if "in-sample" in (self.detail_source, other.detail_source):
+            raise NotValidError(
+                "DeLong's test does not hold on the rows that a model was fitted to. Give test data."
             )
-        return pd.concat(parts, ignore_index=True).rename(columns={"x": "predicted"})
+        one, two = self.predictions, other.predictions
+        table = self._by_class(lambda c: pd.DataFrame([clinical.compare_areas(one, two, c)]))
+        with speaking(self.lang):
+            rows = [
+                [
+                    row["class"],
+                    *map(_shown, (row["auc"], row["other_auc"])),
+                    with_interval(row["difference"], row["low"], row["high"], 3),
+                    p_value(row["p_value"]),
+                ]
+                for row in table.to_dict("records")
+            ]
+            header = [tr("Class"), "AUC", tr("The other's AUC"), tr("Difference (95% CI)"), "p"]
+            notes = [
+                tr(
+                    "{formula}, against {formula2}.",
+                    formula=self.fitted.formula,
+                    formula2=other.fitted.formula,
+                )
+            ]
+            return Tabled(
+                table,
+                Grid(
+                    header, rows, tr("DeLong's test: {description}", description=self.description)
+                ),
+                notes,
+            )
+
+    def in_current_language(self) -> "Evaluation":
+        return self if self.lang == current() else Evaluation(self._validation)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON types. An undefined figure is None, and a note says why."""
@@ -191,17 +291,31 @@ class Evaluation(Shown):
             }
         )
 
-    def grids(self) -> list[Grid]:
+    def _grids(self) -> list[Grid]:
         outcome, values = self.fitted.outcome, self.metrics
         shown = {key: _shown(values[key]) for key in NAMES if key in values}
-        if not np.isnan(values.get("auc_low", np.nan)):
-            shown["auc"] += f" (95% interval {values['auc_low']:.3f} to {values['auc_high']:.3f})"
+        for key in shown:
+            if not np.isnan(low := values.get(f"{key}_low", np.nan)):
+                shown[key] += tr(
+                    " (95% interval {low:.3f} to {values:.3f})",
+                    low=low,
+                    values=values[key + "_high"],
+                )
         rows = [[NAMES[key], text] for key, text in shown.items()]
         if outcome.event is None:
-            rows.append(["Averaged", "over the classes, each against the rest"])
+            rows.append([tr("Averaged"), tr("over the classes, each against the rest")])
         elif self.fitted.has_threshold:
             event, threshold = outcome.classes[outcome.event], self.fitted.rule.threshold
-            rows.append(["Predicts", f"{event} from a probability of {threshold:.3g}"])
+            rows.append(
+                [
+                    tr("Predicts"),
+                    tr(
+                        "{event} from a probability of {threshold:.3g}",
+                        event=event,
+                        threshold=threshold,
+                    ),
+                ]
+            )
         counts = self.confusion.to_numpy()
         cells = [
             [name, *(f"{n:,.10g}" for n in row)]
@@ -211,7 +325,7 @@ class Evaluation(Shown):
         table = pd.concat(
             [
                 self.per_class.set_axis(list(outcome.classes)),
-                self.averages.rename(index="{} mean".format),
+                self.averages.set_axis([tr("macro mean"), tr("weighted mean")]),
             ]
         )
         by_class = [
@@ -222,15 +336,15 @@ class Evaluation(Shown):
             for i, (name, row) in enumerate(table.iterrows())
         ]
         return [
-            Grid([], rows, f"Performance: {self.description}", left=2),
+            Grid([], rows, tr("Performance: {description}", description=self.description), left=2),
             Grid(
-                ["Actual \\ predicted", *outcome.classes],
+                [tr("Actual \\ predicted"), *outcome.classes],
                 cells,
-                f"Confusion matrix ({self.detail_source})",
+                tr("Confusion matrix ({sources})", sources=SOURCES[self.detail_source]),
             ),
             Grid(
-                ["Class", *(NAMES[key] for key in keys)],
+                [tr("Class"), *(RATE_NAMES[key] for key in keys)],
                 by_class,
-                f"By class ({self.detail_source})",
+                tr("By class ({sources})", sources=SOURCES[self.detail_source]),
             ),
         ]

@@ -13,18 +13,20 @@ from oddsmith.analysis.inference.refits import Refits
 from oddsmith.analysis.inference.typical import variable_named
 from oddsmith.analysis.inference.units import POINT, per_unit, readable_units, unit_text
 from oddsmith.errors import NotValidError
-from oddsmith.present.equations import term_test_cells, term_test_header
+from oddsmith.language import later, retold, tr
 from oddsmith.present.evaluation import NAMES
+from oddsmith.present.ratios import term_test_cells, term_test_header
 from oddsmith.present.text import LEVEL, Grid, number, number_with_limits
 from oddsmith.runtime.arrays import FloatArray
-from oddsmith.training.attaching import IN_PARTITIONS
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
 _TESTS = {
-    "term_tests": "Tests of terms (type II)",
-    "nonlinearity_tests": "Tests of non-linearity",
-    "parallel_tests": "Tests of proportional odds, where a small p-value speaks against one odds ratio",
+    "term_tests": later("Tests of terms (type II)"),
+    "nonlinearity_tests": later("Tests of non-linearity"),
+    "parallel_tests": later(
+        "Tests of proportional odds, where a small p-value speaks against one odds ratio"
+    ),
 }
 
 PROFILE_WORK = 8e9  # nanoseconds on a typical core
@@ -51,7 +53,7 @@ class Full:
         ]
         figures = self.in_sample
         rows = [[name, number(figures[key])] for key, name in NAMES.items() if key in figures]
-        return [*grids, Grid([], rows, "In-sample, and so optimistic")] if rows else grids
+        return [*grids, Grid([], rows, tr("In-sample, and so optimistic"))] if rows else grids
 
 
 def _tests_grid(fitted: Fitted, table: pd.DataFrame, title: str) -> Grid:
@@ -60,7 +62,7 @@ def _tests_grid(fitted: Fitted, table: pd.DataFrame, title: str) -> Grid:
     usual = table["test"][0]
     for row, test in zip(rows, table["test"], strict=True):
         row[0] += "" if test == usual else f" ({test})"
-    return Grid(term_test_header(fitted), rows, f"{title}: {usual}")
+    return Grid(term_test_header(fitted), rows, f"{retold(title)}: {usual}")
 
 
 def _effects_grid(fitted: Fitted, table: pd.DataFrame) -> Grid:
@@ -75,9 +77,11 @@ def _effects_grid(fitted: Fitted, table: pd.DataFrame) -> Grid:
         values = [unit * row[key] for key in ("estimate", "low", "high") if key in row]
         cells = number_with_limits(*values) if "low" in row else map(number, values)
         rows.append([label, row["class"], *cells])
-    header = ["Variable", "Class", "Change in probability", "95% interval"]
-    over = ", over the distribution of groups" if fitted.kind.groupings else ""
-    return Grid(header[: len(rows[0])], rows, f"Average marginal effects{over}", left=2)
+    header = [tr("Variable"), tr("Class"), tr("Change in probability"), tr("95% interval")]
+    over = tr(", over the distribution of groups") if fitted.kind.groupings else ""
+    return Grid(
+        header[: len(rows[0])], rows, tr("Average marginal effects{over}", over=over), left=2
+    )
 
 
 def compute(trained: Trained) -> Full:
@@ -87,9 +91,10 @@ def compute(trained: Trained) -> Full:
     if profile is None and not reason and trained.source.whole:
         refits = Refits(trained)
         if fitted.method == "firth" and refits.firth_profile_work() > PROFILE_WORK:
-            reason = (
-                f"Profile intervals are left out, as they are slow for {len(fitted.kept):,} "
-                'coefficients. coefficients(interval="profile") gives them.'
+            reason = tr(
+                "Profile intervals are left out, as they are slow for {count:,} coefficients. "
+                'coefficients(interval="profile") gives them.',
+                count=len(fitted.kept),
             )
         else:
             profile = refits.profile()
@@ -109,7 +114,13 @@ def compute(trained: Trained) -> Full:
         except NotValidError as error:
             notes.append(str(error))
     if not trained.source.whole:
-        notes.append(f"Profile intervals, marginal effects and in-sample figures {IN_PARTITIONS}")
+        notes.append(
+            tr(
+                "Profile intervals, marginal effects and in-sample figures need all the rows at once, "
+                "and these are in partitions. Fit a sample that fits in memory, or evaluate the model "
+                "on files that were held out."
+            )
+        )
         return Full(None, tables, {}, notes)
     found = predictions_on(fitted, trained.dataset)
     figures: dict[str, Any] = {}

@@ -4,33 +4,41 @@ import math
 from typing import Any
 
 from oddsmith.analysis.inference import variances
+from oddsmith.language import later, tr
 from oddsmith.present.text import Grid, number
 from oddsmith.training.fitted import Fitted
 
-APPROXIMATIONS = {"quadrature": "adaptive quadrature", "laplace": "Laplace's approximation"}
+APPROXIMATIONS = {
+    "quadrature": later("adaptive quadrature"),
+    "laplace": later("Laplace's approximation"),
+}
 
 
 def _span(row: dict[str, Any], prefix: str = "") -> str:
     low, high = (row.get(prefix + side, math.nan) for side in ("low", "high"))
-    return "" if math.isnan(low) else f"{number(low)} to {number(high)}"
+    return "" if math.isnan(low) else tr("{low} to {high}", low=number(low), high=number(high))
 
 
 def group_grids(fitted: Fitted) -> list[Grid]:
     if not fitted.kind.groupings:
         return []
     effects = [
-        [row["group"], f"SD of {row['label']}", number(row["std_dev"]), _span(row)]
+        [row["group"], tr("SD of {label}", label=row["label"]), number(row["std_dev"]), _span(row)]
         for row in variances.variances(fitted)
     ] + [
         [
             row["group"],
-            f"Correlation of {row['labels'][0]} and {row['labels'][1]}",
+            tr(
+                "Correlation of {labels} and {labels2}",
+                labels=row["labels"][0],
+                labels2=row["labels"][1],
+            ),
             number(row["correlation"]),
             _span(row),
         ]
         for row in variances.correlations(fitted)
     ]
-    names = {"icc": "Intraclass correlation", "median_odds_ratio": "Median odds ratio"}
+    names = {"icc": tr("Intraclass correlation"), "median_odds_ratio": tr("Median odds ratio")}
     effects += [
         [row["group"], name, number(row[key]), _span(row, f"{key}_")]
         for row in variances.heterogeneity(fitted)
@@ -39,8 +47,8 @@ def group_grids(fitted: Fitted) -> list[Grid]:
     order = [own.name for own in fitted.kind.groupings]
     effects.sort(key=lambda row: order.index(row[0]))
     width = 3 + fitted.has_errors
-    header = ["Group", "Measure", "Estimate", "95% interval"][:width]
-    return [Grid(header, [row[:width] for row in effects], "Random effects", left=2)]
+    header = [tr("Group"), tr("Measure"), tr("Estimate"), tr("95% interval")][:width]
+    return [Grid(header, [row[:width] for row in effects], tr("Random effects"), left=2)]
 
 
 def to_dict(fitted: Fitted) -> dict[str, Any]:
@@ -56,12 +64,18 @@ def findings(fitted: Fitted) -> list[str]:
     sentences = []
     for row in variances.heterogeneity(fitted) if fitted.kind.groupings else ():
         if row["median_odds_ratio"] == 1:
-            sentences.append(f"The groups of {row['group']} differ no more than by chance.")
+            sentences.append(
+                tr("The groups of {group} differ no more than by chance.", group=row["group"])
+            )
             continue
         interval = _span(row, "median_odds_ratio_")
         sentences.append(
-            f"Of two groups of {row['group']}, one typically has {number(row['median_odds_ratio'])} "
-            f"times the odds of the other{f' (95% interval {interval})' if interval else ''}, for "
-            "rows that are otherwise alike."
+            tr(
+                "Of two groups of {group}, one typically has {median_odds_ratio} times the odds of "
+                "the other{value}, for rows that are otherwise alike.",
+                group=row["group"],
+                median_odds_ratio=number(row["median_odds_ratio"]),
+                value=" (" + tr("95% interval") + f" {interval})" if interval else "",
+            )
         )
     return sentences

@@ -1,5 +1,7 @@
-"""A Grid as Markdown or LaTeX, and cells that a spreadsheet will not run."""
+"""Grids as Markdown, LaTeX or CSV, and cells that a spreadsheet will not run."""
 
+import csv
+import io
 import re
 from collections.abc import Sequence
 
@@ -16,6 +18,10 @@ _LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
     "[": "{[}",
     "*": "{*}",
     "×": r"$\times$",
+    "²": r"\textsuperscript{2}",
+    "−": "$-$",
+    "≤": r"$\le$",
+    "≥": r"$\ge$",
 }
 
 
@@ -25,36 +31,52 @@ def spreadsheet_safe(cell: object) -> object:
     return cell
 
 
-def markdown(grid: Grid, notes: Sequence[str]) -> str:
+def csv_text(grids: Sequence[Grid]) -> str:
+    out = io.StringIO()
+    lines = (line for grid in grids for line in ([grid.title], grid.header, *grid.rows) if line)
+    csv.writer(out, lineterminator="\n").writerows(map(spreadsheet_safe, line) for line in lines)
+    return out.getvalue()
+
+
+def markdown(grids: Sequence[Grid], notes: Sequence[str]) -> str:
     def escaped(text: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|$&~])", r"\\\1", inert(text))
 
-    rule = [":---" if i < grid.left else "---:" for i in range(len(grid.header))]
-    lines = [list(map(escaped, grid.header)), rule, *(list(map(escaped, row)) for row in grid.rows)]
-    table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-    return f"{escaped(grid.title)}\n\n{table}\n\n{escaped(' '.join(notes))}\n"
+    parts = []
+    for grid in grids:
+        rule = [":---" if i < grid.left else "---:" for i in range(grid.width)]
+        header, *rows = (
+            list(map(escaped, row)) for row in (grid.header or [""] * grid.width, *grid.rows)
+        )
+        lines = (f"| {' | '.join(line)} |" for line in (header, rule, *rows))
+        parts += [escaped(grid.title), "\n".join(lines)]
+    return "\n\n".join([*parts, escaped(" ".join(notes))]) + "\n"
 
 
-def latex(grid: Grid, notes: Sequence[str]) -> str:
-    def escaped(text: str) -> str:
-        return "".join(_LATEX.get(character, character) for character in inert(text))
+def latex_text(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in inert(text))
+
+
+def latex(grids: Sequence[Grid], notes: Sequence[str]) -> str:
+    """A table that is wider than the page is shrunk to it."""
 
     def line(cells: Sequence[str]) -> str:
-        return " & ".join(map(escaped, cells)) + r" \\"
+        return " & ".join(map(latex_text, cells)) + r" \\"
 
-    columns = "l" * grid.left + "r" * (len(grid.header) - grid.left)
-    return "\n".join(
-        [
+    lines = []
+    for grid in grids:
+        columns = "l" * grid.left + "r" * (grid.width - grid.left)
+        lines += [
             r"\begin{table}",
-            rf"\caption{{{escaped(grid.title)}}}",
+            rf"\caption{{{latex_text(grid.title)}}}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{columns}}}",
             r"\toprule",
-            line(grid.header),
-            r"\midrule",
+            *([line(grid.header), r"\midrule"] if grid.header else []),
             *map(line, grid.rows),
             r"\bottomrule",
-            r"\end{tabular}",
-            rf"\par\footnotesize {escaped(' '.join(notes))}",
-            "\\end{table}\n",
+            r"\end{tabular}}",
+            r"\end{table}",
         ]
-    )
+    lines.insert(-1, rf"\par\smallskip\footnotesize {latex_text(' '.join(notes))}")
+    return "\n".join(lines) + "\n"

@@ -1,15 +1,23 @@
 """The words of each note, by its tag: a template of its values, or a function of them."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from oddsmith import language
 from oddsmith.errors import counted, listing
+from oddsmith.language import later, tr
 from oddsmith.runtime.notes import Note
 from oddsmith.training import separation
 from oddsmith.training.dropped import Dropped
 
 MOST_NAMED = 12  # columns in one note
+_FOLDS = {
+    "stratified": later("stratified"),
+    "grouped": later("grouped"),
+    "time-ordered": later("time-ordered"),
+}
 NEARLY_ALL = 0.95  # a share of rows
 
 
@@ -23,58 +31,100 @@ def _dropped(
     dropped = Dropped(**gaps)
     sentences = [dropped.described(n_used)]
     if contrast:
-        template = "{} is {!r} in {:.1%} of them, against {:.1%} of the rows used."
-        sentences.append(template.format(*contrast))
+        name, level, theirs, ours = contrast
+        sentences.append(
+            tr(
+                "{name} is {level!r} in {theirs:.1%} of them, against {ours:.1%} of the rows used.",
+                name=name,
+                level=level,
+                theirs=theirs,
+                ours=ours,
+            )
+        )
     if gone:
-        sentences.append(f"No row of the class {listing(gone)} is left.")
-    return " ".join([*sentences, dropped.way_out(imputable)])
+        sentences.append(tr("No row of the class {gone} is left.", gone=listing(gone)))
+    return " ".join(map(language.retold, [*sentences, dropped.way_out(imputable)]))
 
 
 def _after_dropping(dropped: dict[str, Any] | None) -> str:
     """`dropped` is None if few rows were, and empty if another note describes them."""
     if dropped is None:
         return ""
-    cause = " That may follow from the missing values."
+    cause = tr(" That may follow from the missing values.")
     return f"{cause} {_dropped(**dropped)}" if dropped else cause
 
 
 def _separated(causes: list[separation.Cause], dropped: dict[str, Any] | None) -> str:
     text = " ".join(separation.described(**cause) for cause in causes)
-    which = "" if causes[0]["of_class"] is None else " for those classes"
-    return f"{text} Firth's method was used{which}.{_after_dropping(dropped)}"
+    remedy = tr("Firth's method was used.")
+    if causes[0]["of_class"] is not None:
+        remedy = tr("Firth's method was used for those classes.")
+    return f"{text} {remedy}{_after_dropping(dropped)}"
+
+
+def _text(text: str, message: object = None) -> str:
+    with suppress(LookupError):
+        if message is not None and language.current() != "en":
+            return language.retold(language.restored(message))
+    return text
 
 
 def _gaps(counts: list[tuple[str, int]]) -> str:
     named = ", ".join(f"{name!r} ({count:,})" for name, count in counts[:MOST_NAMED])
-    return f"{named} and {len(counts) - MOST_NAMED:,} more" if counts[MOST_NAMED:] else named
+    return (
+        tr("{named} and {count:,} more", named=named, count=len(counts) - MOST_NAMED)
+        if counts[MOST_NAMED:]
+        else named
+    )
 
 
 def _multiple(counts: list[tuple[str, int]], n_rows: int, count: int) -> str:
-    return (
-        f"{counted(n_rows, 'row')} had missing values, in {_gaps(counts)}. They were imputed "
-        f"{count} times from the model's other variables and the outcome, which assumes that they "
-        "are missing at random given those. In a new row, a missing number gets the median and a "
-        "missing level the average effect."
+    return tr(
+        "{n_rows} had missing values, in {counts}. They were imputed {count} times from the "
+        "model's other variables and the outcome, which assumes that they are missing at "
+        "random given those. In a new row, a missing number gets the median and a missing "
+        "level the average effect.",
+        n_rows=counted(n_rows, "row"),
+        counts=_gaps(counts),
+        count=count,
     )
 
 
 def _imputed(counts: list[tuple[str, int]]) -> str:
-    return (
-        f"Imputed missing values in {_gaps(counts)}. A number got its median and an indicator, and a "
-        "category a level of its own. That is for prediction: the odds ratios can be biased, and "
-        "their intervals too narrow. For those, use missing='multiple'."
+    return tr(
+        "Imputed missing values in {counts}. A number got its median and an indicator, and a "
+        "category a level of its own. That is for prediction: the odds ratios can be biased, "
+        "and their intervals too narrow. For those, use missing='multiple'.",
+        counts=_gaps(counts),
+    )
+
+
+def _recalibrated(n_rows: int, intercept: float | None, slope: float | None) -> str:
+    rows = counted(n_rows, "row")
+    if intercept is None:
+        return tr("Recalibrated to {rows} of new data.", rows=rows)
+    return tr(
+        "Recalibrated to {rows} of new data: the log-odds are now {intercept:z.3f} + "
+        "{slope:.3f} × the old ones.",
+        rows=rows,
+        intercept=intercept,
+        slope=slope,
     )
 
 
 def _from_a_sample(n_rows: int, splines: list[str], imputed: bool) -> str:
-    parts = [f"the knots of {name}" for name in splines]
+    parts = [tr("the knots of {name}", name=name) for name in splines]
     if imputed:
-        parts.append("the imputed medians, and the average effect for an unseen level")
-    return f"Approximate, from a sample of {n_rows:,} rows: {'; '.join(parts)}."
+        parts.append(tr("the imputed medians, and the average effect for an unseen level"))
+    return tr(
+        "Approximate, from a sample of {n_rows:,} rows: {parts}.",
+        n_rows=n_rows,
+        parts="; ".join(parts),
+    )
 
 
 WORDING: dict[str, str | Callable[..., str]] = {
-    "text": "{text}",
+    "text": _text,
     # Of a fit
     "dropped": _dropped,
     "commoner event": "These are the odds of {event!r}, the commoner class. For the other, give "
@@ -86,9 +136,10 @@ WORDING: dict[str, str | Callable[..., str]] = {
     "nothing to impute": "No predictor has a missing value in these rows, so nothing was imputed.",
     "pooled": "Fits to {count} imputed tables were pooled. A new row with a missing value is scored "
     "as by each of them: by default, not at all.",
-    "lone units": lambda count: (
-        f"{count:,} of the strata had only one sampling unit. Such a unit is measured from the mean "
-        "of all, which errs towards wider intervals."
+    "lone units": lambda count: tr(
+        "{count:,} of the strata had only one sampling unit. Such a unit is measured from the "
+        "mean of all, which errs towards wider intervals.",
+        count=count,
     ),
     "separated in a survey": "The residuals say nothing of the separated terms, so their intervals "
     "come from the model and are rough. The other intervals are the design's.",
@@ -96,17 +147,21 @@ WORDING: dict[str, str | Callable[..., str]] = {
     "one level": "{label!r} is {level!r} in every row used.",
     "identifier": "{label!r} has about one row to a level, as an identifier does. The model and "
     "its report hold every level's name, so leave it out if they are people's.",
-    "aliased": lambda names: (
-        "Left out as constant, or as redundant given earlier columns: "
-        f"{listing(names, MOST_NAMED)}."
+    "aliased": lambda names: tr(
+        "Left out as constant, or as redundant given earlier columns: {names}.",
+        names=listing(names, MOST_NAMED),
     ),
-    "uninformative sets": lambda outcome, n_sets, n_rows: (
-        f"Left out {counted(n_sets, 'set')} ({counted(n_rows, 'row')}) in which {outcome} does not "
-        "vary. Such a set says nothing about the odds ratios."
+    "uninformative sets": lambda outcome, n_sets, n_rows: tr(
+        "Left out {n_sets} ({n_rows}) in which {outcome} does not vary. Such a set says "
+        "nothing about the odds ratios.",
+        n_sets=counted(n_sets, "set"),
+        n_rows=counted(n_rows, "row"),
+        outcome=outcome,
     ),
-    "constant within sets": lambda names: (
-        f"Left out as constant within every set: {listing(names, MOST_NAMED)}. The matching holds "
-        "them equal, so they have no odds ratio, though their interactions can."
+    "constant within sets": lambda names: tr(
+        "Left out as constant within every set: {names}. The matching holds them equal, so "
+        "they have no odds ratio, though their interactions can.",
+        names=listing(names, MOST_NAMED),
     ),
     "zero variance": "The variance of {group!r} is estimated as zero: its groups differ no more "
     "than chance would make them. The rest is the fit without that random effect.",
@@ -119,8 +174,10 @@ WORDING: dict[str, str | Callable[..., str]] = {
     "seems ordered": "The classes of {outcome!r} were fitted as unordered. If they run from low to "
     "high, multiclass='ordinal' gives one odds ratio for each column.",
     "separated": _separated,
-    "too wide": lambda reason, dropped: (
-        f"{reason}, so ridge was used in place of maximum likelihood.{_after_dropping(dropped)}"
+    "too wide": lambda reason, dropped, message=None: tr(
+        "{reason}, so ridge was used in place of maximum likelihood.{dropped}",
+        reason=_text(reason, message),
+        dropped=_after_dropping(dropped),
     ),
     "not converged": "The fit stopped short of the optimum, so its numbers may be wrong. Look for "
     "extreme values, or simplify it.",
@@ -129,25 +186,32 @@ WORDING: dict[str, str | Callable[..., str]] = {
     "cv1se": "alpha = {strongest:.3g} was taken: the strongest penalty within one standard error "
     "of the best in {folds}-fold cross-validation of the log loss (alpha='cv' gives {best:.3g}).",
     "from a sample": _from_a_sample,
+    "recalibrated": _recalibrated,
+    "threshold reset": "The threshold was chosen for the old probabilities, so it is 0.5 again.",
     # Of an evaluation: how it was made
-    "test": lambda n: f"on test data ({counted(n, 'row')})",
-    "in-sample": lambda n: f"in-sample ({counted(n, 'row')}), and so optimistic",
-    "out-of-fold": "out-of-fold, by {folds}-fold {how} cross-validation",
+    "test": lambda n: tr("on test data ({n})", n=counted(n, "row")),
+    "in-sample": lambda n: tr("in-sample ({n}), and so optimistic", n=counted(n, "row")),
+    "out-of-fold": lambda folds, how: tr(
+        "out-of-fold, by {folds}-fold {folds2} cross-validation", folds=folds, folds2=_FOLDS[how]
+    ),
     "optimism-corrected": "optimism-corrected, by {count:,} bootstrap refits",
     # and what to know of it
     "no weights": "There is no column {name!r}, so these rows are not weighted.",
     "no groups": "There is no column {name!r}, so the intervals take these rows for independent.",
-    "own rows": lambda weighted: (
-        "These are the rows that the model was fitted to, so it was "
-        f"cross-validated{' under its own weights' if weighted else ''}."
+    "own rows": lambda weighted: tr(
+        "These are the rows that the model was fitted to, so it was cross-validated{value}.",
+        value=tr(" under its own weights") if weighted else "",
     ),
-    "overlap": lambda share: (
-        f"{'These rows' if share > NEARLY_ALL else f'About {share:.0%} of these rows'} "
-        "are among those that the model was fitted to, so they are no test of it. Give rows that were "
-        "held out."
+    "overlap": lambda share: tr(
+        "{value} are among those that the model was fitted to, so they are no test of it. "
+        "Give rows that were held out.",
+        value=tr("These rows")
+        if share > NEARLY_ALL
+        else tr("About {share:.0%} of these rows", share=share),
     ),
-    "light ridge": lambda count: (
-        f"The rows of {counted(count, 'refit')} were separated, and got a light ridge penalty."
+    "light ridge": lambda count: tr(
+        "The rows of {count} were separated, and got a light ridge penalty.",
+        count=counted(count, "refit"),
     ),
     "fold thresholds": "Each fold was cut at a threshold chosen on the other folds' rows.",
     "class in one fold": "A class that lies wholly in one fold cannot be held out, and is not scored.",
@@ -159,7 +223,9 @@ WORDING: dict[str, str | Callable[..., str]] = {
 def worded(note: Note) -> str:
     try:
         wording = WORDING[note.tag]
-        return (wording.format if isinstance(wording, str) else wording)(**note.values)
+        if isinstance(wording, str):
+            return language.tr(wording, **note.values)
+        return wording(**note.values)
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
         return f"{note.tag}: {note.values}"  # from a file that another release wrote
 

@@ -1,7 +1,7 @@
 """One table for a paper: crude and adjusted odds ratios, a row for each level."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -18,9 +18,10 @@ from oddsmith.analysis.inference.units import per_unit, readable_units
 from oddsmith.analysis.inference.wald import interval_kind
 from oddsmith.analysis.inference.work import Budget
 from oddsmith.data.values import quantiles
-from oddsmith.errors import NotValidError, OptionError, listing
+from oddsmith.errors import NotValidError, OptionError, check_number, listing
 from oddsmith.kinds import LogOdds
-from oddsmith.present.paper_table import PaperTable
+from oddsmith.language import retold, tr
+from oddsmith.present.paper_table import PaperTable, side_by_side
 from oddsmith.present.text import LEVEL
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import FloatArray, IndexArray
@@ -30,6 +31,10 @@ from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
 Tests = Mapping[tuple[int, ...], TermTest | None]
+Contrasts = Mapping[
+    str, list[tuple[float, float]]
+]  # by variable: each value, and what it is against
+MOST_DIGITS = 10
 _FIGURES = {"odds_ratio": "or", "low": "low", "high": "high", "p_value": "p"}
 
 
@@ -61,32 +66,67 @@ def _totals(
     return both.swapaxes(0, 1)
 
 
-def _curve_line(trained: Trained, frame: Frame, term: Term) -> _Line:
-    """A curve's own coefficients mean nothing, so it is shown between its quartiles."""
+def _curve_lines(trained: Trained, frame: Frame, term: Term, chosen: Contrasts) -> Iterator[_Line]:
+    """A curve's own coefficients mean nothing, so it is shown between values: by default its
+    quartiles.
+    """
     fitted = trained.fitted
     names = fitted.encoding.factors[term.factors[0]].expr.columns()
     if len(term.factors) > 1 or len(names) > 1:
-        return _Line("")
-    variable = typical.variable_named(fitted, names[0])
-    x = np.asarray(frame.columns[variable.name])
-    quartiles = quantiles(x, trained.rows.weights, np.array([0.75, 0.25])).tolist()
-    tied = quartiles[0] == quartiles[1]
-    upper, lower = (variable.high, variable.low) if tied else quartiles
-    level = " vs ".join(typical.value_text(variable, value) for value in (upper, lower))
-    level += " (extremes)" if tied else " (quartiles)"
-    return _Line(level, _totals(trained)[0], between=(variable.name, upper, lower))
+        yield _Line("")
+        return
+    variable, totals = typical.variable_named(fitted, names[0]), _totals(trained)[0]
+    pairs, what = chosen.get(variable.name), ""
+    if pairs is None:
+        x = np.asarray(frame.columns[variable.name])
+        upper, lower = quantiles(x, trained.rows.weights, np.array([0.75, 0.25])).tolist()
+        pairs = [(variable.high, variable.low) if upper == lower else (upper, lower)]
+        what = tr(" (extremes)") if upper == lower else tr(" (quartiles)")
+    for pair in pairs:
+        value, versus = (typical.value_text(variable, own) for own in pair)
+        yield _Line(
+            tr("{value} vs {versus}{what}", value=value, versus=versus, what=what),
+            totals,
+            between=(variable.name, *pair),
+        )
 
 
-def _lines(trained: Trained, frame: Frame, term: Term, shown: Comparisons) -> Iterator[_Line]:
+def _checked_contrasts(fitted: Fitted, terms: list[Term], given: object) -> Contrasts:
+    example = "{'age': [(70, 50), (80, 50)]}"
+    if not isinstance(given, Mapping | None):
+        raise OptionError(f"contrasts takes pairs of values for each curve, such as {example}.")
+    factors = fitted.encoding.factors
+    curves = [factors[t.factors[0]].expr.columns() for t in terms if t.curved]
+    found = {}
+    for name, pairs in (given or {}).items():
+        if [typical.variable_named(fitted, name).name] not in curves:
+            raise OptionError(f"{name!r} is no curve in this model. For its unit, give per.")
+        try:
+            values = np.atleast_2d(np.array(pairs, dtype=float))
+        except (TypeError, ValueError):
+            values = np.empty(0)
+        if values.shape[1:] != (2,) or not np.isfinite(values).all():
+            raise OptionError(f"contrasts takes pairs of numbers, such as {example}.")
+        found[name] = [(a, b) for a, b in values.tolist()]
+    return found
+
+
+def _lines(
+    trained: Trained, frame: Frame, term: Term, shown: Comparisons, chosen: Contrasts
+) -> Iterator[_Line]:
     encoding = trained.fitted.encoding
     factor = encoding.factors[term.factors[0]]
     columns = term.columns
 
     def held(level: str, column: int) -> str:
-        return f"{level}, at {shown.held[column]}" if column in shown.held else level
+        return (
+            tr("{level}, at {held}", level=level, held=shown.held[column])
+            if column in shown.held
+            else level
+        )
 
     if term.curved:
-        yield _curve_line(trained, frame, term)
+        yield from _curve_lines(trained, frame, term, chosen)
     elif len(term.factors) > 1:
         labels = dict(zip(shown.columns.tolist(), shown.labels, strict=True))
         for j in columns:
@@ -179,6 +219,8 @@ def paper_table(
     trained: Trained,
     per: object,
     *,
+    between: object = None,
+    digits: int | None = None,
     tests: Tests | None = None,
     crude_budget: Budget | None = None,
 ) -> PaperTable:
@@ -189,9 +231,13 @@ def paper_table(
     terms = terms_of(fitted.encoding)
     if not terms:
         raise OptionError("This model has no terms to put in a table of odds ratios.")
-    tested = [term for term in terms if term.curved or len(term.columns) > 1]
+    chosen = _checked_contrasts(fitted, terms, between)
+    check_digits(digits)
+    # For the others, the test of the term is that of its one odds ratio.
+    tested = [t for t in terms if t.curved or len(t.columns) * fitted.family.n_logits > 1]
     if tests is None:
         tests = whole_term_tests(fitted, tested, trained, Budget())
+        tests |= whole_term_tests(fitted, [t for t in terms if t not in tested], trained, Budget())
     pairs = fitted.kind.log_odds()
     adjusted = _Column(trained, units)
     frame = trained.frame
@@ -204,71 +250,161 @@ def paper_table(
             alone = crude_fits.of(term)
             columns = {"crude": _Column(alone, units) if alone else None, "adjusted": adjusted}
             term_p = dict.fromkeys(columns, np.nan)
-            if term in tested:
+            if term.factors in tests:
                 own_tests = _crude_test(alone, term, test_budget), tests.get(term.factors)
                 for kind, test in zip(columns, own_tests, strict=True):
                     if test is not None:
                         term_p[kind] = test.p_value
-                        test_kinds.setdefault(kind, {})[test.test] = None
-            for line, pair in product(_lines(trained, frame, term, shown), pairs):
+                    if test is not None and term in tested:
+                        test_kinds.setdefault(kind, {})[retold(test.test)] = None
+            for line, pair in product(_lines(trained, frame, term, shown, chosen), pairs):
                 row = _row(fitted, term, line, pair, columns=columns, term_p=term_p)
-                rows[pair].append(row | {"curve": term.curved, "term": number})
+                rows[pair].append(
+                    row | {"curve": term.curved, "term": number, "whole": term in tested}
+                )
     table = pd.DataFrame([row for own in rows.values() for row in own])
     untested = [term.label for term in tested if tests.get(term.factors, 1) is None]
     notes = _notes(fitted) + _crude_notes(crude_fits)
     notes += _term_notes(fitted, terms, test_kinds, untested)
-    each = f"Odds of each class of {fitted.outcome.name} rather than {pairs[0].against}"
-    return PaperTable(table, fitted.kind.title(pairs[0]) if len(pairs) == 1 else each, notes)
+    each = tr(
+        "Odds of each class of {outcome} rather than {against}",
+        outcome=fitted.outcome.shown,
+        against=pairs[0].against,
+    )
+    return PaperTable(
+        table, fitted.kind.title(pairs[0]) if len(pairs) == 1 else each, notes, digits
+    )
+
+
+def check_digits(digits: int | None) -> None:
+    if digits is not None:
+        check_number("digits", digits, 0, MOST_DIGITS, whole=True)
+
+
+def paper_tables(
+    models: list[Trained], titles: Sequence[str] | None, per: Any, between: Any, digits: int | None
+) -> PaperTable:
+    """Several models of one outcome, side by side."""
+    titles = titles or [tr("Model {i}", i=i + 1) for i in range(len(models))]
+    if not len(titles) == len(set(titles)) == len(models):
+        raise OptionError(f"names needs a different name for each of the {len(models)} models.")
+    each = dict(zip(titles, models, strict=True))
+    fits = [trained.fitted for trained in each.values()]
+    if len({(*map(fit.kind.title, fit.kind.log_odds()),) for fit in fits}) > 1:
+        raise OptionError(
+            "Models side by side must be of one kind, with the same outcome and event."
+        )
+    known = [{variable.name for variable in fit.variables} for fit in fits]
+
+    def own(given: Any, names: set[str]) -> Any:
+        """What no model has goes to each, which refuses it."""
+        if not isinstance(given, Mapping):
+            return given
+        return {
+            k: v for k, v in given.items() if k in names or not any(k in other for other in known)
+        }
+
+    tables = [
+        paper_table(trained, own(per, names), between=own(between, names), digits=digits)
+        for trained, names in zip(each.values(), known, strict=True)
+    ]
+    sizes = "; ".join(f"{name}: {fit.n:,.10g}" for name, fit in zip(each, fits, strict=True))
+    notes = [
+        tr(
+            "OR, odds ratio; CI, confidence interval. Observations in each model: {sizes}.",
+            sizes=sizes,
+        )
+    ]
+    if len({fit.n for fit in fits}) > 1:
+        notes.append(
+            tr("Counts and crude odds ratios are on the rows of the first model with that term.")
+        )
+    for note in dict.fromkeys(note for table in tables for note in table.notes[1:]):
+        whose = [name for name, table in zip(each, tables, strict=True) if note in table.notes]
+        notes.append(note if len(whose) == len(each) else f"{', '.join(whose)}: {note}")
+    return side_by_side(tables, list(each), notes)
 
 
 def _notes(fitted: Fitted) -> list[str]:
     spec = fitted.spec
     notes = [
-        "OR, odds ratio; CI, confidence interval. Both columns use the same "
-        f"{fitted.n:,.10g} observations."
+        tr(
+            "OR, odds ratio; CI, confidence interval. Both columns use the same {n:,.10g} "
+            "observations.",
+            n=fitted.n,
+        )
     ]
     if spec.subset:
-        notes.append(f"Only rows where {spec.subset} are used.")
+        notes.append(tr("Only rows where {subset} are used.", subset=spec.subset))
     if count := fitted.estimates.n_imputations:
         notes.append(
-            f"Counts are rounded means over {count} imputations, and odds ratios are pooled."
+            tr(
+                "Counts are rounded means over {count} imputations, and odds ratios are pooled.",
+                count=count,
+            )
         )
     if fitted.sampling and spec.weights:
         notes.append(
-            f"{spec.weights} holds sampling weights: counts are of real rows, and percentages "
-            "and odds ratios are weighted."
+            tr(
+                "{weights} holds sampling weights: counts are of real rows, and percentages and odds "
+                "ratios are weighted.",
+                weights=spec.weights,
+            )
         )
     elif spec.weights:
-        notes.append(f"{spec.weights} holds frequency weights, which the counts add up.")
+        notes.append(
+            tr("{weights} holds frequency weights, which the counts add up.", weights=spec.weights)
+        )
     if fitted.n_sets:
         sets = spec.roles[fitted.kind.set_role]
-        notes.append(f"Both are conditional on the {fitted.n_sets:,.10g} sets of {sets}.")
+        notes.append(
+            tr(
+                "Both are conditional on the {n_sets:,.10g} sets of {sets}.",
+                n_sets=fitted.n_sets,
+                sets=sets,
+            )
+        )
     if names := [own.name for own in fitted.kind.groupings]:
         notes.append(
-            f"Both compare rows within a group of {', '.join(names)}. The crude fits have random "
-            "intercepts only."
+            tr(
+                "Both compare rows within a group of {names}. The crude fits have random intercepts "
+                "only.",
+                names=", ".join(names),
+            )
         )
     if spec.offset:
-        notes.append(f"Both columns have the offset {spec.offset}.")
+        notes.append(tr("Both columns have the offset {offset}.", offset=spec.offset))
     notes.append(
         validity.why_no_errors(fitted)
-        or f"Adjusted for every term shown. Intervals: {interval_kind(fitted)}."
+        or tr(
+            "Each model's terms are adjusted for one another. Intervals: {fitted}.",
+            fitted=interval_kind(fitted),
+        )
     )
     if texts := [variable.name for variable in fitted.variables if variable.kind == "text"]:
-        notes.append(f"Also adjusted for the words of {listing(texts)}.")
+        notes.append(tr("Also adjusted for the words of {texts}.", texts=listing(texts)))
     if fitted.method == "firth":
-        notes.append("Adjusted estimates are by Firth's method.")
+        notes.append(tr("Adjusted estimates are by Firth's method."))
     return notes
 
 
 def _crude_notes(fits: CrudeFits) -> list[str]:
     notes = [
-        f"There are no crude odds ratios for {listing(terms)}, as {reason}."
+        tr(
+            "There are no crude odds ratios for {terms}, as {reason}.",
+            terms=listing(terms),
+            reason=reason,
+        )
         for reason, terms in fits.left_out.items()
     ]
     if fits.by_firth:
         names = ", ".join(fits.by_firth)
-        notes.append(f"Crude estimates are by Firth's method, owing to separation, for: {names}.")
+        notes.append(
+            tr(
+                "Crude estimates are by Firth's method, owing to separation, for: {names}.",
+                names=names,
+            )
+        )
     return notes
 
 
@@ -277,23 +413,43 @@ def _term_notes(
 ) -> list[str]:
     notes = []
     if test_kinds:
-        kinds = {column: " or ".join(found) for column, found in test_kinds.items()}
-        how = "; ".join(f"{column}: {kind}" for column, kind in kinds.items())
-        how = next(iter(kinds.values())) if len(set(kinds.values())) == 1 else how
-        across = ", across all classes" if fitted.family.n_logits > 1 else ""
-        notes.append(f"An overall p tests a term's columns together{across} ({how}).")
+        kinds = {column: ", ".join(found) for column, found in test_kinds.items()}
+        how = next(iter(kinds.values()))
+        if len(set(kinds.values())) > 1:
+            how = tr(
+                "crude: {crude}; adjusted: {adjusted}",
+                crude=kinds["crude"],
+                adjusted=kinds["adjusted"],
+            )
+        across = tr(", across all classes") if fitted.family.n_logits > 1 else ""
+        notes.append(
+            tr(
+                "An overall p tests a term's columns together{across} ({how}).",
+                across=across,
+                how=how,
+            )
+        )
     if untested:
-        notes.append(f"The overall test of {listing(untested)} is slow: see model.term_tests().")
+        notes.append(
+            tr(
+                "The overall test of {untested} is slow: see model.term_tests().",
+                untested=listing(untested),
+            )
+        )
     if any(term.curved for term in terms):
         notes.append(
-            "A curve has no single OR. It is compared at two values, and may rise and fall between "
-            "them, so judge it by its overall test or its plot."
+            tr(
+                "A curve has no single OR. It is compared at two values, and may rise and fall "
+                "between them, so judge it by its overall test or its plot."
+            )
         )
     if any(len(term.factors) > 1 for term in terms):
         notes.append(
-            "A variable in an interaction has its adjusted OR where the other is at its median, or "
-            "its baseline level. An interaction's row is a ratio of odds ratios."
+            tr(
+                "A variable in an interaction has its adjusted OR where the other is at its median, "
+                "or its baseline level. An interaction's row is a ratio of odds ratios."
+            )
         )
     if fitted.aliased:
-        notes.append("An empty adjusted OR rests on a redundant column.")
+        notes.append(tr("An empty adjusted OR rests on a redundant column."))
     return notes

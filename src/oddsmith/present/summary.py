@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from oddsmith.analysis.evaluation.decisions import AS_GIVEN, binary_costs
 from oddsmith.analysis.inference import contrasts, validity
 from oddsmith.analysis.inference.comparisons import comparisons_of
 from oddsmith.analysis.inference.terms import curve_columns, terms_of
@@ -13,16 +14,18 @@ from oddsmith.analysis.inference.units import readable_units
 from oddsmith.analysis.inference.variances import group_effects
 from oddsmith.analysis.inference.wald import ancillary_columns, coefficient_columns, interval_kind
 from oddsmith.engine.mixed.family import RandomEffects
+from oddsmith.language import later, retold, speaking, tr
 from oddsmith.present import groups
-from oddsmith.present.equations import (
+from oddsmith.present.full import Full
+from oddsmith.present.notes import all_worded
+from oddsmith.present.ratios import (
     FULL_SUMMARY,
     ancillary_grids,
     equation_grids,
     whole_term_grids,
 )
-from oddsmith.present.full import Full
-from oddsmith.present.notes import all_worded
-from oddsmith.present.text import LEVEL, Grid, Shown, number, plain
+from oddsmith.present.shown import Shown
+from oddsmith.present.text import LEVEL, Grid, number, plain
 from oddsmith.present.words import without_words
 from oddsmith.runtime.arrays import FloatArray
 from oddsmith.training.fitted import Fitted
@@ -31,11 +34,22 @@ from oddsmith.training.train import Trained
 
 MOST_CLASSES = 12  # named in the heading
 N_EXAMPLES = 5  # rows whose probabilities to_dict gives
+_TARGETS = {
+    "recall": later("recall"),
+    "precision": later("precision"),
+    "specificity": later("specificity"),
+    "f1": "F1",
+    "youden": later("Youden index"),
+}
 _METHODS = {
-    "ml": "maximum likelihood",
-    "firth": "Firth's penalised likelihood",
-    "gd": "gradient descent",
-    "sgd": "stochastic gradient descent",
+    "ml": later("maximum likelihood"),
+    "firth": later("Firth's penalised likelihood"),
+    "gd": later("gradient descent"),
+    "sgd": later("stochastic gradient descent"),
+    "ridge": later("ridge"),
+    "lasso": later("lasso"),
+    "elastic_net": later("elastic net"),
+    "recalibrated": later("recalibrated to new data"),
 }
 
 
@@ -69,38 +83,53 @@ class Summary(Shown):
         unprofiled = "profile_low" not in self._columns and not validity.why_no_profile(fitted)
         if fitted.method == "firth" and unprofiled and not full:
             notes.append(
-                "These are Wald intervals. Profile ones are better here, but slow: ask for them "
-                f"with {FULL_SUMMARY}."
+                tr(
+                    "These are Wald intervals. Profile ones are better here, but slow: ask for "
+                    "them with {full_summary}.",
+                    full_summary=FULL_SUMMARY,
+                )
             )
         self.footnotes = self._footnotes()
         notes += [*self.footnotes, *(full.notes if full else [])]
-        self.notes = list(dict.fromkeys(filter(None, notes)))
+        self.notes = list(dict.fromkeys(map(retold, filter(None, notes))))
 
     def _footnotes(self) -> list[str]:
         """Those of the notes that say how to read the tables."""
         notes = []
         if curve_columns(self._fitted.encoding).any():
             notes.append(
-                "The columns of a curve have no odds ratios of their own. To compare two of its "
-                "values, use the table or odds_ratio()."
+                tr(
+                    "The columns of a curve have no odds ratios of their own. To compare two of its "
+                    "values, use the table or odds_ratio()."
+                )
             )
         if self._fitted.kind.groupings:
             notes.append(
-                "The odds ratios compare rows within a group. Averaged over groups, as without "
-                "random effects, they would be nearer 1."
+                tr(
+                    "The odds ratios compare rows within a group. Averaged over groups, as without "
+                    "random effects, they would be nearer 1."
+                )
             )
         if self._shown.summed.any():
             notes.append(
-                "Where a number interacts, other effects are shown at its median. coefficients() "
-                "and --json have the model's own coefficients, which hold at zero."
+                tr(
+                    "Where a number interacts, other effects are shown at its median. "
+                    "coefficients() and --json have the model's own coefficients, which hold at "
+                    "zero."
+                )
             )
             if self.full is None and self._fitted.profile is not None:
-                notes.append(f"The rows marked (Wald) get profile intervals with {FULL_SUMMARY}.")
+                notes.append(
+                    tr(
+                        "The rows marked (Wald) get profile intervals with {full_summary}.",
+                        full_summary=FULL_SUMMARY,
+                    )
+                )
         return notes
 
     def _fit_statistics(self) -> dict[str, float]:
         fitted = self._fitted
-        if fitted.kind.why_not("joint inference"):
+        if fitted.kind.why_not("joint inference") or fitted.method == "recalibrated":
             return {}
         r2 = {"mcfadden_r2": 1 - fitted.log_likelihood / (fitted.null_log_likelihood or math.nan)}
         if fitted.sampling or fitted.estimates.n_imputations:  # there is no true likelihood
@@ -119,6 +148,10 @@ class Summary(Shown):
         return found
 
     def to_dict(self) -> dict[str, Any]:
+        with speaking(self.lang):
+            return self._to_dict()
+
+    def _to_dict(self) -> dict[str, Any]:
         fitted = self._fitted
         outcome = fitted.outcome
         equations = fitted.kind.equations
@@ -175,7 +208,7 @@ class Summary(Shown):
         result |= self.full.to_dict() if self.full else {}
         return plain(result | {"notes": self.notes})
 
-    def grids(self) -> list[Grid]:
+    def _grids(self) -> list[Grid]:
         fitted, full = self._fitted, self.full
         terms = terms_of(fitted.encoding)
         if full is not None and "term_tests" in full.tables:
@@ -193,8 +226,8 @@ class Summary(Shown):
     def heading(self) -> Grid:
         fitted = self._fitted
         outcome, spec = fitted.outcome, fitted.spec
-        rows = [["Formula", fitted.formula]]
-        kind = " weighted" if fitted.sampling else ""
+        rows = [[tr("Formula"), fitted.formula]]
+        kind = tr(" weighted") if fitted.sampling else ""
         shares = [
             f"{name} ({count:,.10g}, {total / fitted.class_totals.sum():.1%}{kind})"
             for name, count, total in zip(
@@ -203,53 +236,128 @@ class Summary(Shown):
         ]
         if outcome.event is not None:
             against = outcome.classes[outcome.baseline]
-            rows.append(["Event", f"{outcome.name} = {shares[outcome.event]}, against {against}"])
+            rows.append(
+                [
+                    tr("Event"),
+                    tr(
+                        "{outcome} = {shares}, against {against}",
+                        outcome=outcome.shown,
+                        shares=shares[outcome.event],
+                        against=against,
+                    ),
+                ]
+            )
         else:
-            more = [f"and {len(shares) - MOST_CLASSES} more"] if len(shares) > MOST_CLASSES else []
+            more = (
+                [tr("and {count} more", count=len(shares) - MOST_CLASSES)]
+                if len(shares) > MOST_CLASSES
+                else []
+            )
             between = " < " if fitted.kind.ordered else ", "
-            rows.append(["Classes", between.join(shares[:MOST_CLASSES] + more)])
-        weighted = f" (total weight {fitted.n:,.10g})" if fitted.n != fitted.n_rows else ""
-        rows.append(["Rows", f"{fitted.n_rows:,} used{weighted}, {fitted.dropped.rows:,} dropped"])
+            rows.append([tr("Classes"), between.join(shares[:MOST_CLASSES] + more)])
+        weighted = tr(" (total weight {n:,.10g})", n=fitted.n) if fitted.n != fitted.n_rows else ""
+        rows.append(
+            [
+                tr("Rows"),
+                tr(
+                    "{n_rows:,} used{weighted}, {rows:,} dropped",
+                    n_rows=fitted.n_rows,
+                    weighted=weighted,
+                    rows=fitted.dropped.rows,
+                ),
+            ]
+        )
         if spec.subset:
-            rows.append(["Subset", spec.subset])
+            rows.append([tr("Subset"), spec.subset])
         if fitted.n_sets:
-            rows.append(["Sets", f"{fitted.n_sets:,.10g} of {spec.roles[fitted.kind.set_role]}"])
-        if counts := [f"{len(own.keys):,} of {own.name}" for own in fitted.kind.groupings]:
-            rows.append(["Groups", ", ".join(counts)])
+            rows.append(
+                [
+                    tr("Sets"),
+                    tr(
+                        "{n_sets:,.10g} of {roles}",
+                        n_sets=fitted.n_sets,
+                        roles=spec.roles[fitted.kind.set_role],
+                    ),
+                ]
+            )
+        if counts := [
+            tr("{count:,} of {name}", count=len(own.keys), name=own.name)
+            for own in fitted.kind.groupings
+        ]:
+            rows.append([tr("Groups"), ", ".join(counts)])
         if spec.weights:
-            kind = "sampling" if fitted.sampling else "frequency"
-            rows.append(["Weights", f"{spec.weights}, as {kind} weights"])
-        design = [f"strata of {spec.strata}"] if spec.strata else []
+            kind = tr("sampling") if fitted.sampling else tr("frequency")
+            rows.append(
+                [tr("Weights"), tr("{weights}, as {kind} weights", weights=spec.weights, kind=kind)]
+            )
+        design = [tr("strata of {strata}", strata=spec.strata)] if spec.strata else []
         if spec.cluster and spec.variance.by_design:
-            design.insert(0, f"{fitted.n_clusters:,} sampling units of {spec.cluster}")
+            design.insert(
+                0,
+                tr(
+                    "{n_clusters:,} sampling units of {cluster}",
+                    n_clusters=fitted.n_clusters,
+                    cluster=spec.cluster,
+                ),
+            )
         if design:
-            rows.append(["Design", ", within ".join(design)])
+            rows.append([tr("Design"), tr(", within ").join(design)])
         if spec.offset:
-            rows.append(["Offset", f"{spec.offset}, added to the log-odds"])
-        rows.append(["Method", method_text(fitted)])
+            rows.append([tr("Offset"), tr("{offset}, added to the log-odds", offset=spec.offset)])
+        rows.append([tr("Method"), method_text(fitted)])
         if "std_error" in self._columns:
-            rows.append(["Intervals", interval_kind(fitted, "profile_low" in self._columns)])
+            rows.append([tr("Intervals"), interval_kind(fitted, "profile_low" in self._columns)])
         if fitted.rule.reason:
-            cut = "" if outcome.event is None else f"threshold {fitted.rule.threshold:.3g}: "
-            rows.append(["Decision", cut + fitted.rule.reason])
+            cut = (
+                ""
+                if outcome.event is None
+                else tr("threshold {threshold:.3g}: ", threshold=fitted.rule.threshold)
+            )
+            rows.append([tr("Decision"), cut + _reason(fitted)])
         found = self._fit_statistics()
-        titles = {"log_likelihood": "log-likelihood", "aic": "AIC", "bic": "BIC"}
+        titles = {"log_likelihood": tr("log-likelihood"), "aic": "AIC", "bic": "BIC"}
         if found:
             parts = [f"{title} {found[key]:,.2f}" for key, title in titles.items() if key in found]
             if "mcfadden_r2" in found:
-                parts.append(f"McFadden's R² {found['mcfadden_r2']:.3f}")
-            rows.append(["Fit", ", ".join(parts)])
+                parts.append(
+                    tr("McFadden's R² {mcfadden_r2:.3f}", mcfadden_r2=found["mcfadden_r2"])
+                )
+            rows.append([tr("Fit"), ", ".join(parts)])
         return Grid([], rows, fitted.kind.heading, left=2)
 
 
+def _reason(fitted: Fitted) -> str:
+    rule, event = fitted.rule, fitted.outcome.event
+    if rule.target:
+        name, _, least = rule.target.partition(">=")
+        if least:
+            return tr(
+                "chosen out of fold for {targets} of at least {least}",
+                targets=_TARGETS[name],
+                least=least,
+            )
+        return tr("chosen out of fold for the best {targets}", targets=_TARGETS[name])
+    if event is None:
+        return tr("the class of least expected cost")
+    if rule.costs is None or rule.reason == AS_GIVEN:
+        return tr("as given")
+    (_, fp), (fn, _) = binary_costs(rule.costs, event)
+    return tr(
+        "least expected cost, at {fp:g} for a false alarm and {fn:g} for a miss", fp=fp, fn=fn
+    )
+
+
 def method_text(fitted: Fitted) -> str:
-    text = _METHODS.get(fitted.method, fitted.method.replace("_", " "))
+    text = retold(_METHODS[fitted.method])
     if isinstance(fitted.family, RandomEffects):
-        text += f", by {groups.APPROXIMATIONS[fitted.family.approximation]}"
+        text += tr(
+            ", by {APPROXIMATIONS}",
+            APPROXIMATIONS=groups.APPROXIMATIONS[fitted.family.approximation],
+        )
     if fitted.penalised:
         text += f", alpha = {number(fitted.alpha)}"
     if fitted.separated:
-        text += " (the data are separated)"
+        text += tr(" (the data are separated)")
     if fitted.family.n_logits > 1:
-        text += ", one-vs-rest" if fitted.family.one_vs_rest else ", softmax"
-    return text if fitted.converged else f"{text}; NOT CONVERGED"
+        text += tr(", one-vs-rest") if fitted.family.one_vs_rest else tr(", softmax")
+    return text if fitted.converged else tr("{text}; NOT CONVERGED", text=text)

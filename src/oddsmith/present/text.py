@@ -10,12 +10,16 @@ from typing import Any
 
 from rich.cells import cell_len
 
+from oddsmith.language import retold, tr
+
 LEVEL = 0.95  # of every interval that is printed or drawn
 DIGITS = 3  # significant figures, unless an interval is too narrow for them
 MOST_DIGITS = 12
 NEAR_ONE = 0.01  # a log odds ratio below this gets the figures of its distance from 1
 LARGEST_LOG = 700  # exp overflows soon after
 SMALLEST_P = 0.001
+JOURNAL_DECIMALS = 2
+LARGEST_RATIO = 9999  # that a table spells out
 NOTE_WIDTH = 100
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -27,8 +31,8 @@ def inert(text: str) -> str:
 
 def plain(value: object) -> Any:
     """Plain JSON types. What is not finite becomes None."""
-    if type(value) is str:  # half of a large summary's values
-        return value
+    if isinstance(value, str):  # half of a large summary's values
+        return str(value)
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, float):
@@ -43,7 +47,7 @@ def plain(value: object) -> Any:
 def number(value: float | None, digits: int = DIGITS) -> str:
     """To `digits` significant figures, without an exponent where that is easier to read."""
     if value is None or math.isnan(value):
-        return "undefined"
+        return tr("undefined")
     if math.isinf(value) or value == 0:
         return f"{value:g}"
     if not 1e-4 <= abs(value) < 1e6:
@@ -79,21 +83,61 @@ def ratio_with_limits(estimate: float, low: float, high: float) -> tuple[str, st
     estimate, low, high = map(float, (estimate, low, high))  # NumPy would warn of inf - inf
     width = high - low if math.isfinite(high - low) else 1.0
     digits = _digits_within(min(estimate - low, high - estimate))
-    # A limit keeps more digits than the estimate, to show on which side of 1 it lies.
-    limits = (ratio(limit, width / 1e4, digits) for limit in (low, high))
-    return ratio(estimate, width / 5, digits), " to ".join(limits)
+    low_text, high_text = (ratio(limit, min(width / 50, 1e-3), digits) for limit in (low, high))
+    return ratio(estimate, width / 5, digits), tr(
+        "{low_text} to {high_text}", low_text=low_text, high_text=high_text
+    )
 
 
 def number_with_limits(estimate: float, low: float, high: float) -> tuple[str, str]:
     """As ratio_with_limits, for numbers on their own scale."""
     digits = _digits_within(min(estimate - low, high - estimate) / (abs(estimate) or math.nan))
-    return number(estimate, digits), f"{number(low, digits)} to {number(high, digits)}"
+    return number(estimate, digits), tr(
+        "{low} to {high}", low=number(low, digits), high=number(high, digits)
+    )
+
+
+def fixed(value: float, decimals: int) -> str:
+    """Never "-0.00"."""
+    return tr("undefined") if math.isnan(value) else f"{value:z,.{decimals}f}"
+
+
+def with_interval(estimate: float, low: float, high: float, decimals: int, unit: str = "") -> str:
+    """'2.69 (2.12 to 3.41)'."""
+    text = fixed(estimate, decimals) + unit * (not math.isnan(estimate))
+    if math.isnan(low + high):
+        return text
+    return tr(
+        "{text} ({low} to {high})", text=text, low=fixed(low, decimals), high=fixed(high, decimals)
+    )
+
+
+def journal_figures(estimate: float, low: float, high: float, digits: int | None) -> list[str]:
+    """To `digits` decimals: by default two, and up to four where the limits need them to differ."""
+    decimals = JOURNAL_DECIMALS if digits is None else digits
+    while digits is None and decimals < 2 * JOURNAL_DECIMALS and high - low < 2 * 10.0**-decimals:
+        decimals += 1
+
+    def one(value: float) -> str:
+        if value < 10.0**-decimals / 2:
+            return f"<{10.0**-decimals:.{decimals}f}"
+        return f">{LARGEST_RATIO:,}" if value > LARGEST_RATIO else fixed(value, decimals)
+
+    return [one(estimate), one(low), one(high)]
+
+
+def journal_ratio(estimate: float, low: float, high: float, digits: int | None) -> str:
+    """'2.69 (2.12 to 3.41)', or as much of that as is known."""
+    middle, lower, upper = journal_figures(estimate, low, high, digits)
+    if math.isnan(estimate + low + high):
+        return "" if math.isnan(estimate) else middle
+    return tr("{middle} ({lower} to {upper})", middle=middle, lower=lower, upper=upper)
 
 
 def p_value(value: float) -> str:
     if value < SMALLEST_P:
         return f"<{SMALLEST_P}"
-    return "undefined" if math.isnan(value) else f"{value:.3f}"
+    return tr("undefined") if math.isnan(value) else f"{value:.3f}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,11 +149,20 @@ class Grid:
     title: str
     left: int = 1
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "header", list(map(retold, self.header)))
+        object.__setattr__(self, "rows", [list(map(retold, row)) for row in self.rows])
+        object.__setattr__(self, "title", retold(self.title))
+
     @classmethod
     def of(cls, records: Iterable[Mapping[str, str]], title: str, left: int = 1) -> "Grid":
         """From rows that each have the same headings for keys."""
         rows = list(records)
         return cls(list(rows[0]) if rows else [], [list(row.values()) for row in rows], title, left)
+
+    @property
+    def width(self) -> int:
+        return max(map(len, [self.header, *self.rows]))
 
     def text(self) -> str:
         lines = [[inert(cell) for cell in row] for row in (self.header, *self.rows) if row]
@@ -139,31 +192,11 @@ class Grid:
         return f"<table>{caption}{head}<tbody>\n{body}\n</tbody></table>"
 
 
-class Shown:
-    """Something that prints as tables and notes, in a terminal and in a notebook."""
-
-    notes: Sequence[str]
-
-    def grids(self) -> list[Grid]:
-        raise NotImplementedError
-
-    def text(self, *, notes: bool = True) -> str:
-        parts = [grid.text() for grid in self.grids()]
-        if notes and self.notes:
-            parts.append("\n".join(map(note_text, self.notes)))
-        return "\n\n".join(parts)
-
-    def __repr__(self) -> str:
-        return self.text()
-
-    def _repr_html_(self) -> str:
-        notes = "".join(f"<li>{html.escape(note)}</li>" for note in self.notes)
-        tables = "\n".join(grid.html() for grid in self.grids())
-        # These classes keep MathJax from reading $...$ in a label as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{tables}<ul>{notes}</ul></div>'
-
-
 def note_text(note: str) -> str:
     return textwrap.fill(
-        f"Note: {inert(note)}", NOTE_WIDTH, subsequent_indent="      ", break_on_hyphens=False
+        tr("Note: {note}", note=inert(retold(note))),
+        NOTE_WIDTH * len(note) // max(cell_len(note), 1),
+        subsequent_indent="      ",
+        break_on_hyphens=False,
+        break_long_words=False,
     )

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 
 from oddsmith.engine.design.sparse import view
 from oddsmith.errors import FormulaError
+from oddsmith.language import current, tr
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.calls import Call
 from oddsmith.terms.expressions import Frame
@@ -117,9 +118,8 @@ class Encoding:
     def term_label(self, term: tuple[int, ...]) -> str:
         return " × ".join(self.factors[i].label for i in term)
 
-    @cached_property
     def _names(self) -> list[tuple[str, str]]:
-        result = [("Intercept", "Intercept")] * self.intercept
+        result = [("Intercept", tr("Intercept"))] * self.intercept
         for block in self.blocks:
             sides = [self.factors[part.factor].names(part.reduced) for part in block.parts]
             for picks in itertools.product(*reversed(sides)):
@@ -130,12 +130,18 @@ class Encoding:
     @cached_property
     def names(self) -> list[str]:
         """formulaic's name for each column."""
-        return [name for name, _ in self._names]
+        return [name for name, _ in self._names()]
 
     @cached_property
+    def _labels(self) -> dict[str, list[str]]:
+        return {}
+
+    @property
     def labels(self) -> list[str]:
         """What people read, such as 'race: 2 vs 1'."""
-        return [label for _, label in self._names]
+        if current() not in self._labels:
+            self._labels[current()] = [label for _, label in self._names()]
+        return self._labels[current()]
 
     def _is_dense(self, block: Block) -> bool:
         return all(self.factors[part.factor].dense for part in block.parts)

@@ -4,8 +4,8 @@ formulaic evaluates Python even while it parses. So its parser gets only operato
 names, and the pieces that they stand for are read by `calls`.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from formulaic.errors import FormulaicError
@@ -42,6 +42,7 @@ class Formula:
     notes: tuple[str, ...] = ()  # on that choice
     subset: Call | None = None  # the condition that a row must meet
     random: tuple[RandomTerms, ...] = ()
+    labels: Mapping[str, str] = field(default_factory=dict)  # by column
 
     @property
     def fixed_calls(self) -> list[Call]:

@@ -21,6 +21,12 @@ class Outcome:
     classes: tuple[str, ...]
     baseline: int
     event_by_alphabet: bool = False  # neither the user nor the data said which class it is
+    label: str = ""
+
+    @property
+    def shown(self) -> str:
+        """What readers see for its name."""
+        return self.label or self.name
 
     @property
     def event(self) -> int | None:

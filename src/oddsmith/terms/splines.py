@@ -27,7 +27,7 @@ def learn_spline(call: Call, x: FloatArray, weights: FloatArray | None) -> Basis
     knots = np.unique(knots)
     if len(knots) < 3:
         raise FormulaError(f"{call.name} needs three distinct knots. Give them: knots=[a, b, c].")
-    return _restricted_cubic(knots)
+    return restricted_cubic(knots)
 
 
 def _default_knots(call: Call, x: FloatArray, weights: FloatArray | None) -> FloatArray:
@@ -80,7 +80,7 @@ def _b_spline(call: Call, x: FloatArray, weights: FloatArray | None) -> Basis:
     return _piecewise(breaks, degree, lambda at, order: spline(at, order).T)
 
 
-def _restricted_cubic(knots: FloatArray) -> Basis:
+def restricted_cubic(knots: FloatArray) -> Basis:
     """x, then cubes that cancel past the last knot (Harrell, Regression Modeling Strategies).
 
     With knots t[1..k] and c[j] = max(x - t[j], 0)**3, the column for each j up to k - 2 is

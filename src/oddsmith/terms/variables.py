@@ -8,6 +8,7 @@ import numpy as np
 from oddsmith.data.table import Table
 from oddsmith.data.values import MISSING_LEVEL, Labels, Values, is_missing, quantiles
 from oddsmith.errors import FormulaError
+from oddsmith.language import tr
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.calls import Call
 from oddsmith.terms.expressions import Expr, Frame
@@ -28,6 +29,12 @@ class Variable:
     spelling: str = ""  # its file's decimal mark or date order, for new files that leave it open
     percentage: bool = False  # whether it was written as 5% for 0.05
     missing_share: float | None = None  # of the training rows, where gaps were imputed
+    label: str = ""
+
+    @property
+    def shown(self) -> str:
+        """What readers see for its name."""
+        return self.label or self.name
 
 
 def kinds_for(calls: Iterable[Call], table: Table) -> dict[str, str]:
@@ -88,5 +95,7 @@ def filled(frame: Frame, variables: Iterable[Variable]) -> Frame:
     return replace(frame, columns=columns, imputed=imputed)
 
 
-def missing_indicator(name: str) -> Call:
-    return Call(f"missing({name})", Expr("missing", name=name), f"{name} is missing")
+def missing_indicator(name: str, label: str) -> Call:
+    return Call(
+        f"missing({name})", Expr("missing", name=name), str(tr("{label} is missing", label=label))
+    )

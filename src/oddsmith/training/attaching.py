@@ -26,6 +26,10 @@ def rows_for(
     fitted: Fitted, trained: Trained | None, data: Any, purpose: str, *, summed: bool = False
 ) -> Trained:
     """`summed`: sums over the rows are enough, so they may be in partitions."""
+    if fitted.method == "recalibrated":
+        raise NotValidError(
+            f"A recalibrated model has no rows of its own, and {purpose} needs them."
+        )
     elsewhere = data is None and trained is not None and not trained.source.whole
     if is_partitioned(data) or (elsewhere and not summed):
         raise NotValidError(f"This is refused, as {purpose} would {IN_PARTITIONS}")
@@ -41,6 +45,8 @@ def rows_for(
 
 def reattach(fitted: Fitted, table: Table) -> Trained:
     """Give a loaded model its rows again, after checking that they are the same rows."""
+    if fitted.method == "recalibrated":
+        raise DataError("A recalibrated model rests on two tables, so neither is its data.")
     if fitted.estimates.n_imputations and not fitted.spec.multiple:
         raise DataError(
             "This model was pooled from several tables, so no one table is its data. For what needs "

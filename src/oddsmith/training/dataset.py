@@ -23,6 +23,7 @@ from oddsmith.terms.choice import formula_for
 from oddsmith.terms.expressions import Frame, evaluate
 from oddsmith.terms.formula import Formula, parse
 from oddsmith.terms.grouping import levels_in, outermost
+from oddsmith.terms.labels import labelled
 from oddsmith.terms.outcome import Outcome, check_classes, class_numbers
 from oddsmith.terms.variables import kinds_for, read_column
 from oddsmith.training.design import SurveyDesign
@@ -135,7 +136,8 @@ def read_formula(
 
     subset = read_subset(spec.subset, table, whole=not empty and n_rows is None)
     if not table.has(text) and set(text) & set("~+="):
-        return replace(parse(text, table.names, table.find, others), subset=subset)
+        formula = parse(text, table.names, table.find, others)
+        return labelled(replace(formula, subset=subset), labels_in(table, spec))
     text, notes = formula_for(
         text,
         table,
@@ -146,7 +148,16 @@ def read_formula(
         n_rows=n_rows,
     )
     formula = parse(text, table.names, table.find, others)
-    return replace(formula, chosen=True, notes=tuple(notes), subset=subset)
+    formula = replace(formula, chosen=True, notes=tuple(notes), subset=subset)
+    return labelled(formula, labels_in(table, spec))
+
+
+def labels_in(table: Table, spec: Spec) -> dict[str, str]:
+    """The file's own, and over them those that were given."""
+    given = {
+        table.find(name): text for name, text in (spec.labels or {}).items() if table.has(name)
+    }
+    return table.context.variable_labels | given
 
 
 def _are_counts(table: Table, spec: Spec) -> bool:
@@ -207,7 +218,8 @@ def read_dataset(
     _check_values(formula, frame, by_name | columns, is_used, table, part)
 
     kept = (labels if everything else labels[chosen]).used()
-    outcome = Outcome(target.inner, target.expr, kind, kept.levels, 0)
+    label = formula.labels.get(target.inner, "")
+    outcome = Outcome(target.inner, target.expr, kind, kept.levels, 0, label=label)
     declared = DeclaredOrder() if part else declared_order(target, table)
     with blamed(cause if gaps and len(kept.levels) < len(labels.used().levels) else ""):
         if not part or len(kept.levels) > MAX_CLASSES:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from oddsmith.errors import OddsmithError, counted
+from oddsmith.language import later
 
 MANY = 0.2  # the share of dropped rows from which they may be why a fit is in trouble
 _NAMED = 6  # columns in one message
@@ -32,21 +33,26 @@ class Dropped:
         """A sentence with the columns that cost the most rows."""
         sizes = [f" ({count:,})" for count in self.counts] or [""] * len(self.columns)
         worst = [f"{name!r}{size}" for name, size in zip(self.columns, sizes, strict=False)]
-        more = f" and {len(worst) - _NAMED:,} more" if len(worst) > _NAMED else ""
-        return (
-            f"Dropped {counted(self.rows, 'row')} with missing values in "
-            f"{', '.join(worst[:_NAMED])}{more}, which leaves {n_used:,}."
+        named = ", ".join(worst[:_NAMED])
+        if len(worst) > _NAMED:
+            named = later("{shown} and {n:,} more", shown=named, n=len(worst) - _NAMED)
+        return later(
+            "Dropped {rows} with missing values in {named}, which leaves {n_used:,}.",
+            rows=counted(self.rows, "row"),
+            named=named,
+            n_used=n_used,
         )
 
     def way_out(self, predictors: Container[str]) -> str:
         """Only the gaps of `predictors` can be imputed."""
         worst = self.columns[0]
         if worst in predictors:
-            return (
-                f"To keep them, leave {worst!r} out of the formula, or fit with missing='impute' "
-                "to predict, or missing='multiple' for odds ratios."
+            return later(
+                "To keep them, leave {worst!r} out of the formula, or fit with missing='impute' to "
+                "predict, or missing='multiple' for odds ratios.",
+                worst=worst,
             )
-        return f"To keep them, fill in {worst!r}."
+        return later("To keep them, fill in {worst!r}.", worst=worst)
 
 
 @contextmanager

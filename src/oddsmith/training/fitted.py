@@ -59,6 +59,11 @@ class Fitted:
     def outcome(self) -> Outcome:
         return self.kind.outcome
 
+    def label(self, column: str) -> str:
+        """What readers see for its name."""
+        own = next((variable.label for variable in self.variables if variable.name == column), "")
+        return own or (self.spec.labels or {}).get(column, column)
+
     @property
     def family(self) -> Family:
         return self.kind.family

@@ -11,6 +11,7 @@ from oddsmith.engine.fitting.storage import out_of_range
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.mixed.family import RandomEffects
 from oddsmith.errors import ConvergenceWarning, OddsmithWarning, SeparationWarning, listing
+from oddsmith.language import saved
 from oddsmith.runtime.notes import Note, note, verbatim
 from oddsmith.terms.encoding import Encoding
 from oddsmith.terms.scales import seems_ordered
@@ -61,7 +62,12 @@ def of_fit(
         yield note("aliased", names=[encoding.names[j] for j in redundant])
     yield from _of_groups(fitted)
     if fit.shortfall:
-        yield note("text", None if fit.converged else ConvergenceWarning, text=fit.shortfall)
+        yield note(
+            "text",
+            None if fit.converged else ConvergenceWarning,
+            text=str(fit.shortfall),
+            message=saved(fit.shortfall),
+        )
         return
     if causes:
         dropped = dropped_if_many(dataset, totals)

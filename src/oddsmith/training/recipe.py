@@ -38,7 +38,10 @@ def learn_recipe(
         variables = learn_variables(dataset, impute)
     frame = filled(frame, variables) if impute else frame
     marked = [name for name in frame.imputed if dataset.kinds[name] in NUMERIC_KINDS]
-    terms = [*formula.terms, *((missing_indicator(name),) for name in marked)]
+    terms = [
+        *formula.terms,
+        *((missing_indicator(name, formula.labels.get(name, name)),) for name in marked),
+    ]
     intercept = formula.intercept or kind.intercept != "shown"
     encoding = learn_encoding(terms, intercept, frame, weights, dataset.y)
     if kind.intercept == "absent":
@@ -51,6 +54,7 @@ def learn_variables(dataset: Dataset, impute: bool) -> tuple[Variable, ...]:
     return tuple(
         replace(
             learn_variable(name, kind, columns[name], dataset.weights, exact=impute),
+            label=dataset.formula.labels.get(name, ""),
             spelling=dataset.spellings[name],
             percentage=name in dataset.percentages,
             missing_share=float(is_missing(columns[name]).mean()) if impute else None,

@@ -10,6 +10,7 @@ from oddsmith.data.table import Table
 from oddsmith.data.values import UNSEEN, Labels, Values, is_missing
 from oddsmith.errors import counted, listing, warn
 from oddsmith.kinds import Scores
+from oddsmith.language import tr
 from oddsmith.runtime.arrays import Array, blocks
 from oddsmith.terms.encoding import Encoding
 from oddsmith.terms.expressions import Frame, evaluate
@@ -39,7 +40,12 @@ class Scored:
 
 
 def unscored_warning(count: int, n_rows: int, first: str) -> str:
-    return f"No probability for {count:,} of {counted(n_rows, 'row')}. The first: {first}."
+    return tr(
+        "No probability for {count:,} of {n_rows}. The first: {first}.",
+        count=count,
+        n_rows=counted(n_rows, "row"),
+        first=first,
+    )
 
 
 def imputed_counts(fitted: Fitted, frame: Frame) -> Counter[str]:
@@ -63,19 +69,30 @@ def imputation_warning(fitted: Fitted, counts: Counter[str], n_rows: int) -> str
         far_more = count > n_rows * min(2 * usual + IMPUTED_EXCESS, (1 + usual) / 2)
         beyond_chance = count - n_rows * usual >= 4 * np.sqrt(n_rows * usual * (1 - usual) + 1)
         if far_more and beyond_chance:
-            before = "" if known is None else f" ({known:.0%} in training)"
-            found.append(f"{variable.name!r} in {count / n_rows:.0%} of the rows{before}")
+            before = "" if known is None else tr(" ({known:.0%} in training)", known=known)
+            found.append(
+                tr(
+                    "{variable!r} in {count:.0%} of the rows{before}",
+                    variable=variable.name,
+                    count=count / n_rows,
+                    before=before,
+                )
+            )
     if not found:
         return None
-    return (
-        f"Far more was imputed than in training: {'; '.join(found[:6])}. Check that these columns "
-        "arrived whole, and with their levels spelled as before."
+    return tr(
+        "Far more was imputed than in training: {found}. Check that these columns arrived "
+        "whole, and with their levels spelled as before.",
+        found="; ".join(found[:6]),
     )
 
 
 def no_groups_warning(fitted: Fitted, frame: Frame) -> str | None:
     if absent := [name for name in fitted.kind.group_columns if name not in frame.groups]:
-        return f"There is no column {listing(absent)}, so every row is averaged over those groups."
+        return tr(
+            "There is no column {absent}, so every row is averaged over those groups.",
+            absent=listing(absent),
+        )
     return None
 
 
@@ -140,16 +157,20 @@ def row_notes(fitted: Fitted, frame: Frame, *, strict: bool = False) -> tuple[Ar
     for name, values in columns.items():
         bad = frame.unreadable[name] != "" if name in frame.unreadable else np.zeros_like(failed)
         if bad.any():
-            note(bad, f"{name} cannot be read: " + frame.unreadable[name][bad])
-        note(is_missing(values) & ~bad, f"{name} is missing")
+            note(bad, str(tr("{name} cannot be read: ", name=name)) + frame.unreadable[name][bad])
+        note(is_missing(values) & ~bad, tr("{name} is missing", name=name))
         if name in frame.imputed:
-            note(frame.imputed[name] & ~bad, f"{name} was missing and is imputed", fails=False)
+            note(
+                frame.imputed[name] & ~bad,
+                tr("{name} was missing and is imputed", name=name),
+                fails=False,
+            )
         if not isinstance(values, Labels):
-            note(np.isinf(values), f"{name} is infinite")
+            note(np.isinf(values), tr("{name} is infinite", name=name))
     for role, values in frame.roles.items():
         if ROLES[role].scored and (name := fitted.spec.roles[role]) not in columns:
-            note(gaps_in(role, values), f"{name} is missing")
-            note(np.isinf(values), f"{name} is infinite")
+            note(gaps_in(role, values), tr("{name} is missing", name=name))
+            note(np.isinf(values), tr("{name} is infinite", name=name))
     for v in fitted.variables:
         if not isinstance(values := columns[v.name], Labels):
             margin, shown = (
@@ -160,21 +181,37 @@ def row_notes(fitted: Fitted, frame: Frame, *, strict: bool = False) -> tuple[Ar
             if far.any():
                 note(
                     far,
-                    f"{v.name} is far outside the training range, {shown(v.low)} to {shown(v.high)}",
+                    tr(
+                        "{name} is far outside the training range, {low} to {high}",
+                        name=v.name,
+                        low=shown(v.low),
+                        high=shown(v.high),
+                    ),
                     fails=False,
                 )
     encodings = [fitted.encoding, *(own.encoding for own in fitted.kind.groupings)]
     for factor in {f.name: f for encoding in encodings for f in encoding.factors}.values():
         if factor.expr.op != "column":
-            note(np.isnan(evaluate(factor.expr, frame)) & ~failed, f"{factor.label} is undefined")
+            note(
+                np.isnan(evaluate(factor.expr, frame)) & ~failed,
+                tr("{name} is undefined", name=factor.label),
+            )
         if isinstance(factor, Categorical):
             labels = factor.labels(frame)
             unseen = (labels.codes_in(factor.levels) == UNSEEN) & ~frame.imputed.get(
                 factor.expr.name, np.False_
             )
             if unseen.any():
-                how = ", and gets the average effect" * lenient
-                texts = [f"{factor.label} has the unseen level {v!r}{how}" for v in labels.levels]
+                how = tr(", and gets the average effect") if lenient else ""
+                texts = [
+                    tr(
+                        "{factor} has the unseen level {v!r}{how}",
+                        factor=factor.label,
+                        v=v,
+                        how=how,
+                    )
+                    for v in labels.levels
+                ]
                 note(unseen, np.array(texts, dtype=object)[labels.codes[unseen]], fails=not lenient)
     return notes, failed
 
@@ -187,8 +224,11 @@ def _not_estimable(fitted: Fitted, in_interaction: bool) -> str:
         if (len(term) > 1) == in_interaction and np.isin(columns, fitted.aliased).any()
     )
     if in_interaction:
-        return f"the training rows have no such combination in {terms}"
-    return f"{terms} had no effect of its own in training, but here departs from the other columns"
+        return tr("the training rows have no such combination in {terms}", terms=terms)
+    return tr(
+        "{terms} had no effect of its own in training, but here departs from the other columns",
+        terms=terms,
+    )
 
 
 def score(fitted: Fitted, frame: Frame) -> Scored:
@@ -201,15 +241,18 @@ def score(fitted: Fitted, frame: Frame) -> Scored:
             _add_note(notes, beyond, _not_estimable(fitted, in_interaction))
             failed |= beyond & (in_interaction and not fitted.spec.impute)
     overflowed = ~np.isfinite(scores.values).all(axis=0) & ~failed
-    notes[overflowed] = "the values are too large to score"
+    notes[overflowed] = tr("the values are too large to score")
     failed |= overflowed
     scores.values[:, failed] = np.nan
     for grouping in fitted.kind.groupings:
-        averaged = f"{grouping.name} is new or missing, so the probability is averaged over groups"
+        averaged = tr(
+            "{grouping} is new or missing, so the probability is averaged over groups",
+            grouping=grouping.name,
+        )
         _add_note(notes, (grouping.codes(frame) == NEW) & ~failed, averaged)
     if (sets := fitted.kind.sets_of(frame.roles)) is not None and failed.any():
         short = np.isin(sets, sets[failed]) & ~failed
-        _add_note(notes, short, "its set has a row that cannot be scored")
+        _add_note(notes, short, tr("its set has a row that cannot be scored"))
     return Scored(scores, notes, frame)
 
 

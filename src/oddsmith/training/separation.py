@@ -8,6 +8,7 @@ from oddsmith.engine.fitting import Fit
 from oddsmith.engine.fitting.spec import Separated
 from oddsmith.errors import SeparationError, counted, listing
 from oddsmith.kinds import Kind
+from oddsmith.language import restored, retold, saved, speaking, tr
 from oddsmith.terms.factors import labels_of
 from oddsmith.training.dataset import Dataset
 from oddsmith.training.recipe import Recipe
@@ -39,7 +40,7 @@ def causes(fit: Fit, dataset: Dataset, recipe: Recipe, kind: Kind, *, whole: boo
                 "outcome": kind.outcome.name,
                 "cells": cells[:MOST_CELLS],
                 "n_more": max(len(cells) - MOST_CELLS, 0),
-                "terms": listing(terms, MOST_TERMS),
+                "terms": saved(listing(terms, MOST_TERMS)),
             }
         )
     return found
@@ -62,10 +63,14 @@ def _empty_cells(found: Separated, dataset: Dataset, recipe: Recipe) -> list[lis
         counts = np.bincount(places, dataset.counts, len(labels.levels) * len(classes))
         for level, row in zip(labels.levels, counts.reshape(-1, len(classes)), strict=True):
             if row.any() and not row.all():
-                where = f"{factor.label} is {level!r}"
+                where = tr("{factor} is {level!r}", factor=factor.label, level=level)
                 if factor.expr.boolean:
-                    where = factor.label if level == "True" else f"not ({factor.label})"
-                cells.append([classes[int(np.argmin(row))], float(row.sum()), where])
+                    where = (
+                        factor.label
+                        if level == "True"
+                        else tr("not ({factor})", factor=factor.label)
+                    )
+                cells.append([classes[int(np.argmin(row))], float(row.sum()), saved(where)])
     return cells
 
 
@@ -79,22 +84,47 @@ def described(
     terms: str,
 ) -> str:
     """Two sentences, which the error and the note share."""
-    what = "The data are" if of_class is None else f"Class {of_class!r} is"
+    what = (
+        tr("The data are") if of_class is None else tr("Class {of_class!r} is", of_class=of_class)
+    )
     rows = counted(n_rows[0], "row")
-    how = f"the predictors rule out a class with certainty in {rows} of {n_rows[1]:,.10g}"
     if complete:
-        what, how = f"{what} completely", f"the predictors give the outcome of all {rows} exactly"
+        how = tr(
+            "{what} completely separated: the predictors give the outcome of all {rows} exactly.",
+            what=what,
+            rows=rows,
+        )
     elif cells:
         parts = [
-            f"{outcome} is never {absent!r} in the {counted(count, 'row')} where {where}"
+            tr(
+                "{outcome} is never {absent!r} in the {count} where {where}",
+                outcome=outcome,
+                absent=absent,
+                count=counted(count, "row"),
+                where=retold(restored(where)),
+            )
             for absent, count, where in cells
         ]
-        how = "; ".join([*parts, f"and so on for {n_more} more"] if n_more else parts)
-    return f"{what} separated: {how}. Maximum likelihood has no finite estimate for {terms}."
+        parts += [tr("and so on for {n_more} more", n_more=n_more)] if n_more else []
+        how = tr("{what} separated: {parts}.", what=what, parts="; ".join(parts))
+    else:
+        how = tr(
+            "{what} separated: the predictors rule out a class with certainty in {rows} of "
+            "{n_rows:,.10g}.",
+            what=what,
+            rows=rows,
+            n_rows=n_rows[1],
+        )
+    return tr(
+        "{how} Maximum likelihood has no finite estimate for {terms}.",
+        how=how,
+        terms=restored(terms),
+    )
 
 
 def refusal(found: list[Cause], kind: Kind) -> SeparationError:
-    text = " ".join(described(**cause) for cause in found)
+    with speaking("en"):  # as all errors are
+        text = " ".join(described(**cause) for cause in found)
     penalty = f"a penalty, such as alpha={0.001 if kind.why_not('tuned penalty') else 'cv'!r}"
     instead = penalty if kind.why_not("Firth's method") else "method='firth'"
     return SeparationError(f"{text} Merge levels or drop the term, or fit with {instead}.")

@@ -1,5 +1,6 @@
 """The keywords of `fit`, checked once, and what they choose: a kind, a variance and column roles."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
@@ -10,6 +11,7 @@ from oddsmith.data.values import label_of
 from oddsmith.engine.fitting import descent_for
 from oddsmith.errors import OptionError, check_choice, check_column_name, check_number
 from oddsmith.kinds import Feature, Kind, kind_for
+from oddsmith.language import LANGUAGES
 from oddsmith.training.roles import ROLES
 from oddsmith.training.variance import Variance, variance_for
 from oddsmith.training.weights import WEIGHT_TYPES
@@ -46,6 +48,8 @@ class Spec:
     learning_rate: float | None = None
     epochs: int | None = None
     batch_size: int | None = None
+    labels: Mapping[str, str] | None = None
+    lang: str = "en"
 
     def __post_init__(self) -> None:
         for field in fields(self):  # NumPy's scalars become Python's, which JSON can hold
@@ -55,6 +59,9 @@ class Spec:
         check_choice("multiclass", self.multiclass, ("softmax", "ovr", "ordinal"))
         check_choice("solver", self.solver, ("auto", "gd", "sgd"))
         check_choice("missing", self.missing, ("drop", "impute", "multiple"))
+        check_choice("lang", self.lang, LANGUAGES)
+        if self.labels is not None:
+            object.__setattr__(self, "labels", _checked_labels(self.labels))
         for option in ("weights", "trials", *ROLES):
             check_column_name(option, getattr(self, option))
         if self.tuned:
@@ -188,3 +195,12 @@ def _listed_classes(order: Any) -> tuple[str, ...]:
             f"order must be a list of the classes from lowest to highest, not {type(order).__name__}."
         )
     return tuple(map(label_of, order))
+
+
+def _checked_labels(labels: Any) -> dict[str, str]:
+    pairs: list[Any] = (
+        list(labels.items()) if isinstance(labels, Mapping | pd.Series) else [(None, None)]
+    )
+    if not all(isinstance(text, str) and text.strip() for pair in pairs for text in pair):
+        raise OptionError("labels takes a text for each column's name, such as {'lwt': 'Weight'}.")
+    return dict(pairs)

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from oddsmith.data.files import Source
 from oddsmith.data.writing_xlsx import UNTYPED
+from oddsmith.language import tr
 from oddsmith.runtime import progress
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.scoring import (
@@ -66,7 +67,12 @@ def scored_batches(
     if warning := imputation_warning(fitted, imputed, n_rows):
         say(warning)
     if n_noted:
-        say(f"Of the rows that were scored, {n_noted:,} have a note. See the last column.")
+        say(
+            tr(
+                "Of the rows that were scored, {n_noted:,} have a note. See the last column.",
+                n_noted=n_noted,
+            )
+        )
 
 
 def _free_names(names: list[str], added: list[str], source: Source) -> list[str]:
@@ -76,6 +82,8 @@ def _free_names(names: list[str], added: list[str], source: Source) -> list[str]
         while new in added or (new != name and new in names):
             new += "_input"
         if new != name:
-            source.context.note(f"The input's column {name!r} is now {new!r}.")
+            source.context.note(
+                tr("The input's column {name!r} is now {new!r}.", name=name, new=new)
+            )
         result.append(new)
     return result

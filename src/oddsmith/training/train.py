@@ -18,6 +18,7 @@ from oddsmith.engine.solvers.base import NotFiniteError
 from oddsmith.engine.sources import RowSource
 from oddsmith.errors import DataError, OptionError, SeparationWarning
 from oddsmith.kinds import Kind, Scores
+from oddsmith.language import saved
 from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.notes import Note, note
 from oddsmith.terms.expressions import Frame
@@ -127,9 +128,15 @@ def train(
         except (TooWideError, TooLargeError) as error:
             if isinstance(error, TooLargeError) and not dataset.formula.chosen:
                 raise
-            reason = str(error).partition(". ")[0]
+            reason = error.reason
             dropped = notes.dropped_if_many(dataset, totals)
-            first = note("too wide", SeparationWarning, reason=reason, dropped=dropped)
+            first = note(
+                "too wide",
+                SeparationWarning,
+                reason=str(reason),
+                dropped=dropped,
+                message=saved(reason),
+            )
             ridge = _with_ridge(spec, reason)
             with blamed(f"{reason}, so it needs a penalty."):
                 trained = _train(dataset, ridge, origin, totals, like, first)

@@ -16,6 +16,8 @@ from oddsmith.kinds.rule import TARGET, Rule
 from oddsmith.runtime.arrays import Array
 from oddsmith.training.fitted import Fitted
 
+# Rule.reason: how a rule came about
+AS_GIVEN, BY_COSTS, BY_TARGET = "as given", "costs", "target"
 _ERRORS = {"fp": "fp", "false_positive": "fp", "fn": "fn", "false_negative": "fn"}
 
 
@@ -177,18 +179,15 @@ def make_rule(threshold: Any, costs: Any, fitted: Fitted, evidence: Callable[[],
     if event is None:
         if threshold is not None:
             raise OptionError("threshold is for two classes. For more, give a matrix as costs.")
-        return Rule(
-            costs=matrix, reason="" if matrix is None else "the class of least expected cost"
-        )
+        return Rule(costs=matrix, reason="" if matrix is None else BY_COSTS)
     if threshold is None and matrix is not None:
         (tn, fp), (fn, tp) = binary_costs(matrix, event)
-        reason = f"least expected cost, at {fp:g} for a false alarm and {fn:g} for a miss"
-        return Rule(float((fp - tn) / (fp - tn + fn - tp)), matrix, reason=reason)
+        return Rule(float((fp - tn) / (fp - tn + fn - tp)), matrix, reason=BY_COSTS)
     if threshold is None:
         return Rule()
     if not isinstance(threshold, str | Mapping):
         check_number("threshold", threshold, 0, 1)
-        return Rule(float(threshold), matrix, reason="as given")
+        return Rule(float(threshold), matrix, reason=AS_GIVEN)
     target = read_target(threshold)
     _check_event(fitted, f"The threshold for {target}")
     found = evidence()
@@ -198,7 +197,4 @@ def make_rule(threshold: Any, costs: Any, fitted: Fitted, evidence: Callable[[],
         raise OptionError(
             f"No threshold gives {target} out of fold: the best {name} is {best:.3g}."
         )
-    wanted = {"f1": "the best F1", "youden": "the best Youden index"}.get(
-        target, target.replace(">=", " of at least ")
-    )
-    return Rule(chosen, matrix, target, f"chosen out of fold for {wanted}")
+    return Rule(chosen, matrix, target, BY_TARGET)

@@ -31,6 +31,7 @@ def rates(tp: Array, fp: Array, fn: Array, tn: Array) -> dict[str, Array]:
             "precision": tp / (tp + fp),
             "recall": tp / (tp + fn),
             "specificity": tn / (tn + fp),
+            "npv": tn / (tn + fn),
             "f1": 2 * tp / (2 * tp + fp + fn),
             "mcc": (tp * tn - fp * fn) / np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn)),
         }
@@ -53,17 +54,19 @@ def per_class(found: Judged, counts: Array, only: int | None, *, brief: bool) ->
         "average_precision",
         "calibration_slope",
         "calibration_intercept",
+        "observed_expected",
     )
     figures = np.full((len(counts), len(names)), np.nan)
     for c in range(len(counts)) if only is None else [only]:
         own = found.versus(c)
+        figures[c, 6] = own.weights @ own.hit / (own.weights @ own.probabilities or np.nan)
         if own.hit.any() and not own.hit.all():
             ranked = own.ranking()
             area = (ranked.area(), np.nan, np.nan) if brief else ranked.auc(own.units)
             figures[c, :4] = *area, ranked.average_precision()
             if only is not None or not brief:
                 move = ROUGH_MOVE if brief else FINE_MOVE
-                figures[c, 4:] = calibration_slope(own, move), calibration_intercept(own, move)
+                figures[c, 4:6] = calibration_slope(own, move), calibration_intercept(own, move)
     return columns | dict(zip(names, figures.T, strict=True))
 
 
@@ -138,6 +141,13 @@ def calibration_slope(own: OneClass, move: float = FINE_MOVE) -> float:
     return float(_recalibrated(columns, hit, weights, move, middle=middle)[1])
 
 
+def wilson(rate: float, n: float) -> tuple[float, float]:
+    """The 95% limits of a rate among n independent rows."""
+    middle = (n * rate + Z_95**2 / 2) / (n + Z_95**2)
+    half = Z_95 * np.sqrt(np.maximum(n * rate * (1 - rate), 0) + Z_95**2 / 4) / (n + Z_95**2)
+    return float(np.maximum(middle - half, 0)), float(np.minimum(middle + half, 1))
+
+
 def binned(
     x: Array, hit: Array, weights: Array, bins: int = 10, units: Units | None = None
 ) -> pd.DataFrame:
@@ -155,9 +165,7 @@ def binned(
         rows = np.flatnonzero(group == number)
         own = units.take(rows)
         rate = np.average(hit[rows], weights=weights[rows])
-        n = effective_rows(hit[rows], weights[rows], own)
-        middle = (n * rate + Z_95**2 / 2) / (n + Z_95**2)
-        half = Z_95 * np.sqrt(max(n * rate * (1 - rate), 0) + Z_95**2 / 4) / (n + Z_95**2)
+        limits = wilson(rate, effective_rows(hit[rows], weights[rows], own))
         mean = np.average(x[rows], weights=weights[rows])
-        table.append([mean, rate, middle - half, middle + half, own.counts.sum()])
+        table.append([mean, rate, *limits, own.counts.sum()])
     return pd.DataFrame(table, columns=["x", "observed", "low", "high", "n"])

@@ -93,14 +93,30 @@ class Ranking:
         )
 
     def auc(self, units: Units) -> tuple[float, float, float]:
-        """The area under the ROC curve, and its 95% limits.
+        """The area under the ROC curve, and its 95% limits."""
+        if not self.n_folds:
+            return np.nan, np.nan, np.nan
+        area, compared = self.area(), units.take(self.rows)
+        variance = _variance(self._influence(units), self.is_event, self.weights, compared)
+        half = compared.quantile_95 * np.sqrt(variance)
+        return area, float(np.maximum(area - half, 0.0)), float(np.minimum(area + half, 1.0))
 
-        A row's placement is the share of the other class, in its fold, against which it is ranked
+    def difference_error(self, other: "Ranking", units: Units) -> float:
+        """The standard error of the difference of two areas, for the same rows and folds."""
+        if not self.n_folds:
+            return np.nan
+        theirs = np.empty(len(units.counts))
+        theirs[other.rows] = other._influence(units)
+        influence = self._influence(units) - theirs[self.rows]
+        return float(
+            np.sqrt(_variance(influence, self.is_event, self.weights, units.take(self.rows)))
+        )
+
+    def _influence(self, units: Units) -> FloatArray:
+        """A row's placement is the share of the other class, in its fold, against which it is ranked
         rightly. The variance is that of the placements (DeLong, DeLong and Clarke-Pearson 1988),
         summed within clusters if there are any (Obuchowski 1997).
         """
-        if not self.n_folds:
-            return np.nan, np.nan, np.nan
         m, n, fold = self.m, self.n, self.fold
         of_events = self._placements()
         of_others = (self.hits - self.events / 2) / m[fold]
@@ -114,11 +130,7 @@ class Ranking:
             centre = areas - part * (areas - area)
             return ((placements - centre[fold]) * (self.shares / own)[fold])[self.tie]
 
-        by_row = np.where(self.is_event, influence(of_events, m), influence(of_others, n))
-        compared = units.take(self.rows)
-        variance = _variance(by_row, self.is_event, self.weights, compared)
-        half = compared.quantile_95 * np.sqrt(variance)
-        return area, float(np.maximum(area - half, 0.0)), float(np.minimum(area + half, 1.0))
+        return np.where(self.is_event, influence(of_events, m), influence(of_others, n))
 
     def curves(self) -> pd.DataFrame:
         """Specificity and precision as recall falls in steps from 1 to 0, averaged over the folds.

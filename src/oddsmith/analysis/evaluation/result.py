@@ -9,7 +9,7 @@ from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.notes import Note
 from oddsmith.training.fitted import Fitted
 
-AVERAGED = [*metrics.RATES, "auc", "average_precision"]
+AVERAGED = [*metrics.RATES, "npv", "auc", "average_precision"]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -18,6 +18,7 @@ class Confusion:
 
     weighted: Array
     real_rows: Array
+    predicted: Array | None = None  # (n,), where the rows are at hand
 
     @classmethod
     def of(cls, fitted: Fitted, found: Predictions, predicted: Array | None = None) -> "Confusion":
@@ -28,6 +29,7 @@ class Confusion:
         return cls(
             metrics.confusion(found.y, predicted, found.weights, count),
             metrics.confusion(found.y, predicted, found.units.counts, count),
+            predicted,
         )
 
 

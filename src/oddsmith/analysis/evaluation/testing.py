@@ -11,6 +11,7 @@ from oddsmith.analysis.evaluation.units import Units
 from oddsmith.data.table import Table
 from oddsmith.data.values import UNSEEN, Labels
 from oddsmith.errors import DataError, OptionError, counted, listing
+from oddsmith.language import later
 from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.notes import Note, note
 from oddsmith.terms.calls import Call
@@ -109,19 +110,32 @@ class LeftOut:
     def notes(self) -> list[str]:
         notes = []
         if self.outside:
-            notes.append(f"Left out {counted(self.outside, 'row')} outside the model's subset.")
+            notes.append(
+                later(
+                    "Left out {outside} outside the model's subset.",
+                    outside=counted(self.outside, "row"),
+                )
+            )
         if self.no_outcome:
             notes.append(
-                f"Left out {counted(self.no_outcome, 'row')} with no outcome or no weight."
+                later(
+                    "Left out {no_outcome} with no outcome or no weight.",
+                    no_outcome=counted(self.no_outcome, "row"),
+                )
             )
         if self.not_scored:
             notes.append(
-                f"Left out {counted(self.not_scored, 'row')} that cannot be scored. "
-                f"The first: {self.first_reason}."
+                later(
+                    "Left out {not_scored} that cannot be scored. The first: {first_reason}.",
+                    not_scored=counted(self.not_scored, "row"),
+                    first_reason=self.first_reason,
+                )
             )
         if self.uninformative:
             rows = counted(self.uninformative, "row")
-            notes.append(f"Left out {rows} in sets where the outcome does not vary.")
+            notes.append(
+                later("Left out {rows} in sets where the outcome does not vary.", rows=rows)
+            )
         return notes
 
     def refusal(self) -> DataError:

@@ -53,12 +53,15 @@ class Units:
         return 0 if self.clusters is None else int(np.count_nonzero(np.bincount(self.clusters)))
 
     @property
-    def quantile_95(self) -> float:
-        """The normal quantile or, with clusters, Student's on their number less that of strata."""
-        if self.clusters is None:
-            return Z_95
+    def df(self) -> int:
+        """The number of clusters, less that of strata."""
         spent = 1 if self.strata is None else np.count_nonzero(np.bincount(self.strata))
-        return float(stdtrit(self.n_clusters - spent, 0.975))
+        return self.n_clusters - int(spent)
+
+    @property
+    def quantile_95(self) -> float:
+        """The normal quantile or, with clusters, Student's."""
+        return Z_95 if self.clusters is None else float(stdtrit(self.df, 0.975))
 
 
 def effective_rows(hit: Array, weights: Array, units: Units) -> float:

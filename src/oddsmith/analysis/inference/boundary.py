@@ -8,6 +8,7 @@ from scipy.special import chdtrc
 from oddsmith.engine import fitting
 from oddsmith.engine.fitting import FitSpec
 from oddsmith.engine.mixed.family import RandomEffects
+from oddsmith.language import tr
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
@@ -42,6 +43,6 @@ def variance_test(small: Trained, large: Trained) -> tuple[float, int, float, st
     df = len(large.fitted.estimates.layout.estimated) - len(small.fitted.estimates.layout.estimated)
     added = random_parameters(large.fitted) - random_parameters(small.fitted)
     if all(len(terms) == 2 for _, terms in added):
-        return chi2, df, float(chdtrc(df, chi2)), "likelihood ratio"
+        return chi2, df, float(chdtrc(df, chi2)), tr("likelihood ratio")
     fewer = float(chdtrc(df - 1, chi2)) if df > 1 else float(chi2 == 0)
-    return chi2, df, (fewer + float(chdtrc(df, chi2))) / 2, "likelihood ratio, at the boundary"
+    return chi2, df, (fewer + float(chdtrc(df, chi2))) / 2, tr("likelihood ratio, at the boundary")

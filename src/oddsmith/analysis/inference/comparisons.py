@@ -25,6 +25,7 @@ from oddsmith.analysis.inference.units import (
     unit_text,
 )
 from oddsmith.data.values import Labels, Values
+from oddsmith.language import tr
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.encoding import Block, sparse_product
 from oddsmith.terms.expressions import Expr, Frame, evaluate
@@ -62,11 +63,11 @@ def _typical_row(fitted: Fitted, expr: Expr) -> tuple[Frame, list[str]]:
         if variable.kind in NUMERIC_KINDS:
             value = 0.0 if variable.binary else float(variable.typical)
             columns[name] = np.array([value])
-            places.append(f"{name} = {value_text(variable, value)}")
+            places.append(f"{variable.shown} = {value_text(variable, value)}")
         else:
             level = baseline_value(fitted, name)
             columns[name] = Labels(np.zeros(1, dtype=np.int32), (level,))
-            places.append(f"{name} = {level}")
+            places.append(f"{variable.shown} = {level}")
     return Frame(columns, 1, {}), places
 
 
@@ -141,9 +142,14 @@ def comparisons_of(fitted: Fitted, per: object) -> Comparisons:
                 amount = amounts.get(variable.name, POINT if variable.percentage else 1.0)
                 units[i] = unit_text(variable, amount)
                 scale[columns] *= amount
-                whose = f" of {variable.name}" if len(term) > 1 else ""
+                step = per_unit(units[i])
+                step = (
+                    tr("{step} of {variable}", step=step, variable=variable.shown)
+                    if len(term) > 1
+                    else step
+                )
                 for j in columns:
-                    labels[j] += f", {per_unit(units[i])}{whose}"
+                    labels[j] += f", {step}"
 
     rows, others, values = [np.arange(p)], [np.arange(p)], [np.ones(p)]
     places: dict[int, dict[str, None]] = {}
@@ -156,7 +162,7 @@ def comparisons_of(fitted: Fitted, per: object) -> Comparisons:
             places.setdefault(j, {}).update(dict.fromkeys(place))
     held = {j: ", ".join(place) for j, place in places.items()}
     for j, place_text in held.items():
-        labels[j] += f", at {place_text}"
+        labels[j] += tr(", at {place_text}", place_text=place_text)
     indices = np.concatenate(rows), np.concatenate(others)
     weights = sp.csr_array((np.concatenate(values), indices), (p, p))
     weights.eliminate_zeros()

@@ -23,6 +23,7 @@ from oddsmith.analysis.inference.wald import infer
 from oddsmith.data.values import number_label
 from oddsmith.errors import OptionError
 from oddsmith.kinds import LogOdds
+from oddsmith.language import tr
 from oddsmith.runtime.arrays import Array
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
@@ -132,11 +133,22 @@ def odds_ratio(
             f"{name!r} is redundant given other columns, so its own effect is unknown."
         )
     shown = [number_label(v) if isinstance(v, float) else v for v in values]
-    where = [", ".join(f"{k} = {v}" for k, v in zip(choices, case, strict=True)) for case in cases]
+    where = [
+        ", ".join(f"{fitted.label(k)} = {v}" for k, v in zip(choices, case, strict=True))
+        for case in cases
+    ]
     estimates, tables = fitted.estimates, []
     for of in log_odds:
         difference = estimates.linear(estimates.layout.placed(of.signs, a - b))
-        names = {"label": f"{name}: {shown[0]} vs {shown[1]}", "at": where}
+        names = {
+            "label": tr(
+                "{name}: {shown} vs {shown2}",
+                name=fitted.label(name),
+                shown=shown[0],
+                shown2=shown[1],
+            ),
+            "at": where,
+        }
         ratios = _as_ratios(infer(difference, estimates, level))
         tables.append(pd.DataFrame(_class_columns(of) | names | ratios))
     return pd.concat(tables, ignore_index=True)

@@ -9,14 +9,15 @@ from oddsmith.analysis.inference.refits import Refits, with_routine_profile
 from oddsmith.analysis.inference.terms import Term
 from oddsmith.engine.fitting.spec import MAX_COVARIANCE, MAX_FIRTH, NothingToFitError
 from oddsmith.errors import OddsmithError
+from oddsmith.language import later, tr
 from oddsmith.runtime import progress
 from oddsmith.terms.expressions import Frame
 from oddsmith.terms.random import RandomTerms
 from oddsmith.training.pooling import train_each
 from oddsmith.training.train import Trained
 
-_TOO_MANY = "there are too many levels to estimate without a penalty"
-_TOO_SLOW = "they would take long; model.table() or oddsmith table has them"
+_TOO_MANY = later("there are too many levels to estimate without a penalty")
+_TOO_SLOW = later("they would take long; model.table() or oddsmith table has them")
 
 
 @dataclass(slots=True)
@@ -83,9 +84,11 @@ class CrudeFits:
         try:
             found = with_routine_profile(train_each(alone, spec.for_complete_rows()))
         except NothingToFitError:
-            return "nothing in them varies within a set"
+            return tr("nothing in them varies within a set")
         except OddsmithError as error:
-            return f"the fit without other terms fails: {error}".removesuffix(".")
+            return tr(
+                "the fit without other terms fails: {error}", error=str(error).removesuffix(".")
+            )
         if found.fitted.penalised:
             return _TOO_MANY
         wanted = self._profiled and found.fitted.profile is None

@@ -13,6 +13,7 @@ from oddsmith.analysis.inference.probabilities import mean_probability
 from oddsmith.analysis.inference.steps import step_contrasts
 from oddsmith.analysis.inference.wald import infer, quantile, with_limits
 from oddsmith.engine.estimates import Estimand, Estimates
+from oddsmith.language import tr
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.encoding import Encoded, Encoding
@@ -47,7 +48,7 @@ class _Averages:
         ]:
             yield from self._with_random_slope(name, [*used.values(), *random])
         elif parts:
-            yield name, name, self._slope(parts)
+            yield name, self.fitted.label(name), self._slope(parts)
         elif plain and (category := encoding.categories.get(plain[-1])):
             if len(used) == 1:
                 yield from self._levels(category, *used)
@@ -55,7 +56,7 @@ class _Averages:
                 yield from self._levels_through_several_factors(category)
         elif plain:
             none = np.full(self.fitted.family.n_classes, np.nan)
-            label = f"{name}: free text has no single effect"
+            label = tr("{name}: free text has no single effect", name=name)
             yield used[plain[0]].name, label, Estimand(none, np.empty(0))
         else:
             for step in step_contrasts(encoding, self.frame, name):
@@ -76,10 +77,18 @@ class _Averages:
                     for shift in (step, -step)
                 )
             change = up - down
-            yield name, name, Estimand(change.values / (2 * step), change.jacobian / (2 * step))
+            yield (
+                name,
+                self.fitted.label(name),
+                Estimand(change.values / (2 * step), change.jacobian / (2 * step)),
+            )
         else:
             none = Estimand(np.full(2, np.nan), np.zeros((2, self.fitted.estimates.layout.size)))
-            yield name, f"{name}: for a random slope of steps, make them a column", none
+            yield (
+                name,
+                tr("{name}: for a random slope of steps, make them a column", name=name),
+                none,
+            )
 
     def _mean(self, encoding: Encoding, frame: Frame) -> Estimand:
         progress.tick()

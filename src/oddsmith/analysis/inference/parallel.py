@@ -17,6 +17,7 @@ from oddsmith.engine.likelihood import Factor
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import Objective, State
 from oddsmith.engine.solvers.newton import newton
+from oddsmith.language import tr
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import IndexArray
 from oddsmith.training.fitted import Fitted
@@ -57,14 +58,14 @@ def _test(trained: Trained, columns: IndexArray) -> TermTest:
             larger = newton(objective, parallel, MAX_STEPS, tolerance=1e-4)
             if larger.converged and larger.well_conditioned:
                 chi2 = max(2 * (parallel.value - larger.state.value), 0)
-                return TermTest.of(chi2, df, "likelihood ratio")
+                return TermTest.of(chi2, df, tr("likelihood ratio"))
         steps.append(_one_step(own, columns, parallel, df))
     stepped, n_idle = steps[0]
     if len(steps) > 1:
         stepped = pooled_estimates([step for step, _ in steps], fitted.estimates.df)
     added = stepped.picked(np.arange(stepped.layout.size - df, stepped.layout.size))
     test = wald_test(fitted, added, stepped, df)
-    return TermTest.of(test.chi2, df - n_idle, "score", test.df_residual)
+    return TermTest.of(test.chi2, df - n_idle, tr("score"), test.df_residual)
 
 
 def _larger_model(trained: Trained, columns: IndexArray, df: int) -> tuple[Objective, State]:

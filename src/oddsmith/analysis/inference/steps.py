@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oddsmith.data.values import number_label
+from oddsmith.language import tr
 from oddsmith.terms.encoding import Encoding
 from oddsmith.terms.expressions import FUNCTIONS, Expr, Frame, evaluate
 from oddsmith.terms.factors import Categorical, Factor, labels_of
@@ -40,7 +41,7 @@ def step_contrasts(encoding: Encoding, frame: Frame, name: str) -> Iterator[Step
         if step.op in _ROUNDINGS and not isinstance(factor, Categorical):
             raised = _substituted(encoding, {step: Expr("+", (step, _ONE))})
             term = _text(step) if factor is None else factor.name
-            yield StepContrast(term, f"{_text(step)} (per step)", raised, encoding)
+            yield StepContrast(term, tr("{step} (per step)", step=_text(step)), raised, encoding)
         elif step.columns() == [name]:
             cutting.append(step)
         else:
@@ -81,7 +82,7 @@ def _values_of(
         return
     term, label = (_text(step),) * 2 if factor is None else (factor.name, factor.label)
     true, false = (_substituted(encoding, {step: _constant(step, v)}) for v in (1.0, 0.0))
-    yield StepContrast(term, f"{label}: true vs false", true, false)
+    yield StepContrast(term, tr("{label}: true vs false", label=label), true, false)
 
 
 def _bands(
@@ -97,7 +98,9 @@ def _bands(
 
     first, baseline = described(bands[0])
     for text, changed in map(described, bands[1:]):
-        yield StepContrast(f"{name}[{text}]", f"{text} vs {first}", changed, baseline)
+        yield StepContrast(
+            f"{name}[{text}]", tr("{text} vs {first}", text=text, first=first), changed, baseline
+        )
 
 
 def _constant(step: Expr, value: float) -> Expr:

@@ -41,7 +41,8 @@ def _curves(encoding: Encoding) -> dict[int, tuple[int, str]]:
             by_variable[names[0]].append(i)
     for name, found in by_variable.items():
         if len(found) > 1:
-            curves |= dict.fromkeys(found, (found[0], name))
+            plain = [encoding.factors[i] for i in found if encoding.factors[i].expr.op == "column"]
+            curves |= dict.fromkeys(found, (found[0], plain[0].label if plain else name))
     return curves
 
 

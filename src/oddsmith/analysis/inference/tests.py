@@ -17,6 +17,7 @@ from oddsmith.analysis.inference.wald import wald_statistic
 from oddsmith.engine.design import Design, triangular_root
 from oddsmith.engine.estimates import Estimand, Estimates, Layout
 from oddsmith.errors import DataError, NotValidError
+from oddsmith.language import tr
 from oddsmith.runtime.arrays import Array, blocks
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.origin import rows_of
@@ -60,7 +61,7 @@ def wald_test(fitted: Fitted, estimand: Estimand, estimates: Estimates, df: int)
         return TermTest.of(np.nan, df, "Wald", estimates.df)
     if estimates.n_imputations:
         f, df_residual = rubin.joint_test(estimand, estimates, df)
-        return TermTest.of(f * df, df, "Wald, pooled (D1)", df_residual)
+        return TermTest.of(f * df, df, tr("Wald, pooled (D1)"), df_residual)
     assumed = Estimand(estimand.values[: count - df], estimand.jacobian[: count - df])
     chi2 = wald_statistic(estimand, estimates) - wald_statistic(assumed, estimates)
     return TermTest.of(chi2, df, "Wald", estimates.df)
@@ -79,7 +80,7 @@ def by_wald(fitted: Fitted, hypotheses: list[Hypothesis]) -> list[TermTest]:
 
 def by_refits(trained: Trained, hypotheses: list[Hypothesis]) -> list[TermTest]:
     estimates, firth = trained.fitted.estimates, trained.fitted.method == "firth"
-    name = "penalised likelihood ratio" if firth else "likelihood ratio"
+    name = tr("penalised likelihood ratio") if firth else tr("likelihood ratio")
     pairs = [hypothesis.nested(estimates.layout) for hypothesis in hypotheses]
     rises = Refits(trained).rises([normals for pair in pairs for normals in pair])
     return [
@@ -139,7 +140,11 @@ def nonlinearity_tests(fitted: Fitted, rows: Callable[[], Trained]) -> pd.DataFr
                 f"{factor.name} has redundant columns. Give it fewer knots to test it."
             )
         tested = normals[:, fitted.kept]
-        found.append(Hypothesis(factor.name, f"{factor.label}, non-linear", tested, tested[:0]))
+        found.append(
+            Hypothesis(
+                factor.name, tr("{factor}, non-linear", factor=factor.label), tested, tested[:0]
+            )
+        )
     return table_of(fitted, rows, found)
 
 
@@ -158,7 +163,9 @@ def compare(one: Trained, other: Trained) -> pd.DataFrame:
         for t, own in ((small, rows), (large, large.rows))
     )
     mix = _expressed(narrow, wide)
-    label = f"{fitted.formula} against {small.fitted.formula}"
+    label = tr(
+        "{formula} against {formula2}", formula=fitted.formula, formula2=small.fitted.formula
+    )
     fewer, more = random_parameters(small.fitted), random_parameters(fitted)
     if mix is not None and fewer < more:
         if small.fitted.method != "ml" or validity.why_no_profile(small.fitted):

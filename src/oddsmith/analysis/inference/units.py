@@ -5,6 +5,7 @@ from collections import Counter
 
 from oddsmith.analysis.inference.typical import by_variable
 from oddsmith.errors import OptionError, check_number, counted
+from oddsmith.language import retold, tr
 from oddsmith.terms.factors import Factor
 from oddsmith.terms.variables import Variable
 from oddsmith.training.fitted import Fitted
@@ -75,9 +76,9 @@ def unit_text(variable: Variable, amount: float) -> str:
         amount, noun = amount / POINT, "percentage point"
     elif variable.kind == "date":
         amount, noun = (amount / YEAR, "year") if amount % YEAR == 0 else (amount, "day")
-    return counted(amount, noun) if noun else f"{amount:,.10g}"
+    return retold(counted(amount, noun)) if noun else f"{amount:,.10g}"
 
 
 def per_unit(text: str) -> str:
     """'per 10,000', 'per year'."""
-    return f"per {text.removeprefix('1 ')}"
+    return tr("per {unit}", unit=text.removeprefix("1 "))

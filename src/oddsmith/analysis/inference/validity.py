@@ -1,6 +1,7 @@
 """Which quantities a fit supports. Each function gives the reason why not, or an empty string."""
 
 from oddsmith.errors import NotValidError
+from oddsmith.language import tr
 from oddsmith.training.fitted import Fitted
 
 
@@ -12,14 +13,20 @@ def require(reason: str) -> None:
 def why_no_errors(fitted: Fitted) -> str:
     if fitted.has_errors:
         return ""
+    if fitted.method == "recalibrated":
+        return tr(
+            "A recalibrated model rests on two data sets, so it has no standard errors or tests."
+        )
     if fitted.penalised:
-        return (
+        return tr(
             "A penalty shrinks the estimates on purpose, so they have no valid standard errors, "
             "intervals or p-values."
         )
     if fitted.method in ("gd", "sgd"):
-        return "Standard errors and tests hold only at the optimum. For them, use solver='auto'."
-    return fitted.spec.variance.why_not_separated or "The fit has no covariance."
+        return tr(
+            "Standard errors and tests hold only at the optimum. For them, use solver='auto'."
+        )
+    return fitted.spec.variance.why_not_separated or tr("The fit has no covariance.")
 
 
 def why_no_tests(fitted: Fitted) -> str:
@@ -32,9 +39,9 @@ def why_no_profile(fitted: Fitted) -> str:
     if reason := why_no_errors(fitted) or fitted.spec.variance.why_no_likelihood:
         return reason
     if fitted.estimates.n_imputations:
-        return "Pooled fits have no one likelihood, so intervals and tests are Wald's."
+        return tr("Pooled fits have no one likelihood, so intervals and tests are Wald's.")
     if fitted.method == "firth" and fitted.family.n_logits > 1:
-        return (
+        return tr(
             "With many classes Firth's objective can have several maxima, so inference is Wald's."
         )
-    return "" if fitted.converged else "The fit did not converge, so it cannot be profiled."
+    return "" if fitted.converged else tr("The fit did not converge, so it cannot be profiled.")

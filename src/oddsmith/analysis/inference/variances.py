@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 from scipy.special import ndtri
 
 from oddsmith.analysis.inference.refits import ROUTINE_WORK, Refits
@@ -40,9 +41,7 @@ class _Covariance:
 
     def __init__(self, fitted: Fitted) -> None:
         self.fitted, self.family = fitted, cast(RandomEffects, fitted.family)
-        self.basis = np.zeros(self.family.free.shape)
-        for grouping, span in zip(groupings_of(fitted), self.family.spans, strict=True):
-            self.basis[span, span] = grouping.basis
+        self.basis = block_diag(*(own.basis for own in groupings_of(fitted)))
         self.sides = self.basis @ self.family.root(fitted.estimates.extras)
         self.deviations = np.linalg.norm(self.sides, axis=1)
 

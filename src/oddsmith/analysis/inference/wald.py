@@ -10,6 +10,7 @@ from scipy.special import ndtr, ndtri, stdtr, stdtrit
 from oddsmith.analysis.inference import rubin
 from oddsmith.engine.estimates import Estimand, Estimates
 from oddsmith.errors import check_number
+from oddsmith.language import tr
 from oddsmith.runtime.arrays import Array
 from oddsmith.training.fitted import Fitted
 
@@ -78,10 +79,14 @@ def interval_kind(fitted: Fitted, profiled: bool = False) -> str:
     if not profiled and fitted.profile is None:
         name = fitted.spec.variance.name(fitted.n_clusters, fitted.estimates.df)
         count = fitted.estimates.n_imputations
-        return f"{name}; pooled over {count} imputations by Rubin's rules" if count else name
+        return (
+            tr("{name}; pooled over {count} imputations by Rubin's rules", name=name, count=count)
+            if count
+            else name
+        )
     if fitted.method == "firth":
-        return "profile penalised likelihood, with likelihood-ratio p-values"
-    return "profile likelihood, with Wald p-values"
+        return tr("profile penalised likelihood, with likelihood-ratio p-values")
+    return tr("profile likelihood, with Wald p-values")
 
 
 def wald_columns(estimand: Estimand, estimates: Estimates, level: float) -> dict[str, Any]:

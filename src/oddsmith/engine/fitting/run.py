@@ -15,6 +15,7 @@ from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import NotFiniteError
 from oddsmith.engine.solvers.descent import Descent, descend
 from oddsmith.errors import OptionError, counted
+from oddsmith.language import later
 
 
 def run(spec: FitSpec) -> Fit:
@@ -43,7 +44,11 @@ def _by_descent(spec: FitSpec, plan: Descent) -> Fit:
         raise OptionError("Gradient descent diverged. Lower learning_rate, or scale the columns.")
 
     reached, converged, best = history[-1] / total, False, None
-    text = f"After {counted(plan.epochs, 'epoch')} of gradient descent the loss is {reached:.6g}"
+    text = later(
+        "After {epochs} of gradient descent the loss is {reached:.6g}",
+        epochs=counted(plan.epochs, "epoch"),
+        reached=reached,
+    )
     if family.symmetric and spec.alpha == 0:
         # the same optimum, but identified
         family = replace(family, modelled=family.modelled[1:])
@@ -51,18 +56,21 @@ def _by_descent(spec: FitSpec, plan: Descent) -> Fit:
     try:
         best = run(replace(exact, precise=False, strictness=1e-3))
     except TooLargeError:
-        text += ". The model is too large to find out whether an optimum exists."
+        text += later(". The model is too large to find out whether an optimum exists.")
     if best is not None and best.separated:
-        text += (
+        text += later(
             ". No optimum exists, as the data are separated: more epochs only make the "
             "coefficients larger."
         )
     elif best is not None:
         gap = max(reached - best.history[-1], 0)
         converged = gap <= 1e-6 * reached and 2 * gap * total <= thresholds.STANDARD_ERRORS**2
-        text += f", which is {gap:.2g} above the optimum."
+        text += later(", which is {gap:.2g} above the optimum.", gap=gap)
         if coef.shape == best.coef.shape and not best.aliased:
-            text += f" No coefficient is further from it than {np.abs(coef - best.coef).max():.2g}."
+            text += later(
+                " No coefficient is further from it than {max:.2g}.",
+                max=np.abs(coef - best.coef).max(),
+            )
     return Fit(
         coef=coef,
         method="gd" if plan.batch_size is None else "sgd",

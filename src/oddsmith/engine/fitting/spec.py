@@ -13,6 +13,7 @@ from oddsmith.engine.mixed.family import Effects
 from oddsmith.engine.solvers.base import Stop
 from oddsmith.engine.solvers.descent import Descent
 from oddsmith.errors import DataError, OddsmithError, OptionError, check_number
+from oddsmith.language import later
 from oddsmith.runtime.arrays import FloatArray, IndexArray
 
 Method = Literal["ml", "firth", "ridge", "lasso", "elastic_net", "gd", "sgd", "average"]
@@ -26,6 +27,10 @@ MAX_FIRTH = 500  # coefficients for which separation falls back on Firth
 class TooWideError(OddsmithError):
     """The data cannot bear an unpenalised fit of so many coefficients. The message says why."""
 
+    @property
+    def reason(self) -> str:
+        return self.args[0]
+
 
 class NothingToFitError(DataError):
     """The loss depends on no column."""
@@ -33,6 +38,10 @@ class NothingToFitError(DataError):
 
 class TooLargeError(DataError):
     """The exact Hessian, which an unpenalised fit needs, would be past its limit."""
+
+    @property
+    def reason(self) -> str:
+        return later("The model has more than {most:,} coefficients", most=MAX_COVARIANCE)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -38,6 +38,7 @@ from oddsmith.engine.solvers.base import NotFiniteError, Objective, Solution, St
 from oddsmith.engine.solvers.firth import firth
 from oddsmith.engine.solvers.newton import newton
 from oddsmith.errors import counted
+from oddsmith.language import later
 from oddsmith.runtime.arrays import FloatArray, IndexArray, scattered
 
 Solved = tuple[Solution, Separated | None]
@@ -52,7 +53,9 @@ def fit_unpenalised(spec: FitSpec) -> Fit:
     design = spec.rows.design
     n, p = design.n_rows, design.n_columns
     if p > n and spec.method == "auto":
-        raise TooWideError(f"The model has {p:,} columns but only {counted(n, 'row')}")
+        raise TooWideError(
+            later("The model has {p:,} columns but only {rows}", p=p, rows=counted(n, "row"))
+        )
     size = p * family.n_logits if family.coupled else p + family.n_extras
     if size > MAX_COVARIANCE and not spec.precise and spec.method == "auto":
         return _without_hessian(spec, size)
@@ -122,7 +125,11 @@ def _without_hessian(spec: FitSpec, size: int) -> Fit:
     strict = replace(spec, strictness=min(spec.strictness, 1e-4))
     solution = minimise(objective, strict, None, patience=1, passes=3 * spec.max_iter)
     if not solution.converged or solution.state.point.largest_score > thresholds.RUNAWAY_SCORE:
-        raise TooWideError(f"The data seem to be separated and the model has {size:,} coefficients")
+        raise TooWideError(
+            later(
+                "The data seem to be separated and the model has {size:,} coefficients", size=size
+            )
+        )
     kept = np.arange(rows.design.n_columns)
     return unpenalised_fit(spec, rows.design, kept, [(solution, None)], rows.total_weight)
 
@@ -187,7 +194,9 @@ def _solve(spec: FitSpec, likelihood: InMemoryLikelihood, start: FloatArray | No
     """Try maximum likelihood. Unless that proves overlap, test for separation, and act on it."""
     size, of_logits = hessian_size(likelihood), isinstance(likelihood, RowLikelihood)
     too_wide = size > MAX_FIRTH and spec.method == "auto"
-    refusal = TooWideError(f"The data are separated and the model has {size:,} coefficients")
+    refusal = TooWideError(
+        later("The data are separated and the model has {size:,} coefficients", size=size)
+    )
     if too_wide and of_logits and has_empty_cell(likelihood.rows, likelihood.family.n_classes):
         raise refusal
     if isinstance(likelihood, RowLikelihood) and spec.method != "ml" and not too_wide:

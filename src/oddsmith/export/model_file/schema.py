@@ -32,6 +32,7 @@ class Outcome(Closed):
     classes: tuple[str, ...]
     baseline: Index
     event_by_alphabet: bool = False
+    label: str = ""
 
 
 class Variable(Closed):
@@ -44,6 +45,7 @@ class Variable(Closed):
     spelling: str = ""
     percentage: bool = False
     missing_share: Share | None = None
+    label: str = ""
 
 
 class Basis(Closed):
@@ -162,7 +164,7 @@ class Scoring(Closed):
 class Inference(Closed):
     """What intervals, tests and measures of fit need."""
 
-    method: Literal["ml", "firth", "ridge", "lasso", "elastic_net", "gd", "sgd"]
+    method: Literal["ml", "firth", "ridge", "lasso", "elastic_net", "gd", "sgd", "recalibrated"]
     alpha: Annotated[float, Meta(ge=0)]
     converged: bool
     aliased: tuple[Index, ...]

@@ -20,6 +20,7 @@ from oddsmith.kinds.base import DeclaredOrder, Feature, Keywords, Kind, LogOdds,
 from oddsmith.kinds.matched.loss import Conditional
 from oddsmith.kinds.matched.sets import ROLE
 from oddsmith.kinds.rule import Rule
+from oddsmith.language import later, tr
 from oddsmith.runtime.arrays import Array, BoolArray, FloatArray, IndexArray
 from oddsmith.terms import graph
 from oddsmith.terms.encoding import Encoding
@@ -29,21 +30,24 @@ from oddsmith.terms.outcome import Outcome, with_baseline
 
 MAX_SET_WORK = 10_000_000  # a set's rows times its events, or its other rows if those are fewer
 TIE = 1 - 1e-12  # equal rows can differ in the last bits of their probabilities
-_NO_LEVEL = (
-    "A matched model has no intercept, so it gives no probability to a row by itself, only beside "
-    "the other rows of its set."
+_NO_LEVEL = later(
+    "A matched model has no intercept, so it gives no probability to a row by itself, "
+    "only beside the other rows of its set."
 )
 
 
 @dataclass(frozen=True, eq=False)
 class Matched(Kind):
     column: str  # of the sets
-    heading = "Conditional logistic regression"
+    heading = later("Conditional logistic regression")
     intercept = "absent"
     set_role = ROLE
     refusals: ClassVar[Mapping[Feature, str]] = {
-        "lone probabilities": f"{_NO_LEVEL} So it has no marginal effects, expected shares or "
-        "probability plots. Use its odds ratios, or predict whole sets.",
+        "lone probabilities": later(
+            "{no_level} So it has no marginal effects, expected shares or probability plots. Use "
+            "its odds ratios, or predict whole sets.",
+            no_level=_NO_LEVEL,
+        ),
         "thresholds": "A matched model predicts the likeliest row of each set, so it takes no "
         "threshold or costs.",
         "partitions": "A matched set may lie in several partitions, so its rows must be in memory.",
@@ -89,7 +93,8 @@ class Matched(Kind):
             raise DataError(
                 f"The set of {place(int((sets == worst).argmax()))} has {sizes[worst]:,} rows, which "
                 f"is too many with so many events: rows times events may reach {MAX_SET_WORK:,}. Sets "
-                "that large need no conditioning. Leave out matched, and add the sets as a term, in C()."
+                "that large need no conditioning. Leave out matched, and add the sets as a term, "
+                "in C()."
             )
         return (work > 0)[sets]
 
@@ -168,7 +173,12 @@ class Matched(Kind):
         return [LogOdds(classes[self._event], classes[1 - self._event], np.ones(1), self._event)]
 
     def title(self, equation: LogOdds) -> str:
-        return f"Odds of {self.outcome.name} = {equation.event} rather than {equation.against}, within a set"
+        return tr(
+            "Odds of {outcome} = {event} rather than {against}, within a set",
+            outcome=self.outcome.shown,
+            event=equation.event,
+            against=equation.against,
+        )
 
     def log_probability_errors(
         self, estimates: Estimates, encoding: Encoding, frame: Frame, scores: Scores

@@ -19,6 +19,7 @@ from oddsmith.engine.mixed.family import RandomEffects
 from oddsmith.errors import DataError, listing
 from oddsmith.kinds.base import DeclaredOrder, Feature, Keywords, Kind, LogOdds, Scores
 from oddsmith.kinds.mixed import averaging
+from oddsmith.language import later, tr
 from oddsmith.runtime.arrays import Array, FloatArray, blocks
 from oddsmith.terms import graph
 from oddsmith.terms.encoding import Encoding
@@ -39,7 +40,7 @@ _CLUSTER = "Or leave out the random effects, and give cluster='group'."
 class Mixed(Kind):
     groupings: tuple[Grouping, ...] = ()
     widest: float = 0.0  # the standard deviation up to which means over new groups are exact
-    heading = "Mixed-effects logistic regression"
+    heading = later("Mixed-effects logistic regression")
     refusals: ClassVar[Mapping[Feature, str]] = {
         "multiclass": f"Random effects are for an outcome of two classes. Merge classes. {_CLUSTER}",
         "matched sets": "Give either matched or random effects: both allow for the same groups.",
@@ -184,8 +185,12 @@ class Mixed(Kind):
         return [self.between_two(event, reference)]
 
     def title(self, equation: LogOdds) -> str:
-        event = f"{self.outcome.name} = {equation.event}"
-        return f"Odds of {event} rather than {equation.against}, within a group"
+        event = f"{self.outcome.shown} = {equation.event}"
+        return tr(
+            "Odds of {event} rather than {against}, within a group",
+            event=event,
+            against=equation.against,
+        )
 
     def _in_parameters(self, scores: Scores, first: FloatArray, second: FloatArray) -> FloatArray:
         """(1 + e, n), from a mean's first two derivatives in the score. Its derivative in the

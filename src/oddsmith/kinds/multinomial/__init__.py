@@ -12,6 +12,7 @@ from oddsmith.engine.fitting import family_for
 from oddsmith.errors import NotValidError, OptionError
 from oddsmith.kinds.base import DeclaredOrder, Feature, Keywords, Kind, LogOdds, Scores
 from oddsmith.kinds.multinomial.probability_errors import ProbabilityErrors
+from oddsmith.language import tr
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import FloatArray, blocks
 from oddsmith.terms import graph
@@ -70,10 +71,10 @@ class Multinomial(Kind):
 
     def why_not(self, feature: Feature) -> str:
         if self.family.one_vs_rest and feature in ("joint inference", "class pairs"):
-            return (
+            return tr(
                 "One-vs-rest equations are separate fits, so nothing that joins them is valid: no "
-                "AIC, BIC, R², term tests, marginal effects or intervals across classes. For "
-                "those, use multiclass='softmax'."
+                "AIC, BIC, R², term tests, marginal effects or intervals across classes. For those, "
+                "use multiclass='softmax'."
             )
         return super().why_not(feature)
 
@@ -96,7 +97,7 @@ class Multinomial(Kind):
     def _between(self, event: int, against: int | None) -> LogOdds:
         classes, modelled = self.outcome.classes, np.array(self.modelled)
         signs = (modelled == event) * 1.0 - (modelled == against)
-        other = "the rest" if against is None else classes[against]
+        other = tr("the rest") if against is None else classes[against]
         return LogOdds(classes[event], other, signs, event)
 
     @property
@@ -177,8 +178,8 @@ class Multinomial(Kind):
         return values if len(values) == 1 else self.family.class_scores(values)
 
     def title(self, equation: LogOdds) -> str:
-        event = f"{self.outcome.name} = {equation.event}"
+        event = f"{self.outcome.shown} = {equation.event}"
         if self.family.symmetric:
-            return f"Score of {event} (differences between classes are log-odds)"
-        against = "any other class" if self.family.one_vs_rest else equation.against
-        return f"Odds of {event} rather than {against}"
+            return tr("Score of {event} (differences between classes are log-odds)", event=event)
+        against = tr("any other class") if self.family.one_vs_rest else equation.against
+        return tr("Odds of {event} rather than {against}", event=event, against=against)

@@ -18,6 +18,7 @@ from oddsmith.engine.estimates import Estimand, Estimates
 from oddsmith.errors import OptionError, listing
 from oddsmith.kinds.base import DeclaredOrder, Feature, Keywords, Kind, LogOdds, Scores
 from oddsmith.kinds.ordinal.loss import Cumulative
+from oddsmith.language import later, tr
 from oddsmith.runtime.arrays import FloatArray, blocks
 from oddsmith.terms import graph
 from oddsmith.terms.encoding import Encoding
@@ -30,11 +31,13 @@ BLOCK_CELLS = 500_000  # of Jacobians, held at once
 
 @dataclass(frozen=True, eq=False)
 class Ordinal(Kind):
-    heading = "Ordinal logistic regression (proportional odds)"
+    heading = later("Ordinal logistic regression (proportional odds)")
     intercept = "hidden"
     ordered = True
     captions: ClassVar[Mapping[str, str]] = {
-        "cutpoints": "Cutpoints: the log-odds of the classes up to each, where every term is zero"
+        "cutpoints": later(
+            "Cutpoints: the log-odds of the classes up to each, where every term is zero"
+        )
     }
     refusals: ClassVar[Mapping[Feature, str]] = {
         "class pairs": "An ordinal model has one odds ratio for each column, that of a higher class "
@@ -126,7 +129,7 @@ class Ordinal(Kind):
         return [LogOdds("higher", "lower", np.ones(1), None)]
 
     def title(self, equation: LogOdds) -> str:
-        return f"Odds of a higher {self.outcome.name} rather than a lower"
+        return tr("Odds of a higher {outcome} rather than a lower", outcome=self.outcome.shown)
 
     def _at_boundaries(self, scores: Scores, c: int) -> FloatArray:
         """(2, n): rows c and c + 1 of `_above`."""

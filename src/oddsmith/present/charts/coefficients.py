@@ -6,7 +6,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from oddsmith.errors import OptionError
+from oddsmith.language import tr
 from oddsmith.present.charts import style
+from oddsmith.present.text import journal_ratio, p_value
 from oddsmith.present.words import top_words
 from oddsmith.training.fitted import Fitted
 
@@ -33,26 +35,63 @@ def forest(ax: Axes, fitted: Fitted, table: pd.DataFrame) -> Axes:
     standing = size.groupby(table["term"], sort=False).max()
     n_terms = max(FEWEST_TERMS, MOST_ROWS // len(groups))
     terms = standing.index[standing.rank(method="first", ascending=False) <= n_terms]
-    handles = []
+    handles, heights, texts, outcome = [], [], [], fitted.outcome
+    events = [event for (event, _), _ in groups]
     for i, (_, part) in enumerate(groups):
         part = part.drop_duplicates("term").set_index("term").loc[terms]
-        height = style.side_by_side(len(terms), i, len(groups), width=0.7)
-        handles += ax.plot(part["odds_ratio"], height, markersize=5, **style.points(i))
+        height = style.side_by_side(len(terms), i, len(groups), width=0.85)
+        is_class = events[i] in outcome.classes and len(set(events)) == len(events)
+        series = style.of_class(outcome, outcome.classes.index(events[i])) if is_class else i
+        handles += ax.plot(part["odds_ratio"], height, markersize=5, **style.points(series))
         if "low" in part:
-            ax.hlines(height, part["low"], part["high"], color=style.colour(i))
+            ax.hlines(height, part["low"], part["high"], color=style.colour(series))
+        heights += height.tolist()
+        figures = part.reindex(columns=["odds_ratio", "low", "high"]).to_numpy().tolist()
+        texts += [journal_ratio(a, b, c, None) for a, b, c in figures]
+    style.numbers_beside(ax, heights, texts, 9 if len(groups) == 1 else 8)
     ax.axvline(1, **style.GUIDE)
     style.name_rows(ax, list(part["label"]))
     style.log_axis(ax)
-    names = [f"{a} vs {b}" for (a, b), _ in groups]
+    names = [tr("{a} vs {b}", a=a, b=b) for (a, b), _ in groups]
+    names = [tr("higher vs lower")] if fitted.kind.ordered else names
     if len(groups) > 1:
         style.legend(ax, handles, names)
-    title = f"{fitted.outcome.name}: {names[0]}" if len(groups) == 1 else fitted.outcome.name
+    title = f"{fitted.outcome.shown}: {names[0]}" if len(groups) == 1 else fitted.outcome.shown
     if len(terms) < len(standing):
-        title += f" ({len(terms)} of {len(standing):,} terms)"
+        title += tr(" ({count} of {count2:,} terms)", count=len(terms), count2=len(standing))
     if len(groups) < n_pairs:
-        title += f" ({len(groups)} of {n_pairs} comparisons)"
-    measure = "Odds ratio, 95% interval" if "low" in table else "Odds ratio"
+        title += tr(" ({count} of {n_pairs} comparisons)", count=len(groups), n_pairs=n_pairs)
+    measure = tr("Odds ratio, 95% interval") if "low" in table else tr("Odds ratio")
     return style.finish(ax, title, measure, "")
+
+
+def subgroups(ax: Axes, fitted: Fitted, name: str, table: pd.DataFrame) -> Axes:
+    """`table` is from subgroups."""
+    varying = [key for key in ("class", "contrast") if table[key].nunique() > 1]
+    figures = table[["odds_ratio", "low", "high"]].clip(1 / LARGEST, LARGEST).to_numpy()
+    names: list[str] = []
+    texts, headings = [], []
+    for subgroup, part in table.groupby("subgroup", sort=False):
+        if subgroup:
+            headings.append(len(names))
+            names.append(str(subgroup))
+            texts.append(tr("Interaction p: {iloc}", iloc=p_value(part["interaction_p"].iloc[0])))
+        for i, row in part.iterrows():
+            at = len(names)
+            names.append(", ".join([row["level"] or tr("Overall"), *row[varying]]))
+            middle, low, high = figures[i]
+            texts.append(journal_ratio(middle, low, high, None))
+            ax.plot(middle, at, color=style.colour(0), marker="o" if subgroup else "D")
+            ax.hlines(at, low, high, color=style.colour(0))
+    ax.axvline(1, **style.GUIDE)
+    style.name_rows(ax, names)
+    style.numbers_beside(ax, range(len(names)), texts, 9)
+    ax.tick_params(axis="y", length=0)
+    for i, text in enumerate(ax.get_yticklabels()):
+        text.set_fontweight("bold" if i in headings else "normal")
+    style.log_axis(ax)
+    what = fitted.label(name) + ("" if "contrast" in varying else f", {table['contrast'][0]}")
+    return style.finish(ax, what, tr("Odds ratio, 95% interval"), "")
 
 
 def words(ax: Axes, fitted: Fitted) -> Axes:
@@ -61,16 +100,22 @@ def words(ax: Axes, fitted: Fitted) -> Axes:
     top = top_words(fitted, columns, max(1, N_WORDS // fitted.family.n_classes))
     top = dict(sorted(top.items(), key=lambda item: -max(item[1].values())))
     labels: list[str] = []
-    for i, weights in enumerate(top.values()):
+    classes = fitted.outcome.classes
+    for i, (name, weights) in enumerate(top.items()):
+        series = style.of_class(fitted.outcome, classes.index(name)) if name in classes else i
         order = sorted(weights, key=lambda j: -weights[j])
         ax.barh(
-            len(labels) + np.arange(len(order)), [weights[j] for j in order], color=style.colour(i)
+            len(labels) + np.arange(len(order)),
+            [weights[j] for j in order],
+            color=style.colour(series),
         )
         labels += [fitted.encoding.labels[columns[j]] for j in order]
     if labels:  # a lasso may leave none
         style.name_rows(ax, labels)
-        style.legend(ax, [bars[0] for bars in ax.containers], [f"For {name}" for name in top])
-    return style.finish(ax, f"Top words, of {len(columns):,}", "Weight", "")
+        style.legend(
+            ax, [bars[0] for bars in ax.containers], [tr("For {name}", name=name) for name in top]
+        )
+    return style.finish(ax, tr("Top words, of {count:,}", count=len(columns)), tr("Weight"), "")
 
 
 def path(ax: Axes, fitted: Fitted, table: pd.DataFrame) -> Axes:
@@ -89,8 +134,8 @@ def path(ax: Axes, fitted: Fitted, table: pd.DataFrame) -> Axes:
         names.append(of_class + labels[j % p])
     handles.append(ax.axvline(fitted.alpha, **style.GUIDE))
     style.log_axis(ax)
-    style.legend(ax, handles, [*names, "alpha in use"])
-    return style.finish(ax, "Coefficients along the penalty path", "alpha", "Log-odds")
+    style.legend(ax, handles, [*names, tr("alpha in use")])
+    return style.finish(ax, tr("Coefficients along the penalty path"), "alpha", tr("Log-odds"))
 
 
 def cv_curve(ax: Axes, table: pd.DataFrame) -> Axes:
@@ -100,8 +145,8 @@ def cv_curve(ax: Axes, table: pd.DataFrame) -> Axes:
     for i, key in enumerate(("best", "one_standard_error"), 1):
         handles.append(ax.axvline(alpha[table[key]].iloc[0], **style.line(i, 1.2)))
     style.log_axis(ax)
-    style.legend(ax, handles, ["± 1 SE", "Best", "Within 1 SE"])
-    return style.finish(ax, "Choosing the penalty (out-of-fold)", "alpha", "Log loss")
+    style.legend(ax, handles, [tr("± 1 SE"), tr("Best"), tr("Within 1 SE")])
+    return style.finish(ax, tr("Choosing the penalty (out-of-fold)"), "alpha", tr("Log loss"))
 
 
 def loss_history(ax: Axes, fitted: Fitted) -> Axes:
@@ -109,5 +154,5 @@ def loss_history(ax: Axes, fitted: Fitted) -> Axes:
         fitted.history, marker="o" if len(fitted.history) < MOST_MARKED else "", **style.line(0)
     )
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    unit = "Epoch" if fitted.method in ("gd", "sgd") else "Iteration"
-    return style.finish(ax, "Loss during the fit (in-sample)", unit, "Objective per row")
+    unit = tr("Epoch") if fitted.method in ("gd", "sgd") else tr("Iteration")
+    return style.finish(ax, tr("Loss during the fit (in-sample)"), unit, tr("Objective per row"))

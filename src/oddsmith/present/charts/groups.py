@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 
 from oddsmith.analysis.inference.variances import group_effects, groupings_of
 from oddsmith.errors import check_choice
+from oddsmith.language import tr
 from oddsmith.present.charts import style
 from oddsmith.present.text import LEVEL
 from oddsmith.training.fitted import Fitted
@@ -30,9 +31,13 @@ def caterpillar(
     ax.hlines(places, table["low"], table["high"], color=style.colour(0), alpha=0.9 if few else 0.3)
     ax.plot(table["estimate"], places, markersize=5 if few else 2, **style.points(0))
     ax.axvline(0, **style.GUIDE)
-    side = f"Rank among {count:,}" + (f" ({len(ranks)} drawn)" if len(ranks) < count else "")
+    side = tr("Rank among {count:,}", count=count) + (
+        tr(" ({count} drawn)", count=len(ranks)) if len(ranks) < count else ""
+    )
     if named and few:
         style.name_rows(ax, list(table["level"])[::-1])
         side = ""
     label = encoding.labels[encoding.names.index(term)]
-    return style.finish(ax, f"{group}: {label}", "Log-odds from the average, 95% interval", side)
+    return style.finish(
+        ax, f"{group}: {label}", tr("Log-odds from the average, 95% interval"), side
+    )

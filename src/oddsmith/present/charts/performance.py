@@ -1,18 +1,29 @@
 """Plots of an evaluation."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from oddsmith.data.values import quantiles
+from oddsmith.language import retold, tr
 from oddsmith.present.charts import style
-from oddsmith.present.evaluation import NAMES, Evaluation
+from oddsmith.present.evaluation import RATE_NAMES, SOURCES, Evaluation
+from oddsmith.present.text import fixed
 
 MOST_COUNTED = 20  # classes; with more, the cells of the matrix are too small for their counts
 THRESHOLD_POINTS = 201
+# By whether the prediction is right, and whether it is the event.
+_CELLS = {(True, True): "TP", (False, True): "FP", (False, False): "FN", (True, False): "TN"}
+_CURVE = "curve of a model"  # starts the id of a line that later calls keep in the legend
 _UNIT = (-0.02, 1.02)  # an axis from 0 to 1
 
 
 def _finish(ax: Axes, result: Evaluation, title: str, x: str, y: str) -> Axes:
-    return style.finish(ax, f"{title} ({result.detail_source})", x, y)
+    return style.finish(ax, f"{title} ({retold(SOURCES[result.detail_source])})", x, y)
 
 
 def confusion(ax: Axes, result: Evaluation) -> Axes:
@@ -23,53 +34,142 @@ def confusion(ax: Axes, result: Evaluation) -> Axes:
     edges = np.arange(len(names) + 1) - 0.5
     ax.pcolormesh(edges, edges, shares, cmap="Blues", vmin=0, vmax=1)
     ax.set_ylim(edges[-1], edges[0])
-    size = min(12, 80 / len(names))
+    size, event = min(12, 80 / len(names)), result.fitted.outcome.event
     for (i, j), count in np.ndenumerate(counts) if len(names) <= MOST_COUNTED else ():
         ink = "white" if shares[i, j] > 0.55 else "black"
-        ax.text(j, i, f"{count:,.6g}", ha="center", va="center", color=ink, fontsize=size)
+        cell = "" if event is None else _CELLS[i == j, j == event] + "\n"
+        ax.text(j, i, f"{cell}{count:,.6g}", ha="center", va="center", color=ink, fontsize=size)
     style.name_places(ax, names)
     ax.set_yticks(range(len(names)), names)
-    return _finish(ax, result, "Confusion matrix", "Predicted", "Actual")
+    return _finish(ax, result, tr("Confusion matrix"), tr("Predicted"), tr("Actual"))
 
 
-def _with_areas(ax: Axes, result: Evaluation, key: str, short: str) -> None:
+def _add_curves(
+    ax: Axes, result: Evaluation, label: str | None, curves: list[tuple[Any, Any, str]], **look: Any
+) -> None:
+    """The x, y and words of each class. Another model on the same Axes gets other colours or, where
+    those tell the classes apart, other dashes.
+    """
     outcome = result.fitted.outcome
-    areas = ["undefined" if np.isnan(area) else f"{area:.3f}" for area in result.per_class[key]]
-    names = [f"{outcome.classes[c]}: {short} {areas[c]}" for c in outcome.of_interest]
-    style.legend(ax, ax.lines[-len(names) :], names)
-    ax.set(xlim=_UNIT, ylim=_UNIT)
+    earlier = [line for line in ax.lines if str(line.get_gid()).startswith(_CURVE)]
+    number = len(earlier) // len(curves)
+    for c, (x, y, words) in zip(outcome.of_interest, curves, strict=True):
+        series = style.of_class(outcome, c) if len(curves) > 1 else number
+        own = style.line(number if earlier or label else series)
+        own["color"] = style.colour(series)
+        whose = [label or (tr("Model {number}", number=number + 1) if earlier else "")]
+        whose += [outcome.classes[c]] if len(curves) > 1 or not whose[0] else []
+        name = ": ".join(filter(None, [", ".join(filter(None, whose)), words]))
+        ax.plot(x, y, gid=f"{_CURVE} {len(ax.lines)}", label=name, **own | look)
 
 
-def roc(ax: Axes, result: Evaluation) -> Axes:
+def _legend(ax: Axes, others: Mapping[str, Artist] = {}) -> None:
+    lines = [line for line in ax.lines if str(line.get_gid()).startswith(_CURVE)]
+    names = [str(line.get_label()) for line in lines]
+    style.legend(ax, [*lines, *others.values()], [*names, *others])
+
+
+def _by_class(result: Evaluation, table: pd.DataFrame) -> list[pd.DataFrame]:
+    outcome = result.fitted.outcome
+    return [table[table["class"] == outcome.classes[c]] for c in outcome.of_interest]
+
+
+def _areas(result: Evaluation, key: str) -> list[str]:
+    return [
+        fixed(area, 3) for area in result.per_class[key].iloc[result.fitted.outcome.of_interest]
+    ]
+
+
+def roc(ax: Axes, result: Evaluation, label: str | None = None) -> Axes:
     ax.plot([0, 1], [0, 1], **style.CHANCE)
-    for i, (_, table) in enumerate(result.curves().groupby("class", sort=False)):
-        ax.plot(np.r_[1 - table["specificity"], 0], np.r_[table["recall"], 0], **style.line(i))
-    _with_areas(ax, result, "auc", "AUC")
-    return _finish(ax, result, "ROC curve", "False alarms (1 − specificity)", "Recall")
+    curves = [
+        (np.r_[1 - table["specificity"], 0], np.r_[table["recall"], 0], f"AUC {area}")
+        for table, area in zip(
+            _by_class(result, result.curves()), _areas(result, "auc"), strict=True
+        )
+    ]
+    _add_curves(ax, result, label, curves)
+    _legend(ax)
+    ax.set(xlim=_UNIT, ylim=_UNIT)
+    return _finish(
+        ax,
+        result,
+        tr("ROC curve"),
+        tr("False alarms (1 − specificity)"),
+        tr("Sensitivity (recall)"),
+    )
 
 
-def precision_recall(ax: Axes, result: Evaluation) -> Axes:
+def precision_recall(ax: Axes, result: Evaluation, label: str | None = None) -> Axes:
     if (event := result.fitted.outcome.event) is not None:
         ax.axhline(result.shares.iloc[event], **style.CHANCE)
-    for i, (_, table) in enumerate(result.curves().groupby("class", sort=False)):
-        precision = np.r_[table["precision"], table["precision"].iloc[-1]]
-        ax.plot(np.r_[table["recall"], 0], precision, drawstyle="steps-post", **style.line(i))
-    _with_areas(ax, result, "average_precision", "AP")
-    return _finish(ax, result, "Precision and recall", "Recall", "Precision")
+    tables, areas = _by_class(result, result.curves()), _areas(result, "average_precision")
+    curves = [
+        (
+            np.r_[table["recall"], 0],
+            np.r_[table["precision"], table["precision"].iloc[-1]],
+            f"AP {area}",
+        )
+        for table, area in zip(tables, areas, strict=True)
+    ]
+    _add_curves(ax, result, label, curves, drawstyle="steps-post")
+    _legend(ax)
+    ax.set(xlim=_UNIT, ylim=_UNIT)
+    return _finish(ax, result, tr("Precision and recall"), tr("Recall"), tr("Precision"))
 
 
 def calibration(ax: Axes, result: Evaluation) -> Axes:
-    table = result.calibration()
-    top = min(1.0, 1.1 * max(table["predicted"].max(), table["high"].max()))
-    ax.plot([0, top], [0, top], **style.CHANCE)
-    names = list(table["class"].unique())
-    for i, (_, part) in enumerate(table.groupby("class", sort=False)):
-        ax.plot(part["predicted"], part["observed"], **style.points(i) | style.line(i, 1))
-    if len(names) == 1:
-        ax.vlines(table["predicted"], table["low"], table["high"], color=style.colour(0), alpha=0.5)
-        names[0] += ", with 95% intervals"
-    style.legend(ax, ax.lines[-len(names) :], names)
-    return _finish(ax, result, "Calibration", "Predicted probability", "Observed rate")
+    """A smooth curve, over the rates in groups of rows."""
+    outcome, groups, smooth = (
+        result.fitted.outcome,
+        result.calibration(),
+        result.calibration_curve(),
+    )
+    top = min(1.0, 1.1 * np.r_[groups["predicted"], groups["high"], smooth["predicted"]].max())
+    (ideal,) = ax.plot([0, top], [0, top], **style.CHANCE)
+    named: dict[str, Artist] = {}
+    tables = zip(
+        outcome.of_interest, _by_class(result, groups), _by_class(result, smooth), strict=True
+    )
+    for c, dots, curve in tables:
+        series = style.of_class(outcome, c)
+        (line,) = ax.plot(curve["predicted"], curve["observed"], **style.line(series, 1.5))
+        (marks,) = ax.plot(
+            dots["predicted"], dots["observed"], markersize=4, **style.points(series)
+        )
+        if outcome.event is None:
+            named[outcome.classes[c]] = marks
+            continue
+        ax.fill_between(curve["predicted"], curve["low"], curve["high"], **style.band(series))
+        ax.vlines(
+            dots["predicted"], dots["low"], dots["high"], color=style.colour(series), alpha=0.4
+        )
+        named = {tr("Smooth"): line, tr("In groups"): marks, tr("Ideal"): ideal}
+    ax.set_ylim(-0.03 * top, 1.03 * top)
+    style.legend(ax, list(named.values()), list(named))
+    return _finish(ax, result, tr("Calibration"), tr("Predicted probability"), tr("Observed rate"))
+
+
+def decision_curve(ax: Axes, result: Evaluation, label: str | None = None) -> Axes:
+    """Up to the threshold that only a hundredth of the rows reach."""
+    outcome = result.fitted.outcome
+    each = map(result.predictions.versus, outcome.of_interest)
+    reach = max(float(quantiles(own.probabilities, own.weights, 0.99)) for own in each)
+    at = np.linspace(0, min(reach, 0.95), THRESHOLD_POINTS)
+    tables = _by_class(result, result.decision_curve(at))
+    curves = [(at, table["net_benefit"], "") for table in tables]
+    _add_curves(ax, result, label or (tr("Model") if len(curves) == 1 else None), curves)
+    everyone = [ax.plot(at, table["treat_all"], **style.GUIDE)[0] for table in tables]
+    _legend(
+        ax,
+        {
+            tr("Treat all"): everyone[0],
+            tr("Treat none"): ax.axhline(0, color="black", linewidth=1.2),
+        },
+    )
+    top = max(table["net_benefit"].max() for table in tables) or 0.01
+    ax.set_ylim(-0.15 * top, 1.08 * top)
+    return _finish(ax, result, tr("Decision curve"), tr("Threshold probability"), tr("Net benefit"))
 
 
 def threshold_range(result: Evaluation) -> float:
@@ -87,12 +187,12 @@ def thresholds(ax: Axes, result: Evaluation) -> Axes:
     names = []
     for i, key in enumerate(["recall", "precision", "specificity", "f1"]):
         ax.plot(x, table[key], **style.line(i))
-        names.append(NAMES[key])
+        names.append(RATE_NAMES[key])
     if "cost" in table:
         ax.plot(x, table["cost"] / table["cost"].abs().max(), color="black")
-        names.append("Cost / worst")
+        names.append(tr("Cost / worst"))
     ax.axvline(result.fitted.rule.threshold, **style.GUIDE)
-    names.append(f"In use: {result.fitted.rule.threshold:.3g}")
+    names.append(tr("In use: {threshold:.3g}", threshold=result.fitted.rule.threshold))
     ax.set_xlim(0, x.max())
     style.legend(ax, ax.lines[-len(names) :], names)
-    return _finish(ax, result, "Each threshold", "Threshold", "Rate")
+    return _finish(ax, result, tr("Each threshold"), tr("Threshold"), tr("Rate"))

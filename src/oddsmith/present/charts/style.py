@@ -14,8 +14,10 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from matplotlib.transforms import offset_copy
 from rich.cells import cell_len, set_cell_size
 
+from oddsmith.language import retold
 from oddsmith.present.text import inert
 from oddsmith.runtime.arrays import FloatArray
+from oddsmith.terms.outcome import Outcome
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
@@ -32,6 +34,11 @@ _KOREAN = (
 
 def colour(i: int) -> str:
     return COLOURS[i % len(COLOURS)]
+
+
+def of_class(outcome: Outcome, c: int | None) -> int:
+    """The series that a class is in every plot. Of two, the event is the first."""
+    return 0 if c is None else c if outcome.event is None else int(c != outcome.event)
 
 
 def line(i: int, width: float = 2) -> dict[str, Any]:
@@ -64,7 +71,7 @@ def _fonts() -> list[str]:
 
 def label(text: object, width: int = 60, lines: int = 2) -> str:
     """Wrapped to about `width` cells, and never read as mathematics."""
-    text = inert(str(text))
+    text = inert(retold(text) if isinstance(text, str) else str(text))
     parts = textwrap.wrap(text, max(4, width * len(text) // max(cell_len(text), 1))) or [""]
     if len(parts) > lines:
         # The end of a label, such as "vs baseline", often tells it from its neighbours.
@@ -97,6 +104,14 @@ def name_rows(ax: Axes, names: Sequence[str]) -> None:
     """Label 0, 1, 2 and so on down y."""
     ax.set_yticks(range(len(names)), [label(name, 26) for name in names], fontsize=9)
     ax.set_ylim(len(names) - 0.5, -0.5)
+
+
+def numbers_beside(ax: Axes, heights: Sequence[float], texts: Sequence[str], size: float) -> None:
+    """A column of text to the right of the plot."""
+    side = ax.secondary_yaxis("right")
+    side.set_yticks(heights, texts, fontsize=size)
+    side.tick_params(length=0, pad=8)
+    side.spines["right"].set_visible(False)
 
 
 def log_axis(ax: Axes, *, upright: bool = False) -> None:

@@ -1,6 +1,7 @@
 """Plots of the fitted probabilities. Variables that are not drawn stay at their typical values."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,7 +15,8 @@ from oddsmith.analysis.inference import typical, validity
 from oddsmith.analysis.inference.probabilities import probability_intervals
 from oddsmith.analysis.inference.typical import held_at, levels_of, variable_named
 from oddsmith.analysis.inference.wald import infer
-from oddsmith.errors import OptionError
+from oddsmith.errors import OptionError, listing
+from oddsmith.language import tr
 from oddsmith.present.charts import style
 from oddsmith.present.text import LEVEL
 from oddsmith.runtime.arrays import Array, FloatArray, IndexArray
@@ -69,19 +71,28 @@ def _predicted(
 
 
 def _odds_ratios(
-    fitted: Fitted, given: Mapping[str, object], name: str, count: int, band: bool
+    fitted: Fitted,
+    given: Mapping[str, object],
+    versus: Mapping[str, object],
+    count: int,
+    band: bool,
 ) -> tuple[FloatArray, FloatArray | None]:
-    """As `_predicted`, with the odds ratio against the baseline value of `name` for every class."""
+    """As `_predicted`, with the odds ratio against `versus` for each of the kind's log-odds."""
     encoding, estimates = fitted.encoding, fitted.estimates
-    ends = given, {**given, name: typical.baseline_value(fitted, name)}
+    ends = given, {**given, **versus}
     frames = (typical.typical_frame(fitted, end, count, checked=False) for end in ends)
     a, b = (encoding.encode(frame).toarray(encoding.intercept) for frame in frames)
     if (a - b)[:, list(fitted.aliased)].any():
-        validity.require(f"{name!r} is redundant within the sets, so its own effect is unknown.")
-    found = infer(estimates.linear(a - b), estimates, LEVEL)
+        validity.require(
+            f"{listing(versus)} is redundant given other columns, so its own effect is unknown."
+        )
+    each = [
+        infer(estimates.linear(estimates.layout.placed(pair.signs, a - b)), estimates, LEVEL)
+        for pair in fitted.kind.log_odds()
+    ]
 
     def ratios(key: str) -> FloatArray:
-        return np.tile(np.exp(found[key].clip(-MOST_LOG, MOST_LOG)), (fitted.family.n_classes, 1))
+        return np.exp(np.clip([found[key] for found in each], -MOST_LOG, MOST_LOG))
 
     return ratios("estimate"), np.array([ratios("low"), ratios("high")]) if band else None
 
@@ -93,7 +104,10 @@ def _splits(fitted: Fitted, by: str | None) -> list[tuple[str, dict[str, object]
     values = (levels_of(fitted, by) or _span(fitted, by, 5)[1:-1].tolist())[:MOST_LINES]
     variable = variable_named(fitted, by)
     texts = [typical.value_text(variable, v) if isinstance(v, float) else v for v in values]
-    return [(f"{by} = {text}", {by: value}) for text, value in zip(texts, values, strict=True)]
+    return [
+        (f"{variable.shown} = {text}", {by: value})
+        for text, value in zip(texts, values, strict=True)
+    ]
 
 
 def effect(
@@ -104,36 +118,53 @@ def effect(
     at: Mapping[str, object] | None = None,
     *,
     band: bool = True,
+    as_ratios: bool = False,
+    versus: object = None,
 ) -> Axes:
-    """The probability or, for a kind that gives none to a row by itself, the odds ratio."""
-    outcome, as_ratios = fitted.outcome, bool(fitted.kind.why_not("lone probabilities"))
+    """The probability, or the odds ratio against `versus`: by default the median or the baseline.
+
+    A kind that gives no probability to a row by itself always gets the odds ratio.
+    """
+    outcome, as_ratios = (
+        fitted.outcome,
+        as_ratios or bool(fitted.kind.why_not("lone probabilities")),
+    )
+    versus = typical.baseline_value(fitted, name) if versus is None else versus
+    typical.check_single("versus", versus)
     levels = levels_of(fitted, name)
     if by is not None and variable_named(fitted, by).name == name:
         raise OptionError(f"{name!r} is already the axis, so by must name another variable.")
     x = np.array(levels[:MOST_LEVELS], object) if levels else _span(fitted, name, CURVE_POINTS)
     held = held_at(fitted, at) | {name: x}
     band = band and not validity.why_no_tests(fitted)
-    classes = outcome.of_interest
+    classes: list[int | None] = list(outcome.of_interest)
+    if as_ratios:
+        classes = [pair.own_class for pair in fitted.kind.log_odds()]
     splits = _splits(fitted, by)
     names: list[str] = []
     highest = 0.0
-    for split, given in splits:
+    for number, (split, given) in enumerate(splits):
         if as_ratios:
-            values, limits = _odds_ratios(fitted, held | given, name, len(x), band)
+            values, limits = _odds_ratios(fitted, held | given, {name: versus}, len(x), band)
         else:
             values, limits = _predicted(fitted, held | given, len(x), band)
-        highest = max(highest, float(np.nanmax(values[classes])))
-        for i, c in enumerate(classes, len(names)):
+        rows = range(len(classes)) if as_ratios else outcome.of_interest
+        highest = max(highest, float(np.nanmax(values[rows])))
+        for row, c in zip(rows, classes, strict=True):
+            # With one class the colours tell the splits apart; with more, the dashes and markers do.
+            series = style.of_class(outcome, c) if len(classes) > 1 else number
+            shape = number if len(splits) > 1 else series
+            look: dict[str, Any] = {"color": style.colour(series)}
             if levels:
-                place = style.side_by_side(len(x), i, len(splits) * len(classes), width=0.5)
-                ax.plot(place, values[c], **style.points(i))
+                place = style.side_by_side(len(x), len(names), len(splits) * len(classes), 0.5)
+                ax.plot(place, values[row], **style.points(shape) | look)
                 if limits is not None:
-                    ax.vlines(place, *limits[:, c], color=style.colour(i))
+                    ax.vlines(place, *limits[:, row], color=style.colour(series))
             else:
-                ax.plot(_along(fitted, name, x), values[c], **style.line(i))
+                ax.plot(_along(fitted, name, x), values[row], **style.line(shape) | look)
                 if limits is not None:
-                    ax.fill_between(_along(fitted, name, x), *limits[:, c], **style.band(i))
-            of_class = outcome.classes[c] if len(classes) > 1 else ""
+                    ax.fill_between(_along(fitted, name, x), *limits[:, row], **style.band(series))
+            of_class = outcome.classes[c] if len(classes) > 1 and c is not None else ""
             names.append(", ".join(filter(None, [of_class, split])))
     crowded = False
     if levels:
@@ -149,21 +180,23 @@ def effect(
     elif len(names) > 1:
         style.legend(ax, handles, names)
     event = "" if outcome.event is None else f" = {outcome.classes[outcome.event]}"
-    title, measure = "Fitted probability", f"P({outcome.name}{event})"
+    title, measure = tr("Fitted probability"), f"P({outcome.shown}{event})"
     if as_ratios:
         ax.axhline(1, **style.GUIDE)
         style.log_axis(ax, upright=True)
-        base = typical.baseline_value(fitted, name)
-        base = base if levels else typical.value_text(variable_named(fitted, name), base)
-        title, measure = f"Against {name} = {base}", f"Odds ratio of {outcome.name}{event}"
+        if isinstance(versus, float):
+            versus = typical.value_text(variable_named(fitted, name), versus)
+        title = tr("Against {name} = {versus}", name=fitted.label(name), versus=versus)
+        measure = tr("Odds ratio of {outcome}{event}", outcome=outcome.shown, event=event)
     else:
         ax.set_ylim((-0.03, 1.03) if highest > RARE else (0, ax.get_ylim()[1]))
-    title += ", 95% interval" if band else ""
+    title += tr(", 95% interval") if band else ""
     if not as_ratios and len(fitted.variables) > 1 + (by is not None):
-        title += ", others typical"
-    title += ", averaged over groups" if fitted.kind.groupings else ""
+        title += tr(", others typical")
+    title += tr(", averaged over groups") if fitted.kind.groupings and not as_ratios else ""
+    name = fitted.label(name)
     if levels and len(levels) > len(x):
-        name += f" (the first {len(x)} of {len(levels):,} levels)"
+        name += tr(" (the first {count} of {count2:,} levels)", count=len(x), count2=len(levels))
     return style.finish(ax, title, name, measure)
 
 
@@ -175,15 +208,19 @@ def _column(trained: Trained, name: str) -> Array:
     return np.asarray(trained.frame.columns[name])
 
 
-def curve(ax: Axes, trained: Trained, name: str, points: bool) -> Axes:
-    """The effect curve over the rows or, without `points`, over their rates in up to ten groups."""
+def curve(ax: Axes, trained: Trained, name: str, points: bool, line: bool = False) -> Axes:
+    """The effect curve over the rows or, without `points`, over their rates in up to ten groups.
+
+    `line` adds the straight line of least squares, to show how it leaves the range of a probability.
+    """
     fitted, rows = trained.fitted, trained.rows
     validity.require(fitted.kind.why_not("lone probabilities"))
     if (event := fitted.outcome.event) is None:
         raise OptionError("The S-curve is for two classes. Use plot.effect for more.")
     _span(fitted, name, 2)
     effect(ax, fitted, name)
-    x = _column(trained, name)
+    x, curve_line = _column(trained, name), ax.lines[-1]
+    named: dict[str, Line2D] = {}
     hit = rows.y == event
     if points and rows.weights is None:
         some = _some_rows(trained)
@@ -195,7 +232,19 @@ def curve(ax: Axes, trained: Trained, name: str, points: bool) -> Axes:
         centres = _along(fitted, name, table["x"].to_numpy())
         dots = ax.plot(centres, table["observed"], "o", color="black", markersize=4)
         ax.set_ylim(top=max(ax.get_ylim()[1], 1.05 * table["observed"].max()))
-        style.legend(ax, dots, ["Observed rate, in groups of rows"])
+        named[tr("Observed rate, in groups of rows")] = dots[0]
+    if line:
+        weights, ends = np.sqrt(rows.weighted(np.ones(len(x)))), _span(fitted, name, 2)
+        heights = np.polynomial.Polynomial.fit(x, hit * 1.0, 1, w=weights)(ends)
+        named[tr("Logistic curve")] = curve_line
+        (named[tr("Straight line")],) = ax.plot(
+            _along(fitted, name, ends), heights, **style.line(1)
+        )
+        for edge in (0, 1):
+            ax.axhline(edge, **style.CHANCE)
+        ax.set_ylim(min(0, *heights) - 0.05, max(1, *heights) + 0.05)
+    if named:
+        style.legend(ax, list(named.values()), list(named))
     return ax
 
 
@@ -219,11 +268,12 @@ def boundary(
         merit = np.stack([-lead, lead] if outcome.event else [lead, -lead])
     else:
         merit = probabilities if fitted.rule.costs is None else -fitted.rule.costs.T @ probabilities
+    series = [style.of_class(outcome, c) for c in range(len(merit))]
     grid = _along(fitted, x, across), _along(fitted, y, up)
     for c in range(len(merit)):
         margin = (merit[c] - np.delete(merit, c, axis=0).max(axis=0)).reshape(across.shape)
         if np.nanmax(margin) > 0:
-            ax.contourf(*grid, margin, [0, np.inf], colors=[style.colour(c)], alpha=0.18)
+            ax.contourf(*grid, margin, [0, np.inf], colors=[style.colour(series[c])], alpha=0.18)
         if np.nanmin(margin) < 0 < np.nanmax(margin):
             ax.contour(*grid, margin, [0], colors="#333333", linewidths=1)
     if trained is not None:
@@ -231,11 +281,18 @@ def boundary(
         for c in range(len(merit)):
             own = some[trained.rows.y[some] == c]
             places = (_along(fitted, name, _column(trained, name)[own]) for name in (x, y))
-            ax.plot(*places, markersize=4, alpha=0.8, mew=0, clip_on=False, **style.points(c))
+            ax.plot(
+                *places, markersize=4, alpha=0.8, mew=0, clip_on=False, **style.points(series[c])
+            )
     _mark_percentages(ax.xaxis, fitted, x)
     _mark_percentages(ax.yaxis, fitted, y)
     style.legend(
-        ax, [Line2D([], [], **style.points(c)) for c in range(len(merit))], outcome.classes
+        ax, [Line2D([], [], **style.points(series[c])) for c in range(len(merit))], outcome.classes
     )
-    others = ", others typical" if len(fitted.variables) > 2 else ""
-    return style.finish(ax, f"Predicted {outcome.name}{others}", x, y)
+    others = tr(", others typical") if len(fitted.variables) > 2 else ""
+    return style.finish(
+        ax,
+        tr("Predicted {outcome}{others}", outcome=outcome.shown, others=others),
+        fitted.label(x),
+        fitted.label(y),
+    )

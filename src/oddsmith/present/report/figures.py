@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,14 +12,23 @@ from oddsmith.analysis.inference import work
 from oddsmith.analysis.inference.terms import Term
 from oddsmith.analysis.inference.typical import levels_of, modifiers
 from oddsmith.errors import listing
+from oddsmith.language import tr
 from oddsmith.present.charts import coefficients, groups, performance, surfaces
 from oddsmith.present.evaluation import Evaluation
+from oddsmith.present.report.svg import WIDTH
 from oddsmith.present.words import without_words
 from oddsmith.training import paths
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
-Chart = tuple[str, Callable[[Axes], Axes], float]  # what it shows, how to draw it, its height
+
+class Chart(NamedTuple):
+    caption: str
+    draw: Callable[[Axes], Axes]
+    height: float  # inches
+    width: float = WIDTH
+
+
 LeftOut = str  # a sentence that says what is not drawn, and why
 
 MOST_EFFECTS = 6
@@ -28,11 +38,11 @@ MOST_IN_PATH = 2000  # coefficients
 
 
 def _forest(fitted: Fitted, ratios: pd.DataFrame) -> Chart:
-    row_height = 0.32 if fitted.family.n_logits == 1 else 0.2
-    height = 1.4 + row_height * min(len(ratios), coefficients.MOST_ROWS)
+    row_height = 0.32 if fitted.family.n_logits == 1 else 0.22
+    height = 1.4 + row_height * min(len(ratios), coefficients.MOST_ROWS + 10)
     height += 0.3 * min(fitted.family.n_logits - 1, 5)
     draw = partial(coefficients.forest, fitted=fitted, table=ratios)
-    return "Odds ratios", draw, max(2.6, height)
+    return Chart(tr("Odds ratios"), draw, max(2.6, height), 1.6 * WIDTH)
 
 
 def _effects(fitted: Fitted, terms: list[Term], numbers: list[str]) -> Iterator[Chart | LeftOut]:
@@ -62,11 +72,13 @@ def _effects(fitted: Fitted, terms: list[Term], numbers: list[str]) -> Iterator[
         if not band and fitted.has_errors:
             bare.append(name)
         draw = partial(surfaces.effect, fitted=fitted, name=name, by=by, band=band)
-        yield f"The fitted effect of {name}", draw, 3.6
+        yield Chart(tr("The fitted effect of {name}", name=fitted.label(name)), draw, 3.6)
     if bare:
-        yield f"The intervals in the plots of {listing(bare)}, which would take long."
+        yield tr("The intervals in the plots of {bare}, which would take long.", bare=listing(bare))
     if rest := names[MOST_EFFECTS:]:
-        yield f"The plots of {listing(rest)}. model.plot.effect(name) draws any of them."
+        yield tr(
+            "The plots of {rest}. model.plot.effect(name) draws any of them.", rest=listing(rest)
+        )
 
 
 def model_charts(
@@ -77,49 +89,55 @@ def model_charts(
     for grouping in fitted.kind.groupings:
         if grouping.effects.any():
             draw = partial(groups.caterpillar, fitted=fitted, group=grouping.name, named=False)
-            yield f"The effects of {grouping.name}", draw, 3.6
+            yield Chart(tr("The effects of {grouping}", grouping=grouping.name), draw, 3.6)
     if len(fitted.encoding.text_columns):
-        yield "The top words, by weight", partial(coefficients.words, fitted=fitted), 5
+        yield Chart(tr("The top words, by weight"), partial(coefficients.words, fitted=fitted), 5)
     if fitted.family.n_classes > MOST_CLASSES:
-        yield f"Plots with a line for each class, as there are more than {MOST_CLASSES} classes."
+        yield tr(
+            "Plots with a line for each class, as there are more than {most_classes} classes.",
+            most_classes=MOST_CLASSES,
+        )
         return
     numbers = surfaces.numeric_variables(fitted)
     alone = len(numbers) == len(fitted.variables) and not fitted.kind.why_not("lone probabilities")
     if alone and len(numbers) == 1 and trained and fitted.outcome.event is not None:
         draw = partial(surfaces.curve, trained=trained, name=numbers[0], points=False)
-        yield "The fitted curve", draw, 4
+        yield Chart(tr("The fitted curve"), draw, 4)
         return
     if alone and len(numbers) == 2:
         x, y = numbers
         draw = partial(surfaces.boundary, fitted=fitted, trained=None, x=x, y=y, at=None)
-        yield "The decision boundary", draw, 4
+        yield Chart(tr("The decision boundary"), draw, 4)
     yield from _effects(fitted, terms, numbers)
 
 
 def fit_charts(fitted: Fitted, trained: Trained | None) -> Iterator[Chart | LeftOut]:
     if fitted.curve is not None:
         draw = partial(coefficients.cv_curve, table=paths.curve_table(fitted))
-        yield "Log loss against the penalty", draw, 3.8
+        yield Chart(tr("Log loss against the penalty"), draw, 3.8)
     if fitted.curve is not None and trained is not None and fitted.coefficients.size > 1:
         cost = work.of_path(fitted, len(fitted.curve.alphas))
         if fitted.coefficients.size <= MOST_IN_PATH and work.Budget().pays(cost):
             draw = partial(coefficients.path, fitted=fitted, table=paths.path_table(trained))
-            yield "The penalty path", draw, 4.4
+            yield Chart(tr("The penalty path"), draw, 4.4)
         else:
-            yield "The penalty path, which would take long. model.plot.path() draws it."
+            yield tr("The penalty path, which would take long. model.plot.path() draws it.")
     if fitted.method in ("gd", "sgd") or not fitted.converged:
-        yield "The loss at each step", partial(coefficients.loss_history, fitted=fitted), 3.4
+        yield Chart(
+            tr("The loss at each step"), partial(coefficients.loss_history, fitted=fitted), 3.4
+        )
 
 
 def performance_charts(result: Evaluation) -> Iterator[Chart]:
     count = result.fitted.family.n_classes
     height = 4 if count == 2 else 4 + 0.1 * min(count, MOST_CLASSES)
     for caption, draw, suits in [
-        ("The confusion matrix", performance.confusion, 2 < count <= MOST_IN_MATRIX),
-        ("The ROC curve", performance.roc, count <= MOST_CLASSES),
-        ("Precision against recall", performance.precision_recall, count <= MOST_CLASSES),
-        ("Observed against predicted rates", performance.calibration, count <= MOST_CLASSES),
-        ("Rates at each threshold", performance.thresholds, result.fitted.has_threshold),
+        (tr("The confusion matrix"), performance.confusion, 2 < count <= MOST_IN_MATRIX),
+        (tr("The ROC curve"), performance.roc, count <= MOST_CLASSES),
+        (tr("Observed against predicted rates"), performance.calibration, count <= MOST_CLASSES),
+        (tr("Precision against recall"), performance.precision_recall, count <= MOST_CLASSES),
+        (tr("The decision curve"), performance.decision_curve, result.fitted.has_threshold),
+        (tr("Rates at each threshold"), performance.thresholds, result.fitted.has_threshold),
     ]:
         if suits:
-            yield caption, partial(draw, result=result), height
+            yield Chart(caption, partial(draw, result=result), height)

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from oddsmith.analysis.inference.comparisons import Comparisons
 from oddsmith.analysis.inference.terms import Term
 from oddsmith.analysis.inference.typical import variable_named
 from oddsmith.kinds import LogOdds
+from oddsmith.language import later, tr
 from oddsmith.present.evaluation import Evaluation
 from oddsmith.present.paper import Tests
-from oddsmith.present.text import SMALLEST_P, ratio, ratio_with_limits
+from oddsmith.present.text import SMALLEST_P, journal_figures, journal_ratio
 from oddsmith.present.words import top_words
 from oddsmith.terms.factors import Categorical
 from oddsmith.training.fitted import Fitted
@@ -22,50 +24,105 @@ CLEAR = 0.05  # the p-value that matches the 95% intervals
 MOST_RATIOS = 5  # put into sentences
 MOST_WORDS = 6  # for one class, and classes that get words
 MOST_JOINED = 8  # names in one sentence
+_WHERE = {
+    "test": later("On the test data"),
+    "out-of-fold": later("On rows held out in cross-validation"),
+    "optimism-corrected": later("After a bootstrap correction for optimism"),
+    "in-sample": later("On its own training rows, which flatter it"),
+}
 Ratios = Mapping[LogOdds, Mapping[str, Any]]  # log_odds_ratios, for each pair of classes
 
 
 def performance(result: Evaluation) -> list[str]:
-    outcome = result.fitted.outcome
-    values = result.metrics
-    where = {
-        "test": "On the test data",
-        "out-of-fold": "On rows held out in cross-validation",
-        "optimism-corrected": "After a bootstrap correction for optimism",
-        "in-sample": "On its own training rows, which flatter it",
-    }[result.source]
-    if result.fitted.n_sets and outcome.event is not None:
-        event, other = outcome.classes[outcome.event], outcome.classes[outcome.baseline]
-        return [
-            f"{where}, the model ranks “{event}” above “{other}” in {values['auc']:.0%} of pairs "
-            f"from the same set (AUC {values['auc']:.2f}). Chance would give 50%."
-        ]
-    commonest = outcome.classes[int(np.argmax(result.shares))]
-    rows = "rows, as weighted" if result.fitted.sampling else "rows"
-    right, by_guess = (f"{share:.0%}" for share in (values["accuracy"], result.shares.max()))
-    overall = f"{where}, the model is right for {right} of {rows}. "
-    if (gain := round(values["accuracy"] - result.shares.max(), 12)) <= 0 or right == by_guess:
-        overall += f"That is {'no' if gain <= 0 else 'barely'} better than always answering "
-        overall += f"“{commonest}”, which would be right for {by_guess}."
-    else:
-        overall += f"Always answering “{commonest}” would be right for {by_guess}."
-    if outcome.event is None and not np.isnan(agreeing := values.get("concordance", np.nan)):
-        overall += (
-            f" Of two rows in different classes, it puts the right one higher in {agreeing:.0%} of "
-            f"pairs (concordance {agreeing:.2f})."
+    """Discrimination, then calibration, then what the rule finds."""
+    outcome, values = result.fitted.outcome, result.metrics
+    where, auc, sentences = _WHERE[result.source], values["auc"], []
+    area = f"{auc:.2f}"
+    if not np.isnan(values.get("auc_low", np.nan)):
+        area = tr(
+            "{auc:.2f}, 95% interval {auc_low:.2f} to {auc_high:.2f}",
+            auc=auc,
+            auc_low=values["auc_low"],
+            auc_high=values["auc_high"],
         )
-    if outcome.event is None or np.isnan(auc := values["auc"]):
-        return [overall]
+    if outcome.event is None:
+        if not np.isnan(agreeing := values.get("concordance", np.nan)):
+            sentences.append(
+                tr(
+                    "{where}, of two rows in different classes the model puts the right one higher in "
+                    "{agreeing:.0%} of pairs (concordance {agreeing:.2f}). Chance would give 50%.",
+                    where=where,
+                    agreeing=agreeing,
+                )
+            )
+        elif not np.isnan(auc):
+            sentences.append(
+                tr(
+                    "{where}, the model tells each class from the rest with a mean AUC of {area}. "
+                    "Chance would give 0.50.",
+                    where=where,
+                    area=area,
+                )
+            )
+        return sentences
     event, other = outcome.classes[outcome.event], outcome.classes[outcome.baseline]
-    precision = values["precision"]
-    alarms = (
-        "raises no alarm" if np.isnan(precision) else f"{precision:.0%} of its alarms are right"
+    if np.isnan(auc):
+        return []
+    if result.fitted.n_sets:
+        return [
+            tr(
+                "{where}, the model ranks “{event}” above “{other}” in {auc:.0%} of pairs from the "
+                "same set (AUC {area}). Chance would give 50%.",
+                where=where,
+                event=event,
+                other=other,
+                auc=auc,
+                area=area,
+            )
+        ]
+    sentences.append(
+        tr(
+            "{where}, the model ranks “{event}” above “{other}” in {auc:.0%} of pairs (AUC "
+            "{area}). Chance would give 50%.",
+            where=where,
+            event=event,
+            other=other,
+            auc=auc,
+            area=area,
+        )
     )
-    return [
-        f"{overall} It ranks “{event}” above “{other}” in {auc:.0%} of pairs (AUC {auc:.2f}).",
-        f"At a threshold of {result.fitted.rule.threshold:.3g} it finds {values['recall']:.0%} "
-        f"of the “{event}” rows, and {alarms}.",
-    ]
+    sentences.append(_calibration(result, event))
+    if values["sensitivity"] > 0 and values["specificity"] > 0:
+        sentences.append(
+            tr(
+                "At a threshold of {threshold:.3g} it finds {sensitivity:.0%} of the “{event}” rows, "
+                "and {ppv:.0%} of its alarms are right.",
+                threshold=result.fitted.rule.threshold,
+                sensitivity=values["sensitivity"],
+                event=event,
+                ppv=values["ppv"],
+            )
+        )
+    return sentences
+
+
+def _calibration(result: Evaluation, event: str) -> str:
+    values = result.metrics
+    ratio, slope = values["observed_expected"], values["calibration_slope"]
+    text = tr(
+        "There are {ratio:.2f} times as many “{event}” rows as it expects", ratio=ratio, event=event
+    )
+    if values.get("observed_expected_low", 1) > 1:
+        text += tr(", so its probabilities run low")
+    elif values.get("observed_expected_high", 1) < 1:
+        text += tr(", so its probabilities run high")
+    if np.isnan(slope):
+        return f"{text}."
+    return tr(
+        "{text}. The calibration slope is {slope:z.2f}: 1 is ideal, and less means too extreme.",
+        text=text,
+        slope=slope,
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +134,12 @@ class _Ratio:
     pair: LogOdds
     estimate: float
     limits: tuple[float, float] | None
-    rank: float  # the lowest is told first
+    strength: float  # the highest is told first
+
+
+def _strength(p: float, z: float) -> float:
+    """The normal deviate that has this p-value or, where that has underflowed, about `z`."""
+    return float(-ndtri(p / 2)) if p > 1e-300 else max(abs(z), 38)
 
 
 def _standing_out(term: Term, shown: Comparisons, ratios: Ratios) -> list[_Ratio]:
@@ -89,8 +151,12 @@ def _standing_out(term: Term, shown: Comparisons, ratios: Ratios) -> list[_Ratio
             estimate = columns["estimate"][i]
             limits = (columns["low"][i], columns["high"][i]) if "low" in columns else None
             if (limits[0] > 0 or limits[1] < 0) if limits else estimate != 0:
-                rank = columns["p_value"][i] if limits else -abs(estimate)
-                found.append(_Ratio(term, int(shown.columns[i]), pair, estimate, limits, rank))
+                strength = (
+                    _strength(columns["p_value"][i], estimate / columns["std_error"][i])
+                    if limits
+                    else abs(estimate)
+                )
+                found.append(_Ratio(term, int(shown.columns[i]), pair, estimate, limits, strength))
     return found
 
 
@@ -99,20 +165,22 @@ def associations(
 ) -> list[str]:
     """A term with a test in `tests` is judged by it, and any other by its intervals."""
     clear: list[_Ratio] = []
-    whole, unclear, not_single = [], [], []
+    whole: list[tuple[float, str]] = []  # sentences, with their strengths
+    unclear, not_single = [], []
     for term in terms:
         if np.isin(term.columns, fitted.aliased).all():
             continue
         p = np.nan if (test := tests.get(term.factors)) is None else test.p_value
+        strength = 0.0 if test is None else _strength(p, test.chi2**0.5)
         if len(term.factors) > 1:
-            whole += [] if np.isnan(p) else [_interaction(fitted, term, p)]
+            whole += [] if np.isnan(p) else [(strength, _interaction(fitted, term, p))]
             continue
         interacts = len(term.wider) > 0 or int(term.columns[0]) in shown.held
         # Of many levels, one often differs by chance alone.
         own = [] if term.curved or p >= CLEAR else _standing_out(term, shown, ratios)
         clear += own
         if p < CLEAR and not own:
-            whole.append(_as_a_whole(fitted, term, p))
+            whole.append((strength, _as_a_whole(fitted, term, p)))
         by_interval = (
             np.isnan(p) and fitted.has_errors and len(term.columns) == 1 and not term.curved
         )
@@ -120,18 +188,25 @@ def associations(
             unclear.append(term.label)
         if (interacts and not p >= CLEAR) or (term.curved and np.isnan(p)):
             not_single.append(term.label)
-    clear.sort(key=lambda found: found.rank)
-    sentences = [_sentence(fitted, shown, found) for found in clear[:MOST_RATIOS]]
+    clear.sort(key=lambda found: -found.strength)
+    whole += [(found.strength, _sentence(fitted, shown, found)) for found in clear[:MOST_RATIOS]]
+    sentences = [sentence for _, sentence in sorted(whole, key=lambda pair: -pair[0])]
     if len(clear) > MOST_RATIOS:
-        sentences.append(f"The table has {len(clear) - MOST_RATIOS:,} more.")
-    sentences += whole
+        sentences.append(tr("The table has {count:,} more.", count=len(clear) - MOST_RATIOS))
     if unclear:
-        caution = "that does not prove there is none"
-        sentences.append(f"The data show no clear association for {_joined(unclear)}; {caution}.")
+        sentences.append(
+            tr(
+                "The data show no clear association for {unclear}; that does not prove there is none.",
+                unclear=_joined(unclear),
+            )
+        )
     sentences += _words(fitted)
     if not_single:
         sentences.append(
-            f"No single odds ratio describes {_joined(not_single)}: see the effect plots."
+            tr(
+                "No single odds ratio describes {not_single}: see the effect plots.",
+                not_single=_joined(not_single),
+            )
         )
     return sentences
 
@@ -142,27 +217,56 @@ def _p(value: float) -> str:
 
 def _interaction(fitted: Fitted, term: Term, p: float) -> str:
     first, *others = (fitted.encoding.factors[i].label for i in term.factors)
-    claim = f"association of {first} with {fitted.outcome.name} depends on {_joined(others)}"
+    name, others_text = fitted.outcome.shown, _joined(others)
     if p < CLEAR:
-        return f"The {claim} ({_p(p)})."
-    return f"There is no clear sign that the {claim} ({_p(p)})."
+        return tr(
+            "The association of {first} with {name} depends on {others_text} ({p}).",
+            first=first,
+            name=name,
+            others_text=others_text,
+            p=_p(p),
+        )
+    return tr(
+        "There is no clear sign that the association of {first} with {name} depends on "
+        "{others_text} ({p}).",
+        first=first,
+        name=name,
+        others_text=others_text,
+        p=_p(p),
+    )
 
 
 def _as_a_whole(fitted: Fitted, term: Term, p: float) -> str:
     """For a term that matters, but has no odds ratios or none that is clear."""
     if term.curved:
-        curve = f"The odds change along a curve in {term.label} ({_p(p)})"
-        return f"{curve}, which no single odds ratio describes: see its plot."
+        return tr(
+            "The odds change along a curve in {term} ({p}), which no single odds ratio describes: "
+            "see its plot.",
+            term=term.label,
+            p=_p(p),
+        )
     factor = fitted.encoding.categories.get(term.factors[0])
     outcome = fitted.outcome
-    claim = f"As a whole, {term.label} is associated with {outcome.name} ({_p(p)})"
+    name = outcome.shown
     if factor is None or outcome.event is None or len(term.wider):
-        return f"{claim}, though no single odds ratio in the table shows it."
+        return tr(
+            "As a whole, {term} is associated with {name} ({p}), though no single odds ratio in "
+            "the table shows it.",
+            term=term.label,
+            name=name,
+            p=_p(p),
+        )
     log_odds = np.zeros(len(factor.levels))
     log_odds[factor.coded(len(term.columns) < len(log_odds))] = fitted.coefficients[0, term.columns]
-    return (
-        f"{claim}: the odds of “{outcome.classes[outcome.event]}” are highest for "
-        f"“{factor.levels[log_odds.argmax()]}” and lowest for “{factor.levels[log_odds.argmin()]}”."
+    return tr(
+        "As a whole, {term} is associated with {name} ({p}): the odds of “{classes}” are "
+        "highest for “{levels}” and lowest for “{levels2}”.",
+        term=term.label,
+        name=name,
+        p=_p(p),
+        classes=outcome.classes[outcome.event],
+        levels=factor.levels[log_odds.argmax()],
+        levels2=factor.levels[log_odds.argmin()],
     )
 
 
@@ -173,36 +277,59 @@ def _subject(fitted: Fitted, shown: Comparisons, found: _Ratio) -> str:
         columns = found.term.columns
         reduced = len(columns) < len(factor.levels)
         level = factor.levels[factor.coded(reduced)[found.column - columns[0]]]
-        against = f", compared with “{factor.levels[factor.baseline]}”," if reduced else ""
-        return f"{factor.label} “{level}”{against}"
+        if not reduced:
+            return tr("{factor} being “{level}”", factor=factor.label, level=level)
+        return tr(
+            "{factor} “{level}”, compared with “{levels}”,",
+            factor=factor.label,
+            level=level,
+            levels=factor.levels[factor.baseline],
+        )
     if factor.unit == "SD":
-        return f"A rise of one standard deviation in {factor.label}"
+        return tr("A rise of one standard deviation in {factor}", factor=factor.label)
     if factor.expr.boolean:
-        return f"“{factor.label}” being true rather than false"
+        return tr("“{factor}” being true rather than false", factor=factor.label)
     plain = factor.expr.op == "column" and index not in shown.units
     if plain and (variable := variable_named(fitted, factor.expr.name)).binary:
-        change = "true rather than false" if variable.kind == "boolean" else "1 rather than 0"
-        return f"{factor.label} being {change}"
-    return f"A rise of {shown.units.get(index, '1')} in {factor.label}"
+        if variable.kind == "boolean":
+            return tr("{factor} being true rather than false", factor=factor.label)
+        return tr("{factor} being 1 rather than 0", factor=factor.label)
+    return tr(
+        "A rise of {index} in {factor}", index=shown.units.get(index, "1"), factor=factor.label
+    )
 
 
 def _sentence(fitted: Fitted, shown: Comparisons, found: _Ratio) -> str:
     outcome = fitted.outcome
     one_of_several = outcome.event is None and found.pair.against in outcome.classes
-    against = f" rather than “{found.pair.against}”" if one_of_several else ""
-    where = f", at {shown.held[found.column]}" if found.column in shown.held else ""
-    size = f"{ratio(found.estimate)} times as high"
+    where = tr(", at {held}", held=shown.held[found.column]) if found.column in shown.held else ""
+    size, interval = journal_ratio(np.exp(min(found.estimate, 700)), np.nan, np.nan, None), ""
     if found.limits is not None:
-        odds, limits = ratio_with_limits(found.estimate, *found.limits)
-        size = f"{odds} times as high (95% interval {limits})"
-    event = (
-        f"“{found.pair.event}”{against}"
-        if found.pair.own_class is not None
-        else "in a higher class"
+        a, b, c = np.exp(np.clip([found.estimate, *found.limits], None, 700))
+        size, low, high = journal_figures(a, b, c, None)
+        interval = tr(" (95% interval {low} to {high})", low=low, high=high)
+    event = tr("{outcome} being “{event}”", outcome=outcome.shown, event=found.pair.event)
+    if one_of_several:
+        event = tr(
+            "{outcome} being “{event}” rather than “{against}”",
+            outcome=outcome.shown,
+            event=found.pair.event,
+            against=found.pair.against,
+        )
+    elif found.pair.own_class is None:
+        event = tr("{outcome} being in a higher class", outcome=outcome.shown)
+    subject, direction = (
+        _subject(fitted, shown, found),
+        tr("higher") if found.estimate > 0 else tr("lower"),
     )
-    return (
-        f"{_subject(fitted, shown, found)} goes with {'higher' if found.estimate > 0 else 'lower'} "
-        f"odds of {outcome.name} being {event}{where}: {size}."
+    return tr(
+        "{subject} goes with {direction} odds of {event}{where}: {size} times as high{interval}.",
+        subject=subject,
+        direction=direction,
+        event=event,
+        where=where,
+        size=size,
+        interval=interval,
     )
 
 
@@ -213,11 +340,16 @@ def proportional_odds(tests: pd.DataFrame) -> list[str]:
     doubtful = tests["label"][tests["p_value"] < CLEAR / len(tests)].tolist()
     if not doubtful:
         return [
-            "The data give no clear sign that an odds ratio differs from one cutpoint to another."
+            tr(
+                "The data give no clear sign that an odds ratio differs from one cutpoint to another."
+            )
         ]
     return [
-        f"The odds ratio of {_joined(doubtful)} differs from one cutpoint to another, so the figure "
-        "here is only an average. See parallel_tests(), or fit the classes as unordered."
+        tr(
+            "The odds ratio of {doubtful} differs from one cutpoint to another, so the figure "
+            "here is only an average. See parallel_tests(), or fit the classes as unordered.",
+            doubtful=_joined(doubtful),
+        )
     ]
 
 
@@ -227,11 +359,25 @@ def _words(fitted: Fitted) -> list[str]:
         if (factor := fitted.encoding.factors[term[0]]).words:
             for name, own in list(top_words(fitted, columns, MOST_WORDS).items())[:MOST_WORDS]:
                 top = _joined(list(dict.fromkeys(f"“{factor.words[j].strip()}”" for j in own)))
-                sentences.append(f"In {factor.label}, {top} point most to “{name}”.")
+                sentences.append(
+                    tr(
+                        "In {factor}, {top} point most to “{name}”.",
+                        factor=factor.label,
+                        top=top,
+                        name=name,
+                    )
+                )
     return sentences
 
 
 def _joined(names: list[str]) -> str:
     if len(names) > MOST_JOINED:
-        names = [*names[: MOST_JOINED - 1], f"{len(names) - MOST_JOINED + 1:,} others"]
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+        names = [
+            *names[: MOST_JOINED - 1],
+            tr("{count:,} others", count=len(names) - MOST_JOINED + 1),
+        ]
+    return (
+        names[0]
+        if len(names) == 1
+        else tr("{names} and {names2}", names=", ".join(names[:-1]), names2=names[-1])
+    )

@@ -17,21 +17,25 @@ from oddsmith.analysis.inference.terms import Term, terms_of, whole_term_tests
 from oddsmith.analysis.inference.units import COMPARED_RANGES, readable_units
 from oddsmith.analysis.inference.work import Budget
 from oddsmith.errors import OddsmithError, listing
+from oddsmith.language import current, retold, tr
 from oddsmith.present.charts import performance
-from oddsmith.present.equations import ancillary_grids
-from oddsmith.present.evaluation import Evaluation
+from oddsmith.present.equation import Equation
+from oddsmith.present.evaluation import SOURCES, Evaluation
 from oddsmith.present.groups import findings as group_findings
-from oddsmith.present.paper import paper_table
+from oddsmith.present.paper import Tests, paper_table
+from oddsmith.present.ratios import ancillary_grids, term_test_cells, term_test_header
 from oddsmith.present.report import figures, findings
-from oddsmith.present.report.svg import inline_svg
+from oddsmith.present.report.calculator import calculator as calculator_for
+from oddsmith.present.report.svg import WIDTH, inline_svg
 from oddsmith.present.summary import Summary
-from oddsmith.present.text import LEVEL
+from oddsmith.present.text import LEVEL, Grid
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
 ROUTINE_VALIDATION = 8 * work.SECOND  # what a report spends on folds before it makes do with two
 SLIDER_STEPS = 1000
 MOST_IN_PAPER = 60  # odds ratios; more are listed as the summary lists them
+MOST_IN_EQUATION = 120  # coefficients
 CELLS = ("tn", "fp", "fn", "tp")  # of a confusion matrix, by rows
 
 
@@ -44,10 +48,46 @@ def _drawn(
         if isinstance(chart, str):
             left_out.append(chart)
         else:
-            caption, draw, height = chart
-            svg = inline_svg(draw, height, f"{prefix}{len(charts)}")
-            charts.append({"caption": caption, "svg": svg})
+            svg = inline_svg(chart.draw, chart.height, f"{prefix}{len(charts)}", chart.width)
+            look = "wide" if chart.width > WIDTH else ""
+            charts.append({"caption": chart.caption, "svg": svg, "look": look})
     return charts
+
+
+def _test_grids(fitted: Fitted, terms: list[Term], tests: Tests) -> list[Grid]:
+    found = [(term.label, test) for term in terms if (test := tests.get(term.factors))]
+    kinds = ", ".join(dict.fromkeys(retold(test.test) for _, test in found))
+    rows = [[label, *term_test_cells(t.chi2, t.df, t.p_value, t.df_residual)] for label, t in found]
+    return [
+        Grid(
+            term_test_header(fitted), rows, tr("Each term, given the others ({kinds})", kinds=kinds)
+        )
+    ] * bool(rows)
+
+
+def _share_grid(result: Evaluation) -> Grid:
+    table = result.per_class
+    rows = [
+        [
+            name,
+            f"{n:,.10g}",
+            f"{share:.1%}",
+            f"{own.weights @ own.probabilities / own.weights.sum():.1%}",
+        ]
+        for c, (name, n, share) in enumerate(
+            zip(result.fitted.outcome.classes, table["n"], result.shares, strict=True)
+        )
+        for own in [result.predictions.versus(c)]
+    ]
+    title = tr("Class shares ({sources})", sources=SOURCES[result.detail_source])
+    return Grid([tr("Class"), tr("Rows"), tr("Observed"), tr("Mean probability")], rows, title)
+
+
+def _equation(fitted: Fitted, left_out: list[str]) -> Equation | None:
+    if fitted.coefficients.size <= MOST_IN_EQUATION and not len(fitted.encoding.text_columns):
+        return Equation(fitted)
+    left_out.append(tr("The equation, which is too long to read."))
+    return None
 
 
 def _judged_by_test(fitted: Fitted, term: Term) -> bool:
@@ -82,25 +122,27 @@ def _slider(result: Evaluation) -> dict[str, object] | None:
 def _validated(trained: Trained | None) -> tuple[Evaluation | None, list[str]]:
     """By cross-validation, with what to say of that."""
     if trained is None:
-        reason = "The rows of the fit are not here, so this report has no validation."
-        return None, [f"{reason} Give it test data."]
+        reason = tr("The rows of the fit are not here, so this report has no validation.")
+        return None, [tr("{reason} Give it test data.", reason=reason)]
     folds = 2 if work.of_validation(trained.fitted) > ROUTINE_VALIDATION else None
     notes = []
     if folds:
         notes.append(
-            "This model is slow to fit, so it was validated in two folds, which understates it a "
-            "little. For more, evaluate it and give the result to the report."
+            tr(
+                "This model is slow to fit, so it was validated in two folds, which understates it a "
+                "little. For more, evaluate it and give the result to the report."
+            )
         )
     try:
         return Evaluation(cross_validated(trained, folds)), notes
     except OddsmithError as error:
-        return None, [*notes, f"The model could not be validated. {error}"]
+        return None, [*notes, tr("The model could not be validated. {error}", error=error)]
 
 
 def render(fitted: Fitted, trained: Trained | None, result: Evaluation | None) -> str:
     """Without `trained`, the summary's table of odds ratios stands in for the paper's."""
     summary = Summary(fitted, trained)
-    result, notes = _validated(trained) if result is None else (result, [])
+    result, notes = _validated(trained) if result is None else (result.in_current_language(), [])
     units = readable_units(fitted, ranges=COMPARED_RANGES)
     terms = terms_of(fitted.encoding)
     pairs = fitted.kind.log_odds()
@@ -114,22 +156,30 @@ def render(fitted: Fitted, trained: Trained | None, result: Evaluation | None) -
     }
     judged = [term for term in terms if _judged_by_test(fitted, term)]
     tests = whole_term_tests(fitted, judged, for_paper, Budget())
+    others = [term for term in terms if term not in judged]
+    every_test = tests | whole_term_tests(fitted, others, for_paper, Budget())
     left_out: list[str] = []
     if for_paper is not None:
         paper = paper_table(for_paper, units, tests=tests, crude_budget=Budget())
         tables, footnotes = paper.grids(), paper.notes
-        ancillary = ancillary_grids(fitted)
+        ancillary = [*_test_grids(fitted, terms, every_test), *ancillary_grids(fitted)]
     else:
         tables, footnotes = summary.grids()[1:], summary.footnotes
-        ancillary = []
+        ancillary = _test_grids(fitted, terms[:MOST_IN_PAPER], every_test)
         if trained is not None and terms:
             left_out.append(
-                f"Crude odds ratios, as the model has more than {MOST_IN_PAPER}. model.table() or "
-                "oddsmith table has them."
+                tr(
+                    "Crude odds ratios, as the model has more than {most_in_paper}. model.table() or "
+                    "oddsmith table has them.",
+                    most_in_paper=MOST_IN_PAPER,
+                )
             )
         if untested := [term.label for term in judged if tests.get(term.factors, 1) is None]:
             left_out.append(
-                f"The tests of {listing(untested)}, which would take long. See model.term_tests()."
+                tr(
+                    "The tests of {untested}, which would take long. See model.term_tests().",
+                    untested=listing(untested),
+                )
             )
     of_fit = [note for note in summary.notes if note not in summary.footnotes]
     checks = [] if result is None else result.grids()
@@ -145,18 +195,34 @@ def render(fitted: Fitted, trained: Trained | None, result: Evaluation | None) -
     template = jinja2.Template(
         source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
-    sentences = findings.performance(result) if result else []
-    sentences += findings.associations(fitted, terms, shown, ratios, tests)
+    sentences = findings.associations(fitted, terms, shown, ratios, tests)
     sentences += group_findings(fitted)
     if trained is not None and fitted.kind.ordered and fitted.has_errors:
         if Budget().pays(len(terms) * work.of_refit(fitted)):
             sentences += findings.proportional_odds(parallel_tests(fitted, lambda: trained))
         else:
             left_out.append(
-                "The tests of proportional odds, which would take long. See model.parallel_tests()."
+                tr(
+                    "The tests of proportional odds, which would take long. See model.parallel_tests()."
+                )
             )
+    judgement = findings.performance(result) if result else []
+    is_test = result is not None and result.source == "test"
+    sentences = judgement + sentences if is_test else sentences + judgement
+    checks = checks[::2] if slider else checks
+    checks += [_share_grid(result)] if result and not fitted.n_sets else []
+    if isinstance(calculator := calculator_for(fitted), str):
+        left_out.append(calculator)
     return template.render(
-        outcome=fitted.outcome.name,
+        tr=tr,
+        lang=current(),
+        is_test=is_test,
+        calculator=None if isinstance(calculator, str) else calculator,
+        script=resources.files(__package__).joinpath("calculator.js").read_text(encoding="utf-8"),
+        is_averaged=bool(fitted.kind.groupings),
+        imputes=fitted.spec.impute,
+        equation=_equation(fitted, left_out),
+        outcome=fitted.outcome.shown,
         findings=sentences,
         notes=list(dict.fromkeys([*notes, *of_fit, *(result.notes if result else ())])),
         heading=summary.heading(),
@@ -164,9 +230,9 @@ def render(fitted: Fitted, trained: Trained | None, result: Evaluation | None) -
         ancillary=ancillary,
         footnotes=footnotes,
         paper=for_paper is not None,
-        checks=checks[::2] if slider else checks,
+        checks=checks,
         slider=slider,
-        source=result.detail_source if result else "",
+        source=retold(SOURCES[result.detail_source]) if result else "",
         charts=charts,
         left_out=left_out,
         weighted=fitted.sampling,

@@ -48,11 +48,13 @@ class _Canvas(FigureCanvasBase):
         return self.renderer
 
 
-def inline_svg(draw: Callable[[Axes], object], height: float, prefix: str) -> str:
+def inline_svg(
+    draw: Callable[[Axes], object], height: float, prefix: str, width: float = WIDTH
+) -> str:
     """Its ids are `prefix` and a count, so that they are repeatable and unique in the page."""
     out = io.StringIO()
     with _DRAWING:
-        figure = Figure(figsize=(WIDTH, height), dpi=POINTS, layout="constrained")
+        figure = Figure(figsize=(width, height), dpi=POINTS, layout="constrained")
         renderer = _Canvas(figure, out).renderer
         draw(figure.add_subplot())
         for text in figure.findobj(Text):

@@ -10,6 +10,7 @@ import numpy as np
 from oddsmith.data.table import Table
 from oddsmith.data.values import Values, is_missing
 from oddsmith.errors import DataError, listing
+from oddsmith.language import joined, later
 from oddsmith.runtime.arrays import IndexArray
 from oddsmith.terms.choice.giveaways import ROWS_READ, gives_away
 from oddsmith.terms.choice.roles import Judge, Role
@@ -19,6 +20,17 @@ LISTED_TERMS = 12  # more are written as "."
 NAMED_COLUMNS = 40  # for each reason, in the note
 LEAST_OF_A_CLASS = 0.1  # the share of a class's rows that missing values must leave
 SMALL_CLASS = 10  # rows; one of several classes that has fewer is not worth a column
+_REASONS = {
+    Role.IDENTIFIER: later("identifying rows"),
+    Role.TITLE: later("titles"),
+    Role.CODE: later("codes"),
+    Role.PERSONAL: later("personal details"),
+    Role.SPARSE: later("having too few rows to a level"),
+    Role.EMPTY: later("empty or mostly empty"),
+    Role.COSTLY: later("missing where too many rows would be lost"),
+    Role.CONSTANT: later("the same in every row"),
+    Role.UNUSABLE: later("neither numbers nor text"),
+}
 
 
 def formula_for(
@@ -68,9 +80,13 @@ def formula_for(
     suspects = [n for n in columns if roles[n].used and gives_away(columns[n][rows], y[rows])]
     if suspects and not aggregated:
         notes.append(
-            f"Taken alone, {listing(suspects)} all but {'give' if suspects[1:] else 'gives'} "
-            f"{target!r} away. Leave out any column that is recorded after the outcome, or derived "
-            "from it, or the model will seem better than it is."
+            later(
+                "Taken alone, {suspects} would all but give {target!r} away. Leave out any column "
+                "that is recorded after the outcome, or derived from it, or the model will seem "
+                "better than it is.",
+                suspects=listing(suspects),
+                target=target,
+            )
         )
     return _written(target, roles, few_rows=judge.n_judged < FEW_MESSAGES), notes
 
@@ -105,20 +121,24 @@ def _some_of_each_class(y: IndexArray) -> IndexArray:
 
 def _left_out(roles: dict[str, Role]) -> list[str]:
     reasons = [
-        f"as {role.value}: {listing(names, NAMED_COLUMNS)}"
+        later("as {reasons}: {names}", reasons=_REASONS[role], names=listing(names, NAMED_COLUMNS))
         for role in Role
         if not role.used and (names := [name for name in roles if roles[name] is role])
     ]
     if not reasons:
         return []
-    return [f"Left out {'; '.join(reasons)}. To choose the columns, give a formula."]
+    return [
+        later(
+            "Left out {value}. To choose the columns, give a formula.", value=joined("; ", reasons)
+        )
+    ]
 
 
 def _can_be_quoted(name: str) -> bool:
     return bool(name) and "`" not in name and "\\" not in name
 
 
-def _quoted(name: str) -> str:
+def quoted(name: str) -> str:
     if not _can_be_quoted(name):
         raise DataError(f"A formula cannot name the column {name!r}. Rename it, with no ` or \\.")
     plain = re.fullmatch(r"[^\W\d]\w*", name) and name.isidentifier()
@@ -133,13 +153,13 @@ def _written(target: str, roles: dict[str, Role], *, few_rows: bool) -> str:
     wrapped = {Role.TERM: "{}", Role.CATEGORY: "C({})", Role.TEXT: text}
 
     def term(name: str) -> str:
-        return wrapped[roles[name]].format(_quoted(name))
+        return wrapped[roles[name]].format(quoted(name))
 
     short = len(plain) <= max(LISTED_TERMS, len(others)) or not all(map(_can_be_quoted, others))
     if short and all(map(_can_be_quoted, plain)):
         used = sorted((n for n in roles if roles[n].used), key=lambda n: roles[n] is Role.TEXT)
         terms = " + ".join(map(term, used))
     else:
-        terms = "." + "".join(f" - {_quoted(n)}" for n in others if roles[n] is not Role.TEXT)
+        terms = "." + "".join(f" - {quoted(n)}" for n in others if roles[n] is not Role.TEXT)
         terms += "".join(f" + {term(name)}" for name in others if roles[name].used)
-    return f"{_quoted(target)} ~ {terms}"
+    return f"{quoted(target)} ~ {terms}"

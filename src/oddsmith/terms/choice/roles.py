@@ -1,7 +1,7 @@
 """The part that one column can play in a first model."""
 
 from dataclasses import dataclass
-from enum import Enum
+from enum import Enum, auto
 from functools import cached_property
 
 import numpy as np
@@ -32,20 +32,20 @@ _ANSWER = r"^\d+ ?(\+|or more|이상)$|^[A-Za-z][A-Za-z' ]{2,}$|^[가-힣 ]+$"  
 
 
 class Role(Enum):
-    """For a column that is left out, the value is how a note describes it."""
+    """A term as it is, in C() or in text(); or else why the column is left out."""
 
-    TERM = "term"
-    CATEGORY = "term in C()"
-    TEXT = "term in text()"
-    IDENTIFIER = "identifying rows"
-    TITLE = "titles"  # unless there is nothing else to go by
-    CODE = "codes"
-    PERSONAL = "personal details"
-    SPARSE = "having too few rows to a level"
-    EMPTY = "empty or mostly empty"
-    COSTLY = "missing where too many rows would be lost"
-    CONSTANT = "the same in every row"
-    UNUSABLE = "neither numbers nor text"
+    TERM = auto()
+    CATEGORY = auto()
+    TEXT = auto()
+    IDENTIFIER = auto()
+    TITLE = auto()  # unless there is nothing else to go by
+    CODE = auto()
+    PERSONAL = auto()
+    SPARSE = auto()
+    EMPTY = auto()
+    COSTLY = auto()
+    CONSTANT = auto()
+    UNUSABLE = auto()
 
     @property
     def used(self) -> bool:

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from oddsmith.data.values import Labels
 from oddsmith.errors import NotValidError
+from oddsmith.language import tr
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.calls import Call
 from oddsmith.terms.expressions import Expr, Frame, evaluate
@@ -127,7 +128,9 @@ class Categorical(Factor):
         return [i for i in range(len(self.levels)) if not (reduced and i == self.baseline)]
 
     def names(self, reduced: bool) -> Names:
-        mark, against = ("T.", f" vs {self.levels[self.baseline]}") if reduced else ("", "")
+        mark, against = (
+            ("T.", tr(" vs {levels}", levels=self.levels[self.baseline])) if reduced else ("", "")
+        )
         levels = [self.levels[i] for i in self.coded(reduced)]
         return [(f"{self.name}[{mark}{lv}]", f"{self.label}: {lv}{against}") for lv in levels]
 

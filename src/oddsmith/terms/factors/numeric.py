@@ -7,6 +7,7 @@ from functools import reduce
 import numpy as np
 from scipy.linalg import null_space
 
+from oddsmith.language import tr
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms import graph
 from oddsmith.terms.bases import Basis, learn_basis
@@ -52,9 +53,9 @@ class Numeric(Factor):
         if self.basis is None:
             return [(self.name, self.label)]
         if self.transform in ("scale", "center"):
-            how = "per SD" if self.transform == "scale" else "centred"
+            how = tr("per SD") if self.transform == "scale" else tr("centred")
             return [(self.name, f"{self.label} ({how})")]
-        what = "degree" if self.transform in ("poly", "powers") else "spline"
+        what = tr("degree") if self.transform in ("poly", "powers") else tr("spline")
         numbers = range(1, len(self.basis.coefficients) + 1)
         raw = self.transform == "powers"  # formulaic counts these from zero
         return [(f"{self.name}[{i - raw}]", f"{self.label}: {what} {i}") for i in numbers]
@@ -92,7 +93,7 @@ class Numeric(Factor):
 
     def held(self, reduced: bool, holder: Holder) -> tuple[Array, list[str]]:
         if self.expr.boolean and self.basis is None:
-            return np.zeros((1, 1)), [f"not ({self.label})"]
+            return np.zeros((1, 1)), [tr("not ({label})", label=self.label)]
         return super().held(reduced, holder)
 
     def slope(self, variable: str) -> Factor | None:

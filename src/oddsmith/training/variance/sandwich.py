@@ -11,6 +11,7 @@ from oddsmith.engine.fitting import Fit
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.sources import RowSource
 from oddsmith.errors import DataError
+from oddsmith.language import later, tr
 from oddsmith.runtime.arrays import Array
 from oddsmith.training.design import SurveyDesign
 from oddsmith.training.variance.base import Covariance, Keywords, Variance
@@ -20,16 +21,16 @@ Meat = tuple[Array, float]  # the cross-products of the units' scores, and the n
 
 
 class Sandwich(Variance):
-    why_not_separated = (
-        "Robust standard errors are built from residuals, which vanish under separation, so they "
-        "would be far too small and none are given. Merge the separating levels."
+    why_not_separated = later(
+        "Robust standard errors are built from residuals, which vanish under separation, so "
+        "they would be far too small and none are given. Merge the separating levels."
     )
 
     def __init__(self, keywords: Keywords) -> None:
         super().__init__(keywords)
-        cause = "The likelihood takes no account of a robust covariance"
-        cause = "Sampling weights give no true likelihood" if keywords.sampling else cause
-        self.why_no_likelihood = f"{cause}, so intervals and tests are Wald's."
+        cause = tr("The likelihood takes no account of a robust covariance")
+        cause = tr("Sampling weights give no true likelihood") if keywords.sampling else cause
+        self.why_no_likelihood = tr("{cause}, so intervals and tests are Wald's.", cause=cause)
 
     @classmethod
     def is_asked_for(cls, keywords: Keywords) -> bool:
@@ -37,8 +38,12 @@ class Sandwich(Variance):
 
     def name(self, n_clusters: int, df: float) -> str:
         if self.keywords.cluster:
-            return f"Wald, robust to {n_clusters:,} clusters of {self.keywords.cluster}"
-        return f"Wald, robust ({self.keywords.cov or 'for sampling weights'})"
+            return tr(
+                "Wald, robust to {n_clusters:,} clusters of {cluster}",
+                n_clusters=n_clusters,
+                cluster=self.keywords.cluster,
+            )
+        return tr("Wald, robust ({value})", value=self.keywords.cov or tr("for sampling weights"))
 
     def covariance(
         self, fit: Fit, family: Family, source: RowSource, design: SurveyDesign

@@ -16,6 +16,7 @@ from oddsmith.engine.fitting import Fit
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.sources import RowSource
 from oddsmith.errors import DataError
+from oddsmith.language import later, tr
 from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.notes import note
 from oddsmith.training.design import SurveyDesign
@@ -44,7 +45,7 @@ class Sums:
 
 
 class Survey(Variance):
-    why_no_likelihood = (
+    why_no_likelihood = later(
         "Sampling weights give no true likelihood, so intervals and tests are Wald's."
     )
     by_design = True
@@ -54,7 +55,7 @@ class Survey(Variance):
         return keywords.sampling and keywords.cov in (None, "cluster") and not keywords.matched
 
     def name(self, n_clusters: int, df: float) -> str:
-        return f"Wald, linearised for the design ({df:,.0f} df)"
+        return tr("Wald, linearised for the design ({df:,.0f} df)", df=df)
 
     def covariance(
         self, fit: Fit, family: Family, source: RowSource, design: SurveyDesign

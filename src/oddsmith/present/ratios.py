@@ -11,6 +11,7 @@ from oddsmith.analysis.inference.contrasts import log_odds_ratios
 from oddsmith.analysis.inference.terms import Term, whole_term_tests
 from oddsmith.analysis.inference.wald import ancillary_columns
 from oddsmith.errors import counted
+from oddsmith.language import later, tr
 from oddsmith.present.groups import group_grids
 from oddsmith.present.text import (
     LEVEL,
@@ -28,30 +29,30 @@ MAX_SHOWN = 150  # coefficients in one printed table
 N_LARGEST = 30  # those shown of a longer one
 N_WORDS = 12
 TEST_WORK = 0.1 * work.SECOND  # printing a model must stay instant
-FULL_SUMMARY = "--full or summary(full=True)"
+FULL_SUMMARY = later("--full or summary(full=True)")
 _ROUNDING = 1e-7  # standard errors; a smaller estimate is zero but for the solver's rounding
 
 
 def _cells(fitted: Fitted, row: dict[str, Any], has_ratio: bool) -> dict[str, str]:
     label, estimate = row["label"], row["estimate"]
     if fitted.family.symmetric:
-        return {"Term": label, "Coefficient": number(estimate)}
+        return {tr("Term"): label, tr("Coefficient"): number(estimate)}
     if not fitted.has_errors:
         odds = ratio(estimate) if has_ratio else ""
-        return {"Term": label, "Odds ratio": odds, "Log-odds": number(estimate)}
+        return {tr("Term"): label, tr("Odds ratio"): odds, tr("Log-odds"): number(estimate)}
     odds, limits = ratio_with_limits(estimate, row["low"], row["high"]) if has_ratio else ("", "")
     return {
-        "Term": label,
-        "Odds ratio": odds,
-        "95% interval": limits,
-        "p-value": p_value(row["p_value"]) if "p_value" in row else "",
-        "Log-odds": number(0.0 if abs(estimate) < _ROUNDING * row["std_error"] else estimate),
-        "Std. error": number(row["std_error"]),
-    } | ({"Missing info.": f"{row['missing_information']:.0%}"} if "df" in row else {})
+        tr("Term"): label,
+        tr("Odds ratio"): odds,
+        tr("95% interval"): limits,
+        tr("p-value"): p_value(row["p_value"]) if "p_value" in row else "",
+        tr("Log-odds"): number(0.0 if abs(estimate) < _ROUNDING * row["std_error"] else estimate),
+        tr("Std. error"): number(row["std_error"]),
+    } | ({tr("Missing info."): f"{row['missing_information']:.0%}"} if "df" in row else {})
 
 
 def term_test_header(fitted: Fitted) -> tuple[str, ...]:
-    return "Term", "Chi²" if math.isinf(fitted.estimates.df) else "F", "df", "p-value"
+    return tr("Term"), tr("Chi²") if math.isinf(fitted.estimates.df) else "F", "df", tr("p-value")
 
 
 def term_test_cells(chi2: float, df: int, p: float, df_residual: float = math.inf) -> list[str]:
@@ -71,8 +72,18 @@ def _top_words(fitted: Fitted, logit: int) -> Grid:
         )
 
     rows = [cells(a, 1) + cells(b, -1) for a, b in zip(order[:N_WORDS], order[::-1], strict=False)]
-    header = [f"Most for {fitted.kind.equations[logit].event}", "Weight", "Most against", "Weight"]
-    return Grid(header, [row for row in rows if any(row)], f"Top words, of {len(words):,}", left=4)
+    header = [
+        tr("Most for {event}", event=fitted.kind.equations[logit].event),
+        tr("Weight"),
+        tr("Most against"),
+        tr("Weight"),
+    ]
+    return Grid(
+        header,
+        [row for row in rows if any(row)],
+        tr("Top words, of {count:,}", count=len(words)),
+        left=4,
+    )
 
 
 def equation_grids(
@@ -96,7 +107,11 @@ def equation_grids(
             sizes = np.abs(fitted.coefficients[logit])
             sizes[shown.columns] = np.abs(ratios["estimate"])
             columns = listed[np.sort(np.argsort(-sizes[listed], kind="stable")[:N_LARGEST])]
-            title += f": the {N_LARGEST} largest of {counted(len(listed), 'coefficient')}"
+            title += tr(
+                ": the {n_largest} largest of {count}",
+                n_largest=N_LARGEST,
+                count=counted(len(listed), "coefficient"),
+            )
         rows = []
         for j in columns.tolist():
             if place[j] >= 0:
@@ -120,11 +135,11 @@ def ancillary_grids(fitted: Fitted) -> list[Grid]:
     for title, columns in ancillary_columns(fitted, LEVEL).items():
         rows = []
         for i, term in enumerate(columns["term"][:MAX_SHOWN]):
-            row = {"Term": term, "Estimate": number(columns["estimate"][i])}
+            row = {tr("Term"): term, tr("Estimate"): number(columns["estimate"][i])}
             if "std_error" in columns:
                 values = (columns[key][i] for key in ("estimate", "wald_low", "wald_high"))
-                row["Estimate"], row["95% interval"] = number_with_limits(*values)
-                row["Std. error"] = number(columns["std_error"][i])
+                row[tr("Estimate")], row[tr("95% interval")] = number_with_limits(*values)
+                row[tr("Std. error")] = number(columns["std_error"][i])
             rows.append(row)
         grids.append(Grid.of(rows, fitted.kind.captions[title]))
     return grids
@@ -145,6 +160,6 @@ def whole_term_grids(fitted: Fitted, terms: list[Term]) -> list[Grid]:
                 [term.label, *term_test_cells(test.chi2, test.df, test.p_value, test.df_residual)]
             )
         elif term.factors in tests:
-            rows.append([term.label, "", "", f"with {FULL_SUMMARY}"])
-    title = "Terms of several columns, each tested as a whole (Wald)"
+            rows.append([term.label, "", "", tr("with {full_summary}", full_summary=FULL_SUMMARY)])
+    title = tr("Terms of several columns, each tested as a whole (Wald)")
     return [Grid(term_test_header(fitted), rows, title)] if rows else []

@@ -1,0 +1,64 @@
+"""Measures of how well a model fits the rows that it was fitted to."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.analysis.evaluation.predictions import predictions_on
+from oddsmith.analysis.inference import tests, validity
+from oddsmith.analysis.inference.tests import TermTest
+from oddsmith.data.values import quantiles
+from oddsmith.training.train import Trained
+
+
+@dataclass(frozen=True, slots=True)
+class Goodness:
+    model: TermTest | None  # against the model with no columns
+    hosmer_lemeshow: TermTest | None
+    r2: dict[str, float]
+    least_expected: float  # the smallest count in the cells of that test
+
+
+def goodness(trained: Trained, n_groups: int) -> Goodness:
+    fitted = trained.fitted
+    validity.require(fitted.kind.why_not("joint inference"))
+    slopes, test = tests.picking(fitted, list(fitted.encoding.terms.values())), None
+    is_likelihood = not validity.why_no_profile(fitted)
+    if fitted.has_errors and len(slopes):
+        hypothesis = [tests.Hypothesis("", "", slopes, slopes[:0])]
+        (test,) = (
+            tests.by_refits(trained, hypothesis)
+            if is_likelihood
+            else tests.by_wald(fitted, hypothesis)
+        )
+    full, null, n = fitted.log_likelihood, fitted.null_log_likelihood, fitted.class_totals.sum()
+    if fitted.kind.groupings:  # the null model keeps the random effects
+        null = full - test.chi2 / 2 if test else math.nan
+    cox_snell = -math.expm1(2 * (null - full) / n)
+    r2 = {
+        "cox_snell_r2": cox_snell,
+        "nagelkerke_r2": cox_snell / -math.expm1(2 * null / n),
+        "mcfadden_r2": 1 - full / null,
+    }
+    independent = is_likelihood and not (fitted.kind.groupings or fitted.n_sets)
+    calibration, least = _hosmer_lemeshow(trained, n_groups) if independent else (None, math.inf)
+    return Goodness(test, calibration, r2, least)
+
+
+def _hosmer_lemeshow(trained: Trained, n_groups: int) -> tuple[TermTest | None, float]:
+    """Groups lie between quantiles of the probability, with ties kept whole. For more classes it is
+    the test of Fagerland, Hosmer and Bofin (2008) or, if they are ordered, Fagerland and Hosmer (2013).
+    """
+    fitted, found = trained.fitted, predictions_on(trained.fitted, trained.dataset)
+    probabilities, count = found.probabilities, fitted.family.n_classes
+    risk = (1 - probabilities[fitted.outcome.baseline]).round(12)
+    cuts = quantiles(risk, trained.dataset.weights, np.linspace(0, 1, n_groups + 1))
+    group = np.unique(np.unique(cuts)[1:-1].searchsorted(risk), return_inverse=True)[1]
+    if group.max() < 2:
+        return None, math.inf
+    observed = np.array([np.bincount(group, found.weights * (found.y == c)) for c in range(count)])
+    expected = np.array([np.bincount(group, found.weights * p) for p in probabilities])
+    df = (int(group.max()) - 1) * (count - 1) + (count - 2) * fitted.kind.ordered
+    chi2 = float(((observed - expected) ** 2 / np.maximum(expected, 1e-300)).sum())
+    return TermTest.of(chi2, df, "Hosmer–Lemeshow"), float(expected.min())

@@ -1,0 +1,110 @@
+"""Adjusted risks: the mean probability were every row at one value of a variable (standardisation)."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from oddsmith.analysis.inference import rubin, typical, validity
+from oddsmith.analysis.inference.probabilities import mean_probability
+from oddsmith.analysis.inference.wald import infer, with_limits
+from oddsmith.data.values import label_of, quantiles
+from oddsmith.engine.estimates import Estimand
+from oddsmith.errors import OptionError
+from oddsmith.runtime import progress
+from oddsmith.terms.variables import NUMERIC_KINDS
+from oddsmith.training.train import Trained
+
+MOST_VALUES = 200
+
+
+def values_to_compare(trained: Trained, name: str, given: Sequence[Any] | None) -> list[Any]:
+    """The first is the reference: by default the baseline level, or a number's lower quartile."""
+    fitted, variable = trained.fitted, typical.variable_named(trained.fitted, name)
+    if given is not None:
+        values = list(given) if pd.api.types.is_list_like(given, allow_sets=False) else []
+        for value in values:
+            typical.check_single(f"Each value of {name!r}", value)
+    elif levels := typical.levels_of(fitted, name):
+        values = list(dict.fromkeys([typical.baseline_value(fitted, name), *levels]))
+    elif variable.kind in NUMERIC_KINDS:
+        x = np.asarray(trained.frame.columns[name])
+        values = np.unique(quantiles(x, trained.rows.weights, np.array([0.25, 0.5, 0.75]))).tolist()
+        values = values if values[1:] else [variable.low, variable.high]
+    else:
+        values = []
+    if not 2 <= len(values) <= MOST_VALUES:
+        raise OptionError(f"Give from 2 to {MOST_VALUES} values of {name!r} to compare, in a list.")
+    return values
+
+
+def value_label(trained: Trained, name: str, value: Any) -> str:
+    variable = typical.variable_named(trained.fitted, name)
+    if variable.kind == "boolean" and not isinstance(value, str):
+        return str(bool(value))
+    is_number = isinstance(value, float) and variable.kind in NUMERIC_KINDS
+    return typical.value_text(variable, value) if is_number else label_of(value)
+
+
+def _means(trained: Trained, name: str, values: list[Any]) -> list[Estimand]:
+    fitted, frame, rows = trained.fitted, trained.frame, trained.rows
+    shares, means = rows.weighted(np.full(frame.n_rows, 1 / rows.total_weight)), []
+    imputed = {other: gaps for other, gaps in frame.imputed.items() if other != name}
+    for value in values:
+        progress.tick()
+        one = typical.typical_frame(fitted, {name: value}, 1).columns[name]
+        held = frame.with_columns({name: one[np.zeros(frame.n_rows, dtype=np.intp)]})
+        held = replace(held, imputed=imputed, groups={})
+        means.append(mean_probability(fitted, fitted.encoding.encode(held), held, shares))
+    return means
+
+
+def _on_scales(mean: Estimand, reference: Estimand) -> dict[str, Estimand]:
+    """Where each is nearest to normal: the log-odds, the difference, and the log of the ratio."""
+
+    def log(of: Estimand) -> Estimand:
+        return Estimand(np.log(of.values), of.jacobian / of.values[:, None])
+
+    rest = Estimand(1 - mean.values, -mean.jacobian)
+    return {
+        "risk": log(mean) - log(rest),
+        "difference": mean - reference,
+        "ratio": log(mean) - log(reference),
+    }
+
+
+def risks(trained: Trained, name: str, given: Sequence[Any] | None, level: float) -> pd.DataFrame:
+    fitted = trained.fitted
+    validity.require(
+        fitted.kind.why_not("joint inference") or fitted.kind.why_not("lone probabilities")
+    )
+    values = values_to_compare(trained, name, given)
+    with progress.task("Averaging risks"):
+        each = [(_means(own, name, values), own.fitted.estimates) for own in trained.each()]
+    tables = []
+    for i, value in enumerate(values):
+        columns: dict[str, Any] = {
+            "class": fitted.outcome.classes,
+            "level": value_label(trained, name, value),
+        }
+        columns["reference"] = i == 0
+        scaled = [(_on_scales(means[i], means[0]), estimates) for means, estimates in each]
+        for key, back in (("risk", expit), ("difference", np.positive), ("ratio", np.exp)):
+            own = [(estimands[key], estimates) for estimands, estimates in scaled]
+            if len(own) == 1:
+                found = infer(own[0][0], fitted.estimates, level)
+            else:
+                found = with_limits(*rubin.across(own), fitted.estimates, level)
+            columns[key] = back(found["estimate"])
+            if "low" in found and (i or key == "risk"):
+                columns |= {f"{key}_{side}": back(found[side]) for side in ("low", "high")}
+                columns |= {"p_value": found["p_value"]} if key == "difference" else {}
+        tables.append(pd.DataFrame(columns).iloc[fitted.outcome.of_interest])
+    table = pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
+    order = [
+        f"{key}{end}" for key in ("risk", "difference", "ratio") for end in ("", "_low", "_high")
+    ]
+    return table.filter(["class", "level", "reference", *order, "p_value"])

@@ -1,0 +1,91 @@
+"""The command that writes any of `model.plot` to a file."""
+
+import inspect
+import io
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import oddsmith
+from oddsmith.cli import flags
+from oddsmith.cli.flags import Keywords, flag, output_flag, with_flags
+from oddsmith.cli.guard import check_outputs
+from oddsmith.errors import OptionError, check_choice
+from oddsmith.runtime.files import write_bytes
+
+ENDINGS = ("png", "svg", "pdf", "eps", "tif", "tiff", "jpg", "jpeg")
+KINDS = (
+    "forest, effect, odds-ratio, curve, boundary, subgroups, group-effects, roc, precision-recall, "
+    "calibration, decision-curve, thresholds, confusion, path, cv-curve, loss-history"
+)
+
+
+@with_flags(reader=flags.READ)
+def plot(
+    kind: Annotated[str, typer.Argument(metavar="KIND", help=f"One of: {KINDS}.")],
+    model: flags.ModelFile,
+    reader: Keywords,
+    output: Annotated[Path, output_flag("A .png, .svg, .pdf or .tiff.", "--output", "-o")],
+    file: Annotated[
+        Path | None,
+        typer.Argument(metavar="[FILE]", help="Training or test data, if it needs any."),
+    ] = None,
+    x: Annotated[str | None, flag("The variable to draw.", "--x", metavar="COLUMN")] = None,
+    y: Annotated[str | None, flag("A boundary's second variable.", "--y", metavar="COLUMN")] = None,
+    by: Annotated[list[str] | None, flag("Lines or subgroups by this.", metavar="COLUMN")] = None,
+    at: Annotated[list[str] | None, flag("Hold this. Repeatable.", metavar="COLUMN=VALUE")] = None,
+    versus: Annotated[str | None, flag("Where the odds ratio is 1.", metavar="VALUE")] = None,
+    per: flags.Per = None,
+    group: Annotated[str | None, flag("Whose effects to draw.", metavar="GROUPING")] = None,
+    term: Annotated[str | None, flag("Which of them.", metavar="NAME")] = None,
+    line: Annotated[bool, flag("Add a straight line to the curve.", "--line")] = False,
+    beside: Annotated[
+        list[Path] | None, flag("Another model's curve. Repeatable.", metavar="MODEL")
+    ] = None,
+    dpi: Annotated[int, flag("Default: 300.", subject="Output", min=30, max=1200)] = 300,
+    lang: flags.Lang = None,
+) -> None:
+    """Draw a plot of a saved model."""
+    check_choice("KIND", kind := kind.replace("_", "-"), KINDS.split(", "))
+    check_choice("The ending of the picture's name", ending := output.suffix[1:].lower(), ENDINGS)
+    models = [model, *(beside or ())]
+    check_outputs([output], [*models, *filter(None, [file])])
+    import matplotlib
+
+    matplotlib.use("agg")
+    draws = [getattr(oddsmith.load(own, lang=lang).plot, kind.replace("-", "_")) for own in models]
+    takes = inspect.signature(draws[0]).parameters
+    given: dict[str, Any] = {
+        "x": x,
+        "y": y,
+        "by": by,
+        "versus": versus,
+        "group": group,
+        "term": term,
+    }
+    given |= {"at": flags.read_pairs("at", at, "age=50"), "per": flags.read_per(per), "line": line}
+    given = {name: value for name, value in given.items() if value}
+    if unused := [name for name in given if name not in takes] + ["beside"] * (
+        bool(beside) and "label" not in takes
+    ):
+        raise OptionError(f"The plot {kind!r} takes no --{unused[0]}.")
+    if lacking := [
+        name for name, own in takes.items() if own.default is own.empty and name not in given
+    ]:
+        raise OptionError(f"The plot {kind!r} needs --{lacking[0]}.")
+    if kind == "subgroups":
+        given["per"] = given.get("per", {}).get(x)
+    elif by and by[1:]:
+        raise OptionError(f"The plot {kind!r} takes one --by.")
+    elif by:
+        given["by"] = by[0]
+    if file is None and ("test" in takes or kind in ("curve", "subgroups", "path")):
+        raise OptionError(f"The plot {kind!r} needs rows, so give a FILE after the model.")
+    if file is not None and (rows := {"test", "data"} & takes.keys()):
+        given[rows.pop()] = oddsmith.read(file, **reader)
+    ax: Any = None
+    for path, draw in zip(models, draws, strict=True):
+        ax = draw(**given, ax=ax, **({"label": path.stem} if beside else {}))
+    ax.figure.savefig(picture := io.BytesIO(), format=ending, dpi=dpi)
+    write_bytes(output, picture.getvalue())

@@ -1,0 +1,43 @@
+"""The graph as plain data, for a page to run. It is what SQL and ONNX are written from."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from oddsmith.export.scoring import Graph
+from oddsmith.terms.graph import Node, in_order
+from oddsmith.training.fitted import Fitted
+
+STEP = 1e-6  # of a parameter, for a derivative
+
+
+def program(fitted: Fitted, *, errors: bool) -> dict[str, Any]:
+    """`steps` are [op, the places of its arguments, its value], with null for what is undefined.
+
+    The other keys give places among them. With `errors` they serve the delta method: the model's
+    `columns`, its `scores`, and the probabilities with each extra `moved` by `step`.
+    """
+    graph, extras = Graph(fitted, "The calculator", knows_groups=False), fitted.estimates.extras
+    outputs = {"probabilities": graph.probabilities(extras), "scores": graph.scores}
+    moved = []
+    if errors:
+        outputs["columns"] = graph.products.each_column()
+        moved = [graph.probabilities(extras + move) for move in STEP * np.eye(len(extras))]
+    nodes = in_order([node for own in (*outputs.values(), *moved) for node in own])
+    place = {node: i for i, node in enumerate(nodes)}
+    steps = [[node.op, [place[arg] for arg in node.args], _value(node)] for node in place]
+    found = {name: [place[node] for node in own] for name, own in outputs.items()}
+    return found | {
+        "steps": steps,
+        "moved": [[place[n] for n in own] for own in moved],
+        "step": STEP,
+    }
+
+
+def _value(node: Node) -> Any:
+    if node.op == "constant":
+        return node.value if math.isfinite(node.value) else None
+    if node.op == "lookup":
+        return [value if math.isfinite(value) else None for value in node.value]
+    return [list(node.value[0].items()), node.value[1]] if node.op == "find" else node.value

@@ -1,0 +1,127 @@
+"""The language of what people read. English stands in the code, and the rest in locale/."""
+
+import re
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, wraps
+from importlib import resources
+from types import FunctionType
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+LANGUAGES = ("en", "ko")
+_language = ContextVar("language", default="en")
+# A Korean particle has one form after a consonant and another after a vowel.
+_PARTICLE = re.compile(r"([가-힣0-9])(['”)\]]*)(은\(는\)|이\(가\)|을\(를\)|과\(와\))")
+
+
+def current() -> str:
+    return _language.get()
+
+
+@contextmanager
+def speaking(language: str) -> Iterator[None]:
+    token = _language.set(language)
+    try:
+        yield
+    finally:
+        _language.reset(token)
+
+
+def in_its_language(cls: type[T]) -> type[T]:
+    """Run each public method in the object's `lang` or, given that keyword, on `self._in(lang)`."""
+
+    def wrapped(method: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(method)
+        def wrapper(self: Any, *args: Any, **keywords: Any) -> Any:
+            self = self._in(keywords["lang"]) if "lang" in keywords else self
+            if self.lang == current():
+                return method(self, *args, **keywords)
+            with speaking(self.lang):
+                return method(self, *args, **keywords)
+
+        return wrapper
+
+    for name, member in list(vars(cls).items()):
+        if isinstance(member, FunctionType) and not name.startswith("_"):
+            setattr(cls, name, wrapped(member))
+    return cls
+
+
+@cache
+def catalogue(language: str) -> Mapping[str, str]:
+    """Translations by their English templates."""
+    file = resources.files(__package__).joinpath("locale", f"{language}.toml")
+    return tomllib.loads(file.read_text(encoding="utf-8"))
+
+
+class Message(str):
+    """Text that remembers its template and values, so that it can be told in another language."""
+
+    template: str
+    values: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, text: str, template: str, values: Mapping[str, Any]) -> "Message":
+        self = cls(text)
+        self.template, self.values = template, values
+        return self
+
+    def __add__(self, other: str) -> "Message":
+        return Message.of(f"{self}{other}", "{a}{b}", {"a": self, "b": other})
+
+
+def _particle(found: re.Match[str]) -> str:
+    last, closing, forms = found.groups()
+    after_consonant = last in "013678" if last.isdigit() else (ord(last) - ord("가")) % 28
+    return last + closing + forms[0 if after_consonant else 2]
+
+
+def _told(template: str, values: Mapping[str, Any], language: str) -> str:
+    values = {
+        key: _told(own.template, own.values, language) if isinstance(own, Message) else own
+        for key, own in values.items()
+    }
+    if language == "en":
+        return template.format_map(values)
+    return _PARTICLE.sub(_particle, catalogue(language).get(template, template).format_map(values))
+
+
+def tr(template: str, /, **values: Any) -> str:
+    """As str.format, in the current language."""
+    return Message.of(_told(template, values, current()), template, values)
+
+
+def later(template: str, /, **values: Any) -> str:
+    """In English, for text that is made before the reader's language is known."""
+    return Message.of(_told(template, values, "en"), template, values)
+
+
+def retold(text: str) -> str:
+    """In the current language if it is a Message. Users' own text never is."""
+    return tr(text.template, **text.values) if isinstance(text, Message) else text
+
+
+def joined(separator: str, texts: list[str]) -> str:
+    """As str.join, but it can still be told in another language."""
+    template = separator.join(f"{{v{i}}}" for i in range(len(texts)))
+    return later(template, **{f"v{i}": text for i, text in enumerate(texts)})
+
+
+def saved(value: Any) -> Any:
+    """In plain JSON types."""
+    if not isinstance(value, Message):
+        return value.item() if hasattr(value, "item") else value
+    return {"template": value.template, "values": {k: saved(v) for k, v in value.values.items()}}
+
+
+def restored(value: Any) -> Any:
+    """The inverse of `saved`. A template from a file is filled in only if it is one of ours."""
+    if not isinstance(value, dict):
+        return value
+    template = value["template"]
+    if template not in catalogue("ko") and not re.fullmatch(r"(\{\w+\}|[^{}])*", template):
+        raise LookupError(template)
+    return later(template, **{key: restored(own) for key, own in value["values"].items()})

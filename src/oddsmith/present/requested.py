@@ -1,0 +1,185 @@
+"""The tables that reviewers ask for: goodness of fit, adjusted risks and subgroups."""
+
+import math
+from typing import Any
+
+import pandas as pd
+
+from oddsmith.analysis.inference import validity
+from oddsmith.analysis.inference.goodness import Goodness
+from oddsmith.analysis.inference.tests import TermTest
+from oddsmith.analysis.inference.typical import modifiers
+from oddsmith.errors import listing
+from oddsmith.language import later, tr
+from oddsmith.present.shown import Tabled
+from oddsmith.present.text import Grid, fixed, journal_ratio, p_value, plain, with_interval
+from oddsmith.training.fitted import Fitted
+
+_R2 = {
+    "cox_snell_r2": later("Cox and Snell's R²"),
+    "nagelkerke_r2": later("Nagelkerke's R²"),
+    "mcfadden_r2": later("McFadden's R²"),
+}
+LEAST_EXPECTED = 1  # rows in a cell of the Hosmer–Lemeshow test
+
+
+class GoodnessOfFit(Tabled):
+    """It has one row, so `result["nagelkerke_r2"]` is a number. What does not apply is NaN."""
+
+    def __getitem__(self, column: str) -> float:
+        return float(self._frame[column].iloc[0])
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain({key: self[key] for key in self._frame.columns} | {"notes": self.notes})
+
+
+def _test_cells(test: TermTest) -> list[str]:
+    if math.isinf(test.df_residual):
+        return [fixed(test.chi2, 2), str(test.df), p_value(test.p_value)]
+    df = f"{test.df}, {test.df_residual:.0f}"
+    return [f"F = {fixed(test.chi2 / test.df, 2)}", df, p_value(test.p_value)]
+
+
+def goodness_table(fitted: Fitted, found: Goodness) -> GoodnessOfFit:
+    figures: dict[str, float] = {}
+    rows, notes = [], []
+    for prefix, test in (("", found.model), ("hosmer_lemeshow_", found.hosmer_lemeshow)):
+        figures |= {prefix + key: getattr(test, key, math.nan) for key in ("chi2", "df", "p_value")}
+    if found.model:
+        rows.append(
+            [tr("Model chi-squared ({test})", test=found.model.test), *_test_cells(found.model)]
+        )
+    elif reason := validity.why_no_errors(fitted):
+        notes.append(reason)
+    if found.hosmer_lemeshow:
+        rows.append(["Hosmer–Lemeshow", *_test_cells(found.hosmer_lemeshow)])
+        notes.append(
+            tr(
+                "A small Hosmer–Lemeshow p-value speaks against the model. A large one does not show "
+                "that it fits: see the calibration curve."
+            )
+        )
+    else:
+        notes.append(
+            tr(
+                "There is no Hosmer–Lemeshow test, which needs an unpenalised fit to independent, "
+                "complete rows, with three or more groups of probabilities."
+            )
+        )
+    if found.least_expected < LEAST_EXPECTED:
+        notes.append(
+            tr("Some of its groups expect less than one row of a class, so that test is rough.")
+        )
+    if fitted.kind.groupings:
+        notes.append(
+            tr("The model is compared with one that has only its intercept and random effects.")
+        )
+    rows += [[_R2[key], fixed(value, 3), "", ""] for key, value in found.r2.items()]
+    grid = Grid(
+        [tr("Measure"), tr("Value"), "df", "p"],
+        rows,
+        tr("Goodness of fit for {outcome}", outcome=fitted.outcome.shown),
+    )
+    return GoodnessOfFit(pd.DataFrame([figures | found.r2]), grid, notes)
+
+
+def _p(value: float) -> str:
+    return "" if math.isnan(value) else p_value(value)
+
+
+def risk_table(fitted: Fitted, name: str, frame: pd.DataFrame, level: float) -> Tabled:
+    def figures(row: dict[Any, Any], key: str, scale: float = 1) -> tuple[float, float, float]:
+        a, b, c = (scale * row.get(key + end, math.nan) for end in ("", "_low", "_high"))
+        return a, b, c
+
+    several, label, rows = fitted.outcome.event is None, fitted.label(name), []
+    for row in frame.to_dict("records"):
+        cells = [
+            with_interval(*figures(row, "difference", 100), 1),
+            journal_ratio(*figures(row, "ratio"), None),
+        ]
+        cells = [tr("Reference")] * 2 if row["reference"] else cells
+        risk = with_interval(*figures(row, "risk", 100), 1)
+        rows.append(
+            [row["class"]] * several
+            + [row["level"], risk, *cells, _p(row.get("p_value", math.nan))]
+        )
+    ci = f" ({100 * level:g}% CI)" if fitted.has_errors else ""
+    header = [tr("Class")] * several + [
+        label,
+        tr("Risk, %{ci}", ci=ci),
+        tr("Difference, points{ci}", ci=ci),
+        tr("Risk ratio{ci}", ci=ci),
+        "p",
+    ]
+    event = fitted.outcome.shown + ("" if several else f" = {frame['class'][0]}")
+    notes = [
+        tr(
+            "Each risk is the mean probability were all {n:,.10g} observations at that value of "
+            "{label}, with their other variables as they are. p is for the difference.",
+            n=fitted.n,
+            label=label,
+        ),
+        tr(
+            "Risks depend on how common the outcome is in these rows, so they do not hold for a "
+            "case-control sample."
+        ),
+    ]
+    if fitted.kind.groupings:
+        notes.append(tr("They are averaged over the distribution of groups."))
+    notes += filter(None, [validity.why_no_errors(fitted)])
+    return Tabled(
+        frame, Grid(header, rows, tr("Adjusted risks of {event}", event=event), 1 + several), notes
+    )
+
+
+def subgroup_table(fitted: Fitted, name: str, frame: pd.DataFrame) -> Tabled:
+    naming = {"class": tr("Class"), "contrast": tr("Comparison")}
+    naming = {key: title for key, title in naming.items() if frame[key].nunique() > 1}
+    rows, before = [], None
+    for row in frame.to_dict("records"):
+        is_first, before = row["subgroup"] != before, row["subgroup"]
+        events = "" if math.isnan(row["events"]) else f"{row['events']:,.10g}/"
+        rows.append(
+            [
+                (row["subgroup"] or tr("Overall")) if is_first else "",
+                row["level"],
+                *(row[key] for key in naming),
+                f"{events}{row['n']:,.10g}",
+                journal_ratio(row["odds_ratio"], row["low"], row["high"], None),
+                _p(row["p_value"]),
+                _p(row["interaction_p"]) if is_first else "",
+            ]
+        )
+    counts = tr("Events/N") if frame["events"].notna().any() else "N"
+    header = [
+        tr("Subgroup"),
+        tr("Level"),
+        *naming.values(),
+        counts,
+        "OR (95% CI)",
+        "p",
+        tr("p for interaction"),
+    ]
+    what = fitted.label(name) + ("" if "contrast" in naming else f", {frame['contrast'][0]}")
+    notes = [
+        tr(
+            "Each set of subgroups comes from the model with that interaction added, and has Wald "
+            "intervals. Judge a difference by the p for interaction, not by the separate "
+            "p-values."
+        )
+    ]
+    if (frame["method"] == "firth").any():
+        notes.append(tr("Some estimates are by Firth's method, owing to separation."))
+    if typical_others := modifiers(fitted, name):
+        held = listing(map(fitted.label, typical_others))
+        notes.append(
+            tr(
+                "The model's own interactions with {held} are held at the median or baseline.",
+                held=held,
+            )
+        )
+    title = tr(
+        "Odds ratios of {outcome} by subgroup: {what}", outcome=fitted.outcome.shown, what=what
+    )
+    return Tabled(frame, Grid(header, rows, title, 2 + len(naming)), notes)

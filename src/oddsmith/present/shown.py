@@ -1,0 +1,139 @@
+"""What every result that has tables can do: print, show in a notebook, and save as a document."""
+
+import html
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+from oddsmith import language
+from oddsmith.errors import OptionError, check_choice
+from oddsmith.present import markup
+from oddsmith.present.text import Grid, note_text, plain
+from oddsmith.runtime.files import PathLike, file_name, write_bytes
+
+TEXT_FORMATS = {".md": "markdown", ".html": "html", ".tex": "latex", ".csv": "csv", ".txt": "text"}
+FORMATS = TEXT_FORMATS | {".docx": "docx", ".xlsx": "xlsx"}
+# A journal's three rules. Colours are the page's own, so that it suits a dark notebook too.
+_STYLE = (
+    "<style>.oddsmith table{border-collapse:collapse;margin:0 0 1em;border-top:2px solid;"
+    "border-bottom:2px solid;font-variant-numeric:tabular-nums}"
+    ".oddsmith caption{caption-side:top;text-align:left;font-weight:600;padding:.3em 0}"
+    ".oddsmith th,.oddsmith td{padding:.25em .7em;vertical-align:top}"
+    ".oddsmith th{border-bottom:1px solid;vertical-align:bottom}"
+    ".oddsmith ul{list-style:none;padding:0;font-size:.85em;max-width:60em}</style>"
+)
+
+
+class Shown:
+    """It keeps the language in which it was made."""
+
+    notes: Sequence[str]
+    lang: str
+
+    def __new__(cls, *_: object, **__: object) -> Self:
+        self = super().__new__(cls)
+        object.__setattr__(self, "lang", language.current())
+        return self
+
+    def _grids(self) -> list[Grid]:
+        raise NotImplementedError
+
+    def grids(self) -> list[Grid]:
+        with language.speaking(self.lang):
+            return self._grids()
+
+    def _numbers(self) -> pd.DataFrame | None:
+        """Unrounded, where they make one table."""
+        return None
+
+    def _notes(self) -> list[str]:
+        with language.speaking(self.lang):
+            return list(map(language.retold, self.notes))
+
+    def text(self, *, notes: bool = True) -> str:
+        parts = [grid.text() for grid in self.grids()]
+        if notes and self.notes:
+            with language.speaking(self.lang):
+                parts.append("\n".join(map(note_text, self.notes)))
+        return "\n\n".join(parts)
+
+    def __repr__(self) -> str:
+        return self.text()
+
+    def to_html(self) -> str:
+        notes = "".join(f"<li>{html.escape(note)}</li>" for note in self._notes())
+        tables = "\n".join(grid.html() for grid in self.grids())
+        # The last two classes keep MathJax from reading $...$ in a label as mathematics.
+        return f'<div class="oddsmith tex2jax_ignore mathjax_ignore">{_STYLE}{tables}<ul>{notes}</ul></div>'
+
+    def _repr_html_(self) -> str:
+        return self.to_html()
+
+    def to_markdown(self) -> str:
+        return markup.markdown(self.grids(), self._notes())
+
+    def to_latex(self) -> str:
+        """Needs the packages booktabs and graphicx."""
+        return markup.latex(self.grids(), self._notes())
+
+    def to_csv(self) -> str:
+        if (numbers := self._numbers()) is None:
+            return markup.csv_text(self.grids())
+        return numbers.map(markup.spreadsheet_safe).to_csv(index=False, lineterminator="\n")
+
+    def render(self, form: str) -> str:
+        check_choice("The format", form, list(TEXT_FORMATS.values()))
+        return self.text() + "\n" if form == "text" else getattr(self, f"to_{form}")()
+
+    def save(self, path: PathLike, form: str | None = None) -> None:
+        """In the format that the file's ending names: .docx, .xlsx, .html, .tex, .md, .csv or .txt."""
+        form = format_of(path, form)
+        if form == "docx":
+            from oddsmith.present.office import word_document
+
+            content = word_document(self.grids(), self._notes())
+        elif form == "xlsx":
+            from oddsmith.present.office import workbook
+
+            with language.speaking(self.lang):
+                content = workbook(self.grids(), self._notes(), self._numbers())
+        else:  # the byte-order mark tells Excel and browsers that the file is UTF-8
+            content = self.render(form).encode("utf-8-sig" if form in ("csv", "html") else "utf-8")
+        write_bytes(path, content)
+
+
+class Tabled(Shown):
+    """One table. `to_frame()` has its numbers, and `table["name"]` a column of them."""
+
+    def __init__(self, frame: pd.DataFrame, grid: Grid, notes: Sequence[str] = ()) -> None:
+        self._frame, self._grid, self.notes = frame, grid, list(map(language.retold, notes))
+
+    def _grids(self) -> list[Grid]:
+        return [self._grid]
+
+    def _numbers(self) -> pd.DataFrame:
+        return self.to_frame()
+
+    def to_frame(self) -> pd.DataFrame:
+        """The numbers, unrounded."""
+        return self._frame.copy()
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain({"rows": self._frame.to_dict("records"), "notes": self.notes})
+
+    def __getitem__(self, column: str) -> Any:
+        return self._frame[column].copy()
+
+
+def format_of(path: PathLike, form: str | None = None) -> str:
+    """`form` if it is given, and otherwise the format that the file's ending names."""
+    if form is not None:
+        check_choice("The format", form, list(FORMATS.values()))
+        return form
+    if (ending := Path(file_name(path)).suffix.lower()) not in FORMATS:
+        raise OptionError(
+            f"Cannot write {path}: a table's file name must end in one of {', '.join(FORMATS)}."
+        )
+    return FORMATS[ending]
