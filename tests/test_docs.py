@@ -58,7 +58,8 @@ def test_the_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     text = BLOCK.sub("", page.read_text(encoding="utf-8"))
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
-        assert (other := page.parent / target if target else page).exists(), target
+        other = page.parent / target if target else page
+        assert other.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", other.read_text(encoding="utf-8"), re.M)
             assert anchor in [

@@ -90,7 +90,7 @@ def test_redirection_is_a_spelling_too(stream, mode, arguments, reason, monkeypa
         (f"-o {'x' * 300}", "too long"),
         ("-o loop", "symbolic links"),
         ("-o locked.json", "read-only"),
-        ("--table t.docx", "must end in"),
+        ("--table t.pdf", "must end in"),
         ("--report r.pdf", "should end in .html"),
     ],
 )

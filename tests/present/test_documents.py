@@ -118,12 +118,7 @@ def test_a_file_s_variable_labels_are_the_default(form, tmp_path):
 def by_hand(text, row):
     """The right side of each line, as a reader would work it out."""
     text = re.sub(r"\[g = (\w+)\]", r"(g == '\1')", text.replace("\n    ", " "))
-    text = (
-        re.sub(r"\(([^()]*)\)₊", r"max(\1, 0)", text)
-        .replace("×", "*")
-        .replace("−", "-")
-        .replace("^", "**")
-    )
+    text = text.replace("×", "*").replace("−", "-").replace("^", "**")
     names, found = {**row, "exp": np.exp, "ln": np.log}, {}
     for line in reversed(text.splitlines()):
         left, _, right = line.rpartition(") = ") if line.startswith("P(") else line.partition(" = ")

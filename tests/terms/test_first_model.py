@@ -134,7 +134,7 @@ def test_a_giveaway_gets_a_note(rate):
     table = BASE.assign(
         y=y, refund=y * 5 + rng.normal(0, 0.5, N), status=np.where(y, "gone", among(["a", "b"]))
     )
-    assert "'refund', 'status' all but give 'y' away" in quiet_fit("y", table).notes[0]
+    assert "'refund', 'status' would all but give 'y' away" in quiet_fit("y", table).notes[0]
     assert not oddsmith.fit("y", BASE.assign(y=y, site=KEPT["site"])[["y", "x"]]).notes
 
 

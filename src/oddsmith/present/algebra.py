@@ -45,7 +45,7 @@ class Piece:
         return Piece(f"{self.text} {plain} {other.text}", f"{self.latex} {latex} {other.latex}")
 
     def raised(self, power: "Piece") -> "Piece":
-        return Piece(f"{self.text}^{power.text}", f"{{{self.latex}}}^{{{power.latex}}}")
+        return Piece(f"{self.text}^{power.text}", f"{self.latex}^{{{power.latex}}}")
 
 
 def written(expr: Expr, *, bare: bool = False) -> Piece:
@@ -107,7 +107,7 @@ def _of_basis(x: Piece, basis: Basis) -> dict[Piece | None, FloatArray]:
     for i, knot in enumerate(basis.breaks):
         before, after = (_about(pieces[:, j], (knot - origins[j]) / unit) for j in (i, i + 1))
         past = _less(x, knot)
-        add(Piece(f"({past.text})₊", f"({past.latex})_+"), after - before, ROUNDING)
+        add(Piece(f"max({past.text}, 0)", rf"\max({past.latex}, 0)"), after - before, ROUNDING)
     return found
 
 

@@ -98,14 +98,9 @@ class Equation(Shown):
         ]
 
     def _explained(self, fitted: Fitted) -> list[str]:
-        whole = "".join(term.text for _, terms in self._lines for term in terms)
         notes = [f"{v.name}: {v.label}." for v in fitted.variables if v.label]
         if any(isinstance(f, Categorical) or f.expr.boolean for f in fitted.encoding.factors):
             notes.append(tr("A condition in square brackets is 1 if it holds, and otherwise 0."))
-        if ")₊" in whole:
-            notes.append(
-                tr("A bracket with a small + after it is 0 where its contents are negative.")
-            )
         if fitted.kind.set_role:
             notes.append(tr("The sum runs over the rows of one set."))
         for v in fitted.variables:

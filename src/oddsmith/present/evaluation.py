@@ -84,7 +84,9 @@ class Evaluation(Shown):
             kept = [key for key in self.metrics if key not in ("auc_low", "auc_high")]
             self.metrics = {key: self.metrics[key] - optimism[key] for key in kept}
         elif (event := fitted.outcome.event) is not None:
-            self.metrics |= clinical.limits(found, validation.confusion, event, self.metrics)
+            self.metrics |= clinical.limits(
+                found, validation.confusion, event, fitted.rule.threshold, self.metrics
+            )
         for name, (key, *_) in clinical.RATES.items():
             self.metrics[name], table[name] = self.metrics[key], table[key]
         if fitted.n_sets:  # given a set's number of events, the two are equal

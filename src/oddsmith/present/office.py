@@ -12,7 +12,8 @@ from rich.cells import cell_len
 from oddsmith.present.text import Grid, inert
 
 POINTS = 9  # of the type in a table
-CHARACTER, PADDING = 5.0, 11.5  # points of width
+CHARACTER, PADDING = 5.0, 18.0  # points of width
+SMALLEST = 0.7  # of that type, in a table that is wider than the page
 WIDEST_TEXT = 34  # characters, beyond which a column of text wraps
 PAGE, MARGIN = (595, 842), 56  # A4, in points
 
@@ -57,15 +58,18 @@ def word_document(grids: Sequence[Grid], notes: Sequence[str]) -> bytes:
         caption.add_run(_safe(grid.title)).bold = True
         caption.paragraph_format.keep_with_next = True
         caption.paragraph_format.space_before = Pt(POINTS)
-        scale = min(1, (across - 2 * MARGIN) / sum(own))
-        _word_table(document, grid, [Pt(width * scale) for width in own])
+        # Only the room for characters shrinks, and the type with it.
+        padding = PADDING * len(own)
+        scale = min(1, max((across - 2 * MARGIN - padding) / (sum(own) - padding), SMALLEST))
+        columns = [Pt((width - PADDING) * scale + PADDING) for width in own]
+        _word_table(document, grid, columns, Pt(round(2 * POINTS * scale) / 2))
     for note in notes:
         document.add_paragraph().add_run(_safe(note)).font.size = Pt(POINTS - 1)
     document.save(out := io.BytesIO())
     return out.getvalue()
 
 
-def _word_table(document: Any, grid: Grid, widths: list[Any]) -> None:
+def _word_table(document: Any, grid: Grid, widths: list[Any], size: Any) -> None:
     from docx.enum.text import WD_ALIGN_PARAGRAPH
     from docx.oxml import parse_xml
     from docx.oxml.ns import nsdecls
@@ -83,7 +87,8 @@ def _word_table(document: Any, grid: Grid, widths: list[Any]) -> None:
             row._tr.get_or_add_trPr().append(parse_xml(f"<w:tblHeader {nsdecls('w')}/>"))
         for j, (cell, text) in enumerate(zip(row.cells, line, strict=True)):
             cell.width, paragraph = widths[j], cell.paragraphs[0]
-            paragraph.add_run(_safe(text)).bold = is_header or None
+            run = paragraph.add_run(_safe(text))
+            run.bold, run.font.size = is_header or None, size
             if j >= grid.left:
                 paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT
             if rules:

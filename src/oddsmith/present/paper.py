@@ -14,7 +14,7 @@ from oddsmith.analysis.inference.comparisons import Comparisons, comparisons_of
 from oddsmith.analysis.inference.crude import CrudeFits
 from oddsmith.analysis.inference.terms import Term, terms_of, whole_term_tests
 from oddsmith.analysis.inference.tests import TermTest
-from oddsmith.analysis.inference.units import per_unit, readable_units
+from oddsmith.analysis.inference.units import per_unit, readable_units, straight_numbers
 from oddsmith.analysis.inference.wald import interval_kind
 from oddsmith.analysis.inference.work import Budget
 from oddsmith.data.values import quantiles
@@ -246,7 +246,7 @@ def paper_table(
     rows: dict[LogOdds, list[dict[str, Any]]] = {pair: [] for pair in pairs}
     test_kinds: dict[str, dict[str, None]] = {}  # by "crude" and "adjusted", as ordered sets
     with progress.task("Fitting each variable alone"):
-        for number, term in enumerate(terms):
+        for term in terms:
             alone = crude_fits.of(term)
             columns = {"crude": _Column(alone, units) if alone else None, "adjusted": adjusted}
             term_p = dict.fromkeys(columns, np.nan)
@@ -257,11 +257,12 @@ def paper_table(
                         term_p[kind] = test.p_value
                     if test is not None and term in tested:
                         test_kinds.setdefault(kind, {})[retold(test.test)] = None
+            # A term is the same in another model if it is of the same expressions.
+            key = repr([fitted.encoding.factors[i].expr for i in term.factors])
+            layout = {"curve": term.curved, "term": key, "whole": term in tested}
             for line, pair in product(_lines(trained, frame, term, shown, chosen), pairs):
                 row = _row(fitted, term, line, pair, columns=columns, term_p=term_p)
-                rows[pair].append(
-                    row | {"curve": term.curved, "term": number, "whole": term in tested}
-                )
+                rows[pair].append(row | layout)
     table = pd.DataFrame([row for own in rows.values() for row in own])
     untested = [term.label for term in tested if tests.get(term.factors, 1) is None]
     notes = _notes(fitted) + _crude_notes(crude_fits)
@@ -281,6 +282,12 @@ def check_digits(digits: int | None) -> None:
         check_number("digits", digits, 0, MOST_DIGITS, whole=True)
 
 
+def _subject(fitted: Fitted) -> tuple[str, ...]:
+    """What the odds ratios are of."""
+    pairs = fitted.kind.log_odds()
+    return fitted.outcome.name, *(name for pair in pairs for name in (pair.event, pair.against))
+
+
 def paper_tables(
     models: list[Trained], titles: Sequence[str] | None, per: Any, between: Any, digits: int | None
 ) -> PaperTable:
@@ -290,23 +297,22 @@ def paper_tables(
         raise OptionError(f"names needs a different name for each of the {len(models)} models.")
     each = dict(zip(titles, models, strict=True))
     fits = [trained.fitted for trained in each.values()]
-    if len({(*map(fit.kind.title, fit.kind.log_odds()),) for fit in fits}) > 1:
-        raise OptionError(
-            "Models side by side must be of one kind, with the same outcome and event."
-        )
-    known = [{variable.name for variable in fit.variables} for fit in fits]
+    if len(set(map(_subject, fits))) > 1:
+        raise OptionError("Models side by side must have the same outcome and event.")
+    straight = list(map(straight_numbers, fits))
+    curved = [
+        {v.name for v in fit.variables} - own for fit, own in zip(fits, straight, strict=True)
+    ]
 
-    def own(given: Any, names: set[str]) -> Any:
-        """What no model has goes to each, which refuses it."""
+    def own(given: Any, takers: list[set[str]], i: int) -> Any:
+        """What no model takes goes to each, which refuses it."""
         if not isinstance(given, Mapping):
             return given
-        return {
-            k: v for k, v in given.items() if k in names or not any(k in other for other in known)
-        }
+        return {k: v for k, v in given.items() if k in takers[i] or k not in set().union(*takers)}
 
     tables = [
-        paper_table(trained, own(per, names), between=own(between, names), digits=digits)
-        for trained, names in zip(each.values(), known, strict=True)
+        paper_table(trained, own(per, straight, i), between=own(between, curved, i), digits=digits)
+        for i, trained in enumerate(models)
     ]
     sizes = "; ".join(f"{name}: {fit.n:,.10g}" for name, fit in zip(each, fits, strict=True))
     notes = [

@@ -14,7 +14,7 @@ from oddsmith.present.text import Grid, journal_ratio, p_value
 
 MOST_CLASSES = 7  # ordered ones, that are counted one by one
 _HIDDEN = ["term", "curve", "whole"]  # columns that only lay the table out
-_LINE = ["class", "variable", "level"]
+_LINE = ["class", "term", "level"]
 
 
 class PaperTable(Tabled):
@@ -46,9 +46,9 @@ def side_by_side(
         )
         parts.append(own.assign(repeat=own.groupby(_LINE).cumcount()))
     lines = pd.concat(parts).groupby([*_LINE, "repeat"], sort=False, as_index=False).first()
-    lines["term"] = pd.factorize(lines["variable"])[0]
-    lines = lines.iloc[np.lexsort([lines["term"], pd.factorize(lines["class"])[0]])]
+    lines = lines.iloc[np.lexsort([pd.factorize(lines[key])[0] for key in ("term", "class")])]
     lines = lines.drop(columns="repeat").reset_index(drop=True)
+    lines["variable"] = lines.groupby("term")["variable"].transform("first")
     titles = {"crude": tr("Crude")} | dict(zip(prefixes, names, strict=True))
     return PaperTable(lines, tables[0]._title, notes, tables[0]._digits, titles)
 
@@ -68,8 +68,9 @@ def _grid(frame: pd.DataFrame, title: str, names: Mapping[str, str], digits: int
     for _, group in groupby(frame.to_dict("records"), itemgetter("class", "term")):
         lines, body = list(group), []
         first = lines[0]
-        overall = [text for key in names for text in ("", _p(first[f"{key}_term_p"]))]
-        if (first["whole"] and any(overall)) or not first["level"]:
+        tests = [np.fmin.reduce([line[f"{key}_term_p"] for line in lines]) for key in names]
+        overall = [text for p in tests for text in ("", _p(p))]
+        if (any(line["whole"] for line in lines) and any(overall)) or not first["level"]:
             body.append([tr("overall"), "", *overall])
         for line in filter(itemgetter("level"), lines):
             cells = [text for key in names for text in _cells(line, key, digits)]

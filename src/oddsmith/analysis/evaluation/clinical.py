@@ -34,22 +34,18 @@ CURVE_POINTS = 100
 
 
 def limits(
-    found: Judged, confusion: Confusion, c: int, figures: dict[str, float]
+    found: Judged, confusion: Confusion, c: int, threshold: float, figures: dict[str, float]
 ) -> dict[str, float]:
     """For the `figures` of class c: Wilson's, on the effective number of rows."""
     own, result = found.versus(c), {}
     n = effective_rows(own.hit, own.weights, own.units)
+    called = (
+        own.probabilities >= threshold if confusion.predicted is None else confusion.predicted == c
+    )
     for name, (key, side, is_class) in RATES.items():
-        if confusion.predicted is None:  # in partitions, by the design effect of the outcome
-            counts = confusion.real_rows.sum(axis=int(side == "actual"))
-            among = n * (counts[c] if is_class else counts.sum() - counts[c]) / counts.sum()
-        else:
-            called = confusion.predicted == c
-            rows = np.flatnonzero((own.hit if side == "actual" else called) == is_class)
-            right = (own.hit == called)[rows]
-            among = (
-                effective_rows(right, own.weights[rows], own.units.take(rows)) if len(rows) else 0
-            )
+        rows = np.flatnonzero((own.hit if side == "actual" else called) == is_class)
+        right = (own.hit == called)[rows]
+        among = effective_rows(right, own.weights[rows], own.units.take(rows)) if len(rows) else 0
         result[f"{name}_low"], result[f"{name}_high"] = metrics.wilson(figures[key], among)
     rate = own.weights @ own.hit / own.weights.sum()
     half = Z_95 * np.sqrt((1 - rate) / (n * rate)) if rate else np.nan

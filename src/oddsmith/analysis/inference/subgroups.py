@@ -119,6 +119,8 @@ def _within(trained: Trained, table: Table, name: str, pairs: Pairs, by: str) ->
             else float(v[row])
             for other in call.expr.columns()
         }
+        if call.expr.boolean:
+            level = tr("Yes") if level == "True" else tr("No")
         tables.append(_rows(wider, name, pairs, at, labels.codes == code).assign(level=level))
     p = np.nan if test is None else test.p_value
     return pd.concat(tables).assign(

@@ -102,7 +102,7 @@ def name_places(ax: Axes, names: Sequence[str]) -> bool:
 
 def name_rows(ax: Axes, names: Sequence[str]) -> None:
     """Label 0, 1, 2 and so on down y."""
-    ax.set_yticks(range(len(names)), [label(name, 26) for name in names], fontsize=9)
+    ax.set_yticks(range(len(names)), [label(name, 30) for name in names], fontsize=9)
     ax.set_ylim(len(names) - 0.5, -0.5)
 
 
