@@ -80,6 +80,8 @@ def counted(n: float, noun: str) -> str:
 
 def suggestion(name: str, choices: Sequence[str]) -> str:
     """A sentence with the nearest choice or, if none is near, with the choices."""
+    if not choices:
+        return "There is none to choose from."
     folded = {choice.casefold(): choice for choice in choices}
     near = difflib.get_close_matches(name.casefold()[:200], folded, n=1)
     return f"Did you mean {folded[near[0]]!r}?" if near else f"Choose from {listing(choices, 12)}."

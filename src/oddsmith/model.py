@@ -470,7 +470,15 @@ class Model:
         """
         check_flag("p_values", p_values)
         table = self._table(None, "Table 1")[1] if data is None else as_table(data)
-        return describe(self._fitted, table, _names(columns), statistic, p_values, digits)
+        return describe(
+            self._fitted,
+            table,
+            _names(columns),
+            statistic,
+            p_values,
+            digits,
+            is_training=data is None,
+        )
 
     def table(
         self,

@@ -141,3 +141,36 @@ def test_hosmer_lemeshow_holds_its_level(name):
         )
         p_values.append(model.goodness_of_fit()["hosmer_lemeshow_p_value"])
     assert stats.kstest(p_values, "uniform").pvalue > 0.01
+
+
+def test_a_subgroup_is_held_at_its_own_median_in_any_order_of_rows():
+    model = oddsmith.fit("relapse ~ hormon * age", GBSG)
+    found = model.subgroups("hormon", "age >= 50").to_frame()
+    wider = oddsmith.fit("relapse ~ hormon * age + hormon * C(age >= 50)", GBSG)
+    for row, rows in ((1, GBSG["age"] < 50), (2, GBSG["age"] >= 50)):
+        own = wider.odds_ratio("hormon", 1, 0, at={"age": GBSG["age"][rows].median()})
+        assert found["odds_ratio"][row] == pytest.approx(own["odds_ratio"][0])
+
+
+def test_a_number_that_is_cut_is_compared_across_the_cut():
+    model = oddsmith.fit("relapse ~ hormon + I(age > 70)", GBSG)
+    found = model.subgroups("age", "hormon").to_frame()
+    assert found["odds_ratio"][0] == pytest.approx(model.odds_ratios()["odds_ratio"].iloc[-1])
+    assert model.risks("age").to_frame()["risk"].nunique() == 2
+
+
+def test_notes_say_which_rows_a_table_is_of():
+    table = GBSG.assign(site=np.resize(["a", "b", None], len(GBSG)), treated=GBSG["hormon"] == 1)
+    model = oddsmith.fit("relapse ~ treated + age", table)
+    assert f"{len(GBSG) // 3} observations that lack site" in " ".join(
+        model.subgroups("treated", "site").notes
+    )
+    assert "complete" not in str(model.describe(table[::2]))
+    assert "extrapolation" in str(model.risks("age", [50, 200]))
+    assert "extrapolation" not in str(model.risks("age"))
+    assert "False" in str(model.table())
+
+
+def test_without_an_intercept_the_test_and_r2_have_one_null_model():
+    found = oddsmith.fit("relapse ~ hormon + age - 1", GBSG).goodness_of_fit()
+    assert found["cox_snell_r2"] == pytest.approx(1 - np.exp(-found["chi2"] / len(GBSG)))

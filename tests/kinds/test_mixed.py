@@ -242,3 +242,39 @@ def test_too_many_crossed_levels_are_refused():
     table = pd.DataFrame(rng.integers([2, 6000, 5000], size=(40_000, 3)), columns=["y", "a", "b"])
     with pytest.raises(oddsmith.DataError, match="limit is about 4,000"):
         oddsmith.fit("y ~ (1 | a) + (1 | b)", table)
+
+
+def test_groups_that_are_timestamps_are_known_in_sql():
+    duckdb = pytest.importorskip("duckdb")
+    t = grouped().assign(g=lambda d: pd.Timestamp("2020-01-01") + pd.to_timedelta(12 * d["g"], "h"))
+    model = oddsmith.fit("y ~ x + (1 | g)", t)
+    found = duckdb.connect().register("t", t).sql(model.to_sql("duckdb", "t")).df()
+    assert_allclose(found["p_1"], model.predict_proba(t)[1], atol=1e-10)
+
+
+def test_models_whose_groups_differ_are_not_compared():
+    table = grouped()
+    merged = oddsmith.fit("y ~ x + (1 | g)", table.assign(g=table["g"] // 4))
+    with pytest.raises(oddsmith.DataError, match="different groups in 'g'"):
+        oddsmith.fit("y ~ x + arm + (1 | g)", table).compare(merged)
+
+
+def test_new_groups_are_told_of():
+    table = grouped()
+    model = oddsmith.fit("y ~ x + (1 | g)", table.assign(g=table["g"].map("{:03d}".format)))
+    with pytest.warns(oddsmith.OddsmithWarning, match="'0' where the model knows '000'"):
+        model.predict_proba(table)
+    assert "320 rows of new groups" in " ".join(model.evaluate(grouped(1).assign(g="new")).notes)
+
+
+def test_notes_fit_a_mixed_model():
+    table = grouped(slope=1).assign(year=lambda d: 2010 + d["x"], name=lambda d: d["h"].astype(str))
+    assert "year = 0, far outside" in " ".join(oddsmith.fit("y ~ year + (year | g)", table).notes)
+    assert "fixed term too" in " ".join(oddsmith.fit("y ~ C(name) + (1 | name)", table).notes)
+    with pytest.raises(oddsmith.NotValidError, match="only a random slope"):
+        oddsmith.fit("y ~ arm + (x | g)", table).odds_ratio("x", 1, 0)
+    table.loc[:20, "x"] = np.nan
+    for missing in ("drop", "impute"):
+        notes = oddsmith.fit("y ~ x + (1 | g)", table, missing=missing).notes
+        assert notes
+        assert "multiple" not in " ".join(notes)

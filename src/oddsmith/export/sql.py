@@ -1,6 +1,7 @@
 """The graph as one SELECT. A value that is used twice gets a name in a common table expression."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -32,6 +33,7 @@ _FUNCTIONS: dict[str, Any] = {
     "floor": exp.Floor,
     "ceil": exp.Ceil,
 }
+_DAY = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _CONDITIONS = ("<", "<=", "=", "undefined")
 _NAMED = ("input", "level", "key", "over set")  # these read the table, or cannot be nested
 # SQL Server nests CASE ten deep at most. The outcome's labels take one level.
@@ -93,6 +95,9 @@ class _Writer:
         near = [
             (key, i) for i, level in enumerate(levels) if loose[key := level.strip().lower()] == 1
         ]
+
+        # A timestamp at midnight is its day.
+        near += [(f"{key} 00:00:00", i) for key, i in near if _DAY.fullmatch(key)]
 
         def branches(pairs: list[tuple[str, int]]) -> list[tuple[Sql, Sql]]:
             return [(self.string(key), exp.Literal.number(i)) for key, i in pairs]

@@ -29,6 +29,8 @@ def describe(
     statistic: str,
     p_values: bool,
     digits: int | None,
+    *,
+    is_training: bool,
 ) -> Tabled:
     check_choice("statistic", statistic, ("median", "mean"))
     check_digits(digits)
@@ -36,7 +38,7 @@ def describe(
     if p_values and (dataset.sampling or dataset.groups is not None):
         raise NotValidError(
             "The tests of Table 1 need independent rows of equal weight. The crude p-values of "
-            "table() allow for the design."
+            "table() allow for groups and weights."
         )
     counts, classes = dataset.counts, dataset.outcome.classes
     weights = counts if dataset.weights is None else dataset.weights
@@ -74,7 +76,7 @@ def describe(
     grid = Grid(
         header, rows, tr("Characteristics by {outcome}", outcome=fitted.outcome.shown), left=2
     )
-    notes = _notes(fitted, variables, float(counts.sum()), p_values)
+    notes = _notes(fitted, variables, is_training and counts.sum() != fitted.n, p_values)
     return Tabled(pd.DataFrame(records, columns=columns), grid, notes)
 
 
@@ -108,9 +110,11 @@ def _cell(own: Described, line: dict[str, Any], statistic: str, decimals: int) -
     return f"{shown('median')} ({shown('q1')}, {shown('q3')})"
 
 
-def _notes(fitted: Fitted, variables: list[Described], n: float, p_values: bool) -> list[str]:
+def _notes(
+    fitted: Fitted, variables: list[Described], some_unused: bool, p_values: bool
+) -> list[str]:
     notes = [tr("Levels are given as n (%), out of the values that are not missing.")]
-    if n != fitted.n:
+    if some_unused:
         notes.append(
             tr("The model uses the {n:,.10g} of these observations that are complete.", n=fitted.n)
         )

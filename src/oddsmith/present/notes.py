@@ -27,6 +27,7 @@ def _dropped(
     imputable: list[str],
     contrast: tuple[str, str, float, float] | None = None,
     gone: Sequence[str] = (),
+    poolable: bool = True,
 ) -> str:
     dropped = Dropped(**gaps)
     sentences = [dropped.described(n_used)]
@@ -43,7 +44,9 @@ def _dropped(
         )
     if gone:
         sentences.append(tr("No row of the class {gone} is left.", gone=listing(gone)))
-    return " ".join(map(language.retold, [*sentences, dropped.way_out(imputable)]))
+    return " ".join(
+        map(language.retold, [*sentences, dropped.way_out(imputable, poolable=poolable)])
+    )
 
 
 def _after_dropping(dropped: dict[str, Any] | None) -> str:
@@ -90,13 +93,14 @@ def _multiple(counts: list[tuple[str, int]], n_rows: int, count: int) -> str:
     )
 
 
-def _imputed(counts: list[tuple[str, int]]) -> str:
-    return tr(
+def _imputed(counts: list[tuple[str, int]], poolable: bool = True) -> str:
+    text = tr(
         "Imputed missing values in {counts}. A number got its median and an indicator, and a "
         "category a level of its own. That is for prediction: the odds ratios can be biased, "
-        "and their intervals too narrow. For those, use missing='multiple'.",
+        "and their intervals too narrow.",
         counts=_gaps(counts),
     )
+    return f"{text} {tr('For those, use missing={how!r}.', how='multiple')}" if poolable else text
 
 
 def _recalibrated(n_rows: int, intercept: float | None, slope: float | None) -> str:
@@ -165,6 +169,10 @@ WORDING: dict[str, str | Callable[..., str]] = {
     ),
     "zero variance": "The variance of {group!r} is estimated as zero: its groups differ no more "
     "than chance would make them. The rest is the fit without that random effect.",
+    "fixed group": "{group!r} is a fixed term too, which leaves nothing for its random intercept. "
+    "Keep only one of the two.",
+    "far from zero": "The variance of the intercept of {group!r} and its correlations are those at "
+    "{name} = 0, far outside the data. To read them, subtract a usual value from {name}.",
     "singular variance": "The random effects of {group!r} have a variance of zero or are perfectly "
     "correlated. The fit is valid, but the data would support a simpler one, with fewer slopes.",
     "few groups": "With only {count} levels of {group!r}, its variance tends to be too small, and "

@@ -17,7 +17,6 @@ from oddsmith.analysis.inference.tests import TermTest
 from oddsmith.analysis.inference.units import per_unit, readable_units, straight_numbers
 from oddsmith.analysis.inference.wald import interval_kind
 from oddsmith.analysis.inference.work import Budget
-from oddsmith.data.values import quantiles
 from oddsmith.errors import NotValidError, OptionError, check_number, listing
 from oddsmith.kinds import LogOdds
 from oddsmith.language import retold, tr
@@ -79,7 +78,7 @@ def _curve_lines(trained: Trained, frame: Frame, term: Term, chosen: Contrasts) 
     pairs, what = chosen.get(variable.name), ""
     if pairs is None:
         x = np.asarray(frame.columns[variable.name])
-        upper, lower = quantiles(x, trained.rows.weights, np.array([0.75, 0.25])).tolist()
+        lower, _, upper = typical.quartiles(variable, x, trained.rows.weights)
         pairs = [(variable.high, variable.low) if upper == lower else (upper, lower)]
         what = tr(" (extremes)") if upper == lower else tr(" (quartiles)")
     for pair in pairs:
@@ -145,8 +144,11 @@ def _lines(
             totals = _totals(
                 trained, lambda own: labels_of(factor.expr, own).codes, len(values.levels)
             )
-            yield _Line(values.levels[0], totals[0], baseline=True)
-            for level, own in zip(values.levels[1:], totals[1:], strict=True):
+            names = values.levels
+            if factor.expr.op == "column" and trained.dataset.kinds[factor.expr.name] == "boolean":
+                names = tuple(str(level == "1") for level in names)
+            yield _Line(names[0], totals[0], baseline=True)
+            for level, own in zip(names[1:], totals[1:], strict=True):
                 yield _Line(held(level, columns[0]), own, encoding.names[columns[0]])
         else:
             level = held(per_unit(unit or factor.unit), columns[0])

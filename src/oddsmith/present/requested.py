@@ -74,6 +74,8 @@ def goodness_table(fitted: Fitted, found: Goodness) -> GoodnessOfFit:
         notes.append(
             tr("The model is compared with one that has only its intercept and random effects.")
         )
+    if found.against_zero:
+        notes.append(tr("With no intercept, it is compared with a model whose log-odds are zero."))
     rows += [[_R2[key], fixed(value, 3), "", ""] for key, value in found.r2.items()]
     grid = Grid(
         [tr("Measure"), tr("Value"), "df", "p"],
@@ -127,6 +129,15 @@ def risk_table(fitted: Fitted, name: str, frame: pd.DataFrame, level: float) -> 
     ]
     if fitted.kind.groupings:
         notes.append(tr("They are averaged over the distribution of groups."))
+    if frame["outside"].any():
+        notes.append(
+            tr(
+                "No row has a value of {label} as far out as {values}, so the risk there is an "
+                "extrapolation.",
+                label=label,
+                values=", ".join(frame["level"][frame["outside"]].unique()),
+            )
+        )
     notes += filter(None, [validity.why_no_errors(fitted)])
     return Tabled(
         frame, Grid(header, rows, tr("Adjusted risks of {event}", event=event), 1 + several), notes
@@ -136,14 +147,16 @@ def risk_table(fitted: Fitted, name: str, frame: pd.DataFrame, level: float) -> 
 def subgroup_table(fitted: Fitted, name: str, frame: pd.DataFrame) -> Tabled:
     naming = {"class": tr("Class"), "contrast": tr("Comparison")}
     naming = {key: title for key, title in naming.items() if frame[key].nunique() > 1}
-    rows, before = [], None
+    rows, before, others = [], None, modifiers(fitted, name)
+    held = listing(map(fitted.label, others))
+    overall = tr("{held} held fixed", held=held) if others else ""
     for row in frame.to_dict("records"):
         is_first, before = row["subgroup"] != before, row["subgroup"]
         events = "" if math.isnan(row["events"]) else f"{row['events']:,.10g}/"
         rows.append(
             [
                 (row["subgroup"] or tr("Overall")) if is_first else "",
-                row["level"],
+                row["level"] or overall,
                 *(row[key] for key in naming),
                 f"{events}{row['n']:,.10g}",
                 journal_ratio(row["odds_ratio"], row["low"], row["high"], None),
@@ -171,14 +184,20 @@ def subgroup_table(fitted: Fitted, name: str, frame: pd.DataFrame) -> Tabled:
     ]
     if (frame["method"] == "firth").any():
         notes.append(tr("Some estimates are by Firth's method, owing to separation."))
-    if typical_others := modifiers(fitted, name):
-        held = listing(map(fitted.label, typical_others))
+    if others:
         notes.append(
             tr(
-                "The model's own interactions with {held} are held at the median or baseline.",
+                "The model's own interactions with {held} are held at the median or baseline: "
+                "where one makes the subgroups, at that of each subgroup.",
                 held=held,
             )
         )
+    sizes = frame.drop_duplicates(["subgroup", "level"]).groupby("subgroup", sort=False)["n"].sum()
+    notes += [
+        tr("The {n:,.10g} observations that lack {by} are in none of its subgroups.", n=n, by=by)
+        for by, n in (sizes[""] - sizes).round(6).items()
+        if n > 0
+    ]
     title = tr(
         "Odds ratios of {outcome} by subgroup: {what}", outcome=fitted.outcome.shown, what=what
     )

@@ -43,9 +43,11 @@ class Dropped:
             n_used=n_used,
         )
 
-    def way_out(self, predictors: Container[str]) -> str:
+    def way_out(self, predictors: Container[str], *, poolable: bool = True) -> str:
         """Only the gaps of `predictors` can be imputed."""
         worst = self.columns[0]
+        if worst in predictors and not poolable:
+            return later("To keep them, leave {worst!r} out of the formula.", worst=worst)
         if worst in predictors:
             return later(
                 "To keep them, leave {worst!r} out of the formula, or fit with missing='impute' to "

@@ -48,7 +48,7 @@ def of_fit(
     if dataset.sampling and not fitted.spec.strata:
         yield note("sampling weights")
     if counts := [[name, n] for name in dataset.kinds if (n := totals.imputed[name])]:
-        yield note("imputed", counts=counts)
+        yield note("imputed", counts=counts, poolable=_is_poolable(fitted))
     if 0 < fitted.n_clusters < FEW_CLUSTERS and not fitted.spec.variance.by_design:
         yield note("few clusters", count=fitted.n_clusters)
     for category in encoding.categories.values():
@@ -89,7 +89,19 @@ def _of_groups(fitted: Fitted) -> Iterator[Note]:
     kind = fitted.kind
     for grouping, root in zip(kind.groupings, kind.roots(fitted.estimates.extras), strict=True):
         name, count = grouping.name, len(grouping.keys)
-        if not root.any():
+        encoding, has_intercept = fitted.encoding, grouping.encoding.intercept
+        fixed = {
+            frozenset(encoding.factors[i].expr.name for i in term)
+            for term in encoding.terms
+            if all(i in encoding.categories for i in term)
+        }
+        slopes = {f.expr.name for f in grouping.encoding.factors if f.expr.op == "column"}
+        for v in fitted.variables if has_intercept else ():
+            if v.name in slopes and max(v.low, -v.high) > v.high - v.low:
+                yield note("far from zero", group=name, name=v.name)
+        if has_intercept and frozenset(grouping.columns) in fixed:
+            yield note("fixed group", group=name)
+        elif not root.any():
             yield note("zero variance", group=name)
         elif not root.diagonal().all():
             yield note("singular variance", group=name)
@@ -118,9 +130,12 @@ def _dropped(fitted: Fitted, dataset: Dataset, totals: Totals) -> Note:
         contrast = [outcome.name, outcome.classes[c], dropped.shares[c], float(used[c])]
     gone = [name for name, weight in dataset.lost.items() if weight and name not in outcome.classes]
     warning = OddsmithWarning if gone or dropped.rows > totals.n_rows else None
-    return note(
-        "dropped", warning, contrast=contrast, gone=gone, **_dropped_values(dataset, totals)
-    )
+    values = _dropped_values(dataset, totals) | {"poolable": _is_poolable(fitted)}
+    return note("dropped", warning, contrast=contrast, gone=gone, **values)
+
+
+def _is_poolable(fitted: Fitted) -> bool:
+    return not fitted.kind.why_not("multiple imputation")
 
 
 def overflow(encoding: Encoding, rows: Rows) -> str:

@@ -1,6 +1,7 @@
 """Score new rows. A row that cannot be scored gets a note, and does not stop the others."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -87,12 +88,29 @@ def imputation_warning(fitted: Fitted, counts: Counter[str], n_rows: int) -> str
     )
 
 
+def _lost_zeros(known: Sequence[str], given: Sequence[str]) -> str | None:
+    """A known level, such as '007', that has come as a number."""
+    new = set(given).difference(known)
+    return next((k for k in known if (k.lstrip("0") or "0") in new), None) if new else None
+
+
 def no_groups_warning(fitted: Fitted, frame: Frame) -> str | None:
     if absent := [name for name in fitted.kind.group_columns if name not in frame.groups]:
         return tr(
             "There is no column {absent}, so every row is averaged over those groups.",
             absent=listing(absent),
         )
+    for grouping in fitted.kind.groupings:
+        for name, known in zip(grouping.columns, grouping.labels, strict=True):
+            given = frame.groups[name].levels
+            if respelled := _lost_zeros(known, given):
+                return tr(
+                    "{name} has {given!r} where the model knows {known!r}, so those rows are "
+                    "averaged over groups. Read that column as text.",
+                    name=name,
+                    given=respelled.lstrip("0") or "0",
+                    known=respelled,
+                )
     return None
 
 

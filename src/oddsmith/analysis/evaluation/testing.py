@@ -15,6 +15,7 @@ from oddsmith.language import later
 from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.notes import Note, note
 from oddsmith.terms.calls import Call
+from oddsmith.terms.grouping import NEW
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.outcomes import read_outcomes, read_weights
 from oddsmith.training.roles import nested
@@ -96,6 +97,7 @@ class LeftOut:
     first_reason: str
     uninformative: int = 0  # the rows of sets in which the outcome does not vary
     outside: int = 0  # the model's subset
+    averaged: int = 0  # not left out, but of a group that the model does not know
 
     def __add__(self, other: "LeftOut") -> "LeftOut":
         return LeftOut(
@@ -104,6 +106,7 @@ class LeftOut:
             self.first_reason or other.first_reason,
             self.uninformative + other.uninformative,
             self.outside + other.outside,
+            self.averaged + other.averaged,
         )
 
     @property
@@ -135,6 +138,13 @@ class LeftOut:
             rows = counted(self.uninformative, "row")
             notes.append(
                 later("Left out {rows} in sets where the outcome does not vary.", rows=rows)
+            )
+        if self.averaged:
+            rows = counted(self.averaged, "row")
+            notes.append(
+                later(
+                    "For {rows} of new groups, the probability is averaged over groups.", rows=rows
+                )
             )
         return notes
 
@@ -211,11 +221,13 @@ def read_given(fitted: Fitted, table: Table, columns: Columns) -> GivenRows:
         )
     unknown = ((y < 0) & (weights != 0)) | np.isnan(weights)
     lost = failed & (weights > 0) & ~unknown
+    is_new = np.any([own.codes(scored.frame) == NEW for own in fitted.kind.groupings], axis=0)
     left_out = LeftOut(
         len(np.unique(positions[unknown])),
         len(np.unique(positions[lost])),
         scored.notes[positions[lost.argmax()]] if lost.any() else "",
         outside=int(np.count_nonzero(~inside)),
+        averaged=int(np.count_nonzero(is_new & inside & ~scored.failed)),
     )
 
     own = design_columns(fitted, table)

@@ -12,6 +12,7 @@ from oddsmith.analysis.inference import validity
 from oddsmith.analysis.inference.comparisons import Comparisons, comparisons_of
 from oddsmith.analysis.inference.refits import Refits
 from oddsmith.analysis.inference.typical import (
+    check_fixed,
     check_single,
     held_at,
     levels_of,
@@ -114,7 +115,7 @@ def odds_ratio(
     level: float,
 ) -> pd.DataFrame:
     """Where the effect depends on a category that `at` leaves open, a row for each of its levels."""
-    variable_named(fitted, name)
+    check_fixed(fitted, name)
     for value in values:
         check_single(f"Each of the two values of {name!r}", value)
     choices = {other: [value] for other, value in held_at(fitted, at).items() if other != name}

@@ -54,7 +54,9 @@ def described_rows(
 
 
 def _is_binary(values: Array) -> bool:
-    return bool(np.isin(values[~np.isnan(values)], (0, 1)).all())
+    """Coded 0 and 1, or 1 and 2."""
+    known = values[~np.isnan(values)]
+    return bool(np.isin(known, (0, 1)).all() or np.isin(known, (1, 2)).all())
 
 
 def figures(values: Values, counts: Array, weights: Array) -> Iterator[dict[str, Any]]:

@@ -18,6 +18,7 @@ class Goodness:
     hosmer_lemeshow: TermTest | None
     r2: dict[str, float]
     least_expected: float  # the smallest count in the cells of that test
+    against_zero: bool  # whether the model with no columns has no intercept either
 
 
 def goodness(trained: Trained, n_groups: int) -> Goodness:
@@ -33,7 +34,8 @@ def goodness(trained: Trained, n_groups: int) -> Goodness:
             else tests.by_wald(fitted, hypothesis)
         )
     full, null, n = fitted.log_likelihood, fitted.null_log_likelihood, fitted.class_totals.sum()
-    if fitted.kind.groupings:  # the null model keeps the random effects
+    against_zero = bool(test and is_likelihood and not (fitted.encoding.intercept or fitted.n_sets))
+    if fitted.kind.groupings or against_zero:  # the same null model as in the test
         null = full - test.chi2 / 2 if test else math.nan
     cox_snell = -math.expm1(2 * (null - full) / n)
     r2 = {
@@ -43,7 +45,7 @@ def goodness(trained: Trained, n_groups: int) -> Goodness:
     }
     independent = is_likelihood and not (fitted.kind.groupings or fitted.n_sets)
     calibration, least = _hosmer_lemeshow(trained, n_groups) if independent else (None, math.inf)
-    return Goodness(test, calibration, r2, least)
+    return Goodness(test, calibration, r2, least, against_zero)
 
 
 def _hosmer_lemeshow(trained: Trained, n_groups: int) -> tuple[TermTest | None, float]:

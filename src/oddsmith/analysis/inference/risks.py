@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,37 @@ from scipy.special import expit
 from oddsmith.analysis.inference import rubin, typical, validity
 from oddsmith.analysis.inference.probabilities import mean_probability
 from oddsmith.analysis.inference.wald import infer, with_limits
-from oddsmith.data.values import label_of, quantiles
+from oddsmith.data.values import Labels, label_of
 from oddsmith.engine.estimates import Estimand
 from oddsmith.errors import OptionError
 from oddsmith.runtime import progress
+from oddsmith.terms.expressions import Frame
+from oddsmith.terms.factors import labels_of
 from oddsmith.terms.variables import NUMERIC_KINDS
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
 MOST_VALUES = 200
+
+
+def steps_of(trained: Trained, name: str) -> list[float]:
+    """If the model only cuts a number into ranges, the median of each. Otherwise nothing."""
+    encoding = trained.fitted.encoding
+    uses = [f for f in encoding.factors if name in f.expr.columns() and f.expr.op != "missing"]
+    x = trained.frame.columns[name]
+    if (
+        isinstance(x, Labels)
+        or not uses
+        or not all(
+            f.expr.columns() == [name] and (f.expr.boolean or f in encoding.categories.values())
+            for f in uses
+        )
+    ):
+        return []
+    x = np.sort(x)
+    frame = Frame({name: x}, len(x), {})
+    changes = np.any([np.diff(labels_of(f.expr, frame).codes) for f in uses], axis=0)
+    return [float(run[len(run) // 2]) for run in np.split(x, np.flatnonzero(changes) + 1)]
 
 
 def values_to_compare(trained: Trained, name: str, given: Sequence[Any] | None) -> list[Any]:
@@ -32,7 +56,8 @@ def values_to_compare(trained: Trained, name: str, given: Sequence[Any] | None) 
         values = list(dict.fromkeys([typical.baseline_value(fitted, name), *levels]))
     elif variable.kind in NUMERIC_KINDS:
         x = np.asarray(trained.frame.columns[name])
-        values = np.unique(quantiles(x, trained.rows.weights, np.array([0.25, 0.5, 0.75]))).tolist()
+        quartiles = typical.quartiles(variable, x, trained.rows.weights)
+        values = steps_of(trained, name) or list(dict.fromkeys(quartiles))
         values = values if values[1:] else [variable.low, variable.high]
     else:
         values = []
@@ -45,8 +70,14 @@ def value_label(trained: Trained, name: str, value: Any) -> str:
     variable = typical.variable_named(trained.fitted, name)
     if variable.kind == "boolean" and not isinstance(value, str):
         return str(bool(value))
-    is_number = isinstance(value, float) and variable.kind in NUMERIC_KINDS
-    return typical.value_text(variable, value) if is_number else label_of(value)
+    is_number = isinstance(value, Real) and variable.kind in NUMERIC_KINDS
+    return typical.value_text(variable, float(value)) if is_number else label_of(value)
+
+
+def _is_outside(fitted: Fitted, name: str, value: Any) -> bool:
+    variable = typical.variable_named(fitted, name)
+    x = typical.typical_frame(fitted, {name: value}, 1).columns[name]
+    return not isinstance(x, Labels) and not variable.low <= x[0] <= variable.high
 
 
 def _means(trained: Trained, name: str, values: list[Any]) -> list[Estimand]:
@@ -76,6 +107,7 @@ def _on_scales(mean: Estimand, reference: Estimand) -> dict[str, Estimand]:
     }
 
 
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")  # where a risk is 0 or 1
 def risks(trained: Trained, name: str, given: Sequence[Any] | None, level: float) -> pd.DataFrame:
     fitted = trained.fitted
     validity.require(
@@ -91,6 +123,7 @@ def risks(trained: Trained, name: str, given: Sequence[Any] | None, level: float
             "level": value_label(trained, name, value),
         }
         columns["reference"] = i == 0
+        columns["outside"] = _is_outside(fitted, name, value)
         scaled = [(_on_scales(means[i], means[0]), estimates) for means, estimates in each]
         for key, back in (("risk", expit), ("difference", np.positive), ("ratio", np.exp)):
             own = [(estimands[key], estimates) for estimands, estimates in scaled]
@@ -107,4 +140,4 @@ def risks(trained: Trained, name: str, given: Sequence[Any] | None, level: float
     order = [
         f"{key}{end}" for key in ("risk", "difference", "ratio") for end in ("", "_low", "_high")
     ]
-    return table.filter(["class", "level", "reference", *order, "p_value"])
+    return table.filter(["class", "level", "reference", *order, "p_value", "outside"])

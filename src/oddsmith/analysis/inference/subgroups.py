@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from oddsmith.analysis.inference import contrasts, typical, validity, work
-from oddsmith.analysis.inference.risks import value_label, values_to_compare
+from oddsmith.analysis.inference.risks import steps_of, value_label, values_to_compare
 from oddsmith.analysis.inference.terms import terms_of, whole_term_tests
 from oddsmith.analysis.inference.units import per_unit, readable_units, straight_numbers, unit_text
 from oddsmith.data.table import Table
@@ -15,9 +15,10 @@ from oddsmith.data.values import Labels
 from oddsmith.errors import NotValidError, OptionError
 from oddsmith.language import tr
 from oddsmith.runtime import progress
+from oddsmith.runtime.arrays import Array
 from oddsmith.terms.choice.formula import quoted
 from oddsmith.terms.factors import labels_of
-from oddsmith.training.dataset import read_dataset, read_formula
+from oddsmith.training.dataset import Dataset, read_dataset, read_formula
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.multiple import train_with_gaps
 from oddsmith.training.train import Trained
@@ -36,7 +37,7 @@ def _pairs(trained: Trained, name: str, per: float | None) -> Pairs:
         )
         return {per_unit(unit_text(variable, unit)): (middle + unit, middle)}
     first, *others = values_to_compare(trained, name, None)
-    others = others if typical.levels_of(fitted, name) else others[-1:]
+    others = others if typical.levels_of(fitted, name) or steps_of(trained, name) else others[-1:]
     versus = value_label(trained, name, first)
     return {
         tr("{value} vs {versus}", value=value_label(trained, name, other), versus=versus): (
@@ -82,6 +83,19 @@ def _as_written(fitted: Fitted, table: Table, by: str) -> str:
     return f"C({quoted(column)})"
 
 
+def _middle_row(dataset: Dataset, names: list[str], rows: Array) -> dict[str, Any]:
+    """These columns in the median one of `rows`, which is sure to belong to their subgroup."""
+    columns = [dataset.frame.columns[name] for name in names]
+    keys = [(v.codes if isinstance(v, Labels) else v)[rows] for v in reversed(columns)]
+    rows = rows[np.lexsort(keys)]
+    below = np.cumsum(dataset.counts[rows] if dataset.weights is None else dataset.weights[rows])
+    row = rows[below.searchsorted(below[-1] / 2)]
+    return {
+        name: v.levels[v.codes[row]] if isinstance(v, Labels) else float(v[row])
+        for name, v in zip(names, columns, strict=True)
+    }
+
+
 def _within(trained: Trained, table: Table, name: str, pairs: Pairs, by: str) -> pd.DataFrame:
     fitted, spec = trained.fitted, trained.fitted.spec.falling_back()
     encoding, piece = fitted.encoding, _as_written(fitted, table, by)
@@ -112,16 +126,11 @@ def _within(trained: Trained, table: Table, name: str, pairs: Pairs, by: str) ->
     test = whole_term_tests(wider.fitted, [term], wider, work.Budget(np.inf)).get(term.factors)
     tables = []
     for code, level in enumerate(labels.levels):
-        row, columns = int((labels.codes == code).argmax()), dataset.frame.columns
-        at = {
-            other: v.levels[v.codes[row]]
-            if isinstance(v := columns[other], Labels)
-            else float(v[row])
-            for other in call.expr.columns()
-        }
+        inside = labels.codes == code
+        at = _middle_row(dataset, call.expr.columns(), np.flatnonzero(inside))
         if call.expr.boolean:
             level = tr("Yes") if level == "True" else tr("No")
-        tables.append(_rows(wider, name, pairs, at, labels.codes == code).assign(level=level))
+        tables.append(_rows(wider, name, pairs, at, inside).assign(level=level))
     p = np.nan if test is None else test.p_value
     return pd.concat(tables).assign(
         subgroup=call.inner, interaction_p=p, method=wider.fitted.method
@@ -135,6 +144,7 @@ def subgroups(
     validity.require(validity.why_no_tests(trained.fitted))
     if not by or not all(isinstance(own, str) for own in by):
         raise OptionError("by names the columns or conditions that make subgroups, such as 'sex'.")
+    typical.check_fixed(trained.fitted, name)
     pairs = _pairs(trained, name, per)
     overall = _rows(trained, name, pairs, {}, slice(None))
     tables = [

@@ -19,6 +19,7 @@ from oddsmith.engine.estimates import Estimand, Estimates, Layout
 from oddsmith.errors import DataError, NotValidError
 from oddsmith.language import tr
 from oddsmith.runtime.arrays import Array, blocks
+from oddsmith.terms.grouping import is_nested
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.origin import rows_of
 from oddsmith.training.train import Trained
@@ -196,6 +197,11 @@ def _check_same_rows(a: Trained, b: Trained) -> None:
     same = all(np.array_equal(getattr(a.dataset, n), getattr(b.dataset, n)) for n in names)
     if len({(type(t.fitted.kind.null_kind().family), t.fitted.kind.set_role) for t in (a, b)}) > 1:
         raise NotValidError("The models are of different kinds, so no test applies.")
+    ours, theirs = a.dataset.frame.groups, b.dataset.frame.groups
+    for name in ours.keys() & theirs.keys() if same else ():
+        x, y = ours[name].codes, theirs[name].codes
+        if not (is_nested(x, y) and is_nested(y, x)):
+            raise DataError(f"The models have different groups in {name!r}, so no test applies.")
     if not same or a.fitted.outcome.classes != b.fitted.outcome.classes:
         raise DataError("The models have different rows, outcomes, weights, offsets or sets.")
 

@@ -9,8 +9,9 @@ import pandas as pd
 
 from oddsmith.data.dates import date_label
 from oddsmith.data.files import as_table
-from oddsmith.data.values import Labels
-from oddsmith.errors import DataError, OptionError, suggestion
+from oddsmith.data.values import Labels, quantiles
+from oddsmith.errors import DataError, NotValidError, OptionError, suggestion
+from oddsmith.runtime.arrays import Array
 from oddsmith.terms.expressions import Frame
 from oddsmith.terms.factors import Categorical
 from oddsmith.terms.variables import NUMERIC_KINDS, Variable, read_column
@@ -26,6 +27,12 @@ def variable_named(fitted: Fitted, name: object) -> Variable:
             return variable
     names = [variable.name for variable in fitted.variables]
     raise OptionError(f"The model has no variable {name!r}. {suggestion(name, names)}")
+
+
+def check_fixed(fitted: Fitted, name: str) -> None:
+    variable_named(fitted, name)
+    if not any(name in factor.expr.columns() for factor in fitted.encoding.factors):
+        raise NotValidError(f"{name!r} has only a random slope. Add it as a fixed term too.")
 
 
 def check_single(what: str, value: object) -> None:
@@ -62,6 +69,12 @@ def value_text(variable: Variable, value: float) -> str:
     if 0 < span < math.inf:  # to a thousandth of the range or finer, and never past whole numbers
         value = round(value, max(0, 3 - math.floor(math.log10(span))))
     return f"{100 * value:.12g}%" if variable.percentage else f"{value:.12g}"
+
+
+def quartiles(variable: Variable, x: Array, weights: Array | None) -> list[float]:
+    """Those of dates that have no time of day have none either."""
+    found = quantiles(x, weights, np.array([0.25, 0.5, 0.75]))
+    return (np.floor(found) if variable.kind == "date" and not (x % 1).any() else found).tolist()
 
 
 def typical_frame(

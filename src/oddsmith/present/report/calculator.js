@@ -72,8 +72,10 @@ function startCalculator({ program, fields, classes }, words) {
       document.getElementById(`interval-${i}`).textContent =
         low >= 0 ? words.interval.replace("LOW", percent(low)).replace("HIGH", percent(high)) : "";
     });
-    const outside = (field, i) => control(i).value !== ""
-      && (Number(control(i).value) < field.low || Number(control(i).value) > field.high);
+    const outside = (field, i) => {
+      const value = field.type === "date" ? control(i).value : Number(control(i).value);
+      return control(i).value !== "" && (value < field.low || value > field.high);
+    };
     document.getElementById("outside").hidden = !fields.some(outside);
   }
 

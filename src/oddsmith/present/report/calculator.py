@@ -1,5 +1,6 @@
 """What the report's calculator needs: a field for each variable, and the model as a program."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,9 @@ def _field(fitted: Fitted, variable: Variable) -> dict[str, Any]:
         options = ["False", "True"] if variable.kind == "boolean" else list(map(str, levels))
         return field | {"options": options, "value": options[min(int(middle), 1) * variable.binary]}
     if variable.kind == "date":
-        return field | {"type": "date", "value": date_label(round(middle))}
+        days = math.floor(variable.low), round(middle), math.floor(variable.high)
+        dates = dict(zip(("low", "value", "high"), map(date_label, days), strict=True))
+        return field | {"type": "date"} | dates
     scale = 100 if variable.percentage else 1
     low, value, high = (
         typical.value_text(variable, x) for x in (variable.low, middle, variable.high)
