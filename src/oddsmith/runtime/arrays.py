@@ -25,6 +25,9 @@ def blocks(n_rows: int, size: int) -> list[slice]:
 
 def scattered(n_rows: int, count: int) -> IndexArray:
     """`count` rows, in order: one from each stretch, at a place that no periodic pattern matches."""
-    steps = np.arange(count)
-    within = steps * 0.6180339887498949  # the golden ratio
-    return ((steps + within - np.floor(within)) * (n_rows / count)).astype(np.intp)
+    rows = np.empty(count, np.intp)
+    for span in blocks(count, 65_536):
+        steps = np.arange(span.start, span.stop)
+        within = steps * 0.6180339887498949  # the golden ratio
+        rows[span] = (steps + within - np.floor(within)) * (n_rows / count)
+    return rows

@@ -10,6 +10,7 @@ from oddsmith.engine.likelihood import Likelihood
 
 CALL = 60_000  # Python's share of a pass, of a Gram matrix or of a factor
 ROWS_TO_A_COLUMN = 8  # at least, in a sample for a Hessian
+LARGE_SAMPLE = 100_000  # rows, past which drawing more costs memory and gains little
 FEWEST_ROWS = 600
 
 
@@ -62,7 +63,9 @@ class Costs:
             least = min(least, max(3 * self.n // self.k, 100))
         rows = max(least, int(passes * self.one_pass / self._row(shape)))
         every = self.n * self._row(shape, drawn=False)
-        return self.n if (2 if self.sparse else 1.5) * rows * self._row(shape) > every else rows
+        if (2 if self.sparse else 1.5) * rows * self._row(shape) > every:
+            return self.n
+        return min(rows, max(least, LARGE_SAMPLE, self.n // 12))
 
     def passes(self, shape: Shape, rows: int) -> float:
         """What a preconditioner from that many rows costs."""
