@@ -85,4 +85,5 @@ def run_here(arguments):
 
     from oddsmith.cli.commands import app
 
-    assert not get_command(app).main(shlex.split(arguments), standalone_mode=False)
+    words = shlex.split(arguments) if isinstance(arguments, str) else list(map(str, arguments))
+    assert not get_command(app).main(words, standalone_mode=False)

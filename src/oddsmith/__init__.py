@@ -18,6 +18,7 @@ from oddsmith.errors import (
 
 if TYPE_CHECKING:
     from oddsmith.api import Evaluation, Model, Summary, fit, load, pool, read
+    from oddsmith.classifier import FormulaClassifier
     from oddsmith.estimators import LogisticRegression, LogisticRegressionCV, logistic_path
 
 __version__ = "0.1.0"
@@ -25,6 +26,7 @@ __all__ = [
     "ConvergenceWarning",
     "DataError",
     "Evaluation",
+    "FormulaClassifier",
     "FormulaError",
     "LogisticRegression",
     "LogisticRegressionCV",
@@ -50,6 +52,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'oddsmith' has no attribute {name!r}")
     home = "estimators" if name.lower().startswith("logistic") else "api"
+    home = "classifier" if name == "FormulaClassifier" else home
     return getattr(import_module(f"oddsmith.{home}"), name)
 
 

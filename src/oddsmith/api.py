@@ -51,6 +51,8 @@ def fit(
     alpha: float | str | None = None,
     l1_ratio: float = 0.0,
     standardize: bool | None = None,
+    bounds: Mapping[str, Sequence[float | None]] | None = None,
+    penalty_weights: Mapping[str, float] | None = None,
     folds: int = 5,
     groups: str | None = None,
     solver: str = "auto",
@@ -100,6 +102,8 @@ def fit(
         standardize: Whether the penalty sees each column divided by its standard deviation, with
             no column for a baseline level. By default numbers are standardised, and a category has
             an unscaled column for every level.
+        bounds: Limits on coefficients, by variable or term, such as {"income": [None, 0]}.
+        penalty_weights: Factors on their penalty, such as {"age": 0} to leave age unpenalised.
         folds: How many, wherever the model is cross-validated.
         groups: A column, such as a patient's ID, whose rows stay together in a fold.
         solver: "gd" or "sgd" for plain gradient descent, with `learning_rate`, `epochs` and,
@@ -135,6 +139,8 @@ def fit(
         alpha=0.0 if alpha is None else alpha,
         l1_ratio=l1_ratio,
         standardize=standardize,
+        bounds=bounds,  # type: ignore[arg-type]  # Spec makes each a pair
+        penalty_weights=penalty_weights,
         folds=folds,
         groups=groups,
         solver=solver,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 import numpy as np
 import pandas as pd
 
+from oddsmith.analysis.drift import drift, population_of
 from oddsmith.analysis.evaluation import choosing
 from oddsmith.analysis.evaluation.decisions import Evidence, make_rule
 from oddsmith.analysis.evaluation.recalibration import recalibrated
@@ -34,6 +35,7 @@ from oddsmith.analysis.inference.wald import (
     covariance_table,
 )
 from oddsmith.data.files import as_table
+from oddsmith.data.lists import list_of
 from oddsmith.data.partitioned import is_partitioned
 from oddsmith.data.table import Table
 from oddsmith.errors import (
@@ -57,6 +59,7 @@ from oddsmith.present.notes import all_worded
 from oddsmith.present.paper import paper_table, paper_tables
 from oddsmith.present.paper_table import PaperTable
 from oddsmith.present.requested import GoodnessOfFit, goodness_table, risk_table, subgroup_table
+from oddsmith.present.scorecard import Scorecard, drift_table
 from oddsmith.present.shown import Tabled
 from oddsmith.present.summary import Summary
 from oddsmith.runtime.arrays import Array
@@ -64,6 +67,8 @@ from oddsmith.runtime.files import PathLike, write_bytes, write_text
 from oddsmith.training import paths
 from oddsmith.training.attaching import rows_for
 from oddsmith.training.fitted import Fitted
+from oddsmith.training.points import Points, is_scorecard
+from oddsmith.training.population import Population
 from oddsmith.training.scoring import Scored, decision_values, predicted, score_table
 from oddsmith.training.train import Trained
 
@@ -84,7 +89,7 @@ def _or_lazily(method: Method) -> Method:
         with needing("dask"):
             from oddsmith.training.partitioned.scoring import lazily
 
-        return lazily(getattr(Model(self._fitted), method.__name__), data)
+        return lazily(self._fitted, getattr(Model(self._fitted), method.__name__), data)
 
     return cast(Method, wrapper)
 
@@ -94,6 +99,12 @@ def _names(given: Any) -> list[str]:
     if not all(isinstance(name, str) for name in names):
         raise OptionError(f"Give a name or a list of names, not {type(given).__name__}.")
     return names
+
+
+def _is_row_with_lists(fitted: Fitted, data: Mapping[Any, Any]) -> bool:
+    name = next((list_of(v.name) for v in fitted.variables if v.list_length), None)
+    given = data.get(name) if name else None
+    return pd.api.types.is_list_like(given) and all(map(np.isscalar, cast(Any, given)))
 
 
 @in_its_language
@@ -109,7 +120,8 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         trained = self._here and replace(self._here, table=None)
-        return {"_fitted": self._fitted, "_trained": trained, "_validated": self._validated}
+        fitted = self._fitted if trained else replace(self._fitted, population=self._population())
+        return {"_fitted": fitted, "_trained": trained, "_validated": self._validated}
 
     @property
     def _here(self) -> Trained | None:
@@ -139,6 +151,8 @@ class Model:
         return trained, trained.table
 
     def _score(self, data: Any) -> tuple[Scored, pd.Index]:
+        if isinstance(data, Mapping) and _is_row_with_lists(self._fitted, data):
+            data = [data]
         table = as_table(data, scoring=True)
         return score_table(self._fitted, table), table.index
 
@@ -547,7 +561,11 @@ class Model:
         """The same model with another decision rule. The arguments are those of `fit`."""
 
         def evidence() -> Evidence:
-            trained = self._rows(data, "a target threshold")
+            trained = self._rows(data, "a target threshold", summed=True)
+            if not trained.source.whole:
+                from oddsmith.analysis.evaluation.folded import evidence_in_partitions
+
+                return evidence_in_partitions(trained)
             return out_of_fold(trained, default_folds(trained)).evidence_for(self._fitted)
 
         return self._with(rule=make_rule(threshold, costs, self._fitted, evidence))
@@ -568,6 +586,7 @@ class Model:
         groups: str | None = None,
         time: str | None = None,
         bootstrap: int | None = None,
+        period: str | None = None,
         lang: str | None = None,
     ) -> Evaluation:
         """How well the model predicts rows that it has not seen.
@@ -578,8 +597,10 @@ class Model:
         Given no data, or those that it was fitted to, the whole fit is repeated: in `folds` that
         are stratified, keep `groups` whole or follow `time`; or on `bootstrap` resamples, to
         correct for optimism.
+
+        `period` names a column, for each value or month of which Gini, KS and lift are also given.
         """
-        plan = choosing.Plan(weights, weight_type, folds, groups, time, bootstrap)
+        plan = choosing.Plan(weights, weight_type, folds, groups, time, bootstrap, period)
         usual = data is None and plan == choosing.Plan()
         if usual and self._validated is not None:
             return self._validated.in_current_language()
@@ -587,17 +608,56 @@ class Model:
         self._validated = result if usual else self._validated
         return result
 
+    # Scorecards and monitoring
+
+    def _population(self, data: Any = None) -> Population | None:
+        if data is not None:
+            return population_of(self._rows(data, "a count of the training rows"))
+        return self._fitted.population if self._trained is None else population_of(self._trained)
+
+    def scorecard(
+        self,
+        points: float = 600,
+        odds: float = 50,
+        pdo: float = 20,
+        *,
+        reasons: int = 3,
+        data: Any = None,
+        lang: str | None = None,
+    ) -> Scorecard:
+        """Points for each level. A score of `points` means `odds` to 1 against the event, and `pdo`
+        more double those odds. Scoring by it gives each row up to that many `reasons`.
+        """
+        return Scorecard(Points(self._fitted, points, odds, pdo, reasons), self._population(data))
+
+    def drift(self, new: Any, *, data: Any = None) -> pd.DataFrame:
+        """The population stability index of each variable and of the score, in `new` rows."""
+        if (population := self._population(data)) is None:
+            raise OptionError(
+                "This model holds no counts of its training rows. Pass data=, the table that it "
+                "was fitted to."
+            )
+        return drift(self._fitted, population, new)
+
     # Output
 
     def report_html(self, test: Any = None, *, data: Any = None, lang: str | None = None) -> str:
         """The page that `report` writes."""
+        if isinstance(test, Evaluation | None):
+            return self._page(test, data, None)
+        return self._page(self.evaluate(test), data, test)
+
+    def _page(self, result: Evaluation | None, data: Any, new: Any) -> str:
         from oddsmith.present.report.page import render
 
         trained = self._here if data is None else self._rows(data, "the report")
-        if test is None:
-            return render(self._fitted, trained, self._validated)
-        result = test if isinstance(test, Evaluation) else self.evaluate(test)
-        return render(self._fitted, trained, result)
+        cards: list[Tabled] = []
+        if is_scorecard(self._fitted):
+            population = self._population(data)
+            cards.append(Scorecard(Points(self._fitted), population))
+            if new is not None and population is not None:
+                cards.append(drift_table(drift(self._fitted, population, new)))
+        return render(self._fitted, trained, result or self._validated, cards)
 
     def report(
         self, path: PathLike, test: Any = None, *, data: Any = None, lang: str | None = None
@@ -639,8 +699,8 @@ class Model:
         return proto
 
     def save(self, path: PathLike) -> None:
-        """Write JSON, atomically. The file holds no rows."""
-        model_file.write(self._fitted, path)
+        """Write JSON, atomically. The file holds no rows, only counts of them in bins."""
+        model_file.write(replace(self._fitted, population=self._population()), path)
 
     def __repr__(self) -> str:
         return self.summary().text()

@@ -28,6 +28,16 @@ def check_rows(got, expected, tolerance):
             assert own == pytest.approx(value, abs=tolerance * unit, rel=0), (name(row), key)
 
 
+def check_constrained(got, case):
+    """Zeros and bounds are met exactly."""
+    limits = [0, *(end for ends in case["options"].get("bounds", {}).values() for end in ends)]
+    found = {row["term"]: row for row in got["coefficients"]}
+    for row in case["expected"]["coefficients"]:
+        if row["estimate"] in limits:
+            assert found[row["term"]]["estimate"] == row["estimate"]
+            assert found[row["term"]].get("p_value") is None
+
+
 @pytest.mark.parametrize("name", KINDS)
 def test_case(name, route):
     case = KINDS[name]
@@ -38,6 +48,8 @@ def test_case(name, route):
         model = oddsmith.fit(case["formula"], case["path"], **case["options"])
     got, tolerance = model.summary(full=True).to_dict(), case["tolerance"]
     assert got["converged"]
+    if case["kind"] == "constrained":
+        check_constrained(got, case)
     for key, expected in case["expected"].items():
         if (
             key in ("n", "n_sets", "design_df", "classes", "aliased", "approximation")

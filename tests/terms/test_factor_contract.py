@@ -40,6 +40,12 @@ EXAMPLES = [
     Example("category", "city"),
     Example("category", "C(city, reference='Oslo')"),
     Example("category", "C(grade, levels=[3, 1, 2])"),
+    Example("cut", "cut(x, [-0.5, 0.5])"),
+    Example("cut", "cut(log(u), [0], right=False)"),
+    Example("merged", "C(city, min_count=2)"),
+    Example("merged", "C(floor(u), min_count=20)"),
+    Example("bins", "bins(x)"),
+    Example("bins", "bins(x / u, min_size=0.1, monotone=True)"),
     Example("text", "text(message)", has_graph=False),
     Example("text", "text(message, analyzer='chars', ngrams=2)", has_graph=False),
 ]

@@ -113,27 +113,40 @@ def pool(
 
 
 @app.command(cls=BySubject)
-@with_flags(reader=flags.READ)
+@with_flags(scaling=flags.POINTS, reader=flags.READ)
 def predict(
     model: flags.ModelFile,
     file: flags.DataFile,
     reader: Keywords,
+    scaling: Keywords,
     output: Annotated[
         Path | None, output_flag("A .csv, .parquet or .xlsx, not the screen.", "--output", "-o")
     ] = None,
+    scorecard: flags.Scored = False,
     lang: flags.Lang = None,
 ) -> None:
-    """Score rows: the input columns, then p_<class>, predicted and note."""
+    """Score a file, or a folder or pattern of Parquet files: its columns, p_<class>, predicted, note."""
     from oddsmith.data.files import Source, settings_from
+    from oddsmith.data.partitioned import is_partitioned
+    from oddsmith.data.partitioned.folder import Folder
     from oddsmith.data.writing import csv_chunks, write_table
     from oddsmith.export import model_file
+    from oddsmith.training.points import Points
     from oddsmith.training.streaming import scored_batches
 
     check_outputs([output], [model, file])
     fitted = model_file.read(model)
     check_choice("--lang", lang := lang or fitted.spec.lang, LANGUAGES)
+    card = Points(fitted, **scaling) if scorecard or scaling else None
+    source: Source | Folder
+    if is_partitioned(file):
+        flags.check_streamed(reader)
+        source = Folder(file)
+        check_outputs([output], list(map(Path, source.paths)))
+    else:
+        source = Source(file, settings_from(**reader))
     with speaking(lang):
-        batches = scored_batches(fitted, Source(file, settings_from(**reader)), note)
+        batches = scored_batches(fitted, source, note, card)
         if output is not None:
             write_table(batches, output)
         else:
@@ -177,7 +190,9 @@ def evaluate(
             shown.save(saved, form)
         if report is not None:
             refitted = result.source not in ("test", "in-sample")
-            loaded.report(report, result, data=table if refitted else None)
+            with speaking(loaded.lang):
+                page = loaded._page(result, *((table, None) if refitted else (None, table)))
+            write_text(report, page)
         show(shown, as_json)
 
 
@@ -202,9 +217,11 @@ def recalibrate(
         show(updated.summary(), as_json)
 
 
-@app.command()
+@app.command(cls=BySubject)
+@with_flags(scaling=flags.POINTS)
 def export(
     model: flags.ModelFile,
+    scaling: Keywords,
     to: Annotated[str, flag("The format.", "--to", metavar="sql|onnx")],
     output: Annotated[
         Path | None,
@@ -215,17 +232,22 @@ def export(
     keep: Annotated[
         list[str] | None, flag("Also select this. Repeatable.", metavar="COLUMN")
     ] = None,
+    scorecard: flags.Scored = False,
 ) -> None:
     """Write a model as one SQL query, or for ONNX Runtime."""
     check_choice("--to", to, ("sql", "onnx"))
     output = output or (model.parent / f"{model.stem}.onnx" if to == "onnx" else None)
     check_outputs([output], [model])
     if to == "onnx":
+        if scorecard or scaling:
+            raise OptionError("Scores and reasons are exported only to SQL.")
         with together():
             oddsmith.load(model).to_onnx(output)
             note(f"Wrote {output}.")
         return
-    query = oddsmith.load(model).to_sql(dialect, table, keep=keep or ()) + "\n"
+    loaded = oddsmith.load(model)
+    scorer = loaded.scorecard(**scaling) if scorecard or scaling else loaded
+    query = scorer.to_sql(dialect, table, keep=keep or ()) + "\n"
     if output is None:
         write_out([query])
     else:

@@ -26,7 +26,7 @@ SCHEDULER_TIMEOUT = 10  # seconds
 # The headings of --help, in order.
 SUBJECTS = (
     "Arguments", "The model", "Rows and weights", "Missing values", "Penalty", "Validation",
-    "Decisions", "Gradient descent", "Output", "Reading", "Options",
+    "Decisions", "Scorecard", "Gradient descent", "Output", "Reading", "Options",
 )  # fmt: skip
 
 
@@ -76,6 +76,7 @@ Per = Annotated[
     flag("Such as weight=10. Repeatable.", subject="Output", metavar="COLUMN=UNITS"),
 ]
 Json = Annotated[bool, flag("Print JSON.", "--json", subject="Output")]
+Scored = Annotated[bool, flag("Add the score and its reasons.", "--scorecard", subject="Scorecard")]
 Scheduler = Annotated[
     str | None,
     flag("Of a Dask cluster that can see the files.", subject="Reading", metavar="ADDRESS"),
@@ -104,9 +105,20 @@ def read_pairs(name: str, given: list[str] | None, example: str) -> dict[str, st
     return {column: value for column, _, value in pairs}
 
 
-def read_per(given: list[str] | None) -> dict[str, Any]:
+def read_amounts(name: str, given: list[str] | None, example: str) -> dict[str, Any]:
     """An amount that is a word is refused by the model."""
-    return {k: number_or_word(v) for k, v in read_pairs("per", given, "weight=10").items()}
+    return {k: number_or_word(v) for k, v in read_pairs(name, given, example).items()}
+
+
+def read_per(given: list[str] | None) -> dict[str, Any]:
+    return read_amounts("per", given, "weight=10")
+
+
+def read_bounds(given: list[str]) -> dict[str, list[Any]]:
+    pairs = read_pairs("bounds", given, "income=:0 or age=0:0.5").items()
+    if not all(text.count(":") == 1 for _, text in pairs):
+        raise OptionError("--bounds takes LOW:HIGH, of which either may be empty, as in income=:0.")
+    return {k: [number_or_word(end) if end else None for end in v.split(":")] for k, v in pairs}
 
 
 def read_costs(text: str) -> object:
@@ -156,6 +168,9 @@ FIT = {
         Keyword("order", "A,B,C", "Ordinal classes, from the lowest.", read=read_order),
         Keyword("matched", "COLUMN", "Matched sets, for a conditional logit."),
         Keyword("offset", "COLUMN", "Added to the log-odds."),
+        Keyword(
+            "bounds", "TERM=LOW:HIGH", "Such as income=:0. Repeatable.", list[str], read_bounds
+        ),
     ],
     "Rows and weights": [
         Keyword("weights", "COLUMN", "Weights of the rows."),
@@ -175,6 +190,13 @@ FIT = {
         Keyword("alpha", "NUMBER|cv|cv1se", "Its strength. Default: none.", read=number_or_word),
         Keyword("l1_ratio", "NUMBER", "0 is ridge, 1 is lasso.", float),
         Keyword("standardize", None, "Penalise standardised columns. Default: numbers only.", bool),
+        Keyword(
+            "penalty_weights",
+            "TERM=FACTOR",
+            "Such as age=0, to exempt age. Repeatable.",
+            list[str],
+            lambda given: read_amounts("penalty-weights", given, "age=0"),
+        ),
     ],
     "Validation": [Keyword("folds", "COUNT", "For cross-validation. Default: 5.", int), _GROUPS],
     "Decisions": [
@@ -207,8 +229,17 @@ EVALUATE = {
         Keyword("folds", "COUNT", "Cross-validate in this many folds.", int),
         _GROUPS,
         Keyword("time", "COLUMN", "Test on later rows than those fitted."),
+        Keyword("period", "COLUMN", "Also give Gini, KS and lift for each value or month."),
         Keyword("bootstrap", "COUNT", "Correct for optimism by this many refits.", int),
     ],
+}
+POINTS = {
+    "Scorecard": [
+        Keyword("points", "NUMBER", "The score at those odds. Default: 600.", float),
+        Keyword("odds", "NUMBER", "To 1, against the event. Default: 50.", float),
+        Keyword("pdo", "NUMBER", "The points that double the odds. Default: 20.", float),
+        Keyword("reasons", "COUNT", "For each row. Default: 3.", int),
+    ]
 }
 READ = {
     "Reading": [
@@ -255,6 +286,12 @@ def with_flags(**tables: Mapping[str, list[Keyword]]) -> Callable[[Command], Com
     return decorate
 
 
+def check_streamed(reader: Keywords) -> None:
+    if reader:
+        first = next(iter(reader))
+        raise OptionError(f"--{first} is for one file in memory, not for streamed Parquet files.")
+
+
 def open_data(
     context: typer.Context, file: Path, scheduler: str | None, reader: Keywords
 ) -> "Table | Path":
@@ -264,9 +301,7 @@ def open_data(
 
     if scheduler is None and not is_partitioned(file):
         return read(file, **reader)
-    if reader:
-        first = next(iter(reader))
-        raise OptionError(f"--{first} is for one file in memory, not for streamed Parquet files.")
+    check_streamed(reader)
     if scheduler is not None:
         with needing("dask"):
             from distributed import Client

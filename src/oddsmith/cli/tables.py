@@ -11,6 +11,7 @@ from oddsmith.cli import flags
 from oddsmith.cli.console import say, show
 from oddsmith.cli.flags import Keywords, flag, with_flags
 from oddsmith.cli.guard import check_outputs
+from oddsmith.language import speaking
 
 Form = Annotated[
     str | None,
@@ -188,4 +189,43 @@ def equation(
     _deliver(lambda: oddsmith.load(model, lang=lang).equation(digits), [model], output, to)
 
 
-COMMANDS = table, describe, goodness_of_fit, risks, subgroups, equation
+@with_flags(scaling=flags.POINTS)
+def scorecard(
+    model: flags.ModelFile,
+    scaling: Keywords,
+    output: flags.TableFile = None,
+    to: Form = None,
+    as_json: flags.Json = False,
+    lang: flags.Lang = None,
+) -> None:
+    """Points for each level, with weights of evidence and information values."""
+
+    def make() -> Any:
+        return oddsmith.load(model, lang=lang).scorecard(**scaling)
+
+    _deliver(make, [model], output, to, as_json)
+
+
+@with_flags(reader=flags.READ)
+def drift(
+    context: typer.Context,
+    model: flags.ModelFile,
+    file: flags.DataFile,
+    reader: Keywords,
+    output: flags.TableFile = None,
+    to: Form = None,
+    as_json: flags.Json = False,
+    lang: flags.Lang = None,
+) -> None:
+    """How far each variable and the score have moved from the training rows."""
+    from oddsmith.present.scorecard import drift_table
+
+    def make() -> Any:
+        loaded = oddsmith.load(model, lang=lang)
+        with speaking(loaded.lang):
+            return drift_table(loaded.drift(flags.open_data(context, file, None, reader)))
+
+    _deliver(make, [model, file], output, to, as_json)
+
+
+COMMANDS = table, describe, goodness_of_fit, risks, subgroups, equation, scorecard, drift

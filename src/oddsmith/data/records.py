@@ -19,8 +19,19 @@ from oddsmith.errors import DataError, listing
 
 _PARQUET_CELLS = 1_000_000  # in a batch, which bounds the memory of scoring
 _RECORDS = "Each row must be an object, as pandas writes with to_json(orient='records')."
-# Numbers keep their digits, so that a long identifier survives.
-_parse = partial(json.loads, parse_int=str, parse_float=str, parse_constant=str)
+
+
+class _Digits(str):
+    """A number as it was written, so that a long identifier survives."""
+
+    __slots__ = ()
+
+
+_parse = partial(json.loads, parse_int=_Digits, parse_float=_Digits, parse_constant=_Digits)
+
+
+def _is_numbers(value: object) -> bool:
+    return isinstance(value, list) and set(map(type, value)) - {type(None)} == {_Digits}
 
 
 def parquet_batches(path: Path) -> Iterator[pa.Table]:
@@ -96,6 +107,7 @@ def json_batches(path: Path, name: str, context: Context) -> Iterator[pa.Table]:
     n_objects = 0
     for item in _objects(path, name, context):
         keys |= dict.fromkeys(item)
+        context.lists.update(key for key, value in item.items() if _is_numbers(value))
         n_objects += 1
         if len(keys) > MAX_WIDTH:
             raise DataError(f"{name} has more than {MAX_WIDTH:,} different keys.")
@@ -111,6 +123,8 @@ def json_batches(path: Path, name: str, context: Context) -> Iterator[pa.Table]:
     def cell(value: object) -> str:
         if value is None:
             return ""
+        if isinstance(value, list) and _is_numbers(value):
+            return f"[{', '.join(number or 'null' for number in value)}]"
         return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
     items = _objects(path, name, context)

@@ -125,6 +125,7 @@ class Context:
     labelled: dict[str, "Labelled"] = field(default_factory=dict)
     variable_labels: dict[str, str] = field(default_factory=dict)  # of SPSS, Stata and SAS
     spellings: dict[str, str] = field(default_factory=dict)  # by column: its mark, or date order
+    lists: set[str] = field(default_factory=set)  # the columns that JSON gave as lists of numbers
     notes: list[str] = field(default_factory=list)
 
     def note(self, text: str) -> None:

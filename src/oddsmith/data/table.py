@@ -15,6 +15,7 @@ from oddsmith.data.arrow import is_text, value_type
 from oddsmith.data.cells import Cells
 from oddsmith.data.dates import SECONDS_PER_DAY, from_temporal
 from oddsmith.data.levels import text_labels
+from oddsmith.data.lists import as_lists, is_list, item_of, matrix_of
 from oddsmith.data.numbers import loose_name
 from oddsmith.data.settings import Context
 from oddsmith.data.values import MISSING, Kind, Labels, label_of
@@ -54,6 +55,7 @@ class Table:
         self.with_blank_rows: Callable[[], Table] | None = None  # if a file had some
         self._column = cache(column)
         self._cells: dict[str, Cells] = {}
+        self._lists: dict[str, FloatArray | None] = {}
         self._places: dict[str, list[int]] = defaultdict(list)
         for i, name in enumerate(self.names):
             self._places[name].append(i)
@@ -71,11 +73,13 @@ class Table:
         return dict(found)
 
     def has(self, name: str) -> bool:
-        return name in self._places or loose_name(name) in self._loose
+        return name in self._places or loose_name(name) in self._loose or bool(self._item(name))
 
     def find(self, name: str) -> str:
         """The column that `name` means, in any case or padding."""
         found = [name] if name in self._places else self._loose.get(loose_name(name), [])
+        if not found and self._item(name):
+            return name
         if not found:
             advice = suggestion(name, self.names)
             if not self.context.typed and advice.startswith("Choose"):
@@ -85,11 +89,62 @@ class Table:
             raise DataError(f"More than one column is named {name!r}. Rename them.")
         return found[0]
 
+    def _stored(self, name: str) -> pa.Array:
+        return self._column(self._places[name][0])
+
+    def _list(self, name: str) -> FloatArray | None:
+        if name not in self._lists:
+            lists = as_lists(self._stored(name))
+            self._lists[name] = None if lists is None else matrix_of(name, lists, self.place)
+        return self._lists[name]
+
+    def _item(self, name: str) -> tuple[str, int] | None:
+        """The list and the place in it that a name such as emb[3] stands for."""
+        if name in self._places or not (item := item_of(name)) or not self.has(item[0]):
+            return None
+        column = self.find(item[0])
+        matrix = self._list(column) if column in self._places else None
+        return None if matrix is None or 0 < len(matrix) <= item[1] else (column, item[1])
+
+    def holder(self, name: str) -> str:
+        """The stored column: itself, or the list that it is an item of."""
+        return (self._item(name) or (self.find(name),))[0]
+
+    def may_hold_lists(self, name: str) -> bool:
+        """By its type alone, for a table with no rows."""
+        kind = self._stored(self.holder(name)).type
+        return is_list(kind) or types.is_null(kind)
+
+    def items(self, name: str) -> list[str]:
+        """The names of a list column's items. Any other column has none."""
+        name = self.find(name)
+        if name not in self._places or name in self._categories:
+            return []
+        kind = self._stored(name).type
+        is_sure = is_list(kind) or name in self.context.lists
+        try:
+            matrix = self._list(name) if is_sure or is_text(value_type(kind)) else None
+        except DataError:
+            if is_sure:
+                raise
+            return []
+        if matrix is None or (len(matrix) <= 2 and not is_sure):  # [0, 10] may well be a range
+            return []
+        return [f"{name}[{i}]" for i in range(len(matrix))]
+
     def raw(self, name: str) -> pa.Array:
-        column = self._column(self._places[self.find(name)][0])
+        name = self.find(name)
+        if (item := self._item(name)) and (matrix := self._list(item[0])) is not None:
+            return pa.array(matrix[item[1]] if len(matrix) else np.full(self.n_rows, np.nan))
+        column = self._stored(name)
         if column.type == _DOUBLE:
             return column
         kind = value_type(column.type)
+        if is_list(kind) or name in self.context.lists:
+            raise DataError(
+                f"Column {name!r} holds lists of numbers. In a formula, name it as it is, or one "
+                f"of its items as `{name}[0]`."
+            )
         is_bytes = types.is_binary(kind) or types.is_large_binary(kind)
         if is_bytes or types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
             raise DataError(f"Column {name!r} holds {kind} values, which a model cannot use.")
@@ -216,9 +271,10 @@ class Table:
 
     def to_pandas(self) -> pd.DataFrame:
         """Every column, as it would be typed for a fit."""
-        self.prepare(self.names)
+        names = [own for name in self.names for own in self.items(name) or [name]]
+        self.prepare(names)
         columns: dict[str, ArrayLike] = {}
-        for name in self.names:
+        for name in names:
             if (kind := self.kind(name)) == "category":
                 labels = self.labels(name)
                 columns[name] = pd.Categorical.from_codes(

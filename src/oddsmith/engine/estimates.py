@@ -18,6 +18,7 @@ class Layout:
     n_columns: int
     extras: tuple[str, ...] = ()  # their names
     aliased: tuple[int, ...] = ()  # the columns that were left out, whose coefficients are zero
+    held: tuple[int, ...] = ()  # the places of the coefficients that are at a bound
 
     @property
     def size(self) -> int:

@@ -1,4 +1,4 @@
-"""The elastic-net penalty, on the scale of a log loss that is summed over rows."""
+"""The elastic-net penalty and any bounds, on the scale of a log loss that is summed over rows."""
 
 from dataclasses import dataclass
 
@@ -17,6 +17,7 @@ class Penalty:
 
     l1: FloatArray
     l2: FloatArray
+    bounds: FloatArray | None = None  # (2, p + e): the least and the most of each coefficient
 
     @classmethod
     def none(cls, n_columns: int) -> "Penalty":
@@ -33,7 +34,24 @@ class Penalty:
         return cls(strength * l1_ratio * scale, strength * (1 - l1_ratio) * scale**2)
 
     def select(self, columns: IndexArray) -> "Penalty":
-        return Penalty(self.l1[columns], self.l2[columns])
+        bounds = None if self.bounds is None else self.bounds[:, columns]
+        return Penalty(self.l1[columns], self.l2[columns], bounds)
+
+    @property
+    def box(self) -> FloatArray:
+        """`bounds`, infinite where there are none."""
+        return unbounded(len(self.l1)) if self.bounds is None else self.bounds
+
+    def inside(self, coef: FloatArray) -> FloatArray:
+        """The nearest coefficients within the bounds."""
+        return coef if self.bounds is None else np.clip(coef, *self.bounds)
+
+    def _unblocked(self, coef: FloatArray | float, slope: FloatArray) -> FloatArray:
+        """Zero where a bound stops the way downhill."""
+        if self.bounds is None:
+            return slope
+        low, high = self.bounds
+        return np.where(np.where(slope > 0, coef <= low, coef >= high), 0, slope)
 
     def smooth_value(self, coef: FloatArray) -> float:
         """The ridge part."""
@@ -52,11 +70,12 @@ class Penalty:
         It is zero just where the Karush-Kuhn-Tucker conditions hold.
         """
         smooth = gradient + self.l2 * coef
-        return np.where(coef == 0, self.prox(smooth, 1), smooth + self.l1 * np.sign(coef))
+        slope = np.where(coef == 0, self.prox(smooth, 1), smooth + self.l1 * np.sign(coef))
+        return self._unblocked(coef, slope)
 
     def gradient_ratio(self, gradient: FloatArray) -> FloatArray:
         """(p + e,): max |gradient| / l1. A column of zeros has a violation where this exceeds 1."""
-        return np.abs(gradient).max(axis=0) / self.l1
+        return np.abs(self._unblocked(0.0, gradient)).max(axis=0) / self.l1
 
     def best_shift(self, coef: FloatArray) -> FloatArray:
         """(p,): what to take from every class of each column, which leaves a softmax unchanged.
@@ -68,7 +87,17 @@ class Penalty:
         reach = np.outer(np.linspace(-1, 1, k + 1), self.l1 / np.maximum(self.l2, 1e-300))
         shift = np.median(np.vstack([coef, coef.mean(axis=0) + reach]), axis=0)
         lasso = np.clip(0, ordered[(k - 1) // 2], ordered[k // 2])
-        return np.where(self.l1 == 0, 0, np.where(self.l2 > 0, shift, lasso))
+        shift = np.where(self.l1 == 0, 0, np.where(self.l2 > 0, shift, lasso))
+        if self.bounds is None:
+            return shift
+        return np.clip(shift, ordered[-1] - self.bounds[1], ordered[0] - self.bounds[0])
+
+    def shifted(self, coef: FloatArray) -> FloatArray:
+        return self.inside(coef - self.best_shift(coef))
+
+
+def unbounded(n_columns: int) -> FloatArray:
+    return np.array([[-np.inf], [np.inf]]).repeat(n_columns, axis=1)
 
 
 def lasso_shift(coef: FloatArray) -> FloatArray:

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import expit
 from sklearn import exceptions
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from oddsmith import errors
@@ -18,7 +18,14 @@ from oddsmith.data.partitioned import is_dask
 from oddsmith.engine.families import Family, Logits
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.solvers.base import NotFiniteError
-from oddsmith.errors import DataError, OptionError, SeparationWarning, listing, warn
+from oddsmith.errors import (
+    DataError,
+    OptionError,
+    SeparationError,
+    SeparationWarning,
+    listing,
+    warn,
+)
 from oddsmith.estimators.inputs import Inputs, as_data_error, not_finite, read_matrix
 from oddsmith.estimators.parameters import family_of
 from oddsmith.runtime.arrays import Array, blocks
@@ -54,6 +61,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     coef_: Any
     intercept_: Array
     classes_: Array
+    bounds: Any = None  # these two for a pickle that has none
+    penalty_weights: Any = None
 
     def _forget(self) -> None:
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
@@ -100,6 +109,12 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         self.intercept_ = coef[:, 0].copy() if self.fit_intercept else np.zeros(len(coef))
 
     def _adopt(self, fit: Fit, family: Family, classes: Array) -> None:
+        if fit.separated and fit.method == "ml":
+            names = listing(self._column_names(fit.separated[0].columns))
+            raise SeparationError(
+                f"The data are separated: there is no finite estimate for {names}. Give it a "
+                "penalty, or bounds on both sides."
+            )
         self._set_coef(self._split(fit.coef, family), classes)
         self.solver_ = fit.method if fit.method in ("gd", "sgd") else "auto"
         self.method_ = fit.method
@@ -116,8 +131,11 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
                 f"These columns are redundant, and get a zero coefficient: {listing(self.aliased_)}."
             )
         for found in fit.separated:
+            rows = f" ({int(found.rows.sum()):,} of {len(found.rows):,} rows)" * bool(
+                len(found.rows)
+            )
             warn(
-                f"The data are separated ({int(found.rows.sum()):,} of {len(found.rows):,} rows), "
+                f"The data are separated{rows}, "
                 f"so there is no finite estimate for {listing(self._column_names(found.columns))}. "
                 "Firth's method was used. A finite C gives a ridge fit instead.",
                 SeparationWarning,
@@ -168,6 +186,36 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         self.coef_ = sp.csr_matrix(self.coef_)
         return self
+
+    def to_sklearn(self) -> Any:
+        """scikit-learn's own fitted classifier, with these coefficients, for tools that take no other.
+
+        It is a LogisticRegression or, for one-vs-rest, a OneVsRestClassifier of them.
+        """
+        coef, intercept = self._equations()
+        intercept = np.broadcast_to(intercept, len(coef))
+        if len(coef) == 1 or self.multiclass != "ovr":
+            return self._as_theirs(coef, intercept, self.classes_)
+        from sklearn.multiclass import OneVsRestClassifier
+        from sklearn.preprocessing import LabelBinarizer
+
+        each = [self._as_theirs(coef[[c]], intercept[[c]], [0, 1]) for c in range(len(coef))]
+        whole = OneVsRestClassifier(clone(each[0]))
+        whole.estimators_, whole.classes_ = each, np.array(self.classes_)
+        whole.label_binarizer_ = LabelBinarizer(sparse_output=True).fit(self.classes_)
+        vars(whole).update({k: v for k, v in vars(each[0]).items() if k.endswith("_in_")})
+        return whole
+
+    def _as_theirs(self, coef: Array, intercept: Array, classes: Any) -> Any:
+        from sklearn.linear_model import LogisticRegression
+
+        theirs = LogisticRegression(fit_intercept=self.fit_intercept)
+        theirs.coef_, theirs.intercept_ = coef.copy(), intercept.copy()
+        theirs.classes_, theirs.n_features_in_ = np.array(classes), coef.shape[1]
+        theirs.n_iter_ = np.array([len(getattr(self, "loss_history_", ()))], dtype=np.int32)
+        if hasattr(self, "feature_names_in_"):
+            theirs.feature_names_in_ = self.feature_names_in_.copy()
+        return theirs
 
     def _scores(self, X: Any) -> Array:
         """(n, k)."""

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
@@ -17,7 +17,8 @@ from oddsmith.engine.penalties import alpha_from_c
 from oddsmith.engine.selection.tuning import over_folds
 from oddsmith.errors import DataError, OptionError, check_choice, suggestion, warn
 from oddsmith.estimators.base import ConvergenceWarning, LinearClassifier
-from oddsmith.estimators.held_out import Ballot, Judge, Scorer, score_with
+from oddsmith.estimators.by_column import check_identified
+from oddsmith.estimators.held_out import NEVER, Ballot, Judge, Scorer, ruled_out, score_with
 from oddsmith.estimators.inputs import Inputs, as_data_error, read_inputs
 from oddsmith.estimators.parameters import (
     AUTOMATIC,
@@ -43,6 +44,7 @@ class _Fold:
     learned: Array  # (classes,) False for one that the data have and the training rows lack
     can_be_fitted: bool
     lacks_a_class: bool  # in training or in test
+    is_blind: bool = False  # whether `test` has such classes after all, as no fold has another
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -64,6 +66,7 @@ class LogisticRegressionCV(LinearClassifier):
     """
 
     alphas: Any = DEFAULT_GRID_SIZE  # for a pickle that has none
+    __metadata_request__fit: ClassVar = {"groups": True}  # as a splitter of groups asks for them
 
     def __init__(
         self,
@@ -87,6 +90,8 @@ class LogisticRegressionCV(LinearClassifier):
         random_state: Any = None,
         use_legacy_attributes: bool = False,
         multiclass: str = "softmax",
+        bounds: Any = None,
+        penalty_weights: Any = None,
     ) -> None:
         self.Cs = Cs
         self.alphas = alphas
@@ -107,6 +112,8 @@ class LogisticRegressionCV(LinearClassifier):
         self.random_state = random_state
         self.use_legacy_attributes = use_legacy_attributes
         self.multiclass = multiclass
+        self.bounds = bounds
+        self.penalty_weights = penalty_weights
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """`groups` goes to a splitter that needs it, such as GroupKFold."""
@@ -172,6 +179,11 @@ class LogisticRegressionCV(LinearClassifier):
                 test = test[inputs.weights[test] > 0]
             lacks_a_class = not (learned & inputs.classes_in(test)).all()
             folds.append(_Fold(train, test, learned, in_training.sum() > 1, lacks_a_class))
+        if self.scoring not in (None, "neg_log_loss") and not any(len(f.test) for f in folds):
+            return [
+                replace(fold, test=test[weighed[test]], is_blind=True)
+                for fold, (_, test) in zip(folds, pairs, strict=True)
+            ]
         return folds
 
     def _search(self, inputs: Inputs, groups: Any, grid: Grid, ratios: Array) -> None:
@@ -215,8 +227,17 @@ class LogisticRegressionCV(LinearClassifier):
         shape = len(ratios), len(cs)
         coefs = np.full((*shape, spec.family.n_logits, spec.rows.design.n_columns), np.nan)
         steps = np.zeros(shape, dtype=int)
+
+        def judged(converged: bool) -> _Trials:
+            if fold.is_blind:
+                coefs[...] = ruled_out(coefs, fold.learned)
+            test = inputs.take(fold.test, None)
+            scores = judge.scores(coefs.reshape(-1, *coefs.shape[2:]), test)
+            return _Trials(coefs, scores.reshape(shape), steps, converged)
+
         if not fold.can_be_fitted:
-            return _Trials(coefs, np.full(shape, np.nan), steps, converged=True)
+            unscored = _Trials(coefs, np.full(shape, np.nan), steps, converged=True)
+            return judged(converged=True) if fold.is_blind else unscored
         train = inputs.take(fold.train, self.class_weight)
         if not fold.learned.all():
             train = train.among(fold.learned)
@@ -235,14 +256,14 @@ class LogisticRegressionCV(LinearClassifier):
                 coefs[i, j, logits] = fit.coef
                 steps[i, j] = len(fit.history) - 1
                 converged &= fit.converged
-        scores = judge.scores(coefs.reshape(-1, *coefs.shape[2:]), inputs.take(fold.test, None))
-        return _Trials(coefs, scores.reshape(shape), steps, converged)
+        return judged(converged)
 
     def _path(self, spec: FitSpec, rising: Array) -> Iterator[Fit]:
         finite = rising[np.isfinite(rising)]
         yield from fitting.fit_path(spec, [alpha_from_c(c, spec.rows.total_weight) for c in finite])
         for _ in rising[len(finite) :]:
             family = family_of(self, spec.family.n_classes, penalised=False)
+            check_identified(spec.bounds, family)
             fit = fitting.run(replace(spec, family=family, start=None))
             yield replace(fit, coef=self._split(fit.coef, family))
 
@@ -253,6 +274,9 @@ class LogisticRegressionCV(LinearClassifier):
         b's lasso penalty and half of its ridge penalty.
         """
         share = 0.5 if softmax else 1.0
+        if spec.bounds is not None:  # both rows must lie within them
+            reach = np.maximum(np.minimum(-spec.bounds[0], spec.bounds[1]), 0) / share
+            spec = replace(spec, bounds=np.array([-reach, reach]))
         strength = spec.l1_ratio + share * (1 - spec.l1_ratio)
         for fit in self._path(replace(spec, l1_ratio=spec.l1_ratio / strength), rising / strength):
             yield replace(fit, coef=share * np.vstack([-fit.coef, fit.coef]))
@@ -286,7 +310,7 @@ class LogisticRegressionCV(LinearClassifier):
 
 def _has_every_class(coefs: Array) -> Array:
     """(folds,), from (folds, logits, columns)."""
-    return np.isfinite(coefs[:, :, 0].sum(axis=1))
+    return np.abs(coefs[:, :, 0]).max(axis=1) < -NEVER
 
 
 @contextmanager

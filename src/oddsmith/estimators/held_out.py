@@ -65,6 +65,16 @@ class Judge:
         return score_with(self.scorer, model, test.X, test.classes[test.y], test.weights)
 
 
+def ruled_out(coefs: Array, learned: Array) -> Array:
+    """(..., logits, columns), with no chance for the classes that were not `learned`."""
+    result = np.nan_to_num(coefs)
+    if coefs.shape[-2] == 1:
+        result[..., 0] += NEVER * (int(learned[0]) - int(learned[1]))
+    else:
+        result[..., ~learned, 0] = NEVER
+    return result
+
+
 def score_with(scorer: Scorer, model: Any, X: Any, y: Any, weights: Any) -> float:
     weighted = {} if weights is None else {"sample_weight": weights}
     try:

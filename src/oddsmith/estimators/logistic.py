@@ -35,7 +35,8 @@ class LogisticRegression(LinearClassifier):
     It has the same parameters, objective and attributes. The penalty is set by `C` or by `alpha`,
     which is 1 / C. All of scikit-learn's solver names mean the automatic choice. `solver="gd"` or
     `"sgd"` is plain gradient descent, with `learning_rate`, `epochs` and `batch_size`.
-    `multiclass="ovr"` fits one-vs-rest.
+    `multiclass="ovr"` fits one-vs-rest. `bounds` and `penalty_weights` are by column: a dict by
+    name or number, or a list with an entry for each.
 
     Attributes beyond scikit-learn's: `method_`, `converged_`, `aliased_` and `loss_history_`.
     docs/estimators.md lists every difference.
@@ -65,6 +66,8 @@ class LogisticRegression(LinearClassifier):
         learning_rate: float | None = None,
         epochs: int | None = None,
         batch_size: int | None = None,
+        bounds: Any = None,
+        penalty_weights: Any = None,
     ) -> None:
         self.penalty = penalty
         self.C = C
@@ -85,6 +88,8 @@ class LogisticRegression(LinearClassifier):
         self.learning_rate = learning_rate
         self.epochs = epochs
         self.batch_size = batch_size
+        self.bounds = bounds
+        self.penalty_weights = penalty_weights
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         last = copy.copy(self)
@@ -111,6 +116,8 @@ class LogisticRegression(LinearClassifier):
     def _fit_in_memory(
         self, inputs: Inputs, c: float, l1_ratio: float, descent: Descent | None, last: Self
     ) -> None:
+        if descent and self.bounds is not None:
+            raise OptionError("Gradient descent takes no bounds.")
         rows = inputs.rows(self.fit_intercept)
         alpha = alpha_from_c(c, rows.total_weight)
         spec = base_spec(

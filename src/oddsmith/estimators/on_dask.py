@@ -8,13 +8,13 @@ import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
 
 from oddsmith.engine.families import Family
-from oddsmith.engine.fitting import Fit
+from oddsmith.engine.fitting import Fit, TooWideError
 from oddsmith.engine.penalties import alpha_from_c
 from oddsmith.engine.solvers.base import NotFiniteError
 from oddsmith.engine.sources import arrays
 from oddsmith.engine.sources.partitioned import Partitioned
 from oddsmith.engine.sources.solving import refusal, separation_refusal
-from oddsmith.errors import DataError
+from oddsmith.errors import DataError, SeparationError
 from oddsmith.estimators.inputs import as_data_error, check_shared
 from oddsmith.estimators.parameters import base_spec
 from oddsmith.runtime import progress
@@ -52,10 +52,12 @@ def fit_on_dask(
         spec = replace(spec, alpha=alpha, l1_ratio=l1_ratio, precise=spec.strictness < 1)
         try:
             fit = source.fit(spec)
+        except TooWideError as error:
+            raise SeparationError(f"{error}. Fit with a finite C.") from error
         except NotFiniteError as error:
             raise DataError(
                 "Input X contains NaN, infinity or a value too large. Drop or impute it."
             ) from error
-    if fit.separated:
+    if fit.separated and fit.method == "ml":
         raise separation_refusal(estimator._column_names(fit.separated[0].columns))
     return fit, spec.family, classes

@@ -10,6 +10,7 @@ from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting import FitSpec, family_for
 from oddsmith.engine.likelihood import Rows
 from oddsmith.errors import OptionError, check_choice, check_number, warn
+from oddsmith.estimators.by_column import bounds_of, check_identified, penalty_weights_of
 from oddsmith.runtime import threads
 from oddsmith.runtime.arrays import Array
 
@@ -72,6 +73,8 @@ def c_of(estimator: Any) -> float:
         c = float(inverse(_checked_alpha("alpha", estimator.alpha)))
     else:
         c = _checked_c("C", estimator.C)
+    if estimator.penalty is None and c not in (DEFAULT_STRENGTH, np.inf):
+        warn("Setting penalty=None will ignore the C and alpha that were given.")
     return np.inf if estimator.penalty is None else c
 
 
@@ -136,9 +139,14 @@ def base_spec(estimator: Any, rows: Rows, n_classes: int, *, penalised: bool) ->
     if n_threads is not None:
         check_number("n_jobs", n_threads, -np.inf, whole=True)
         n_threads = n_threads if n_threads > 0 else max(1, threads.available() + 1 + n_threads)
+    family = family_of(estimator, n_classes, penalised=penalised)
+    bounds, weights = bounds_of(estimator), penalty_weights_of(estimator)
+    check_identified(bounds, family)
     return FitSpec(
         rows,
-        family_of(estimator, n_classes, penalised=penalised),
+        family,
+        bounds=bounds,
+        penalty_weights=weights,
         precise=False,
         strictness=min(1.0, max(estimator.tol / 1e-4, 1e-6)),
         max_iter=int(estimator.max_iter),

@@ -48,11 +48,14 @@ def logistic_path(
     sample_weight: Any = None,
     fit_intercept: bool = True,
     standardize: bool = False,
+    bounds: Any = None,
+    penalty_weights: Any = None,
 ) -> Path:
     """Minimise mean log loss + alpha * penalty for each alpha, with warm starts.
 
     Unless `alphas` is given, the grid runs from the least alpha that leaves no slopes down to
     `min_ratio` times that: by default 0.01 with more columns than rows, and otherwise 0.0001.
+    `bounds` and `penalty_weights` are as in LogisticRegression.
     """
     check_number("l1_ratio", l1_ratio, 0, 1)
     check_number("n_alphas", n_alphas, 1, whole=True)
@@ -61,7 +64,9 @@ def logistic_path(
     if alphas is not None:
         alphas = _falling(alphas)
     check_flag("standardize", standardize)
-    model = LogisticRegression(fit_intercept=fit_intercept)
+    model = LogisticRegression(
+        fit_intercept=fit_intercept, bounds=bounds, penalty_weights=penalty_weights
+    )
     inputs = read_inputs(model, X, y, sample_weight)
     rows = inputs.rows(fit_intercept)
     spec = base_spec(model, rows, len(inputs.classes), penalised=True)

@@ -55,6 +55,7 @@ class Traits:
     tests_for_nan: bool = False  # NaN is found by IS_NAN, not by equality
     decimal_literals: bool = False  # 1e0 is not a double
     casts_text_to_zero: bool = False
+    list_function: str = ""  # where there are no arrays: what takes an item from JSON
 
 
 def _by_offset(select: Sql) -> Sql:
@@ -89,6 +90,7 @@ _TRINO = Traits(
     )
 )
 _TSQL = Traits(
+    list_function="JSON_VALUE",
     clock=Clock(
         lambda date: call(
             "DATEDIFF_BIG", "MICROSECOND", "'19700101'", cast(date, "DATETIME2(6)", "tsql")
@@ -109,6 +111,7 @@ _TRAITS = {
     "duckdb": Traits(has_nan=True),
     "fabric": _TSQL,
     "mysql": Traits(
+        list_function="JSON_VALUE",
         clock=Clock(lambda date: call("TIMESTAMPDIFF", "MICROSECOND", _EPOCH, date)),
         fence=_by_limit,
         text=_exact_in_mysql,
@@ -120,6 +123,7 @@ _TRAITS = {
     "snowflake": Traits(has_nan=True),
     "spark": _SPARK,
     "sqlite": Traits(
+        list_function="JSON_EXTRACT",
         clock=Clock(lambda date: call("STRFTIME", "'%s'", date), SECONDS_A_DAY),
         fence=lambda select: _by_offset(_by_limit(select)),  # it has no OFFSET without a LIMIT
         casts_text_to_zero=True,

@@ -10,6 +10,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from oddsmith import __version__
+from oddsmith.data.lists import item_of, list_of
 from oddsmith.errors import NotValidError
 from oddsmith.export.scoring import build
 from oddsmith.terms.graph import Node, in_order
@@ -99,6 +100,10 @@ class _Writer:
     def write(self, node: Node, args: list[str]) -> str:
         if node.op == "constant":
             return self.constant([node.value])
+        if node.op == "input" and node.value[1] == "item":
+            holder, index = item_of(node.value[0]) or (node.value[0], 0)
+            self.inputs[holder] = TensorProto.DOUBLE
+            return self.add("Gather", holder, self.constant(index), axis=1)
         if node.op == "input":
             self.inputs[node.value[0]] = TensorProto.DOUBLE
             return node.value[0]
@@ -142,9 +147,16 @@ def to_onnx(fitted: Fitted) -> onnx.ModelProto:
         raise NotValidError(f"The column {min(clash)!r} has the name of an ONNX output. Rename it.")
     if not writer.inputs:
         raise NotValidError("A model with no columns has no ONNX inputs.")
-    inputs = {v.name: writer.inputs[v.name] for v in fitted.variables} | writer.inputs
+    shapes: dict[str, Any] = {
+        list_of(v.name): ["rows", v.list_length] for v in fitted.variables if v.list_length
+    }
+    used = [list_of(v.name) if v.list_length else v.name for v in fitted.variables]
+    inputs = {name: writer.inputs[name] for name in used} | writer.inputs
     ends = [
-        [helper.make_tensor_value_info(n, kind, ["rows"]) for n, kind in side.items()]
+        [
+            helper.make_tensor_value_info(n, kind, shapes.get(n, ["rows"]))
+            for n, kind in side.items()
+        ]
         for side in (inputs, outputs)
     ]
     return helper.make_model(

@@ -16,6 +16,7 @@ from oddsmith.terms.grouping import Grouping
 from oddsmith.terms.inputs import Inputs
 from oddsmith.terms.variables import Variable
 from oddsmith.training.fitted import Fitted
+from oddsmith.training.points import LEAST_LOSS, Points
 
 MAX_TABLE = 200_000  # entries that one term looks up
 
@@ -71,6 +72,7 @@ class Graph:
         self.inputs = inputs = _inputs(fitted, target)
         self.products = products = _Products(fitted.encoding, inputs)
         sums = [products.terms(coef) for coef in fitted.coefficients]
+        self.by_block = sums[0][1:]  # of the first logit
         if offset and (gets_offset := kind.offsets(np.ones(1))) is not None:
             for terms in itertools.compress(sums, np.resize(gets_offset, len(sums))):
                 terms.append(graph.finite(inputs.input(offset, "number")))
@@ -92,6 +94,23 @@ class Graph:
             undefined_if_empty = case((apply("abs", departure) <= 1, 0))
             self.scores = [score + undefined_if_empty for score in self.scores]
 
+    def predictions(self) -> tuple[list[Node], Node]:
+        probabilities = self.probabilities(self.fitted.estimates.extras)
+        return probabilities, self.fitted.kind.decision_graph(self.fitted.rule, probabilities)
+
+    def points(self, card: Points) -> list[Node]:
+        """As Points.columns, with each reason as the number of its term."""
+        score = self.scores[0] * card.per_log_odds + card.at_even_odds
+        terms = zip(self.by_block, card.characteristics, strict=True)
+        losses = [share - own.best + self.scores[0] * 0 for share, own in terms]
+        ranks = []
+        for j, loss in enumerate(losses if card.reasons else ()):
+            ahead = [other >= loss for other in losses[:j]] + [o > loss for o in losses[j + 1 :]]
+            rank = total([node(0), *(case((holds, 1), otherwise=0) for holds in ahead)])
+            ranks.append(case((loss > LEAST_LOSS, rank)))
+        places = range(len(card.names) - 1)
+        return [score, *(case(*((r.equals(k), j) for j, r in enumerate(ranks))) for k in places)]
+
     def probabilities(self, extras: Array) -> list[Node]:
         kind, variances = self.fitted.kind, []
         for (values, is_known), root in zip(self.random, kind.roots(extras), strict=True):
@@ -107,8 +126,8 @@ def _inputs(fitted: Fitted, target: str) -> Inputs:
     levels: dict[str, set[str]] = defaultdict(set)
     variables = {variable.name: variable for variable in fitted.variables}
     for encoding in (fitted.encoding, *(own.encoding for own in fitted.kind.groupings)):
-        for category in encoding.categories.values():
-            levels[category.expr.name].update(category.levels)
+        for factor in encoding.factors:
+            levels[factor.expr.name].update(factor.known_values)
     for grouping in fitted.kind.groupings:
         for name, labels in zip(grouping.columns, grouping.labels, strict=True):
             levels[name].update(labels)
@@ -132,5 +151,4 @@ def _level(grouping: Grouping, inputs: Inputs) -> Node:
 
 def build(fitted: Fitted, target: str) -> tuple[list[Node], Node]:
     """Each class's probability, and the number of the predicted class."""
-    probabilities = Graph(fitted, target).probabilities(fitted.estimates.extras)
-    return probabilities, fitted.kind.decision_graph(fitted.rule, probabilities)
+    return Graph(fitted, target).predictions()

@@ -4,15 +4,18 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from copy import deepcopy
 from typing import Any
 
 from sqlglot import exp
 
+from oddsmith.data.lists import item_of
 from oddsmith.errors import OptionError
 from oddsmith.export.dialects import Sql, Traits, call, cast, traits_of, written
-from oddsmith.export.scoring import build
+from oddsmith.export.scoring import Graph
 from oddsmith.terms.graph import Node, in_order
 from oddsmith.training.fitted import Fitted
+from oddsmith.training.points import Points
 
 _BINARY: dict[str, Any] = {
     "+": exp.Add,
@@ -72,8 +75,16 @@ class _Writer:
         # Unqualified, SQLite would take the name of a column that is not there for a string.
         return exp.column(name, "t", quoted=True)
 
+    def item(self, name: str) -> Sql:
+        holder, index = item_of(name) or (name, 0)
+        if self.traits.list_function:
+            return call(self.traits.list_function, self.column(holder), self.string(f"$[{index}]"))
+        return exp.Bracket(
+            this=self.column(holder), expressions=[exp.Literal.number(index)], offset=0
+        )
+
     def input(self, name: str, kind: str) -> Sql:
-        column = self.column(name)
+        column = self.item(name) if kind == "item" else self.column(name)
         if kind == "date":
             ticks = cast(self.traits.clock.ticks(column))
             return exp.Div(
@@ -193,14 +204,22 @@ def _names(option: str, given: Any) -> list[str]:
     return names
 
 
-def to_sql(fitted: Fitted, dialect: str, table: str | Sequence[str], keep: Sequence[str]) -> str:
+def to_sql(
+    fitted: Fitted,
+    dialect: str,
+    table: str | Sequence[str],
+    keep: Sequence[str],
+    card: Points | None = None,
+) -> str:
     traits = traits_of(dialect)
     keep = [] if keep is None else _names("keep", keep)
     parts = table.split(".") if isinstance(table, str) else _names("table", table)
     if not 1 <= len(parts) <= 3 or not all(parts):
         raise OptionError("table must be a name, as in 'applicants' or 'schema.applicants'.")
-    probabilities, chosen = build(fitted, "SQL")
-    born, last = _stages([*probabilities, chosen])
+    graph = Graph(fitted, "SQL")
+    probabilities, chosen = graph.predictions()
+    points = [] if card is None else graph.points(card)
+    born, last = _stages([*probabilities, chosen, *points])
     writer = _Writer(traits)
     name, schema, catalog = [*reversed(parts), "", ""][:3]
     source = exp.table_(
@@ -233,6 +252,14 @@ def to_sql(fitted: Fitted, dialect: str, table: str | Sequence[str], keep: Seque
     ]
     results = [*kept, *map(writer.use, probabilities), _case(writer.use(chosen), labels)]
     names = [*keep, *(f"p_{name}" for name in fitted.outcome.classes), "predicted"]
+    if card is not None:
+        reasons = [
+            (exp.Literal.number(j), writer.string(str(own.factor.label)))
+            for j, own in enumerate(card.characteristics)
+        ]
+        results.append(writer.use(points[0]))
+        results += [_case(writer.use(which), deepcopy(reasons)) for which in points[1:]]
+        names += card.names
     final = [
         exp.alias_(result, name, quoted=True, copy=False)
         for result, name in zip(results, names, strict=True)

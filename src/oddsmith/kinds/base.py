@@ -41,6 +41,7 @@ Feature = Literal[
     "robust errors",
     "tuned penalty",  # chosen by cross-validation; also its path
     "lasso",
+    "constraints",  # bounds and penalty weights
     "bootstrap",
 ]
 

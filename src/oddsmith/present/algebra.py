@@ -17,6 +17,7 @@ from oddsmith.terms.factors import Categorical, Factor
 
 ROUNDING = 1e-11  # of a column's largest coefficient
 _SIGNS = {
+    "in": ("in", r"\in"),
     "*": ("×", r"\times"), "==": ("=", "="), "!=": ("≠", r"\ne"), "<=": ("≤", r"\le"),
     ">=": ("≥", r"\ge"), "-": ("−", "-"), "and": ("&", r"\wedge"), "or": ("|", r"\vee"),
 }  # fmt: skip
@@ -113,15 +114,20 @@ def _of_basis(x: Piece, basis: Basis) -> dict[Piece | None, FloatArray]:
 
 def _of_factor(factor: Factor, reduced: bool) -> dict[Piece | None, FloatArray]:
     """Each piece's weight in each of the factor's columns. None stands for 1."""
-    if isinstance(factor, Categorical):
-        levels, own = factor.coded(reduced), np.eye(factor.width(reduced))
+    if (levelled := factor.levelled) is not None:
         name = (
             Piece.of_name(factor.expr.name) if factor.expr.op == "column" else written(factor.expr)
         )
-        return {
-            name.joined("==", Piece.of_name(factor.levels[i])).inside("[", "]"): column
-            for i, column in zip(levels, own, strict=True)
-        }
+        if isinstance(factor, Categorical):
+            levels, own = factor.coded(reduced), np.eye(factor.width(reduced))
+        else:
+            levels, own = levelled.coded(False), factor.by_level(reduced)
+
+        def condition(level: str) -> Piece:
+            op = "==" if level in levelled.known_values else "in"
+            return name.joined(op, Piece.of_name(level)).inside("[", "]")
+
+        return {condition(levelled.levels[i]): row for i, row in zip(levels, own, strict=True)}
     basis = getattr(factor, "basis", None)
     x = written(factor.expr)
     return {x: np.ones(1)} if basis is None else _of_basis(x, basis)

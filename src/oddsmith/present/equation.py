@@ -12,7 +12,6 @@ from oddsmith.present import markup
 from oddsmith.present.algebra import Piece, sums
 from oddsmith.present.shown import Shown
 from oddsmith.present.text import LEVEL, Grid, inert, note_text
-from oddsmith.terms.factors import Categorical
 from oddsmith.terms.variables import NUMERIC_KINDS
 from oddsmith.training.fitted import Fitted
 
@@ -99,7 +98,7 @@ class Equation(Shown):
 
     def _explained(self, fitted: Fitted) -> list[str]:
         notes = [f"{v.name}: {v.label}." for v in fitted.variables if v.label]
-        if any(isinstance(f, Categorical) or f.expr.boolean for f in fitted.encoding.factors):
+        if any(f.levelled or f.expr.boolean for f in fitted.encoding.factors):
             notes.append(tr("A condition in square brackets is 1 if it holds, and otherwise 0."))
         if fitted.kind.set_role:
             notes.append(tr("The sum runs over the rows of one set."))
@@ -110,7 +109,7 @@ class Equation(Shown):
                 notes.append(tr("{name} is a fraction: 0.05 for 5%.", name=v.name))
             if v.kind == "boolean":
                 notes.append(tr("{name} is 1 if true, and 0 if false.", name=v.name))
-            if v.missing_share and v.kind in NUMERIC_KINDS:
+            if v.missing_share and v.kind in NUMERIC_KINDS and not v.binned:
                 notes.append(
                     tr(
                         "Where {name} is missing (NA), it is taken as {typical:.12g}.",

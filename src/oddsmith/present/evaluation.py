@@ -6,22 +6,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oddsmith.analysis.evaluation import clinical, metrics, ranking
+from oddsmith.analysis.evaluation import clinical, lift, metrics, ranking
 from oddsmith.analysis.evaluation.decisions import threshold_table
 from oddsmith.analysis.evaluation.predictions import Predictions
 from oddsmith.analysis.evaluation.result import AVERAGED, Validation, figures
 from oddsmith.analysis.inference import validity
 from oddsmith.errors import NotValidError, OptionError
 from oddsmith.language import current, later, speaking, tr
+from oddsmith.present.lift import lift_grid, period_grid
 from oddsmith.present.notes import all_worded, worded
 from oddsmith.present.shown import Shown, Tabled
 from oddsmith.present.text import Grid, fixed, p_value, plain, with_interval
 from oddsmith.runtime.arrays import Array
+from oddsmith.training.points import is_scorecard
 
 NAMES = {
     "concordance": later("Concordance"),
     "ranked_probability_score": later("Ranked probability score"),
     "auc": "ROC AUC",
+    "gini": "Gini",
+    "ks": "KS",
     "average_precision": later("Average precision"),
     "log_loss": later("Log loss"),
     "brier": later("Brier score"),
@@ -218,6 +222,24 @@ class Evaluation(Shown):
         parts = [table_of(c).assign(**{"class": outcome.classes[c]}) for c in outcome.of_interest]
         return pd.concat(parts, ignore_index=True)
 
+    def lift(self) -> pd.DataFrame:
+        """By tenths of the rows, from the highest probability down. Counts are weighted."""
+        return self._by_class(lambda c: lift.lift_table(self.predictions.versus(c)))
+
+    def periods(self, *, deciles: bool = False) -> pd.DataFrame:
+        """Gini, KS and the top tenth's lift in each period or, with `deciles`, its whole `lift`."""
+        if (periods := self._validation.periods) is None:
+            raise OptionError("Name the column of periods, as in evaluate(test, period='month').")
+
+        def table_of(c: int) -> pd.DataFrame:
+            each = {name: own.versus(c) for name, own in periods.items()}
+            if not deciles:
+                return lift.period_table(each)
+            tables = {name: lift.lift_table(own) for name, own in each.items()}
+            return pd.concat(tables, names=["period"]).reset_index("period")
+
+        return self._by_class(table_of)
+
     def calibration_curve(self) -> pd.DataFrame:
         """The observed rate as a smooth function of the predicted one, with a 95% band."""
         return self._by_class(lambda c: clinical.smooth_calibration(self.predictions.versus(c)))
@@ -289,13 +311,21 @@ class Evaluation(Shown):
                 "per_class": by_class.to_dict("records"),
                 "averages": self.averages.to_dict("index"),
                 "calibration": self.calibration().to_dict("records"),
+                "lift": self.lift().to_dict("records"),
+                **({"periods": self.periods().to_dict("records")} if self._has_periods else {}),
                 "notes": self.notes,
             }
         )
 
+    @property
+    def _has_periods(self) -> bool:
+        return self._validation.periods is not None
+
     def _grids(self) -> list[Grid]:
         outcome, values = self.fitted.outcome, self.metrics
-        shown = {key: _shown(values[key]) for key in NAMES if key in values}
+        in_credit = is_scorecard(self.fitted) or self._has_periods
+        keys = [key for key in NAMES if key in values and (in_credit or key not in ("gini", "ks"))]
+        shown = {key: _shown(values[key]) for key in keys}
         for key in shown:
             if not np.isnan(low := values.get(f"{key}_low", np.nan)):
                 shown[key] += tr(
@@ -349,4 +379,6 @@ class Evaluation(Shown):
                 by_class,
                 tr("By class ({sources})", sources=SOURCES[self.detail_source]),
             ),
+            *([lift_grid(self.lift(), SOURCES[self.detail_source])] if in_credit else []),
+            *([period_grid(self.periods())] if self._has_periods else []),
         ]

@@ -93,6 +93,12 @@ def _multiple(counts: list[tuple[str, int]], n_rows: int, count: int) -> str:
     )
 
 
+def _at_bounds(names: list[str], has_errors: bool) -> str:
+    text = tr("Held at a bound: {names}.", names=listing(names, MOST_NAMED))
+    more = tr("They get no interval or p-value, and those of the others take them as known.")
+    return f"{text} {more}" if has_errors else text
+
+
 def _imputed(counts: list[tuple[str, int]], poolable: bool = True) -> str:
     text = tr(
         "Imputed missing values in {counts}. A number got its median and an indicator, and a "
@@ -167,6 +173,7 @@ WORDING: dict[str, str | Callable[..., str]] = {
         "they have no odds ratio, though their interactions can.",
         names=listing(names, MOST_NAMED),
     ),
+    "at bounds": _at_bounds,
     "zero variance": "The variance of {group!r} is estimated as zero: its groups differ no more "
     "than chance would make them. The rest is the fit without that random effect.",
     "fixed group": "{group!r} is a fixed term too, which leaves nothing for its random intercept. "

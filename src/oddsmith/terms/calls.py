@@ -18,7 +18,9 @@ MAX_NESTING = 50  # keeps every walk of an expression well within Python's recur
 TOO_DEEP = f"The formula is nested more than {MAX_NESTING} levels deep."
 # The transforms that learn from the data, with their options in positional order.
 TRANSFORMS = {
-    "C": ("reference", "levels"),
+    "C": ("reference", "levels", "min_count"),
+    "cut": ("breaks", "right"),
+    "bins": ("min_size", "monotone"),
     "poly": ("degree", "raw"),
     "bs": ("df", "knots", "degree"),
     "rcs": ("knots",),
@@ -40,6 +42,7 @@ _LOGIC = re.compile(r"&&?|\|\|?|!(?!=)|(?<=[(&|,])\s*~")
 _WORDS = {"&": " and ", "|": " or ", "!": " not ", "~": " not "}
 _TRUTH = {"TRUE": True, "FALSE": False}
 _TREATMENT = ("contr.treatment", "Treatment")  # the default coding, as R and patsy name it
+_INFINITY = ("Inf", "inf", "np.inf")
 _ZERO = Expr("number")
 
 T = TypeVar("T")
@@ -145,6 +148,10 @@ class _Reader:
                 return self._constant(given[0]) if given else None
             case ast.List(items) | ast.Tuple(items) | ast.Call(ast.Name("c"), items):  # c() is R's
                 return [self._constant(item) for item in items]
+            case ast.UnaryOp(ast.USub(), operand) if _dotted(operand) in _INFINITY:
+                return -np.inf
+            case _ if _dotted(node) in _INFINITY:
+                return np.inf
             case ast.UnaryOp(ast.USub(), operand):
                 return -self._number(self._constant(operand))
             case ast.Constant(str() | int() | float() | None as value):

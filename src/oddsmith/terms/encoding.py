@@ -112,6 +112,15 @@ class Encoding:
     def text_columns(self) -> Array:
         return self.columns_of(term for term in self.terms if self.factors[term[0]].words)
 
+    @property
+    def level_columns(self) -> Array:
+        """Those of terms with no number in them. Left unscaled, a rare level is shrunk most."""
+        return self.columns_of(t for t in self.terms if not any(self.factors[i].dense for i in t))
+
+    @property
+    def supervised(self) -> bool:
+        return any(factor.supervised for factor in self.factors)
+
     def term_name(self, term: tuple[int, ...]) -> str:
         return ":".join(self.factors[i].name for i in term)
 

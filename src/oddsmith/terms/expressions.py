@@ -85,6 +85,7 @@ class Frame:
     roles: Mapping[str, Array] = field(default_factory=dict)
     # The columns that random effects are grouped by. Where one is absent, every group is new.
     groups: Mapping[str, Labels] = field(default_factory=dict)
+    dates: frozenset[str] = frozenset()  # the columns that are days since 1970
 
     def take(self, rows: Array) -> "Frame":
         return Frame(

@@ -55,6 +55,13 @@ class Formula:
         return list(dict.fromkeys([*self.fixed_calls, *slopes]))
 
     @property
+    def binned_columns(self) -> set[str]:
+        """Those that only bins() uses."""
+        binned = {name for c in self.calls if c.transform == "bins" for name in c.expr.columns()}
+        others = (name for c in self.calls if c.transform != "bins" for name in c.expr.columns())
+        return binned and binned.difference(others)
+
+    @property
     def group_columns(self) -> list[str]:
         return list(dict.fromkeys(name for part in self.random for name in part.columns))
 

@@ -17,7 +17,8 @@ LARGEST = 1.7e308
 class Node:
     """`op` is one of:
 
-    - "constant", or "input": a numeric column, whose `value` is (name, kind);
+    - "constant", or "input": a numeric column, whose `value` is (name, kind). The kind "item" is
+      that of a name such as emb[3];
     - "level": a text column's place among levels, whose `value` is (name, levels). One past the
       last means unseen, and two past means missing;
     - "lookup": `value`[args[0]];

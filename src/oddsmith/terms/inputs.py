@@ -38,6 +38,10 @@ class Inputs:
         self.input, self.value = cache(self._input), cache(self._value)
         self.place = cache(self._place)
 
+    def fills(self, name: str) -> bool:
+        """Whether a row with a gap in that column is scored."""
+        return self.impute or self.variables[name].binned
+
     def _input(self, name: str, kind: str) -> Node:
         return Node("input", value=(name, kind))
 
@@ -54,13 +58,13 @@ class Inputs:
             return Node(
                 "lookup", (place,), (1.0, *[0.0] * len(levels), 0.0 if self.impute else math.nan)
             )
-        raw = self.input(expr.name, variable.kind)
+        raw = self.input(expr.name, "item" if variable.list_length else variable.kind)
         if expr.op == "missing":
             return case((apply("undefined", raw), 1), otherwise=0)
         known = graph.finite(raw)
         return (
             case((apply("undefined", raw), float(variable.typical)), otherwise=known)
-            if self.impute
+            if self.fills(expr.name)
             else known
         )
 

@@ -18,7 +18,6 @@ INSTEAD = {
     "cbind": "Make the count of events the outcome, and give the option trials='column'.",
     "weights": "Give the weights as an option: weights='column'.",
     "cluster": "Give the clusters as an option: cluster='column'.",
-    "cut": "Write a step for each cut point, as in I(age > 20) + I(age > 40).",
     "interaction": "Write a:b, or a*b for the main effects too.",
     "is.na": "Fit with missing='impute', which adds an indicator of the gaps.",
     "Q": "Put the column's name in `backticks`.",

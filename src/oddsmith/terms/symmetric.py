@@ -34,12 +34,6 @@ class SymmetricCoding:
             for block, span in zip(encoding.blocks, encoding.spans, strict=True)
         }
 
-    def unscaled_columns(self) -> Array:
-        """Those of terms with no number in them. Left unscaled, a rare level is shrunk most."""
-        factors = self.encoding.factors
-        terms = [term for term in self.encoding.terms if not any(factors[i].dense for i in term)]
-        return self.encoding.columns_of(terms)
-
     def pieces_of(self) -> Array:
         """(p,): the same number for the columns that cut one numeric column up by level."""
         first = np.arange(self.encoding.intercept + sum(self.encoding.widths))

@@ -30,6 +30,8 @@ class Variable:
     percentage: bool = False  # whether it was written as 5% for 0.05
     missing_share: float | None = None  # of the training rows, where gaps were imputed
     label: str = ""
+    binned: bool = False  # whether only bins() uses it, so that a gap is a value like any other
+    list_length: int = 0  # of the list that it is an item of, if any
 
     @property
     def shown(self) -> str:
@@ -54,6 +56,8 @@ def kinds_for(calls: Iterable[Call], table: Table) -> dict[str, str]:
 
 def read_column(table: Table, name: str, kind: str, role: str = "predictor") -> Values:
     if kind == "text":
+        if table.items(name):
+            raise FormulaError(f"{name!r} holds lists of numbers. Name it without text().")
         return table.messages(name)
     return table.numbers(name, kind) if kind in NUMERIC_KINDS else table.labels(name, role)
 

@@ -1,5 +1,6 @@
 """The rows of a table that a fit can use."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
@@ -15,7 +16,7 @@ from oddsmith.data.values import (
     label_of,
 )
 from oddsmith.engine.selection.folds import Share
-from oddsmith.errors import DataError
+from oddsmith.errors import DataError, FormulaError
 from oddsmith.kinds import DeclaredOrder
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.calls import Call
@@ -24,6 +25,7 @@ from oddsmith.terms.expressions import Frame, evaluate
 from oddsmith.terms.formula import Formula, parse
 from oddsmith.terms.grouping import levels_in, outermost
 from oddsmith.terms.labels import labelled
+from oddsmith.terms.lists import with_items
 from oddsmith.terms.outcome import Outcome, check_classes, class_numbers
 from oddsmith.terms.variables import kinds_for, read_column
 from oddsmith.training.design import SurveyDesign
@@ -65,6 +67,7 @@ class Dataset:
     set_role: str = ""  # as in Kind
     uninformative: Uninformative | None = None
     design: SurveyDesign = field(default_factory=SurveyDesign)  # under sampling weights
+    list_lengths: dict[str, int] = field(default_factory=dict)  # for the items of lists
     n_fits: int = 1  # that the job makes of such rows, which decides whether kernels pay
 
     @property
@@ -136,7 +139,7 @@ def read_formula(
 
     subset = read_subset(spec.subset, table, whole=not empty and n_rows is None)
     if not table.has(text) and set(text) & set("~+="):
-        formula = parse(text, table.names, table.find, others)
+        formula = with_items(parse(text, table.names, table.find, others), table)
         return labelled(replace(formula, subset=subset), labels_in(table, spec))
     text, notes = formula_for(
         text,
@@ -147,7 +150,7 @@ def read_formula(
         counts_events=bool(spec.trials),
         n_rows=n_rows,
     )
-    formula = parse(text, table.names, table.find, others)
+    formula = with_items(parse(text, table.names, table.find, others), table)
     formula = replace(formula, chosen=True, notes=tuple(notes), subset=subset)
     return labelled(formula, labels_in(table, spec))
 
@@ -182,6 +185,11 @@ def read_dataset(
     A `part` of the data may lack classes, levels or usable rows. It takes the types and the
     classes of `like`, once those are known.
     """
+    if (spec.multiple or spec.mixed) and any(call.transform == "bins" for call in formula.calls):
+        other = "missing='multiple'" if spec.multiple else "random effects"
+        raise FormulaError(
+            f"bins() gives no standard errors, so it cannot go with {other}. Use cut()."
+        )
     kinds = kinds_for(formula.calls, table) if like is None else like.kinds
     columns = {name: read_column(table, name, kind) for name, kind in kinds.items()}
     target = formula.outcome
@@ -200,7 +208,11 @@ def read_dataset(
     gaps = {spec.roles[role]: gaps_in(role, values)[source] for role, values in roles.items()}
     gaps |= {name: is_missing(labels)[source] for name, labels in groups.items()}
     if not spec.impute:
-        gaps |= {name: is_missing(values)[source] for name, values in columns.items()}
+        binned = formula.binned_columns
+        for name, values in columns.items():  # the items of a list are missing together
+            if name not in binned and (gap := is_missing(values)[source]).any():
+                holder = table.holder(name)
+                gaps[holder] = gap | gaps.get(holder, False)
     gaps[target.inner] = is_missing(labels)
     if weights is not None:
         holder = spec.weights or target.inner
@@ -277,12 +289,19 @@ def read_dataset(
         ranked=declared.is_ranking,
         set_role=spec.kind.set_role,
         design=design,
+        list_lengths=_list_lengths(table, kinds),
     )
     if formula.random and not spec.groups:
         codes = [levels_in(part, dataset.frame)[2] for part in formula.random]
         dataset = dataset.grouped(codes[outermost(codes)])
     with blamed(cause):
         return _informative_sets(dataset, spec, table)
+
+
+def _list_lengths(table: Table, names: Iterable[str]) -> dict[str, int]:
+    holders = {name: holder for name in names if (holder := table.holder(name)) != name}
+    lengths = {holder: len(table.items(holder)) for holder in set(holders.values())}
+    return {name: lengths[holder] for name, holder in holders.items()}
 
 
 def _informative_sets(dataset: Dataset, spec: Spec, table: Table) -> Dataset:

@@ -13,6 +13,7 @@ from oddsmith.terms.encoding import Encoding
 from oddsmith.terms.outcome import Outcome
 from oddsmith.terms.variables import Variable
 from oddsmith.training.dropped import Dropped
+from oddsmith.training.population import Population
 from oddsmith.training.recipe import Recipe
 from oddsmith.training.spec import Spec
 
@@ -38,6 +39,7 @@ class Fitted:
     separated: bool
     infinite: tuple[int, ...]  # columns with no finite maximum-likelihood estimate
     profile: Array | None = None  # (3, kept): Firth's 95% profile limits, and p-values
+    in_partitions: bool = False
     n_rows: int
     n_clusters: int
     n_sets: float  # zero where rows are not in sets
@@ -54,6 +56,7 @@ class Fitted:
     history: tuple[float, ...]
     curve: Curve | None  # where alpha was chosen by cross-validation
     training_log_score: float  # the log-likelihood of predict_proba, by which rows are recognised
+    population: Population | None = None  # counted only when it is needed, or the model is saved
 
     @property
     def outcome(self) -> Outcome:

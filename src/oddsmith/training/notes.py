@@ -47,7 +47,8 @@ def of_fit(
         yield note("commoner event", event=event, other=other)
     if dataset.sampling and not fitted.spec.strata:
         yield note("sampling weights")
-    if counts := [[name, n] for name in dataset.kinds if (n := totals.imputed[name])]:
+    filled = [v.name for v in fitted.variables if not v.binned]
+    if counts := [[name, n] for name in filled if (n := totals.imputed[name])]:
         yield note("imputed", counts=counts, poolable=_is_poolable(fitted))
     if 0 < fitted.n_clusters < FEW_CLUSTERS and not fitted.spec.variance.by_design:
         yield note("few clusters", count=fitted.n_clusters)
@@ -60,6 +61,9 @@ def of_fit(
         yield note("constant within sets", names=[encoding.names[j] for j in constant])
     if redundant := sorted(set(fit.aliased) - set(constant)):
         yield note("aliased", names=[encoding.names[j] for j in redundant])
+    if held := fitted.estimates.layout.held:
+        names = dict.fromkeys(encoding.names[i % len(encoding.names)] for i in held)
+        yield note("at bounds", names=list(names), has_errors=fitted.has_errors)
     yield from _of_groups(fitted)
     if fit.shortfall:
         yield note(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from oddsmith.data.values import is_missing
+from oddsmith.errors import FormulaError
 from oddsmith.kinds import Kind
 from oddsmith.terms.encoding import Encoding, learn_encoding
 from oddsmith.terms.expressions import Frame
@@ -26,7 +27,12 @@ class Recipe:
 
     def prepare(self, frame: Frame) -> Frame:
         """Make a frame, as it was read, ready to encode."""
-        return filled(frame, self.variables) if self.impute else frame
+        return _prepared(frame, self.variables, self.impute)
+
+
+def _prepared(frame: Frame, variables: tuple[Variable, ...], impute: bool) -> Frame:
+    with_gaps = [variable for variable in variables if impute or variable.binned]
+    return filled(frame, with_gaps) if with_gaps else frame
 
 
 def learn_recipe(
@@ -36,24 +42,42 @@ def learn_recipe(
     formula, frame, weights = dataset.formula, dataset.frame, dataset.weights
     if variables is None or impute:
         variables = learn_variables(dataset, impute)
-    frame = filled(frame, variables) if impute else frame
-    marked = [name for name in frame.imputed if dataset.kinds[name] in NUMERIC_KINDS]
+    dates = frozenset(name for name, own in dataset.kinds.items() if own == "date")
+    frame = replace(_prepared(frame, variables, impute), dates=dates)
+    ranges = [call for call in formula.calls if call.transform in ("cut", "bins")]
+    with_a_bin = {name for call in ranges for name in call.expr.columns()}
+    marked: list[str] = []
+    for name, gaps in frame.imputed.items():
+        repeats = (
+            name in dataset.list_lengths and marked and (gaps == frame.imputed[marked[-1]]).all()
+        )
+        if dataset.kinds[name] in NUMERIC_KINDS and name not in with_a_bin and not repeats:
+            marked.append(name)
+    event = dataset.outcome.event
+    if event is None and any(call.transform == "bins" for call in ranges):
+        raise FormulaError("bins() needs an outcome of two classes. For more, use cut().")
     terms = [
         *formula.terms,
         *((missing_indicator(name, formula.labels.get(name, name)),) for name in marked),
     ]
     intercept = formula.intercept or kind.intercept != "shown"
-    encoding = learn_encoding(terms, intercept, frame, weights, dataset.y)
+    encoding = learn_encoding(
+        terms, intercept, frame, weights, dataset.y ^ 1 if event == 0 else dataset.y
+    )
     if kind.intercept == "absent":
         encoding = replace(encoding, intercept=False)
     return Recipe(variables, encoding, impute)
 
 
 def learn_variables(dataset: Dataset, impute: bool) -> tuple[Variable, ...]:
-    columns = dataset.frame.columns
+    columns, binned = dataset.frame.columns, dataset.formula.binned_columns
     return tuple(
         replace(
-            learn_variable(name, kind, columns[name], dataset.weights, exact=impute),
+            learn_variable(
+                name, kind, columns[name], dataset.weights, exact=impute or name in binned
+            ),
+            binned=name in binned,
+            list_length=dataset.list_lengths.get(name, 0),
             label=dataset.formula.labels.get(name, ""),
             spelling=dataset.spellings[name],
             percentage=name in dataset.percentages,

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.data.dates import date_label
+from oddsmith.data.lists import list_of
 from oddsmith.data.table import Table
 from oddsmith.data.values import UNSEEN, Labels, Values, is_missing
-from oddsmith.errors import counted, listing, warn
+from oddsmith.errors import DataError, counted, listing, warn
 from oddsmith.kinds import Scores
 from oddsmith.language import tr
 from oddsmith.runtime.arrays import Array, blocks
 from oddsmith.terms.encoding import Encoding
 from oddsmith.terms.expressions import Frame, evaluate
-from oddsmith.terms.factors import Categorical
 from oddsmith.terms.grouping import NEW
 from oddsmith.terms.variables import NUMERIC_KINDS, read_column
 from oddsmith.training.fitted import Fitted
@@ -118,6 +118,9 @@ def read_frame(fitted: Fitted, table: Table) -> Frame:
     """The model's columns, read with the types that it learned, and those with roles."""
     columns: dict[str, Values] = {}
     unreadable = {}
+    for name, length in {list_of(v.name): v.list_length for v in fitted.variables}.items():
+        if length and table.has(name) and (found := len(table.items(name))) not in (0, length):
+            raise DataError(f"The lists in {name!r} have {found:,} numbers, not {length:,}.")
     for v in fitted.variables:
         if v.kind not in NUMERIC_KINDS:
             columns[v.name] = read_column(table, v.name, v.kind, "new")
@@ -171,16 +174,22 @@ def row_notes(fitted: Fitted, frame: Frame, *, strict: bool = False) -> tuple[Ar
             _add_note(notes, rows, text)
             failed[rows] |= fails
 
-    columns = frame.columns
+    columns, binned = frame.columns, {v.name for v in fitted.variables if v.binned}
+    lists = {v.name: list_of(v.name) for v in fitted.variables if v.list_length}
     for name, values in columns.items():
         bad = frame.unreadable[name] != "" if name in frame.unreadable else np.zeros_like(failed)
         if bad.any():
             note(bad, str(tr("{name} cannot be read: ", name=name)) + frame.unreadable[name][bad])
-        note(is_missing(values) & ~bad, tr("{name} is missing", name=name))
-        if name in frame.imputed:
+        told = bad | failed if name in lists else bad  # a list is missing once, not item by item
+        note(is_missing(values) & ~told, tr("{name} is missing", name=lists.get(name, name)))
+        if (
+            name in frame.imputed
+            and name not in binned
+            and (name not in lists or name.endswith("[0]"))
+        ):
             note(
                 frame.imputed[name] & ~bad,
-                tr("{name} was missing and is imputed", name=name),
+                tr("{name} was missing and is imputed", name=lists.get(name, name)),
                 fails=False,
             )
         if not isinstance(values, Labels):
@@ -190,7 +199,7 @@ def row_notes(fitted: Fitted, frame: Frame, *, strict: bool = False) -> tuple[Ar
             note(gaps_in(role, values), tr("{name} is missing", name=name))
             note(np.isinf(values), tr("{name} is infinite", name=name))
     for v in fitted.variables:
-        if not isinstance(values := columns[v.name], Labels):
+        if not (isinstance(values := columns[v.name], Labels) or v.binned):
             margin, shown = (
                 (v.high - v.low) / 2,
                 date_label if v.kind == "date" else "{:.6g}".format,
@@ -214,13 +223,16 @@ def row_notes(fitted: Fitted, frame: Frame, *, strict: bool = False) -> tuple[Ar
                 np.isnan(evaluate(factor.expr, frame)) & ~failed,
                 tr("{name} is undefined", name=factor.label),
             )
-        if isinstance(factor, Categorical):
-            labels = factor.labels(frame)
-            unseen = (labels.codes_in(factor.levels) == UNSEEN) & ~frame.imputed.get(
-                factor.expr.name, np.False_
-            )
+        if (levelled := factor.levelled) is not None:
+            labels, name = levelled.labels(frame), factor.expr.name
+            unseen = labels.codes_in(levelled.levels) == UNSEEN
+            if name not in binned:
+                unseen &= ~np.any(
+                    [frame.imputed.get(n, unseen & False) for n in factor.expr.columns()], axis=0
+                )
             if unseen.any():
-                how = tr(", and gets the average effect") if lenient else ""
+                averaged = lenient or (factor.takes_unseen and not strict)
+                how = tr(", and gets the average effect") if averaged else ""
                 texts = [
                     tr(
                         "{factor} has the unseen level {v!r}{how}",
@@ -230,7 +242,9 @@ def row_notes(fitted: Fitted, frame: Frame, *, strict: bool = False) -> tuple[Ar
                     )
                     for v in labels.levels
                 ]
-                note(unseen, np.array(texts, dtype=object)[labels.codes[unseen]], fails=not lenient)
+                note(
+                    unseen, np.array(texts, dtype=object)[labels.codes[unseen]], fails=not averaged
+                )
     return notes, failed
 
 
@@ -285,9 +299,12 @@ def decision_values(fitted: Fitted, scored: Scored) -> Array:
     return fitted.kind.decision_values(scored.scores.shifted(-hidden))
 
 
-def score_table(fitted: Fitted, table: Table) -> Scored:
-    """Warns of rows that cannot be scored, and of far more imputation than in training."""
+def score_table(fitted: Fitted, table: Table, *, strict: bool = False) -> Scored:
+    """Warns of rows that cannot be scored, or if `strict` refuses them; and warns of
+    far more imputation than in training."""
     scored = score(fitted, read_frame(fitted, table))
+    if strict and (problem := scored.warning()):
+        raise DataError(problem)
     imputed = imputed_counts(fitted, scored.frame)
     for message in (
         scored.warning(),

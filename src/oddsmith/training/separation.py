@@ -19,24 +19,26 @@ Cause = dict[str, Any]  # the arguments of `described`
 
 
 def causes(fit: Fit, dataset: Dataset, recipe: Recipe, kind: Kind, *, whole: bool) -> list[Cause]:
-    """One for each equation that is separated. Unless the dataset is `whole`, that is an error."""
+    """One for each equation that is separated. Unless the dataset is `whole`, no rows are counted."""
     found = []
     for separated in fit.separated[:MOST_CAUSES]:
         names = recipe.encoding.names
         terms = [
             names[j] for j in separated.columns if (kind.intercept == "hidden") <= j < len(names)
         ]
-        if not whole:
+        if not whole and fit.method == "ml":
             from oddsmith.engine.sources.solving import separation_refusal
 
             raise separation_refusal(terms)
         counts, logit = dataset.counts, separated.logit
-        cells = [] if separated.complete else _empty_cells(separated, dataset, recipe)
+        cells = [] if separated.complete or not whole else _empty_cells(separated, dataset, recipe)
         found.append(
             {
                 "of_class": None if logit is None else kind.equations[logit].event,
                 "complete": separated.complete,
-                "n_rows": [float(counts[separated.rows].sum()), float(counts.sum())],
+                "n_rows": [float(counts[separated.rows].sum()), float(counts.sum())]
+                if whole
+                else [],
                 "outcome": kind.outcome.name,
                 "cells": cells[:MOST_CELLS],
                 "n_more": max(len(cells) - MOST_CELLS, 0),
@@ -87,8 +89,10 @@ def described(
     what = (
         tr("The data are") if of_class is None else tr("Class {of_class!r} is", of_class=of_class)
     )
-    rows = counted(n_rows[0], "row")
-    if complete:
+    rows = counted(n_rows[0], "row") if n_rows else ""
+    if not n_rows:
+        how = tr("{what} separated.", what=what)
+    elif complete:
         how = tr(
             "{what} completely separated: the predictors give the outcome of all {rows} exactly.",
             what=what,
@@ -122,9 +126,10 @@ def described(
     )
 
 
-def refusal(found: list[Cause], kind: Kind) -> SeparationError:
+def refusal(found: list[Cause], kind: Kind, *, constrained: bool) -> SeparationError:
     with speaking("en"):  # as all errors are
         text = " ".join(described(**cause) for cause in found)
     penalty = f"a penalty, such as alpha={0.001 if kind.why_not('tuned penalty') else 'cv'!r}"
     instead = penalty if kind.why_not("Firth's method") else "method='firth'"
+    instead = "a penalty on it, or bounds on both sides" if constrained else instead
     return SeparationError(f"{text} Merge levels or drop the term, or fit with {instead}.")

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from oddsmith.data.values import label_of
+from oddsmith.engine.constraints import Limits, by_key, read_limits, read_weight
 from oddsmith.engine.fitting import descent_for
 from oddsmith.errors import OptionError, check_choice, check_column_name, check_number
 from oddsmith.kinds import Feature, Kind, kind_for
@@ -42,6 +43,8 @@ class Spec:
     alpha: float | str = 0.0
     l1_ratio: float = 0.0
     standardize: bool | None = None
+    bounds: Mapping[str, Limits] | None = None
+    penalty_weights: Mapping[str, float] | None = None
     folds: int = 5
     groups: str | None = None
     solver: str = "auto"
@@ -74,6 +77,7 @@ class Spec:
                 raise OptionError("weight_type needs weights, the name of their column.")
         self._check_design()
         self._check_imputation()
+        self._check_constraints()
         if self.cov is not None:
             check_choice("cov", self.cov, ("HC0", "HC1", "cluster"))
             if self.alpha or self.solver != "auto":
@@ -111,6 +115,7 @@ class Spec:
             "robust errors": self.cov,
             "tuned penalty": self.tuned,
             "lasso": self.l1_ratio,
+            "constraints": self.bounds or self.penalty_weights,
             "multiple imputation": self.multiple,
             "multiclass": self.multiclass != "softmax",
             "class pairs": self.kind.ordered and (self.event or self.reference),
@@ -130,6 +135,23 @@ class Spec:
             other = f"cov={self.cov!r}" if self.cov in ("HC0", "HC1") else "frequency weights"
             raise OptionError(f"strata describe a survey's sample, so they cannot go with {other}.")
         object.__setattr__(self, "weight_type", "sampling")
+
+    def _check_constraints(self) -> None:
+        for option, read, example in (
+            ("bounds", read_limits, "{'income': [None, 0]}"),
+            ("penalty_weights", read_weight, "{'age': 0}"),
+        ):
+            if (given := getattr(self, option)) is not None:
+                pairs = by_key(option, given, example).items()
+                object.__setattr__(self, option, {str(k): read(k, v) for k, v in pairs} or None)
+        if self.bounds and (self.method == "firth" or self.solver != "auto" or self.multiple):
+            raise OptionError(
+                "bounds cannot go with Firth's method, gradient descent or missing='multiple'."
+            )
+        if self.penalty_weights and not self.alpha:
+            raise OptionError(
+                "penalty_weights needs alpha, the penalty's strength. Try alpha='cv'."
+            )
 
     def _check_imputation(self) -> None:
         for option, least, most in (("imputations", 2, MOST_IMPUTATIONS), ("seed", 0, 2**53)):

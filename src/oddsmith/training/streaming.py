@@ -1,4 +1,4 @@
-"""Score a file a batch at a time, keeping every row and cell."""
+"""Score a file, or a folder of Parquet files, a batch at a time, keeping every row and cell."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -7,10 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from oddsmith.data.files import Source
+from oddsmith.data.partitioned.folder import Folder
 from oddsmith.data.writing_xlsx import UNTYPED
 from oddsmith.language import tr
 from oddsmith.runtime import progress
 from oddsmith.training.fitted import Fitted
+from oddsmith.training.points import Points
 from oddsmith.training.scoring import (
     imputation_warning,
     imputed_counts,
@@ -23,10 +25,14 @@ from oddsmith.training.scoring import (
 
 
 def scored_batches(
-    fitted: Fitted, source: Source, say: Callable[[str], None]
+    fitted: Fitted, source: Source | Folder, say: Callable[[str], None], card: Points | None = None
 ) -> Iterator[pa.Table]:
-    """The input's columns, then p_<class>, predicted and note. `say` gets the notes at the end."""
-    added = [*(f"p_{name}" for name in fitted.outcome.classes), "predicted", "note"]
+    """The input's columns, then p_<class>, predicted, any score and reasons, and note.
+
+    `say` gets the notes at the end.
+    """
+    added = [*(f"p_{name}" for name in fitted.outcome.classes), "predicted"]
+    added += [*(card.names if card else ()), "note"]
     n_rows = n_failed = n_noted = 0
     first_failure = no_groups = ""
     imputed: Counter[str] = Counter()
@@ -45,7 +51,11 @@ def scored_batches(
             classes[kept] = predicted(fitted, scored, probabilities[:, kept])
             chosen = pa.array(classes, mask=np.isnan(probabilities[0]))
             columns = [pa.array(p, from_pandas=True) for p in probabilities]
-            columns += [pa.array(fitted.outcome.values).take(chosen), pa.array(notes, pa.string())]
+            columns.append(pa.array(fitted.outcome.values).take(chosen))
+            if card is not None:
+                places = pa.array(kept.cumsum() - 1, mask=~kept)
+                columns += [column.take(places) for column in card.columns(scored)]
+            columns.append(pa.array(notes, pa.string()))
             names = names or _free_names(cells.column_names, added, source)
             metadata = UNTYPED if source.is_text else None
             fields = [
@@ -75,7 +85,7 @@ def scored_batches(
         )
 
 
-def _free_names(names: list[str], added: list[str], source: Source) -> list[str]:
+def _free_names(names: list[str], added: list[str], source: Source | Folder) -> list[str]:
     result = []
     for name in names:
         new = name

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from oddsmith.data.table import Table
 from oddsmith.engine import fitting
 from oddsmith.engine.estimates import Estimates, Layout
 from oddsmith.engine.fitting import Fit, FitSpec, TooWideError
+from oddsmith.engine.fitting.bounded import at_bounds
 from oddsmith.engine.fitting.spec import NothingToFitError, TooLargeError
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.selection.folds import Fold, make_folds
@@ -25,6 +27,7 @@ from oddsmith.terms.expressions import Frame
 from oddsmith.terms.symmetric import SymmetricCoding
 from oddsmith.terms.variables import Variable
 from oddsmith.training import notes, separation
+from oddsmith.training.constraints import constrained, needs_baselines
 from oddsmith.training.dataset import Dataset
 from oddsmith.training.dropped import blamed
 from oddsmith.training.estimable import constant_within_sets, estimability_checks
@@ -49,6 +52,7 @@ class Trained:
     table: Table | None = None  # that the dataset was read from, for its other columns
     # Of a pooled model: each completed dataset, with its own fit. `source` is that of the first.
     completions: tuple[tuple[Fitted, Dataset], ...] = ()
+    origin: Origin = IN_MEMORY
 
     @property
     def rows(self) -> Rows:
@@ -94,9 +98,11 @@ def set_up(
         kind = kind.with_groups(random, frame, dataset.weights, dataset.y, strict=variables is None)
     unscaled, pieces_of = recipe.encoding.text_columns, None  # scaling would inflate rare words
     if spec.alpha and spec.standardize is None and recipe.encoding.categories:
-        coding = SymmetricCoding(recipe.encoding)
-        recipe = replace(recipe, encoding=coding.encoding, symmetric=coding)
-        unscaled, pieces_of = coding.unscaled_columns(), coding.pieces_of()
+        if not needs_baselines(recipe.encoding, spec):
+            coding = SymmetricCoding(recipe.encoding)
+            recipe = replace(recipe, encoding=coding.encoding, symmetric=coding)
+            pieces_of = coding.pieces_of()
+        unscaled = recipe.encoding.level_columns
     source = origin.source(dataset, recipe, kind)
     problem = FitSpec(
         source.sample,
@@ -109,6 +115,7 @@ def set_up(
         pieces_of=pieces_of,
         descent=fitting.descent_for(spec.solver, spec.learning_rate, spec.epochs, spec.batch_size),
     )
+    problem = constrained(problem, recipe.encoding, spec, strict=variables is None)
     return Setup(kind, recipe, source, problem)
 
 
@@ -196,7 +203,12 @@ def _train(
     if not recipe.encoding.names:
         raise _nothing_to_fit(kind)
     try:
-        if spec.tuned:
+        if spec.tuned and not source.whole:
+            from oddsmith.engine.sources.folds import Folds, tune_in_partitions
+
+            folds = Folds(cast(Any, source), spec.folds, sampling=dataset.sampling)
+            fit, curve = tune_in_partitions(folds, problem, cautious=spec.alpha == "cv1se")
+        elif spec.tuned:
             fit, curve = _tuned(dataset, spec, problem, recipe.variables)
         else:
             fit = source.fit(problem)
@@ -206,9 +218,11 @@ def _train(
         raise _nothing_to_fit(kind) from error
     causes = separation.causes(fit, dataset, recipe, kind, whole=source.whole)
     if causes and fit.method == "ml":
-        raise separation.refusal(causes, kind)
+        raise separation.refusal(
+            causes, kind, constrained=bool(spec.bounds or spec.penalty_weights)
+        )
     covariance = Covariance(None)
-    if fit.root is not None:
+    if fit.root is not None and not recipe.encoding.supervised:
         covariance = spec.variance.covariance(fit, kind.family, source, dataset.design)
     class_totals = class_counts = source.class_totals
     if dataset.sampling:
@@ -219,6 +233,8 @@ def _train(
     if kind.family.one_vs_rest or kind.groupings:
         log_score = source.reduce(partial(log_score_of, kind, fit.coef))
     coef, column_means = fit.coef, source.column_means
+    bound = [] if problem.bounds is None else np.argwhere(at_bounds(coef, problem.bounds)).tolist()
+    held = [(a, recipe.encoding.names[j]) for a, j in bound if j not in fit.aliased]
     if coding := recipe.symmetric:  # restate them against the baselines
         coef, column_means = coding.coefficients(coef), coding.column_means(column_means)
         recipe = Recipe(recipe.variables, coding.usual, recipe.impute)
@@ -232,6 +248,9 @@ def _train(
         aliased = aliased or constant  # a penalty cannot estimate them either
         coef[:, list(constant)] = 0
     layout = Layout(len(coef), len(column_means), kind.extras, aliased)
+    if held:
+        place = {name: j for j, name in enumerate(recipe.encoding.names)}
+        layout = replace(layout, held=tuple(a * len(place) + place[name] for a, name in held))
     empty_cells, redundancies = estimability_checks(
         recipe.encoding, kind.family, source, () if like else fit.aliased
     )
@@ -249,6 +268,7 @@ def _train(
         converged=fit.converged,
         separated=bool(fit.separated),
         infinite=tuple(sorted({j for found in fit.separated for j in found.columns})),
+        in_partitions=not source.whole,
         n_rows=totals.n_rows,
         n_clusters=covariance.n_clusters,
         n_sets=_count_sets(dataset),
@@ -270,7 +290,7 @@ def _train(
         *covariance.notes,
         *origin.notes(dataset, recipe),
     )
-    return Trained(replace(fitted, notes=found), dataset, source)
+    return Trained(replace(fitted, notes=found), dataset, source, origin=origin)
 
 
 def _nothing_to_fit(kind: Kind) -> DataError:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from oddsmith.analysis.evaluation import recognition, testing, validation
+from oddsmith.analysis.evaluation.lift import periods_in
 from oddsmith.analysis.evaluation.result import Confusion, Validation
 from oddsmith.data.files import as_table
 from oddsmith.data.partitioned import is_partitioned
@@ -35,17 +36,20 @@ class Plan:
     groups: str | None = None
     time: str | None = None
     bootstrap: int | None = None
+    period: str | None = None
 
     def __post_init__(self) -> None:
         for option in ("folds", "bootstrap"):
             if (count := getattr(self, option)) is not None:
                 check_number(option, count, 2, MOST_REFITS, whole=True)
-        for option in ("weights", "groups", "time"):
+        for option in ("weights", "groups", "time", "period"):
             check_column_name(option, getattr(self, option))
         if self.weight_type is not None:
             check_choice("weight_type", self.weight_type, WEIGHT_TYPES)
         if (self.time and self.groups) or (self.bootstrap and (self.time or self.folds)):
             raise OptionError("time cannot go with groups, nor bootstrap with folds or time.")
+        if self.bootstrap and self.period:
+            raise OptionError("period needs test data or folds, not the bootstrap.")
 
 
 def evaluate(fitted: Fitted, trained: Trained | None, data: Any, plan: Plan) -> Validation:
@@ -60,7 +64,9 @@ def evaluate(fitted: Fitted, trained: Trained | None, data: Any, plan: Plan) -> 
     with needing("dask"):
         from oddsmith.analysis.evaluation.partitioned import evaluate_partitioned
 
-    return evaluate_partitioned(fitted, data, plan.weights, plan.weight_type, plan.groups)
+    return evaluate_partitioned(
+        fitted, data, plan.weights, plan.weight_type, plan.groups, plan.period
+    )
 
 
 def _on_table(fitted: Fitted, trained: Trained | None, table: Table, plan: Plan) -> Validation:
@@ -84,7 +90,8 @@ def _on_table(fitted: Fitted, trained: Trained | None, table: Table, plan: Plan)
             share = 1.0
         elif trained is not None and trained.source.whole:
             share = recognition.overlap(trained, table, found, rows)
-    return testing.judged(fitted, found, Confusion.of(fitted, found), share, notes)
+    result = testing.judged(fitted, found, Confusion.of(fitted, found), share, notes)
+    return result.by_period(periods_in(table, plan.period)[rows]) if plan.period else result
 
 
 def _rows_in(fitted: Fitted, table: Table) -> Trained | None:
@@ -100,4 +107,4 @@ def _by_refitting(trained: Trained, plan: Plan) -> Validation:
         trained = validation.grouped(trained, plan.groups)
     if plan.bootstrap:
         return validation.bootstrapped(trained, plan.bootstrap)
-    return validation.cross_validated(trained, plan.folds, plan.time)
+    return validation.cross_validated(trained, plan.folds, plan.time, plan.period)

@@ -55,6 +55,8 @@ def per_class(found: Judged, counts: Array, only: int | None, *, brief: bool) ->
         "calibration_slope",
         "calibration_intercept",
         "observed_expected",
+        "gini",
+        "ks",
     )
     figures = np.full((len(counts), len(names)), np.nan)
     for c in range(len(counts)) if only is None else [only]:
@@ -64,6 +66,7 @@ def per_class(found: Judged, counts: Array, only: int | None, *, brief: bool) ->
             ranked = own.ranking()
             area = (ranked.area(), np.nan, np.nan) if brief else ranked.auc(own.units)
             figures[c, :4] = *area, ranked.average_precision()
+            figures[c, 7:] = 2 * area[0] - 1, ranked.ks()
             if only is not None or not brief:
                 move = ROUGH_MOVE if brief else FINE_MOVE
                 figures[c, 4:6] = calibration_slope(own, move), calibration_intercept(own, move)

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import expit
 
 from oddsmith.analysis.evaluation import ranking, testing
+from oddsmith.analysis.evaluation.lift import check_periods, periods_in
 from oddsmith.analysis.evaluation.predictions import OneClass
 from oddsmith.analysis.evaluation.recognition import Signature
 from oddsmith.analysis.evaluation.result import Confusion, Validation
@@ -64,6 +65,13 @@ class Counters:
         return Counters.of(keys, sums, min(self.bits, other.bits))
 
 
+class Periods(dict[str, Counters]):
+    def __add__(self, other: "Periods") -> "Periods":
+        both = {name: self[name] + other[name] for name in self.keys() & other.keys()}
+        check_periods("period", len(self | other))
+        return Periods(self | other | both)
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Tally:
     """Of the rows that can be evaluated, with their weights as they were given."""
@@ -77,6 +85,7 @@ class Tally:
     n_fractions: int  # weights that are not whole
     left_out: LeftOut
     signature: Signature
+    periods: Periods
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
@@ -126,18 +135,29 @@ def _cluster_hashes(given: GivenRows, place: Place, *, by_row: bool) -> Array:
     return (hashes >> np.uint64(64 - _CLUSTER_BITS)).astype(np.int64)
 
 
-def _tally(fitted: Fitted, columns: Columns, by_row: bool, piece: Piece, place: Place) -> Tally:
+def _tally(
+    fitted: Fitted, columns: Columns, by_row: bool, period: str | None, piece: Piece, place: Place
+) -> Tally:
     given = testing.read_given(fitted, piece.table, columns)
     found, counts = given.predictions, given.counts
     clusters = _cluster_hashes(given, place, by_row=by_row) << _CELL_BITS
     values = np.array([found.weights, counts, found.weights**2 / counts])
     parts, by_class = [], Counters(np.empty(0, dtype=np.int64), np.empty((1, 0)))
+    periods, cells = Periods(), []
     for c in range(fitted.family.n_classes):
         own = found.versus(c)
         bins = np.clip(np.floor(own.scores / STEP) + _BINS // 2, 0, _BINS - 1).astype(np.int64)
-        parts.append(Counters.of(clusters + (2 * c + own.hit) * _BINS + bins, values))
+        cells.append((2 * c + own.hit) * _BINS + bins)
+        parts.append(Counters.of(clusters + cells[-1], values))
         if c == 0 and fitted.kind.ordered:
             by_class = Counters.of(found.y.astype(np.int64) * _BINS + bins, values[:1])
+    if period is not None:
+        labels = periods_in(piece.table, period)[given.positions].used()
+        for i, name in enumerate(labels.levels):
+            keys = np.array(cells)[:, labels.codes == i]
+            periods[name] = Counters.of(
+                keys.ravel(), np.tile(values[:, labels.codes == i], len(keys))
+            )
     confusion = Confusion.of(fitted, replace(found, units=Units.of(counts)))
     total = found.weights.sum()
     ranked = found.ranked_probability_score if fitted.kind.ordered and total else 0.0
@@ -151,6 +171,7 @@ def _tally(fitted: Fitted, columns: Columns, by_row: bool, piece: Piece, place: 
         int(np.count_nonzero(found.weights % 1)),
         given.left_out,
         given.signature,
+        periods,
     )
 
 
@@ -158,7 +179,9 @@ def _added(_: Reading, a: Tally, b: Tally) -> Tally:
     return a + b
 
 
-def _read_columns(fitted: Fitted, columns: Columns, table: Table) -> None:
+def _read_columns(fitted: Fitted, columns: Columns, period: str | None, table: Table) -> None:
+    if period is not None:
+        periods_in(table, period)
     outcome, spec = fitted.outcome, fitted.spec
     read_outcome_columns(Call(outcome.name, outcome.expr, outcome.name), spec, table)
     read_frame(fitted, table)
@@ -173,7 +196,12 @@ def _read_columns(fitted: Fitted, columns: Columns, table: Table) -> None:
 
 
 def evaluate_partitioned(
-    fitted: Fitted, data: Any, weights: str | None, weight_type: str | None, groups: str | None
+    fitted: Fitted,
+    data: Any,
+    weights: str | None,
+    weight_type: str | None,
+    groups: str | None,
+    period: str | None,
 ) -> Validation:
     if reason := fitted.kind.why_not("partitions"):
         raise NotValidError(reason)
@@ -183,15 +211,15 @@ def evaluate_partitioned(
     names = [
         *fitted.outcome.expr.columns(),
         *(variable.name for variable in fitted.variables),
-        *filter(None, [spec.offset, spec.trials, columns.weights, columns.groups]),
+        *filter(None, [spec.offset, spec.trials, columns.weights, columns.groups, period]),
         *testing.fit_columns(fitted, source.empty),
     ]
     # A row of trials that was sampled is one unit.
     by_row = bool(spec.trials) and weight_type != "frequency"
     tally, _ = source.first_pass(
         names,
-        partial(_read_columns, fitted, columns),
-        partial(_tally, fitted, columns, by_row),
+        partial(_read_columns, fitted, columns, period),
+        partial(_tally, fitted, columns, by_row, period),
         _added,
     )
     if tally is None:
@@ -217,4 +245,7 @@ def evaluate_partitioned(
     notes = [*verbatim(source.reading.context.notes), *columns.notes]
     notes += [*verbatim(tally.left_out.notes), note("binned", step=STEP)]
     share = tally.fitted_weight / total if tally.signature.matches(fitted) else 0.0
-    return testing.judged(fitted, found, confusion, share, notes)
+    result = testing.judged(fitted, found, confusion, share, notes)
+    in_order = sorted(tally.periods, key=lambda name: (name.isdecimal() and len(name), name))
+    periods = {n: replace(found, counters=tally.periods[n], clustered=False) for n in in_order}
+    return replace(result, periods=periods or None)

@@ -83,6 +83,26 @@ class Ranking:
         precision = self.hits / (self.hits + self.alarms)
         return float(self.shares @ self._over_events(precision)) if self.n_folds else np.nan
 
+    def ks(self) -> float:
+        """The widest gap between the two classes' distributions of the score."""
+        if not self.n_folds:
+            return np.nan
+        gaps = np.abs(self.hits / self.m[self.fold] - self.alarms / self.n[self.fold])
+        return float(self.shares @ np.maximum.reduceat(gaps, self.starts))
+
+    def captured(self, shares: FloatArray) -> FloatArray:
+        """The share of events among each of those shares of the rows, from the highest score down.
+
+        A tie that is cut gives each side its part.
+        """
+        if not self.n_folds:
+            return np.nan * shares
+        hits, alarms = (np.split(v, self.starts[1:]) for v in (self.hits, self.alarms))
+        return self.shares @ [
+            np.interp(shares, np.r_[0, h + a] / (h[-1] + a[-1]), np.r_[0, h] / h[-1])
+            for h, a in zip(hits, alarms, strict=True)
+        ]
+
     def _placements(self) -> FloatArray:
         """For each tie: the share of its fold's others that an event there lies above."""
         return 1 - (self.alarms - self.others / 2) / self.n[self.fold]

@@ -1,10 +1,11 @@
 """The result of an evaluation, and its figures."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from oddsmith.analysis.evaluation import metrics
 from oddsmith.analysis.evaluation.predictions import Judged, Predictions
+from oddsmith.data.values import Labels
 from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.notes import Note
 from oddsmith.training.fitted import Fitted
@@ -70,3 +71,11 @@ class Validation:
     how: Note  # whose tag is "test", "out-of-fold", "optimism-corrected" or "in-sample"
     notes: Sequence[Note] = ()
     optimism: Mapping[str, float] | None = None  # by which the headline figures are corrected
+    periods: Mapping[str, Judged] | None = None  # the same predictions, period by period
+
+    def by_period(self, labels: Labels) -> "Validation":
+        """`labels` has the period of each prediction."""
+        assert isinstance(self.found, Predictions)
+        own = labels.used()
+        periods = {name: self.found.take(own.codes == i) for i, name in enumerate(own.levels)}
+        return replace(self, periods=periods)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from oddsmith.analysis.evaluation import metrics
 from oddsmith.analysis.evaluation.decisions import Evidence, threshold_for
+from oddsmith.analysis.evaluation.lift import periods_in
 from oddsmith.analysis.evaluation.predictions import (
     Predictions,
     judged_on,
@@ -23,6 +24,7 @@ from oddsmith.analysis.evaluation.refitting import (
     ridge_notes,
 )
 from oddsmith.analysis.evaluation.result import Confusion, Validation, figures
+from oddsmith.data.table import Table
 from oddsmith.engine.selection.folds import ordered_folds
 from oddsmith.engine.selection.tuning import over_folds
 from oddsmith.errors import DataError, NotValidError, OptionError
@@ -33,11 +35,16 @@ from oddsmith.training.sets import check_constant, latest_in_set
 from oddsmith.training.train import Trained
 
 
-def _column(trained: Trained, name: str, *, ordered: bool) -> Array:
-    if (table := trained.table) is None:
+def _table(trained: Trained) -> Table:
+    if trained.table is None:
         raise OptionError(
-            "groups and time name columns, so pass the table that the model was fitted to."
+            "groups, time and period name columns, so pass the table that the model was fitted to."
         )
+    return trained.table
+
+
+def _column(trained: Trained, name: str, *, ordered: bool) -> Array:
+    table = _table(trained)
     if ordered and table.kind(name) == "category":
         raise DataError(f"Column {name!r} must hold dates or numbers to put the rows in order.")
     values = table.numbers(name, table.kind(name)) if ordered else table.labels(name).codes
@@ -59,7 +66,9 @@ def grouped(trained: Trained, name: str) -> Trained:
     return replace(trained, dataset=dataset.grouped(codes))
 
 
-def cross_validated(trained: Trained, count: int | None, by_time: str | None = None) -> Validation:
+def cross_validated(
+    trained: Trained, count: int | None, by_time: str | None = None, period: str | None = None
+) -> Validation:
     fitted, dataset = trained.fitted, trained.dataset
     if by_time is None:
         folds = default_folds(trained, count)
@@ -84,7 +93,10 @@ def cross_validated(trained: Trained, count: int | None, by_time: str | None = N
         notes.append(note("class in one fold"))
     how = note("out-of-fold", folds=len(folds), how=kind)
     confusion = Confusion.of(fitted, found, predicted)
-    return Validation(fitted, found, confusion, how, notes)
+    result = Validation(fitted, found, confusion, how, notes)
+    if period is None:
+        return result
+    return result.by_period(periods_in(_table(trained), period)[dataset.positions[held_out.rows]])
 
 
 def bootstrapped(trained: Trained, count: int) -> Validation:

@@ -80,7 +80,13 @@ class CrudeFits:
         kinds = {name: kind for name, kind in dataset.kinds.items() if name in own}
         datasets = [complete for _, complete in self.trained.completions] or [dataset]
         alone = [replace(complete, formula=formula, kinds=kinds) for complete in datasets]
-        spec = replace(fitted.spec.by_default_solver(), alpha=0.0, l1_ratio=0.0).falling_back()
+        spec = replace(
+            fitted.spec.by_default_solver(),
+            alpha=0.0,
+            l1_ratio=0.0,
+            bounds=None,
+            penalty_weights=None,
+        ).falling_back()
         try:
             found = with_routine_profile(train_each(alone, spec.for_complete_rows()))
         except NothingToFitError:

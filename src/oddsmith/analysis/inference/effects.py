@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -49,6 +50,8 @@ class _Averages:
             yield from self._with_random_slope(name, [*used.values(), *random])
         elif parts:
             yield name, self.fitted.label(name), self._slope(parts)
+        elif ranged := [f for f in used.values() if f.levelled and (f.dense or not f.known_values)]:
+            yield from self._levels_through_several_factors(cast(Categorical, ranged[-1].levelled))
         elif plain and (category := encoding.categories.get(plain[-1])):
             if len(used) == 1:
                 yield from self._levels(category, *used)
@@ -126,17 +129,21 @@ class _Averages:
             yield *names, Estimand(value, jacobian(level) - baseline)
 
     def _levels_through_several_factors(self, category: Categorical) -> Iterator[Effect]:
-        name, frame = category.expr.name, self.frame
+        names, frame = category.expr.columns(), self.frame
         codes, rows = np.unique(category.codes(frame), return_index=True)
         example = dict(zip(codes.tolist(), rows, strict=True))
 
         def at(level: int) -> Estimand:
-            fixed = frame.columns[name][np.full(frame.n_rows, example[level])]
-            return self._mean(self.fitted.encoding, frame.with_columns({name: fixed}))
+            same = np.full(frame.n_rows, example[level])
+            gaps = {name: frame.imputed[name][same] for name in names if name in frame.imputed}
+            fixed = frame.with_columns({name: frame.columns[name][same] for name in names})
+            return self._mean(
+                self.fitted.encoding, replace(fixed, imputed={**frame.imputed, **gaps})
+            )
 
         baseline = at(category.baseline)
-        for level, names in zip(category.coded(True), category.names(True), strict=True):
-            yield *names, at(level) - baseline
+        for level, named in zip(category.coded(True), category.names(True), strict=True):
+            yield *named, at(level) - baseline
 
 
 def _effects(trained: Trained) -> dict[tuple[str, str], Estimand]:

@@ -33,15 +33,13 @@ def steps_of(trained: Trained, name: str) -> list[float]:
     if (
         isinstance(x, Labels)
         or not uses
-        or not all(
-            f.expr.columns() == [name] and (f.expr.boolean or f in encoding.categories.values())
-            for f in uses
-        )
+        or not all(f.expr.columns() == [name] and (f.expr.boolean or f.levelled) for f in uses)
     ):
         return []
     x = np.sort(x)
     frame = Frame({name: x}, len(x), {})
-    changes = np.any([np.diff(labels_of(f.expr, frame).codes) for f in uses], axis=0)
+    levels = [f.levelled.labels(frame) if f.levelled else labels_of(f.expr, frame) for f in uses]
+    changes = np.any([np.diff(own.codes) for own in levels], axis=0)
     return [float(run[len(run) // 2]) for run in np.split(x, np.flatnonzero(changes) + 1)]
 
 

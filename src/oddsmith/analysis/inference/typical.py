@@ -12,7 +12,7 @@ from oddsmith.data.files import as_table
 from oddsmith.data.values import Labels, quantiles
 from oddsmith.errors import DataError, NotValidError, OptionError, suggestion
 from oddsmith.runtime.arrays import Array
-from oddsmith.terms.expressions import Frame
+from oddsmith.terms.expressions import Expr, Frame
 from oddsmith.terms.factors import Categorical
 from oddsmith.terms.variables import NUMERIC_KINDS, Variable, read_column
 from oddsmith.training.fitted import Fitted
@@ -113,7 +113,8 @@ def modifiers(fitted: Fitted, name: str) -> list[str]:
 
 def _category(fitted: Fitted, name: str) -> Categorical | None:
     categories = fitted.encoding.categories.values()
-    return next((f for f in categories if f.expr.op == "column" and f.expr.name == name), None)
+    own = (f for f in categories if f.expr.op == "column" and f.expr.name == name)
+    return next((f for f in own if f.known_values), None)
 
 
 def levels_of(fitted: Fitted, name: str) -> list[Any] | None:
@@ -121,7 +122,8 @@ def levels_of(fitted: Fitted, name: str) -> list[Any] | None:
     variable = variable_named(fitted, name)
     if (category := _category(fitted, name)) is not None:
         return list(category.levels)
-    return [0, 1] if variable.binary else None
+    known = (f.known_values for f in fitted.encoding.factors if f.expr == Expr("column", name=name))
+    return [0, 1] if variable.binary else list(next(filter(None, known), ())) or None
 
 
 def baseline_value(fitted: Fitted, name: str) -> Any:

@@ -17,6 +17,11 @@ def why_no_errors(fitted: Fitted) -> str:
         return tr(
             "A recalibrated model rests on two data sets, so it has no standard errors or tests."
         )
+    if fitted.encoding.supervised:
+        return tr(
+            "The bins were chosen from the outcome, so standard errors, intervals and p-values "
+            "would overstate the evidence, and none are given."
+        )
     if fitted.penalised:
         return tr(
             "A penalty shrinks the estimates on purpose, so they have no valid standard errors, "
@@ -38,8 +43,12 @@ def why_no_profile(fitted: Fitted) -> str:
     """Also why no likelihood-ratio test."""
     if reason := why_no_errors(fitted) or fitted.spec.variance.why_no_likelihood:
         return reason
+    if fitted.spec.bounds:
+        return tr("Under bounds, intervals and tests are Wald's.")
     if fitted.estimates.n_imputations:
         return tr("Pooled fits have no one likelihood, so intervals and tests are Wald's.")
+    if fitted.method == "firth" and fitted.in_partitions:
+        return tr("Profiles of Firth's fit need all the rows at once, so inference is Wald's.")
     if fitted.method == "firth" and fitted.family.n_logits > 1:
         return tr(
             "With many classes Firth's objective can have several maxima, so inference is Wald's."

@@ -34,6 +34,8 @@ def infer(estimand: Estimand, estimates: Estimates, level: float) -> dict[str, A
     if estimates.root is None:
         return {"estimate": estimand.values}
     error, owed = np.linalg.norm(estimates.whitened(estimand.jacobian), axis=1), None
+    if held := list(estimates.layout.held):  # what rests on those alone has no error to give
+        error[(error == 0) & (abs(estimand.jacobian[:, held]).sum(axis=1) > 0)] = np.nan
     if estimates.n_imputations:
         owed = np.linalg.norm(estimates.owed_to_gaps.whitened(estimand.jacobian), axis=1)
     return with_limits(estimand.values, error, owed, estimates, level)

@@ -32,12 +32,18 @@ class RowGroup:
     from_path: dict[str, str | None]  # columns that are written as folders, such as store=001
     unordered: frozenset[str]  # categories that are stored in order of appearance
 
-    def batches(self, schema: pa.Schema, columns: Sequence[str]) -> Iterator[pa.Table]:
+    def batches(
+        self, schema: pa.Schema, columns: Sequence[str], cells: int | None = None
+    ) -> Iterator[pa.Table]:
         """Read as they are needed: a dataset's scanner would decode the whole row group ahead."""
         try:
             with parquet.ParquetFile(self.path, buffer_size=2**21, pre_buffer=False) as file:
                 stored = [name for name in columns if name in file.schema_arrow.names]
-                size = max(1000, BATCH_CELLS // len(columns))
+                group = file.metadata.row_group(self.number)
+                leaves = map(group.column, range(group.num_columns))
+                listed = (c for c in leaves if c.path_in_schema.partition(".list.")[0] in stored)
+                width = max(len(columns), sum(c.num_values for c in listed) // max(self.n_rows, 1))
+                size = max(1000, (cells or BATCH_CELLS) // width)
                 for batch in file.iter_batches(size, [self.number], stored, use_threads=False):
                     parts = [self._column(batch, schema.field(name)) for name in columns]
                     yield pa.table(parts, list(columns), metadata=schema.metadata)

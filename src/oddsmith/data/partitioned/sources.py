@@ -52,7 +52,9 @@ class Piece:
         return {
             name: Texts.of(cells, self.name, self.first)
             for name in table.names
-            if (cells := table.cells(name)) and table.has_free_text(name)
+            if not table.may_hold_lists(name)
+            and (cells := table.cells(name))
+            and table.has_free_text(name)
         }
 
 
@@ -143,7 +145,7 @@ class TableSource:
 
     def partitions(self, names: Sequence[str]) -> Partitions:
         """Only these columns are read."""
-        names = list(dict.fromkeys(map(self.empty.find, names)))
+        names = list(dict.fromkeys(map(self.empty.holder, names)))
         if self.is_file:
             parts = [dask.delayed(group, traverse=False) for group in self.groups if group.n_rows]
             unpack = partial(_parquet_pieces, self.schema, names, self.reading)

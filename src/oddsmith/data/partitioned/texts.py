@@ -128,7 +128,7 @@ class ReadAlike(Table):
     def __init__(self, table: Table, reading: Reading) -> None:
         vars(self).update(vars(table))
         self.context = deepcopy(reading.context)
-        self._cells = {}
+        self._cells, self._lists = {}, {}
         self._reading = reading
 
     def has_free_text(self, name: str) -> bool:

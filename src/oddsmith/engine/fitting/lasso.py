@@ -87,7 +87,7 @@ class _OfLogits(_ByGram):
         self.coarse = self.coarse or CoarseCopy(design)
         every = residuals(slice(None), rows)
         gradient, error = self.coarse.rmatvec(every)
-        unsure = np.flatnonzero(~(penalty.gradient_ratio(np.abs(gradient) + error) <= 1) & ~known)
+        unsure = np.flatnonzero(~((np.abs(gradient) + error).max(axis=0) <= penalty.l1) & ~known)
         if len(unsure):
             gradient[:, unsure] = self.store.columns(unsure).rmatvec(every)
         return gradient

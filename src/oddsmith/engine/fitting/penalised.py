@@ -1,4 +1,4 @@
-"""Fits with a penalty, which always have an optimum."""
+"""Fits with a penalty, which have an optimum unless some column is exempt from it."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
@@ -16,7 +16,7 @@ from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.penalties import Penalty, lasso_shift
 from oddsmith.engine.solvers.base import NotFiniteError, Stop
 from oddsmith.runtime import threads
-from oddsmith.runtime.arrays import Array, FloatArray
+from oddsmith.runtime.arrays import Array, FloatArray, IndexArray
 
 
 def column_moments(rows: Rows) -> FloatArray:
@@ -60,14 +60,31 @@ def penalty_scale(spec: FitSpec, moments: Callable[[Rows], Any] = column_moments
     return np.concatenate([scale, np.zeros(spec.family.n_extras)])
 
 
+def penalty_of(spec: FitSpec, strength: float, scale: FloatArray) -> Penalty:
+    """`strength` is alpha times the sum of the rows' weights."""
+    each = strength if spec.penalty_weights is None else strength * spec.penalty_weights
+    penalty = Penalty.elastic_net(each, spec.l1_ratio, scale)
+    return penalty if spec.bounds is None else replace(penalty, bounds=spec.bounds)
+
+
+def exempt_columns(spec: FitSpec) -> IndexArray:
+    """The intercept, and those whose penalty has a weight of zero."""
+    design, weights = spec.rows.design, spec.penalty_weights
+    zero = np.flatnonzero(False if weights is None else weights[: design.n_columns] == 0)
+    return np.union1d(np.arange(int(design.intercept)), zero).astype(np.intp)
+
+
 _METHODS: dict[float, Method] = {0: "ridge", 1: "lasso"}
 
 
 def penalised_fit(spec: FitSpec, alpha: float, step: Step, total_weight: float) -> Fit:
     """A solver's result, on the user's scale."""
     coef, stop, loss, history = step
-    if spec.family.symmetric and spec.l1_ratio == 1:
-        coef = coef - lasso_shift(coef)
+    if spec.family.symmetric and (spec.l1_ratio == 1 or spec.penalty_weights is not None):
+        shift = lasso_shift(coef) * (spec.l1_ratio == 1)
+        exempt = exempt_columns(spec)
+        shift[exempt] = coef[:, exempt].mean(axis=0)
+        coef = coef - (shift if spec.bounds is None else shift * np.isinf(spec.bounds).all(axis=0))
     coef = uncentred(coef, spec.rows.design)
     if spec.family.symmetric and spec.rows.design.intercept:
         coef[:, 0] -= coef[:, 0].mean()
@@ -81,8 +98,8 @@ def fit_path(spec: FitSpec, alphas: Iterable[float]) -> Iterator[Fit]:
     total, scale = spec.rows.total_weight, penalty_scale(spec)
     start = None if spec.start is None else centred(spec.start, spec.rows.design)
     alphas, again = itertools.tee(alphas)
-    penalties = (Penalty.elastic_net(alpha * total, spec.l1_ratio, scale) for alpha in again)
-    solve = _lasso_path if spec.l1_ratio else ridge_path
+    penalties = (penalty_of(spec, alpha * total, scale) for alpha in again)
+    solve = _lasso_path if spec.l1_ratio or spec.bounds is not None else ridge_path
     for alpha, step in zip(alphas, solve(spec, penalties, start), strict=True):
         yield penalised_fit(spec, alpha, step, total)
 
@@ -95,18 +112,22 @@ def _lasso_path(spec: FitSpec, penalties: Iterable[Penalty], start: Array | None
     rows = replace(spec.rows, design=with_kernels(spec.rows.design))  # Numba is loaded anyway
     likelihood = likelihood_for(rows, spec.family)
     problem = lasso_problem(likelihood)
-    found = starting_at(likelihood, likelihood.null_coef() if start is None else start)
+    null = likelihood.null_coef()
+    if spec.bounds is not None:
+        null = np.clip(null, *spec.bounds)
+        start = None if start is None else np.clip(start, *spec.bounds)
+    found = starting_at(likelihood, null if start is None else start)
     if start is not None and found.loss > likelihood.null_loss():
-        found = starting_at(likelihood, likelihood.null_coef())
+        found = starting_at(likelihood, null)
     strictness = thresholds.PRECISE_STRICTNESS if spec.precise else spec.strictness
     trail: list[tuple[float, FloatArray]] = []
     for penalty in penalties:
-        place, guess = float(np.log(penalty.l1.sum())), None
+        place, guess = float(np.log(penalty.l1.sum() or penalty.l2.sum())), None
         ahead = np.divide(place - trail[1][0], trail[1][0] - trail[0][0]) if len(trail) == 2 else 0
         if 0 < ahead < 2:
             # The path is smooth between its kinks, so carry on in a straight line.
             guess = found.coef + ahead * (found.coef - trail[0][1])
-            guess[guess * found.coef <= 0] = 0
+            guess = penalty.inside(np.where(guess * found.coef > 0, guess, 0))
         found = proximal_newton(problem, penalty, found, strictness, 5 * spec.max_iter, guess=guess)
         trail = [*trail[-1:], (place, found.coef)]
         yield found.coef, found.stop, found.loss, found.history
@@ -116,13 +137,15 @@ def alpha_grid(spec: FitSpec, count: int | None = None, depth: float | None = No
     """Falling alphas, from one that leaves no slopes to one `depth` times that."""
     rows, design = spec.rows, spec.rows.design
     scale = penalty_scale(spec)
-    free = scale > 0
+    factors = np.ones(len(scale)) if spec.penalty_weights is None else spec.penalty_weights
+    free = scale * factors > 0
     if not free.any():
         return np.ones(1)
     if spec.l1_ratio == 0:
         # Ridge shrinks a column once alpha nears its variance, and is idle far below that.
         mean, square = column_moments(rows)
         variance = variances_from(mean, square, design)[free[: len(mean)]] / scale[free] ** 2
+        variance /= factors[free]
         variance = variance[variance > 0] if variance.any() else np.ones(1)
         top = 10 * variance.sum()
         depth = depth or 1e-2 * np.median(variance) / rows.total_weight / top
@@ -130,10 +153,12 @@ def alpha_grid(spec: FitSpec, count: int | None = None, depth: float | None = No
     else:
         likelihood = likelihood_for(rows, spec.family)
         coef = likelihood.null_coef()
-        if rows.offset is not None and design.intercept:
-            bare = replace(spec, l1_ratio=0, start=None, unscaled=None, pieces_of=None)
-            coef[:, ~free] = next(fit_path(replace(bare, rows=rows.select(np.arange(1))), [1])).coef
-        unit = Penalty.elastic_net(1, 1, scale[free])
+        exempt = exempt_columns(spec)
+        if len(exempt) > (design.intercept and rows.offset is None):
+            bare = replace(spec.on_columns(exempt), l1_ratio=0, standardize=True)
+            coef[:, ~free] = next(fit_path(bare, [1e-12])).coef
+            coef = centred(coef, design)
+        unit = penalty_of(replace(spec, l1_ratio=1), 1, scale).select(np.flatnonzero(free))
         ratios = unit.gradient_ratio(likelihood.at(coef).gradient[:, free])
         top = ratios.max() / rows.total_weight / max(spec.l1_ratio, 1e-3) * (1 + 1e-9) or 1.0
         depth = depth or (1e-2 if design.n_columns > design.n_rows else 1e-4)

@@ -60,7 +60,8 @@ def _rotation_passes(design: Design, likelihood: Likelihood) -> float:
 def _path(spec: FitSpec, penalties: Iterable[Penalty], start: FloatArray | None) -> Iterator[Step]:
     """Wide dense data go to the span of their rows, once passes over them would cost more."""
     likelihood, design = likelihood_for(spec.rows, spec.family), spec.rows.design
-    rotation = _rotation_passes(design, likelihood)
+    is_exempt = spec.penalty_weights is not None and not spec.penalty_weights.all()
+    rotation = np.inf if is_exempt else _rotation_passes(design, likelihood)
     # A pass there is cheaper only by the ratio of the widths, though its Hessian is far cheaper.
     left = rotation / max(1 - design.n_rows / design.n_columns, 0.3) - QUICK_FIT
     tolerance = 1e-9 if spec.precise else 1e-6 * spec.strictness

@@ -6,12 +6,12 @@ import numpy as np
 
 from oddsmith.engine import thresholds
 from oddsmith.engine.families import Logits
-from oddsmith.engine.fitting.penalised import fit_path, penalty_scale
+from oddsmith.engine.fitting.bounded import fit_bounded, separated_where_exempt
+from oddsmith.engine.fitting.penalised import fit_path, penalty_of, penalty_scale
 from oddsmith.engine.fitting.spec import Fit, FitSpec, TooLargeError
 from oddsmith.engine.fitting.storage import logit_likelihood, working_on
 from oddsmith.engine.fitting.unpenalised import fit_unpenalised
 from oddsmith.engine.mixed.family import RandomEffects
-from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import NotFiniteError
 from oddsmith.engine.solvers.descent import Descent, descend
 from oddsmith.errors import OptionError, counted
@@ -27,7 +27,10 @@ def run(spec: FitSpec) -> Fit:
             return fit_mixed(spec, spec.family)
         if spec.descent is not None:
             return _by_descent(spec, spec.descent)
-        return next(fit_path(spec, [spec.alpha])) if spec.alpha > 0 else fit_unpenalised(spec)
+        if spec.alpha > 0:
+            exempt = None if spec.penalty_weights is None else separated_where_exempt(spec)
+            return exempt or next(fit_path(spec, [spec.alpha]))
+        return fit_unpenalised(spec) if spec.bounds is None else fit_bounded(spec)
 
 
 def _by_descent(spec: FitSpec, plan: Descent) -> Fit:
@@ -35,7 +38,7 @@ def _by_descent(spec: FitSpec, plan: Descent) -> Fit:
     family, total = spec.family, spec.rows.total_weight
     assert isinstance(family, Logits)
     likelihood = logit_likelihood(spec.rows, family)
-    penalty = Penalty.elastic_net(spec.alpha * total, spec.l1_ratio, penalty_scale(spec))
+    penalty = penalty_of(spec, spec.alpha * total, penalty_scale(spec))
     start = np.zeros(likelihood.shape) if spec.start is None else spec.start
     coef, loss, history = descend(likelihood, penalty, start, plan)
     if not np.isfinite(history[0]):

@@ -1,7 +1,7 @@
 """What is asked of a fit, and what comes of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -63,6 +63,22 @@ class FitSpec:
     unscaled: IndexArray | None = None  # columns that `standardize` leaves as they are
     # (p,): the same number for columns that cut one variable up by level. They take its scale.
     pieces_of: IndexArray | None = None
+    penalty_weights: FloatArray | None = None  # (p + e,): a factor on each column's penalty
+    bounds: FloatArray | None = None  # (2, p + e), on the user's scale; none on the intercept
+
+    def on_columns(self, columns: IndexArray) -> "FitSpec":
+        """For a fit of those alone, with no start and nothing said of their penalty."""
+        p = self.rows.design.n_columns
+        places = np.r_[columns, p : p + self.family.n_extras]
+        return replace(
+            self,
+            rows=self.rows.select(columns),
+            bounds=None if self.bounds is None else self.bounds[:, places],
+            start=None,
+            unscaled=None,
+            pieces_of=None,
+            penalty_weights=None,
+        )
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -96,7 +96,7 @@ def automatic_path(spec: FitSpec) -> Iterator[Fit]:
             return
 
 
-def _curve(fits: list[Fit], losses: FloatArray, sizes: FloatArray, design: Design) -> Curve:
+def curve_of(fits: list[Fit], losses: FloatArray, sizes: FloatArray, design: Design) -> Curve:
     """From each fold's losses (folds, alphas), and the weight of its test rows."""
     mean = np.average(losses, axis=0, weights=sizes)
     error = np.sqrt(np.average((losses - mean) ** 2, axis=0, weights=sizes) / (len(sizes) - 1))
@@ -147,7 +147,7 @@ def tune(
         while more := list(islice(path, stride)):
             whole += more
             results = np.concatenate([results, over_folds(advance, paths, design, label)], axis=1)
-            curve = _curve(whole, results[:, :, 0], results[:, 0, 1], design)
+            curve = curve_of(whole, results[:, :, 0], results[:, 0, 1], design)
             if curve.has_turned:
                 break
     chosen = whole[curve.one_standard_error if cautious else curve.best]

@@ -1,8 +1,8 @@
 """The exact minimum of a quadratic plus an l1 penalty, however collinear its columns are.
 
 With the signs of the nonzero coefficients held, the minimum is one linear solve away. Go towards it
-until a coefficient reaches zero, and drop that one; on arriving, take in the zero that most breaks
-its optimality condition (Osborne, Presnell and Turlach 2000). The Cholesky factor R of the active
+until a coefficient reaches zero or a bound, and hold it there; on arriving, release the one that most
+breaks its optimality condition (Osborne, Presnell and Turlach 2000). The Cholesky factor R of the active
 block is updated, never made again, so a step among m coefficients costs m^2.
 """
 
@@ -59,7 +59,7 @@ def _remove(root: Array, active: Array, count: int, place: int) -> None:
 
 @kernel
 def minimise(
-    hessian: Array, l1: Array, coef: Array, slope: Array, enough: float, least: float
+    hessian: Array, l1: Array, box: Array, coef: Array, slope: Array, enough: float, least: float
 ) -> float:
     """Updates the flat `coef` and the quadratic's gradient there, `slope`.
 
@@ -71,7 +71,7 @@ def minimise(
     signs, step, barred = np.zeros(size), np.empty(size), np.zeros(size, np.bool_)
     count, floor = 0, 1.0
     for j in range(size):
-        if coef[j] != 0 or l1[j] == 0:
+        if (coef[j] != 0 or l1[j] == 0) and box[0, j] < coef[j] < box[1, j]:
             floor = min(floor, _append(hessian, root, active, count, j, step))
             signs[j], count = 1.0 if coef[j] > 0 else -1.0, count + 1
             if floor < least:
@@ -80,14 +80,17 @@ def minimise(
         for i in range(count):
             step[i] = -slope[active[i]] - l1[active[i]] * signs[active[i]]
         _forward(root, count, step)
-        length, blocking = 1.0, -1
+        length, blocking, wall = 1.0, -1, 0.0
         for i in range(count - 1, -1, -1):
             rest = step[i]
             for j in range(np.uint64(i + 1), np.uint64(count)):
                 rest -= root[i, j] * step[j]
             step[i], own = rest / root[i, i], active[i]
-            if l1[own] > 0 and step[i] * signs[own] < 0 and -coef[own] / step[i] < length:
-                length, blocking = -coef[own] / step[i], i
+            end = box[1, own] if step[i] > 0 else box[0, own]
+            if l1[own] > 0 and step[i] * signs[own] < 0 and end * signs[own] < 0:
+                end = 0.0
+            if step[i] != 0 and (end - coef[own]) / step[i] < length:
+                length, blocking, wall = (end - coef[own]) / step[i], i, end
         for i in range(count):
             own, change = active[i], length * step[i]
             coef[own] += change
@@ -95,26 +98,26 @@ def minimise(
                 slope[j] += change * hessian[own, j]
         if blocking >= 0:
             own = active[blocking]
-            coef[own] = signs[own] = 0.0
+            coef[own], signs[own] = wall, 0.0
             barred[own] = length == 0  # rounding would bring it back
             _remove(root, active, count, blocking)
             count -= 1
             continue
-        best, worst = -1, 0.0
+        best, worst, best_sign = -1, 0.0, 0.0
         for j in range(size):
-            excess = abs(slope[j]) - l1[j]
-            if (
-                signs[j] == 0
-                and not barred[j]
-                and excess > 1e-12 * l1[j]
-                and excess**2 > worst * hessian[j, j]
-            ):
-                best, worst = j, excess**2 / max(hessian[j, j], 1e-300)
+            if signs[j] != 0 or barred[j]:
+                continue
+            for way in (1.0, -1.0):
+                sign = way if coef[j] == 0 else np.sign(coef[j])
+                excess = -way * (slope[j] + l1[j] * sign)
+                has_room = coef[j] < box[1, j] if way > 0 else coef[j] > box[0, j]
+                if has_room and excess > 1e-12 * l1[j] and excess**2 > worst * hessian[j, j]:
+                    best, worst, best_sign = j, excess**2 / max(hessian[j, j], 1e-300), sign
         if best < 0:
             break
         pivot = _append(hessian, root, active, count, best, step)
         floor = min(floor, pivot)
         if worst <= enough * pivot:
             break
-        signs[best], count = -1.0 if slope[best] > 0 else 1.0, count + 1
+        signs[best], count = best_sign, count + 1
     return floor

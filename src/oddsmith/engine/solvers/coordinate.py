@@ -1,4 +1,4 @@
-"""Compiled coordinate descent on a quadratic model plus an l1 penalty.
+"""Compiled coordinate descent on a quadratic model plus an l1 penalty, within a box.
 
 A sweep's gain is measured by the sum of curvature * change^2: at most twice what it gained.
 """
@@ -12,14 +12,17 @@ from oddsmith.runtime.jit import fetch, kernel
 
 
 @kernel
-def _shrunk(value: float, slope: float, curvature: float, l1: float) -> float:
+def _shrunk(
+    value: float, slope: float, curvature: float, l1: float, low: float, high: float
+) -> float:
     z = curvature * value - slope
-    return 0.0 if abs(z) <= l1 or not curvature > 0 else (z - np.sign(z) * l1) / curvature
+    free = 0.0 if abs(z) <= l1 or not curvature > 0 else (z - np.sign(z) * l1) / curvature
+    return min(max(free, low), high)
 
 
 @kernel
 def gram_sweeps(
-    hessian: Array, l1: Array, coef: Array, slope: Array, enough: float, most: int
+    hessian: Array, l1: Array, box: Array, coef: Array, slope: Array, enough: float, most: int
 ) -> bool:
     """Updates the flat `coef` and the model's gradient there, `slope`.
 
@@ -30,7 +33,7 @@ def gram_sweeps(
     for sweep in range(most):
         gained = 0.0
         for j in range(len(coef)):
-            new = _shrunk(coef[j], slope[j], hessian[j, j], l1[j])
+            new = _shrunk(coef[j], slope[j], hessian[j, j], l1[j], box[0, j], box[1, j])
             change = new - coef[j]
             if change != 0:
                 coef[j] = new
@@ -46,8 +49,8 @@ def gram_sweeps(
 
 @kernel
 def column_sweep(
-    data: Array, indices: Any, spans: Array, order: Array, l1: Array, l2: Array, gradient: Array,
-    diagonal: Array, own: Array, p: Any, coef: Array, products: Array, mean: Array,
+    data: Array, indices: Any, spans: Array, order: Array, l1: Array, l2: Array, box: Array,
+    gradient: Array, diagonal: Array, own: Array, p: Any, coef: Array, products: Array, mean: Array,
 ) -> float:  # fmt: skip
     """One sweep over the flat coefficients `order`, straight from the columns.
 
@@ -70,7 +73,8 @@ def column_sweep(
             i = np.uint64(at) if indices is None else np.uint64(rows[at])
             slope += values[at] * (product[i] if p is None else product[i] - weight[i] * mean[i])
         curvature = diagonal[a, j] + l2[j]
-        new = _shrunk(coef[a, j], slope + gradient[a, j] + l2[j] * coef[a, j], curvature, l1[j])
+        whole = slope + gradient[a, j] + l2[j] * coef[a, j]
+        new = _shrunk(coef[a, j], whole, curvature, l1[j], box[0, j], box[1, j])
         change = new - coef[a, j]
         if change != 0:
             coef[a, j] = new

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import cast
+from typing import Protocol, cast
 
 import numpy as np
 
-from oddsmith.engine.likelihood import Factor, RowLikelihood, RowPoint
+from oddsmith.engine.likelihood import Factor, RowLikelihood
 from oddsmith.engine.solvers.base import Solution, State, Stop, line_search
 from oddsmith.engine.solvers.firth_objective import FirthObjective
 from oddsmith.engine.solvers.memory import Memory
@@ -16,7 +16,15 @@ from oddsmith.runtime.arrays import FloatArray
 MAX_STEPS = 1000
 MAX_RESTARTS = 8
 MEMORY = 50  # steps; they cost little beside an evaluation
-REACH = 3.0  # in log-odds; twice this took twice the steps where a class is rare
+
+
+class Penalised(Protocol):
+    """Firth's objective, wherever the rows are."""
+
+    def at(self, coef: FloatArray, *, careful: bool = True) -> State: ...
+
+    def excess(self, state: State, step: FloatArray) -> float:
+        """By what factor the step is too long."""
 
 
 def firth(
@@ -27,12 +35,12 @@ def firth(
     `start` is one such point to try. `lead` is a first step that is known to help.
     """
     objective = FirthObjective(likelihood)
-    best = _settle(objective, likelihood.null_coef() + lead)
+    best = settle(objective, likelihood.null_coef() + lead)
 
     def improved(coef: FloatArray) -> Solution:
         if not beats(objective.at(coef), best.state):
             return best
-        found = _settle(objective, coef)
+        found = settle(objective, coef)
         return replace(found, history=best.history + found.history)
 
     if start is not None:
@@ -46,7 +54,7 @@ def firth(
     return best
 
 
-def _settle(objective: FirthObjective, start: FloatArray) -> Solution:
+def settle(objective: Penalised, start: FloatArray) -> Solution:
     """A trial step far from the optimum is often ill conditioned, and is not worth a QR."""
     quick = _descend(objective, start, careful=False)
     if quick.converged and quick.well_conditioned:
@@ -55,18 +63,16 @@ def _settle(objective: FirthObjective, start: FloatArray) -> Solution:
     return replace(exact, history=quick.history[:-1] + exact.history)
 
 
-def _within_reach(objective: FirthObjective, state: State, step: FloatArray) -> FloatArray:
+def _within_reach(objective: Penalised, state: State, step: FloatArray) -> FloatArray:
     """Shorten the step until no score moves by more than REACH plus its own size.
 
     A rare class or level overshoots by orders of magnitude, at little cost to the objective. The
     information then vanishes there, and every later step is wild.
     """
-    moves = np.abs(objective.inner.rows.design.matvec(objective.inward(step)))
-    excess = (moves / (REACH + np.abs(cast(RowPoint, state.point).scores))).max()
-    return step / max(excess, 1)
+    return step / max(objective.excess(state, step), 1)
 
 
-def _descend(objective: FirthObjective, start: FloatArray, *, careful: bool) -> Solution:
+def _descend(objective: Penalised, start: FloatArray, *, careful: bool) -> Solution:
     """Fisher scoring with an L-BFGS correction for the curvature of the penalty."""
     at = partial(objective.at, careful=careful)
     state = at(start)

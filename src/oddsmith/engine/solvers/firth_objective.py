@@ -16,6 +16,7 @@ from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import Objective, State
 from oddsmith.runtime.arrays import FloatArray, blocks
 
+REACH = 3.0  # in log-odds; twice this took twice the steps where a class is rare
 MAX_COPY = 30_000_000  # cells in the orthogonal copy of a collinear design
 
 
@@ -97,7 +98,7 @@ class FirthObjective:
         elif self.by_forms and (factor.floor > thresholds.WELL_CONDITIONED or not careful):
             gradient = source.total(partial(self._gradient_by_forms, point, root @ root.T))
         else:
-            gradient = source.total(partial(self._gradient_by_root, point, root))
+            gradient = source.total(partial(slopes_by_root, point, root))
         value = point.loss - factor.log_determinant() / 2
         return State(coef, value, point.gradient - gradient / 2, point, factor)
 
@@ -116,28 +117,36 @@ class FirthObjective:
         """The same over one chunk of sparse rows, for one logit."""
         return _binary_slopes(point, span, rows, cast(SplitDesign, rows.design).forms(covariance))
 
-    def _gradient_by_root(
-        self, point: RowPoint, root: FloatArray, span: slice, rows: Rows
-    ) -> FloatArray:
-        """The same over one chunk, with no products stored and no covariance formed.
+    def excess(self, state: State, step: FloatArray) -> float:
+        scores = cast(RowPoint, state.point).scores
+        return excess_of(self.inner.rows.design.matvec(self.inward(step)), scores)
 
-        With V the covariance of a row's scores and W = diag(p) - pp', the derivative of
-        trace(V W) in score a is p_a (u_a - p'u), where u = diag(V) - 2 V p.
-        """
-        family, (k, p), scores = self.inner.family, self.inner.shape, point.scores[:, span]
-        probabilities = family.probabilities(scores)[list(family.modelled)]
-        u = np.empty(scores.shape)
-        stacked = root.reshape(k, p, -1).transpose(0, 2, 1).reshape(-1, p)
-        for part in blocks(len(rows.y), max(256, 100_000 // len(stacked))):
-            sides = rows.design.take(part).matvec(stacked).reshape(k, k * p, -1)
-            u[:, part] = np.einsum("amn,amn->an", sides, sides)
-            if k > 1:
-                mean = np.einsum("amn,an->mn", sides, probabilities[:, part])
-                u[:, part] -= 2 * np.einsum("amn,mn->an", sides, mean)
-        if k == 1:
-            return _binary_slopes(point, span, rows, u)
-        centred = u - (probabilities * u).sum(axis=0)
-        return rows.design.rmatvec(rows.weighted(probabilities * centred))
+
+def excess_of(moves: FloatArray, scores: FloatArray) -> float:
+    """The largest move of a score, in units of REACH plus its own size."""
+    return float((np.abs(moves) / (REACH + np.abs(scores))).max())
+
+
+def slopes_by_root(point: RowPoint, root: FloatArray, span: slice, rows: Rows) -> FloatArray:
+    """The gradient of log det(information) over one chunk, with no covariance formed.
+
+    With V the covariance of a row's scores and W = diag(p) - pp', the derivative of
+    trace(V W) in score a is p_a (u_a - p'u), where u = diag(V) - 2 V p.
+    """
+    family, (k, p), scores = point.likelihood.family, point.likelihood.shape, point.scores[:, span]
+    probabilities = family.probabilities(scores)[list(family.modelled)]
+    u = np.empty(scores.shape)
+    stacked = root.reshape(k, p, -1).transpose(0, 2, 1).reshape(-1, p)
+    for part in blocks(len(rows.y), max(256, 100_000 // len(stacked))):
+        sides = rows.design.take(part).matvec(stacked).reshape(k, k * p, -1)
+        u[:, part] = np.einsum("amn,amn->an", sides, sides)
+        if k > 1:
+            mean = np.einsum("amn,an->mn", sides, probabilities[:, part])
+            u[:, part] -= 2 * np.einsum("amn,mn->an", sides, mean)
+    if k == 1:
+        return _binary_slopes(point, span, rows, u)
+    centred = u - (probabilities * u).sum(axis=0)
+    return rows.design.rmatvec(rows.weighted(probabilities * centred))
 
 
 def _binary_slopes(point: RowPoint, span: slice, rows: Rows, variances: FloatArray) -> FloatArray:

@@ -107,7 +107,7 @@ def descend(
     while len(history) <= max_steps:
         progress.tick()
         allowed = max(loose, allowed_decrement(value, int(np.count_nonzero(coef)), strictness))
-        new = model.minimum(coef, local, penalty, need, allowed)
+        new = penalty.inside(model.minimum(coef, local, penalty, need, allowed))
         step, slope = new - coef, local.gradient + penalty.l2 * coef
         change = np.where(new * coef > 0, np.sign(coef) * step, np.abs(new) - np.abs(coef))
         gain = -float(np.vdot(slope, step) + change.sum(axis=0) @ penalty.l1)

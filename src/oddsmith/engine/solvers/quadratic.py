@@ -108,8 +108,10 @@ class GramQuadratic:
         diagonal = np.einsum("ii->i", hessian).reshape(k, m)
         diagonal += penalty.l2
         self.diagonal = diagonal.copy()
-        if likelihood.family.symmetric and likelihood.intercept:  # pin the intercepts' sum
-            hessian[::m, ::m] += self.diagonal[:, 0].mean() / k
+        if likelihood.family.symmetric:  # pin the sum over classes where nothing else does
+            free = (penalty.l1 + penalty.l2 == 0) & np.isinf(penalty.box).all(axis=0)
+            for j in np.flatnonzero(free):
+                hessian[j::m, j::m] += self.diagonal[:, j].mean() / k
         return hessian
 
     def minimum(
@@ -123,34 +125,36 @@ class GramQuadratic:
         else:
             coordinate.secant_update(self.hessian, flat - self.last[0], slope - self.last[1])
         self.last = flat, slope
-        l1 = penalty.l1 if len(coef) == 1 else np.tile(penalty.l1, len(coef))
+        kinks = [a if len(coef) == 1 else np.tile(a, len(coef)) for a in (penalty.l1, penalty.box)]
         if not self.lessons.collinear:
             new, moved = flat.copy(), slope.copy()
-            if coordinate.gram_sweeps(self.hessian, l1, new, moved, 10 * enough, MOST_SWEEPS):
+            if coordinate.gram_sweeps(self.hessian, *kinks, new, moved, 10 * enough, MOST_SWEEPS):
                 return self._shifted(new.reshape(coef.shape), penalty)
             shifted = self._shifted(new.reshape(coef.shape), penalty).ravel()
             moved += (shifted - new) * np.tile(penalty.l2, len(coef))
-            floor = active_set.minimise(self.hessian, l1, shifted, moved, enough / 1000, COLLINEAR)
+            floor = active_set.minimise(
+                self.hessian, *kinks, shifted, moved, enough / 1000, COLLINEAR
+            )
             if floor >= COLLINEAR:
                 return shifted.reshape(coef.shape)
             self.lessons.collinear = True
             self.hessian = self._form(local, penalty)
-        return self._exactly(flat, slope, l1, enough).reshape(coef.shape)
+        return self._exactly(flat, slope, kinks, enough).reshape(coef.shape)
 
-    def _exactly(self, flat: Array, slope: Array, l1: Array, enough: float) -> Array:
+    def _exactly(self, flat: Array, slope: Array, kinks: list[Array], enough: float) -> Array:
         """By the active set alone. Rounding can leave a singular Hessian indefinite, and a touch
         more on its diagonal mends that: it shortens a step, and never moves the optimum.
         """
         for damping in DAMPINGS:
             hessian, new, moved = np.array(self.hessian), flat.copy(), slope.copy()
             np.einsum("ii->i", hessian)[:] *= 1 + damping
-            floor = active_set.minimise(hessian, l1, new, moved, enough / 1000, -np.inf)
+            floor = active_set.minimise(hessian, *kinks, new, moved, enough / 1000, -np.inf)
             if floor > 0 and np.isfinite(new).all():
                 break
         return new
 
     def _shifted(self, coef: Array, penalty: Penalty) -> Array:
-        return coef - penalty.best_shift(coef) if self.likelihood.family.symmetric else coef
+        return penalty.shifted(coef) if self.likelihood.family.symmetric else coef
 
 
 class ColumnQuadratic:
@@ -186,7 +190,15 @@ class ColumnQuadratic:
             p = self.family.probabilities(local.scores)
             own, p = self.rows.weighted(p), p.astype(number)
         own = np.maximum(own, 1e-30).astype(number)
-        fixed = penalty.l1, penalty.l2, local.gradient, self.squares, own, p
+        fixed = (
+            penalty.l1,
+            penalty.l2,
+            np.ascontiguousarray(penalty.box),
+            local.gradient,
+            self.squares,
+            own,
+            p,
+        )
 
         def value(new: Array, products: Array, mean: Array) -> float:
             curvature = np.vdot(products.astype(np.float64) / own - mean, products)
@@ -214,9 +226,10 @@ class ColumnQuadratic:
                 total += coordinate.column_sweep(*self.stored, active, *fixed, *state)
                 trail.append([part.copy() for part in state])
             guess = _extrapolated(trail, self.diagonal)
-            if value(*guess) < value(*state):
+            is_inside = penalty.bounds is None or (penalty.inside(guess[0]) == guess[0]).all()
+            if is_inside and value(*guess) < value(*state):
                 state = guess
-        return state[0] - penalty.best_shift(state[0]) if self.family.symmetric else state[0]
+        return penalty.shifted(state[0]) if self.family.symmetric else state[0]
 
 
 def _extrapolated(trail: list[list[Array]], diagonal: Array) -> list[Array]:

@@ -47,6 +47,8 @@ class Partitioned:
     n_classes: int
     # The number of rows and each class's weight. They save a pass where there is no offset.
     counts: tuple[int, FloatArray] | None = None
+    # Which of a piece's rows count, and with what weight, if not all do.
+    chosen: Callable[[Rows, Place], Rows | None] | None = None
     whole = False
 
     @property
@@ -78,12 +80,20 @@ class Partitioned:
         return self.moments.means + self.sample.design.centre
 
     def reduce(self, work: Work[T], merge: Merge[T] = operator.add, finish: Finish = None) -> Any:
-        to_rows, centre = self.to_rows, self.sample.design.centre  # `self` must not travel
+        return self.reduce_placed(lambda rows, _: work(rows), merge, finish)
 
-        def on_piece(piece: Any, _: Place) -> T | None:
-            if (rows := to_rows(piece)) is None:
+    def reduce_placed(
+        self, work: Callable[[Rows, Place], T], merge: Merge[T], finish: Finish = None
+    ) -> Any:
+        to_rows, chosen = self.to_rows, self.chosen  # `self` must not travel
+        centre = self.sample.design.centre
+
+        def on_piece(piece: Any, place: Place) -> T | None:
+            if (rows := to_rows(piece)) is not None and chosen is not None:
+                rows = chosen(rows, place)
+            if rows is None:
                 return None
-            return work(replace(rows, design=recentred(rows.design, centre)))
+            return work(replace(rows, design=recentred(rows.design, centre)), place)
 
         return self.partitions.total(on_piece, merge, finish)
 

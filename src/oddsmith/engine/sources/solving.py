@@ -7,10 +7,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from oddsmith.engine import fitting, thresholds
+from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting import Fit, FitSpec
-from oddsmith.engine.fitting.penalised import penalised_fit, penalty_scale
+from oddsmith.engine.fitting.bounded import within_bounds
+from oddsmith.engine.fitting.penalised import (
+    penalised_fit,
+    penalty_of,
+    penalty_scale,
+)
 from oddsmith.engine.fitting.smooth import hessian_size, minimise, pilot
-from oddsmith.engine.fitting.spec import MAX_COVARIANCE, Step
+from oddsmith.engine.fitting.spec import MAX_COVARIANCE, MAX_FIRTH, Step, TooWideError
 from oddsmith.engine.fitting.storage import centred
 from oddsmith.engine.fitting.unpenalised import Solved, unpenalised_fit
 from oddsmith.engine.identification import Separated, rank
@@ -18,9 +24,11 @@ from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import Objective, Stop
 from oddsmith.engine.solvers.newton import newton, with_final_factor
+from oddsmith.engine.sources.firth import firth_in_partitions
 from oddsmith.engine.sources.likelihood import PartitionedLikelihood, join_roots
 from oddsmith.engine.sources.separation import separated_columns
 from oddsmith.errors import NotValidError, SeparationError, listing
+from oddsmith.language import later
 from oddsmith.runtime.arrays import FloatArray, IndexArray
 
 if TYPE_CHECKING:
@@ -38,8 +46,7 @@ def refusal(what: str, way_out: str = "") -> NotValidError:
 def separation_refusal(names: list[str]) -> SeparationError:
     return SeparationError(
         f"The data are separated: maximum likelihood has no finite estimate for {listing(names)}. "
-        f"Firth's method, for unordered classes, {_IN_PARTITIONS}. Merge levels, "
-        "drop the term, or fit with a penalty."
+        "Merge levels, drop the term, or fit with a penalty."
     )
 
 
@@ -79,11 +86,11 @@ def _penalised(likelihood: PartitionedLikelihood, spec: FitSpec) -> Step:
     """Start from the fit to the sample."""
     source, design = likelihood.source, spec.rows.design
     scale = penalty_scale(spec, lambda _: (source.moments.means, source.moments.squares))
-    penalty = Penalty.elastic_net(spec.alpha * source.class_totals.sum(), spec.l1_ratio, scale)
+    penalty = penalty_of(spec, spec.alpha * source.class_totals.sum(), scale)
     objective = Objective(likelihood, penalty)
     few = replace(spec, rows=likelihood.sample(0).rows, precise=False)
-    start = centred(fitting.run(few).coef, design)
-    if not spec.l1_ratio:
+    start = centred(fitting.run(few).coef if spec.start is None else spec.start, design)
+    if not spec.l1_ratio and spec.bounds is None:
         if likelihood.eager == "hessian" and spec.precise:
             found = newton(objective, objective.start(start), spec.max_iter)
         else:  # the fused kernels alone, guided by the sample's Hessian
@@ -107,13 +114,36 @@ def fit_partitioned(source: "Partitioned", spec: FitSpec) -> Fit:
     """`spec` holds the sample's rows."""
     design, family = spec.rows.design, spec.family
     everything = source.likelihood(np.arange(design.n_columns), family)
-    if (spec.l1_ratio or not spec.alpha) and hessian_size(everything) > MAX_COVARIANCE:
-        what = f"A lasso or unpenalised fit of over {MAX_COVARIANCE:,} coefficients"
+    if (spec.l1_ratio or not spec.alpha or spec.bounds is not None) and hessian_size(
+        everything
+    ) > MAX_COVARIANCE:
+        what = f"A lasso, bounded or unpenalised fit of over {MAX_COVARIANCE:,} coefficients"
         raise refusal(what, "Use ridge.")
     with fitting.working_on(design):
         total = source.class_totals.sum()
+        if spec.method == "firth" and family.one_vs_rest:
+            raise refusal("Firth's method for one-vs-rest")
         if spec.alpha:
             return penalised_fit(spec, spec.alpha, _penalised(everything, spec), total)
         kept = _independent(source)
-        solved = _maximum_likelihood(source.likelihood(kept, family), spec)
-    return unpenalised_fit(spec, design.select(kept), kept, [solved], total)
+        likelihood = source.likelihood(kept, family)
+        if spec.bounds is not None:
+            return within_bounds(spec, likelihood, kept, total, partial(_plainly, source))
+        solution, separated = _maximum_likelihood(likelihood, spec)
+        by_firth = spec.method == "firth" or (separated is not None and spec.method == "auto")
+        by_firth = by_firth and isinstance(family, Logits) and not family.one_vs_rest
+        if by_firth and spec.method == "auto" and hessian_size(likelihood) > MAX_FIRTH:
+            size = hessian_size(likelihood)
+            raise TooWideError(
+                later("The data are separated and the model has {size:,} coefficients", size=size)
+            )
+        solution = firth_in_partitions(likelihood) if by_firth else solution
+    fit = unpenalised_fit(spec, design.select(kept), kept, [(solution, separated)], total)
+    return replace(fit, method="firth") if by_firth else fit
+
+
+def _plainly(source: "Partitioned", spec: FitSpec, columns: IndexArray) -> Fit:
+    own = spec.on_columns(columns)
+    solved = _maximum_likelihood(source.likelihood(columns, spec.family), own)
+    total = source.class_totals.sum()
+    return unpenalised_fit(own, own.rows.design, np.arange(len(columns)), [solved], total)

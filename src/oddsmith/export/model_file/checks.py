@@ -43,7 +43,7 @@ def check_fitted(fitted: Fitted) -> None:
     shapes = (layout.n_logits, layout.n_columns, len(fitted.estimates.values))
     _require(0 < p <= MAX_COLUMNS + 1 and shapes == (k, p, layout.size), "coefficients and terms")
     _require(all(0 <= j < p for j in (*fitted.aliased, *fitted.infinite)), "terms")
-    _require(len(fitted.kept), "terms")
+    _require(len(fitted.kept) and all(i < k * p for i in layout.held), "terms")
     if (curve := fitted.curve) is not None:
         columns = curve.alphas, curve.log_loss, curve.std_error, curve.nonzero
         _require({column.shape for column in columns} == {(curve.alphas.size or -1,)}, "folds")
@@ -64,6 +64,18 @@ def check_fitted(fitted: Fitted) -> None:
             and estimates.between.shape == root.shape
         )
         _require(alike and estimates.n_imputations > 1 and estimates.df < math.inf, "imputations")
+    if (population := fitted.population) is not None:
+        histograms = [*population.variables, *population.scores]
+        shapes_wanted = [
+            (2, len(f.levelled.levels)) if f.levelled else (0,) for f in encoding.factors
+        ]
+        _require(
+            all(own.is_sound() for own in histograms)
+            and all(own.name in kinds for own in population.variables)
+            and len(population.scores) in (1, count)
+            and [own.shape for own in population.classes] in ([], shapes_wanted),
+            "counts",
+        )
 
 
 def _check_encoding(encoding: Encoding, kinds: dict[str, str]) -> None:

@@ -46,6 +46,8 @@ class Variable(Closed):
     percentage: bool = False
     missing_share: Share | None = None
     label: str = ""
+    binned: bool = False
+    list_length: Index = 0
 
 
 class Basis(Closed):
@@ -79,7 +81,24 @@ class Text(Factor, tag="text"):
     idf: Vector
 
 
-AnyFactor = Numeric | Category | Text
+class Cut(Category, tag="cut"):
+    edges: Vector
+    right: bool = True
+    dated: bool = False
+
+
+class Merged(Category, tag="merged"):
+    members: tuple[str, ...]
+    places: tuple[Index, ...]
+    other: Index | None
+
+
+class Bins(Factor, tag="bins"):
+    bins: Cut | Merged
+    evidence: Vector
+
+
+AnyFactor = Numeric | Category | Text | Cut | Merged | Bins
 
 
 class Part(Closed):
@@ -182,6 +201,8 @@ class Inference(Closed):
     df: Annotated[float, Meta(gt=0)] | None = None  # of Student's t; without it, the normal
     n_imputations: Index = 0
     between_root: list[Matrix] | None = None  # the part of the covariance owed to imputed gaps
+    held: tuple[Index, ...] = ()  # the places of the coefficients that are at a bound
+    in_partitions: bool = False
 
 
 class Dropped(Struct):
@@ -204,6 +225,19 @@ class Note(Struct):
     values: dict[str, Any] = {}
 
 
+class Histogram(Struct):
+    name: str
+    edges: Vector
+    levels: tuple[str, ...]
+    counts: Vector
+
+
+class Population(Struct):
+    variables: tuple[Histogram, ...]
+    scores: tuple[Histogram, ...]
+    classes: tuple[Matrix, ...] = ()
+
+
 class Provenance(Struct):
     """How the model came about. It is open: unknown keys, and unknown options, are passed over."""
 
@@ -214,6 +248,7 @@ class Provenance(Struct):
     history: tuple[float, ...] = ()
     curve: Curve | None = None
     training_log_score: float = 0.0
+    population: Population | None = None
 
 
 class Model(Closed):

@@ -23,6 +23,7 @@ from oddsmith.terms.outcome import Outcome
 from oddsmith.terms.variables import Variable
 from oddsmith.training.dropped import Dropped
 from oddsmith.training.fitted import Fitted
+from oddsmith.training.population import Histogram, Population
 from oddsmith.training.spec import Spec
 
 Saved = TypeVar("Saved", bound=msgspec.Struct)
@@ -42,6 +43,8 @@ _SAVED_AS: dict[type, type[msgspec.Struct]] = {
     Rule: schema.Rule,
     Dropped: schema.Dropped,
     Curve: schema.Curve,
+    Histogram: schema.Histogram,
+    Population: schema.Population,
 }
 _KINDS = {KINDS[str(saved.__struct_config__.tag)]: saved for saved in get_args(schema.AnyKind)}
 _HELD_AS = {saved: held for held, saved in _SAVED_AS.items()}
@@ -112,6 +115,7 @@ def to_schema(fitted: Fitted) -> schema.Model:
             fitted,
             covariance_root=_packed_blocks(estimates.root),
             df=None if estimates.df == math.inf else float(estimates.df),
+            held=estimates.layout.held,
             n_imputations=estimates.n_imputations,
             between_root=_packed_blocks(estimates.between),
         ),
@@ -133,11 +137,13 @@ def from_schema(model: schema.Model) -> Fitted:
     coefficients = _held(scoring.coefficients)
     if coefficients.ndim != 2:
         raise ValueError("its coefficients are not a matrix")
-    layout = Layout(len(coefficients), coefficients.shape[1], kind.extras, inference.aliased)
+    layout = Layout(
+        len(coefficients), coefficients.shape[1], kind.extras, inference.aliased, inference.held
+    )
     return Fitted(
         **_attributes(scoring, "kind", "outcome", "coefficients", "extras", "offset", "impute"),
         **_attributes(
-            inference, "covariance_root", "aliased", "df", "n_imputations", "between_root"
+            inference, "covariance_root", "aliased", "held", "df", "n_imputations", "between_root"
         ),
         **_attributes(provenance, "options", "dropped"),
         kind=kind,

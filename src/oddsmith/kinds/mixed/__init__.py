@@ -52,6 +52,7 @@ class Mixed(Kind):
         "tuned penalty": _RIDGE,
         "lasso": _RIDGE,
         "gradient descent": "Gradient descent is for teaching, with independent rows.",
+        "constraints": "A mixed model takes no bounds or penalty weights.",
         "multiple imputation": "Imputation and pooling here do not know of groups, so a mixed "
         "model takes missing='drop' or 'impute'.",
         "bootstrap": "A refit knows the effects of the groups that it drew, so the bootstrap cannot "

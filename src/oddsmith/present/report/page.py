@@ -1,6 +1,6 @@
 """Put the page together."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib import resources
 from itertools import chain
 
@@ -27,6 +27,7 @@ from oddsmith.present.ratios import ancillary_grids, term_test_cells, term_test_
 from oddsmith.present.report import figures, findings
 from oddsmith.present.report.calculator import calculator as calculator_for
 from oddsmith.present.report.svg import WIDTH, inline_svg
+from oddsmith.present.shown import Shown
 from oddsmith.present.summary import Summary
 from oddsmith.present.text import LEVEL, Grid
 from oddsmith.training.fitted import Fitted
@@ -139,7 +140,9 @@ def _validated(trained: Trained | None) -> tuple[Evaluation | None, list[str]]:
         return None, [*notes, tr("The model could not be validated. {error}", error=error)]
 
 
-def render(fitted: Fitted, trained: Trained | None, result: Evaluation | None) -> str:
+def render(
+    fitted: Fitted, trained: Trained | None, result: Evaluation | None, cards: Sequence[Shown] = ()
+) -> str:
     """Without `trained`, the summary's table of odds ratios stands in for the paper's."""
     summary = Summary(fitted, trained)
     result, notes = _validated(trained) if result is None else (result.in_current_language(), [])
@@ -209,7 +212,7 @@ def render(fitted: Fitted, trained: Trained | None, result: Evaluation | None) -
     judgement = findings.performance(result) if result else []
     is_test = result is not None and result.source == "test"
     sentences = judgement + sentences if is_test else sentences + judgement
-    checks = checks[::2] if slider else checks
+    checks = checks[:1] + checks[2:] if slider else checks
     checks += [_share_grid(result)] if result and not fitted.n_sets else []
     if isinstance(calculator := calculator_for(fitted), str):
         left_out.append(calculator)
@@ -231,6 +234,7 @@ def render(fitted: Fitted, trained: Trained | None, result: Evaluation | None) -
         footnotes=footnotes,
         paper=for_paper is not None,
         checks=checks,
+        cards=cards,
         slider=slider,
         source=retold(SOURCES[result.detail_source]) if result else "",
         charts=charts,

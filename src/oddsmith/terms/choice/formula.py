@@ -64,7 +64,7 @@ def formula_for(
     columns = {
         name: read_column(table, name, "category" if role is Role.CATEGORY else table.kind(name))
         for name, role in roles.items()
-        if role in (Role.TERM, Role.CATEGORY)
+        if role in (Role.TERM, Role.CATEGORY) and not table.items(name)
     }
     if not any(role.used for role in roles.values()):
         roles |= {name: Role.TEXT for name in roles if roles[name] is Role.TITLE}

@@ -76,6 +76,8 @@ class Judge:
         heading = Heading.of(name)
         table.find(name)  # a name that is used twice is for the user to settle
         try:
+            if table.items(name):
+                return Role.TERM
             cells = table.cells(name)
         except DataError:
             return Role.UNUSABLE

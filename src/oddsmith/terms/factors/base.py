@@ -38,6 +38,8 @@ class Factor(ABC):
     label: str
     expr: Expr
     dense: ClassVar[bool] = False  # whether its columns are measurements, with few zeros
+    takes_unseen: ClassVar[bool] = False  # whether a level that training lacked is always scored
+    supervised: ClassVar[bool] = False  # whether the outcome shaped it, which spoils inference
 
     @classmethod
     @abstractmethod
@@ -46,7 +48,9 @@ class Factor(ABC):
     @classmethod
     @abstractmethod
     def learn(cls, call: Call, frame: Frame, weights: Array | None, y: Array) -> "Factor":
-        """From the training rows alone, whose classes are `y`. Each fold learns afresh."""
+        """From the training rows alone, whose classes are `y`: of two, 1 is the event. Each fold
+        learns afresh.
+        """
 
     @abstractmethod
     def names(self, reduced: bool) -> Names: ...
@@ -95,13 +99,27 @@ class Factor(ABC):
 
     @property
     def unit(self) -> str:
-        """What one step of its only column is: "1" of its expression, or "SD". Else empty."""
+        """What one step of its only column is: "1" of its expression, "SD" or "WoE". Else empty."""
         return ""
 
     @property
     def is_plain(self) -> bool:
         """Whether its one column is just the value of its expression."""
         return False
+
+    @property
+    def levelled(self) -> "Categorical | None":
+        """What puts each row at a level, if its columns depend on nothing else."""
+        return None
+
+    def by_level(self, reduced: bool) -> Any:
+        """(levels, width): its columns at each level of `levelled`. It may be sparse."""
+        raise NotImplementedError
+
+    @property
+    def known_values(self) -> tuple[str, ...]:
+        """The values of its expression that it knows by name."""
+        return ()
 
     @property
     def words(self) -> tuple[str, ...]:
@@ -119,6 +137,13 @@ class Categorical(Factor):
 
     def labels(self, frame: Frame) -> Labels:
         return labels_of(self.expr, frame)
+
+    @property
+    def levelled(self) -> "Categorical":
+        return self
+
+    def by_level(self, reduced: bool) -> sp.csr_array:
+        return sp.eye_array(len(self.levels), format="csr")[:, self.coded(reduced)]
 
     def width(self, reduced: bool) -> int:
         return len(self.levels) - reduced

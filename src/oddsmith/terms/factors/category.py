@@ -54,6 +54,10 @@ class Category(Categorical):
             totals / totals.sum(),
         )
 
+    @property
+    def known_values(self) -> tuple[str, ...]:
+        return self.levels
+
     def graph(self, inputs: Inputs, reduced: bool) -> Lookup:
         """The codes are the levels, then an unseen level, then a missing one."""
         unseen = missing = self.shares if inputs.impute else np.nan * self.shares

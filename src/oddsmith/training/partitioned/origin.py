@@ -21,8 +21,10 @@ from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.notes import Note, note
 from oddsmith.runtime.partitions import Partitions, Place
-from oddsmith.terms.factors import Factor
+from oddsmith.terms.calls import Call
+from oddsmith.terms.factors import Categorical, Factor, learn_pooled
 from oddsmith.terms.formula import Formula
+from oddsmith.terms.lists import bare_columns, with_items
 from oddsmith.terms.splines import SPLINES
 from oddsmith.training.dataset import Dataset, read_dataset, read_formula
 from oddsmith.training.dropped import blamed
@@ -49,6 +51,12 @@ class Reader:
         dataset = self.dataset(piece)
         return None if dataset is None else rows_of(dataset, self.recipe, kind)
 
+    def counts(self, category: Categorical, piece: Piece, _: Place) -> Array | None:
+        if (dataset := self.dataset(piece)) is None:
+            return None
+        codes = category.codes(self.recipe.prepare(dataset.frame))
+        return np.bincount(codes, dataset.weights, len(category.levels))
+
     def gram(self, factor: Factor, piece: Piece, _: Place) -> Array | None:
         """As Factor.refined needs it."""
         if (dataset := self.dataset(piece)) is None:
@@ -71,8 +79,13 @@ class Sampled(Origin):
         if self.census.complete:
             return recipe
         reader, totals = Reader(dataset.without_rows(), self.spec, recipe), self.census.totals
+        calls = {call.name: call for call in dataset.formula.calls if "min_count" in call.options}
         factors = tuple(
-            factor.refined(partial(self.partitions.total, partial(reader.gram, factor), np.add))
+            self._pooled(calls[factor.name], dataset, reader)
+            if factor.name in calls
+            else factor.refined(
+                partial(self.partitions.total, partial(reader.gram, factor), np.add)
+            )
             for factor in recipe.encoding.factors
         )
         variables = tuple(
@@ -85,6 +98,14 @@ class Sampled(Origin):
             recipe, variables=variables, encoding=replace(recipe.encoding, factors=factors)
         )
 
+    def _pooled(self, call: Call, dataset: Dataset, reader: Reader) -> Factor:
+        """Which levels are rare takes their counts in all the rows."""
+
+        def counts(whole: Categorical) -> Array:
+            return self.partitions.total(partial(reader.counts, whole), np.add)
+
+        return learn_pooled(call, reader.recipe.prepare(dataset.frame), dataset.y, counts)
+
     def source(self, dataset: Dataset, recipe: Recipe, kind: Kind) -> Partitioned:
         to_rows = partial(Reader(dataset.without_rows(), self.spec, recipe).rows, kind)
         sample = rows_of(dataset, recipe, kind)
@@ -94,7 +115,8 @@ class Sampled(Origin):
         splines = [
             call.name
             for call in dataset.formula.calls
-            if call.transform in SPLINES and not isinstance(call.options.get("knots"), list)
+            if call.transform in (*SPLINES, "bins")
+            and not isinstance(call.options.get("knots"), list)
         ]
         if self.census.complete or not (splines or recipe.impute):
             return []
@@ -126,11 +148,17 @@ def _first_model(target: str, source: TableSource, spec: Spec) -> Formula | Trai
     return replace(formula, notes=(*formula.notes, left_out))
 
 
+def _with_items(formula: Formula, source: TableSource) -> Formula:
+    """Only rows can tell how long lists are."""
+    names = [call.expr.name for call in bare_columns(formula)]
+    if not any(map(source.empty.may_hold_lists, names)):
+        return formula
+    return with_items(formula, source.sample(uniform_sample(source, names)[0]).table)
+
+
 def _check(formula: Formula, spec: Spec) -> None:
-    if spec.tuned:
-        raise refusal("alpha='cv'", "Choose alpha on a sample, and give it as a number.")
-    if spec.method == "firth" or spec.solver != "auto":
-        raise refusal("Firth's method" if spec.method == "firth" else f"solver={spec.solver!r}")
+    if spec.solver != "auto":
+        raise refusal(f"solver={spec.solver!r}")
     if spec.multiple:
         raise refusal("missing='multiple'")
     for call in formula.calls:
@@ -163,6 +191,7 @@ def train_partitioned(text: str, data: Any, spec: Spec) -> Trained:
     with progress.task("Fitting"):
         if not source.empty.has(text) and set(text) & set("~+="):
             formula = read_formula(text, source.empty, spec, empty=True)
+            formula = _with_items(formula, source)
         elif isinstance(first := _first_model(text, source, spec), Trained):
             return first
         else:
@@ -170,9 +199,13 @@ def train_partitioned(text: str, data: Any, spec: Spec) -> Trained:
         _check(formula, spec)
         census, partitions = take_census(source, formula, spec)
         dataset = _sample_dataset(census.totals, source.sample(census.rows), formula, spec)
-        try:
-            return train(dataset, spec, Sampled(partitions, census, spec))
-        except SeparationError:
-            if not census.complete:
-                raise
-    return train(dataset, spec)  # the sample is every row, so Firth's method can have them
+        if not (census.complete and spec.tuned):
+            try:
+                trained = train(dataset, spec, Sampled(partitions, census, spec))
+            except SeparationError:
+                if not census.complete:
+                    raise
+            else:
+                if not (census.complete and trained.fitted.method == "firth"):
+                    return trained
+    return train(dataset, spec)  # the sample is every row, so folds and profiles can have them

@@ -17,13 +17,13 @@ from oddsmith.training.fitted import Fitted
 from oddsmith.training.scoring import read_frame
 
 
-def lazily(method: Any, data: Any) -> Any:
-    """One of Model's methods for each partition, as a Dask collection."""
+def lazily(fitted: Fitted, method: Any, data: Any) -> Any:
+    """A method that scores by `fitted`, for each partition, as a Dask collection."""
     if not hasattr(data, "map_partitions"):
         raise DataError(
-            "To score many files, pass dask.dataframe.read_parquet(...), or score each in turn."
+            "To score many files, pass dask.dataframe.read_parquet(...), or use oddsmith predict."
         )
-    fitted, source = method.__self__._fitted, TableSource(data)
+    source = TableSource(data)
     if reason := fitted.kind.why_not("partitions"):
         raise NotValidError(reason)
     work = partial(_scored, method, _class_type(fitted))

@@ -1,0 +1,147 @@
+"""FormulaClassifier."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from oddsmith.api import fit
+from oddsmith.data.files import as_table
+from oddsmith.data.values import label_of
+from oddsmith.errors import DataError, FormulaError, OptionError
+from oddsmith.estimators.inputs import as_data_error
+from oddsmith.runtime.arrays import Array
+from oddsmith.terms.choice.formula import quoted
+from oddsmith.training.scoring import Scored, decision_values, predicted, score_table
+
+
+class FormulaClassifier(ClassifierMixin, BaseEstimator):
+    """`oddsmith.fit` as a scikit-learn classifier of data frames. `model_` is the whole Model.
+
+    `formula` is a right-hand side, such as "age + rcs(income, 4) + region". The other parameters
+    are keywords of `fit`, and `options` is a dict of any more. Every row must get a class, so gaps
+    are imputed unless missing="drop".
+    """
+
+    def __init__(
+        self,
+        formula: str = ".",
+        *,
+        alpha: float | str | None = None,
+        l1_ratio: float = 0.0,
+        standardize: bool | None = None,
+        bounds: Any = None,
+        penalty_weights: Any = None,
+        method: Any = None,
+        multiclass: str = "softmax",
+        order: Any = None,
+        event: Any = None,
+        missing: str = "impute",
+        weight_type: str | None = None,
+        threshold: Any = None,
+        costs: Any = None,
+        options: dict[str, Any] | None = None,
+    ) -> None:
+        self.formula = formula
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.standardize = standardize
+        self.bounds = bounds
+        self.penalty_weights = penalty_weights
+        self.method = method
+        self.multiclass = multiclass
+        self.order = order
+        self.event = event
+        self.missing = missing
+        self.weight_type = weight_type
+        self.threshold = threshold
+        self.costs = costs
+        self.options = options
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        keywords = self.get_params()
+        terms, options = keywords.pop("formula"), keywords.pop("options")
+        if not isinstance(terms, str):
+            raise FormulaError("formula is text, such as 'age + region'.")
+        if not isinstance(options, dict | None) or (options or {}).keys() - fit.__kwdefaults__:  # type: ignore[operator]
+            raise OptionError("options must be a dict of keywords of oddsmith.fit.")
+        left, tilde, right = terms.partition("~")
+        has_outcome = bool(tilde) and "(" not in left
+        name = (left.strip().strip("`") if has_outcome else None) or getattr(y, "name", None)
+        frame = _frame_of(X)
+        if has_outcome and name in frame.columns:  # "." must not take the outcome in
+            frame = frame.drop(columns=name)
+        name = _free_name(name if isinstance(name, str) and name.isidentifier() else "y", frame)
+        with as_data_error():
+            labels = column_or_1d(y, warn=True)
+            added = {name: y.array if isinstance(y, pd.Series) else labels}
+            if sample_weight is not None:
+                keywords["weights"] = _free_name("sample_weight", frame)
+                added[keywords["weights"]] = np.asarray(sample_weight, dtype=np.float64)
+            table = frame.assign(**added)
+        if pd.isna(labels).any():
+            raise DataError("y has missing values.")
+        formula = f"{quoted(name)} ~ {right if has_outcome else terms}"
+        self.model_ = fit(formula, table, **keywords | (options or {}))
+        self.classes_ = np.unique(labels)
+        self.n_features_in_ = frame.shape[1]
+        self.feature_names_in_ = np.array(frame.columns, dtype=object)
+        return self
+
+    def _places(self) -> Array:
+        """For each class of the model, its place in classes_."""
+        places = {label_of(value): i for i, value in enumerate(self.classes_.tolist())}
+        return np.array([places[name] for name in self.model_._fitted.outcome.classes])
+
+    def _scored(self, X: Any) -> Scored:
+        check_is_fitted(self)
+        return score_table(self.model_._fitted, as_table(_frame_of(X), scoring=True), strict=True)
+
+    def predict_proba(self, X: Any) -> Array:
+        """(n, K), in the order of classes_."""
+        scores = self._scored(X).scores
+        result = np.zeros((scores.values.shape[1], len(self.classes_)))
+        result[:, self._places()] = self.model_._fitted.kind.probabilities(scores).T
+        return result
+
+    def predict_log_proba(self, X: Any) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def predict(self, X: Any) -> Array:
+        """By the model's own threshold or costs."""
+        scored, fitted = self._scored(X), self.model_._fitted
+        chosen = predicted(fitted, scored, fitted.kind.probabilities(scored.scores))
+        return self.classes_[self._places()[chosen]]
+
+    def decision_function(self, X: Any) -> Array:
+        """The log-odds of classes_[1], (n,); for more classes, each one's log-probability."""
+        check_is_fitted(self)
+        fitted = self.model_._fitted
+        if len(self.classes_) > 2 or fitted.outcome.event is None:
+            return self.predict_log_proba(X)
+        sign = 1 if self._places()[fitted.outcome.event] == 1 else -1
+        return sign * decision_values(fitted, self._scored(X))[0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
+
+
+def _frame_of(X: Any) -> pd.DataFrame:
+    """The columns of an array are x0, x1 and so on."""
+    if hasattr(X, "to_pandas"):
+        return X.to_pandas()
+    with as_data_error("X"):
+        frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X)
+    named = all(isinstance(name, str) for name in frame.columns)
+    return frame if named else frame.set_axis([f"x{j}" for j in range(frame.shape[1])], axis=1)
+
+
+def _free_name(name: str, frame: pd.DataFrame) -> str:
+    while name in frame.columns:
+        name += "_"
+    return name

@@ -1,0 +1,173 @@
+"""A scorecard: its table of points, and scoring by it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from oddsmith.data.files import as_table
+from oddsmith.data.partitioned import is_partitioned
+from oddsmith.data.values import MISSING_LEVEL
+from oddsmith.errors import needing
+from oddsmith.language import later, retold, speaking, tr
+from oddsmith.present.shown import Tabled
+from oddsmith.present.text import Grid, fixed, number
+from oddsmith.runtime.arrays import FloatArray
+from oddsmith.terms.binning import weights_of_evidence
+from oddsmith.training.points import Characteristic, Points
+from oddsmith.training.population import Population
+from oddsmith.training.scoring import score_table
+
+_COLUMNS = ["variable", "level", "n", "events", "event_rate", "woe", "iv", "points"]
+_SHIFTS = {"stable": later("stable"), "moderate": later("moderate"), "large": later("large")}
+
+
+class Scorecard(Tabled):
+    """A row's score is the sum of its `points`. `iv` is each level's part of its variable's
+    information value.
+    """
+
+    def __init__(self, card: Points, population: Population | None) -> None:
+        self._card = card
+        frame = pd.DataFrame(_rows(card, population), columns=_COLUMNS)
+        super().__init__(frame, _grid(card, frame), _notes(card, frame))
+
+    def score_rows(self, data: Any) -> pd.DataFrame:
+        """score, reason_1 and so on, and note. The reasons are the variables that cost most points."""
+        card = self._card
+        if is_partitioned(data):
+            with needing("dask"):
+                from oddsmith.training.partitioned.scoring import lazily
+
+            return lazily(card.fitted, self.score_rows, data)
+        table = as_table(data, scoring=True)
+        with speaking(self.lang):
+            scored = score_table(card.fitted, table)
+        score, *reasons = card.columns(scored)
+        found = pa.table(
+            [score, *reasons, pa.array(scored.notes, pa.string())], [*card.names, "note"]
+        )
+        return found.to_pandas(types_mapper={pa.string(): pd.StringDtype()}.get).set_axis(
+            table.index
+        )
+
+    predict = score_rows
+
+    def to_sql(
+        self,
+        dialect: str = "duckdb",
+        table: str | Sequence[str] = "data",
+        *,
+        keep: str | Sequence[str] = (),
+    ) -> str:
+        """As Model.to_sql, and then the score and the reasons."""
+        with needing("export"):
+            from oddsmith.export.sql import to_sql
+
+        return to_sql(self._card.fitted, dialect, table, keep, self._card)
+
+
+def _rows(card: Points, population: Population | None) -> Iterator[dict[str, Any]]:
+    """The constant is shared out evenly among the terms that have levels."""
+    fitted = card.fitted
+    intercept = fitted.coefficients[0, 0] * fitted.encoding.intercept
+    base = card.at_even_odds + card.per_log_odds * intercept
+    n_levelled = sum(own.factor.levelled is not None for own in card.characteristics)
+    if not n_levelled:
+        yield {"variable": tr("Intercept"), "level": "", "points": base}
+    for own in card.characteristics:
+        counts = (
+            population.classes[own.block.term[0]] if population and population.classes else None
+        )
+        for row in _levels(own, counts):
+            share = base / n_levelled if own.factor.levelled else 0.0
+            points = share + card.per_log_odds * row.pop("effect")
+            yield {"variable": str(own.factor.label), "points": points} | row
+
+
+def _levels(own: Characteristic, counts: FloatArray | None) -> Iterator[dict[str, Any]]:
+    factor = own.factor
+    if (levelled := factor.levelled) is None:
+        step = tr("per {unit}", unit=factor.unit)
+        yield {"level": "True" if factor.expr.boolean else str(step), "effect": own.effects[0]}
+        return
+    table: dict[str, Any] = {"level": levelled.levels, "effect": own.effects}
+    if counts is not None:
+        n = counts.sum(axis=0)
+        table |= {"n": n, "events": counts[1], "event_rate": counts[1] / n}
+        table |= dict(zip(("woe", "iv"), weights_of_evidence(counts), strict=True))
+    yield from (dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True))
+    if factor.supervised:  # for what is in none of its bins
+        others = [MISSING_LEVEL, *["(unseen)"] * bool(factor.known_values)]
+        none = {"n": 0.0, "events": 0.0, "woe": 0.0, "iv": 0.0, "effect": 0.0}
+        yield from ({"level": name} | none for name in others if name not in levelled.levels)
+
+
+def _grid(card: Points, frame: pd.DataFrame) -> Grid:
+    def shown(value: float, text: str) -> str:
+        return "" if np.isnan(value) else text
+
+    starts = frame["variable"] != frame["variable"].shift()
+    totals = frame.groupby(starts.cumsum())["iv"].transform("sum", min_count=1)
+    rows = [
+        [
+            row["variable"] * first,
+            row["level"],
+            shown(row["n"], f"{row['n']:,.0f}"),
+            shown(row["event_rate"], f"{row['event_rate']:.1%}"),
+            shown(row["woe"], fixed(row["woe"], 3)),
+            shown(total, fixed(total, 3)) * first,
+            fixed(row["points"], 1) if abs(row["points"]) >= 1 else number(row["points"]),
+        ]
+        for row, first, total in zip(frame.to_dict("records"), starts, totals, strict=True)
+    ]
+    header = [tr("Variable"), tr("Level"), tr("Rows"), tr("Event rate"), "WoE", "IV", tr("Points")]
+    outcome = card.fitted.outcome
+    event = f"{outcome.shown} = {outcome.classes[1 - outcome.baseline]}"
+    return Grid(header, rows, tr("Scorecard for {event}", event=event), left=2)
+
+
+def _notes(card: Points, frame: pd.DataFrame) -> list[str]:
+    notes = [
+        tr(
+            "A row's points add up to its score. {points:g} means odds of {odds:g} to 1 against the "
+            "event, and every {pdo:g} more double them.",
+            points=card.points,
+            odds=card.odds,
+            pdo=card.pdo,
+        )
+    ]
+    if frame["woe"].notna().any():
+        notes.append(
+            tr(
+                "WoE is the weight of evidence, ln(share of non-events / share of events), and IV "
+                "the variable's information value."
+            )
+        )
+    terms = card.characteristics
+    if against := [str(t.factor.label) for t in terms if t.factor.supervised and t.coef[0] > 0]:
+        notes.append(
+            tr(
+                "Given the other variables, the points of {names} run against their own event "
+                "rates. To prevent that, bound them at [None, 0].",
+                names=", ".join(against),
+            )
+        )
+    return notes
+
+
+def drift_table(frame: pd.DataFrame) -> Tabled:
+    rows = [
+        [
+            r["variable"],
+            fixed(r["psi"], 3),
+            retold(_SHIFTS.get(r["shift"], "")),
+            f"{r['missing']:.1%}",
+        ]
+        for r in frame.to_dict("records")
+    ]
+    header = [tr("Variable"), "PSI", tr("Shift"), tr("Missing")]
+    note = tr("PSI is the population stability index: stable below 0.1, and large from 0.25.")
+    return Tabled(frame, Grid(header, rows, tr("Drift from the training rows")), [note])

@@ -1,0 +1,67 @@
+"""Which columns of a model the keys of `bounds` and `penalty_weights` stand for."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from oddsmith.data.lists import list_of
+from oddsmith.engine.constraints import ends
+from oddsmith.engine.fitting import FitSpec
+from oddsmith.engine.penalties import unbounded
+from oddsmith.errors import OptionError, suggestion
+from oddsmith.runtime.arrays import IndexArray
+from oddsmith.terms.encoding import Encoding
+from oddsmith.training.spec import Spec
+
+
+def _terms(encoding: Encoding, key: str, *, gaps: bool) -> list[tuple[int, ...]]:
+    """The term of that name or else those of that variable alone, perhaps with its `gaps`."""
+
+    def is_own(i: int) -> bool:
+        expr = encoding.factors[i].expr
+        names = {name for column in expr.columns() for name in (column, list_of(column))}
+        return len(expr.columns()) == 1 and key in names and (gaps or expr.op != "missing")
+
+    own = [term for term in encoding.terms if all(map(is_own, term))]
+    return own or [term for term in encoding.terms if encoding.term_name(term) == key]
+
+
+def _columns(encoding: Encoding, option: str, key: str, strict: bool) -> IndexArray:
+    """A fold may lack a level, so only the fit to all rows is `strict`."""
+    terms = _terms(encoding, key, gaps=option != "bounds")
+    factors = [encoding.factors[i] for term in terms for i in term]
+    if option == "bounds" and any(f.dense and f.width(False) > 1 for f in factors):
+        raise OptionError(
+            f"{key!r} is a curve, whose single coefficients mean nothing, so it takes no bounds. "
+            f"For a steady trend, write bins({key}, monotone=True)."
+        )
+    if terms:
+        return encoding.columns_of(terms)
+    slopes = encoding.names[int(encoding.intercept) :]
+    if key not in slopes and strict:
+        choices = list(dict.fromkeys([*map(encoding.term_name, encoding.terms), *slopes]))
+        raise OptionError(f"{option}: the model has no term {key!r}. {suggestion(key, choices)}")
+    return np.flatnonzero([name == key for name in slopes]) + int(encoding.intercept)
+
+
+def needs_baselines(encoding: Encoding, spec: Spec) -> bool:
+    """Whether a constraint is on something that a column for every level would redefine."""
+    keys = [*(spec.bounds or ()), *(k for k, f in (spec.penalty_weights or {}).items() if not f)]
+    with_levels = {i for term in encoding.terms if encoding.categories.keys() & term for i in term}
+    touched = encoding.columns_of(t for t in encoding.terms if with_levels.intersection(t))
+    return any(np.isin(_columns(encoding, "", key, False), touched).any() for key in keys)
+
+
+def constrained(problem: FitSpec, encoding: Encoding, spec: Spec, *, strict: bool) -> FitSpec:
+    width = problem.rows.design.n_columns + problem.family.n_extras
+    if spec.bounds:
+        bounds = unbounded(width)
+        for key, limits in spec.bounds.items():
+            bounds[:, _columns(encoding, "bounds", key, strict)] = np.array(ends(limits))[:, None]
+        problem = replace(problem, bounds=bounds)
+    if spec.penalty_weights:
+        weights = np.ones(width)
+        for key, weight in spec.penalty_weights.items():
+            weights[_columns(encoding, "penalty_weights", key, strict)] = weight
+        problem = replace(problem, penalty_weights=weights)
+    return problem

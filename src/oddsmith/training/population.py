@@ -1,0 +1,68 @@
+"""What a saved model keeps of its training rows: counts in bins, and nothing of any one row."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oddsmith.data.values import Labels, Values, is_missing
+from oddsmith.runtime.arrays import Array, FloatArray, IndexArray
+from oddsmith.terms.binning import between
+
+MOST_LEVELS = 30  # of one variable; the rarer ones are counted together
+SCORE_DECIMALS = 9
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Histogram:
+    """Its bins are the `levels` and then any other, or the ranges up to each edge and past the
+    last. One more bin holds the gaps.
+    """
+
+    name: str
+    edges: FloatArray
+    levels: tuple[str, ...]
+    counts: FloatArray
+
+    @classmethod
+    def of(cls, name: str, values: Values, weights: Array, known: set[str]) -> "Histogram":
+        """A number is cut at its deciles. Only levels that the model has `known` are named."""
+        edges, levels = np.empty(0), []
+        if isinstance(values, Labels):
+            ranked = (values.levels[i] for i in np.argsort(-values.totals(weights), kind="stable"))
+            levels = [level for level in ranked if level in known][:MOST_LEVELS]
+        elif (given := np.flatnonzero(~np.isnan(values))).size:
+            rows = given[np.argsort(values[given])]
+            x, below = values[rows], weights[rows].cumsum()
+            deciles = x[below.searchsorted(np.arange(1, 10) / 10 * below[-1])]
+            # The top decile may be one value, which then gets a bin of its own.
+            above = np.unique(np.minimum(x.searchsorted(deciles, "right"), x.searchsorted(x[-1])))
+            edges = np.array([between(float(x[i - 1]), float(x[i])) for i in above if i])
+        bare = cls(name, edges, tuple(levels), np.empty(0))
+        return replace(bare, counts=bare.tally(values, weights))
+
+    @property
+    def size(self) -> int:
+        return len(self.edges) + len(self.levels) + 2
+
+    def _places(self, values: Values) -> IndexArray:
+        if isinstance(values, Labels):
+            codes = values.codes_in(self.levels)
+            return np.where(codes < 0, len(self.levels), codes)
+        return self.edges.searchsorted(values)
+
+    def tally(self, values: Values, weights: Array) -> FloatArray:
+        places = np.where(is_missing(values), self.size - 1, self._places(values))
+        return np.bincount(places, weights, self.size).astype(np.float64)
+
+    def is_sound(self) -> bool:
+        shaped = self.edges.ndim == 1 and self.counts.shape == (self.size,)
+        return shaped and bool(self.counts.min() >= 0 < self.counts.sum())
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Population:
+    variables: tuple[Histogram, ...]
+    scores: tuple[Histogram, ...]
+    # For each factor of a model that can be a scorecard, (2, levels) with the events second. Empty
+    # for a factor that has no levels.
+    classes: tuple[FloatArray, ...] = ()
