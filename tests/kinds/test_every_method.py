@@ -20,7 +20,7 @@ ARGUMENTS = {
     "with_rule": (0.3,),
     **dict.fromkeys(["plot.effect", "plot.odds_ratio", "risks"], ("u",)),
     **dict.fromkeys(["subgroups", "plot.subgroups"], ("x", "g")),
-    "recalibrate": (NEW,),
+    **dict.fromkeys(["recalibrate", "drift"], (NEW,)),
 }  # fmt: skip
 REFUSED = {
     "binary": {"cutpoints", "parallel_tests"},
@@ -35,6 +35,7 @@ OF_A_PENALTY = {"cv_curve", "path", "plot.cv_curve", "plot.path"}
 OF_GROUPS = {"variances", "group_effects", "plot.group_effects"}
 REFUSED = {name: methods | OF_GROUPS for name, methods in REFUSED.items()}
 REFUSED |= dict.fromkeys(RANDOM, {"cutpoints", "parallel_tests", "recalibrate"} | OF_A_PENALTY)
+REFUSED = {name: methods | {"scorecard"} for name, methods in REFUSED.items()}  # all have a curve
 
 
 def public(kind):

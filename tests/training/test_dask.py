@@ -87,12 +87,10 @@ def test_hard_cases(name, monkeypatch):
     monkeypatch.setattr(sampling, "SAMPLE_ROWS", 30)
     case, expected = HARD[name], HARD[name]["expected"]
     work = partial(
-        oddsmith.fit, case["formula"], split(pd.read_csv(case["path"]), 3), **case["options"]
+        quiet_fit, case["formula"], split(pd.read_csv(case["path"]), 3), **case["options"]
     )
-    if "error_mentions" in expected or expected["separated"]:
-        with pytest.raises(
-            oddsmith.OddsmithError, match=expected.get("error_mentions", ["separated"])[0]
-        ):
+    if "error_mentions" in expected:
+        with pytest.raises(oddsmith.OddsmithError, match=expected["error_mentions"][0]):
             work()
         return
     got = work().summary().to_dict()
@@ -124,6 +122,9 @@ def test_tests_predictions_and_evaluation(outcome):
     got, exact = model.evaluate(split(test), weights="w"), expected.evaluate(test, weights="w")
     assert_array_equal(got.confusion, exact.confusion)
     assert got.metrics["log_loss"] == pytest.approx(exact.metrics["log_loss"], abs=1e-9)
+    # KS is a maximum, so one heavy row in a bin of scores moves it by all of that row's share.
+    most = test["w"].max() / exact.per_class["n"].min()
+    assert got.metrics.pop("ks", 0) == pytest.approx(exact.metrics.pop("ks", 0), abs=most + 1e-12)
     assert got.metrics == pytest.approx(exact.metrics, abs=1e-3)
     assert model.evaluate(split(train)).source == "in-sample" and "<svg" in model.report_html(got)
 
@@ -132,8 +133,7 @@ def test_what_is_approximate_or_refused_is_named():
     model = oddsmith.fit("y ~ rcs(x, 3)", split(TABLE), missing="impute")
     assert "Approximate" in model.notes[-1] and "knots of rcs(x, 3)" in model.notes[-1]
     for work, name in [
-        (lambda: oddsmith.fit("y ~ x", split(TABLE), alpha="cv"), "alpha='cv'"),
-        (lambda: oddsmith.fit("y ~ x", split(TABLE), method="firth"), "Firth"),
+        (lambda: oddsmith.fit("y ~ x", split(TABLE), solver="gd"), "solver='gd'"),
         (lambda: oddsmith.fit("y ~ text(g)", split(TABLE)), r"text\(g\)"),
         (
             lambda: oddsmith.LogisticRegressionCV().fit(da.ones((9, 2)), np.arange(9) % 2),

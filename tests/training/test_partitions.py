@@ -154,7 +154,7 @@ def test_errors_are_those_of_the_whole(tmp_path):
     parts, _ = write(table, tmp_path, "row")
     for term, message in [
         ("gene", "differ only in case"),
-        ("dose", r"'lost' in row 128 of row group 0 of .*6\.parquet"),
+        ("dose", r"'lost' in row 128 of .*6\.parquet"),
         ("empty", r"No row can be used\. Dropped 900 rows with missing values in 'empty' \(900\)"),
     ]:
         with pytest.raises(oddsmith.DataError, match=message):

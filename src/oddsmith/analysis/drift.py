@@ -12,8 +12,9 @@ from oddsmith.data.partitioned import is_partitioned
 from oddsmith.data.table import Table
 from oddsmith.data.values import MISSING, Labels, Values, is_missing
 from oddsmith.errors import DataError, needing
-from oddsmith.runtime.arrays import Array, FloatArray
+from oddsmith.runtime.arrays import Array, FloatArray, scattered
 from oddsmith.terms.expressions import Frame
+from oddsmith.terms.factors import Categorical
 from oddsmith.training import points
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.outcomes import read_weights
@@ -22,6 +23,7 @@ from oddsmith.training.scoring import raw_scores, read_frame, score
 from oddsmith.training.subset import meets, subset_in
 from oddsmith.training.train import Trained
 
+MOST_ROWS = 100_000  # that are counted; their noise adds about 0.0001 to an index
 READINGS = {0.1: "stable", 0.25: "moderate", np.inf: "large"}  # the customary limits
 
 
@@ -35,28 +37,34 @@ def _as_given(frame: Frame, name: str) -> Values:
 
 def population_of(trained: Trained) -> Population:
     fitted, dataset = trained.fitted, trained.dataset
-    frame = fitted.recipe.prepare(dataset.frame)
-    weights = np.ones(frame.n_rows) if dataset.weights is None else dataset.weights
+    weights = np.ones(len(dataset.y)) if dataset.weights is None else dataset.weights
     if not trained.source.whole:  # the sample stands for all the rows
         weights = weights * (fitted.class_totals / np.bincount(dataset.y, weights))[dataset.y]
+    rows = scattered(len(weights), min(len(weights), MOST_ROWS))
+    frame, some = fitted.recipe.prepare(dataset.frame.take(rows)), weights[rows]
+    some = some * (weights.sum() / some.sum())
     factors = fitted.encoding.factors
     known = {value for factor in factors for value in factor.known_values}
     known |= {node.level for factor in factors for node in factor.expr.walk()}
     variables = tuple(
-        Histogram.of(v.name, _as_given(frame, v.name), weights, known)
+        Histogram.of(v.name, _as_given(frame, v.name), some, known)
         for v in fitted.variables
         if v.kind != "text"
     )
     values = fitted.kind.decision_values(raw_scores(fitted, frame)).round(SCORE_DECIMALS)
     names = [""] if len(values) == 1 else fitted.outcome.classes
-    scores = tuple(Histogram.of(n, v, weights, set()) for n, v in zip(names, values, strict=True))
+    scores = tuple(Histogram.of(n, v, some, set()) for n, v in zip(names, values, strict=True))
     if points.why_no_scorecard(fitted):
         return Population(variables, scores)
-    is_event = dataset.y == fitted.outcome.event
+    is_event, whole = dataset.y == fitted.outcome.event, fitted.recipe.prepare(dataset.frame)
 
-    def by_class(own: Any) -> Array:
-        count = len(own.levels)
-        return np.bincount(is_event * count + own.codes(frame), weights, 2 * count).reshape(2, -1)
+    def by_class(own: Categorical) -> Array:
+        count, codes = (
+            len(own.levels),
+            own.codes(whole),
+        )  # under multiple imputation, a gap has none
+        places = is_event * count + np.maximum(codes, 0)
+        return np.bincount(places, weights * (codes >= 0), 2 * count).reshape(2, -1)
 
     classes = tuple(by_class(f.levelled) if f.levelled else np.empty(0) for f in factors)
     return Population(variables, scores, classes)

@@ -26,8 +26,11 @@ _INDEXES = ("__index_level", "__null_dask")
 
 @dataclass(frozen=True, slots=True, eq=False)
 class RowGroup:
+    """One or, where they are too small to be worth a task each, several in a row."""
+
     path: str
-    number: int
+    numbers: range
+    first: int  # its first row in the file
     n_rows: int
     from_path: dict[str, str | None]  # columns that are written as folders, such as store=001
     unordered: frozenset[str]  # categories that are stored in order of appearance
@@ -39,12 +42,20 @@ class RowGroup:
         try:
             with parquet.ParquetFile(self.path, buffer_size=2**21, pre_buffer=False) as file:
                 stored = [name for name in columns if name in file.schema_arrow.names]
-                group = file.metadata.row_group(self.number)
-                leaves = map(group.column, range(group.num_columns))
+                leaves = (
+                    group.column(j)
+                    for group in map(file.metadata.row_group, self.numbers)
+                    for j in range(group.num_columns)
+                )
                 listed = (c for c in leaves if c.path_in_schema.partition(".list.")[0] in stored)
                 width = max(len(columns), sum(c.num_values for c in listed) // max(self.n_rows, 1))
                 size = max(1000, (cells or BATCH_CELLS) // width)
-                for batch in file.iter_batches(size, [self.number], stored, use_threads=False):
+                if self.n_rows <= size:
+                    whole = file.read_row_groups(self.numbers, stored, use_threads=False)
+                    batches = whole.combine_chunks().to_batches()
+                else:
+                    batches = file.iter_batches(size, self.numbers, stored, use_threads=False)
+                for batch in batches:
                     parts = [self._column(batch, schema.field(name)) for name in columns]
                     yield pa.table(parts, list(columns), metadata=schema.metadata)
         except (pa.ArrowException, OSError) as error:
@@ -101,10 +112,22 @@ def open_files(pattern: str) -> tuple[pa.Schema, list[RowGroup]]:
         ) from error
     unordered = {path: _in_order_of_appearance(footer) for path, footer in footers.items()}
     return schema, [
-        RowGroup(path, number, footer.row_group(number).num_rows, folders[path], unordered[path])
+        RowGroup(path, numbers, first, n_rows, folders[path], unordered[path])
         for path, footer in footers.items()
-        for number in range(footer.num_row_groups)
+        for numbers, first, n_rows in _runs(footer)
     ]
+
+
+def _runs(footer: parquet.FileMetaData) -> Iterator[tuple[range, int, int]]:
+    """Neighbouring row groups, their first row and their number of rows."""
+    start = first = n_rows = 0
+    for number in range(footer.num_row_groups):
+        own = footer.row_group(number).num_rows
+        if n_rows and (n_rows + own) * footer.num_columns > BATCH_CELLS // 3:
+            yield range(start, number), first, n_rows
+            start, first, n_rows = number, first + n_rows, 0
+        n_rows += own
+    yield range(start, footer.num_row_groups), first, n_rows
 
 
 def _folder_columns(path: Path, root: Path) -> dict[str, str | None]:

@@ -88,9 +88,9 @@ def _frame_pieces(reading: Reading, frame: pd.DataFrame, number: int) -> Iterato
 def _parquet_pieces(
     schema: pa.Schema, columns: list[str], reading: Reading, group: RowGroup, _: int
 ) -> Iterator[Piece]:
-    first = 0
+    first = group.first
     for batch in group.batches(schema, columns):
-        yield Piece(batch, f"row group {group.number} of {group.path}", reading, first)
+        yield Piece(batch, group.path, reading, first)
         first += len(batch)
 
 

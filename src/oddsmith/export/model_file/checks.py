@@ -50,6 +50,7 @@ def check_fitted(fitted: Fitted) -> None:
     _require(fitted.profile is None or fitted.profile.shape == (3, k * len(fitted.kept)), "limits")
     for by_column in (fitted.column_means, fitted.empty_cells, fitted.redundancies):
         _require(by_column is None or by_column.shape == (p,), "columns and terms")
+    _require(bool(fitted.n_sets) == bool(fitted.kind.set_role), "sets")
     rule = fitted.rule
     _require(not rule.target or TARGET.fullmatch(rule.target), "thresholds")
     _require(rule.costs is None or rule.costs.shape == (count, count), "costs and classes")

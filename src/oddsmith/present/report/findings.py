@@ -11,6 +11,8 @@ from scipy.special import ndtri
 from oddsmith.analysis.inference.comparisons import Comparisons
 from oddsmith.analysis.inference.terms import Term
 from oddsmith.analysis.inference.typical import variable_named
+from oddsmith.data.values import MISSING_LEVEL
+from oddsmith.errors import listing
 from oddsmith.kinds import LogOdds
 from oddsmith.language import later, tr
 from oddsmith.present.evaluation import Evaluation
@@ -175,9 +177,13 @@ def associations(
         if len(term.factors) > 1:
             whole += [] if np.isnan(p) else [(strength, _interaction(fitted, term, p))]
             continue
+        if fitted.encoding.factors[term.factors[0]].supervised and not len(term.wider):
+            whole += _across_bins(fitted, term)
+            continue
         interacts = len(term.wider) > 0 or int(term.columns[0]) in shown.held
         # Of many levels, one often differs by chance alone.
-        own = [] if term.curved or p >= CLEAR else _standing_out(term, shown, ratios)
+        is_single = not (term.curved or fitted.encoding.factors[term.factors[0]].supervised)
+        own = [] if not is_single or p >= CLEAR else _standing_out(term, shown, ratios)
         clear += own
         if p < CLEAR and not own:
             whole.append((strength, _as_a_whole(fitted, term, p)))
@@ -209,6 +215,26 @@ def associations(
             )
         )
     return sentences
+
+
+def _across_bins(fitted: Fitted, term: Term) -> list[tuple[float, str]]:
+    """Its riskiest bin against its safest, gaps aside. Nothing if it has only one."""
+    factor = fitted.encoding.factors[term.factors[0]]
+    assert factor.levelled is not None
+    effects = factor.by_level(False)[:, 0] * fitted.coefficients[0, term.columns[0]]
+    by_bin = dict(zip(factor.levelled.levels, effects, strict=True))
+    ranked = sorted(by_bin.keys() - {MISSING_LEVEL}, key=by_bin.__getitem__)
+    if not ranked or not (spread := by_bin[ranked[-1]] - by_bin[ranked[0]]):
+        return []
+    sentence = tr(
+        "The odds of “{event}” are {size} times as high where {term} is {high} as where it is {low}.",
+        event=fitted.kind.equations[0].event,
+        size=journal_ratio(np.exp(spread), np.nan, np.nan, None),
+        term=term.label,
+        high=listing([ranked[-1]]),
+        low=listing([ranked[0]]),
+    )
+    return [(spread, sentence)]
 
 
 def _p(value: float) -> str:

@@ -76,8 +76,10 @@ class Judge:
         heading = Heading.of(name)
         table.find(name)  # a name that is used twice is for the user to settle
         try:
-            if table.items(name):
-                return Role.TERM
+            if items := table.items(name):
+                values = map(table.numbers, items)
+                varies = any(np.fmin.reduce(x) < np.fmax.reduce(x) for x in values)
+                return Role.TERM if varies else Role.CONSTANT
             cells = table.cells(name)
         except DataError:
             return Role.UNUSABLE
