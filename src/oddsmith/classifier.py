@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from oddsmith.api import fit
+from oddsmith.api import Model, fit
 from oddsmith.data.files import as_table
 from oddsmith.data.values import label_of
 from oddsmith.errors import DataError, FormulaError, OptionError
@@ -67,6 +67,8 @@ class FormulaClassifier(ClassifierMixin, BaseEstimator):
             raise FormulaError("formula is text, such as 'age + region'.")
         if not isinstance(options, dict | None) or (options or {}).keys() - fit.__kwdefaults__:  # type: ignore[operator]
             raise OptionError("options must be a dict of keywords of oddsmith.fit.")
+        if not self.alpha:  # so that a grid can hold the unpenalised model too
+            keywords |= {"l1_ratio": 0.0, "penalty_weights": None}
         left, tilde, right = terms.partition("~")
         has_outcome = bool(tilde) and "(" not in left
         name = (left.strip().strip("`") if has_outcome else None) or getattr(y, "name", None)
@@ -89,6 +91,11 @@ class FormulaClassifier(ClassifierMixin, BaseEstimator):
         self.n_features_in_ = frame.shape[1]
         self.feature_names_in_ = np.array(frame.columns, dtype=object)
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle is for deploying, so like a saved model it holds no training rows."""
+        state = super().__getstate__()
+        return state | {"model_": Model(self.model_._counted)} if "model_" in state else state
 
     def _places(self) -> Array:
         """For each class of the model, its place in classes_."""

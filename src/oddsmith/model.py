@@ -35,7 +35,6 @@ from oddsmith.analysis.inference.wald import (
     covariance_table,
 )
 from oddsmith.data.files import as_table
-from oddsmith.data.lists import list_of
 from oddsmith.data.partitioned import is_partitioned
 from oddsmith.data.table import Table
 from oddsmith.errors import (
@@ -69,7 +68,13 @@ from oddsmith.training.attaching import rows_for
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.points import Points, is_scorecard
 from oddsmith.training.population import Population
-from oddsmith.training.scoring import Scored, decision_values, predicted, score_table
+from oddsmith.training.scoring import (
+    Scored,
+    decision_values,
+    predicted,
+    score_table,
+    table_to_score,
+)
 from oddsmith.training.train import Trained
 
 if TYPE_CHECKING:
@@ -101,12 +106,6 @@ def _names(given: Any) -> list[str]:
     return names
 
 
-def _is_row_with_lists(fitted: Fitted, data: Mapping[Any, Any]) -> bool:
-    name = next((list_of(v.name) for v in fitted.variables if v.list_length), None)
-    given = data.get(name) if name else None
-    return pd.api.types.is_list_like(given) and all(map(np.isscalar, cast(Any, given)))
-
-
 @in_its_language
 class Model:
     """Made by `oddsmith.fit` or `oddsmith.load`. Until it is saved, it has the rows of its fit.
@@ -120,7 +119,7 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         trained = self._here and replace(self._here, table=None)
-        fitted = self._fitted if trained else replace(self._fitted, population=self._population())
+        fitted = self._fitted if trained else self._counted
         return {"_fitted": fitted, "_trained": trained, "_validated": self._validated}
 
     @property
@@ -151,9 +150,7 @@ class Model:
         return trained, trained.table
 
     def _score(self, data: Any) -> tuple[Scored, pd.Index]:
-        if isinstance(data, Mapping) and _is_row_with_lists(self._fitted, data):
-            data = [data]
-        table = as_table(data, scoring=True)
+        table = table_to_score(self._fitted, data)
         return score_table(self._fitted, table), table.index
 
     def _one_row(self, row: dict[Any, Any]) -> list[float] | None:
@@ -615,6 +612,11 @@ class Model:
             return population_of(self._rows(data, "a count of the training rows"))
         return self._fitted.population if self._trained is None else population_of(self._trained)
 
+    @property
+    def _counted(self) -> Fitted:
+        """To keep without its rows."""
+        return replace(self._fitted, population=self._population())
+
     def scorecard(
         self,
         points: float = 600,
@@ -700,7 +702,7 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write JSON, atomically. The file holds no rows, only counts of them in bins."""
-        model_file.write(replace(self._fitted, population=self._population()), path)
+        model_file.write(self._counted, path)
 
     def __repr__(self) -> str:
         return self.summary().text()

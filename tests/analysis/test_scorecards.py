@@ -256,3 +256,27 @@ def test_the_command_line_scores_a_folder(model, tmp_path):
 def test_mistakes_are_named(terms, message):
     with pytest.raises(oddsmith.OddsmithError, match=message):
         oddsmith.fit(f"bad ~ {terms}", loans(300)).scorecard()
+
+
+def test_rare_levels_are_neither_fitted_nor_named(tmp_path):
+    table = loans(1000).assign(name=[f"N{i}" if i % 4 == 0 else "ab"[i % 2] for i in range(1000)])
+    model = oddsmith.fit("bad ~ bins(name) + debt", table)
+    assert model.scorecard()["iv"].sum() < 0.05
+    model.save(tmp_path / "m.json")
+    assert "N12" not in (tmp_path / "m.json").read_text()
+
+
+def test_a_broken_feed_and_a_recalibrated_model():
+    model = oddsmith.fit(FORMULA, loans(), alpha=1e-4, penalty_weights={"debt": 0})
+    new = loans(seed=6)
+    shifts = model.drift(new.assign(debt=np.nan)).set_index("variable")["shift"]
+    assert shifts[["debt", "score", "age"]].tolist() == ["large", "large", "stable"]
+    again = model.recalibrate(new)
+    assert again.drift(new)["psi"].max() < 1e-12
+    assert again.scorecard().to_frame().groupby("variable")["n"].sum()["job"] == len(new)
+
+
+def test_dates_are_cut_and_an_empty_range_is_noted():
+    model = oddsmith.fit("bad ~ cut(day, ['2024-02-01', '2025-01-01'])", loans())
+    assert model.scorecard()["n"][0] == (loans()["day"] <= "2024-02-01").sum()
+    assert "No row has day in (2025-01-01, inf)" in model.notes[0]

@@ -48,7 +48,12 @@ def test_partitions_and_fixed_lengths(tmp_path):
     for data in (table, tmp_path):
         model = oddsmith.fit("y ~ emb + age", data)
         assert_allclose(model.predict_proba(table), EXPECTED, atol=1e-8)
-    assert model.evaluate(tmp_path).n == 300
+    TABLE.assign(g=np.resize(["a", "b"], 300)).to_parquet(
+        folder := tmp_path / "more", partition_cols=["y"]
+    )
+    model = oddsmith.fit("y ~ emb + g", folder)
+    assert model.evaluate(folder).n == 300
+    assert model.drift(folder)["psi"].max() < 1e-12
 
 
 def test_rows_and_exports():
@@ -84,3 +89,9 @@ def test_gaps_and_wrong_lengths():
 def test_ranges_stay_levels():
     table = TABLE.assign(band=np.where(TABLE["age"] > 0, "[10, 20]", "[0, 10]"))
     assert oddsmith.fit("y ~ band", table).coefficients()["term"][1] == "band[T.[10, 20]]"
+
+
+def test_one_short_list_in_text_is_an_error_and_no_category():
+    texts = TABLE["emb"].map(str).mask(TABLE.index == 5, "[0.1, 0.2]")
+    with pytest.raises(oddsmith.DataError, match="row 6 has 2"):
+        oddsmith.fit("y ~ emb", TABLE.assign(emb=texts))

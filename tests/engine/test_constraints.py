@@ -1,5 +1,7 @@
 """Bounds and penalty weights, against the optimality conditions and SciPy's bounded minimiser."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -116,8 +118,14 @@ def test_separation_is_stopped_by_a_bound_or_named():
     ):
         with pytest.raises(oddsmith.SeparationError, match="sure"):
             oddsmith.fit("low ~ lwt + sure", table, **options)
-    with pytest.raises(oddsmith.SeparationError, match="sure"):
-        LogisticRegression(penalty_weights={"sure": 0}).fit(table[["lwt", "sure"]], table["low"])
+    exempt = {"penalty_weights": {"sure": 0}}
+    for fit in (
+        LogisticRegression(**exempt).fit,
+        LogisticRegressionCV(**exempt).fit,
+        partial(logistic_path, **exempt),
+    ):
+        with pytest.raises(oddsmith.SeparationError, match="sure"):
+            fit(table[["lwt", "sure"]], table["low"])
 
 
 @pytest.mark.parametrize(
@@ -134,3 +142,24 @@ def test_separation_is_stopped_by_a_bound_or_named():
 def test_mistakes_are_named(options, message):
     with pytest.raises(oddsmith.OptionError, match=message):
         oddsmith.fit("low ~ age + rcs(lwt, 3)", data("birthwt"), **options)
+
+
+def test_nothing_is_inferred_from_a_held_coefficient():
+    table = data("birthwt")
+    model = oddsmith.fit("low ~ lwt + smoke", table, bounds={"smoke": [0, 0.1]})
+    assert model.marginal_effects()["p_value"].isna().tolist() == [False, True]
+    assert model.risks("smoke")["p_value"].isna().all()
+    assert "undefined" not in str(model) + str(model.risks("smoke"))
+    for work in (partial(model.subgroups, "smoke", "ht"), partial(model.compare, model)):
+        with pytest.raises(oddsmith.NotValidError, match="Bounds"):
+            work()
+
+
+def test_redundant_columns_and_overlapping_keys():
+    table = data("birthwt").assign(twice=lambda d: 2 * d["lwt"], one=1)
+    with pytest.raises(oddsmith.DataError, match="combination of others"):
+        oddsmith.fit("low ~ lwt + twice", table, bounds={"lwt": [0, None]})
+    bounds = {"C(race)[T.2]": [0, 0.1], "race": [0, None], "one": [0, None]}
+    model = oddsmith.fit("low ~ lwt + twice + one + C(race)", table, bounds=bounds)
+    assert model.aliased == ["twice", "one"]
+    assert model.coefficients().set_index("term")["estimate"]["C(race)[T.2]"] == 0.1

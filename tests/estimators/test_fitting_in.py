@@ -44,6 +44,13 @@ def test_it_is_fit_with_scikit_learns_conventions(y):
         assert_allclose(fitted.decision_function(X), np.log(p[:, 1] / p[:, 0]))
 
 
+def test_a_pickle_holds_no_rows():
+    fitted = pickle.loads(pickle.dumps(FormulaClassifier("age").fit(X, TABLE["low"])))
+    with pytest.raises(oddsmith.OptionError, match="holds no rows"):
+        fitted.model_.diagnostics()
+    assert fitted.model_.drift(X)["psi"].max() < 1e-12
+
+
 def test_searches_and_pipelines():
     gappy = X.assign(lwt=X["lwt"].mask(X.index % 9 == 0))
     grid = {"formula": ["age", "bins(lwt) + smoke + C(race)", "."], "alpha": [None, 0.01]}

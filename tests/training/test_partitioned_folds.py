@@ -78,3 +78,8 @@ def test_periods_and_scorecards():
     pd.testing.assert_frame_equal(model.drift(parts), model.drift(new))
     card = model.scorecard()
     assert_allclose(card.predict(parts).compute()["score"], card.predict(new)["score"])
+
+
+def test_separation_by_an_unpenalised_column_is_named():
+    with pytest.raises(oddsmith.SeparationError, match="rare"):
+        oddsmith.fit("y ~ x + rare", PARTS, alpha=0.01, penalty_weights={"rare": 0})

@@ -40,8 +40,13 @@ def population_of(trained: Trained) -> Population:
     weights = np.ones(len(dataset.y)) if dataset.weights is None else dataset.weights
     if not trained.source.whole:  # the sample stands for all the rows
         weights = weights * (fitted.class_totals / np.bincount(dataset.y, weights))[dataset.y]
+    return counted(fitted, fitted.recipe.prepare(dataset.frame), dataset.y, weights)
+
+
+def counted(fitted: Fitted, whole: Frame, y: Array, weights: Array) -> Population:
+    """`whole` is ready to encode."""
     rows = scattered(len(weights), min(len(weights), MOST_ROWS))
-    frame, some = fitted.recipe.prepare(dataset.frame.take(rows)), weights[rows]
+    frame, some = whole.take(rows), weights[rows]
     some = some * (weights.sum() / some.sum())
     factors = fitted.encoding.factors
     known = {value for factor in factors for value in factor.known_values}
@@ -56,7 +61,7 @@ def population_of(trained: Trained) -> Population:
     scores = tuple(Histogram.of(n, v, some, set()) for n, v in zip(names, values, strict=True))
     if points.why_no_scorecard(fitted):
         return Population(variables, scores)
-    is_event, whole = dataset.y == fitted.outcome.event, fitted.recipe.prepare(dataset.frame)
+    is_event = y == fitted.outcome.event
 
     def by_class(own: Categorical) -> Array:
         count, codes = (
@@ -73,7 +78,8 @@ def population_of(trained: Trained) -> Population:
 def _tallies(fitted: Fitted, population: Population, table: Table) -> list[Array]:
     """The counts of each histogram; then the weight of each variable's gaps, and of all rows.
 
-    Rows that the fit would have dropped are in no histogram, as they were in none of its own.
+    Rows that the fit would have dropped are in no histogram, as they were in none of its own. But
+    gaps in most rows are a broken feed, and count.
     """
     spec, frame = fitted.spec, read_frame(fitted, table)
     weights = meets(subset_in(spec.subset, table), table) * 1.0
@@ -82,14 +88,19 @@ def _tallies(fitted: Fitted, population: Population, table: Table) -> list[Array
             weights = weights * np.nan_to_num(read_weights(table, name))  # type: ignore[arg-type]
     columns = [_as_given(frame, own.name) for own in population.variables]
     gaps = [weights @ is_missing(values) for values in columns]
-    complete = weights * ~np.any([is_missing(values) for values in frame.columns.values()], axis=0)
+
+    def without(*dropped: Array) -> Array:
+        usual = [rows for rows in dropped if weights @ rows <= weights.sum() / 2]
+        return weights * ~np.any(usual, axis=0)
+
+    complete = without(*map(is_missing, frame.columns.values()))
     scored = score(fitted, frame)
     with np.errstate(all="ignore"):
         values = fitted.kind.decision_values(scored.scores).round(SCORE_DECIMALS)
     return [
         *(own.tally(x, complete) for own, x in zip(population.variables, columns, strict=True)),
         *(
-            own.tally(x, weights * ~scored.failed)
+            own.tally(x, without(scored.failed))
             for own, x in zip(population.scores, values, strict=True)
         ),
         np.array([*gaps, *[weights @ scored.failed] * len(values), weights.sum()]),

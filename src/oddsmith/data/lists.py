@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from oddsmith.data.arrow import is_text, matches, value_type
 from oddsmith.errors import DataError
-from oddsmith.runtime.arrays import FloatArray
+from oddsmith.runtime.arrays import FloatArray, IndexArray
 
 _ITEM = re.compile(r"(.+)\[(0|[1-9][0-9]{0,6})\]", re.DOTALL)
 _NUMBER = r"([-+]?[0-9.]+([eE][-+]?[0-9]+)?|null|NaN|nan)"
@@ -56,9 +56,19 @@ def as_lists(column: pa.Array) -> pa.Array | None:
         return None
 
 
+def _lengths(lists: pa.Array) -> IndexArray:
+    return np.asarray(pc.list_value_length(lists).fill_null(0))
+
+
+def are_vectors(lists: pa.Array) -> bool:
+    """Of lists that were text, and so may be ranges such as [0, 10], or the answers to a question."""
+    rows = np.bincount(_lengths(lists), minlength=4)
+    return bool(0 < rows[3:].max() >= 0.9 * rows[1:].sum())
+
+
 def matrix_of(name: str, lists: pa.Array, place: Callable[[int], str]) -> FloatArray:
     """(items, n). An empty list is missing, as is each of its items."""
-    lengths = np.asarray(pc.list_value_length(lists).fill_null(0))
+    lengths = _lengths(lists)
     given = lengths > 0
     width = int(lengths[given.argmax()]) if len(lengths) else 0
     if (odd := given & (lengths != width)).any():

@@ -15,7 +15,7 @@ from oddsmith.data.arrow import is_text, value_type
 from oddsmith.data.cells import Cells
 from oddsmith.data.dates import SECONDS_PER_DAY, from_temporal
 from oddsmith.data.levels import text_labels
-from oddsmith.data.lists import as_lists, is_list, item_of, matrix_of
+from oddsmith.data.lists import are_vectors, as_lists, is_list, item_of, matrix_of
 from oddsmith.data.numbers import loose_name
 from oddsmith.data.settings import Context
 from oddsmith.data.values import MISSING, Kind, Labels, label_of
@@ -121,14 +121,12 @@ class Table:
         if name not in self._places or name in self._categories:
             return []
         kind = self._stored(name).type
-        is_sure = is_list(kind) or name in self.context.lists
-        try:
-            matrix = self._list(name) if is_sure or is_text(value_type(kind)) else None
-        except DataError:
-            if is_sure:
-                raise
-            return []
-        if matrix is None or (len(matrix) <= 2 and not is_sure):  # [0, 10] may well be a range
+        if not (is_list(kind) or name in self.context.lists or name in self._lists):
+            lists = as_lists(self._stored(name)) if is_text(value_type(kind)) else None
+            if lists is None or not are_vectors(lists):
+                return []
+            self._lists[name] = matrix_of(name, lists, self.place)
+        if (matrix := self._list(name)) is None:
             return []
         return [f"{name}[{i}]" for i in range(len(matrix))]
 

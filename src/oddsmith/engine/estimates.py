@@ -63,6 +63,9 @@ class Estimand:
     values: FloatArray  # (m,)
     jacobian: FloatArray | sp.csr_array  # (m, size)
 
+    def with_no_error(self) -> "Estimand":
+        return Estimand(self.values, self.jacobian * np.nan)
+
     def __sub__(self, other: "Estimand") -> "Estimand":
         return Estimand(self.values - other.values, self.jacobian - other.jacobian)
 

@@ -108,13 +108,17 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         self.coef_ = np.ascontiguousarray(coef[:, int(self.fit_intercept) :])
         self.intercept_ = coef[:, 0].copy() if self.fit_intercept else np.zeros(len(coef))
 
-    def _adopt(self, fit: Fit, family: Family, classes: Array) -> None:
-        if fit.separated and fit.method == "ml":
+    def _refuse_if_separated(self, fit: Fit | None) -> None:
+        """Where constraints rule out Firth's method."""
+        if fit is not None and fit.separated and fit.method == "ml":
             names = listing(self._column_names(fit.separated[0].columns))
             raise SeparationError(
                 f"The data are separated: there is no finite estimate for {names}. Give it a "
                 "penalty, or bounds on both sides."
             )
+
+    def _adopt(self, fit: Fit, family: Family, classes: Array) -> None:
+        self._refuse_if_separated(fit)
         self._set_coef(self._split(fit.coef, family), classes)
         self.solver_ = fit.method if fit.method in ("gd", "sgd") else "auto"
         self.method_ = fit.method

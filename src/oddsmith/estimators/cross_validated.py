@@ -204,6 +204,7 @@ class LogisticRegressionCV(LinearClassifier):
             progress.task("Cross-validating", len(folds)),
             fitting.working_on(spec.rows.design, spec.n_threads),
         ):
+            self._refuse_if_separated(fitting.separated_where_exempt(spec))
             with _quiet_scorers() if scorer is not None and any(lacking) else nullcontext():
                 trials = over_folds(try_grid, folds, spec.rows.design, "Cross-validating")
             coefs = np.array([trial.coefs for trial in trials])

@@ -77,6 +77,7 @@ def logistic_path(
         model._naming_bad_cells(inputs),
         fitting.working_on(rows.design),
     ):
+        model._refuse_if_separated(fitting.separated_where_exempt(spec))
         alphas = fitting.alpha_grid(spec, n_alphas, min_ratio) if alphas is None else alphas
         for fit in fitting.fit_path(spec, alphas):
             fits.append(fit)

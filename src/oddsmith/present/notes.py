@@ -173,6 +173,7 @@ WORDING: dict[str, str | Callable[..., str]] = {
         "they have no odds ratio, though their interactions can.",
         names=listing(names, MOST_NAMED),
     ),
+    "empty ranges": "No row has {label} in {ranges}, so a new row there counts as an unseen level.",
     "at bounds": _at_bounds,
     "zero variance": "The variance of {group!r} is estimated as zero: its groups differ no more "
     "than chance would make them. The rest is the fit without that random effect.",
@@ -230,7 +231,7 @@ WORDING: dict[str, str | Callable[..., str]] = {
     ),
     "fold thresholds": "Each fold was cut at a threshold chosen on the other folds' rows.",
     "class in one fold": "A class that lies wholly in one fold cannot be held out, and is not scored.",
-    "binned": "AUC, average precision, calibration and curves come from log-odds in bins of "
+    "binned": "AUC, KS, lift, average precision, calibration and curves come from log-odds in bins of "
     "{step}, so they are approximate. The other figures are exact.",
 }
 

@@ -41,7 +41,7 @@ def _cells(fitted: Fitted, row: dict[str, Any], has_ratio: bool) -> dict[str, st
         odds = ratio(estimate) if has_ratio else ""
         return {tr("Term"): label, tr("Odds ratio"): odds, tr("Log-odds"): number(estimate)}
     odds, limits = ratio_with_limits(estimate, row["low"], row["high"]) if has_ratio else ("", "")
-    return {
+    cells = {
         tr("Term"): label,
         tr("Odds ratio"): odds,
         tr("95% interval"): limits,
@@ -49,6 +49,9 @@ def _cells(fitted: Fitted, row: dict[str, Any], has_ratio: bool) -> dict[str, st
         tr("Log-odds"): number(0.0 if abs(estimate) < _ROUNDING * row["std_error"] else estimate),
         tr("Std. error"): number(row["std_error"]),
     } | ({tr("Missing info."): f"{row['missing_information']:.0%}"} if "df" in row else {})
+    if fitted.estimates.layout.held and math.isnan(row["std_error"]):
+        cells |= {tr("95% interval"): tr("at a bound"), tr("p-value"): "", tr("Std. error"): ""}
+    return cells
 
 
 def term_test_header(fitted: Fitted) -> tuple[str, ...]:

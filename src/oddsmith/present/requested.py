@@ -59,7 +59,7 @@ def goodness_table(fitted: Fitted, found: Goodness) -> GoodnessOfFit:
                 "that it fits: see the calibration curve."
             )
         )
-    else:
+    elif not fitted.encoding.supervised:
         notes.append(
             tr(
                 "There is no Hosmer–Lemeshow test, which needs an unpenalised fit to independent, "
@@ -127,6 +127,8 @@ def risk_table(fitted: Fitted, name: str, frame: pd.DataFrame, level: float) -> 
             "case-control sample."
         ),
     ]
+    if validity.is_held(fitted, name):
+        notes.append(tr("Held at a bound: {names}.", names=label))
     if fitted.kind.groupings:
         notes.append(tr("They are averaged over the distribution of groups."))
     if frame["outside"].any():

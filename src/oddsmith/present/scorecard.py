@@ -7,18 +7,20 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from oddsmith.data.files import as_table
+from oddsmith.analysis.inference.typical import variable_named
+from oddsmith.analysis.inference.units import per_unit, unit_text
 from oddsmith.data.partitioned import is_partitioned
 from oddsmith.data.values import MISSING_LEVEL
 from oddsmith.errors import needing
 from oddsmith.language import later, retold, speaking, tr
 from oddsmith.present.shown import Tabled
 from oddsmith.present.text import Grid, fixed, number
-from oddsmith.runtime.arrays import FloatArray
+from oddsmith.runtime.arrays import Array
 from oddsmith.terms.binning import weights_of_evidence
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.points import Characteristic, Points
 from oddsmith.training.population import Population
-from oddsmith.training.scoring import score_table
+from oddsmith.training.scoring import score_table, table_to_score
 
 _COLUMNS = ["variable", "level", "n", "events", "event_rate", "woe", "iv", "points"]
 _SHIFTS = {"stable": later("stable"), "moderate": later("moderate"), "large": later("large")}
@@ -42,7 +44,7 @@ class Scorecard(Tabled):
                 from oddsmith.training.partitioned.scoring import lazily
 
             return lazily(card.fitted, self.score_rows, data)
-        table = as_table(data, scoring=True)
+        table = table_to_score(card.fitted, data)
         with speaking(self.lang):
             scored = score_table(card.fitted, table)
         score, *reasons = card.columns(scored)
@@ -81,27 +83,35 @@ def _rows(card: Points, population: Population | None) -> Iterator[dict[str, Any
         counts = (
             population.classes[own.block.term[0]] if population and population.classes else None
         )
-        for row in _levels(own, counts):
+        for row in _levels(fitted, own, counts):
             share = base / n_levelled if own.factor.levelled else 0.0
             points = share + card.per_log_odds * row.pop("effect")
             yield {"variable": str(own.factor.label), "points": points} | row
 
 
-def _levels(own: Characteristic, counts: FloatArray | None) -> Iterator[dict[str, Any]]:
+def _levels(fitted: Fitted, own: Characteristic, counts: Array | None) -> Iterator[dict[str, Any]]:
     factor = own.factor
+    variable = variable_named(fitted, factor.expr.name) if factor.expr.op == "column" else None
+    is_truth = factor.expr.boolean or (variable is not None and variable.kind == "boolean")
     if (levelled := factor.levelled) is None:
-        step = tr("per {unit}", unit=factor.unit)
-        yield {"level": "True" if factor.expr.boolean else str(step), "effect": own.effects[0]}
+        unit = unit_text(variable, 1) if variable and factor.unit == "1" else factor.unit
+        yield {"level": "True" if is_truth else str(per_unit(unit)), "effect": own.effects[0]}
         return
-    table: dict[str, Any] = {"level": levelled.levels, "effect": own.effects}
+    plain = {"(-inf, 0]": "False", "(0, inf)": "True"} if is_truth else {}
+    table: dict[str, Any] = {
+        "level": [plain.get(v, v) for v in levelled.levels],
+        "effect": own.effects,
+    }
     if counts is not None:
         n = counts.sum(axis=0)
         table |= {"n": n, "events": counts[1], "event_rate": counts[1] / n}
         table |= dict(zip(("woe", "iv"), weights_of_evidence(counts), strict=True))
     yield from (dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True))
-    if factor.supervised:  # for what is in none of its bins
+    if (
+        factor.supervised and getattr(levelled, "other", None) is None
+    ):  # what is in none of its bins
         others = [MISSING_LEVEL, *["(unseen)"] * bool(factor.known_values)]
-        none = {"n": 0.0, "events": 0.0, "woe": 0.0, "iv": 0.0, "effect": 0.0}
+        none = dict.fromkeys(table.keys() - {"level", "event_rate"}, 0.0)
         yield from ({"level": name} | none for name in others if name not in levelled.levels)
 
 

@@ -91,6 +91,8 @@ def ratio_with_limits(estimate: float, low: float, high: float) -> tuple[str, st
 
 def number_with_limits(estimate: float, low: float, high: float) -> tuple[str, str]:
     """As ratio_with_limits, for numbers on their own scale."""
+    if math.isnan(low):
+        return number(estimate), ""
     digits = _digits_within(min(estimate - low, high - estimate) / (abs(estimate) or math.nan))
     return number(estimate, digits), tr(
         "{low} to {high}", low=number(low, digits), high=number(high, digits)

@@ -96,6 +96,11 @@ class Frame:
             groups={name: labels[rows] for name, labels in self.groups.items()},
         )
 
+    def filled_in(self, expr: Expr) -> Array:
+        """(n,): whether one of its columns had a gap that was filled."""
+        masks = [self.imputed[name] for name in expr.columns() if name in self.imputed]
+        return np.any(masks, axis=0) if masks else np.zeros(self.n_rows, bool)
+
     def with_columns(self, columns: Mapping[str, Values]) -> "Frame":
         return replace(self, columns={**self.columns, **columns})
 

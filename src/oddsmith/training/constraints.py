@@ -1,6 +1,7 @@
 """Which columns of a model the keys of `bounds` and `penalty_weights` stand for."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -54,14 +55,22 @@ def needs_baselines(encoding: Encoding, spec: Spec) -> bool:
 
 def constrained(problem: FitSpec, encoding: Encoding, spec: Spec, *, strict: bool) -> FitSpec:
     width = problem.rows.design.n_columns + problem.family.n_extras
+
+    def by_columns(option: str) -> list[tuple[IndexArray, Any]]:
+        """The narrowest key comes last, and so counts where keys overlap."""
+        found = [
+            (_columns(encoding, option, k, strict), v) for k, v in getattr(spec, option).items()
+        ]
+        return sorted(found, key=lambda pair: -len(pair[0]))
+
     if spec.bounds:
         bounds = unbounded(width)
-        for key, limits in spec.bounds.items():
-            bounds[:, _columns(encoding, "bounds", key, strict)] = np.array(ends(limits))[:, None]
+        for columns, limits in by_columns("bounds"):
+            bounds[:, columns] = np.array(ends(limits))[:, None]
         problem = replace(problem, bounds=bounds)
     if spec.penalty_weights:
         weights = np.ones(width)
-        for key, weight in spec.penalty_weights.items():
-            weights[_columns(encoding, "penalty_weights", key, strict)] = weight
+        for columns, weight in by_columns("penalty_weights"):
+            weights[columns] = weight
         problem = replace(problem, penalty_weights=weights)
     return problem

@@ -53,6 +53,8 @@ def of_fit(
     if 0 < fitted.n_clusters < FEW_CLUSTERS and not fitted.spec.variance.by_design:
         yield note("few clusters", count=fitted.n_clusters)
     for category in encoding.categories.values():
+        if empty := [r for r in getattr(category, "ranges", ()) if r not in category.levels]:
+            yield note("empty ranges", label=category.label, ranges=", ".join(empty))
         if len(category.levels) == 1:
             yield note("one level", label=category.label, level=category.levels[0])
         if len(category.levels) > max(FEWEST_IDENTIFIERS, fitted.n / 2):

@@ -1,12 +1,14 @@
 """Score new rows. A row that cannot be scored gets a note, and does not stop the others."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from oddsmith.data.dates import date_label
+from oddsmith.data.files import as_table
 from oddsmith.data.lists import list_of
 from oddsmith.data.table import Table
 from oddsmith.data.values import UNSEEN, Labels, Values, is_missing
@@ -112,6 +114,14 @@ def no_groups_warning(fitted: Fitted, frame: Frame) -> str | None:
                     known=respelled,
                 )
     return None
+
+
+def table_to_score(fitted: Fitted, data: Any) -> Table:
+    """A mapping is one row if it has plain numbers where the model has a list."""
+    name = next((list_of(v.name) for v in fitted.variables if v.list_length), None)
+    given: Any = data.get(name) if name and isinstance(data, Mapping) else None
+    is_row = isinstance(given, list | tuple | np.ndarray) and all(map(np.isscalar, given))
+    return as_table([data] if is_row else data, scoring=True)
 
 
 def read_frame(fitted: Fitted, table: Table) -> Frame:
@@ -227,9 +237,7 @@ def row_notes(fitted: Fitted, frame: Frame, *, strict: bool = False) -> tuple[Ar
             labels, name = levelled.labels(frame), factor.expr.name
             unseen = labels.codes_in(levelled.levels) == UNSEEN
             if name not in binned:
-                unseen &= ~np.any(
-                    [frame.imputed.get(n, unseen & False) for n in factor.expr.columns()], axis=0
-                )
+                unseen &= ~frame.filled_in(factor.expr)
             if unseen.any():
                 averaged = lenient or (factor.takes_unseen and not strict)
                 how = tr(", and gets the average effect") if averaged else ""
@@ -300,8 +308,10 @@ def decision_values(fitted: Fitted, scored: Scored) -> Array:
 
 
 def score_table(fitted: Fitted, table: Table, *, strict: bool = False) -> Scored:
-    """Warns of rows that cannot be scored, or if `strict` refuses them; and warns of
-    far more imputation than in training."""
+    """Warns of rows that cannot be scored, or if `strict` refuses them.
+
+    It also warns of far more imputation than in training.
+    """
     scored = score(fitted, read_frame(fitted, table))
     if strict and (problem := scored.warning()):
         raise DataError(problem)

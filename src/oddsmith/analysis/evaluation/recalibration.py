@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from oddsmith.analysis.drift import counted
 from oddsmith.analysis.evaluation import testing
 from oddsmith.data.table import Table
 from oddsmith.engine import fitting
@@ -71,9 +72,15 @@ def recalibrated(fitted: Fitted, table: Table, weights: str | None, *, slope: bo
         *[note("threshold reset")] * bool(fitted.rule.target),
     ]
     spec = replace(
-        fitted.spec.by_default_solver(), alpha=0.0, l1_ratio=0.0, strata=None, weight_type=None
+        fitted.spec.by_default_solver(),
+        alpha=0.0,
+        l1_ratio=0.0,
+        bounds=None,
+        penalty_weights=None,
+        strata=None,
+        weight_type=None,
     )
-    return replace(
+    result = replace(
         fitted,
         kind=kind,
         estimates=Estimates(layout.flat(coef, fit.coef[0, 1 + len(scores) :]), layout),
@@ -95,3 +102,4 @@ def recalibrated(fitted: Fitted, table: Table, weights: str | None, *, slope: bo
         curve=None,
         training_log_score=log_score_of(kind, fit.coef, rows),
     )
+    return replace(result, population=counted(result, frame, found.y, found.weights))

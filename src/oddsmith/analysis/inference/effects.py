@@ -150,7 +150,7 @@ def _effects(trained: Trained) -> dict[tuple[str, str], Estimand]:
     """By term and label. A step of two variables is found twice, and kept once."""
     fitted, averages = trained.fitted, _Averages(trained)
     return {
-        (term, label): effect
+        (term, label): effect.with_no_error() if validity.is_held(fitted, variable.name) else effect
         for variable in fitted.variables
         for term, label, effect in averages.of(variable.name)
         if effect.values.any() or not fitted.aliased  # else its columns were redundant

@@ -114,6 +114,8 @@ def risks(trained: Trained, name: str, given: Sequence[Any] | None, level: float
     values = values_to_compare(trained, name, given)
     with progress.task("Averaging risks"):
         each = [(_means(own, name, values), own.fitted.estimates) for own in trained.each()]
+    if validity.is_held(fitted, name):
+        each = [([mean.with_no_error() for mean in means], own) for means, own in each]
     tables = []
     for i, value in enumerate(values):
         columns: dict[str, Any] = {

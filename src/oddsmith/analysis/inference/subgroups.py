@@ -141,7 +141,7 @@ def subgroups(
     trained: Trained, table: Table, name: str, by: Sequence[str], per: float | None
 ) -> pd.DataFrame:
     """The first rows, whose subgroup is empty, are those of the model itself."""
-    validity.require(validity.why_no_tests(trained.fitted))
+    validity.require(validity.why_not_widened(trained.fitted))
     if not by or not all(isinstance(own, str) for own in by):
         raise OptionError("by names the columns or conditions that make subgroups, such as 'sex'.")
     typical.check_fixed(trained.fitted, name)

@@ -152,7 +152,7 @@ def nonlinearity_tests(fitted: Fitted, rows: Callable[[], Trained]) -> pd.DataFr
 def compare(one: Trained, other: Trained) -> pd.DataFrame:
     small, large = sorted((one, other), key=lambda own: len(own.fitted.estimates.layout.estimated))
     for trained in (small, large):
-        validity.require(validity.why_no_tests(trained.fitted))
+        validity.require(validity.why_not_widened(trained.fitted))
     _check_same_rows(small, large)
     fitted = large.fitted
     rows = small.rows

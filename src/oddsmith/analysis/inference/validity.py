@@ -54,3 +54,20 @@ def why_no_profile(fitted: Fitted) -> str:
             "With many classes Firth's objective can have several maxima, so inference is Wald's."
         )
     return "" if fitted.converged else tr("The fit did not converge, so it cannot be profiled.")
+
+
+def why_not_widened(fitted: Fitted) -> str:
+    """Why it cannot be tested against a model with more or fewer terms."""
+    if fitted.spec.bounds:
+        return tr(
+            "Bounds would hold for one model's terms and not the other's, so no test applies."
+        )
+    return why_no_tests(fitted)
+
+
+def is_held(fitted: Fitted, name: str) -> bool:
+    """Whether one of that variable's coefficients is at a bound, so that its effect has no error."""
+    encoding, layout = fitted.encoding, fitted.estimates.layout
+    own = (t for t in encoding.terms if any(name in encoding.factors[i].expr.columns() for i in t))
+    held = {place % layout.n_columns for place in layout.held}
+    return bool(held) and not held.isdisjoint(encoding.columns_of(own).tolist())

@@ -175,7 +175,7 @@ class _Whole(Table):
 
         def column(i: int) -> pa.Array:
             if (name := empty.names[i]) not in texts:
-                return empty.raw(name)
+                return empty._column(i)
             distinct = pa.array(texts[name].texts, pa.large_string())
             return pa.DictionaryArray.from_arrays(self._text_of_row[name], distinct)
 

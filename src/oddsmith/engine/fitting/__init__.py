@@ -1,5 +1,6 @@
 """One FitSpec in, one frozen Fit out. The only layer that picks a storage or a solver."""
 
+from oddsmith.engine.fitting.bounded import separated_where_exempt
 from oddsmith.engine.fitting.penalised import alpha_grid, fit_path
 from oddsmith.engine.fitting.run import run
 from oddsmith.engine.fitting.spec import Fit, FitSpec, TooWideError, descent_for
@@ -23,5 +24,6 @@ __all__ = [
     "fit_path",
     "likelihood_for",
     "run",
+    "separated_where_exempt",
     "working_on",
 ]

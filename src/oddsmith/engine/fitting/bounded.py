@@ -7,7 +7,7 @@ import numpy as np
 
 from oddsmith.engine import thresholds
 from oddsmith.engine.families import Logits
-from oddsmith.engine.fitting.penalised import exempt_columns
+from oddsmith.engine.fitting.penalised import column_moments, exempt_columns, variances_from
 from oddsmith.engine.fitting.smooth import hessian_size
 from oddsmith.engine.fitting.spec import MAX_COVARIANCE, Fit, FitSpec, TooLargeError
 from oddsmith.engine.fitting.storage import likelihood_for, with_extras
@@ -54,8 +54,7 @@ def within_bounds(
     if hessian_size(likelihood) > MAX_COVARIANCE:
         raise _too_large()
     places = with_extras(kept, spec.rows.design.n_columns, spec.family)
-    if np.clip(0, *np.delete(spec.bounds, places, axis=1)).any():
-        raise DataError("A column whose bounds exclude zero is redundant given the others.")
+    _check_redundant(spec, kept)
     none = Penalty.none(len(places))
     penalty = replace(none, bounds=np.ascontiguousarray(spec.bounds[:, places]))
     start = penalty.inside(likelihood.null_coef())
@@ -85,18 +84,43 @@ def within_bounds(
     )
 
 
-def separated_where_exempt(spec: FitSpec) -> Fit | None:
+def _check_redundant(spec: FitSpec, kept: IndexArray) -> None:
+    """Leaving a redundant column out changes nothing, unless a bound is on it or on its like."""
+    assert spec.bounds is not None
+    design = spec.rows.design
+    if len(kept) == (p := design.n_columns):
+        return
+    bounds = spec.bounds[:, :p]
+    mean, square = column_moments(spec.rows)
+    is_idle = (variances_from(mean, square, design) == 0) & (np.clip(0, *bounds) == 0)
+    is_bounded = np.isfinite(bounds).any(axis=0)
+    free = np.flatnonzero(~is_bounded)
+    n_free = len(rank.independent_columns(design.select(free))) if len(free) else 0
+    is_idle[kept] = False
+    if n_free + np.count_nonzero(is_bounded & ~is_idle) > len(kept):
+        raise DataError(
+            "A column with bounds is a combination of others, so its coefficient is not "
+            "identified. A fit without bounds names the redundant columns: leave them out, or add "
+            "a penalty."
+        )
+
+
+def separated_where_exempt(spec: FitSpec, plainly: Fitter = _plainly) -> Fit | None:
     """A fit that says so, if the columns that bear no penalty separate the classes."""
+    if spec.penalty_weights is None:
+        return None
     columns, family = exempt_columns(spec), spec.family
+    if spec.bounds is not None:
+        columns = columns[np.isinf(spec.bounds[:, columns]).any(axis=0)]
     if len(columns) <= spec.rows.design.intercept:
         return None
-    own = replace(spec.on_columns(columns), alpha=0.0, method="ml", precise=False)
+    own = replace(spec, alpha=0.0)
     if family.symmetric:
         own = replace(own, family=Logits.against(0, family.n_classes))
-    if own.bounds is not None and np.isfinite(own.bounds).any():
-        found = fit_bounded(own)
-    else:
-        found = fit_unpenalised(own)
+    if not (found := plainly(own, columns)).separated:
+        return None
+    if spec.bounds is not None and np.isfinite(spec.bounds[:, columns]).any():  # they may stop it
+        found = fit_bounded(replace(own.on_columns(columns), precise=False))
     return _widened(found, spec, columns) if found.separated else None
 
 

@@ -28,8 +28,7 @@ def run(spec: FitSpec) -> Fit:
         if spec.descent is not None:
             return _by_descent(spec, spec.descent)
         if spec.alpha > 0:
-            exempt = None if spec.penalty_weights is None else separated_where_exempt(spec)
-            return exempt or next(fit_path(spec, [spec.alpha]))
+            return separated_where_exempt(spec) or next(fit_path(spec, [spec.alpha]))
         return fit_unpenalised(spec) if spec.bounds is None else fit_bounded(spec)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from oddsmith.engine import fitting, thresholds
 from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting import Fit, FitSpec
-from oddsmith.engine.fitting.bounded import within_bounds
+from oddsmith.engine.fitting.bounded import separated_where_exempt, within_bounds
 from oddsmith.engine.fitting.penalised import (
     penalised_fit,
     penalty_of,
@@ -89,6 +89,8 @@ def _penalised(likelihood: PartitionedLikelihood, spec: FitSpec) -> Step:
     penalty = penalty_of(spec, spec.alpha * source.class_totals.sum(), scale)
     objective = Objective(likelihood, penalty)
     few = replace(spec, rows=likelihood.sample(0).rows, precise=False)
+    if spec.penalty_weights is not None:  # the sample alone may be separated
+        few = replace(few, penalty_weights=np.maximum(spec.penalty_weights, 1e-3))
     start = centred(fitting.run(few).coef if spec.start is None else spec.start, design)
     if not spec.l1_ratio and spec.bounds is None:
         if likelihood.eager == "hessian" and spec.precise:
@@ -124,7 +126,8 @@ def fit_partitioned(source: "Partitioned", spec: FitSpec) -> Fit:
         if spec.method == "firth" and family.one_vs_rest:
             raise refusal("Firth's method for one-vs-rest")
         if spec.alpha:
-            return penalised_fit(spec, spec.alpha, _penalised(everything, spec), total)
+            exempt = separated_where_exempt(spec, partial(_plainly, source))
+            return exempt or penalised_fit(spec, spec.alpha, _penalised(everything, spec), total)
         kept = _independent(source)
         likelihood = source.likelihood(kept, family)
         if spec.bounds is not None:

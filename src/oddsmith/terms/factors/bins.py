@@ -12,12 +12,13 @@ from oddsmith.terms import binning
 from oddsmith.terms.calls import Call
 from oddsmith.terms.expressions import Frame, evaluate, loosened
 from oddsmith.terms.factors.base import Factor, Names
-from oddsmith.terms.factors.cut import Cut, gaps_of
-from oddsmith.terms.factors.merged import Merged
+from oddsmith.terms.factors.cut import Cut
+from oddsmith.terms.factors.merged import OTHER, Merged
 from oddsmith.terms.graph import Node
 from oddsmith.terms.inputs import Inputs
 
 LEAST_SHARE = 0.05
+FEWEST_ROWS = 10  # of a level that is judged by its own event rate
 PRIOR_ROWS = 30  # by which a level's rate is drawn to the overall one, before levels are ordered
 _TRENDS = {None: (0,), False: (0,), True: (1, -1), "increasing": (1,), "decreasing": (-1,)}
 
@@ -48,6 +49,8 @@ class Bins(Factor):
         given = frame.columns[call.expr.name] if call.expr.op == "column" else None
         bins: Cut | Merged
         if isinstance(given, Labels):
+            if isinstance(trend, str):
+                raise FormulaError(f"In {call.name}, levels have no order to be {trend} in.")
             bins = _of_levels(call, given.used(), each, y, least)
         else:
             edges = _edges(call, frame, each, y, least, _TRENDS[trend])
@@ -94,7 +97,7 @@ class Bins(Factor):
 def _edges(
     call: Call, frame: Frame, weights: Array, y: Array, least: float, trends: tuple[int, ...]
 ) -> Array:
-    known = np.flatnonzero(~gaps_of(call.expr, frame))
+    known = np.flatnonzero(~frame.filled_in(call.expr))
     x = evaluate(loosened(call.expr, frame), frame)
     rows = known[np.argsort(x[known])]
     if len(rows) == 0:
@@ -107,7 +110,13 @@ def _edges(
 
 
 def _of_levels(call: Call, labels: Labels, weights: Array, y: Array, least: float) -> Merged:
-    """Levels are put in the order of their event rates, and then cut as a number is."""
+    """Levels are put in the order of their event rates, and then cut as a number is.
+
+    A rare level's rate is its few rows' own outcomes. So those are pooled first, and not named.
+    """
+    is_named = (labels.totals(weights) >= FEWEST_ROWS) | (np.array(labels.levels) == MISSING_LEVEL)
+    pooled = [name if own else OTHER for name, own in zip(labels.levels, is_named, strict=True)]
+    labels = Labels.merged(labels.codes, pooled, sorted(dict.fromkeys(pooled), key=OTHER.__eq__))
     totals, events = labels.totals(weights), labels.totals(weights * y)
     rates = (events + PRIOR_ROWS * events.sum() / totals.sum()) / (totals + PRIOR_ROWS)
     is_gap = np.array(labels.levels) == MISSING_LEVEL
@@ -118,6 +127,8 @@ def _of_levels(call: Call, labels: Labels, weights: Array, y: Array, least: floa
         sets = np.split(order, cuts + 1)
     sets += [np.flatnonzero(is_gap)] * bool(is_gap.any())
     names = [[labels.levels[i] for i in sorted(own)] for own in sets]
+    places = {name: place for place, own in enumerate(names) for name in own}
+    other = places.pop(OTHER, None)
     return Merged(
         call.name,
         call.inner,
@@ -125,7 +136,7 @@ def _of_levels(call: Call, labels: Labels, weights: Array, y: Array, least: floa
         levels=tuple(", ".join(own) for own in names),
         baseline=0,
         shares=np.zeros(len(sets)),
-        members=tuple(name for own in names for name in own),
-        places=tuple(place for place, own in enumerate(names) for _ in own),
-        other=None,
+        members=tuple(places),
+        places=tuple(places.values()),
+        other=other,
     )

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import date
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,7 +12,7 @@ import scipy.sparse as sp
 from oddsmith.data.dates import date_label
 from oddsmith.data.values import MISSING, MISSING_LEVEL, Labels, number_label
 from oddsmith.errors import FormulaError
-from oddsmith.runtime.arrays import Array, BoolArray
+from oddsmith.runtime.arrays import Array
 from oddsmith.terms import graph
 from oddsmith.terms.calls import Call
 from oddsmith.terms.expressions import Expr, Frame, evaluate, loosened
@@ -21,10 +22,12 @@ from oddsmith.terms.inputs import Inputs
 MOST_CUTS = 200
 
 
-def gaps_of(expr: Expr, frame: Frame) -> BoolArray:
-    """The rows in which one of its columns was filled in."""
-    masks = [frame.imputed[name] for name in expr.columns() if name in frame.imputed]
-    return np.any(masks, axis=0) if masks else np.zeros(frame.n_rows, bool)
+def _day(text: object) -> float | None:
+    """Days since 1970, from a date such as 2024-01-31."""
+    try:
+        return (date.fromisoformat(str(text)) - date(1970, 1, 1)).days
+    except ValueError:
+        return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +45,16 @@ class Cut(Categorical):
     @classmethod
     def learn(cls, call: Call, frame: Frame, weights: Array | None, y: Array) -> "Cut":
         given, right = call.options.get("breaks"), call.options.get("right", True)
+        if isinstance(given, list) and call.expr.name in frame.dates:
+            given = list(map(_day, given))
         numbers = isinstance(given, list) and all(isinstance(v, int | float) for v in given)
         edges = np.array(given if numbers else [], dtype=np.float64)
         edges = edges[np.isfinite(edges)]
         if not 0 < len(edges) <= MOST_CUTS or (np.diff(edges) <= 0).any():
+            example = "['2024-01-01']" if call.expr.name in frame.dates else "[20, 40]"
             raise FormulaError(
                 f"{call.name} needs a list of up to {MOST_CUTS} rising cut points, as in "
-                f"cut({call.inner}, [20, 40]). To have them found, write bins({call.inner})."
+                f"cut({call.inner}, {example}). To have them found, write bins({call.inner})."
             )
         if not isinstance(right, bool):
             raise FormulaError(f"In {call.name}, right must be True or False.")
@@ -78,7 +84,7 @@ class Cut(Categorical):
         x = evaluate(self.expr, frame)
         codes = self.edges.searchsorted(x, "left" if self.right else "right").astype(np.int32)
         codes[~np.isfinite(x)] = MISSING
-        codes[gaps_of(self.expr, frame)] = len(self.edges) + 1
+        codes[frame.filled_in(self.expr)] = len(self.edges) + 1
         return Labels(codes, (*self.ranges, MISSING_LEVEL))
 
     def is_sound(self, kinds: dict[str, str]) -> bool:
