@@ -11,6 +11,7 @@ HOMES = {
     "refits": ["firth", "term_tests", "cliffs"],
     "kinds": ["ordinal", "matched", "survey", "imputation", "clinics", "crossed"],
     "files": ["read_csv"],
+    "devices": ["tensors"],
     "scorecards": ["scorecard"],
     "out_of_core": ["parquet", "cluster"],
     "sweep": ["sweep"],

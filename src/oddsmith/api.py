@@ -59,6 +59,7 @@ def fit(
     learning_rate: float | None = None,
     epochs: int | None = None,
     batch_size: int | None = None,
+    device: Any = None,
     threshold: Any = None,
     costs: Any = None,
     labels: Mapping[str, str] | None = None,
@@ -108,6 +109,7 @@ def fit(
         groups: A column, such as a patient's ID, whose rows stay together in a fold.
         solver: "gd" or "sgd" for plain gradient descent, with `learning_rate`, `epochs` and,
             for "sgd", `batch_size`.
+        device: Such as "cuda", to fit there. It needs PyTorch or CuPy.
         threshold: Where `predict` cuts: a number, or a target to meet out of fold, such as
             "recall>=0.9", "precision>=0.8", "f1" or "youden".
         costs: {"fp": 1, "fn": 5}, or a matrix of actual by predicted classes.
@@ -147,6 +149,7 @@ def fit(
         learning_rate=learning_rate,
         epochs=epochs,
         batch_size=batch_size,
+        device=device,
         labels=labels,
         lang=lang,
     )

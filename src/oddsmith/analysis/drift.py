@@ -84,8 +84,8 @@ def _tallies(fitted: Fitted, population: Population, table: Table) -> list[Array
     spec, frame = fitted.spec, read_frame(fitted, table)
     weights = meets(subset_in(spec.subset, table), table) * 1.0
     for name in (spec.weights, spec.trials):
-        if name and table.has(name):
-            weights = weights * np.nan_to_num(read_weights(table, name))  # type: ignore[arg-type]
+        if name and table.has(name) and (given := read_weights(table, name)) is not None:
+            weights = weights * np.nan_to_num(given)
     columns = [_as_given(frame, own.name) for own in population.variables]
     gaps = [weights @ is_missing(values) for values in columns]
 

@@ -1,11 +1,12 @@
 """What the engine must know of a loss, and the losses of plain logits."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, cast
 
 import numpy as np
 
 from oddsmith.runtime.arrays import FloatArray, IndexArray
+from oddsmith.runtime.devices import namespace
 
 if TYPE_CHECKING:
     from oddsmith.engine.likelihood import Rows
@@ -57,6 +58,8 @@ class Logits:
 
     Binary has one logit. One-vs-rest has K independent ones. Softmax has K - 1 coupled logits
     against a baseline whose score is zero or, in its symmetric form, K of them.
+
+    Functions of scores take the arrays of any library, and answer on the same device.
     """
 
     n_classes: int
@@ -112,25 +115,34 @@ class Logits:
         """(K, n): the scores, with zeros for the baseline."""
         if self.n_logits == self.n_classes:
             return scores
-        full = np.zeros((self.n_classes, scores.shape[1]))
-        full[list(self.modelled)] = scores
-        return full
+        xp, at = namespace(scores), self.baseline
+        return xp.concat([scores[:at, :], xp.zeros_like(scores[:1, :]), scores[at:, :]])
+
+    def of_logits(self, by_class: FloatArray) -> FloatArray:
+        """(k, n): without the baseline's row."""
+        if self.n_logits == self.n_classes:
+            return by_class
+        at = cast(int, self.baseline)
+        if at == 0 or at == self.n_logits:
+            return by_class[1:, :] if at == 0 else by_class[:at, :]
+        return namespace(by_class).concat([by_class[:at, :], by_class[at + 1 :, :]])
 
     def log_probabilities(self, scores: FloatArray) -> FloatArray:
         """(K, n). One-vs-rest probabilities are rescaled to sum to 1."""
-        full = self.class_scores(scores)
+        xp, full = namespace(scores), self.class_scores(scores)
         if self.one_vs_rest:
-            full = np.minimum(full, 0) - np.log1p(np.exp(-np.abs(full)))
-        full = full - full.max(axis=0)
-        return full - np.log(np.exp(full).sum(axis=0))
+            full = -_at_least_zero(-full) - xp.log1p(xp.exp(-abs(full)))
+        full = full - xp.max(full, axis=0)
+        return full - xp.log(xp.sum(xp.exp(full), axis=0))
 
     def probabilities(self, scores: FloatArray) -> FloatArray:
         """(K, n)."""
+        xp = namespace(scores)
         if self.one_vs_rest:
-            return np.exp(self.log_probabilities(scores))
+            return xp.exp(self.log_probabilities(scores))
         full = self.class_scores(scores)
-        odds = np.exp(full - full.max(axis=0))
-        odds /= odds.sum(axis=0)
+        odds = xp.exp(full - xp.max(full, axis=0))
+        odds /= xp.sum(odds, axis=0)
         return odds
 
     def losses(self, scores: FloatArray, y: IndexArray) -> tuple[FloatArray, FloatArray]:
@@ -138,32 +150,59 @@ class Logits:
 
         1 - p is never formed by subtraction: the test for separation needs tiny residuals whole.
         """
+        xp = namespace(scores)
         if not self.coupled:
-            sign = 1.0 - 2.0 * (y == np.array(self.modelled, y.dtype)[:, None])
+            is_event = y == _numbers(self.modelled[0], self.n_logits, y)
+            sign = 1 - 2 * xp.astype(is_event, scores.dtype)
             wrong = sign * scores
-            small = np.exp(-np.abs(wrong))
-            loss = np.maximum(wrong, 0) + np.log1p(small)
-            sign *= np.maximum(small, wrong > 0)  # np.where takes five times as long
+            small = xp.exp(-abs(wrong))
+            loss = _at_least_zero(wrong) + xp.log1p(small)
+            # `where` takes five times as long
+            sign *= xp.maximum(small, xp.astype(wrong > 0, scores.dtype))
             sign /= 1 + small
-            return loss[0] if len(loss) == 1 else loss.sum(axis=0), sign
+            return loss[0, :] if self.n_logits == 1 else xp.sum(loss, axis=0), sign
         full = self.class_scores(scores)
-        own = y, np.arange(len(y))
-        full = full - full.max(axis=0)
-        odds = np.exp(full)
-        mine = odds[own]
-        odds[own] = 0
-        others = odds.sum(axis=0)
-        odds[own] = -others
+        full = full - xp.max(full, axis=0)
+        own = of_own_class(full, y)
+        odds, mine = _with_own_class(xp.exp(full), y, xp.zeros_like(own)), xp.exp(own)
+        others = xp.sum(odds, axis=0)
+        odds = _with_own_class(odds, y, -others)
         odds /= others + mine
-        loss = np.log1p(others + (mine - 1)) - full[own]
-        return loss, odds if self.symmetric else odds[list(self.modelled)]
+        return xp.log1p(others + (mine - 1)) - own, self.of_logits(odds)
 
     def curvature(self, scores: FloatArray) -> FloatArray:
         """(k, n): p(1 - p). Coupled logits a and b also have the cross term -p_a p_b."""
+        xp = namespace(scores)
         if not self.coupled:
-            small = np.exp(-np.abs(scores))
+            small = xp.exp(-abs(scores))
             return small / (1 + small) ** 2
         p = self.probabilities(scores)
         likely = p > 0.75
-        rest = np.where(likely, np.where(likely, 0, p).sum(axis=0), 1 - p)
-        return (p * rest)[list(self.modelled)]
+        rest = xp.where(likely, xp.sum(xp.where(likely, 0.0, p), axis=0), 1 - p)
+        return self.of_logits(p * rest)
+
+
+def _at_least_zero(values: FloatArray) -> FloatArray:
+    xp = namespace(values)
+    return np.maximum(values, 0) if xp is np else xp.clip(values, min=0.0)
+
+
+def _numbers(first: int, count: int, like: IndexArray) -> IndexArray:
+    """(count, 1), rising from `first`."""
+    numbers = namespace(like).arange(first, first + count, dtype=like.dtype, device=like.device)
+    return numbers[:, None]
+
+
+def of_own_class(by_class: FloatArray, y: IndexArray) -> FloatArray:
+    """(n,), from (K, n)."""
+    if (xp := namespace(by_class)) is np:
+        return by_class[y, np.arange(len(y))]
+    return xp.take_along_axis(by_class, y[None, :], axis=0)[0, :]
+
+
+def _with_own_class(by_class: FloatArray, y: IndexArray, values: FloatArray) -> FloatArray:
+    """It may overwrite `by_class`. The standard has no assignment by index."""
+    if (xp := namespace(by_class)) is not np:
+        return xp.where(y == _numbers(0, by_class.shape[0], y), values, by_class)
+    by_class[y, np.arange(len(y))] = values
+    return by_class

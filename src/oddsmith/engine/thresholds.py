@@ -20,6 +20,10 @@ CHUNK_CELLS = 1 << 22  # in one thread's share of a pass: few enough for a promp
 FOLD_CELLS = 100_000  # up to this, folds that ran side by side would wait on the GIL
 MAX_CELLS_IN_STEP = 10_000_000  # folds that go down a path together are all in memory at once
 
+# Arrays on a device: devices.py.
+DEVICE_CELLS = 1 << 25  # in a block of rows, with its scores: enough to keep a GPU busy
+VIEW_HOST_TENSORS = True  # a tensor in the host's memory goes to the kernels, which are faster
+
 # Stored products of each row's values: shapes.py and refits.py.
 MAX_PRODUCTS = 8_000_000  # under 100 MB
 SPARSE_COST = 6  # a stored product in SciPy takes about as long as this many in BLAS
@@ -43,6 +47,7 @@ WIDE_COLUMNS = 1000  # beyond this, picking out a working set costs as much as a
 
 # When to stop.
 PRECISE_MOVE = 1e-7  # of any score in Newton's last step; what is left is about its square
+FEW_ROWS = 20_000  # below which one more Newton step costs little, and standard errors are large
 LOOSE_MOVE = 1e-3  # the same, for a fit that need not be precise
 STANDARD_ERRORS = 0.05  # how far from the optimum a fit may end if it need not be precise
 RELATIVE_GAP = 5e-7  # and how far above it

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from scipy.special import expit
 from sklearn import exceptions
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from oddsmith import errors
@@ -27,8 +28,10 @@ from oddsmith.errors import (
     warn,
 )
 from oddsmith.estimators.inputs import Inputs, as_data_error, not_finite, read_matrix
+from oddsmith.estimators.on_device import beside, in_place, predicted_on_device, scores_on_device
 from oddsmith.estimators.parameters import family_of
 from oddsmith.runtime.arrays import Array, blocks
+from oddsmith.runtime.devices import is_foreign, to_host, within_memory
 
 
 class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):
@@ -36,10 +39,12 @@ class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarnin
 
 
 def _or_lazily(method: Callable[[Any, Any], Array]) -> Callable[[Any, Any], Array]:
-    """Given a Dask collection, the method gives a Dask array."""
+    """Given a Dask collection, the method gives a Dask array; and given an array on a device, one there."""
 
     @wraps(method)
     def wrapper(self: Any, X: Any) -> Array:
+        if type(X) is not np.ndarray and is_foreign(X):
+            return self._on_device(method, X)
         if not is_dask(X):
             return method(self, X)
         from oddsmith.engine.sources.arrays import lazily
@@ -61,7 +66,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     coef_: Any
     intercept_: Array
     classes_: Array
-    bounds: Any = None  # these two for a pickle that has none
+    bounds: Any = None  # these three for a pickle that has none
+    device: Any = None
     penalty_weights: Any = None
 
     def _forget(self) -> None:
@@ -73,7 +79,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         """Around a fit: nothing of the last one remains, and one that fails leaves nothing."""
         self._forget()
         try:
-            yield
+            with within_memory():
+                yield
         except BaseException:
             self._forget()
             raise
@@ -221,6 +228,14 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             theirs.feature_names_in_ = self.feature_names_in_.copy()
         return theirs
 
+    def _on_device(self, method: Callable[[Any, Any], Array], X: Any) -> Any:
+        if not is_foreign(here := in_place(X)):
+            return beside(X, method(self, here))
+        with within_memory():
+            scores = scores_on_device(X, *self._equations())
+            classes = np.asarray(self.classes_)
+            return predicted_on_device(method.__name__, scores, self._family(), classes)
+
     def _scores(self, X: Any) -> Array:
         """(n, k)."""
         coef, intercept = self._equations()
@@ -278,7 +293,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         """Accuracy."""
         check_is_fitted(self)
         with as_data_error():
-            return float(super().score(X, y, sample_weight))
+            found = to_host(self.predict(X))
+            return float(accuracy_score(to_host(y), found, sample_weight=to_host(sample_weight)))
 
     def _family(self) -> Logits:
         return family_of(self, len(self.classes_), penalised=True)

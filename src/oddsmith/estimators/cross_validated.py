@@ -33,6 +33,7 @@ from oddsmith.estimators.parameters import (
 )
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.devices import is_foreign, to_host
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -92,6 +93,7 @@ class LogisticRegressionCV(LinearClassifier):
         multiclass: str = "softmax",
         bounds: Any = None,
         penalty_weights: Any = None,
+        device: Any = None,
     ) -> None:
         self.Cs = Cs
         self.alphas = alphas
@@ -114,6 +116,7 @@ class LogisticRegressionCV(LinearClassifier):
         self.multiclass = multiclass
         self.bounds = bounds
         self.penalty_weights = penalty_weights
+        self.device = device
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """`groups` goes to a splitter that needs it, such as GroupKFold."""
@@ -124,9 +127,9 @@ class LogisticRegressionCV(LinearClassifier):
                 raise OptionError("Only the layout of use_legacy_attributes=False is available.")
             grid = Grid.of(self)
             ratios = self._l1_ratios()
-            inputs = read_inputs(self, X, y, sample_weight)
+            inputs = read_inputs(self, X, y, sample_weight, for_folds=True)
             with self._naming_bad_cells(inputs):
-                self._search(inputs, groups, grid, ratios)
+                self._search(inputs, to_host(groups), grid, ratios)
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -135,7 +138,7 @@ class LogisticRegressionCV(LinearClassifier):
         if scorer is None:
             return super().score(X, y, sample_weight)
         check_is_fitted(self)
-        return score_with(scorer, self, X, y, sample_weight)
+        return score_with(scorer, self, X, to_host(y), to_host(sample_weight))
 
     def _l1_ratios(self) -> Array:
         if self.penalty is None:
@@ -160,7 +163,8 @@ class LogisticRegressionCV(LinearClassifier):
         labels = inputs.classes[inputs.y]
         numbers = np.arange(len(labels))
         with as_data_error("cv"):
-            splits = check_cv(self.cv, labels, classifier=True).split(inputs.X, labels, groups)
+            rows = numbers[:, None] if is_foreign(inputs.X) else inputs.X
+            splits = check_cv(self.cv, labels, classifier=True).split(rows, labels, groups)
             try:
                 pairs = [(numbers[train].ravel(), numbers[test].ravel()) for train, test in splits]
             except IndexError as error:

@@ -14,6 +14,7 @@ from oddsmith.errors import DataError, OptionError, warn
 from oddsmith.estimators.inputs import Inputs
 from oddsmith.estimators.logistic import LogisticRegression
 from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.devices import is_foreign, to_host
 
 Scorer = Callable[..., float]  # as scikit-learn calls one: (model, X, y, sample_weight=...)
 NEVER = -1e30  # the intercept of a class that training lacked; scorers refuse minus infinity
@@ -60,7 +61,8 @@ class Judge:
 
     def _score(self, model: LogisticRegression, test: Inputs) -> float:
         if self.scorer is None:
-            logs = model.predict_log_proba(test.X)[np.arange(len(test.y)), test.y]
+            model, X = _on_host(model, test.X)
+            logs = model.predict_log_proba(X)[np.arange(len(test.y)), test.y]
             return float(np.average(logs, weights=test.weights))
         return score_with(self.scorer, model, test.X, test.classes[test.y], test.weights)
 
@@ -75,10 +77,20 @@ def ruled_out(coefs: Array, learned: Array) -> Array:
     return result
 
 
+def _on_host(model: Any, X: Any) -> tuple[Any, Any]:
+    """For rows on a device: their scores, and a model that takes those as its columns."""
+    if not is_foreign(X):
+        return model, X
+    scores = to_host(model.decision_function(X)).reshape(X.shape[0], -1)
+    stand_in = LogisticRegression(fit_intercept=False, multiclass=model.multiclass)
+    stand_in._set_coef(np.eye(scores.shape[1]), model.classes_)
+    return stand_in, scores
+
+
 def score_with(scorer: Scorer, model: Any, X: Any, y: Any, weights: Any) -> float:
     weighted = {} if weights is None else {"sample_weight": weights}
     try:
-        return float(scorer(model, X, y, **weighted))
+        return float(scorer(*_on_host(model, X), y, **weighted))
     except DataError:
         raise
     except (TypeError, ValueError) as error:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from oddsmith.data.partitioned import is_dask
 from oddsmith.engine import fitting
+from oddsmith.engine.devices.rows import DeviceRows
 from oddsmith.engine.likelihood import Rows
 from oddsmith.errors import (
     DataError,
@@ -23,8 +24,10 @@ from oddsmith.errors import (
     check_number,
     listing,
 )
+from oddsmith.estimators.on_device import NOT_FINITE, DeviceInputs, check_matrix, in_place
 from oddsmith.estimators.parameters import check_flag
 from oddsmith.runtime.arrays import Array, blocks
+from oddsmith.runtime.devices import Device, is_foreign, take_rows, to_host
 
 _FLOATS = [np.float64, np.float32]
 # An estimator is fitted again and again, in searches and folds. So all but textbook tables get kernels.
@@ -45,7 +48,7 @@ class Inputs:
 
     def take(self, rows: Array, class_weight: Any) -> "Inputs":
         weights = None if self.weights is None else self.weights[rows]
-        return Inputs(self.X[rows], self.classes, self.y[rows], weights, class_weight)
+        return Inputs(take_rows(self.X, rows), self.classes, self.y[rows], weights, class_weight)
 
     def counted(self) -> Array:
         """(rows,): True for those that have any weight."""
@@ -85,7 +88,7 @@ class Inputs:
         X, y, weights = self.X, self.y, self._all_weights()
         if weights is not None and not weights.all():
             kept = np.flatnonzero(weights)
-            X, y, weights = X[kept], y[kept], weights[kept]
+            X, y, weights = take_rows(X, kept), y[kept], weights[kept]
         if not len(y):
             raise DataError("class_weight leaves no row with any weight.")
         if y.min() == y.max():
@@ -93,6 +96,8 @@ class Inputs:
                 "This solver needs samples of at least 2 classes in the data, but the data "
                 f"contains only one class: {listing(self.classes[y[:1]])}."
             )
+        if is_foreign(X):
+            return cast(Any, DeviceRows.of(Device.of(X), X, y, weights, intercept=intercept))
         repeats = USUAL_FITS * (len(self.classes) - 1)
         return Rows(fitting.design_for_matrix(X, intercept=intercept, repeats=repeats), y, weights)
 
@@ -141,16 +146,23 @@ def read_matrix(estimator: Any, X: Any, *, reset: bool) -> Any:
         )
 
 
-def read_inputs(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Inputs:
+def read_inputs(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, *, for_folds: bool = False
+) -> Inputs:
+    """Labels that are beside X on a device stay there, unless they are needed `for_folds`."""
     if is_dask(X):
         raise NotValidError(
             "Cross-validation and paths need all the rows at once, and these are in partitions. "
             "Choose C on a sample, then fit LogisticRegression to the Dask array."
         )
     check_shared(estimator)
-    X = read_matrix(estimator, X, reset=True)
+    X = _placed(estimator, X)
     if y is None:
         raise DataError("This estimator requires y to be passed, but the target y is None.")
+    if is_foreign(X) and is_foreign(y) and not for_folds:
+        with as_data_error():
+            return cast(Any, DeviceInputs.of(X, y, sample_weight, estimator.class_weight))
+    y, sample_weight = to_host(y), to_host(sample_weight)
     with as_data_error():
         classes, codes = _classes(y)
         if len(codes) != X.shape[0]:
@@ -162,6 +174,22 @@ def read_inputs(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Inputs:
     return Inputs(
         X.tocsr() if sp.issparse(X) else X, classes, codes, weights, estimator.class_weight
     )
+
+
+def _placed(estimator: Any, X: Any) -> Any:
+    """Checked, and on the estimator's `device` if it names one."""
+    device = Device.named(estimator.device)
+    if is_foreign(X):
+        X = check_matrix(X)
+        X = to_host(X) if isinstance(estimator.device, str) and device is None else X
+        X = in_place(X) if device is None else X
+    if is_foreign(X):
+        estimator.n_features_in_ = X.shape[1]
+    else:
+        X = read_matrix(estimator, X, reset=True)
+    if device is not None and sp.issparse(X):
+        raise OptionError("device takes a dense X. Leave it out for a sparse one.")
+    return X if device is None else device.put(X)
 
 
 def _classes(y: Any) -> tuple[Array, Array]:
@@ -203,6 +231,8 @@ def _sample_weights(given: Any, n_rows: int) -> Array | None:
 
 def not_finite(X: Any, names: Any = None) -> DataError | None:
     """The error for the first cell of X that is NaN or infinite, if there is one."""
+    if is_foreign(X):
+        return DataError(NOT_FINITE)
     X = X.tocsr() if sp.issparse(X) else X
     for span in blocks(X.shape[0], 65_536):
         part = X[span].tocoo() if sp.issparse(X) else X[span]

@@ -27,6 +27,7 @@ from oddsmith.estimators.parameters import (
     l1_ratio_of,
 )
 from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.devices import is_foreign, to_host
 
 
 class LogisticRegression(LinearClassifier):
@@ -36,7 +37,8 @@ class LogisticRegression(LinearClassifier):
     which is 1 / C. All of scikit-learn's solver names mean the automatic choice. `solver="gd"` or
     `"sgd"` is plain gradient descent, with `learning_rate`, `epochs` and `batch_size`.
     `multiclass="ovr"` fits one-vs-rest. `bounds` and `penalty_weights` are by column: a dict by
-    name or number, or a list with an entry for each.
+    name or number, or a list with an entry for each. An array of PyTorch or CuPy is fitted where it
+    is, and `device` moves X first.
 
     Attributes beyond scikit-learn's: `method_`, `converged_`, `aliased_` and `loss_history_`.
     docs/estimators.md lists every difference.
@@ -68,6 +70,7 @@ class LogisticRegression(LinearClassifier):
         batch_size: int | None = None,
         bounds: Any = None,
         penalty_weights: Any = None,
+        device: Any = None,
     ) -> None:
         self.penalty = penalty
         self.C = C
@@ -90,6 +93,7 @@ class LogisticRegression(LinearClassifier):
         self.batch_size = batch_size
         self.bounds = bounds
         self.penalty_weights = penalty_weights
+        self.device = device
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         last = copy.copy(self)
@@ -116,8 +120,8 @@ class LogisticRegression(LinearClassifier):
     def _fit_in_memory(
         self, inputs: Inputs, c: float, l1_ratio: float, descent: Descent | None, last: Self
     ) -> None:
-        if descent and self.bounds is not None:
-            raise OptionError("Gradient descent takes no bounds.")
+        if descent and (self.bounds is not None or is_foreign(inputs.X)):
+            raise OptionError("Gradient descent takes no bounds, and runs only on the host.")
         rows = inputs.rows(self.fit_intercept)
         alpha = alpha_from_c(c, rows.total_weight)
         spec = base_spec(
@@ -158,7 +162,7 @@ class LogisticRegression(LinearClassifier):
 
 def _ridge_instead(spec: FitSpec, error: TooWideError) -> Fit:
     spec = replace(spec, l1_ratio=0.0, start=None)
-    fit, _ = tune(spec, make_folds(spec.rows.y, spec.rows.weights, 5))
+    fit, _ = tune(spec, make_folds(to_host(spec.rows.y), to_host(spec.rows.weights), 5))
     c = alpha_from_c(fit.alpha, spec.rows.total_weight)
     warn(
         f"{error}, so ridge was used, with C={c:.3g} chosen by cross-validation.", SeparationWarning

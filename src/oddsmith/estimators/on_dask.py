@@ -16,6 +16,7 @@ from oddsmith.engine.sources.partitioned import Partitioned
 from oddsmith.engine.sources.solving import refusal, separation_refusal
 from oddsmith.errors import DataError, SeparationError
 from oddsmith.estimators.inputs import as_data_error, check_shared
+from oddsmith.estimators.on_device import NOT_FINITE
 from oddsmith.estimators.parameters import base_spec
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array
@@ -26,6 +27,8 @@ def fit_on_dask(
 ) -> tuple[Fit, Family, Array]:
     if estimator.solver in ("gd", "sgd"):
         raise refusal(f"solver={estimator.solver!r}")
+    if estimator.device is not None:
+        raise refusal("device")
     check_shared(estimator)
     if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
         estimator.feature_names_in_ = np.array(X.columns, dtype=object)
@@ -48,16 +51,14 @@ def fit_on_dask(
         spec = base_spec(estimator, rows, len(classes), penalised=c < np.inf)
         counts = sample.n_rows, totals if each is None else totals * each
         source = Partitioned(partitions, to_rows, rows, len(classes), counts)
-        alpha = alpha_from_c(c, source.class_totals.sum())
+        alpha = alpha_from_c(c, float(source.class_totals.sum()))
         spec = replace(spec, alpha=alpha, l1_ratio=l1_ratio, precise=spec.strictness < 1)
         try:
             fit = source.fit(spec)
         except TooWideError as error:
             raise SeparationError(f"{error}. Fit with a finite C.") from error
         except NotFiniteError as error:
-            raise DataError(
-                "Input X contains NaN, infinity or a value too large. Drop or impute it."
-            ) from error
+            raise DataError(NOT_FINITE) from error
     if fit.separated and fit.method == "ml":
         raise separation_refusal(estimator._column_names(fit.separated[0].columns))
     return fit, spec.family, classes

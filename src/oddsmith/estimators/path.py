@@ -15,6 +15,7 @@ from oddsmith.estimators.logistic import LogisticRegression
 from oddsmith.estimators.parameters import as_list, base_spec, check_flag
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.devices import within_memory
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -37,6 +38,7 @@ def _falling(alphas: Any) -> Array:
     return np.sort(np.array(given, dtype=np.float64))[::-1]
 
 
+@within_memory()
 def logistic_path(
     X: Any,
     y: Any,
@@ -50,12 +52,13 @@ def logistic_path(
     standardize: bool = False,
     bounds: Any = None,
     penalty_weights: Any = None,
+    device: Any = None,
 ) -> Path:
     """Minimise mean log loss + alpha * penalty for each alpha, with warm starts.
 
     Unless `alphas` is given, the grid runs from the least alpha that leaves no slopes down to
     `min_ratio` times that: by default 0.01 with more columns than rows, and otherwise 0.0001.
-    `bounds` and `penalty_weights` are as in LogisticRegression.
+    `bounds`, `penalty_weights` and `device` are as in LogisticRegression.
     """
     check_number("l1_ratio", l1_ratio, 0, 1)
     check_number("n_alphas", n_alphas, 1, whole=True)
@@ -65,7 +68,7 @@ def logistic_path(
         alphas = _falling(alphas)
     check_flag("standardize", standardize)
     model = LogisticRegression(
-        fit_intercept=fit_intercept, bounds=bounds, penalty_weights=penalty_weights
+        fit_intercept=fit_intercept, bounds=bounds, penalty_weights=penalty_weights, device=device
     )
     inputs = read_inputs(model, X, y, sample_weight)
     rows = inputs.rows(fit_intercept)

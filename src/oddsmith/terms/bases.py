@@ -57,7 +57,7 @@ def learn_basis(call: Call, x: FloatArray, weights: FloatArray | None) -> Basis:
         return _poly(call, x, w)
     mean = float(np.average(x, weights=w))
     variance = (x - mean) ** 2 @ w / (w.sum() - 1 if w.sum() > 1 else w.sum())
-    unit = np.sqrt(variance) if call.transform == "scale" and variance else 1.0
+    unit = float(np.sqrt(variance)) if call.transform == "scale" and variance else 1.0
     return _polynomials(mean, unit, [[0.0, 1.0]])
 
 

@@ -53,7 +53,7 @@ def train_with_gaps(dataset: Dataset, spec: Spec, like: Fitted | None = None) ->
     said = note("multiple", counts=[*map(list, counts.items())], n_rows=n_incomplete, count=m)
     fitted = replace(
         fitted,
-        spec=replace(spec, weight_type=dataset.weight_type),
+        spec=replace(spec, weight_type=dataset.weight_type, device=None),
         variables=learn_variables(dataset, impute=True),
         notes=(*fitted.notes, said if counts else note("nothing to impute")),
     )

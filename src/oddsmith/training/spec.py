@@ -51,6 +51,7 @@ class Spec:
     learning_rate: float | None = None
     epochs: int | None = None
     batch_size: int | None = None
+    device: Any = None  # of this fit only: the Fitted has none
     labels: Mapping[str, str] | None = None
     lang: str = "en"
 

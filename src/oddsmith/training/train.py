@@ -1,6 +1,6 @@
 """From a dataset to a Fitted: learn the columns, fit, find the covariance, and note what matters."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
@@ -10,9 +10,11 @@ import numpy as np
 from oddsmith.data.table import Table
 from oddsmith.engine import fitting
 from oddsmith.engine.estimates import Estimates, Layout
+from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting import Fit, FitSpec, TooWideError
 from oddsmith.engine.fitting.bounded import at_bounds
 from oddsmith.engine.fitting.spec import NothingToFitError, TooLargeError
+from oddsmith.engine.fitting.storage import moved
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.selection.folds import Fold, make_folds
 from oddsmith.engine.selection.tuning import Curve, log_loss_on, tune
@@ -22,6 +24,7 @@ from oddsmith.errors import DataError, OptionError, SeparationWarning
 from oddsmith.kinds import Kind, Scores
 from oddsmith.language import saved
 from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.devices import Device, within_memory
 from oddsmith.runtime.notes import Note, note
 from oddsmith.terms.expressions import Frame
 from oddsmith.terms.symmetric import SymmetricCoding
@@ -150,7 +153,7 @@ def train(
             if isinstance(error, TooLargeError):
                 return trained
             # A fold or a resample starts again from what was asked for.
-            return replace(trained, fitted=replace(trained.fitted, spec=spec))
+            return replace(trained, fitted=replace(trained.fitted, spec=replace(spec, device=None)))
 
 
 def _with_ridge(spec: Spec, reason: str) -> Spec:
@@ -180,16 +183,44 @@ def _for_predicting(setup: Setup, like: Fitted) -> FitSpec:
 
 
 def _tuned(
-    dataset: Dataset, spec: Spec, problem: FitSpec, variables: tuple[Variable, ...]
+    dataset: Dataset,
+    spec: Spec,
+    problem: FitSpec,
+    variables: tuple[Variable, ...],
+    move: Callable[[Rows], Rows] = lambda rows: rows,
 ) -> tuple[Fit, Curve]:
     def prepare(fold: Fold) -> tuple[FitSpec, Rows]:
         part = set_up(dataset.share(fold[0]), spec, variables=variables)
-        return part.problem, rows_of(dataset.share(fold[1]), part.recipe, part.kind)
+        test = rows_of(dataset.share(fold[1]), part.recipe, part.kind)
+        return replace(part.problem, rows=move(part.problem.rows)), move(test)
 
     folds = make_folds(
         dataset.y, dataset.weights, spec.folds, dataset.groups, sampling=dataset.sampling
     )
     return tune(replace(problem, start=None), folds, prepare, cautious=spec.alpha == "cv1se")
+
+
+def _on_device(
+    dataset: Dataset, spec: Spec, problem: FitSpec, recipe: Recipe, device: Device, *, whole: bool
+) -> tuple[Fit, Curve | None]:
+    """The host has the rows too, so it takes over where they are separated, and can say which."""
+    if not (whole and isinstance(problem.family, Logits) and problem.descent is None):
+        raise OptionError(
+            "device is for unordered classes and a table in memory, with no sets, random effects "
+            "or gradient descent."
+        )
+    if device.double != device.xp.float64:
+        raise OptionError("fit needs float64, which this device lacks. Use the estimators there.")
+    move = partial(moved, device=device)
+    with within_memory():
+        there = replace(problem, rows=move(problem.rows))
+        if spec.tuned:
+            fit, curve = _tuned(dataset, spec, there, recipe.variables, move)
+        else:
+            fit, curve = fitting.run(there), None
+    if fit.separated or fit.method == "firth":
+        fit = fitting.run(replace(problem, alpha=fit.alpha))
+    return fit, curve
 
 
 def _train(
@@ -203,7 +234,9 @@ def _train(
     if not recipe.encoding.names:
         raise _nothing_to_fit(kind)
     try:
-        if spec.tuned and not source.whole:
+        if (device := Device.named(spec.device)) is not None:
+            fit, curve = _on_device(dataset, spec, problem, recipe, device, whole=source.whole)
+        elif spec.tuned and not source.whole:
             from oddsmith.engine.sources.folds import Folds, tune_in_partitions
 
             folds = Folds(cast(Any, source), spec.folds, sampling=dataset.sampling)
@@ -277,7 +310,7 @@ def _train(
         log_likelihood=-fit.loss,
         null_log_likelihood=-_null_loss(dataset, recipe, kind.null_kind(), origin, class_totals),
         formula=dataset.formula.text,
-        spec=spec,
+        spec=replace(spec, device=None) if device else spec,
         notes=(),
         dropped=dataset.dropped,
         history=fit.history,

@@ -5,6 +5,8 @@ import numpy as np
 from oddsmith.engine import thresholds
 from oddsmith.engine.design import DenseDesign
 from oddsmith.engine.design.columns import CoarseCopy, ColumnStore
+from oddsmith.engine.devices.rows import DeviceRows
+from oddsmith.engine.fitting.spec import TooLargeError
 from oddsmith.engine.fitting.storage import InMemoryLikelihood, is_large, likelihood_for
 from oddsmith.engine.likelihood import RowLikelihood, Rows
 from oddsmith.engine.penalties import Penalty
@@ -17,6 +19,8 @@ from oddsmith.engine.solvers.quadratic import (
     Quadratic,
 )
 from oddsmith.runtime.arrays import BoolArray, FloatArray, IndexArray
+
+MOST_ON_DEVICE = 10_000  # their Hessian takes 800 MB
 
 
 def lasso_problem(likelihood: InMemoryLikelihood) -> Problem:
@@ -31,6 +35,11 @@ class _ByGram:
 
     def quadratic(self, columns: IndexArray) -> Quadratic:
         rows, family = self.likelihood.rows, self.likelihood.family
+        if isinstance(rows, DeviceRows) and len(columns) * family.n_logits > MOST_ON_DEVICE:
+            raise TooLargeError(
+                f"On a device, a lasso or a bounded fit takes up to {MOST_ON_DEVICE:,} coefficients "
+                "in the columns that it keeps. Use a stronger penalty, ridge, or the host."
+            )
         if len(columns) == self.likelihood.shape[1]:
             return GramQuadratic(self.likelihood, self.lessons)
         own = rows.select(columns[columns < rows.design.n_columns])

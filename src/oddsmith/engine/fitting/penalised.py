@@ -9,6 +9,7 @@ import numpy as np
 
 from oddsmith.engine import thresholds
 from oddsmith.engine.design import Design, chunks
+from oddsmith.engine.devices.rows import DeviceRows
 from oddsmith.engine.fitting.ridge import ridge_path
 from oddsmith.engine.fitting.spec import Fit, FitSpec, Method, Step
 from oddsmith.engine.fitting.storage import centred, likelihood_for, uncentred, with_kernels
@@ -21,6 +22,8 @@ from oddsmith.runtime.arrays import Array, FloatArray, IndexArray
 
 def column_moments(rows: Rows) -> FloatArray:
     """(2, p): the weighted means of the centred columns, and of their squares."""
+    if isinstance(rows, DeviceRows):
+        return rows.moments()
     design = rows.design
     shares = rows.weighted(np.full((1, design.n_rows), 1 / rows.total_weight))
 
@@ -109,7 +112,9 @@ def _lasso_path(spec: FitSpec, penalties: Iterable[Penalty], start: Array | None
     from oddsmith.engine.fitting.lasso import lasso_problem
     from oddsmith.engine.solvers.proximal import proximal_newton, starting_at
 
-    rows = replace(spec.rows, design=with_kernels(spec.rows.design))  # Numba is loaded anyway
+    rows = spec.rows
+    if not isinstance(rows, DeviceRows):
+        rows = replace(rows, design=with_kernels(rows.design))  # Numba is loaded anyway
     likelihood = likelihood_for(rows, spec.family)
     problem = lasso_problem(likelihood)
     null = likelihood.null_coef()
@@ -147,7 +152,7 @@ def alpha_grid(spec: FitSpec, count: int | None = None, depth: float | None = No
         variance = variances_from(mean, square, design)[free[: len(mean)]] / scale[free] ** 2
         variance /= factors[free]
         variance = variance[variance > 0] if variance.any() else np.ones(1)
-        top = 10 * variance.sum()
+        top = 10 * float(variance.sum())
         depth = depth or 1e-2 * np.median(variance) / rows.total_weight / top
         count = count or int(np.clip(-4 * np.log10(depth), 10, 60))
     else:
@@ -160,7 +165,7 @@ def alpha_grid(spec: FitSpec, count: int | None = None, depth: float | None = No
             coef = centred(coef, design)
         unit = penalty_of(replace(spec, l1_ratio=1), 1, scale).select(np.flatnonzero(free))
         ratios = unit.gradient_ratio(likelihood.at(coef).gradient[:, free])
-        top = ratios.max() / rows.total_weight / max(spec.l1_ratio, 1e-3) * (1 + 1e-9) or 1.0
+        top = float(ratios.max()) / rows.total_weight / max(spec.l1_ratio, 1e-3) * (1 + 1e-9) or 1.0
         depth = depth or (1e-2 if design.n_columns > design.n_rows else 1e-4)
     if not np.isfinite(top):
         raise NotFiniteError

@@ -131,4 +131,8 @@ def minimise(
     coef, history = near.coef, near.history
     del near  # its scores are as long as the data
     steps = steps if patience < spec.max_iter else 3 * steps
-    return newton(objective, objective.at(coef), steps, thresholds.PRECISE_MOVE).after(history)
+    # The covariance is from before the last step, so where steps are cheap that one must be tiny.
+    move = thresholds.PRECISE_MOVE / (
+        30 if exact and likelihood.n_rows < thresholds.FEW_ROWS else 1
+    )
+    return newton(objective, objective.at(coef), steps, move).after(history)

@@ -10,11 +10,15 @@ import scipy.sparse as sp
 from oddsmith.engine import thresholds
 from oddsmith.engine.design import DenseDesign, Design, SparseDesign, SplitDesign
 from oddsmith.engine.design.sparse import view
+from oddsmith.engine.devices.likelihood import DeviceLikelihood
+from oddsmith.engine.devices.rows import DeviceRows
 from oddsmith.engine.families import Family, Logits
 from oddsmith.engine.likelihood import RowLikelihood, Rows
 from oddsmith.engine.likelihood.one_score import OneScore, OneScoreLikelihood
+from oddsmith.errors import OptionError
 from oddsmith.runtime import progress, threads
 from oddsmith.runtime.arrays import BoolArray, FloatArray, IndexArray, scattered
+from oddsmith.runtime.devices import Device
 
 InMemoryLikelihood = RowLikelihood | OneScoreLikelihood
 
@@ -74,6 +78,23 @@ def design_for_matrix(
     )
 
 
+def moved(rows: Rows, device: Device) -> Any:
+    """The same rows on a device, as dense columns."""
+    design = rows.design
+    if isinstance(design, DenseDesign):
+        values = design.values
+    elif design.n_rows * design.n_columns > max(20 * design.cells, thresholds.DEVICE_CELLS):
+        raise OptionError(
+            "A device takes dense columns, and these are mostly zeros, as from text or many levels. "
+            "Leave device out."
+        )
+    else:
+        values = (design.toarray() + design.centre)[:, int(design.intercept) :]
+    return DeviceRows.of(
+        device, values, rows.y, rows.weights, intercept=design.intercept, offset=rows.offset
+    )
+
+
 def _has_duplicates(matrix: sp.csr_array, repeats: float) -> bool:
     """It may say so of rows that are merely unsorted, where they are quick to sort."""
     if matrix.has_canonical_format or matrix.nnz * repeats < thresholds.FUSED_CELLS:
@@ -117,6 +138,8 @@ def is_large(design: Design, family: Family) -> bool:
 
 def likelihood_for(rows: Rows, family: Family) -> InMemoryLikelihood:
     """The quickest for these rows."""
+    if isinstance(rows, DeviceRows):
+        return cast(Any, DeviceLikelihood(rows, cast(Logits, family)))
     if isinstance(family, Logits):
         return logit_likelihood(rows, family)
     return OneScoreLikelihood(rows, cast(OneScore, family))

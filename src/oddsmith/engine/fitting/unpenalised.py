@@ -6,6 +6,8 @@ import numpy as np
 
 from oddsmith.engine import thresholds
 from oddsmith.engine.design import Design
+from oddsmith.engine.devices.likelihood import DeviceLikelihood
+from oddsmith.engine.devices.rows import DeviceRows
 from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting.smooth import hessian_size, minimise
 from oddsmith.engine.fitting.spec import (
@@ -35,7 +37,7 @@ from oddsmith.engine.identification import (
 from oddsmith.engine.likelihood import Factor, Likelihood, RowLikelihood, Rows, hessians
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import NotFiniteError, Objective, Solution, State, Stop
-from oddsmith.engine.solvers.firth import firth
+from oddsmith.engine.solvers.firth import firth, settle
 from oddsmith.engine.solvers.newton import newton
 from oddsmith.errors import counted
 from oddsmith.language import later
@@ -65,7 +67,9 @@ def fit_unpenalised(spec: FitSpec) -> Fit:
             f"{MAX_COVARIANCE:,}. Merge rare levels, drop terms, or fit with a penalty."
         )
     kept = rank.independent_columns(design)
-    if len(kept) < p and out_of_range(design).any():  # their squares were the trouble
+    if (
+        len(kept) < p and not isinstance(design, DeviceRows) and out_of_range(design).any()
+    ):  # their squares were the trouble
         raise NotFiniteError
     if len(kept) == 0:
         raise NothingToFitError("Every column of the model is zero, so there is nothing to fit.")
@@ -197,6 +201,8 @@ def _solve(spec: FitSpec, likelihood: InMemoryLikelihood, start: FloatArray | No
     refusal = TooWideError(
         later("The data are separated and the model has {size:,} coefficients", size=size)
     )
+    if isinstance(likelihood, DeviceLikelihood):
+        return _solve_on_device(spec, likelihood, start, refusal if too_wide else None)
     if too_wide and of_logits and has_empty_cell(likelihood.rows, likelihood.family.n_classes):
         raise refusal
     if isinstance(likelihood, RowLikelihood) and spec.method != "ml" and not too_wide:
@@ -217,6 +223,27 @@ def _solve(spec: FitSpec, likelihood: InMemoryLikelihood, start: FloatArray | No
     if separation is None and not solution.converged and left > 0:
         objective = Objective(likelihood, Penalty.none(likelihood.shape[1]))
         solution = newton(objective, solution.state, left).after(solution.history)
+    return solution, separation
+
+
+def _solve_on_device(
+    spec: FitSpec, likelihood: DeviceLikelihood, start: FloatArray | None, refusal: Exception | None
+) -> Solved:
+    """`refusal` is raised if the data are separated."""
+    from oddsmith.engine.devices.solving import DeviceFirth, DeviceMargins
+    from oddsmith.engine.sources.separation import newton_or_separation
+
+    solution, certain = _attempt(spec, likelihood, start)
+    separation = None
+    if not certain or (likelihood.epsilon > 1e-10 and _vanishing(solution)):
+        move = thresholds.PRECISE_MOVE if spec.precise else thresholds.LOOSE_MOVE
+        solution, separation = newton_or_separation(
+            likelihood, DeviceMargins(likelihood), None, spec.max_iter, move
+        )
+    if separation is not None and refusal is not None:
+        raise refusal
+    if spec.method == "firth" or (separation is not None and spec.method == "auto"):
+        solution = settle(DeviceFirth(likelihood), likelihood.null_coef(), likelihood.epsilon)
     return solution, separation
 
 

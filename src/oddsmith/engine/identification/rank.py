@@ -5,16 +5,22 @@ from scipy.linalg import cho_solve, solve_triangular
 
 from oddsmith.engine import thresholds
 from oddsmith.engine.design import DenseDesign, Design, chunks, triangular_root
+from oddsmith.engine.devices.rows import DeviceRows
 from oddsmith.engine.likelihood import Factor, Rows
 from oddsmith.engine.solvers.base import NotFiniteError
 from oddsmith.runtime import threads
 from oddsmith.runtime.arrays import FloatArray, IndexArray, blocks, scattered
 
+TAME = 100  # a row's mean square, in typical sizes, beyond which it is shrunk
 _SUSPECT = 1e-4  # below this share of its length, a Gram matrix cannot judge what is left
 
 
 def independent_columns(design: Design) -> IndexArray:
     """The columns to keep. Of a redundant set, the later column goes."""
+    if isinstance(design, DeviceRows):
+        from oddsmith.engine.devices import solving
+
+        return solving.independent_columns(design)
     everything = np.arange(design.n_columns)
     sample = max(500, 10 * design.n_columns)
     sample *= 1 if isinstance(design, DenseDesign) else 5  # to meet the rarer levels
@@ -29,7 +35,11 @@ def independent_columns(design: Design) -> IndexArray:
     weights = taming_weights(design, design.typical_size())
     large = design.n_rows * design.n_columns**2 > thresholds.CHEAP_QR
     kept = _by_gram(design, weights) if large else None
-    return independent_in(design, root(design, weights), weights.sum()) if kept is None else kept
+    return (
+        independent_in(design, root(design, weights), float(weights.sum()))
+        if kept is None
+        else kept
+    )
 
 
 def taming_weights(design: Design, size: FloatArray) -> FloatArray:
@@ -37,7 +47,7 @@ def taming_weights(design: Design, size: FloatArray) -> FloatArray:
 
     Without them, one row of 999999999 in two columns would make those columns look the same.
     """
-    return 1 / np.maximum(1, design.row_squares(size) / (100 * design.n_columns))
+    return 1 / np.maximum(1, design.row_squares(size) / (TAME * design.n_columns))
 
 
 def gram(design: Design, weights: FloatArray | None = None) -> FloatArray:
@@ -63,11 +73,11 @@ def _rounding(design: Design, lengths: FloatArray, total_weight: float) -> Float
     return 4 * design.epsilon * (lengths + np.abs(design.centre) * np.sqrt(total_weight))
 
 
-def clearly_independent(design: Design, matrix: FloatArray, n_rows: int) -> bool:
-    """From the Gram matrix of that many rows like the design's."""
+def clearly_independent(design: Design, matrix: FloatArray, n_rows: int, blur: float = 0) -> bool:
+    """From the Gram matrix of that many rows like the design's, which may `blur` a share of a column."""
     factor = Factor.cholesky(matrix[None])
     rounding = _rounding(design, factor.scale[0], n_rows) / factor.scale[0]
-    return bool(np.sqrt(factor.floor) > max(_SUSPECT, 10 * np.linalg.norm(rounding)))
+    return bool(np.sqrt(factor.floor) > max(_SUSPECT, blur, 10 * np.linalg.norm(rounding)))
 
 
 def _by_gram(design: Design, weights: FloatArray) -> IndexArray | None:
@@ -77,7 +87,7 @@ def _by_gram(design: Design, weights: FloatArray) -> IndexArray | None:
     """
     matrix = gram(design, weights)
     lengths = np.sqrt(matrix.diagonal())
-    rounding = _rounding(design, lengths, weights.sum())
+    rounding = _rounding(design, lengths, float(weights.sum()))
     kept = np.zeros(design.n_columns, dtype=bool)
     lower = np.zeros_like(matrix)
     for j in range(design.n_columns):

@@ -54,7 +54,9 @@ class RowLikelihood(InDouble):
         span, rows = chunk
         scores[:, span] = rows.scores(coef)
         losses, residuals = self.family.losses(scores[:, span], rows.y)
-        return rows.weighted(losses).sum(), rows.design.rmatvec(rows.weighted(residuals))[None]
+        return float(rows.weighted(losses).sum()), rows.design.rmatvec(rows.weighted(residuals))[
+            None
+        ]
 
     def at(self, coef: FloatArray, *, curved: bool = False) -> "RowPoint":
         scores = np.empty((self.shape[0], self.n_rows))
@@ -135,7 +137,7 @@ class RowPoint:
     def largest_score(self) -> float:
         def largest(chunk: Chunk) -> float:
             scores = self._scores_in(chunk)
-            return max(scores.max(), -scores.min())
+            return float(max(scores.max(), -scores.min()))
 
         return float(np.max(list(threads.spread(largest, self.likelihood.chunks))))
 
@@ -218,7 +220,7 @@ class RowPoint:
         source = self.likelihood
         if source.rows.weights is not None or not source.intercept:
             return None
-        count = size * source.n_rows / max(4 * self.diagonal()[:, 0].min(), 1e-9)
+        count = size * source.n_rows / max(4 * float(self.diagonal()[:, 0].min()), 1e-9)
         return scattered(source.n_rows, int(count) + 1) if count < 0.8 * source.n_rows else None
 
     def movement(self, other: Point) -> float:

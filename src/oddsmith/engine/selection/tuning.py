@@ -70,7 +70,7 @@ def share_of(rows: Rows, share: Share) -> Rows:
 
 def log_loss_on(rows: Rows, family: Family) -> Callable[[FloatArray], float]:
     """From coefficients to the mean loss of the probabilities, which one-vs-rest rescales."""
-    if isinstance(family, Logits) and family.one_vs_rest:
+    if isinstance(family, Logits) and family.one_vs_rest and isinstance(rows, Rows):
 
         def loss(coef: FloatArray) -> float:
             logs = family.log_probabilities(rows.scores(coef))

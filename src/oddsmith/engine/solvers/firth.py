@@ -54,12 +54,12 @@ def firth(
     return best
 
 
-def settle(objective: Penalised, start: FloatArray) -> Solution:
+def settle(objective: Penalised, start: FloatArray, epsilon: float = 0.0) -> Solution:
     """A trial step far from the optimum is often ill conditioned, and is not worth a QR."""
-    quick = _descend(objective, start, careful=False)
+    quick = _descend(objective, start, epsilon, careful=False)
     if quick.converged and quick.well_conditioned:
         return quick
-    exact = _descend(objective, quick.coef, careful=True)
+    exact = _descend(objective, quick.coef, epsilon, careful=True)
     return replace(exact, history=quick.history[:-1] + exact.history)
 
 
@@ -72,7 +72,7 @@ def _within_reach(objective: Penalised, state: State, step: FloatArray) -> Float
     return step / max(objective.excess(state, step), 1)
 
 
-def _descend(objective: Penalised, start: FloatArray, *, careful: bool) -> Solution:
+def _descend(objective: Penalised, start: FloatArray, epsilon: float, *, careful: bool) -> Solution:
     """Fisher scoring with an L-BFGS correction for the curvature of the penalty."""
     at = partial(objective.at, careful=careful)
     state = at(start)
@@ -83,12 +83,12 @@ def _descend(objective: Penalised, start: FloatArray, *, careful: bool) -> Solut
         decrement = float(np.vdot(state.gradient, solve(state.gradient)))
         # Rounding in the gradient grows with the condition number.
         rounding = min(1e-6, 1e-24 / cast(Factor, state.factor).floor)
-        near = decrement < max(1e-12, 1e-18 * abs(state.value), rounding)
+        near = decrement < max(1e-12, 1e-18 * abs(state.value), rounding, 100 * epsilon)
         best, idle = (decrement, 0) if decrement < best else (best, idle + near)
         trial = None
         if decrement > 1e-20 and idle < 10 and len(history) <= MAX_STEPS:
             step = _within_reach(objective, state, memory.step(state.gradient, solve))
-            trial = line_search(at, state, step)
+            trial = line_search(at, state, step, epsilon=epsilon)
         if trial is None and memory.pairs and not near:
             memory.pairs.clear()
             continue

@@ -21,7 +21,7 @@ def newton(
     for _ in range(max_steps):
         factor = objective.factor(state.point)
         step = -factor.solve(state.gradient)
-        trial = line_search(objective.at, state, step, longest=4)
+        trial = line_search(objective.at, state, step, 4, objective.likelihood.epsilon)
         shortened = trial is None or not np.array_equal(trial.coef, state.coef + step)
         full = objective.at(state.coef + step) if shortened and _tiny(state, step) else None
         if (reached := full or trial) is not None:

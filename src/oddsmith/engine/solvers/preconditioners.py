@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oddsmith.engine.devices.rows import DeviceRows
 from oddsmith.engine.likelihood import Factor, Point
 from oddsmith.engine.likelihood.hessians import gram_of_rows
 from oddsmith.engine.solvers.base import Objective
@@ -156,10 +157,14 @@ def _correlations(objective: Objective, size: int, single: bool) -> FloatArray:
     """(p, p), of the columns, from evenly spread rows. Zero for a column that does not vary there."""
     likelihood = objective.likelihood
     rows = getattr(likelihood, "rows", None) or likelihood.sample(size).rows
-    n = len(rows.y)
+    n = rows.design.n_rows
     chosen = np.arange(n) if size >= n else scattered(n, size)
-    weights = rows.weighted(np.ones(len(chosen)), chosen)
-    gram = gram_of_rows(rows.design, chosen, weights / weights.sum(), single)
+    if isinstance(rows, DeviceRows):
+        few = rows if size >= n else rows.take(chosen)
+        gram = few.gram() / few.total_weight
+    else:
+        weights = rows.weighted(np.ones(len(chosen)), chosen)
+        gram = gram_of_rows(rows.design, chosen, weights / weights.sum(), single)
     squares = gram.diagonal().copy()
     if likelihood.intercept:
         gram -= np.outer(gram[0], gram[0])

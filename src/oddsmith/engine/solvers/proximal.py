@@ -115,7 +115,7 @@ def descend(
         for _ in range(40):
             trial = model.at(new)
             reached = trial.loss + penalty.value(new)
-            if reached <= value - 1e-4 * length * gain + 1e-12 * value:
+            if reached <= value - 1e-4 * length * gain + max(1e-12, 3 * model.epsilon) * value:
                 break
             length /= 4
             new = coef + length * step
@@ -129,8 +129,8 @@ def descend(
         small = gain * model.safety <= allowed * (1 - min(gain / before, 0.9) if before > 0 else 1)
         if small:  # each violation is in units of its coefficient's curvature
             off = penalty.violation(coef, local.gradient) ** 2 / np.maximum(model.diagonal, 1e-300)
-            small = off.sum() <= allowed
-        at_rounding = gain <= 1e-13 * value and gain > before / 2
+            small = bool(off.sum() <= allowed)
+        at_rounding = gain <= max(1e-13, model.epsilon / 100) * value and gain > before / 2
         if inexact and small:
             return coef, local, Stop.CONVERGED
         # An extreme row can hide the distance left behind its own curvature, as it creeps away.

@@ -58,6 +58,7 @@ class CrawlingError(Exception):
 class Quadratic(Protocol):
     safety: float  # the factor by which the model may understate the gain that is left
     diagonal: Array  # (k, m), of the Hessian in use
+    epsilon: float  # the relative rounding error of the loss
 
     def at(self, coef: Array) -> Local: ...
 
@@ -88,6 +89,7 @@ class GramQuadratic:
         self.likelihood, self.every_step = likelihood, every_step
         self.lessons, self.costs = lessons or Lessons(), Costs(likelihood)
         self.size = likelihood.n_rows if every_step else self.costs.rows(Shape.WHOLE, 1.5)
+        self.epsilon = likelihood.epsilon
         self.hessian: Array | None = None
         self.last: tuple[Array, Array] | None = None  # coefficients, and the smooth gradient there
         self.safety, self.diagonal, self.due = 2.0, np.ones(likelihood.shape), 0.0
@@ -160,7 +162,7 @@ class GramQuadratic:
 class ColumnQuadratic:
     """Sweeps the columns themselves, with Anderson extrapolation (Bertrand and Massias 2021)."""
 
-    safety = 4.0
+    safety, epsilon = 4.0, 0.0
     _DEPTH = 5
 
     def __init__(self, rows: Rows, family: Logits, columns: Columns, *, may_give_up: bool) -> None:

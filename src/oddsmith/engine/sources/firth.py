@@ -1,12 +1,13 @@
-"""Firth's objective over partitions: one pass for the information, and one for its slope."""
+"""Firth's objective from sums alone: one pass for the information, and one for its slope."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
-from oddsmith.engine.likelihood import RowLikelihood
+from oddsmith.engine.likelihood import Likelihood, RowLikelihood
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import Objective, Solution, State
 from oddsmith.engine.solvers.firth import settle
@@ -19,19 +20,32 @@ def _slopes(coef: FloatArray, root: FloatArray, part: Any) -> FloatArray:
     return part.total(partial(slopes_by_root, part.at(coef), root))
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class _Objective:
-    likelihood: PartitionedLikelihood
-    sample: RowLikelihood
+class BySums(ABC):
+    """Firth's objective, for any likelihood that can sum the slopes of its log-determinant."""
+
+    likelihood: Likelihood
+
+    @abstractmethod
+    def slopes(self, coef: FloatArray, root: FloatArray) -> FloatArray:
+        """Of log det(information), where root @ root.T is the covariance."""
 
     def at(self, coef: FloatArray, *, careful: bool = True) -> State:
         point = self.likelihood.at(coef)
         factor = Objective(self.likelihood, Penalty.none(coef.shape[1]), careful).factor(point)
         if not factor.floor > 1e-30:
             return State(coef, np.inf, point.gradient, point)
-        slopes = self.likelihood.total(partial(_slopes, coef, factor.inverse_root()[0]))
+        slopes = self.slopes(coef, factor.inverse_root()[0])
         value = point.loss - factor.log_determinant() / 2
         return State(coef, value, point.gradient - slopes / 2, point, factor)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _InPartitions(BySums):
+    likelihood: PartitionedLikelihood
+    sample: RowLikelihood
+
+    def slopes(self, coef: FloatArray, root: FloatArray) -> FloatArray:
+        return self.likelihood.total(partial(_slopes, coef, root))
 
     def excess(self, state: State, step: FloatArray) -> float:
         """By the sample, which has every level and the extremes of every column."""
@@ -43,4 +57,4 @@ def firth_in_partitions(likelihood: PartitionedLikelihood) -> Solution:
     """From the sample's own estimate."""
     sample = cast(RowLikelihood, likelihood.sample(0))
     start = settle(FirthObjective(sample), likelihood.null_coef()).coef
-    return settle(_Objective(likelihood, sample), start)
+    return settle(_InPartitions(likelihood, sample), start)

@@ -102,7 +102,9 @@ def tune_in_partitions(folds: Folds, spec: FitSpec, *, cautious: bool) -> tuple[
     source, sample, sizes = folds.source, spec.rows, folds.sizes[folds.used]
     few = make_folds(sample.y, sample.weights, len(sizes), sampling=folds.dealer.sampling)
     guess = tune(replace(spec, precise=False), few)[0].alpha
-    guess *= (sample.total_weight / source.class_totals.sum()) ** (0.5 if spec.l1_ratio else 1)
+    guess *= (sample.total_weight / float(source.class_totals.sum())) ** (
+        0.5 if spec.l1_ratio else 1
+    )
     tried: dict[int, tuple[Fit, FloatArray]] = {}
 
     def loss_at(step: int) -> float:

@@ -1,21 +1,51 @@
-"""Prove separation from sums over partitions, where no linear program can see the rows.
+"""Prove separation from sums over partitions or on a device, where no linear program can see the rows.
 
 A runaway fit's last step nearly points along a direction of separation. The constraints that it
 leaves almost unchanged must stay exactly so, which a projection arranges. The result is then checked
 on every row.
 """
 
+from dataclasses import dataclass
 from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 
+from oddsmith.engine import thresholds
 from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting.storage import InMemoryLikelihood
+from oddsmith.engine.identification import Separated
 from oddsmith.engine.likelihood import RowLikelihood, Rows
 from oddsmith.engine.likelihood.pairs import ClassPairs
-from oddsmith.engine.solvers.base import Solution
+from oddsmith.engine.penalties import Penalty
+from oddsmith.engine.solvers.base import Objective, Solution, Stop
+from oddsmith.engine.solvers.newton import newton
 from oddsmith.engine.sources.likelihood import PartitionedLikelihood
 from oddsmith.runtime.arrays import Array, FloatArray
+
+STILL = 1e-3  # a margin, as a share of the step, that is not clearly widened
+
+
+class Margins(Protocol):
+    """Sums over the constraints of the whole model or, in one-vs-rest, of one `logit`."""
+
+    def still(self, logit: int | None, step: FloatArray) -> FloatArray:
+        """The Gram matrix of those that the step does not clearly widen."""
+
+    def extremes(self, logit: int | None, direction: FloatArray) -> FloatArray:
+        """The greatest gain, and the greatest harm."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class PartitionedMargins:
+    likelihood: PartitionedLikelihood
+
+    def still(self, logit: int | None, step: FloatArray) -> FloatArray:
+        return self.likelihood.total(partial(_still, logit, self.likelihood.scale, step))
+
+    def extremes(self, logit: int | None, direction: FloatArray) -> FloatArray:
+        work = partial(_extremes, logit, self.likelihood.scale, direction)
+        return self.likelihood.total(work, np.maximum)
 
 
 def _margins(
@@ -38,9 +68,8 @@ def _margins(
 
 
 def _still(logit: int | None, size: Array, step: Array, part: InMemoryLikelihood) -> Array:
-    """The Gram matrix of the constraints that the step does not clearly widen."""
     rows, family, margins, lengths = _margins(logit, size, step, part)
-    still, pairs = margins < 1e-3 * np.abs(step * size).max(), ClassPairs(family)
+    still, pairs = margins < STILL * np.abs(step * size).max(), ClassPairs(family)
     a, b = pairs.first, pairs.second
     held = ((rows.y == a[:, None]) & still[b]) | ((rows.y == b[:, None]) & still[a])
     grams = np.stack([rows.design.gram(chosen / lengths**2) for chosen in held])
@@ -48,25 +77,49 @@ def _still(logit: int | None, size: Array, step: Array, part: InMemoryLikelihood
 
 
 def _extremes(logit: int | None, size: Array, direction: Array, part: InMemoryLikelihood) -> Array:
-    """The greatest gain, and the greatest harm."""
     _, _, margins, _ = _margins(logit, size, direction, part)
     return np.array([margins.max(), -margins.min()])
 
 
-def separated_columns(likelihood: PartitionedLikelihood, solution: Solution) -> tuple[int, ...]:
+def separated_columns(likelihood: Any, margins: Margins, solution: Solution) -> tuple[int, ...]:
     """The parameters that move along a proven direction of separation; none if there is no proof."""
-    size = likelihood.scale
+    size, noise = likelihood.scale, 10 * likelihood.epsilon
     for logit in range(len(solution.coef)) if likelihood.family.one_vs_rest else [None]:
         own = slice(None) if logit is None else slice(logit, logit + 1)
         candidates = [solution.coef[own]]
         if solution.step is not None:
             step = solution.step[own]
-            values, vectors = np.linalg.eigh(likelihood.total(partial(_still, logit, size, step)))
-            free = vectors[:, values <= 1e-13 * values[-1]]
+            values, vectors = np.linalg.eigh(margins.still(logit, step))
+            free = vectors[:, values <= max(1e-13, noise) * values[-1]]
             candidates.append((free @ (free.T @ (step * size).ravel())).reshape(step.shape) / size)
         for direction in filter(np.any, reversed(candidates)):
             reach = np.abs(direction * size)
-            gain, harm = likelihood.total(partial(_extremes, logit, size, direction), np.maximum)
-            if gain > 1e-5 * reach.max() and harm <= 1e-10 * reach.max():
-                return tuple(np.flatnonzero(reach.max(axis=0) > 1e-6 * reach.max()).tolist())
+            gain, harm = margins.extremes(logit, direction)
+            if (
+                gain > max(1e-5, 1e3 * noise) * reach.max()
+                and harm <= max(1e-10, noise) * reach.max()
+            ):
+                return tuple(
+                    np.flatnonzero(
+                        reach.max(axis=0) > max(1e-6, 100 * noise) * reach.max()
+                    ).tolist()
+                )
     return ()
+
+
+def newton_or_separation(
+    likelihood: Any, margins: Margins, start: FloatArray | None, max_steps: int, tolerance: float
+) -> tuple[Solution, Separated | None]:
+    """A few Newton steps at a time, so that a runaway fit is examined before rounding sets in."""
+    objective = Objective(likelihood, Penalty.none(likelihood.shape[1]))
+    state = objective.start(start)
+    history = [state.value]
+    while True:
+        solution = newton(objective, state, max_steps=5, tolerance=tolerance).after(history)
+        state, history = solution.state, solution.history
+        sound = solution.converged and solution.well_conditioned and likelihood.epsilon < 1e-10
+        suspect = not sound and state.point.largest_score > thresholds.RUNAWAY_SCORE
+        if suspect and (moving := separated_columns(likelihood, margins, solution)):
+            return solution, Separated(moving, rows=np.empty(0, dtype=bool), complete=False)
+        if solution.stop is not Stop.ITERATION_LIMIT or len(history) > max_steps:
+            return solution, None

@@ -19,14 +19,14 @@ from oddsmith.engine.fitting.smooth import hessian_size, minimise, pilot
 from oddsmith.engine.fitting.spec import MAX_COVARIANCE, MAX_FIRTH, Step, TooWideError
 from oddsmith.engine.fitting.storage import centred
 from oddsmith.engine.fitting.unpenalised import Solved, unpenalised_fit
-from oddsmith.engine.identification import Separated, rank
+from oddsmith.engine.identification import rank
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.penalties import Penalty
-from oddsmith.engine.solvers.base import Objective, Stop
+from oddsmith.engine.solvers.base import Objective
 from oddsmith.engine.solvers.newton import newton, with_final_factor
 from oddsmith.engine.sources.firth import firth_in_partitions
 from oddsmith.engine.sources.likelihood import PartitionedLikelihood, join_roots
-from oddsmith.engine.sources.separation import separated_columns
+from oddsmith.engine.sources.separation import PartitionedMargins, newton_or_separation
 from oddsmith.errors import NotValidError, SeparationError, listing
 from oddsmith.language import later
 from oddsmith.runtime.arrays import FloatArray, IndexArray
@@ -65,28 +65,19 @@ def _independent(source: "Partitioned") -> IndexArray:
 
 
 def _maximum_likelihood(likelihood: PartitionedLikelihood, spec: FitSpec) -> Solved:
-    """A few Newton steps at a time, so that a runaway fit is examined before rounding sets in."""
     objective = Objective(likelihood, Penalty.none(likelihood.shape[1]))
-    state = objective.start(pilot(objective, len(spec.rows.y)))
-    history = [state.value]
+    start, margins = pilot(objective, len(spec.rows.y)), PartitionedMargins(likelihood)
     tolerance = thresholds.PRECISE_MOVE if spec.precise else 1e-4
-    while True:
-        solution = newton(objective, state, max_steps=5, tolerance=tolerance).after(history)
-        state, history = solution.state, solution.history
-        sound = solution.converged and solution.well_conditioned
-        suspect = not sound and state.point.largest_score > thresholds.RUNAWAY_SCORE
-        if suspect and (moving := separated_columns(likelihood, solution)):
-            return solution, Separated(moving, rows=np.empty(0, dtype=bool), complete=False)
-        if solution.stop is not Stop.ITERATION_LIMIT or len(history) > spec.max_iter:
-            at_hand = likelihood.eager == "hessian"
-            return with_final_factor(objective, solution) if at_hand else solution, None
+    solution, separated = newton_or_separation(likelihood, margins, start, spec.max_iter, tolerance)
+    at_hand = likelihood.eager == "hessian" and separated is None
+    return with_final_factor(objective, solution) if at_hand else solution, separated
 
 
 def _penalised(likelihood: PartitionedLikelihood, spec: FitSpec) -> Step:
     """Start from the fit to the sample."""
     source, design = likelihood.source, spec.rows.design
     scale = penalty_scale(spec, lambda _: (source.moments.means, source.moments.squares))
-    penalty = penalty_of(spec, spec.alpha * source.class_totals.sum(), scale)
+    penalty = penalty_of(spec, spec.alpha * float(source.class_totals.sum()), scale)
     objective = Objective(likelihood, penalty)
     few = replace(spec, rows=likelihood.sample(0).rows, precise=False)
     if spec.penalty_weights is not None:  # the sample alone may be separated
@@ -122,7 +113,7 @@ def fit_partitioned(source: "Partitioned", spec: FitSpec) -> Fit:
         what = f"A lasso, bounded or unpenalised fit of over {MAX_COVARIANCE:,} coefficients"
         raise refusal(what, "Use ridge.")
     with fitting.working_on(design):
-        total = source.class_totals.sum()
+        total = float(source.class_totals.sum())
         if spec.method == "firth" and family.one_vs_rest:
             raise refusal("Firth's method for one-vs-rest")
         if spec.alpha:
@@ -148,5 +139,5 @@ def fit_partitioned(source: "Partitioned", spec: FitSpec) -> Fit:
 def _plainly(source: "Partitioned", spec: FitSpec, columns: IndexArray) -> Fit:
     own = spec.on_columns(columns)
     solved = _maximum_likelihood(source.likelihood(columns, spec.family), own)
-    total = source.class_totals.sum()
+    total = float(source.class_totals.sum())
     return unpenalised_fit(own, own.rows.design, np.arange(len(columns)), [solved], total)

@@ -170,7 +170,7 @@ class Judge:
         named = heading.identifier or heading.subject or heading.code
         is_run = 0.95 * self.n_rows <= span <= self.n_rows
         one_length = len(f"{low:.0f}") == digits
-        is_long = one_length and digits >= SERIAL_DIGITS and not _are_times(low, high)
+        is_long = one_length and digits >= SERIAL_DIGITS and not _are_times(float(low), float(high))
         if not (named or is_run or is_long or heading.serial or heading.row_number):
             return Role.TERM
         distinct = len(np.unique(values))

@@ -78,7 +78,7 @@ class Sandwich(Variance):
         for first, scores in self._scores(fit, family, rows):
             meat += scores.T @ scores
             ones = np.ones(len(first))
-            count += (rows.weighted(ones, first) if self._weights_are_copies else ones).sum()
+            count += float((rows.weighted(ones, first) if self._weights_are_copies else ones).sum())
         return meat, count
 
     def _by_cluster(self, fit: Fit, family: Family, rows: Rows) -> pd.DataFrame:

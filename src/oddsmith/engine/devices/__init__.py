@@ -1,0 +1,1 @@
+"""Rows that stay on a device, such as a GPU. Only coefficient-sized sums reach the host."""

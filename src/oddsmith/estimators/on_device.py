@@ -1,0 +1,112 @@
+"""The estimators' inputs and predictions, for arrays that stay on a device."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils.class_weight import compute_class_weight
+
+from oddsmith.engine import thresholds
+from oddsmith.engine.devices.rows import DeviceRows
+from oddsmith.engine.families import Logits
+from oddsmith.errors import DataError
+from oddsmith.runtime.arrays import Array, FloatArray
+from oddsmith.runtime.devices import Device, detached, host_view, is_foreign, to_host
+
+NOT_FINITE = "Input X contains NaN, infinity or a value too large. Drop or impute it."
+
+
+def in_place(X: Any) -> Any:
+    """As NumPy's, if that takes no copy."""
+    return host_view(X) if thresholds.VIEW_HOST_TENSORS else X
+
+
+def check_matrix(X: Any) -> Any:
+    xp = Device.of(X).xp
+    is_real = xp.isdtype(X.dtype, ("bool", "integral", "real floating"))
+    if X.ndim != 2 or 0 in X.shape or not is_real or getattr(X, "is_sparse", False):
+        raise DataError(
+            f"X must be a dense matrix of real numbers, not {X.dtype} {tuple(X.shape)}."
+        )
+    return detached(X)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class DeviceInputs:
+    """As Inputs, where the labels are on the device too."""
+
+    X: Any
+    classes: Array
+    y: Any
+    weights: Any
+    class_weight: Any
+
+    @classmethod
+    def of(cls, X: Any, y: Any, weights: Any, class_weight: Any) -> "DeviceInputs":
+        on = Device.of(X)
+        xp, given = on.xp, on.put(y)
+        given = given[:, 0] if tuple(given.shape[1:]) == (1,) else given
+        weights = None if weights is None else on.put(weights, on.double)
+        if any(own is not None and tuple(own.shape) != (X.shape[0],) for own in (given, weights)):
+            raise DataError("y and any sample_weight must have one value for each row of X.")
+        labels = xp.astype(given, on.index) if given.dtype == xp.bool else given
+        if not xp.all(xp.isfinite(labels) & (labels == xp.round(labels))):
+            raise DataError("Unknown label type: y looks continuous or has gaps.")
+        if weights is not None and not xp.all(xp.isfinite(weights) & (weights >= 0)):
+            raise DataError("A sample weight is negative or not finite.")
+        classes = xp.sort(xp.unique_values(labels))
+        codes = xp.searchsorted(classes, labels)
+        return cls(X, to_host(xp.astype(classes, given.dtype)), codes, weights, class_weight)
+
+    def rows(self, intercept: bool) -> Any:
+        on, classes = Device.of(self.X), self.classes
+        rows = DeviceRows.of(on, self.X, self.y, self.weights, intercept=intercept)
+        totals = rows.class_weights(len(classes))
+        if self.class_weight is not None:
+            with np.errstate(divide="ignore"):
+                each = compute_class_weight(
+                    self.class_weight, classes=classes, y=classes, sample_weight=totals
+                )
+            each = np.where(totals > 0, each, 0)
+            rows, totals = rows.reweighted(on.xp.take(on.put(each), rows.y)), totals * each
+        if np.count_nonzero(totals) < 2:
+            raise DataError(
+                "This solver needs samples of at least 2 classes in the data, but only one class "
+                "has any weight."
+            )
+        if rows.weights is None or on.xp.all(rows.weights > 0):
+            return rows
+        return rows.take(on.xp.nonzero(rows.weights)[0])
+
+
+def scores_on_device(X: Any, coef: FloatArray, intercept: FloatArray) -> Any:
+    """(k, n), in the widest type that the device has."""
+    on, X = Device.of(X), check_matrix(X)
+    if X.shape[1] != coef.shape[1]:
+        raise DataError(f"X has {X.shape[1]} features, but coef_ has {coef.shape[1]}.")
+    y = on.xp.zeros(X.shape[0], dtype=on.index, device=on.device)
+    rows = DeviceRows.of(on, X, y, None, intercept=True)
+    own = on.put(np.column_stack([intercept + coef @ rows.shift, coef]))
+    scores = on.xp.concat([block.matvec(own) for block in rows.blocks(width=len(coef))], axis=1)
+    if not on.xp.all(on.xp.isfinite(scores)):
+        raise DataError(NOT_FINITE)
+    return scores
+
+
+def predicted_on_device(method: str, scores: Any, family: Logits, classes: Array) -> Any:
+    """What that method gives. Classes that are text can only come back on the host."""
+    on = Device.of(scores)
+    if method == "decision_function":
+        return scores[0, :] if family.n_logits == 1 else scores.mT
+    if method != "predict":
+        function = family.probabilities if method == "predict_proba" else family.log_probabilities
+        return function(scores).mT
+    chosen = on.xp.argmax(family.class_scores(scores), axis=0)
+    if classes.dtype.kind not in "biuf":
+        return classes[to_host(chosen)]
+    return on.xp.take(on.put(classes), chosen)
+
+
+def beside(X: Any, result: Array) -> Any:
+    """On the device of X, if it can hold them."""
+    return Device.of(X).put(result) if is_foreign(X) and result.dtype.kind in "biuf" else result

@@ -1,0 +1,200 @@
+"""Arrays on a device give NumPy's answers. array-api-strict's devices forbid a copy to the host."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from examples import example, example_table
+from numpy.testing import assert_allclose, assert_array_equal
+from suites import HARD, quiet_fit
+
+import oddsmith
+from oddsmith import LogisticRegression, LogisticRegressionCV, logistic_path
+from oddsmith.engine import thresholds
+from oddsmith.runtime import devices
+from oddsmith.runtime.devices import Device, to_host
+from oddsmith.training.dataset import read_dataset, read_formula
+from oddsmith.training.train import set_up
+
+strict = pytest.importorskip("array_api_strict")
+SECOND = strict.Device("device1")
+
+
+@pytest.fixture(params=["device1", "no_float64", "torch"])
+def on(request, monkeypatch):
+    monkeypatch.setattr(thresholds, "DEVICE_CELLS", 30_000)
+    monkeypatch.setattr(thresholds, "VIEW_HOST_TENSORS", False)
+    if request.param == "torch":
+        return Device.of(pytest.importorskip("torch").zeros(1))
+    return Device.named(strict.Device(request.param))
+
+
+def problem(n=3000, p=8, k=2, dtype=np.float64):
+    rng = np.random.default_rng(n + k)
+    X = rng.normal(size=(n, p)) + rng.normal(size=(n, 1))
+    y = (X @ rng.normal(0, p**-0.5, (p, k)) + rng.gumbel(size=(n, k))).argmax(axis=1)
+    return (X * np.geomspace(1, 100, p) + 30).astype(dtype), y, rng.integers(3, size=n) * 1.0
+
+
+def assert_as_good(ours, exact, X, y, weights):
+    """The promise: within 1e-6 of the optimal objective."""
+
+    def objective(model):
+        sides = np.eye(len(model.classes_))[y]
+        if model.multiclass == "ovr":
+            losses = np.logaddexp(0, (1 - 2 * sides) * model.decision_function(X)).sum(axis=1)
+        else:
+            losses = -(model.predict_log_proba(X) * sides).sum(axis=1)
+        b, ratio = model.coef_, model.l1_ratio
+        return (
+            losses @ weights + (ratio * np.abs(b).sum() + (1 - ratio) * (b**2).sum() / 2) / model.C
+        )
+
+    assert ours.converged_
+    assert objective(ours) == pytest.approx(objective(exact), rel=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(("k", "multiclass"), [(2, "softmax"), (4, "softmax"), (3, "ovr")])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"C": np.inf}, {"C": 0.01, "l1_ratio": 1}, {"l1_ratio": 0.5, "fit_intercept": False}],
+)
+def test_fits_and_predictions(on, options, k, multiclass, dtype):
+    X, y, weights = problem(k=k, dtype=dtype)
+    there = on.put(X)
+    exact = LogisticRegression(multiclass=multiclass, tol=1e-9, **options).fit(X, y, weights)
+    ours = LogisticRegression(multiclass=multiclass, **options).fit(
+        there, on.put(y), on.put(weights)
+    )
+    assert_as_good(ours, exact, X, y, weights)
+    for method in ("predict", "predict_proba", "predict_log_proba", "decision_function"):
+        found = getattr(ours, method)(there)
+        assert found.device == there.device
+        assert_allclose(to_host(found), getattr(ours, method)(X), atol=2e-5)
+    assert ours.score(there, on.put(y)) == ours.score(X, y)
+
+
+@pytest.mark.parametrize(("n", "p", "k"), [(60_000, 30, 2), (2000, 100, 20), (100, 400, 2)])
+@pytest.mark.parametrize("options", [{}, {"l1_ratio": 1, "C": 0.002}])
+def test_only_sums_reach_the_host(on, n, p, k, options, monkeypatch):
+    monkeypatch.setattr(thresholds, "DEVICE_CELLS", 1_000_000)
+    X, y, _ = problem(n, p, k, np.float32)
+    shapes = []
+
+    def recorded(values):
+        shapes.append(values.shape if devices.is_foreign(values) else ())
+        return to_host(values)
+
+    monkeypatch.setattr(devices, "to_host", recorded)
+    there = on.put(X), on.put(y)
+    shapes.clear()
+    ours = LogisticRegression(**options).fit(*there)
+    assert max(np.prod(shape) for shape in shapes) <= ((k - (k == 2)) * (p + 1)) ** 2  # a Hessian
+    assert_as_good(ours, LogisticRegression(tol=1e-9, **options).fit(X, y), X, y, np.ones(n))
+
+
+def fitted_with_warnings(X, y, weights):
+    with warnings.catch_warnings(record=True) as found:
+        warnings.simplefilter("always")
+        model = LogisticRegression(C=np.inf).fit(X, y, weights)
+    return model, sorted(own.category.__name__ for own in found)
+
+
+@pytest.mark.parametrize("name", [n for n in HARD if "error_mentions" not in HARD[n]["expected"]])
+def test_hard_cases(on, name):
+    case = HARD[name]
+    spec, table = (
+        quiet_fit(case["formula"], case["path"], **case["options"])._fitted.spec,
+        oddsmith.read(case["path"]),
+    )
+    rows = set_up(
+        read_dataset(read_formula(case["formula"], table, spec), table, spec), spec
+    ).problem.rows
+    X = (rows.design.toarray() + rows.design.centre)[:, 1:]
+    there = on.put(X)
+    exact, expected = fitted_with_warnings(X := to_host(there), rows.y, rows.weights)
+    ours, found = fitted_with_warnings(there, on.put(rows.y), rows.weights)
+    assert (ours.method_, ours.aliased_, found) == (exact.method_, exact.aliased_, expected)
+    assert_allclose(ours.predict_proba(X), exact.predict_proba(X), atol=2e-3)
+
+
+def test_paths_searches_and_host_labels(on):
+    X, y, _ = problem(600, k=3)
+    names, there = np.array(["a", "b", "c"])[y], on.put(X)
+    options = {"n_alphas": 8, "standardize": True, "min_ratio": 0.01}
+    ours, exact = logistic_path(there, on.put(y), **options), logistic_path(X, y, **options)
+    assert_allclose(ours.alphas, exact.alphas, rtol=1e-4)
+    assert_allclose(ours.log_loss, exact.log_loss, rtol=1e-4)
+    for scoring in (None, "roc_auc_ovr"):
+        options = {"Cs": 3, "cv": 3, "scoring": scoring, "class_weight": "balanced"}
+        ours, exact = (LogisticRegressionCV(**options).fit(own, names) for own in (there, X))
+        assert_allclose(ours.scores_, exact.scores_, atol=1e-3)
+        assert ours.score(there, names) == pytest.approx(ours.score(X, names))
+    assert_array_equal(ours.predict(there), ours.predict(X))
+
+
+def test_class_weights_bounds_and_too_many_columns(on):
+    X, y, _ = problem(500)
+    options = {"class_weight": "balanced", "bounds": {0: [0.5, None]}}
+    ours = LogisticRegression(**options).fit(on.put(X), on.put(y == 1))
+    assert (ours.classes_.dtype, ours.coef_[0, 0]) == (bool, 0.5)
+    assert_allclose(
+        ours.predict_proba(X), LogisticRegression(**options).fit(X, y).predict_proba(X), atol=2e-3
+    )
+    X, y, _ = problem(40, 60)
+    with pytest.warns(oddsmith.SeparationWarning, match="ridge was used"):
+        LogisticRegression(C=np.inf).fit(on.put(X), on.put(y))
+
+
+def test_tensors_on_the_host_are_not_copied():
+    torch = pytest.importorskip("torch")
+    X, y, _ = problem()
+    tensor = torch.from_numpy(X).requires_grad_()
+    assert np.shares_memory(devices.host_view(tensor), X)
+    ours = LogisticRegression().fit(tensor, torch.from_numpy(y))
+    assert_array_equal(ours.coef_, LogisticRegression().fit(X, y).coef_)
+    assert_array_equal(ours.predict_proba(tensor).numpy(), ours.predict_proba(X))
+    assert LogisticRegression().fit(tensor.bfloat16(), y).converged_
+    if not torch.cuda.is_available():
+        with pytest.raises(oddsmith.OptionError, match="device='cuda' cannot be used"):
+            LogisticRegression(device="cuda").fit(X, y)
+
+
+@pytest.mark.parametrize("options", [{}, {"alpha": "cv"}, {"offset": "shift", "cluster": "site"}])
+@pytest.mark.parametrize("name", ["binary", "softmax"])
+def test_device_moves_a_table(name, options, tmp_path):
+    formula, table = example(name)[0], example_table()
+    ours, exact = (oddsmith.fit(formula, table, device=own, **options) for own in (SECOND, None))
+    pd.testing.assert_frame_equal(ours.coefficients(), exact.coefficients(), atol=1e-6)
+    ours.save(tmp_path / "m.json")
+
+
+def test_mistakes_are_named(monkeypatch):
+    (X, y, _), on = problem(200), Device.named(SECOND)
+    gappy = np.where(np.arange(200)[:, None] == 7, np.nan, X)
+    for options, arguments, message in [
+        ({}, (on.put(gappy), y), "NaN"),
+        ({"C": np.inf}, (on.put(gappy), y), "NaN"),
+        ({}, (on.put(X), on.put(y[1:])), "one value for each row"),
+        ({}, (on.put(X), on.put(y + 0.5)), "continuous"),
+        ({}, (on.put(X), on.put(0 * y)), "2 classes"),
+        ({}, (on.put(X[:, 0]), y), "dense matrix"),
+        ({"solver": "gd"}, (on.put(X), y), "only on the host"),
+        ({"device": SECOND}, (sp.csr_array(X), y), "dense"),
+        ({"device": 3.5}, (X, y), "cannot be used"),
+    ]:
+        with pytest.raises(oddsmith.OddsmithError, match=message):
+            LogisticRegression(**options).fit(*arguments)
+    monkeypatch.setattr(devices, "find_spec", lambda _: None)
+    with pytest.raises(oddsmith.OptionError, match="needs PyTorch or CuPy"):
+        LogisticRegression(device="cuda").fit(X, y)
+
+    def full(*_):
+        raise RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")
+
+    monkeypatch.setattr(Device, "put", full)
+    with pytest.raises(oddsmith.DataError, match="too little memory"):
+        LogisticRegression(device=SECOND).fit(X, y)
