@@ -98,6 +98,7 @@ def test_a_light_fold_after_a_heavy_one_keeps_its_digits():
     assert_as_the_loop(own)
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")  # by scikit-learn 1.10
 def test_calibration_slope_agrees_with_the_loop(fold):
     own = predictions(fold)
     folds = folds_with_both(own)

@@ -198,3 +198,29 @@ def test_mistakes_are_named(monkeypatch):
     monkeypatch.setattr(Device, "put", full)
     with pytest.raises(oddsmith.DataError, match="too little memory"):
         LogisticRegression(device=SECOND).fit(X, y)
+
+
+@pytest.mark.parametrize("viewed", [True, False])
+def test_tensors_of_every_sort(viewed, monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.setattr(thresholds, "VIEW_HOST_TENSORS", viewed)
+
+    class Own(torch.Tensor):
+        pass
+
+    X, y, _ = problem(500, dtype=np.float32)
+    tensor, labels = torch.from_numpy(X), torch.from_numpy(y)
+    expected = LogisticRegression().fit(tensor, labels).coef_
+    for given in (labels.bfloat16(), labels.to(torch.uint16)):
+        with torch.autocast("cpu"):
+            ours = LogisticRegression().fit(tensor.as_subclass(Own).requires_grad_(), given, 1.0)
+        assert_allclose(ours.coef_, expected, atol=1e-4)
+    with pytest.raises(oddsmith.DataError, match="sparse tensor"):
+        LogisticRegression().fit(tensor.to_sparse(), y)
+
+
+def test_classes_that_a_device_would_round_stay_on_the_host():
+    X, y, _ = problem(300, k=3, dtype=np.float32)
+    model = LogisticRegression().fit(X, y + 2.0**25)
+    there = Device.named(strict.Device("no_float64")).put(X)
+    assert_array_equal(model.predict(there), model.predict(X))

@@ -151,7 +151,10 @@ def test_any_argument_works_or_raises_our_error(kind):
         clone(model).set_params(**options).fit(**arguments)
 
     if kind == "path":
-        call, given = oddsmith.logistic_path, oddsmith.logistic_path.__kwdefaults__ | data
+        call, given = (
+            oddsmith.logistic_path,
+            oddsmith.logistic_path.__wrapped__.__kwdefaults__ | data,
+        )
         given["n_alphas"] = 2
     elif kind in ("predict", "score"):
         call, given = getattr(model.fit(X, y), kind), data if kind == "score" else {"X": X}

@@ -82,7 +82,7 @@ def test_to_sklearn_predicts_alike_and_goes_through_skl2onnx(make, outcome, mult
     assert type(theirs).__module__.startswith("sklearn.")
     assert_allclose(theirs.predict_proba(values), ours.predict_proba(values), atol=1e-12)
     assert (theirs.predict(values) == ours.predict(values)).all()
-    skl2onnx = pytest.importorskip("skl2onnx")
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)  # it may lag scikit-learn
     single = values.astype(np.float32)
     proto = skl2onnx.to_onnx(theirs, single[:1], options={"zipmap": False})
     labels, p = onnxruntime.InferenceSession(proto.SerializeToString()).run(None, {"X": single})

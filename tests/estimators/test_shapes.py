@@ -31,6 +31,7 @@ def objective(model, X, y):
     ("n", "p", "classes", "C"),
     [(1500, 37, 41, 1), (3000, 17, 3, 100), (120, 3001, 2, 10), (90, 1500, 5, 100), (9000, 33, 2, 1)],
 )  # fmt: skip
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")  # by scikit-learn 1.10
 def test_ridge_is_within_a_millionth_of_the_optimum(n, p, classes, C, dtype):
     X, y = drawn(n, p, classes, common=2)
     X = X.astype(dtype)

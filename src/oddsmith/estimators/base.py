@@ -31,7 +31,7 @@ from oddsmith.estimators.inputs import Inputs, as_data_error, not_finite, read_m
 from oddsmith.estimators.on_device import beside, in_place, predicted_on_device, scores_on_device
 from oddsmith.estimators.parameters import family_of
 from oddsmith.runtime.arrays import Array, blocks
-from oddsmith.runtime.devices import is_foreign, to_host, within_memory
+from oddsmith.runtime.devices import device_work, is_foreign, to_host
 
 
 class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):
@@ -79,7 +79,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         """Around a fit: nothing of the last one remains, and one that fails leaves nothing."""
         self._forget()
         try:
-            with within_memory():
+            with device_work():
                 yield
         except BaseException:
             self._forget()
@@ -231,7 +231,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     def _on_device(self, method: Callable[[Any, Any], Array], X: Any) -> Any:
         if not is_foreign(here := in_place(X)):
             return beside(X, method(self, here))
-        with within_memory():
+        with device_work():
             scores = scores_on_device(X, *self._equations())
             classes = np.asarray(self.classes_)
             return predicted_on_device(method.__name__, scores, self._family(), classes)

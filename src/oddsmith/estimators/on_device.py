@@ -1,6 +1,7 @@
 """The estimators' inputs and predictions, for arrays that stay on a device."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from oddsmith.engine.devices.rows import DeviceRows
 from oddsmith.engine.families import Logits
 from oddsmith.errors import DataError
 from oddsmith.runtime.arrays import Array, FloatArray
-from oddsmith.runtime.devices import Device, detached, host_view, is_foreign, to_host
+from oddsmith.runtime.devices import Device, detached, host_view, is_dense, is_foreign, to_host
 
 NOT_FINITE = "Input X contains NaN, infinity or a value too large. Drop or impute it."
 
@@ -24,7 +25,9 @@ def in_place(X: Any) -> Any:
 def check_matrix(X: Any) -> Any:
     xp = Device.of(X).xp
     is_real = xp.isdtype(X.dtype, ("bool", "integral", "real floating"))
-    if X.ndim != 2 or 0 in X.shape or not is_real or getattr(X, "is_sparse", False):
+    if not is_dense(X):
+        raise DataError("X is a sparse tensor. Give a dense one, or a sparse matrix of SciPy's.")
+    if X.ndim != 2 or 0 in X.shape or not is_real:
         raise DataError(
             f"X must be a dense matrix of real numbers, not {X.dtype} {tuple(X.shape)}."
         )
@@ -46,10 +49,13 @@ class DeviceInputs:
         on = Device.of(X)
         xp, given = on.xp, on.put(y)
         given = given[:, 0] if tuple(given.shape[1:]) == (1,) else given
+        weights = np.full(X.shape[0], weights) if isinstance(weights, Real) else weights
         weights = None if weights is None else on.put(weights, on.double)
         if any(own is not None and tuple(own.shape) != (X.shape[0],) for own in (given, weights)):
             raise DataError("y and any sample_weight must have one value for each row of X.")
-        labels = xp.astype(given, on.index) if given.dtype == xp.bool else given
+        labels = xp.astype(
+            given, on.double if xp.isdtype(given.dtype, "real floating") else on.index
+        )
         if not xp.all(xp.isfinite(labels) & (labels == xp.round(labels))):
             raise DataError("Unknown label type: y looks continuous or has gaps.")
         if weights is not None and not xp.all(xp.isfinite(weights) & (weights >= 0)):
@@ -94,7 +100,7 @@ def scores_on_device(X: Any, coef: FloatArray, intercept: FloatArray) -> Any:
 
 
 def predicted_on_device(method: str, scores: Any, family: Logits, classes: Array) -> Any:
-    """What that method gives. Classes that are text can only come back on the host."""
+    """What that method gives. Classes that the device cannot hold, such as text, come back on the host."""
     on = Device.of(scores)
     if method == "decision_function":
         return scores[0, :] if family.n_logits == 1 else scores.mT
@@ -102,9 +108,9 @@ def predicted_on_device(method: str, scores: Any, family: Logits, classes: Array
         function = family.probabilities if method == "predict_proba" else family.log_probabilities
         return function(scores).mT
     chosen = on.xp.argmax(family.class_scores(scores), axis=0)
-    if classes.dtype.kind not in "biuf":
-        return classes[to_host(chosen)]
-    return on.xp.take(on.put(classes), chosen)
+    if classes.dtype.kind in "biuf" and (to_host(there := on.put(classes)) == classes).all():
+        return on.xp.take(there, chosen)
+    return classes[to_host(chosen)]
 
 
 def beside(X: Any, result: Array) -> Any:

@@ -15,7 +15,7 @@ from oddsmith.estimators.logistic import LogisticRegression
 from oddsmith.estimators.parameters import as_list, base_spec, check_flag
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array
-from oddsmith.runtime.devices import within_memory
+from oddsmith.runtime.devices import device_work
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -38,7 +38,7 @@ def _falling(alphas: Any) -> Array:
     return np.sort(np.array(given, dtype=np.float64))[::-1]
 
 
-@within_memory()
+@device_work()
 def logistic_path(
     X: Any,
     y: Any,

@@ -3,8 +3,9 @@
 array-api-compat is imported only once such an array is met.
 """
 
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
@@ -18,7 +19,9 @@ from oddsmith.runtime.arrays import Array
 
 
 def _library(value: object) -> str:
-    return type(value).__module__.partition(".")[0]
+    """That of its class or, for a subclass of a tensor, of that."""
+    names = [kind.__module__.partition(".")[0] for kind in type(value).__mro__]
+    return "torch" if "torch" in names else names[0]
 
 
 def is_foreign(values: object) -> bool:
@@ -44,18 +47,23 @@ def to_host(values: Any) -> Any:
     """As NumPy holds it, if it is a foreign array. That waits for its device."""
     if not is_foreign(values):
         return values
-    if _library(values) in ("torch", "cupy"):
-        return values.get() if _library(values) == "cupy" else values.numpy(force=True)
+    if _library(values) == "cupy":
+        return values.get()
+    if _library(values) == "torch":
+        is_half = values.is_floating_point() and values.element_size() < 4
+        return (values.float() if is_half else values).numpy(force=True)
     xp = namespace(values)
     return np.asarray(xp.asarray(values, device=xp.__array_namespace_info__().default_device()))
 
 
 def host_view(values: Any) -> Any:
     """A tensor in the host's own memory, as a NumPy array that shares it. Anything else as it is."""
-    if _library(values) != "torch" or values.device.type != "cpu" or values.is_sparse:
-        return values
-    is_half = values.is_floating_point() and values.element_size() < 4
-    return to_host(values.float() if is_half else values)
+    is_here = _library(values) == "torch" and values.device.type == "cpu" and is_dense(values)
+    return to_host(values) if is_here else values
+
+
+def is_dense(values: Any) -> bool:
+    return _library(values) != "torch" or str(values.layout) == "torch.strided"
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +73,8 @@ class Device:
 
     @classmethod
     def of(cls, values: Any) -> "Device":
+        if _library(values) == "cupy" and values.device != sys.modules["cupy"].cuda.Device():
+            raise OptionError("CuPy works on its current device. Call this in `with X.device:`.")
         return cls(namespace(values), values.device)
 
     @classmethod
@@ -99,6 +109,7 @@ class Device:
             values = detached(values)
             return values if dtype is None else self.xp.astype(values, dtype, copy=False)
         values = np.asarray(to_host(values))
+        values = values.astype(np.float64) if values.dtype == object else values
         if dtype is None and values.dtype.kind in "fiu":
             is_index = values.dtype.kind != "f"
             dtype = self.index if is_index else self.double if values.itemsize > 4 else None
@@ -126,10 +137,15 @@ def take_rows(values: Any, rows: Array) -> Any:
 
 
 @contextmanager
-def within_memory() -> Iterator[None]:
-    """Around work on a device."""
+def device_work() -> Iterator[None]:
+    """Around work on a device. It also suspends PyTorch's autocast, which would halve the precision."""
+    torch = sys.modules.get("torch")
     try:
-        yield
+        with ExitStack() as stack:
+            for kind in ("cpu", "cuda") if torch else ():
+                if torch and torch.is_autocast_enabled(kind):
+                    stack.enter_context(torch.autocast(kind, enabled=False))
+            yield
     except (RuntimeError, MemoryError) as error:
         if "out of memory" not in str(error).lower():
             raise

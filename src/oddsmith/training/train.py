@@ -24,7 +24,7 @@ from oddsmith.errors import DataError, OptionError, SeparationWarning
 from oddsmith.kinds import Kind, Scores
 from oddsmith.language import saved
 from oddsmith.runtime.arrays import Array
-from oddsmith.runtime.devices import Device, within_memory
+from oddsmith.runtime.devices import Device, device_work
 from oddsmith.runtime.notes import Note, note
 from oddsmith.terms.expressions import Frame
 from oddsmith.terms.symmetric import SymmetricCoding
@@ -212,7 +212,7 @@ def _on_device(
     if device.double != device.xp.float64:
         raise OptionError("fit needs float64, which this device lacks. Use the estimators there.")
     move = partial(moved, device=device)
-    with within_memory():
+    with device_work():
         there = replace(problem, rows=move(problem.rows))
         if spec.tuned:
             fit, curve = _tuned(dataset, spec, there, recipe.variables, move)

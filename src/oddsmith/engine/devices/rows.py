@@ -187,7 +187,9 @@ class DeviceRows:
         xp = self.on.xp
         few = next(self.take(scattered(self.n_rows, min(self.n_rows, 2000))).blocks())
         sizes = xp.sort(abs(few.matrix), axis=0)
-        zeros = xp.sum(xp.astype(sizes == 0, self.on.index), axis=0, keepdims=True)
+        zeros = xp.sum(
+            xp.astype(sizes == 0, self.on.index), axis=0, dtype=self.on.index, keepdims=True
+        )
         middle = xp.clip((zeros + sizes.shape[0] - 1) // 2, max=sizes.shape[0] - 1)
         (size,) = self.on.fetch(xp.take_along_axis(sizes, middle, axis=0)[0, :])
         if not size.all():  # too rare for the sample to see
