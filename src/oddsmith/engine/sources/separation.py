@@ -5,7 +5,7 @@ leaves almost unchanged must stay exactly so, which a projection arranges. The r
 on every row.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -18,8 +18,9 @@ from oddsmith.engine.identification import Separated
 from oddsmith.engine.likelihood import RowLikelihood, Rows
 from oddsmith.engine.likelihood.pairs import ClassPairs
 from oddsmith.engine.penalties import Penalty
-from oddsmith.engine.solvers.base import Objective, Solution, Stop
+from oddsmith.engine.solvers.base import Objective, Solution, State, Stop
 from oddsmith.engine.solvers.newton import newton
+from oddsmith.engine.solvers.quasi_newton import allowed_decrement
 from oddsmith.engine.sources.likelihood import PartitionedLikelihood
 from oddsmith.runtime.arrays import Array, FloatArray
 
@@ -121,5 +122,21 @@ def newton_or_separation(
         suspect = not sound and state.point.largest_score > thresholds.RUNAWAY_SCORE
         if suspect and (moving := separated_columns(likelihood, margins, solution)):
             return solution, Separated(moving, rows=np.empty(0, dtype=bool), complete=False)
+        if likelihood.epsilon > 1e-10 and _within_rounding(objective, state):
+            return replace(solution, stop=Stop.CONVERGED), None
         if solution.stop is not Stop.ITERATION_LIMIT or len(history) > max_steps:
             return solution, None
+
+
+def _within_rounding(objective: Objective, state: State) -> bool:
+    """In single precision steps never vanish, and a line search cannot see the last of them. It is
+    enough that they gain next to nothing, and that one moves no score far, which proves overlap.
+    """
+    for _ in range(3):
+        step = objective.factor(state.point).solve(state.gradient)
+        if not np.vdot(state.gradient, step) <= allowed_decrement(state.value, step.size, 1):
+            return False
+        before, state = state, objective.at(state.coef - step)
+        if state.point.movement(before.point) < 0.25:
+            return True
+    return False
