@@ -35,7 +35,7 @@ def outputs(text):
 
 
 def copy_tables(folder):
-    for path in [*CASES.glob("[rkp]*/data/*.csv"), *CASES.glob("files/*.*")]:
+    for path in [*sorted(CASES.glob("[kpr]*/data/*.csv")), *CASES.glob("files/*.*")]:
         (folder / path.name).write_bytes(path.read_bytes())
 
 
