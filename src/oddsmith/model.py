@@ -688,7 +688,7 @@ class Model:
         with needing("export"):
             from oddsmith.export.sql import to_sql
 
-        return to_sql(self._fitted, dialect, table, [keep] if isinstance(keep, str) else keep)
+        return to_sql(self._fitted, dialect, table, keep)
 
     def to_onnx(self, path: PathLike | None = None) -> Any:
         """An onnx.ModelProto, which is also saved if `path` is given."""

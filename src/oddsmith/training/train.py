@@ -223,6 +223,22 @@ def _on_device(
     return fit, curve
 
 
+def _solved(
+    dataset: Dataset, spec: Spec, setup: Setup, problem: FitSpec
+) -> tuple[Fit, Curve | None]:
+    source = setup.source
+    if (device := Device.named(spec.device)) is not None:
+        return _on_device(dataset, spec, problem, setup.recipe, device, whole=source.whole)
+    if not spec.tuned:
+        return source.fit(problem), None
+    if source.whole:
+        return _tuned(dataset, spec, problem, setup.recipe.variables)
+    from oddsmith.engine.sources.folds import Folds, tune_in_partitions
+
+    folds = Folds(cast(Any, source), spec.folds, sampling=dataset.sampling)
+    return tune_in_partitions(folds, problem, cautious=spec.alpha == "cv1se")
+
+
 def _train(
     dataset: Dataset, spec: Spec, origin: Origin, totals: Totals, like: Fitted | None, *first: Note
 ) -> Trained:
@@ -230,21 +246,11 @@ def _train(
         dataset = replace(dataset, n_fits=dataset.n_fits * FITS_IN_A_FOLD * spec.folds)
     setup = set_up(dataset, spec, origin, None if like is None else like.variables)
     problem = setup.problem if like is None else _for_predicting(setup, like)
-    kind, recipe, source, curve = setup.kind, setup.recipe, setup.source, None
+    kind, recipe, source = setup.kind, setup.recipe, setup.source
     if not recipe.encoding.names:
         raise _nothing_to_fit(kind)
     try:
-        if (device := Device.named(spec.device)) is not None:
-            fit, curve = _on_device(dataset, spec, problem, recipe, device, whole=source.whole)
-        elif spec.tuned and not source.whole:
-            from oddsmith.engine.sources.folds import Folds, tune_in_partitions
-
-            folds = Folds(cast(Any, source), spec.folds, sampling=dataset.sampling)
-            fit, curve = tune_in_partitions(folds, problem, cautious=spec.alpha == "cv1se")
-        elif spec.tuned:
-            fit, curve = _tuned(dataset, spec, problem, recipe.variables)
-        else:
-            fit = source.fit(problem)
+        fit, curve = _solved(dataset, spec, setup, problem)
     except NotFiniteError as error:
         raise DataError(notes.overflow(recipe.encoding, source.sample)) from error
     except NothingToFitError as error:
@@ -310,7 +316,7 @@ def _train(
         log_likelihood=-fit.loss,
         null_log_likelihood=-_null_loss(dataset, recipe, kind.null_kind(), origin, class_totals),
         formula=dataset.formula.text,
-        spec=replace(spec, device=None) if device else spec,
+        spec=spec if spec.device is None else replace(spec, device=None),
         notes=(),
         dropped=dataset.dropped,
         history=fit.history,

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import log_expit
 
 from oddsmith.analysis.evaluation.decisions import Evidence
+from oddsmith.analysis.evaluation.partitioned import REACH, STEP
 from oddsmith.analysis.evaluation.predictions import Predictions
 from oddsmith.analysis.evaluation.units import Units
 from oddsmith.engine.fitting.storage import centred
@@ -16,8 +17,7 @@ from oddsmith.engine.sources.folds import Folds
 from oddsmith.runtime.arrays import Array, FloatArray
 from oddsmith.training.train import Trained, set_up
 
-STEP = 0.002  # log-odds are counted in bins this wide
-MOST_STEPS = 10_000  # on either side of zero
+MOST_STEPS = round(REACH / STEP)  # on either side of zero
 
 Cells = tuple[Array, FloatArray]  # keys, and (3, keys): their weights, and weighted sums of scores
 

@@ -32,6 +32,12 @@ class TooWideError(OddsmithError):
         return self.args[0]
 
 
+def separated_and_wide(size: int) -> TooWideError:
+    return TooWideError(
+        later("The data are separated and the model has {size:,} coefficients", size=size)
+    )
+
+
 class NothingToFitError(DataError):
     """The loss depends on no column."""
 

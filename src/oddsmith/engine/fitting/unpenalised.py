@@ -18,6 +18,7 @@ from oddsmith.engine.fitting.spec import (
     NothingToFitError,
     TooLargeError,
     TooWideError,
+    separated_and_wide,
 )
 from oddsmith.engine.fitting.storage import (
     InMemoryLikelihood,
@@ -198,9 +199,7 @@ def _solve(spec: FitSpec, likelihood: InMemoryLikelihood, start: FloatArray | No
     """Try maximum likelihood. Unless that proves overlap, test for separation, and act on it."""
     size, of_logits = hessian_size(likelihood), isinstance(likelihood, RowLikelihood)
     too_wide = size > MAX_FIRTH and spec.method == "auto"
-    refusal = TooWideError(
-        later("The data are separated and the model has {size:,} coefficients", size=size)
-    )
+    refusal = separated_and_wide(size)
     if isinstance(likelihood, DeviceLikelihood):
         return _solve_on_device(spec, likelihood, start, refusal if too_wide else None)
     if too_wide and of_logits and has_empty_cell(likelihood.rows, likelihood.family.n_classes):

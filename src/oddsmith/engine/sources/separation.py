@@ -94,17 +94,10 @@ def separated_columns(likelihood: Any, margins: Margins, solution: Solution) -> 
             free = vectors[:, values <= max(1e-13, noise) * values[-1]]
             candidates.append((free @ (free.T @ (step * size).ravel())).reshape(step.shape) / size)
         for direction in filter(np.any, reversed(candidates)):
-            reach = np.abs(direction * size)
-            gain, harm = margins.extremes(logit, direction)
-            if (
-                gain > max(1e-5, 1e3 * noise) * reach.max()
-                and harm <= max(1e-10, noise) * reach.max()
-            ):
-                return tuple(
-                    np.flatnonzero(
-                        reach.max(axis=0) > max(1e-6, 100 * noise) * reach.max()
-                    ).tolist()
-                )
+            reach = np.abs(direction * size).max(axis=0)
+            most, (gain, harm) = reach.max(), margins.extremes(logit, direction)
+            if gain > max(1e-5, 1e3 * noise) * most and harm <= max(1e-10, noise) * most:
+                return tuple(np.flatnonzero(reach > max(1e-6, 100 * noise) * most).tolist())
     return ()
 
 

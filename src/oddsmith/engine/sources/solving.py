@@ -16,7 +16,7 @@ from oddsmith.engine.fitting.penalised import (
     penalty_scale,
 )
 from oddsmith.engine.fitting.smooth import hessian_size, minimise, pilot
-from oddsmith.engine.fitting.spec import MAX_COVARIANCE, MAX_FIRTH, Step, TooWideError
+from oddsmith.engine.fitting.spec import MAX_COVARIANCE, MAX_FIRTH, Step, separated_and_wide
 from oddsmith.engine.fitting.storage import centred
 from oddsmith.engine.fitting.unpenalised import Solved, unpenalised_fit
 from oddsmith.engine.identification import rank
@@ -28,7 +28,6 @@ from oddsmith.engine.sources.firth import firth_in_partitions
 from oddsmith.engine.sources.likelihood import PartitionedLikelihood, join_roots
 from oddsmith.engine.sources.separation import PartitionedMargins, newton_or_separation
 from oddsmith.errors import NotValidError, SeparationError, listing
-from oddsmith.language import later
 from oddsmith.runtime.arrays import FloatArray, IndexArray
 
 if TYPE_CHECKING:
@@ -107,9 +106,8 @@ def fit_partitioned(source: "Partitioned", spec: FitSpec) -> Fit:
     """`spec` holds the sample's rows."""
     design, family = spec.rows.design, spec.family
     everything = source.likelihood(np.arange(design.n_columns), family)
-    if (spec.l1_ratio or not spec.alpha or spec.bounds is not None) and hessian_size(
-        everything
-    ) > MAX_COVARIANCE:
+    is_ridge = spec.alpha and not spec.l1_ratio and spec.bounds is None
+    if not is_ridge and hessian_size(everything) > MAX_COVARIANCE:
         what = f"A lasso, bounded or unpenalised fit of over {MAX_COVARIANCE:,} coefficients"
         raise refusal(what, "Use ridge.")
     with fitting.working_on(design):
@@ -126,11 +124,8 @@ def fit_partitioned(source: "Partitioned", spec: FitSpec) -> Fit:
         solution, separated = _maximum_likelihood(likelihood, spec)
         by_firth = spec.method == "firth" or (separated is not None and spec.method == "auto")
         by_firth = by_firth and isinstance(family, Logits) and not family.one_vs_rest
-        if by_firth and spec.method == "auto" and hessian_size(likelihood) > MAX_FIRTH:
-            size = hessian_size(likelihood)
-            raise TooWideError(
-                later("The data are separated and the model has {size:,} coefficients", size=size)
-            )
+        if by_firth and spec.method == "auto" and (size := hessian_size(likelihood)) > MAX_FIRTH:
+            raise separated_and_wide(size)
         solution = firth_in_partitions(likelihood) if by_firth else solution
     fit = unpenalised_fit(spec, design.select(kept), kept, [(solution, separated)], total)
     return replace(fit, method="firth") if by_firth else fit
