@@ -1,6 +1,7 @@
 """How kernels are compiled. Importing this module loads Numba, so small fits never do."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -10,7 +11,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.kernel_cache import KernelCache
 
+# False under NUMBA_DISABLE_JIT, which debuggers and coverage tools set.
+COMPILES = not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
 FAR_CELLS = 1_000_000  # more than this are not in cache, and are worth fetching ahead
 _CACHE_LINE = 64  # bytes
 # These let sums vectorise. Full fastmath would also assume that no value is NaN or infinite.
@@ -22,10 +26,12 @@ _OPTIONS: dict[str, Any] = {
 
 
 def kernel(function: Callable[..., Any], **more: Any) -> Any:
-    try:
-        return numba.njit(cache=True, **_OPTIONS | more)(function)
-    except RuntimeError:  # no folder for the cache is writable
-        return numba.njit(**_OPTIONS | more)(function)
+    """Compile on first use, and cache. With the compiler switched off, it stays plain Python."""
+    compiled: Any = numba.njit(**_OPTIONS | more)(function)
+    if COMPILES:
+        with suppress(RuntimeError):  # no folder for the cache is writable
+            compiled._cache = KernelCache(function)
+    return compiled
 
 
 def in_order(function: Callable[..., Any]) -> Any:
@@ -59,9 +65,10 @@ def fetch(array: Array, start: int | np.integer, length: int | np.integer) -> No
 
     Otherwise memory stands idle while a kernel works on what is already in cache.
     """
-    first = numba.intp(array.ctypes.data) + start
-    for address in range(first, first + length, _CACHE_LINE):
-        _prefetch(address)  # type: ignore[call-arg]
+    if COMPILES:
+        first = numba.intp(array.ctypes.data) + start
+        for address in range(first, first + length, _CACHE_LINE):
+            _prefetch(address)  # type: ignore[call-arg]
 
 
 def frozen(array: Array) -> Array:

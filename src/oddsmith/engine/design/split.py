@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from oddsmith.engine import thresholds
+from oddsmith.engine.design.base import can_compile
 from oddsmith.engine.design.dense import DenseDesign
 from oddsmith.engine.design.sparse import SparseDesign
 from oddsmith.runtime.arrays import BoolArray, FloatArray, IndexArray, RowIndex
@@ -20,7 +21,9 @@ class SplitDesign:
         self.intercept, self.compiled = dense.intercept, dense.compiled
         self.cells = dense.cells + sparse.cells
         # Otherwise SciPy has multiplied its rows before Numba has loaded.
-        self.by_kernels = self.compiled or sparse.cells >= thresholds.KERNEL_CELLS
+        self.by_kernels = self.compiled or (
+            sparse.cells >= thresholds.KERNEL_CELLS and can_compile()
+        )
         self.epsilon = max(dense.epsilon, sparse.epsilon)
         self._dense_at: RowIndex = slice(0, dense.n_columns)
         self._sparse_at: RowIndex = slice(dense.n_columns, None)

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from oddsmith.engine import thresholds
 from oddsmith.engine.design import DenseDesign, Design, SparseDesign, SplitDesign
+from oddsmith.engine.design.base import can_compile
 from oddsmith.engine.design.sparse import view
 from oddsmith.engine.devices.likelihood import DeviceLikelihood
 from oddsmith.engine.devices.rows import DeviceRows
@@ -25,7 +26,7 @@ InMemoryLikelihood = RowLikelihood | OneScoreLikelihood
 
 def pays_for_kernels(cells: float) -> bool:
     """Whether a job that fits so many cells of one logit is long enough to load them."""
-    return cells >= thresholds.FUSED_CELLS
+    return cells >= thresholds.FUSED_CELLS and can_compile()
 
 
 def design_for(
@@ -97,7 +98,7 @@ def moved(rows: Rows, device: Device) -> Any:
 
 def _has_duplicates(matrix: sp.csr_array, repeats: float) -> bool:
     """It may say so of rows that are merely unsorted, where they are quick to sort."""
-    if matrix.has_canonical_format or matrix.nnz * repeats < thresholds.FUSED_CELLS:
+    if matrix.has_canonical_format or not pays_for_kernels(matrix.nnz * repeats):
         return not matrix.has_canonical_format
     from oddsmith.engine.design.kernels import has_duplicates
 
@@ -194,7 +195,7 @@ def with_kernels(design: Design) -> Design:
             cast(DenseDesign, with_kernels(design.dense)), design.sparse, design.is_dense
         )
     dense = copy.copy(design)
-    dense.compiled = True
+    dense.compiled = can_compile()
     return dense
 
 
