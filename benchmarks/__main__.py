@@ -16,6 +16,8 @@ HOMES = {
     "out_of_core": ["parquet", "cluster"],
     "sweep": ["sweep"],
     "jobs": ["jobs"],
+    "accuracy.__main__": ["accuracy"],
+    "coverage.__main__": ["coverage"],
 }
 
 

@@ -192,6 +192,11 @@ class Model:
         return self._fitted.converged
 
     @property
+    def route(self) -> str:
+        """The solver that ended the fit, such as "Newton". Empty if an older release saved it."""
+        return self._fitted.route
+
+    @property
     def aliased(self) -> list[str]:
         """The columns that were left out as redundant."""
         return [self._fitted.encoding.names[j] for j in self._fitted.aliased]

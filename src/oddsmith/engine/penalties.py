@@ -60,6 +60,12 @@ class Penalty:
     def value(self, coef: FloatArray) -> float:
         return self.smooth_value(coef) + float(np.abs(coef).sum(axis=0) @ self.l1)
 
+    def fall(self, coef: FloatArray, new: FloatArray, gradient: FloatArray) -> float:
+        """Of the objective from `coef` to `new`, were its smooth part linear. Nothing cancels."""
+        step = new - coef
+        growth = np.where(new * coef > 0, np.sign(coef) * step, np.abs(new) - np.abs(coef))
+        return -float(np.vdot(gradient + self.l2 * coef, step) + growth.sum(axis=0) @ self.l1)
+
     def prox(self, coef: FloatArray, step: float) -> FloatArray:
         """The b that minimises |b - coef|^2 / 2 + step * sum(l1 |b|): soft thresholding."""
         return coef - np.clip(coef, -step * self.l1, step * self.l1)

@@ -42,22 +42,21 @@ ROW_SPACE_ROWS = 4000  # below this, wide ridge can afford the Gram matrix of th
 GRAM_ALWAYS = 200  # whatever the shape of the data, as its Cholesky factor costs next to nothing
 GRAM_NARROW = 700  # if the design is not wide
 GRAM_TALL = 1200  # if there are ten rows to a coefficient, which makes sweeps of the rows dear
-GRAM_STALLED = 2000  # once sweeps of the columns have proved slow
+GRAM_STALLED = 4000  # once sweeps of the columns have proved slow
 WIDE_COLUMNS = 1000  # beyond this, picking out a working set costs as much as a pass
 
-# When to stop.
+# When to stop. solvers/convergence.py has the rule.
 PRECISE_MOVE = 1e-7  # of any score in Newton's last step; what is left is about its square
 FEW_ROWS = 20_000  # below which one more Newton step costs little, and standard errors are large
 LOOSE_MOVE = 1e-3  # the same, for a fit that need not be precise
 STANDARD_ERRORS = 0.05  # how far from the optimum a fit may end if it need not be precise
-RELATIVE_GAP = 5e-7  # and how far above it
+RELATIVE_GAP = 1e-6  # and how far above it
 PRECISE_STRICTNESS = 3e-7  # multiplies that distance, for a precise fit
 EXACT_STRICTNESS = 2e-4  # for one that a Newton step will finish
-ROUGH_STRICTNESS = 0.1  # and for as far as single precision goes
 
 # What rounding can hide.
 WELL_CONDITIONED = 1e-9  # the least Factor.floor at which Cholesky gives standard errors to 1e-7
-SAMPLE_FLOOR = 1e-6  # the same, for a proof from a gradient that may be in single precision
+SOLVABLE = 1e-13  # and at which it gives a step and its decrement to a hundredth
 COLLINEAR = 1e-8  # a floor of Z'Z that leaves Cholesky no room for uneven curvature
 REDUNDANT = 1e-9  # a column is aliased if the earlier ones leave only this share of its length
 RUNAWAY_SCORE = 15  # beyond this, a row's curvature is under 3e-7 and may hide separation

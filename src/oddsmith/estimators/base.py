@@ -130,6 +130,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         self.solver_ = fit.method if fit.method in ("gd", "sgd") else "auto"
         self.method_ = fit.method
         self.converged_ = fit.converged
+        self.route_ = str(fit.route)
         self.aliased_ = self._column_names(fit.aliased)
         self.loss_history_ = np.array(fit.history)
         if fit.shortfall:

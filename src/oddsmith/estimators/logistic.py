@@ -40,8 +40,8 @@ class LogisticRegression(LinearClassifier):
     name or number, or a list with an entry for each. An array of PyTorch or CuPy is fitted where it
     is, and `device` moves X first.
 
-    Attributes beyond scikit-learn's: `method_`, `converged_`, `aliased_` and `loss_history_`.
-    docs/estimators.md lists every difference.
+    Attributes beyond scikit-learn's: `method_`, `converged_`, `route_`, `aliased_` and
+    `loss_history_`. docs/estimators.md lists every difference.
     """
 
     alpha: float = DEFAULT_STRENGTH  # for a pickle that has none

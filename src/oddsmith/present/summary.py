@@ -174,6 +174,7 @@ class Summary(Shown):
             "costs": fitted.rule.costs,
             "method": fitted.method,
             "converged": fitted.converged,
+            "route": fitted.route or None,
             "aliased": [names[j] for j in fitted.aliased],
         }
         if fitted.n_sets:

@@ -54,6 +54,7 @@ class Fitted:
     notes: tuple[Note, ...]
     dropped: Dropped
     history: tuple[float, ...]
+    route: str = ""  # the solver that ended the fit
     curve: Curve | None  # where alpha was chosen by cross-validation
     training_log_score: float  # the log-likelihood of predict_proba, by which rows are recognised
     population: Population | None = None  # counted only when it is needed, or the model is saved

@@ -320,6 +320,7 @@ def _train(
         notes=(),
         dropped=dataset.dropped,
         history=fit.history,
+        route=str(fit.route),
         curve=curve,
         training_log_score=log_score,
     )

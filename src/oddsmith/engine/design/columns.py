@@ -59,6 +59,11 @@ class Columns:
         middle = int(np.searchsorted(ends, ends[-1] / 2))
         return [slice(0, middle), slice(middle, None)]
 
+    def typical_size(self) -> FloatArray:
+        """As Design.typical_size, from the first values of each column."""
+        sizes = (np.abs(self.data[start : min(stop, start + 200)]) for start, stop in self.spans)
+        return np.array([np.median(own[own > 0]) if own.any() else 1.0 for own in sizes])
+
     def matvec(self, coef: FloatArray) -> FloatArray:
         """(k, n): coef @ Z.T"""
 

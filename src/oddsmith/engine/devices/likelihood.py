@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from oddsmith.engine.devices.rows import Block, DeviceRows
-from oddsmith.engine.families import Logits
+from oddsmith.engine.families import Logits, of_own_class
 from oddsmith.engine.likelihood.base import Point, null_coef
 from oddsmith.engine.likelihood.factor import Factor
 from oddsmith.runtime.arrays import FloatArray, scattered
@@ -67,6 +67,10 @@ class DeviceLikelihood:
         uniform = np.random.default_rng(0).random(self.n_rows, dtype=np.float32)
         (chosen,) = xp.nonzero(on.put(uniform, on.double) < rates)
         few = rows.take(chosen).reweighted(1 / xp.take(rates, chosen))
+        return DeviceLikelihood(few, self.family, self.dtype)
+
+    def subset(self, size: int) -> "DeviceLikelihood":
+        few = self.rows.take(scattered(self.n_rows, size))
         return DeviceLikelihood(few, self.family, self.dtype)
 
 
@@ -152,11 +156,20 @@ class DevicePoint:
         return self.largest_move(self.coef - other.coef, 100) * 100
 
     def largest_move(self, step: FloatArray, slack: float) -> float:
-        """Of a score along `step`, in units of `slack` plus that score's size."""
-        source = self.likelihood
+        """Of a row's log-odds along `step`, in units of `slack` plus their size.
+
+        As in `logit_movement`, those of coupled logits are against the row's likeliest class.
+        """
+        source, family = self.likelihood, self.likelihood.family
         xp, coef, change = source.xp, source.on.put(self.coef), source.on.put(step)
 
         def largest(block: Block) -> Any:
-            return xp.max(abs(block.matvec(change)) / (slack + abs(block.scores(coef))))
+            scores, moves = block.scores(coef), block.matvec(change)
+            if family.coupled:
+                scores, moves = family.class_scores(scores), family.class_scores(moves)
+                likeliest = xp.argmax(scores, axis=0)
+                scores = scores - of_own_class(scores, likeliest)
+                moves = moves - of_own_class(moves, likeliest)
+            return xp.max(abs(moves) / (slack + abs(scores)))
 
-        return float(source.rows.total(largest, 3 * len(step), xp.maximum))
+        return float(source.rows.total(largest, 5 * len(step), xp.maximum))

@@ -73,7 +73,7 @@ def within_bounds(
     is_free = ~held.reshape(len(hessian), -1)
     hessian = np.where(is_free[:, :, None] & is_free[:, None], hessian, np.eye(hessian.shape[1]))
     state = Objective(likelihood, none).state_of(coef, local.point)
-    solution = Solution(coef, stop, state, history, Factor.cholesky(hessian))
+    solution = Solution(coef, stop, state, history, model.route, Factor.cholesky(hessian))
     design = spec.rows.design.select(kept)
     fit = unpenalised_fit(spec, design, kept, [(solution, None)], total_weight)
     if fit.root is None:

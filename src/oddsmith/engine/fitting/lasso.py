@@ -73,7 +73,10 @@ class _OfLogits(_ByGram):
         small = size <= (thresholds.GRAM_ALWAYS if wide else thresholds.GRAM_NARROW)
         cheap = narrow and (small or (tall and size <= thresholds.GRAM_TALL))
         factorable = size <= thresholds.GRAM_STALLED
-        if cheap or ((self.lessons.crawled or self.lessons.collinear) and factorable):
+        learned = self.lessons.crawled or (
+            self.lessons.collinear and 2 * size <= thresholds.GRAM_STALLED
+        )
+        if cheap or (learned and factorable):
             return super().quadratic(columns)
         return ColumnQuadratic(rows, family, self.store.columns(columns), may_give_up=factorable)
 

@@ -11,7 +11,7 @@ from oddsmith.engine import thresholds
 from oddsmith.engine.design import Design, chunks
 from oddsmith.engine.devices.rows import DeviceRows
 from oddsmith.engine.fitting.ridge import ridge_path
-from oddsmith.engine.fitting.spec import Fit, FitSpec, Method, Step
+from oddsmith.engine.fitting.spec import Fit, FitSpec, Method, PathPoint
 from oddsmith.engine.fitting.storage import centred, likelihood_for, uncentred, with_kernels
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.penalties import Penalty, lasso_shift
@@ -80,9 +80,9 @@ def exempt_columns(spec: FitSpec) -> IndexArray:
 _METHODS: dict[float, Method] = {0: "ridge", 1: "lasso"}
 
 
-def penalised_fit(spec: FitSpec, alpha: float, step: Step, total_weight: float) -> Fit:
+def penalised_fit(spec: FitSpec, alpha: float, found: PathPoint, total_weight: float) -> Fit:
     """A solver's result, on the user's scale."""
-    coef, stop, loss, history = step
+    coef = found.coef
     if spec.family.symmetric and (spec.l1_ratio == 1 or spec.penalty_weights is not None):
         shift = lasso_shift(coef) * (spec.l1_ratio == 1)
         exempt = exempt_columns(spec)
@@ -92,8 +92,8 @@ def penalised_fit(spec: FitSpec, alpha: float, step: Step, total_weight: float) 
     if spec.family.symmetric and spec.rows.design.intercept:
         coef[:, 0] -= coef[:, 0].mean()
     method = _METHODS.get(spec.l1_ratio, "elastic_net")
-    per_weight = tuple(value / total_weight for value in history)
-    return Fit(coef, method, stop is Stop.CONVERGED, loss, per_weight, float(alpha))
+    per_weight = tuple(value / total_weight for value in found.history)
+    return Fit(coef, method, found.converged, found.loss, per_weight, found.route, float(alpha))
 
 
 def fit_path(spec: FitSpec, alphas: Iterable[float]) -> Iterator[Fit]:
@@ -103,11 +103,13 @@ def fit_path(spec: FitSpec, alphas: Iterable[float]) -> Iterator[Fit]:
     alphas, again = itertools.tee(alphas)
     penalties = (penalty_of(spec, alpha * total, scale) for alpha in again)
     solve = _lasso_path if spec.l1_ratio or spec.bounds is not None else ridge_path
-    for alpha, step in zip(alphas, solve(spec, penalties, start), strict=True):
-        yield penalised_fit(spec, alpha, step, total)
+    for alpha, found in zip(alphas, solve(spec, penalties, start), strict=True):
+        yield penalised_fit(spec, alpha, found, total)
 
 
-def _lasso_path(spec: FitSpec, penalties: Iterable[Penalty], start: Array | None) -> Iterator[Step]:
+def _lasso_path(
+    spec: FitSpec, penalties: Iterable[Penalty], start: Array | None
+) -> Iterator[PathPoint]:
     """By proximal Newton with warm starts (Friedman, Hastie and Tibshirani 2010)."""
     from oddsmith.engine.fitting.lasso import lasso_problem
     from oddsmith.engine.solvers.proximal import proximal_newton, starting_at
@@ -135,7 +137,9 @@ def _lasso_path(spec: FitSpec, penalties: Iterable[Penalty], start: Array | None
             guess = penalty.inside(np.where(guess * found.coef > 0, guess, 0))
         found = proximal_newton(problem, penalty, found, strictness, 5 * spec.max_iter, guess=guess)
         trail = [*trail[-1:], (place, found.coef)]
-        yield found.coef, found.stop, found.loss, found.history
+        yield PathPoint(
+            found.coef, found.stop is Stop.CONVERGED, found.loss, found.history, found.route
+        )
 
 
 def alpha_grid(spec: FitSpec, count: int | None = None, depth: float | None = None) -> FloatArray:

@@ -9,11 +9,12 @@ from oddsmith.engine import thresholds
 from oddsmith.engine.design import DenseDesign, Design, SplitDesign
 from oddsmith.engine.fitting.row_space import RowSpace
 from oddsmith.engine.fitting.smooth import minimise
-from oddsmith.engine.fitting.spec import FitSpec, Step
+from oddsmith.engine.fitting.spec import FitSpec, PathPoint
 from oddsmith.engine.fitting.storage import likelihood_for, with_extras
 from oddsmith.engine.likelihood import Likelihood
 from oddsmith.engine.penalties import Penalty
-from oddsmith.engine.solvers.base import Objective
+from oddsmith.engine.solvers.base import Objective, Route
+from oddsmith.engine.solvers.convergence import allowed_decrement
 from oddsmith.engine.solvers.costs import Costs
 from oddsmith.engine.solvers.preconditioners import Preconditioners
 from oddsmith.runtime.arrays import FloatArray, IndexArray
@@ -23,7 +24,7 @@ QUICK_FIT = 12  # passes; a rotation that costs fewer is made at once
 
 def ridge_path(
     spec: FitSpec, penalties: Iterable[Penalty], start: FloatArray | None
-) -> Iterator[Step]:
+) -> Iterator[PathPoint]:
     """An empty column's coefficient is zero, so where many are empty only the others are fitted."""
     if start is not None and spec.family.symmetric:
         start = start - start.mean(axis=0)
@@ -34,10 +35,10 @@ def ridge_path(
     places = with_extras(used, design.n_columns, spec.family)
     narrow = replace(spec, rows=spec.rows.select(used))
     own = (penalty.select(places) for penalty in penalties)
-    for coef, *rest in _path(narrow, own, None if start is None else start.take(places, axis=1)):
-        full = np.zeros((len(coef), design.n_columns + spec.family.n_extras))
-        full[:, places] = coef
-        yield full, *rest  # type: ignore[misc]
+    for found in _path(narrow, own, None if start is None else start.take(places, axis=1)):
+        full = np.zeros((len(found.coef), design.n_columns + spec.family.n_extras))
+        full[:, places] = found.coef
+        yield found._replace(coef=full)
 
 
 def _used_columns(design: Design) -> IndexArray | None:
@@ -57,7 +58,9 @@ def _rotation_passes(design: Design, likelihood: Likelihood) -> float:
     return (n * p * (1.5 + 0.022 * n) + 0.012 * n**3) / Costs(likelihood).one_pass
 
 
-def _path(spec: FitSpec, penalties: Iterable[Penalty], start: FloatArray | None) -> Iterator[Step]:
+def _path(
+    spec: FitSpec, penalties: Iterable[Penalty], start: FloatArray | None
+) -> Iterator[PathPoint]:
     """Wide dense data go to the span of their rows, once passes over them would cost more."""
     likelihood, design = likelihood_for(spec.rows, spec.family), spec.rows.design
     is_exempt = spec.penalty_weights is not None and not spec.penalty_weights.all()
@@ -68,29 +71,48 @@ def _path(spec: FitSpec, penalties: Iterable[Penalty], start: FloatArray | None)
     space, guides, trail = None, Preconditioners(), Trail(start)
     for penalty in penalties:
         start, history = trail.guess(penalty), []
+        objective = Objective(likelihood, penalty)
         if space is None and left > 0:
             limit = int(left) + QUICK_FIT if np.isfinite(left) else None
-            objective = Objective(likelihood, penalty)
             solution = minimise(
                 objective, spec, start, passes=limit, guides=guides, gives_up=bool(limit)
             )
-            start, history = solution.coef, solution.history
-            left -= len(history)
+            start, history = solution.coef, solution.history[:-1]
+            left -= len(solution.history)
             if solution.converged or limit is None:
                 trail.add(penalty, start)
-                yield start, solution.stop, solution.state.point.loss, history
+                yield PathPoint.of(solution)
                 continue
         if space is None:
             space, guides = RowSpace(spec.rows, spec.family, penalty), Preconditioners()
-        if not space.serves(penalty, tolerance):
-            space, guides = (
-                RowSpace(spec.rows, spec.family, penalty, careful=True),
-                Preconditioners(),
-            )
-        inner = None if start is None else space.inward(start)
-        solution = minimise(space.objective(penalty), spec, inner, guides=guides)
-        trail.add(penalty, coef := space.outward(solution.coef))
-        yield coef, solution.stop, solution.state.point.loss, history[:-1] + solution.history
+        found = None
+        if space.serves(penalty, tolerance):
+            found = _rotated_fit(space, objective, spec, start, guides)
+        if space.axes is None and not (found and found.converged):
+            space = RowSpace(spec.rows, spec.family, penalty, careful=True)
+            guides = Preconditioners()
+            found = _rotated_fit(space, objective, spec, start, guides)
+        assert found is not None
+        trail.add(penalty, found.coef)
+        yield found._replace(history=history + found.history)
+
+
+def _rotated_fit(
+    space: RowSpace,
+    objective: Objective,
+    spec: FitSpec,
+    start: FloatArray | None,
+    guides: Preconditioners,
+) -> PathPoint:
+    """The rotated problem's minimum is no higher than the true one. So its bound also holds for the
+    coefficients that are rotated back, unless rounding has raised their objective.
+    """
+    inner = None if start is None else space.inward(start)
+    rotated = minimise(space.objective(objective.penalty), spec, inner, guides=guides)
+    state = objective.at(space.outward(rotated.coef))
+    slack = allowed_decrement(state.value, max(spec.strictness, 1)) / 4
+    converged = rotated.converged and state.value - rotated.state.value <= slack
+    return PathPoint(state.coef, converged, state.point.loss, rotated.history, Route.ROW_SPACE)
 
 
 class Trail:

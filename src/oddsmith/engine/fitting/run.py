@@ -12,7 +12,7 @@ from oddsmith.engine.fitting.spec import Fit, FitSpec, TooLargeError
 from oddsmith.engine.fitting.storage import logit_likelihood, working_on
 from oddsmith.engine.fitting.unpenalised import fit_unpenalised
 from oddsmith.engine.mixed.family import RandomEffects
-from oddsmith.engine.solvers.base import NotFiniteError
+from oddsmith.engine.solvers.base import NotFiniteError, Route
 from oddsmith.engine.solvers.descent import Descent, descend
 from oddsmith.errors import OptionError, counted
 from oddsmith.language import later
@@ -66,7 +66,8 @@ def _by_descent(spec: FitSpec, plan: Descent) -> Fit:
         )
     elif best is not None:
         gap = max(reached - best.history[-1], 0)
-        converged = gap <= 1e-6 * reached and 2 * gap * total <= thresholds.STANDARD_ERRORS**2
+        allowed = min(thresholds.RELATIVE_GAP * reached, thresholds.STANDARD_ERRORS**2 / 2 / total)
+        converged = best.converged and gap <= allowed
         text += later(", which is {gap:.2g} above the optimum.", gap=gap)
         if coef.shape == best.coef.shape and not best.aliased:
             text += later(
@@ -79,6 +80,7 @@ def _by_descent(spec: FitSpec, plan: Descent) -> Fit:
         converged=converged,
         loss=loss,
         history=tuple(value / total for value in history),
+        route=Route.GRADIENT_DESCENT,
         alpha=spec.alpha,
         separated=best.separated if best else (),
         shortfall=text,

@@ -7,11 +7,12 @@ from oddsmith.engine import thresholds
 from oddsmith.engine.fitting.spec import MAX_COVARIANCE, FitSpec
 from oddsmith.engine.likelihood import Likelihood
 from oddsmith.engine.penalties import Penalty
-from oddsmith.engine.solvers.base import NotFiniteError, Objective, Solution
+from oddsmith.engine.solvers.base import NotFiniteError, Objective, Solution, Stop
+from oddsmith.engine.solvers.convergence import allowed_decrement
 from oddsmith.engine.solvers.costs import CALL, Costs, Shape
 from oddsmith.engine.solvers.newton import newton, with_final_factor
 from oddsmith.engine.solvers.preconditioners import Preconditioners
-from oddsmith.engine.solvers.quasi_newton import Plan, allowed_decrement, quasi_newton
+from oddsmith.engine.solvers.quasi_newton import Plan, quasi_newton
 from oddsmith.runtime.arrays import FloatArray
 
 PASSES_PER_ITERATION = 20  # what one of `max_iter` buys where steps are cheap
@@ -23,7 +24,7 @@ def hessian_size(likelihood: Likelihood) -> int:
     return k * p if likelihood.family.coupled else p
 
 
-def _plan(objective: Objective, passes: int, strictness: float) -> Plan:
+def _plan(objective: Objective, passes: int, strictness: float, *, proves: bool) -> Plan:
     """Which preconditioners L-BFGS may use."""
     likelihood = objective.likelihood
     k, p = likelihood.shape
@@ -37,7 +38,9 @@ def _plan(objective: Objective, passes: int, strictness: float) -> Plan:
         Shape.WHOLE: hessian_size(likelihood) <= thresholds.LARGE_HESSIAN
         and k * p * p <= thresholds.BLOCK_CELLS,
     }
-    return Plan(tuple(filter(usable.__getitem__, Shape)), passes, strictness, trusts_diagonal=dear)
+    shapes = tuple(shape for shape in Shape if usable[shape])
+    factorable = hessian_size(likelihood) <= MAX_COVARIANCE and k * p * p <= MAX_COVARIANCE**2 * 4
+    return Plan(shapes, passes, strictness, factorable=factorable, proves=proves)
 
 
 def pilot(objective: Objective, size: int) -> FloatArray:
@@ -52,29 +55,34 @@ def pilot(objective: Objective, size: int) -> FloatArray:
     if not (state := small.state_of(coef, point)).finite:
         return coef
     noise = coef.size * state.value / size  # about the squared error that sampling leaves anyway
-    strictness = math.sqrt(noise / allowed_decrement(state.value, coef.size, 1))
-    return quasi_newton(
-        small, state, _plan(small, 15, strictness), Preconditioners(), warm=False
-    ).coef
+    plan = _plan(small, 15, math.sqrt(noise / allowed_decrement(state.value)), proves=False)
+    return _onward(quasi_newton(small, state, plan, Preconditioners(), warm=False))
+
+
+def _onward(solution: Solution) -> FloatArray:
+    """A start for the next solver. Near the optimum, the step that L-BFGS had ready comes free."""
+    if solution.stop is Stop.NEAR and solution.step is not None:
+        return solution.coef + solution.step
+    return solution.coef
 
 
 def _approached(
     objective: Objective, plan: Plan, start: FloatArray | None, guides: Preconditioners
 ) -> Solution:
-    """By L-BFGS: in single precision for as far as that can see, and then in double."""
+    """By L-BFGS: in single precision, and afresh in double if that stalls."""
     likelihood, history = objective.likelihood, []
     if likelihood.rough is not likelihood:
         rough = Objective(likelihood.rough, objective.penalty)
-        coarse = replace(plan, strictness=max(plan.strictness, thresholds.ROUGH_STRICTNESS))
         try:
-            found = quasi_newton(rough, rough.start(start), coarse, guides, warm=start is not None)
+            state = rough.start(start)
         except NotFiniteError:
             pass  # double precision may have the range
         else:
+            found = quasi_newton(
+                rough, state, plan, guides, warm=start is not None, exact=objective
+            )
             spent = len(found.history) - 1
-            if (found.converged and coarse == plan) or (
-                spent and plan.gives_up and not found.converged
-            ):
+            if found.stop in (Stop.CONVERGED, Stop.NEAR) or (spent and plan.gives_up):
                 return found
             if spent:
                 start, history = found.coef, found.history
@@ -119,20 +127,25 @@ def minimise(
     if can_finish:  # by then, exact Newton would have been cheaper
         passes = int(min(passes, 25 + 6 * hessian_passes, 8 * patience))
     strictness = thresholds.PRECISE_STRICTNESS if precise else spec.strictness
-    if exact and can_finish:  # Newton's step will check it
+    if ends_by_newton := exact and can_finish:
         strictness = thresholds.EXACT_STRICTNESS
-    plan = replace(_plan(objective, passes, strictness), most_rows=sample, gives_up=gives_up)
+    plan = _plan(objective, passes, strictness, proves=not ends_by_newton)
+    plan = replace(plan, most_rows=sample, gives_up=gives_up)
     few = max(likelihood.n_rows // 33, 30 * size, 3000)
     if start is None and likelihood.n_rows > 6 * few and costs.one_pass > 12 * CALL:
         start = pilot(objective, few)
     near = _approached(objective, plan, start, guides or Preconditioners())
-    if not can_finish or (near.converged and not exact):
+    if near.converged or not can_finish:
         return near
-    coef, history = near.coef, near.history
+    coef, history, value = _onward(near), near.history, near.state.value
+    fallback = near.coef
     del near  # its scores are as long as the data
     steps = steps if patience < spec.max_iter else 3 * steps
     # The covariance is from before the last step, so where steps are cheap that one must be tiny.
     move = thresholds.PRECISE_MOVE / (
         30 if exact and likelihood.n_rows < thresholds.FEW_ROWS else 1
     )
-    return newton(objective, objective.at(coef), steps, move).after(history)
+    state = objective.at(coef)
+    if coef is not fallback and not state.value <= value * (1 + thresholds.RELATIVE_GAP):
+        state = objective.at(fallback)
+    return newton(objective, state, steps, move).after(history)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -10,15 +10,13 @@ from oddsmith.engine.families import Family
 from oddsmith.engine.identification import Separated
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.mixed.family import Effects
-from oddsmith.engine.solvers.base import Stop
+from oddsmith.engine.solvers.base import Route, Solution
 from oddsmith.engine.solvers.descent import Descent
 from oddsmith.errors import DataError, OddsmithError, OptionError, check_number
 from oddsmith.language import later
 from oddsmith.runtime.arrays import FloatArray, IndexArray
 
 Method = Literal["ml", "firth", "ridge", "lasso", "elastic_net", "gd", "sgd", "average"]
-# Of a path: the centred coefficients, why the solver stopped, the loss, and the objective's history.
-Step = tuple[FloatArray, Stop, float, list[float]]
 
 MAX_COVARIANCE = 4000  # coefficients in one exact Hessian
 MAX_FIRTH = 500  # coefficients for which separation falls back on Firth
@@ -87,6 +85,21 @@ class FitSpec:
         )
 
 
+class PathPoint(NamedTuple):
+    """A solver's result at one penalty."""
+
+    coef: FloatArray  # for the centred columns
+    converged: bool
+    loss: float
+    history: list[float]  # of the objective
+    route: Route
+
+    @classmethod
+    def of(cls, solution: Solution) -> "PathPoint":
+        loss = solution.state.point.loss
+        return cls(solution.coef, solution.converged, loss, solution.history, solution.route)
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Fit:
     """Everything is on the user's scale, and has a place for every column of the design."""
@@ -96,6 +109,7 @@ class Fit:
     converged: bool
     loss: float  # summed and unpenalised
     history: tuple[float, ...]  # the objective, per unit of weight: the start, then each iteration
+    route: str = ""  # the solver that ended it
     alpha: float = 0.0
     aliased: tuple[int, ...] = ()
     separated: tuple[Separated, ...] = ()

@@ -35,14 +35,14 @@ from oddsmith.engine.identification import (
     has_empty_cell,
     rank,
 )
-from oddsmith.engine.likelihood import Factor, Likelihood, RowLikelihood, Rows, hessians
+from oddsmith.engine.likelihood import Factor, Likelihood, RowLikelihood, Rows
 from oddsmith.engine.penalties import Penalty
-from oddsmith.engine.solvers.base import NotFiniteError, Objective, Solution, State, Stop
+from oddsmith.engine.solvers.base import NotFiniteError, Objective, Solution, Stop
 from oddsmith.engine.solvers.firth import firth, settle
 from oddsmith.engine.solvers.newton import newton
 from oddsmith.errors import counted
 from oddsmith.language import later
-from oddsmith.runtime.arrays import FloatArray, IndexArray, scattered
+from oddsmith.runtime.arrays import FloatArray, IndexArray
 
 Solved = tuple[Solution, Separated | None]
 
@@ -108,6 +108,7 @@ def unpenalised_fit(
         converged=all(s.converged for s in solutions),
         loss=sum(s.state.point.loss for s in solutions),
         history=tuple((np.asarray(history) / total_weight).tolist()),
+        route=", ".join(dict.fromkeys(s.route for s in solutions)),
         aliased=tuple(np.delete(np.arange(p), kept).tolist()),
         separated=tuple(separated),
         root=np.concatenate(roots) if len(roots) == len(solutions) else None,
@@ -124,11 +125,10 @@ def _placed(found: Separated, design: Design, places: IndexArray, width: int) ->
 
 
 def _without_hessian(spec: FitSpec, size: int) -> Fit:
-    """Converge so tightly that a runaway row would show by its score."""
+    """The bound on collinear columns is so tight that a runaway row shows by its score."""
     rows, likelihood = spec.rows, likelihood_for(spec.rows, spec.family)
     objective = Objective(likelihood, Penalty.none(likelihood.shape[1]))
-    strict = replace(spec, strictness=min(spec.strictness, 1e-4))
-    solution = minimise(objective, strict, None, patience=1, passes=3 * spec.max_iter)
+    solution = minimise(objective, spec, None, patience=1, passes=5 * spec.max_iter)
     if not solution.converged or solution.state.point.largest_score > thresholds.RUNAWAY_SCORE:
         raise TooWideError(
             later(
@@ -150,6 +150,11 @@ def _solve_each(spec: FitSpec, rows: Rows, start: FloatArray | None) -> list[Sol
     return [_solve(spec, likelihood_for(own, Logits.against(0, 2)), None) for own in each]
 
 
+def _patience(likelihood: Likelihood) -> int:
+    """The Newton steps after which a fit that has not converged is searched for separation."""
+    return 30 if likelihood.cells * likelihood.shape[0] < 100_000 else 12
+
+
 def _attempt(
     spec: FitSpec, likelihood: Likelihood, start: FloatArray | None
 ) -> tuple[Solution, bool]:
@@ -160,7 +165,7 @@ def _attempt(
     Rounding can only spoil this where the Hessian is ill conditioned and some residuals vanish.
     """
     objective = Objective(likelihood, Penalty.none(likelihood.shape[1]))
-    patience = 30 if likelihood.cells * likelihood.shape[0] < 100_000 else 12
+    patience = _patience(likelihood)
     # A runaway fit is always ill conditioned, and not worth a large QR at every step.
     qr_cost = hessian_size(likelihood) ** 2 * likelihood.n_rows * likelihood.shape[0]
     hasty = replace(objective, careful=qr_cost < thresholds.CHEAP_QR)
@@ -171,28 +176,15 @@ def _attempt(
         solution = newton(objective, solution.state, patience).after(solution.history)
     if not solution.converged:
         return solution, False
-    if solution.factor is None:  # no Newton step yet: one is needed only if residuals vanish
-        if not _vanishing(solution) or _balanced_by_a_sample(likelihood, solution.state):
-            return solution, True
-        exact = newton(objective, objective.at(solution.coef), patience, tolerance=1e-2)
-        solution = exact.after(solution.history)
-    return solution, solution.converged and (solution.well_conditioned or not _vanishing(solution))
-
-
-def _balanced_by_a_sample(likelihood: Likelihood, state: State) -> bool:
-    """The same proof, at the cost of a few rows' Hessian: only their weights are changed."""
-    size = max(1000, 8 * hessian_size(likelihood))
-    if not isinstance(likelihood, RowLikelihood) or likelihood.n_rows < 2 * size:
-        return False
-    few, family = likelihood.rows.take(scattered(likelihood.n_rows, size)), likelihood.family
-    factor = Factor.cholesky(hessians.exact(few, family, few.scores(state.coef)))
-    moves = few.design.matvec(factor.solve(state.gradient))
-    return factor.floor > thresholds.SAMPLE_FLOOR and bool(np.abs(moves).max() < 0.25)
+    # L-BFGS has no factor. Its bound was the same proof, from a well-conditioned subset of the rows.
+    return solution, solution.factor is None or solution.well_conditioned or not _vanishing(
+        solution
+    )
 
 
 def _vanishing(solution: Solution) -> bool:
     """Whether some row's curvature is small enough to pass for converged while it runs away."""
-    return solution.state.point.largest_score > (thresholds.RUNAWAY_SCORE if solution.factor else 4)
+    return solution.state.point.largest_score > thresholds.RUNAWAY_SCORE
 
 
 def _solve(spec: FitSpec, likelihood: InMemoryLikelihood, start: FloatArray | None) -> Solved:
@@ -218,7 +210,7 @@ def _solve(spec: FitSpec, likelihood: InMemoryLikelihood, start: FloatArray | No
     by_firth = spec.method == "firth" or (separation is not None and spec.method == "auto")
     if by_firth and isinstance(likelihood, RowLikelihood):
         return firth(likelihood, start), separation
-    left = spec.max_iter - len(solution.history) + 1 if solution.factor else spec.max_iter
+    left = spec.max_iter - _patience(likelihood) if solution.factor else spec.max_iter
     if separation is None and not solution.converged and left > 0:
         objective = Objective(likelihood, Penalty.none(likelihood.shape[1]))
         solution = newton(objective, solution.state, left).after(solution.history)

@@ -42,7 +42,7 @@ class Point(Protocol):
         """
 
     def movement(self, other: "Point") -> float:
-        """The largest change of any row's score from `other`; relative, for huge scores."""
+        """The largest change of any row's score from `other`, as in `score_movement`."""
 
 
 class Likelihood(Protocol):
@@ -56,6 +56,10 @@ class Likelihood(Protocol):
 
     @property
     def family(self) -> Family: ...
+
+    @property
+    def scale(self) -> FloatArray:
+        """(p + e,): the size of a typical value in each column, and 1 for each extra."""
 
     @property
     def rough(self) -> "Likelihood":
@@ -72,6 +76,12 @@ class Likelihood(Protocol):
 
     def sample(self, size: int) -> "LikelihoodOfRows":
         """About `size` rows, rich in rare classes, and weighted to stand for all of them."""
+
+    def subset(self, size: int) -> "Likelihood":
+        """About `size` rows at their own weights, so that its Hessian is a floor under this one's.
+
+        Where rows cannot be picked out cheaply, it is this likelihood itself.
+        """
 
 
 class LikelihoodOfRows(Likelihood, Protocol):

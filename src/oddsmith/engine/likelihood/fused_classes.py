@@ -20,6 +20,7 @@ from oddsmith.runtime.jit import frozen, in_order
 from oddsmith.runtime.lanes import LANES, add_to, load, zeros_for
 
 BLOCK_BYTES = 500_000  # of columns and of scores: they stay in the second-level cache
+KEPT_SCORES = 10_000_000  # in double precision, however few the columns
 
 
 @in_order
@@ -110,8 +111,9 @@ class FusedClasses(RowLikelihood):
             dense[:k, : self.width], sparse = self.split.split(coef)
             table = aligned((sparse.shape[1], padded(k, LANES)), self.dtype)
             table[:, :k] = sparse.T
-        # A rough pass seldom needs its scores again, and they may far outnumber the columns.
-        keeps = self.dtype == np.float64 or 16 * k * self.n_rows <= self.cells
+        # Scores may far outnumber the columns, and a rough pass seldom needs them again.
+        most = max(self.cells, KEPT_SCORES) if self.dtype == np.float64 else self.cells // 16
+        keeps = k * self.n_rows <= most
         scores = np.empty((k, self.n_rows)) if keeps else None
         parts = threads.spread(
             lambda chunk: self._pass(dense, table, chunk, scores, curved), self.chunks

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from oddsmith.runtime.arrays import Array
-from oddsmith.runtime.jit import frozen, kernel
+from oddsmith.runtime.jit import frozen, kernel, less
 from oddsmith.runtime.series import exp_of_negative, log1p_of_fraction
 
 NO_WEIGHTS = frozen(np.empty(0))
@@ -48,19 +48,19 @@ def softmax(scores: Array, y: Array, places: Array, weights: Array, curvature: A
         for i in range(n):
             scores[a, i] = exp_of_negative(scores[a, i] - top[i])
             share[i] += scores[a, i]
-    totals, loss, weighted = np.empty(n), 0.0, len(weights) > 0
+    excess, loss, weighted = np.empty(n), 0.0, len(weights) > 0
     for i in range(n):
         loss -= mine[i] * (weights[i] if weighted else 1.0)
         mine[i] = exp_of_negative(mine[i])
-        totals[i] = mine[i] + share[i]
-        top[i] = number(1 / totals[i])
-    product = 1.0  # without weights, one logarithm serves many rows
+        top[i] = number(1 / (mine[i] + share[i]))
+        excess[i] = less(mine[i], 1.0) + share[i]  # of the total over 1, which may be minute
+    product = 0.0  # of the totals, less 1. Without weights, one logarithm serves many rows.
     for i in range(n):
         scores[places[y[i]], i] = -share[i]
-        product *= totals[i]
+        product += excess[i] + product * excess[i]
         if weighted or product > 1e200 or i == n - 1:
-            loss += math.log(product) * (weights[i] if weighted else 1.0)
-            product = 1.0
+            loss += math.log1p(product) * (weights[i] if weighted else 1.0)
+            product = 0.0
     for i in range(n):
         share[i] = top[i] * (weights[i] if weighted else 1.0)
     for a in range(len(curvature)):  # |residual| (1 - |residual|) is p (1 - p) for every class

@@ -102,6 +102,10 @@ class OneScoreLikelihood(InDouble):
         self.intercept, self.n_rows, self.cells = design.intercept, design.n_rows, design.cells
         self.pieces = family.pieces(self.rows)
 
+    @cached_property
+    def scale(self) -> FloatArray:
+        return np.r_[self.rows.design.typical_size(), np.ones(self.family.n_extras)]
+
     def at(self, coef: FloatArray, *, curved: bool = False) -> "OneScorePoint":
         parts = list(threads.spread(lambda piece: piece(coef[0]), self.pieces))
         gradient = np.sum([part.gradient for part in parts], axis=0)
@@ -116,6 +120,9 @@ class OneScoreLikelihood(InDouble):
 
     def sample(self, size: int) -> "OneScoreLikelihood":
         return OneScoreLikelihood(self.family.sample(self.rows, size), self.family)
+
+    def subset(self, size: int) -> "OneScoreLikelihood":
+        return self
 
 
 @dataclass(eq=False)

@@ -39,6 +39,10 @@ class RowLikelihood(InDouble):
         return self.rows.class_weights(self.family.n_classes)
 
     @cached_property
+    def scale(self) -> FloatArray:
+        return self.rows.design.typical_size()
+
+    @cached_property
     def products(self) -> RowProducts | None:
         """None if they, or a weight for each row and pair of classes, would take too much memory."""
         n_pairs = math.comb(self.family.n_classes, 2)
@@ -90,6 +94,9 @@ class RowLikelihood(InDouble):
     def sample(self, size: int) -> "RowLikelihood":
         return type(self)(balanced_sample(self.rows, self.class_weights, size), self.family)
 
+    def subset(self, size: int) -> "RowLikelihood":
+        return RowLikelihood(self.rows.take(scattered(self.n_rows, size)), self.family)
+
 
 def balanced_sample(rows: Rows, totals: FloatArray, size: int) -> Rows:
     """About size / K rows of each class, whose weights are `totals`, standing for all the rows."""
@@ -108,8 +115,19 @@ def balanced_sample(rows: Rows, totals: FloatArray, size: int) -> Rows:
 
 
 def score_movement(now: FloatArray, before: FloatArray) -> float:
-    """max |now - before| / (1 + |now| / 100): absolute, but relative for huge scores."""
+    """max |now - before| / (1 + |now| / 100): relative for huge log-odds, which have no curvature."""
     return float((np.abs(now - before) / (1 + np.abs(now) / 100)).max())
+
+
+def logit_movement(family: Logits, now: FloatArray, before: FloatArray) -> float:
+    """The `score_movement` of each class's log-odds against the row's likeliest class.
+
+    Two classes of a wild row may both have huge scores, and yet compete.
+    """
+    if family.coupled:
+        now, before = family.class_scores(now), family.class_scores(before)
+        now, before = now - now.max(axis=0), before - before.max(axis=0)
+    return score_movement(now, before)
 
 
 @dataclass(slots=True, eq=False)
@@ -224,11 +242,11 @@ class RowPoint:
         return scattered(source.n_rows, int(count) + 1) if count < 0.8 * source.n_rows else None
 
     def movement(self, other: Point) -> float:
-        before = cast(RowPoint, other).scores
+        family, now, before = self.likelihood.family, self.scores, cast(RowPoint, other).scores
         if before.size < 65_536:
-            return score_movement(self.scores, before)
+            return logit_movement(family, now, before)
 
         def largest(span: slice) -> float:
-            return score_movement(self.scores[:, span], before[:, span])
+            return logit_movement(family, now[:, span], before[:, span])
 
-        return float(max(threads.spread(largest, blocks(self.likelihood.n_rows, 65_536))))
+        return float(max(threads.spread(largest, blocks(now.shape[1], 65_536 // len(now)))))

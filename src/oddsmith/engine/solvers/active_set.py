@@ -7,6 +7,7 @@ block is updated, never made again, so a step among m coefficients costs m^2.
 """
 
 import numpy as np
+from scipy.linalg import lapack
 
 from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.jit import kernel
@@ -14,6 +15,7 @@ from oddsmith.runtime.jit import kernel
 # The least pivot, as a share of its diagonal. A column that repeats others gets this one, so the
 # step along the flat direction is long, and ends where one of them reaches zero.
 LEAST_PIVOT = 1e-13
+MOST_APPENDED = 200  # starting coefficients; with more, LAPACK's blocked factor is quicker
 
 
 @kernel
@@ -57,7 +59,6 @@ def _remove(root: Array, active: Array, count: int, place: int) -> None:
             )
 
 
-@kernel
 def minimise(
     hessian: Array, l1: Array, box: Array, coef: Array, slope: Array, enough: float, least: float
 ) -> float:
@@ -67,15 +68,48 @@ def minimise(
     coefficients have one below `least`, it returns at once.
     """
     size = len(coef)
-    root, active = np.empty((size, size)), np.empty(size, np.intp)
+    first = np.flatnonzero(((coef != 0) | (l1 == 0)) & (box[0] < coef) & (coef < box[1]))
+    root, active, count = np.empty((size, size)), np.empty(size, np.intp), len(first)
+    active[:count], floor = first, 0.0
+    if count > MOST_APPENDED:
+        lower, failed = lapack.dpotrf(hessian[np.ix_(first, first)].T, lower=1, overwrite_a=1)
+        root[:count, :count] = lower.T
+        floor = 0.0 if failed else float((lower.diagonal() ** 2 / hessian[first, first]).min())
+    if not floor > LEAST_PIVOT:
+        floor = _factor(hessian, root, active, count, least)
+    if floor < least:
+        return floor
+    return min(floor, _pivot(hessian, l1, box, coef, slope, enough, root, active, count))
+
+
+@kernel
+def _factor(hessian: Array, root: Array, active: Array, count: int, least: float) -> float:
+    """Column by column, which bears repeated columns. It ends at a pivot below `least`."""
+    work, floor = np.empty(count), 1.0
+    for i in range(count):
+        floor = min(floor, _append(hessian, root, active, i, active[i], work))
+        if floor < least:
+            break
+    return floor
+
+
+@kernel
+def _pivot(
+    hessian: Array,
+    l1: Array,
+    box: Array,
+    coef: Array,
+    slope: Array,
+    enough: float,
+    root: Array,
+    active: Array,
+    count: int,
+) -> float:
+    """From the factor `root` of the first `count` of `active`, to the minimum."""
+    size, floor = len(coef), 1.0
     signs, step, barred = np.zeros(size), np.empty(size), np.zeros(size, np.bool_)
-    count, floor = 0, 1.0
-    for j in range(size):
-        if (coef[j] != 0 or l1[j] == 0) and box[0, j] < coef[j] < box[1, j]:
-            floor = min(floor, _append(hessian, root, active, count, j, step))
-            signs[j], count = 1.0 if coef[j] > 0 else -1.0, count + 1
-            if floor < least:
-                return floor
+    for j in active[:count]:
+        signs[j] = 1.0 if coef[j] > 0 else -1.0
     for _ in range(20 * size):
         for i in range(count):
             step[i] = -slope[active[i]] - l1[active[i]] * signs[active[i]]

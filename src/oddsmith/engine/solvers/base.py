@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 
 import numpy as np
 
@@ -14,11 +14,27 @@ from oddsmith.engine.penalties import Penalty
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import FloatArray
 
+THINNEST_WALL = 1 + 1e-11  # the closest ratio of two lengths that a line search tells apart
+
 
 class Stop(Enum):
-    CONVERGED = auto()
+    CONVERGED = auto()  # by the rule of convergence.py
+    NEAR = auto()  # by the solver's own estimate, which is enough for a start
+    HANDED_OVER = auto()  # to a way of solving that will do better
     ITERATION_LIMIT = auto()
     STALLED = auto()
+
+
+class Route(StrEnum):
+    """The solver that ended a fit, as a result names it."""
+
+    NEWTON = "Newton"
+    LBFGS = "L-BFGS"
+    ROW_SPACE = "in the span of the rows"
+    PROXIMAL_NEWTON = "proximal Newton"
+    COORDINATE_DESCENT = "coordinate descent"
+    FISHER_SCORING = "Fisher scoring"
+    GRADIENT_DESCENT = "gradient descent"
 
 
 class NotFiniteError(ArithmeticError):
@@ -44,10 +60,11 @@ class State:
 class Solution:
     coef: FloatArray
     stop: Stop
-    state: State  # the last one evaluated: at `coef`, or one negligible step before it
+    state: State  # at `coef`
     history: list[float]  # the objective: start, then each iteration
-    factor: Factor | None = None  # of the exact Hessian at `coef`
-    step: FloatArray | None = None  # the last one taken
+    route: Route
+    factor: Factor | None = None  # of the exact Hessian, at `coef` or one negligible step before
+    step: FloatArray | None = None  # Newton's last, or the one that L-BFGS would take next
 
     @property
     def converged(self) -> bool:
@@ -102,10 +119,21 @@ class Objective:
             np.einsum("ajbj->abj", hessian.reshape(k, p, k, p))[...] += stiffness
         return hessian
 
-    def factor(self, point: Point) -> Factor:
-        """Of the exact Hessian: by Cholesky where that is accurate, else by QR."""
+    def newton_step(self, state: State, factor: Factor) -> FloatArray:
+        """-H^-1 g. The factor is wrong along a shift of all classes, so that part is put in exactly."""
+        step = -factor.solve(state.gradient)
+        if self.likelihood.family.symmetric:
+            step -= (state.coef + step).mean(axis=0) * (self.penalty.l2 > 0)
+        return step
+
+    def factor(self, point: Point, least_floor: float | None = None) -> Factor:
+        """Of the exact Hessian: by Cholesky where that is accurate, else by QR.
+
+        Without a `least_floor`, accurate means enough for standard errors.
+        """
         factor = Factor.cholesky(self.penalised(point.hessian()))
-        if factor.floor > thresholds.WELL_CONDITIONED or not self.careful:
+        least_floor = thresholds.WELL_CONDITIONED if least_floor is None else least_floor
+        if factor.floor >= least_floor or not self.careful:
             return factor
         k = self.likelihood.shape[0]
         roots = point.hessian_root()
@@ -156,8 +184,9 @@ def line_search(
             length *= np.clip(-length * slope / (2 * max(rise - length * slope, 1e-300)), 0.02, 0.5)
     else:
         return None
-    # Near separation the objective is a slope and then a wall, and a parabola stops far short of it.
-    while too_long > 1.3 * length and new_slope < 0.5 * slope:
+    # Near separation, or beside a wild row, the objective is a slope and then a wall. A parabola stops
+    # far short of it, and the next Hessian sees the wall only from close by.
+    while too_long > THINNEST_WALL * length and new_slope < 0.5 * slope:
         middle = np.sqrt(length * too_long)
         further = evaluate(state.coef + middle * step)
         if further.value < trial.value:

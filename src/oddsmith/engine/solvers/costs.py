@@ -67,6 +67,21 @@ class Costs:
             return self.n
         return min(rows, max(least, LARGE_SAMPLE, self.n // 12))
 
+    @property
+    def least_floor_rows(self) -> int:
+        """For a Hessian that is a floor under the whole. A row informs a few coupled logits at once."""
+        return max(FEWEST_ROWS, ROWS_TO_A_COLUMN * self.p * min(self.k if self.coupled else 1, 4))
+
+    def floor_rows(self, passes: float, least: int) -> int:
+        """The subset that so many passes pay for, in double precision. If it is half, it is all."""
+        rows = max(least, int(passes * self.one_pass / (2 * self._row(Shape.WHOLE))))
+        return rows if 2 * rows < self.n else self.n
+
+    def floor_passes(self, rows: int) -> float:
+        """What a bound from the Hessian of so many rows costs: it, and two passes over them."""
+        hessian = self._fixed(Shape.WHOLE) + 2 * rows * self._row(Shape.WHOLE, drawn=rows < self.n)
+        return (hessian + 3 * CALL) / self.one_pass + 2 * rows / self.n
+
     def passes(self, shape: Shape, rows: int) -> float:
         """What a preconditioner from that many rows costs."""
         if shape is Shape.DIAGONAL:

@@ -7,7 +7,7 @@ from typing import Protocol, cast
 import numpy as np
 
 from oddsmith.engine.likelihood import Factor, RowLikelihood
-from oddsmith.engine.solvers.base import Solution, State, Stop, line_search
+from oddsmith.engine.solvers.base import Route, Solution, State, Stop, line_search
 from oddsmith.engine.solvers.firth_objective import FirthObjective
 from oddsmith.engine.solvers.memory import Memory
 from oddsmith.engine.solvers.multistart import Multistart, beats
@@ -103,4 +103,4 @@ def _descend(objective: Penalised, start: FloatArray, epsilon: float, *, careful
             memory.record(state, trial)
         state = trial
         history.append(state.value)
-    return Solution(state.coef, stop, state, history, state.factor)
+    return Solution(state.coef, stop, state, history, Route.FISHER_SCORING, state.factor)

@@ -4,8 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from oddsmith.engine.solvers.base import Objective, Solution, State, Stop, line_search
-from oddsmith.runtime.arrays import FloatArray
+from oddsmith.engine import thresholds
+from oddsmith.engine.likelihood import Factor
+from oddsmith.engine.solvers.base import Objective, Route, Solution, State, Stop, line_search
+from oddsmith.engine.solvers.convergence import MOST_MOVE, allowed_decrement
+
+LONG_MOVE = 0.5  # of a score
+NOISY_MOVE = 1e-4  # of a score: the most that rounding is taken to explain
 
 
 def newton(
@@ -14,35 +19,49 @@ def newton(
     """Step by -H^-1 g, with a line search, until no row's score moves by more than `tolerance`.
 
     A rule on the fall of the objective stops too soon: one extreme row can hold all the curvature
-    of a column, and hide the distance that is left.
+    of a column, and hide the distance that is left. After so short a step the Hessian is as it was,
+    so it also gives the decrement that convergence.py asks for.
     """
     history = [state.value]
     stop, moved, step, factor = Stop.ITERATION_LIMIT, np.inf, None, None
+    # A penalised fit has no standard errors, so its factor need only bound the decrement.
+    sound = thresholds.SOLVABLE if objective.penalty.l2.any() else thresholds.WELL_CONDITIONED
     for _ in range(max_steps):
-        factor = objective.factor(state.point)
-        step = -factor.solve(state.gradient)
+        # Long steps need no accuracy, and so no QR, which can cost a hundred Hessians.
+        is_careful = moved < LONG_MOVE
+        factor = objective.factor(state.point, sound if is_careful else 0.0)
+        is_careful = is_careful or factor.floor >= sound or not objective.careful
+        step = objective.newton_step(state, factor)
         trial = line_search(objective.at, state, step, 4, objective.likelihood.epsilon)
-        shortened = trial is None or not np.array_equal(trial.coef, state.coef + step)
-        full = objective.at(state.coef + step) if shortened and _tiny(state, step) else None
+        is_full = trial is not None and np.array_equal(trial.coef, state.coef + step)
+        full = trial if is_full else None
+        if not is_full and _is_near(
+            objective, state, factor
+        ):  # rounding may have misled the search
+            full = objective.at(state.coef + step)
         if (reached := full or trial) is not None:
             before, moved = moved, reached.point.movement(state.point)
-            # Steps that have stopped shrinking are rounding error.
-            settled = moved <= tolerance or before / 2 < moved < 1e-4
-            if settled and (full is not None or not shortened):
-                state, stop = reached, Stop.CONVERGED
+            # Steps that have stopped shrinking, or that the objective cannot see, are rounding error.
+            is_noise = before / 2 < moved < NOISY_MOVE or (trial is None and moved <= MOST_MOVE)
+            is_last = is_careful and (moved <= tolerance or is_noise)
+            if is_last and full is not None and _is_near(objective, full, factor):
+                state, stop = full, Stop.CONVERGED
                 history.append(state.value)
                 break
-        if trial is None:
+        if trial is not None:
+            state = trial
+            history.append(state.value)
+        elif is_careful:
             stop = Stop.STALLED
             break
-        state = trial
-        history.append(state.value)
-    return Solution(state.coef, stop, state, history, factor, step)
+        else:
+            moved = 0.0
+    return Solution(state.coef, stop, state, history, Route.NEWTON, factor, step)
 
 
-def _tiny(state: State, step: FloatArray) -> bool:
-    """Whether the step promises less than the objective can show."""
-    return abs(float(np.vdot(state.gradient, step))) <= 1e-10 * abs(state.value)
+def _is_near(objective: Objective, state: State, factor: Factor) -> bool:
+    decrement = -float(np.vdot(state.gradient, objective.newton_step(state, factor)))
+    return decrement <= allowed_decrement(state.value)
 
 
 def with_final_factor(objective: Objective, solution: Solution) -> Solution:

@@ -25,7 +25,6 @@ class Preconditioner:
     safety: float  # the factor by which g' solve(g) may understate g' H^-1 g
     partial: bool  # whether it leaves out parts of the Hessian, so that its size is only a guess
     floor: float  # as in Factor; zero for a diagonal, which cannot tell
-    means: FloatArray | None = None  # (k, p) of the columns, by curvature; zero at the intercept
 
     @property
     def singular(self) -> bool:
@@ -136,7 +135,7 @@ class Preconditioners:
             return result
 
         within = _across_classes(solve) if likelihood.family.symmetric else solve
-        return Preconditioner(shape, within, diagonal, 8.0, True, floor, means)
+        return Preconditioner(shape, within, diagonal, 8.0, True, floor)
 
 
 def _of_factor(

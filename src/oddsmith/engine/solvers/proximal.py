@@ -8,11 +8,22 @@ import numpy as np
 from oddsmith.engine import thresholds
 from oddsmith.engine.likelihood import Likelihood
 from oddsmith.engine.penalties import Penalty
-from oddsmith.engine.solvers.base import NotFiniteError, Stop
-from oddsmith.engine.solvers.quadratic import CrawlingError, Lessons, Local, Need, Quadratic
-from oddsmith.engine.solvers.quasi_newton import allowed_decrement, drifted
+from oddsmith.engine.solvers.base import THINNEST_WALL, NotFiniteError, Route, Stop
+from oddsmith.engine.solvers.convergence import allowed_decrement
+from oddsmith.engine.solvers.quadratic import (
+    Lessons,
+    Local,
+    Need,
+    Quadratic,
+    Request,
+)
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array
+
+INEXACT_SHARE = 0.3  # of the first step's gain, at which a working set that will grow is left
+CUT_SHORT = 0.1  # of a step's length
+FIRST_CAUTION = 0.1
+MOST_IDLE = 10  # steps whose gain single precision cannot see
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -24,6 +35,7 @@ class Sparse:
     gradient: Array  # of the loss, for every column
     stop: Stop
     history: list[float]
+    route: Route = Route.PROXIMAL_NEWTON
 
 
 class Problem(Protocol):
@@ -54,6 +66,7 @@ def proximal_newton(
     """`guess` may be nearer the optimum than `start`. Its support lies within that of `start`."""
     coef, loss, gradient = start.coef, start.loss, start.gradient
     history, stop = [loss + penalty.value(coef)], Stop.ITERATION_LIMIT
+    route = start.route
     everything = coef.size <= thresholds.GRAM_ALWAYS
     held = (penalty.l1 == 0) | everything
     while len(history) <= max_steps:
@@ -73,75 +86,120 @@ def proximal_newton(
         if len(columns) == 0:
             return Sparse(coef, loss, gradient, Stop.CONVERGED, history)
         first = (coef if guess is None else guess)[:, columns]
-        task = penalty.select(columns), first, strictness, history, max_steps
-        done = len(history)
-        try:
-            found, local, stop = descend(problem.quadratic(columns), *task, inexact=crowded)
-        except CrawlingError:
-            del history[done:]
-            problem.lessons.crawled = True
-            found, local, stop = descend(problem.quadratic(columns), *task, inexact=crowded)
+        model = problem.quadratic(columns)
+        found, local, stop = descend(
+            model, penalty.select(columns), first, strictness, history, max_steps, inexact=crowded
+        )
+        route = model.route
         coef, guess, loss = np.zeros_like(coef), None, local.loss
         coef[:, columns] = found
         gradient = local.gradient
         if not held.all():
             gradient = problem.gradient(coef, local, penalty, held)
         gradient[:, columns] = local.gradient
-        if not crowded and not (penalty.gradient_ratio(gradient)[~held] > 1).any():
+        if stop is Stop.HANDED_OVER:
+            problem.lessons.crawled = True
+        elif not crowded and not (penalty.gradient_ratio(gradient)[~held] > 1).any():
             break
         stop = Stop.ITERATION_LIMIT
-    return Sparse(coef, loss, gradient, stop, history)
+    return Sparse(coef, loss, gradient, stop, history, route)
 
 
 def descend(
-    model: Quadratic, penalty: Penalty, coef: Array, strictness: float, history: list[float],
-    max_steps: int, *, inexact: bool,
-) -> tuple[Array, Local, Stop]:  # fmt: skip
-    """Stop when the KKT violation and the model's step are both negligible."""
+    model: Quadratic,
+    penalty: Penalty,
+    coef: Array,
+    strictness: float,
+    history: list[float],
+    max_steps: int,
+    *,
+    inexact: bool,
+) -> tuple[Array, Local, Stop]:
+    """Step to the model's minimum until that gains little and the model can prove convergence.
+
+    An `inexact` descent is on a working set that is about to grow, and ends at a small gain alone.
+
+    A column whose rows are all but certain has no curvature, and the model sends it to infinity. So
+    after a step that had to be cut short, each column gets `caution` times its gradient and its
+    typical size as more curvature. Its step then moves a typical score by about 1 / caution at most.
+    """
     coef = np.ascontiguousarray(coef)
     local = model.at(coef)
-    value, before, need = local.loss + penalty.value(coef), np.inf, Need.NOTHING
+    value, last_gain, need = local.loss + penalty.value(coef), np.inf, Need.NOTHING
     if not history:
         history.append(value)
-    loose = 0.0  # where `inexact`, a gain that is small beside the first
+    caution, idle = 0.0, 0
+    enough, stop = allowed_decrement(value, strictness), Stop.ITERATION_LIMIT
     while len(history) <= max_steps:
         progress.tick()
-        allowed = max(loose, allowed_decrement(value, int(np.count_nonzero(coef)), strictness))
-        new = penalty.inside(model.minimum(coef, local, penalty, need, allowed))
-        step, slope = new - coef, local.gradient + penalty.l2 * coef
-        change = np.where(new * coef > 0, np.sign(coef) * step, np.abs(new) - np.abs(coef))
-        gain = -float(np.vdot(slope, step) + change.sum(axis=0) @ penalty.l1)
-        length = 1.0
-        for _ in range(40):
-            trial = model.at(new)
-            reached = trial.loss + penalty.value(new)
-            if reached <= value - 1e-4 * length * gain + max(1e-12, 3 * model.epsilon) * value:
+        damping = None
+        if caution:
+            slopes = np.abs(penalty.violation(coef, local.gradient)).max(axis=0)
+            damping = caution * slopes * model.column_sizes
+        if model.gives_up(need):
+            return coef, local, Stop.HANDED_OVER
+        target = penalty.inside(model.minimum(coef, local, penalty, Request(need, enough, damping)))
+        gain = penalty.fall(coef, target, local.gradient)
+        length, new, trial = _line_search(model, penalty, coef, value, target, gain)
+        if length < CUT_SHORT:
+            caution = max(4 * caution, FIRST_CAUTION)
+        elif length == 1:
+            caution = caution / 4 if caution > FIRST_CAUTION / 100 else 0.0
+        if trial is None:
+            if need is Need.EXACT and caution > 100 * FIRST_CAUTION:
+                stop = Stop.STALLED
                 break
-            length /= 4
-            new = coef + length * step
-        else:
-            return coef, local, Stop.STALLED
-        previous, coef, local, value = local, new, trial, reached
+            need = Need.EXACT
+            continue
+        coef, local, value = new, trial, trial.loss + penalty.value(new)
         history.append(value)
-        if inexact and before == np.inf:
-            loose = 0.3 * gain
+        allowed = allowed_decrement(value, strictness)
+        enough = min(enough, allowed)
+        if inexact:
+            enough = max(allowed, INEXACT_SHARE * gain) if last_gain == np.inf else enough
+            allowed = enough = max(allowed, enough)
         # Gains that shrink slowly have a long tail still to come.
-        small = gain * model.safety <= allowed * (1 - min(gain / before, 0.9) if before > 0 else 1)
-        if small:  # each violation is in units of its coefficient's curvature
-            off = penalty.violation(coef, local.gradient) ** 2 / np.maximum(model.diagonal, 1e-300)
-            small = bool(off.sum() <= allowed)
-        at_rounding = gain <= max(1e-13, model.epsilon / 100) * value and gain > before / 2
-        if inexact and small:
-            return coef, local, Stop.CONVERGED
-        # An extreme row can hide the distance left behind its own curvature, as it creeps away.
-        if (small or at_rounding) and length == 1 and (moved := local.movement(previous)) < 0.25:
-            current = need is Need.FRESH or moved < 1e-6 or local.point is None
-            if current or not drifted(local.point, penalty, model.diagonal):
+        ratio = min(gain / last_gain, 0.9) if last_gain > 0 else 0
+        is_near = gain * model.safety <= allowed * (1 - ratio)
+        at_rounding = gain <= max(1e-13, model.epsilon / 100) * value and gain > last_gain / 2
+        # The first step is long, so the curvature at its start is soon out of date.
+        is_slow = length < 1 or gain > last_gain / 16 or gain > 0.05 * value
+        need = Need.EXACT if length < CUT_SHORT else Need.BETTER if is_slow else Need.NOTHING
+        if is_near and inexact:
+            return coef, local, Stop.NEAR
+        if is_near or at_rounding:
+            proved = strictness if is_near else max(strictness, 1)
+            shortfall = model.shortfall(coef, local, penalty, proved, gain * ratio)
+            if shortfall <= 1:
                 return coef, local, Stop.CONVERGED
-            need = Need.FRESH
+            if (idle := idle + at_rounding) > MOST_IDLE and model.epsilon > 1e-10:
+                stop = Stop.STALLED
+                break
+            enough = min(enough, max(gain, 1e-300) / min(shortfall, 1e6) ** 2)
+        last_gain = gain
+    if max_steps and model.shortfall(coef, local, penalty, max(strictness, 1), np.inf) <= 1:
+        stop = Stop.CONVERGED
+    return coef, local, stop
+
+
+def _line_search(
+    model: Quadratic, penalty: Penalty, coef: Array, value: float, target: Array, gain: float
+) -> tuple[float, Array, Local | None]:
+    """From `coef` towards `target`, as base.line_search: the length, the coefficients and their loss."""
+    noise = max(1e-12, 3 * model.epsilon) * value
+    best: tuple[float, Array, Local | None] = 0.0, coef, None
+    if not -noise <= gain < 1e6 * value:  # the objective cannot fall below zero
+        return best
+    length, too_long, lowest = 1.0, 1.0, np.inf
+    while too_long > max(THINNEST_WALL * best[0], 1e-18):
+        new = target if length == 1 else coef + length * (target - coef)
+        local = model.at(new)
+        reached = local.loss + penalty.value(new)
+        if reached <= min(value - 1e-4 * length * gain + noise, lowest):
+            best, lowest = (length, new, local), reached
+            if length == 1 or penalty.fall(new, target, local.gradient) < (1 - length) * gain / 2:
+                break
         else:
-            # The first step is long, so the curvature at its start is soon out of date.
-            slow = length < 1 or gain > before / 16 or gain > 0.05 * value
-            need = Need.BETTER if slow else Need.NOTHING
-        before = gain
-    return coef, local, Stop.ITERATION_LIMIT
+            too_long = length
+        length = np.sqrt(best[0] * too_long) if best[0] else too_long / 4
+    return best

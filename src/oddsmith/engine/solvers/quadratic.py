@@ -1,18 +1,20 @@
 """Two ways to minimise the l1-penalised quadratic model of the loss on a working set of columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import Any, Protocol
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from oddsmith.engine.design.columns import Columns
 from oddsmith.engine.families import Logits
-from oddsmith.engine.likelihood import Likelihood, Rows
-from oddsmith.engine.likelihood.plain import score_movement
+from oddsmith.engine.likelihood import Likelihood, Point, Rows
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers import active_set, coordinate
+from oddsmith.engine.solvers.base import Route
+from oddsmith.engine.solvers.convergence import CurvatureBound, allowed_bound, penalty_shortfall
 from oddsmith.engine.solvers.costs import Costs, Shape
 from oddsmith.engine.solvers.preconditioners import corrected_sample
 from oddsmith.runtime import progress
@@ -20,6 +22,8 @@ from oddsmith.runtime.arrays import Array
 
 MOST_SWEEPS = 25  # of a Hessian, before an active set takes over
 COLLINEAR = 1e-4  # a pivot below which single precision and sweeps both fail
+CRAWLING = 50  # cycles of sweeps in one step, past which each counts against the method
+FAILED_PROOF = 3  # cycles, as which that counts
 DAMPINGS = 1e-12, 1e-9, 1e-6, 1e-3  # shares of the diagonal, tried in turn
 
 
@@ -37,35 +41,47 @@ class Local:
         """None where they are not at hand."""
         return self.own_scores if self.point is None else getattr(self.point, "scores", None)
 
-    def movement(self, other: "Local") -> float:
-        if self.point is None:
-            return score_movement(self.scores, other.scores)
-        return float(self.point.movement(other.point))
-
 
 class Need(Enum):
     """What the last step showed of the model's curvature."""
 
     NOTHING = auto()
     BETTER = auto()  # the step disappointed
-    FRESH = auto()  # the curvature has drifted, so only a new one can show convergence
+    EXACT = auto()  # it failed, so the next must do without samples and single precision
 
 
-class CrawlingError(Exception):
-    """Sweeps over these columns gain too slowly. Factoring their Hessian will do better."""
+class Request(NamedTuple):
+    """What a descent asks of the next step."""
+
+    need: Need
+    enough: float  # a gain that does not matter
+    damping: Array | None  # (m,): curvature to add to each column's, which shortens its step
 
 
 class Quadratic(Protocol):
     safety: float  # the factor by which the model may understate the gain that is left
-    diagonal: Array  # (k, m), of the Hessian in use
     epsilon: float  # the relative rounding error of the loss
+    route: Route
 
     def at(self, coef: Array) -> Local: ...
 
-    def minimum(
-        self, coef: Array, local: Local, penalty: Penalty, need: Need, enough: float
-    ) -> Array:
-        """Gains below `enough` do not matter."""
+    def minimum(self, coef: Array, local: Local, penalty: Penalty, request: Request) -> Array:
+        """The coefficients at which the model, with the penalty, is least."""
+
+    def gives_up(self, need: Need) -> bool:
+        """Whether the next step is better left to a Hessian."""
+
+    @property
+    def column_sizes(self) -> Array:
+        """(m,): the size of a typical value in each column."""
+
+    def shortfall(
+        self, coef: Array, local: Local, penalty: Penalty, strictness: float, gain_left: float
+    ) -> float:
+        """A bound of convergence.py over its limit: at most 1 if these coefficients have converged.
+
+        `gain_left` is the solver's guess, which only sizes the work.
+        """
 
 
 @dataclass(slots=True)
@@ -82,52 +98,70 @@ class GramQuadratic:
     Sweeps then cost nothing per row. Where they crawl, an active set gives the exact minimum.
     """
 
+    route = Route.PROXIMAL_NEWTON
+
     def __init__(
         self, likelihood: Likelihood, lessons: Lessons | None = None, *, every_step: bool = False
     ) -> None:
         """`every_step`: the exact Hessian each time, for where a pass costs more than it does."""
         self.likelihood, self.every_step = likelihood, every_step
         self.lessons, self.costs = lessons or Lessons(), Costs(likelihood)
-        self.size = likelihood.n_rows if every_step else self.costs.rows(Shape.WHOLE, 1.5)
+        self.size = self.costs.rows(Shape.WHOLE, 1.5)
         self.epsilon = likelihood.epsilon
+        self.curvature = CurvatureBound(likelihood, self.costs)
         self.hessian: Array | None = None
         self.last: tuple[Array, Array] | None = None  # coefficients, and the smooth gradient there
-        self.safety, self.diagonal, self.due = 2.0, np.ones(likelihood.shape), 0.0
+        self.safety, self.due = 2.0, 0.0
 
     def at(self, coef: Array) -> Local:
-        point = self.likelihood.at(coef, curved=self.hessian is None and self.size < self.costs.n)
+        is_sampled = self.hessian is None and self.size < self.costs.n and not self.every_step
+        point = self.likelihood.at(coef, curved=is_sampled)
         return Local(point.loss, point.gradient, point)
 
+    @property
+    def column_sizes(self) -> Array:
+        return self.likelihood.scale
+
+    def gives_up(self, need: Need) -> bool:
+        return False
+
     def _form(self, local: Local, penalty: Penalty) -> Array:
-        likelihood, (k, m) = self.likelihood, self.likelihood.shape
-        size, n = self.size, likelihood.n_rows
+        n, order = self.costs.n, local.gradient.size
+        size = n if self.every_step else self.size
         self.safety, self.size = max(2.0, n / size), min(n, 2 * size)
-        step = 1 + 5 * (k * m) ** 2 / self.costs.one_pass  # a pass, and the sweeps
+        step = 1 + 5 * order**2 / self.costs.one_pass  # a pass, and the sweeps
         self.due = self.costs.passes(Shape.WHOLE, self.size) / (4 * step)
         single = not (self.every_step or self.lessons.collinear)
-        stack = corrected_sample(local.point, Shape.WHOLE, size, single, n)
-        hessian = stack[0] if len(stack) == 1 else block_diag(*stack)
+        return self._penalised(corrected_sample(local.point, Shape.WHOLE, size, single, n), penalty)
+
+    def _penalised(self, blocks: Array, penalty: Penalty) -> Array:
+        """One matrix from the Hessian's diagonal blocks, with the ridge."""
+        k, m = self.likelihood.shape
+        hessian = blocks[0] if len(blocks) == 1 else block_diag(*blocks)
         diagonal = np.einsum("ii->i", hessian).reshape(k, m)
         diagonal += penalty.l2
-        self.diagonal = diagonal.copy()
-        if likelihood.family.symmetric:  # pin the sum over classes where nothing else does
+        if self.likelihood.family.symmetric:  # pin the sum over classes where nothing else does
             free = (penalty.l1 + penalty.l2 == 0) & np.isinf(penalty.box).all(axis=0)
             for j in np.flatnonzero(free):
-                hessian[j::m, j::m] += self.diagonal[:, j].mean() / k
+                hessian[j::m, j::m] += diagonal[:, j].mean() / k
         return hessian
 
-    def minimum(
-        self, coef: Array, local: Local, penalty: Penalty, need: Need, enough: float
-    ) -> Array:
+    def minimum(self, coef: Array, local: Local, penalty: Penalty, request: Request) -> Array:
         flat, slope = coef.ravel(), (local.gradient + penalty.l2 * coef).ravel()
+        need, enough, damping = request
+        self.every_step |= need is Need.EXACT or self.curvature.is_spent
         self.due -= 1  # a dear Hessian is made again only after some steps have gone badly
-        stale = need is Need.FRESH or (need is Need.BETTER and self.due <= 0)
-        if self.hessian is None or self.last is None or stale or self.every_step:
+        stale = self.every_step or (need is Need.BETTER and self.due <= 0)
+        if self.hessian is None or self.last is None or stale:
             self.hessian = self._form(local, penalty)
         else:
             coordinate.secant_update(self.hessian, flat - self.last[0], slope - self.last[1])
         self.last = flat, slope
-        kinks = [a if len(coef) == 1 else np.tile(a, len(coef)) for a in (penalty.l1, penalty.box)]
+        kinks = _kinks(penalty, len(coef))
+        if damping is not None:
+            damped = self.hessian + np.diag(np.tile(damping, len(coef)))
+            new = _exact_minimum(damped, flat, slope, kinks, enough)
+            return self._shifted(new.reshape(coef.shape), penalty)
         if not self.lessons.collinear:
             new, moved = flat.copy(), slope.copy()
             if coordinate.gram_sweeps(self.hessian, *kinks, new, moved, 10 * enough, MOST_SWEEPS):
@@ -141,28 +175,52 @@ class GramQuadratic:
                 return shifted.reshape(coef.shape)
             self.lessons.collinear = True
             self.hessian = self._form(local, penalty)
-        return self._exactly(flat, slope, kinks, enough).reshape(coef.shape)
+        return _exact_minimum(self.hessian, flat, slope, kinks, enough).reshape(coef.shape)
 
-    def _exactly(self, flat: Array, slope: Array, kinks: list[Array], enough: float) -> Array:
-        """By the active set alone. Rounding can leave a singular Hessian indefinite, and a touch
-        more on its diagonal mends that: it shortens a step, and never moves the optimum.
-        """
-        for damping in DAMPINGS:
-            hessian, new, moved = np.array(self.hessian), flat.copy(), slope.copy()
-            np.einsum("ii->i", hessian)[:] *= 1 + damping
-            floor = active_set.minimise(hessian, *kinks, new, moved, enough / 1000, -np.inf)
-            if floor > 0 and np.isfinite(new).all():
-                break
-        return new
+    def shortfall(
+        self, coef: Array, local: Local, penalty: Penalty, strictness: float, gain_left: float
+    ) -> float:
+        """By curvature, as this Hessian is small enough to factor. It says only yes or no."""
+        allowed = allowed_bound(local.loss + penalty.value(coef), strictness)
+        slope, kinks = (local.gradient + penalty.l2 * coef).ravel(), _kinks(penalty, len(coef))
+
+        def solve(rows: Point) -> tuple[Array, float]:
+            hessian = self._penalised(rows.hessian(), penalty)
+            new = _exact_minimum(hessian, coef.ravel(), slope, kinks, allowed / 10)
+            step = new - coef.ravel()
+            linear = penalty.fall(coef, new.reshape(coef.shape), local.gradient)
+            return step.reshape(coef.shape), 2 * linear - float(step @ hessian @ step)
+
+        return 0.0 if self.curvature.holds(coef, local.point, allowed, gain_left, solve) else 3.0
 
     def _shifted(self, coef: Array, penalty: Penalty) -> Array:
         return penalty.shifted(coef) if self.likelihood.family.symmetric else coef
 
 
+def _kinks(penalty: Penalty, n_logits: int) -> list[Array]:
+    """The l1 penalty and the bounds of each of the flat coefficients."""
+    return [a if n_logits == 1 else np.tile(a, n_logits) for a in (penalty.l1, penalty.box)]
+
+
+def _exact_minimum(
+    hessian: Array, flat: Array, slope: Array, kinks: list[Array], enough: float
+) -> Array:
+    """By the active set alone. Rounding can leave a singular Hessian indefinite, and a touch
+    more on its diagonal mends that: it shortens a step, and never moves the optimum.
+    """
+    for damping in DAMPINGS:
+        damped, new, moved = np.array(hessian), flat.copy(), slope.copy()
+        np.einsum("ii->i", damped)[:] *= 1 + damping
+        floor = active_set.minimise(damped, *kinks, new, moved, enough / 1000, -np.inf)
+        if floor > 0 and np.isfinite(new).all():
+            break
+    return new
+
+
 class ColumnQuadratic:
     """Sweeps the columns themselves, with Anderson extrapolation (Bertrand and Massias 2021)."""
 
-    safety, epsilon = 4.0, 0.0
+    safety, epsilon, route = 4.0, 0.0, Route.COORDINATE_DESCENT
     _DEPTH = 5
 
     def __init__(self, rows: Rows, family: Logits, columns: Columns, *, may_give_up: bool) -> None:
@@ -170,8 +228,17 @@ class ColumnQuadratic:
         self.rows, self.family, self.columns = rows, family, columns
         self.stored = columns.single, columns.indices, columns.spans
         self.squares: Array | None = None
-        self.cycles = 1
+        self.cycles, self.spent = 1, 0
+        # By then the sweeps have cost about as much as the Hessian and its factors would.
+        self.patience = 10 + (family.n_logits * len(columns.spans)) ** 2 // 20_000
         self.diagonal = np.ones((family.n_logits, len(columns.spans)))
+
+    @cached_property
+    def column_sizes(self) -> Array:
+        return self.columns.typical_size()
+
+    def gives_up(self, need: Need) -> bool:
+        return self.may_give_up and (need is Need.EXACT or self.spent >= self.patience)
 
     def at(self, coef: Array) -> Local:
         rows, scores = self.rows, self.columns.matvec(coef)
@@ -181,30 +248,28 @@ class ColumnQuadratic:
         gradient = self.columns.rmatvec(rows.weighted(residuals))
         return Local(float(rows.weighted(losses).sum()), gradient, own_scores=scores)
 
-    def minimum(
-        self, coef: Array, local: Local, penalty: Penalty, need: Need, enough: float
-    ) -> Array:
+    def minimum(self, coef: Array, local: Local, penalty: Penalty, request: Request) -> Array:
+        need, enough, damping = request
+        if need is Need.EXACT:
+            self.stored = self.columns.data, *self.stored[1:]
         own, p = self.rows.weighted(self.family.curvature(local.scores)), None
         if self.squares is None or need is not Need.NOTHING:  # these only size the sweeps' moves
             self.squares = self.columns.rmatvec(own, squared=True)
-        self.diagonal, number = self.squares + penalty.l2, self.columns.single.dtype
+        self.diagonal, number = self.squares + penalty.l2, self.stored[0].dtype
         if self.family.coupled:
-            p = self.family.probabilities(local.scores)
+            p = self.family.of_logits(self.family.probabilities(local.scores))
             own, p = self.rows.weighted(p), p.astype(number)
         own = np.maximum(own, 1e-30).astype(number)
-        fixed = (
-            penalty.l1,
-            penalty.l2,
-            np.ascontiguousarray(penalty.box),
-            local.gradient,
-            self.squares,
-            own,
-            p,
-        )
+        # Damping is a ridge about `coef`: a ridge about zero, and a change of the gradient.
+        damped, gradient = penalty, local.gradient
+        if damping is not None:
+            damped, gradient = replace(penalty, l2=penalty.l2 + damping), gradient - damping * coef
+        box = np.ascontiguousarray(penalty.box)
+        fixed = damped.l1, damped.l2, box, gradient, self.squares, own, p
 
         def value(new: Array, products: Array, mean: Array) -> float:
             curvature = np.vdot(products.astype(np.float64) / own - mean, products)
-            return float(np.vdot(local.gradient, new - coef) + curvature / 2 + penalty.value(new))
+            return float(curvature / 2 - damped.fall(coef, new, gradient))
 
         state = [coef.copy(), np.zeros_like(own), np.zeros_like(own[0])]
         # Column by column, so that one column serves all the classes while it is in cache.
@@ -217,9 +282,9 @@ class ColumnQuadratic:
             # The more cycles a problem has needed, the less one sweep says of the gain that is left.
             self.cycles = max(self.cycles, cycle)
             self.safety = max(4.0, self.cycles - 16.0) if cycle < 299 else 1e6
-            # By then the sweeps have cost about as much as the Hessian and its factor would.
-            if cycle == min(max(60, coef.size // 6), 250) and self.may_give_up:
-                raise CrawlingError
+            self.spent += cycle >= CRAWLING
+            if self.gives_up(Need.NOTHING):
+                break
             if gained <= max(1e-3 * total / max(cycle, 1), 1e-2 * enough / self.cycles**2):
                 break
             active = everything[(state[0] != 0).ravel()[everything]]
@@ -232,6 +297,21 @@ class ColumnQuadratic:
             if is_inside and value(*guess) < value(*state):
                 state = guess
         return penalty.shifted(state[0]) if self.family.symmetric else state[0]
+
+    def shortfall(
+        self, coef: Array, local: Local, penalty: Penalty, strictness: float, gain_left: float
+    ) -> float:
+        """By the penalty alone. Where that cannot tell, a Hessian takes over if there can be one."""
+        value = local.loss + penalty.value(coef)
+        at = penalty, coef, value, penalty.violation(coef, local.gradient)
+        shortfall = penalty_shortfall(*at, self.diagonal, strictness, factorable=self.may_give_up)
+        if shortfall <= 1:  # so far by the curvature of an earlier step
+            curvature = self.rows.weighted(self.family.curvature(local.scores))
+            diagonal = self.columns.rmatvec(curvature, squared=True)
+            shortfall = penalty_shortfall(*at, diagonal, strictness, factorable=self.may_give_up)
+        if shortfall > 1:
+            self.spent += self.patience if shortfall == np.inf else FAILED_PROOF
+        return shortfall
 
 
 def _extrapolated(trail: list[list[Array]], diagonal: Array) -> list[Array]:

@@ -72,6 +72,9 @@ class PartitionedLikelihood(InDouble):
         boost = self.source.class_totals / totals
         return likelihood_for(rows.reweighted(boost[rows.y]), self.family)
 
+    def subset(self, size: int) -> "PartitionedLikelihood":
+        return self
+
 
 @dataclass(slots=True, eq=False)
 class PartitionedPoint:
@@ -124,6 +127,7 @@ class PartitionedPoint:
         likelihood, now, before = self.likelihood, self.coef, other.coef
         change = (now - before) * likelihood.scale
         bound = float(np.linalg.norm(change, axis=1).max() * likelihood.source.moments.longest)
+        bound *= 2 if likelihood.family.coupled else 1  # of the difference of two scores
         if bound < 1e-4 or abs(self.loss - other.loss) > 1e-9 * self.loss:
             return bound
         return float(likelihood.total(lambda part: part.at(now).movement(part.at(before)), max))

@@ -19,8 +19,8 @@ from oddsmith.engine.likelihood import RowLikelihood, Rows
 from oddsmith.engine.likelihood.pairs import ClassPairs
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import Objective, Solution, State, Stop
+from oddsmith.engine.solvers.convergence import MOST_MOVE, allowed_decrement
 from oddsmith.engine.solvers.newton import newton
-from oddsmith.engine.solvers.quasi_newton import allowed_decrement
 from oddsmith.engine.sources.likelihood import PartitionedLikelihood
 from oddsmith.runtime.arrays import Array, FloatArray
 
@@ -115,21 +115,21 @@ def newton_or_separation(
         suspect = not sound and state.point.largest_score > thresholds.RUNAWAY_SCORE
         if suspect and (moving := separated_columns(likelihood, margins, solution)):
             return solution, Separated(moving, rows=np.empty(0, dtype=bool), complete=False)
-        if likelihood.epsilon > 1e-10 and _within_rounding(objective, state):
-            return replace(solution, stop=Stop.CONVERGED), None
+        if likelihood.epsilon > 1e-10 and (last := _within_rounding(objective, state)):
+            return replace(solution, coef=last.coef, state=last, stop=Stop.CONVERGED), None
         if solution.stop is not Stop.ITERATION_LIMIT or len(history) > max_steps:
             return solution, None
 
 
-def _within_rounding(objective: Objective, state: State) -> bool:
-    """In single precision steps never vanish, and a line search cannot see the last of them. It is
-    enough that they gain next to nothing, and that one moves no score far, which proves overlap.
+def _within_rounding(objective: Objective, state: State) -> State | None:
+    """In single precision steps never vanish, and a line search cannot see the last of them. So take
+    a few in full, and return the first point that meets the rule of convergence, which proves overlap.
     """
     for _ in range(3):
         step = objective.factor(state.point).solve(state.gradient)
-        if not np.vdot(state.gradient, step) <= allowed_decrement(state.value, step.size, 1):
-            return False
+        if not np.vdot(state.gradient, step) <= allowed_decrement(state.value):
+            return None
         before, state = state, objective.at(state.coef - step)
-        if state.point.movement(before.point) < 0.25:
-            return True
-    return False
+        if state.point.movement(before.point) <= MOST_MOVE:
+            return before
+    return None

@@ -16,13 +16,13 @@ from oddsmith.engine.fitting.penalised import (
     penalty_scale,
 )
 from oddsmith.engine.fitting.smooth import hessian_size, minimise, pilot
-from oddsmith.engine.fitting.spec import MAX_COVARIANCE, MAX_FIRTH, Step, separated_and_wide
+from oddsmith.engine.fitting.spec import MAX_COVARIANCE, MAX_FIRTH, PathPoint, separated_and_wide
 from oddsmith.engine.fitting.storage import centred
 from oddsmith.engine.fitting.unpenalised import Solved, unpenalised_fit
 from oddsmith.engine.identification import rank
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.penalties import Penalty
-from oddsmith.engine.solvers.base import Objective
+from oddsmith.engine.solvers.base import Objective, Stop
 from oddsmith.engine.solvers.newton import newton, with_final_factor
 from oddsmith.engine.sources.firth import firth_in_partitions
 from oddsmith.engine.sources.likelihood import PartitionedLikelihood, join_roots
@@ -72,7 +72,7 @@ def _maximum_likelihood(likelihood: PartitionedLikelihood, spec: FitSpec) -> Sol
     return with_final_factor(objective, solution) if at_hand else solution, separated
 
 
-def _penalised(likelihood: PartitionedLikelihood, spec: FitSpec) -> Step:
+def _penalised(likelihood: PartitionedLikelihood, spec: FitSpec) -> PathPoint:
     """Start from the fit to the sample."""
     source, design = likelihood.source, spec.rows.design
     scale = penalty_scale(spec, lambda _: (source.moments.means, source.moments.squares))
@@ -88,7 +88,7 @@ def _penalised(likelihood: PartitionedLikelihood, spec: FitSpec) -> Step:
         else:  # the fused kernels alone, guided by the sample's Hessian
             likelihood.eager = "diagonal"
             found = minimise(objective, spec, start, sample=len(spec.rows.y))
-        return found.coef, found.stop, found.state.point.loss, found.history
+        return PathPoint.of(found)
 
     from oddsmith.engine.solvers.proximal import descend
     from oddsmith.engine.solvers.quadratic import GramQuadratic
@@ -99,7 +99,7 @@ def _penalised(likelihood: PartitionedLikelihood, spec: FitSpec) -> Step:
     coef, local, stop = descend(
         model, penalty, start, strictness, history, max_steps=spec.max_iter, inexact=False
     )
-    return coef, stop, local.loss, history
+    return PathPoint(coef, stop is Stop.CONVERGED, local.loss, history, model.route)
 
 
 def fit_partitioned(source: "Partitioned", spec: FitSpec) -> Fit:

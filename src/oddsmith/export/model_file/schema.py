@@ -246,6 +246,7 @@ class Provenance(Struct):
     notes: tuple[Note, ...] = ()
     dropped: Dropped | None = None
     history: tuple[float, ...] = ()
+    route: str = ""
     curve: Curve | None = None
     training_log_score: float = 0.0
     population: Population | None = None

@@ -1,0 +1,172 @@
+"""Put a problem to oddsmith, in each of the ways that users do."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+
+import oddsmith
+from benchmarks.accuracy.problems import SET_SIZE, Problem
+from oddsmith.engine import thresholds
+
+DIVISOR = 30  # of a lowered crossover
+
+
+@dataclass
+class Answer:
+    problem: Problem  # that these coefficients claim to solve
+    coef: np.ndarray  # (1 or classes, columns)
+    intercept: np.ndarray  # or an ordinal model's cutpoints
+    converged: bool
+    route: str
+    is_firth: bool = False
+    aliased: tuple[int, ...] = ()
+
+
+@contextmanager
+def _lowered(names: list[str]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for name in names:
+            lower = type(value := getattr(thresholds, name))(value / DIVISOR)
+            stack.enter_context(mock.patch.object(thresholds, name, lower))
+        yield
+
+
+def _at(problem: Problem, c: float) -> Problem:
+    return replace(problem, keywords=problem.keywords | {"C": c})
+
+
+def _of_estimator(problem: Problem, X: Any, y: Any, weights: Any) -> list[Answer]:
+    model = oddsmith.LogisticRegression(**problem.keywords).fit(X, y, weights)
+    if np.isinf(problem.keywords["C"]) and model.method_ == "ridge":
+        return []  # too wide, so it chose a penalty and said so
+    aliased = tuple(int(name[1:]) for name in model.aliased_)
+    route = getattr(model, "route_", "")
+    is_firth = model.method_ == "firth"
+    found = model.coef_, model.intercept_, model.converged_, route, is_firth, aliased
+    return [Answer(problem, *found)]
+
+
+def _in_memory(problem: Problem) -> list[Answer]:
+    return _of_estimator(problem, problem.X, problem.y, problem.weights)
+
+
+def _in_partitions(problem: Problem) -> list[Answer]:
+    import dask
+    import dask.array as da
+
+    height = len(problem.y) // 3 + 1
+    given = (problem.X, problem.y, problem.weights)
+    with dask.config.set(scheduler="synchronous"):
+        arrays = [
+            a if a is None else da.from_array(a, {0: height, -1: -1 if a.ndim > 1 else height})
+            for a in given
+        ]
+        return _of_estimator(problem, *arrays)
+
+
+def _on_device(problem: Problem) -> list[Answer]:
+    import array_api_strict as xp
+
+    is_single = problem.interface != "device"
+    device = xp.Device("no_float64" if is_single else "device1")
+    X, y, weights = problem.X, problem.y, problem.weights
+    if is_single:
+        X, y = X.astype(np.float32), y.astype(np.int32)
+        weights = None if weights is None else weights.astype(np.float32)
+    arrays = [a if a is None else xp.asarray(a, device=device) for a in (X, y, weights)]
+    return _of_estimator(replace(problem, X=X, weights=weights), *arrays)
+
+
+def _on_path(problem: Problem) -> list[Answer]:
+    """A point in the middle of the path, and its end."""
+    keywords, total = dict(problem.keywords), len(problem.y)
+    total = total if problem.weights is None else problem.weights.sum()
+    cs = keywords.pop("C") * np.geomspace(1e-2, 1, 8)
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        path = oddsmith.logistic_path(
+            problem.X, problem.y, alphas=1 / (cs * total), sample_weight=problem.weights, **keywords
+        )
+    return [
+        Answer(_at(problem, cs[i]), path.coef[i], path.intercept[i], not said, "path")
+        for i in (4, -1)
+    ]
+
+
+def _in_folds(problem: Problem) -> list[Answer]:
+    """The last fit of the first fold, and the refit at the penalty that is chosen."""
+    keywords, y = dict(problem.keywords), problem.y
+    cs, ratio = keywords.pop("C") * np.geomspace(1e-2, 1, 3), keywords.pop("l1_ratio")
+    fold_of = np.empty(len(y), int)
+    fold_of[np.argsort(y, kind="stable")] = np.arange(len(y)) % 3
+    if problem.weights is not None:  # the first row of each class is sure to have weight
+        fold_of[np.unique(y, return_index=True)[1]] = -1
+    folds = [(np.flatnonzero(fold_of != f), np.flatnonzero(fold_of == f)) for f in range(3)]
+    search = oddsmith.LogisticRegressionCV(Cs=cs, l1_ratios=[ratio], cv=folds, **keywords)
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        search.fit(problem.X, y, problem.weights)
+    rows, p = folds[0][0], problem.X.shape[1]
+    weights = None if problem.weights is None else problem.weights[rows]
+    first = replace(problem, X=problem.X[rows], y=y[rows], weights=weights)
+    coef = search.coefs_paths_[0, 0, -1]
+    whole = _at(problem, search.C_), search.coef_, search.intercept_, search.converged_
+    converged = not any(issubclass(w.category, oddsmith.ConvergenceWarning) for w in said)
+    return [
+        Answer(first, coef[:, :p], coef[:, p:].sum(axis=1), converged, "fold"),
+        Answer(*whole, getattr(search, "route_", "")),
+    ]
+
+
+def _on_table(problem: Problem) -> list[Answer]:
+    table = pd.DataFrame(problem.X).add_prefix("x")
+    names, total = list(table.columns), len(table)
+    table["y"] = problem.y
+    options: dict[str, Any] = {}
+    if problem.interface == "ordinal":
+        options["multiclass"] = "ordinal"
+    if problem.interface == "matched":
+        table["set"], options["matched"] = np.arange(total) // SET_SIZE, "set"
+    if problem.weights is not None:
+        table["w"], total = problem.weights, problem.weights.sum()
+        options |= {"weights": "w", "weight_type": "frequency"}
+    if np.isfinite(c := problem.keywords["C"]):
+        ratio = problem.keywords["l1_ratio"]
+        options |= {"alpha": 1 / (c * total), "l1_ratio": ratio, "standardize": False}
+    model = oddsmith.fit("y ~ " + " + ".join(names), table, **options)
+    if np.isinf(c) and model.alpha:
+        return []  # too wide, so it chose a penalty and said so
+    estimates = model.coefficients()
+    by_term = estimates.fillna({"estimate": 0}).groupby("term").estimate.agg(list)
+    n_logits = by_term.map(len).max()
+    coef = np.array([by_term.get(name, [0.0] * n_logits) for name in names]).T
+    intercept = np.array(by_term.get("Intercept", [0.0]))
+    if problem.interface == "ordinal":
+        intercept = model.cutpoints().estimate.to_numpy()
+    elif 1 < len(coef) <= problem.y.max():  # against the first class
+        coef, intercept = np.insert(coef, 0, 0, axis=0), np.insert(intercept, 0, 0)
+    aliased = tuple(map(names.index, model.aliased))
+    route, is_firth = getattr(model, "route", ""), model.method == "firth"
+    return [Answer(problem, coef, intercept, model.converged, route, is_firth, aliased)]
+
+
+_WAYS = {
+    "estimator": _in_memory,
+    "path": _on_path,
+    "folds": _in_folds,
+    "partitions": _in_partitions,
+    "device": _on_device,
+    "single-precision device": _on_device,
+}
+
+
+def answers(problem: Problem) -> list[Answer]:
+    with warnings.catch_warnings(), _lowered(problem.lowered):
+        warnings.simplefilter("ignore", oddsmith.OddsmithWarning)
+        return _WAYS.get(problem.interface, _on_table)(problem)

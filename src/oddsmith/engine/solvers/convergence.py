@@ -1,0 +1,124 @@
+"""When a fit of a convex objective may say that it has converged.
+
+Let F be the objective at the coefficients b that are returned, F* its minimum, and v its shortest
+subgradient at b, which is the gradient unless there is a lasso or a bound. The rule is
+
+    2 (F - F*) <= D <= min(0.05^2, 2e-6 F) / 2,
+
+for an upper bound D that is computed at b itself. The last 2 is slack. Near the optimum,
+2 (F - F*) is also the squared distance to it in standard errors, summed over all directions, so no
+coefficient is further than sqrt(D), however many there are. D is any of three duality gaps:
+
+    ridge       v' diag(1 / l2) v       The penalty is a floor under the curvature, everywhere.
+    lasso       2 (v'b + F max|v / l1|) By convexity, since the optimum's penalty is at most F.
+    curvature   v' M^-1 v               M is the penalty's curvature plus the Hessian of some rows,
+                                        each at its own weight. The other rows can only add to it.
+
+The last holds only if those rows keep their curvature on the way, so the step M^-1 v must move none
+of their scores by more than MOST_MOVE (compare Bach 2010, proposition 2). One wild cell can hold all
+the curvature of a column, and lose it within a step. With all the rows, D is Newton's decrement.
+The lasso's D is of the first order in v, and so far above the squared distance. As a lasso has no
+standard errors, that D is held to the second limit alone.
+
+Nothing here extrapolates from a solver's progress. A solver uses that only to choose when to ask.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from oddsmith.engine import thresholds
+from oddsmith.engine.likelihood import Likelihood, Point
+from oddsmith.engine.penalties import Penalty
+from oddsmith.engine.solvers.costs import Costs
+from oddsmith.runtime.arrays import FloatArray
+
+SLACK = 2.0  # covers the curvature that a move of MOST_MOVE can lose, and rounding
+MOST_MOVE = 0.2  # in log-odds
+TIGHTEST = 1e-3  # the least strictness that is proved; a stricter fit goes on by its own estimate
+ROUNDING = 1e-22  # as a share of the objective: a decrement that double precision cannot resolve
+# Where the Hessian is too large to factor, columns with no penalty are taken to be redundant along
+# any direction that has less than this share of their own curvature.
+LEAST_CURVATURE = 1e-10
+
+# From the Point of some rows: the step to the minimum of the quadratic model that has their Hessian
+# and the whole gradient, and twice the fall of that model.
+ModelStep = Callable[[Point], tuple[FloatArray, float]]
+
+
+def allowed_decrement(value: float, strictness: float = 1.0) -> float:
+    """The most that D may be. `strictness` multiplies the distance to the optimum."""
+    promised = min(thresholds.STANDARD_ERRORS**2, 2 * thresholds.RELATIVE_GAP * value)
+    return max(strictness**2 * promised / SLACK, ROUNDING * value)
+
+
+def allowed_bound(value: float, strictness: float) -> float:
+    """As `allowed_decrement`, but never past what a bound can be expected to show."""
+    return allowed_decrement(value, max(strictness, TIGHTEST))
+
+
+def penalty_shortfall(
+    penalty: Penalty,
+    coef: FloatArray,
+    value: float,
+    subgradient: FloatArray,
+    diagonal: FloatArray,
+    strictness: float,
+    *,
+    factorable: bool,
+) -> float:
+    """D over its limit, by the ridge or the lasso alone. It needs no pass over the rows.
+
+    `diagonal` is the Hessian's. A lone column with no penalty, as the intercept is, is first moved
+    to its own optimum. That gains v^2 / h in each logit, for its curvature h, and by Cauchy and
+    Schwarz changes the gradient of column j by at most |v| sqrt(h_j / h). Several such columns may
+    be collinear, which only their Hessian can show: if that is `factorable`, D is infinite here.
+    """
+    is_free = (penalty.l1 == 0) & (penalty.l2 == 0)
+    if (n_free := np.count_nonzero(is_free)) > 1 and factorable:
+        return math.inf
+    allowed = allowed_bound(value, strictness)
+    floor = np.maximum(diagonal[:, is_free] * (LEAST_CURVATURE if n_free > 1 else 1), 1e-300)
+    of_free = (subgradient[:, is_free] ** 2 / floor).sum(axis=1, keepdims=True)
+    widest = np.abs(subgradient) + np.sqrt(of_free * diagonal)
+    widest[:, is_free] = 0
+    by_ridge = by_lasso = math.inf
+    if (l2 := penalty.l2 + is_free).all():
+        by_ridge = float(np.vdot(widest / l2, widest)) / allowed
+    if (l1 := penalty.l1 + is_free).all():
+        gap = float(np.vdot(widest, np.abs(coef)) / value + (widest / l1).max())
+        by_lasso = SLACK * gap / (thresholds.RELATIVE_GAP * max(strictness, TIGHTEST))
+    return float(of_free.sum()) / allowed + min(by_ridge, by_lasso)
+
+
+class CurvatureBound:
+    """D from the Hessian of a subset of the rows, which grows each time that it proves too few."""
+
+    def __init__(self, likelihood: Likelihood, costs: Costs) -> None:
+        self.likelihood, self.costs = likelihood, costs
+        self.least_rows = costs.least_floor_rows
+        self.is_spent = False  # whether it has failed even with all the rows
+
+    def rows_within(self, passes: float) -> int:
+        """The size of the subset that so many passes pay for."""
+        return self.costs.floor_rows(passes, self.least_rows)
+
+    def expected(self, decrement: float, size: int) -> float:
+        """D from `size` rows, if the solver's estimate of Newton's decrement is about right."""
+        return decrement * (1 if size >= self.costs.n else 2 * self.costs.n / size)
+
+    def holds(
+        self, coef: FloatArray, point: Point, allowed: float, decrement: float, solve: ModelStep
+    ) -> bool:
+        """Whether D is within `allowed`, by as few rows as the estimate `decrement` calls for."""
+        wanted = min(3 * self.costs.n * decrement / allowed, self.costs.n)
+        size = self.costs.floor_rows(0, max(self.least_rows, int(wanted)))
+        subset = self.likelihood if size >= self.costs.n else self.likelihood.subset(size)
+        here = point if subset is self.likelihood else subset.at(coef)
+        step, bound = solve(here)
+        if bound <= allowed and subset.at(coef + step).movement(here) <= MOST_MOVE:
+            return True
+        self.least_rows = 4 * size
+        self.is_spent = subset is self.likelihood
+        return False
