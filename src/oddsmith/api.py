@@ -38,6 +38,7 @@ def fit(
     weight_type: str | None = None,
     offset: str | None = None,
     trials: str | None = None,
+    overdispersion: bool | None = None,
     cov: str | None = None,
     cluster: str | None = None,
     strata: str | None = None,
@@ -82,9 +83,12 @@ def fit(
             unless they look like a survey's.
         offset: A column added to the log-odds.
         trials: A column of numbers of trials. The outcome is then the number of events.
-        cov: "HC0", "HC1" or "cluster", for robust standard errors.
-        cluster: The column of cluster names, or of a survey's sampling units, which are read
-            within its strata. It implies cov="cluster".
+        overdispersion: Whether intervals allow for rows of trials that vary more than the binomial
+            does. By default they do if the rows show it.
+        cov: "HC0" or "HC1", for robust standard errors; or "cluster", for the plain clustered
+            sandwich, with no correction for few clusters.
+        cluster: The column of cluster names, for robust errors that hold with few clusters too;
+            or of a survey's sampling units, which are read within its strata.
         strata: The column of a survey's strata. It implies weight_type="sampling".
         subset: A condition, such as "age >= 40", in the formula's language. Only rows that meet it
             are fitted, but a survey keeps its whole design for the standard errors.
@@ -127,7 +131,8 @@ def fit(
         weight_type=weight_type,
         offset=offset,
         trials=trials,
-        cov="cluster" if cov is None and cluster is not None else cov,
+        overdispersion=overdispersion,
+        cov=cov,
         cluster=cluster,
         strata=strata,
         subset=subset,

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
+from oddsmith.engine.satterthwaite import Satterthwaite
 from oddsmith.runtime.arrays import Array, FloatArray, IndexArray
 
 
@@ -81,6 +82,7 @@ class Estimates:
     # Of pooled fits: as `root`, for the part of the covariance that is owed to the gaps.
     between: FloatArray | None = None
     n_imputations: int = 0
+    satterthwaite: Satterthwaite | None = None  # where estimates have fewer than `df`, and differ
 
     @property
     def owed_to_gaps(self) -> "Estimates":

@@ -35,10 +35,10 @@ def describe(
     check_choice("statistic", statistic, ("median", "mean"))
     check_digits(digits)
     dataset, variables = description.described_rows(fitted, table, others)
-    if p_values and (dataset.sampling or dataset.groups is not None):
+    if p_values and (dataset.sampling or dataset.groups is not None or fitted.spec.overdispersion):
         raise NotValidError(
             "The tests of Table 1 need independent rows of equal weight. The crude p-values of "
-            "table() allow for groups and weights."
+            "table() allow for groups, weights and overdispersion."
         )
     counts, classes = dataset.counts, dataset.outcome.classes
     weights = counts if dataset.weights is None else dataset.weights

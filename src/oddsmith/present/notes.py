@@ -154,6 +154,14 @@ WORDING: dict[str, str | Callable[..., str]] = {
     "separated in a survey": "The residuals say nothing of the separated terms, so their intervals "
     "come from the model and are rough. The other intervals are the design's.",
     "few clusters": "With only {count} clusters, robust intervals tend to be too narrow.",
+    "lone cluster": "Some terms rest on a single cluster, whose residuals cannot show how much it "
+    "varies. Their intervals assume that it varies as much as the others, and are very wide.",
+    "overdispersed": "The counts vary {dispersion:.1f} times as much as the binomial allows "
+    "(Pearson's dispersion). Intervals and tests allow for that, and there is no AIC.",
+    "misfit": "The counts stray from the model {dispersion:.1f} times as much as the binomial "
+    "allows (Pearson's dispersion, on {df:.0f} df). So few rows cannot tell a missing term from "
+    "overdispersion, and the intervals are binomial. Try an interaction or a curve, or widen them "
+    "with --overdispersion or overdispersion=True.",
     "one level": "{label!r} is {level!r} in every row used.",
     "identifier": "{label!r} has about one row to a level, as an identifier does. The model and "
     "its report hold every level's name, so leave it out if they are people's.",

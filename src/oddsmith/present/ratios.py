@@ -48,7 +48,11 @@ def _cells(fitted: Fitted, row: dict[str, Any], has_ratio: bool) -> dict[str, st
         tr("p-value"): p_value(row["p_value"]) if "p_value" in row else "",
         tr("Log-odds"): number(0.0 if abs(estimate) < _ROUNDING * row["std_error"] else estimate),
         tr("Std. error"): number(row["std_error"]),
-    } | ({tr("Missing info."): f"{row['missing_information']:.0%}"} if "df" in row else {})
+    }
+    if fitted.estimates.satterthwaite is not None:
+        cells["df"] = f"{row['df']:,.1f}"
+    if "missing_information" in row:
+        cells[tr("Missing info.")] = f"{row['missing_information']:.0%}"
     if fitted.estimates.layout.held and math.isnan(row["std_error"]):
         cells |= {tr("95% interval"): tr("at a bound"), tr("p-value"): "", tr("Std. error"): ""}
     return cells

@@ -66,6 +66,9 @@ def goodness_table(fitted: Fitted, found: Goodness) -> GoodnessOfFit:
                 "complete rows, with three or more groups of probabilities."
             )
         )
+    if fitted.dispersion is not None:
+        figures["dispersion"] = fitted.dispersion
+        rows.append([tr("Dispersion (Pearson)"), fixed(fitted.dispersion, 2), "", ""])
     if found.least_expected < LEAST_EXPECTED:
         notes.append(
             tr("Some of its groups expect less than one row of a class, so that test is rough.")

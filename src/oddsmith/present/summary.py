@@ -132,8 +132,8 @@ class Summary(Shown):
         if fitted.kind.why_not("joint inference") or fitted.method == "recalibrated":
             return {}
         r2 = {"mcfadden_r2": 1 - fitted.log_likelihood / (fitted.null_log_likelihood or math.nan)}
-        if fitted.sampling or fitted.estimates.n_imputations:  # there is no true likelihood
-            return r2
+        if fitted.sampling or fitted.estimates.n_imputations or fitted.spec.overdispersion:
+            return r2  # there is no true likelihood
         found = {
             "log_likelihood": fitted.log_likelihood,
             "null_log_likelihood": fitted.null_log_likelihood,
@@ -181,12 +181,14 @@ class Summary(Shown):
         result |= {key: own for key in ("strata", "subset") if (own := getattr(fitted.spec, key))}
         if fitted.spec.variance.by_design and math.isfinite(fitted.estimates.df):
             result["design_df"] = int(fitted.estimates.df)
+        if fitted.dispersion is not None:
+            result["dispersion"] = fitted.dispersion
         if fitted.estimates.n_imputations:
             result["imputations"] = fitted.estimates.n_imputations
         if fitted.penalised:
             result |= {"alpha": fitted.alpha, "l1_ratio": fitted.spec.l1_ratio}
         else:
-            result["cov"] = fitted.spec.cov
+            result["cov"] = fitted.spec.variance.cov
             result["separated"] = fitted.separated
             result["infinite_terms"] = [names[j] for j in fitted.infinite]
         result |= self._fit_statistics()

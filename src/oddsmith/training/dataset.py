@@ -263,9 +263,10 @@ def read_dataset(
         design = SurveyDesign.of(roles, ~np.isnan(given)) if like is None else design
     if weights is not None:
         weights = weights[chosen]
+    if weights is not None and spec.trials:
+        copies = table.numbers(spec.weights)[positions] if spec.weights else None
+        trials = weights if copies is None else (weights / copies).round()
     if weights is not None and weight_type == "sampling":
-        if spec.trials:
-            trials = (weights / given[positions]).round()
         if not part:
             mean_weight = float(weights.sum() / (len(weights) if trials is None else trials.sum()))
         weights = weights / mean_weight

@@ -42,6 +42,7 @@ class Fitted:
     in_partitions: bool = False
     n_rows: int
     n_clusters: int
+    dispersion: float | None = None  # Pearson's, of trials, if the covariance allows for it
     n_sets: float  # zero where rows are not in sets
     class_totals: Array  # (K,) weights
     class_counts: Array  # (K,) observations: the same, or real rows under sampling weights

@@ -20,7 +20,6 @@ from oddsmith.training.fitted import Fitted
 from oddsmith.training.origin import Totals
 from oddsmith.training.separation import Cause
 
-FEW_CLUSTERS = 30
 FEW_GROUPS = 8
 SMALL_GROUPS = 5  # observations in each, on average
 FEWEST_IDENTIFIERS = 20  # levels; a category with fewer is never taken for an identifier
@@ -50,8 +49,6 @@ def of_fit(
     filled = [v.name for v in fitted.variables if not v.binned]
     if counts := [[name, n] for name in filled if (n := totals.imputed[name])]:
         yield note("imputed", counts=counts, poolable=_is_poolable(fitted))
-    if 0 < fitted.n_clusters < FEW_CLUSTERS and not fitted.spec.variance.by_design:
-        yield note("few clusters", count=fitted.n_clusters)
     for category in encoding.categories.values():
         if empty := [r for r in getattr(category, "ranges", ()) if r not in category.levels]:
             yield note("empty ranges", label=category.label, ranges=", ".join(empty))

@@ -82,6 +82,8 @@ def rows_of(dataset: Dataset, recipe: Recipe, kind: Kind) -> Rows:
     units = {role: keys for role, keys in dataset.frame.roles.items() if ROLES[role].keys}
     if dataset.sampling and dataset.trials is not None:
         units["sampled"] = dataset.positions  # a row was sampled with all its trials
+    elif dataset.trials is not None:  # for their dispersion
+        units |= {"row": dataset.positions, "trials": dataset.trials}
     random = None
     if kind.groupings:
         columns = np.hstack([own.values(frame) for own in kind.groupings])

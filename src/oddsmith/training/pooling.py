@@ -39,7 +39,7 @@ def pooled_estimates(each: Sequence[Estimates], df: float) -> Estimates:
     apart = (values - mean).T.reshape(*roots[0].shape[:2], m) * np.sqrt((1 + 1 / m) / (m - 1))
     between = _joined(np.zeros_like(roots[0]), apart)
     total = reduce(_joined, (root / np.sqrt(m) for root in roots), between)
-    return Estimates(mean, each[0].layout, total, df, between, m)
+    return Estimates(mean, each[0].layout, total, df, between, m, each[0].satterthwaite)
 
 
 def _complete_df(first: Fitted) -> float:

@@ -29,6 +29,7 @@ class Spec:
     weight_type: str | None = None  # once the data have been read, None only without weights
     offset: str | None = None
     trials: str | None = None
+    overdispersion: bool | None = None  # True, also once a fit has found it
     cov: str | None = None
     cluster: str | None = None
     strata: str | None = None
@@ -81,14 +82,15 @@ class Spec:
         self._check_constraints()
         if self.cov is not None:
             check_choice("cov", self.cov, ("HC0", "HC1", "cluster"))
-            if self.alpha or self.solver != "auto":
-                raise OptionError(
-                    "cov is for standard errors, which only an exact unpenalised fit has."
-                )
-        if (self.cov == "cluster") != (self.cluster is not None):
+        if (self.cov or self.cluster) and (self.alpha or self.solver != "auto"):
+            raise OptionError(
+                "cov is for standard errors, which only an exact unpenalised fit has."
+            )
+        if self.cov is not None and (self.cov == "cluster") != (self.cluster is not None):
             raise OptionError(
                 "cov='cluster' and cluster, the column of cluster names, go together."
             )
+        self._check_overdispersion()
         check_number("l1_ratio", self.l1_ratio, 0, 1)
         if self.l1_ratio and not self.alpha:
             raise OptionError("l1_ratio needs alpha, the penalty's strength. Try alpha='cv'.")
@@ -113,7 +115,7 @@ class Spec:
             "strata": self.strata,
             "matched sets": self.matched,
             "sampling weights": self.sampling,
-            "robust errors": self.cov,
+            "robust errors": self.cov or self.cluster,
             "tuned penalty": self.tuned,
             "lasso": self.l1_ratio,
             "constraints": self.bounds or self.penalty_weights,
@@ -136,6 +138,17 @@ class Spec:
             other = f"cov={self.cov!r}" if self.cov in ("HC0", "HC1") else "frequency weights"
             raise OptionError(f"strata describe a survey's sample, so they cannot go with {other}.")
         object.__setattr__(self, "weight_type", "sampling")
+
+    def _check_overdispersion(self) -> None:
+        if not isinstance(self.overdispersion, bool | None):
+            raise OptionError("overdispersion must be True or False.")
+        if self.overdispersion is not None and self.trials is None:
+            raise OptionError("overdispersion is for counts of events, so it needs trials.")
+        if self.overdispersion and (self.cov or self.cluster or self.sampling or self.mixed):
+            raise OptionError(
+                "overdispersion cannot go with cov, cluster, sampling weights or random effects, "
+                "each of which sets the variance itself."
+            )
 
     def _check_constraints(self) -> None:
         for option, read, example in (
@@ -192,8 +205,12 @@ class Spec:
         return replace(self, missing="drop", imputations=None, seed=None) if self.multiple else self
 
     def falling_back(self) -> "Spec":
-        """For a fit to fewer rows or terms, which may be separated where the whole is not."""
-        return replace(self, method="auto") if self.method == "ml" else self
+        """For a fit to fewer rows or terms, which may be separated where the whole is not.
+
+        It is overdispersed only if the whole is: a term that is left out is no overdispersion.
+        """
+        spec = replace(self, overdispersion=bool(self.overdispersion)) if self.trials else self
+        return replace(spec, method="auto") if self.method == "ml" else spec
 
     def by_default_solver(self) -> "Spec":
         return replace(self, solver="auto", learning_rate=None, epochs=None, batch_size=None)

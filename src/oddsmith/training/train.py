@@ -157,7 +157,7 @@ def train(
 
 
 def _with_ridge(spec: Spec, reason: str) -> Spec:
-    if spec.method != "auto" or spec.solver != "auto" or spec.cov:
+    if spec.method != "auto" or spec.solver != "auto" or spec.cov or spec.cluster:
         asked = [
             f"{name}={value!r}"
             for name in ("method", "solver", "cluster" if spec.cluster else "cov")
@@ -263,6 +263,8 @@ def _train(
     covariance = Covariance(None)
     if fit.root is not None and not recipe.encoding.supervised:
         covariance = spec.variance.covariance(fit, kind.family, source, dataset.design)
+    if covariance.dispersion is not None:
+        spec = replace(spec, overdispersion=True)
     class_totals = class_counts = source.class_totals
     if dataset.sampling:
         class_counts = np.array([totals.observations[name] for name in kind.outcome.classes])
@@ -297,7 +299,13 @@ def _train(
         kind=kind,
         variables=recipe.variables,
         encoding=recipe.encoding,
-        estimates=Estimates(coef.ravel(), layout, covariance.root, covariance.df),
+        estimates=Estimates(
+            coef.ravel(),
+            layout,
+            covariance.root,
+            covariance.df,
+            satterthwaite=covariance.satterthwaite,
+        ),
         column_means=column_means,
         mean_offset=totals.offset / totals.weight,
         empty_cells=empty_cells,
@@ -310,6 +318,7 @@ def _train(
         in_partitions=not source.whole,
         n_rows=totals.n_rows,
         n_clusters=covariance.n_clusters,
+        dispersion=covariance.dispersion,
         n_sets=_count_sets(dataset),
         class_totals=class_totals,
         class_counts=class_counts,

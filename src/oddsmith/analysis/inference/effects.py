@@ -8,11 +8,11 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from oddsmith.analysis.inference import rubin, validity
+from oddsmith.analysis.inference import validity
+from oddsmith.analysis.inference.averages import Average, Averaging, infer_average
 from oddsmith.analysis.inference.levels import AtEachLevel, pulled_back
-from oddsmith.analysis.inference.probabilities import mean_probability
 from oddsmith.analysis.inference.steps import step_contrasts
-from oddsmith.analysis.inference.wald import infer, quantile, with_limits
+from oddsmith.analysis.inference.wald import quantile
 from oddsmith.engine.estimates import Estimand, Estimates
 from oddsmith.language import tr
 from oddsmith.runtime import progress
@@ -24,14 +24,15 @@ from oddsmith.training.scoring import scores_from
 from oddsmith.training.train import Trained
 
 DIFFERENCE = 1e-5  # standard deviations, for a numerical derivative
-Effect = tuple[str, str, Estimand]  # a term, its label, and a value for each class
+Effect = tuple[str, str, Average]  # with its term and label
 
 
 class _Averages:
     def __init__(self, trained: Trained) -> None:
-        self.fitted, rows = trained.fitted, trained.rows
+        self.fitted = trained.fitted
         self.frame = replace(trained.frame, groups={})  # so any random effects are averaged over
-        self.shares = rows.weighted(np.full(self.frame.n_rows, 1 / rows.total_weight))
+        self.averaging = Averaging.over(trained)
+        self.shares = self.averaging.shares
 
     def of(self, name: str) -> Iterator[Effect]:
         """A slope if the variable has one; else its levels; else its steps."""
@@ -60,7 +61,7 @@ class _Averages:
         elif plain:
             none = np.full(self.fitted.family.n_classes, np.nan)
             label = tr("{name}: free text has no single effect", name=name)
-            yield used[plain[0]].name, label, Estimand(none, np.empty(0))
+            yield used[plain[0]].name, label, Average.fixed(Estimand(none, np.empty(0)))
         else:
             for step in step_contrasts(encoding, self.frame, name):
                 changed = self._mean(step.changed, self.frame)
@@ -79,25 +80,25 @@ class _Averages:
                     self._mean(self.fitted.encoding, self.frame.with_columns({name: x + shift}))
                     for shift in (step, -step)
                 )
-            change = up - down
+            change, per_unit = up - down, np.full(len(up.values), 1 / (2 * step))
             yield (
                 name,
                 self.fitted.label(name),
-                Estimand(change.values / (2 * step), change.jacobian / (2 * step)),
+                change.transformed(change.values * per_unit, per_unit),
             )
         else:
             none = Estimand(np.full(2, np.nan), np.zeros((2, self.fitted.estimates.layout.size)))
             yield (
                 name,
                 tr("{name}: for a random slope of steps, make them a column", name=name),
-                none,
+                Average.fixed(none),
             )
 
-    def _mean(self, encoding: Encoding, frame: Frame) -> Estimand:
+    def _mean(self, encoding: Encoding, frame: Frame) -> Average:
         progress.tick()
-        return mean_probability(self.fitted, encoding.encode(frame), frame, self.shares)
+        return self.averaging.probability(self.fitted, encoding.encode(frame), frame)
 
-    def _slope(self, parts: list[tuple[Array, Encoded]]) -> Estimand:
+    def _slope(self, parts: list[tuple[Array, Encoded]]) -> Average:
         """The rate depends on the parameters through the scores, and through their speed."""
         fitted, kind, shares = self.fitted, self.fitted.kind, self.shares
         coef, encoded = fitted.coefficients, fitted.encoding.encode(self.frame)
@@ -112,7 +113,7 @@ class _Averages:
             through_speed = kind.log_slopes(scores, probabilities, c)[: len(coef)] * (p * shares)
             for at, part in parts:
                 jacobian[c].reshape(len(coef), -1)[:, at] += part.weighed(through_speed, False)
-        return Estimand(rates @ shares, jacobian)
+        return self.averaging.mean(rates, jacobian)
 
     def _levels(self, category: Categorical, index: int) -> Iterator[Effect]:
         coded, at = category.coded(True), AtEachLevel(self.fitted, self.frame, index)
@@ -121,19 +122,23 @@ class _Averages:
         # A level with the baseline's coefficients has no effect, however the sums were rounded.
         values[(at.coef[:, coded] == at.coef[:, [category.baseline]]).all(axis=(0, 2))] = 0
 
-        def jacobian(level: int) -> Array:
-            return at.jacobian(level, self.shares) if self.fitted.has_errors else np.empty(0)
+        def average(level: int) -> Average:
+            if not self.fitted.has_errors:
+                return Average.fixed(Estimand(means[level], np.empty(0)))
+            probabilities, jacobian = at.with_jacobian(level, self.shares)
+            return self.averaging.mean(probabilities, jacobian)
 
-        baseline = jacobian(category.baseline)
+        baseline = average(category.baseline)
         for level, names, value in zip(coded, category.names(True), values, strict=True):
-            yield *names, Estimand(value, jacobian(level) - baseline)
+            change = average(level) - baseline
+            yield *names, replace(change, estimand=Estimand(value, change.estimand.jacobian))
 
     def _levels_through_several_factors(self, category: Categorical) -> Iterator[Effect]:
         names, frame = category.expr.columns(), self.frame
         codes, rows = np.unique(category.codes(frame), return_index=True)
         example = dict(zip(codes.tolist(), rows, strict=True))
 
-        def at(level: int) -> Estimand:
+        def at(level: int) -> Average:
             same = np.full(frame.n_rows, example[level])
             gaps = {name: frame.imputed[name][same] for name in names if name in frame.imputed}
             fixed = frame.with_columns({name: frame.columns[name][same] for name in names})
@@ -146,11 +151,11 @@ class _Averages:
             yield *named, at(level) - baseline
 
 
-def _effects(trained: Trained) -> dict[tuple[str, str], Estimand]:
+def _effects(trained: Trained) -> dict[tuple[str, str], Average]:
     """By term and label. A step of two variables is found twice, and kept once."""
     fitted, averages = trained.fitted, _Averages(trained)
     return {
-        (term, label): effect.with_no_error() if validity.is_held(fitted, variable.name) else effect
+        (term, label): effect.finished(has_error=not validity.is_held(fitted, variable.name))
         for variable in fitted.variables
         for term, label, effect in averages.of(variable.name)
         if effect.values.any() or not fitted.aliased  # else its columns were redundant
@@ -164,17 +169,12 @@ def marginal_effects(trained: Trained, level: float) -> pd.DataFrame:
         fitted.kind.why_not("joint inference") or fitted.kind.why_not("lone probabilities")
     )
     quantile(level)  # a bad level is refused also where there are no effects
-    each: dict[tuple[str, str], list[tuple[Estimand, Estimates]]] = defaultdict(list)
+    each: dict[tuple[str, str], list[tuple[Average, Estimates]]] = defaultdict(list)
     with progress.task("Averaging effects"):
         for own in trained.each():
             for names, effect in _effects(own).items():
                 each[names].append((effect, own.fitted.estimates))
-    found = {
-        names: infer(own[0][0], fitted.estimates, level)
-        if len(own) == 1
-        else with_limits(*rubin.across(own), fitted.estimates, level)
-        for names, own in each.items()
-    }
+    found = {names: infer_average(own, fitted.estimates, level) for names, own in each.items()}
     rows = [
         {"class": fitted.outcome.classes[c], "term": term, "label": label}
         | {key: column[c] for key, column in columns.items()}

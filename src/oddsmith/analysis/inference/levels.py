@@ -56,8 +56,8 @@ class AtEachLevel:
             return kind.shifted_means(self.scores, self.coef[:, :, 0], shares)
         return np.array([kind.probabilities(self._scores(level)) @ shares for level in levels])
 
-    def jacobian(self, level: int, shares: Array) -> Array:
-        """(K, size): the derivatives of that level's means in the parameters."""
+    def with_jacobian(self, level: int, shares: Array) -> tuple[Array, Array]:
+        """Return the (K, n) probabilities at that level, and the (K, size) Jacobian of their means."""
         fitted, places, scores = self.fitted, self.places[level], self._scores(level)
         probabilities, k = fitted.kind.probabilities(scores), fitted.family.n_logits
         result = np.empty((len(probabilities), fitted.estimates.layout.size))
@@ -69,7 +69,7 @@ class AtEachLevel:
             by_logit[:, places[places >= 0]] = self.partners.weighed(slopes[:k], False)[
                 :, places >= 0
             ]
-        return result
+        return probabilities, result
 
 
 def pulled_back(fitted: Fitted, encoded: Encoded, slopes: Array) -> Array:

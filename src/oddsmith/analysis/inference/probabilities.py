@@ -4,36 +4,23 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from oddsmith.analysis.inference import rubin, validity
-from oddsmith.analysis.inference.levels import pulled_back
-from oddsmith.analysis.inference.wald import critical_values, infer
+from oddsmith.analysis.inference import validity
+from oddsmith.analysis.inference.averages import Averaging, infer_average
+from oddsmith.analysis.inference.wald import critical_values, pooled_df
 from oddsmith.data.table import Table
-from oddsmith.engine.estimates import Estimand
+from oddsmith.engine.estimates import Estimates
 from oddsmith.errors import DataError
 from oddsmith.kinds import Scores
 from oddsmith.runtime.arrays import Array
-from oddsmith.terms.encoding import Encoded
 from oddsmith.terms.expressions import Frame
 from oddsmith.terms.grouping import NEW
+from oddsmith.training.design import SurveyDesign
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.outcomes import read_weights
-from oddsmith.training.scoring import read_frame, score, scores_from
+from oddsmith.training.roles import read_roles
+from oddsmith.training.scoring import read_frame, score
 from oddsmith.training.subset import meets, subset_in
-
-
-def mean_probability(fitted: Fitted, encoded: Encoded, frame: Frame, shares: Array) -> Estimand:
-    """Of each class. `encoded` stands for the frame's columns, and `shares` add up to 1."""
-    scores = scores_from(
-        fitted, encoded.times(fitted.coefficients, fitted.encoding.intercept), frame
-    )
-    probabilities = fitted.kind.probabilities(scores)
-    jacobian = [
-        pulled_back(
-            fitted, encoded, fitted.kind.log_slopes(scores, probabilities, c) * (p * shares)
-        )
-        for c, p in enumerate(probabilities)
-    ]
-    return Estimand(probabilities @ shares, np.array(jacobian))
+from oddsmith.training.variance.means import SamplingUnits
 
 
 def _logit_interval(p: Array, rest: Array, half_width: Array) -> Array:
@@ -48,20 +35,39 @@ def probability_intervals(fitted: Fitted, frame: Frame, scores: Scores, level: f
     validity.require(validity.why_no_tests(fitted))
     estimates, kind = fitted.estimates, fitted.kind
     df: Array | float = estimates.df
+
+    def errors_under(root: Array | None) -> Array:
+        under = Estimates(estimates.values, estimates.layout, root)
+        return kind.log_probability_errors(under, fitted.encoding, frame, scores)
+
     with np.errstate(all="ignore"):
-        probabilities = kind.probabilities(scores)
-        errors = kind.log_probability_errors(estimates, fitted.encoding, frame, scores)
+        probabilities, errors = kind.probabilities(scores), errors_under(estimates.root)
+        if (own := estimates.satterthwaite) is not None:
+            df = own.ratio(*(errors_under(root.toarray()[None]) ** 2 for root in own.roots()))
         if estimates.n_imputations:
-            gaps = estimates.owed_to_gaps
-            owed = kind.log_probability_errors(gaps, fitted.encoding, frame, scores)
-            df = rubin.degrees_of_freedom((owed / errors) ** 2, estimates)
+            df = pooled_df((errors_under(estimates.between) / errors) ** 2, df, estimates)
     likely = probabilities > 0.75  # 1 - p would lose its digits
     rest = np.where(likely, np.where(likely, 0, probabilities).sum(axis=0), 1 - probabilities)
     return _logit_interval(probabilities, rest, critical_values(level, df) * errors)
 
 
+def _sampling_units(fitted: Fitted, source: Table, used: Array) -> SamplingUnits | None:
+    """Read the units of the rows that are `used`, if the table has all the columns of the design."""
+    spec = fitted.spec
+    columns = {role: name for role, name in spec.roles.items() if role in ("strata", "cluster")}
+    needed = [*columns.values(), *filter(None, [spec.weights])]
+    if not (fitted.has_errors and spec.variance.by_design and all(map(source.has, needed))):
+        return None
+    keys = read_roles(source, columns, portable=False)
+    weights = source.numbers(spec.weights) if spec.weights else np.ones(source.n_rows)
+    design = SurveyDesign.of(keys, ~np.isnan(weights))
+    return SamplingUnits.of({role: own[used] for role, own in keys.items()}, used, design)
+
+
 def population(fitted: Fitted, source: Table, counts: str | None, level: float) -> pd.DataFrame:
-    """The mean of the probabilities. The interval reflects the uncertainty of the coefficients."""
+    """The mean of the probabilities. The interval reflects the uncertainty of the coefficients
+    and, for a survey's own file, that of the covariates.
+    """
     validity.require(fitted.kind.why_not("lone probabilities"))
     spec, frame = fitted.spec, read_frame(fitted, source)
     # A survey's own file stands for the population that its weights describe.
@@ -80,12 +86,15 @@ def population(fitted: Fitted, source: Table, counts: str | None, level: float) 
     if not len(used := np.flatnonzero(weights)):
         raise DataError("The population is empty.")
     frame, total = frame.take(used), weights.sum()
-    mean = mean_probability(fitted, fitted.encoding.encode(frame), frame, weights[used] / total)
-    share, found = mean.values, infer(mean, fitted.estimates, level)
+    units = _sampling_units(fitted, source, used) if counts in (None, spec.weights) else None
+    averaging = Averaging(weights[used] / total, units)
+    mean = averaging.probability(fitted, fitted.encoding.encode(frame), frame)
+    share, found = mean.values, infer_average([(mean, fitted.estimates)], fitted.estimates, level)
     shares = {"": share}
     if not validity.why_no_tests(fitted):
-        sides, scores = fitted.estimates.whitened(mean.jacobian), scored.scores.take(used)
-        error = fitted.kind.mean_error(frame, scores, weights[used] / total, sides)
+        sides, scores = fitted.estimates.whitened(mean.estimand.jacobian), scored.scores.take(used)
+        error = fitted.kind.mean_error(frame, scores, averaging.shares, sides)
+        error = np.hypot(error, np.sqrt(mean.sampling_variance))
         half = critical_values(level, found.get("df", fitted.estimates.df)) * error
         limits = _logit_interval(share, 1 - share, half / share)
         shares["_low"], shares["_high"] = limits

@@ -1,19 +1,17 @@
 """Adjusted risks: the mean probability were every row at one value of a variable (standardisation)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, logit
 
-from oddsmith.analysis.inference import rubin, typical, validity
-from oddsmith.analysis.inference.probabilities import mean_probability
-from oddsmith.analysis.inference.wald import infer, with_limits
+from oddsmith.analysis.inference import typical, validity
+from oddsmith.analysis.inference.averages import Average, Averaging, infer_average
 from oddsmith.data.values import Labels, label_of
-from oddsmith.engine.estimates import Estimand
 from oddsmith.errors import OptionError
 from oddsmith.runtime import progress
 from oddsmith.terms.expressions import Frame
@@ -78,28 +76,31 @@ def _is_outside(fitted: Fitted, name: str, value: Any) -> bool:
     return not isinstance(x, Labels) and not variable.low <= x[0] <= variable.high
 
 
-def _means(trained: Trained, name: str, values: list[Any]) -> list[Estimand]:
-    fitted, frame, rows = trained.fitted, trained.frame, trained.rows
-    shares, means = rows.weighted(np.full(frame.n_rows, 1 / rows.total_weight)), []
+def _compared(trained: Trained, name: str, values: list[Any]) -> Iterator[dict[str, Average]]:
+    """Yield each value's risk, and its comparisons with the first, by the name of their scale."""
+    fitted, frame, averaging = trained.fitted, trained.frame, Averaging.over(trained)
     imputed = {other: gaps for other, gaps in frame.imputed.items() if other != name}
+    has_error, reference = not validity.is_held(fitted, name), None
     for value in values:
         progress.tick()
         one = typical.typical_frame(fitted, {name: value}, 1).columns[name]
         held = frame.with_columns({name: one[np.zeros(frame.n_rows, dtype=np.intp)]})
         held = replace(held, imputed=imputed, groups={})
-        means.append(mean_probability(fitted, fitted.encoding.encode(held), held, shares))
-    return means
+        mean = averaging.probability(fitted, fitted.encoding.encode(held), held)
+        reference = reference or mean
+        scales = _on_scales(mean, reference)
+        yield {scale: own.finished(has_error=has_error) for scale, own in scales.items()}
 
 
-def _on_scales(mean: Estimand, reference: Estimand) -> dict[str, Estimand]:
+def _on_scales(mean: Average, reference: Average) -> dict[str, Average]:
     """Where each is nearest to normal: the log-odds, the difference, and the log of the ratio."""
 
-    def log(of: Estimand) -> Estimand:
-        return Estimand(np.log(of.values), of.jacobian / of.values[:, None])
+    def log(of: Average) -> Average:
+        return of.transformed(np.log(of.values), 1 / of.values)
 
-    rest = Estimand(1 - mean.values, -mean.jacobian)
+    risk = mean.values
     return {
-        "risk": log(mean) - log(rest),
+        "risk": mean.transformed(logit(risk), 1 / (risk * (1 - risk))),
         "difference": mean - reference,
         "ratio": log(mean) - log(reference),
     }
@@ -113,9 +114,7 @@ def risks(trained: Trained, name: str, given: Sequence[Any] | None, level: float
     )
     values = values_to_compare(trained, name, given)
     with progress.task("Averaging risks"):
-        each = [(_means(own, name, values), own.fitted.estimates) for own in trained.each()]
-    if validity.is_held(fitted, name):
-        each = [([mean.with_no_error() for mean in means], own) for means, own in each]
+        each = [(list(_compared(own, name, values)), own.fitted) for own in trained.each()]
     tables = []
     for i, value in enumerate(values):
         columns: dict[str, Any] = {
@@ -124,13 +123,9 @@ def risks(trained: Trained, name: str, given: Sequence[Any] | None, level: float
         }
         columns["reference"] = i == 0
         columns["outside"] = _is_outside(fitted, name, value)
-        scaled = [(_on_scales(means[i], means[0]), estimates) for means, estimates in each]
         for key, back in (("risk", expit), ("difference", np.positive), ("ratio", np.exp)):
-            own = [(estimands[key], estimates) for estimands, estimates in scaled]
-            if len(own) == 1:
-                found = infer(own[0][0], fitted.estimates, level)
-            else:
-                found = with_limits(*rubin.across(own), fitted.estimates, level)
+            averages = [(compared[i][key], own.estimates) for compared, own in each]
+            found = infer_average(averages, fitted.estimates, level)
             columns[key] = back(found["estimate"])
             if "low" in found and (i or key == "risk"):
                 columns |= {f"{key}_{side}": back(found[side]) for side in ("low", "high")}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -13,7 +13,7 @@ from scipy.special import chdtrc, fdtrc
 from oddsmith.analysis.inference import rubin, validity
 from oddsmith.analysis.inference.boundary import random_parameters, variance_test
 from oddsmith.analysis.inference.refits import Refits
-from oddsmith.analysis.inference.wald import wald_statistic
+from oddsmith.analysis.inference.wald import complete_df, wald_statistic
 from oddsmith.engine.design import Design, triangular_root
 from oddsmith.engine.estimates import Estimand, Estimates, Layout
 from oddsmith.errors import DataError, NotValidError
@@ -23,6 +23,8 @@ from oddsmith.terms.grouping import is_nested
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.origin import rows_of
 from oddsmith.training.train import Trained
+
+LEAST_DF = 0.99  # a test needs one degree of freedom, but for rounding
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -56,16 +58,39 @@ class TermTest:
 
 
 def wald_test(fitted: Fitted, estimand: Estimand, estimates: Estimates, df: int) -> TermTest:
-    """That the last `df` values are zero, given that any earlier ones are."""
-    count = len(estimand.values)
-    if 0 < fitted.n_clusters <= count or count > estimates.df:  # the covariance has too low a rank
+    """Test that the last `df` values are zero, given that any earlier ones are.
+
+    A covariance of q values from few units has noisy correlations too, which inflate Wald's
+    statistic. Hotelling's F allows for that: it has q - 1 fewer degrees of freedom, and is scaled
+    down in proportion (Korn and Graubard 1990; with earlier values, Rao 1948).
+    """
+    count, variance = len(estimand.values), fitted.spec.variance
+    is_singular = 0 < fitted.n_clusters <= count or (variance.by_design and count > estimates.df)
+    whole = left = estimates.df
+    if count and variance.needs_hotelling(count, estimates.df):
+        whole = _wishart_df(np.broadcast_to(complete_df(estimand, estimates), count))
+        left = whole - (count - 1)
+    if is_singular or left < LEAST_DF:
         return TermTest.of(np.nan, df, "Wald", estimates.df)
     if estimates.n_imputations:
-        f, df_residual = rubin.joint_test(estimand, estimates, df)
-        return TermTest.of(f * df, df, tr("Wald, pooled (D1)"), df_residual)
+        f, df_residual = rubin.joint_test(estimand, replace(estimates, df=left), df)
+        chi2 = f * df * left / whole
+        return TermTest.of(chi2, df, tr("Wald, pooled (D1)"), df_residual)
     assumed = Estimand(estimand.values[: count - df], estimand.jacobian[: count - df])
-    chi2 = wald_statistic(estimand, estimates) - wald_statistic(assumed, estimates)
-    return TermTest.of(chi2, df, "Wald", estimates.df)
+    of_assumed = wald_statistic(assumed, estimates)
+    chi2 = wald_statistic(estimand, estimates) - of_assumed
+    scale = left / (whole + of_assumed) if left < whole else 1
+    return TermTest.of(chi2 * scale, df, "Wald", left)
+
+
+def _wishart_df(each: Array) -> float:
+    """Match the total variance of a Wishart matrix to that of a covariance of q values.
+
+    This is Pustejovsky and Tipton's (2018) rule, with each covariance between two values given the
+    geometric mean of their degrees of freedom, which is the fewest that it can have.
+    """
+    count = len(each)
+    return float(count * (count + 1) / ((1 / each).sum() + (each**-0.5).sum() ** 2))
 
 
 def by_wald(fitted: Fitted, hypotheses: list[Hypothesis]) -> list[TermTest]:

@@ -1,7 +1,8 @@
 """The delta method: standard errors, limits and tests of any estimand."""
 
 import math
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -33,28 +34,53 @@ def infer(estimand: Estimand, estimates: Estimates, level: float) -> dict[str, A
     quantile(level)  # a bad level is refused also where there are no intervals
     if estimates.root is None:
         return {"estimate": estimand.values}
+    error, owed = errors_of(estimand, estimates)
+    df = complete_df(estimand, estimates)
+    return with_limits(estimand.values, error, owed, df, estimates, level)
+
+
+def errors_of(estimand: Estimand, estimates: Estimates) -> tuple[Array, Array | None]:
+    """Return the standard errors and, after imputation, those that are owed to missing values."""
     error, owed = np.linalg.norm(estimates.whitened(estimand.jacobian), axis=1), None
     if held := list(estimates.layout.held):  # what rests on those alone has no error to give
         error[(error == 0) & (abs(estimand.jacobian[:, held]).sum(axis=1) > 0)] = np.nan
     if estimates.n_imputations:
         owed = np.linalg.norm(estimates.owed_to_gaps.whitened(estimand.jacobian), axis=1)
-    return with_limits(estimand.values, error, owed, estimates, level)
+    return error, owed
+
+
+def complete_df(estimand: Estimand, estimates: Estimates) -> Array | float:
+    """Return the degrees of freedom of its values, were nothing imputed."""
+    own = estimates.satterthwaite
+    return estimates.df if own is None else own.of(estimand.jacobian)
+
+
+def pooled_df(share: Array, df: Array | float, estimates: Estimates) -> Array:
+    """Return what is left of `df` where that share of each variance is owed to missing values."""
+    left = rubin.degrees_of_freedom(share, replace(estimates, df=cast(float, df)))
+    # Barnard and Rubin's formula halves a single degree of freedom even if nothing is missing.
+    return left if estimates.satterthwaite is None else np.maximum(left, 1)
 
 
 def with_limits(
-    values: Array, error: Array, owed: Array | None, estimates: Estimates, level: float
+    values: Array,
+    error: Array,
+    owed: Array | None,
+    df: Array | float,
+    estimates: Estimates,
+    level: float,
 ) -> dict[str, Array]:
-    """estimate, std_error, p_value, low and high. Given the error that is `owed` to imputed gaps,
-    also df and missing_information.
+    """Return estimate, std_error, p_value, low and high, and df if each value has its own.
+
+    Given the error that is `owed` to imputed values, there is also missing_information.
     """
-    df: Array | float = estimates.df
-    pooled = {}
+    more = {"df": df} if isinstance(df, np.ndarray) else {}
     with np.errstate(all="ignore"):
         beyond = -np.abs(values / error)
         if owed is not None:
             share = np.nan_to_num((owed / error) ** 2)
-            df = rubin.degrees_of_freedom(share, estimates)
-            pooled = {"df": df, "missing_information": rubin.missing_information(share, df)}
+            df = pooled_df(share, df, estimates)
+            more = {"df": df, "missing_information": rubin.missing_information(share, df)}
     half = critical_values(level, df) * error
     return {
         "estimate": values,
@@ -62,7 +88,7 @@ def with_limits(
         "p_value": 2 * (ndtr(beyond) if estimates.df == math.inf else stdtr(df, beyond)),
         "low": values - half,
         "high": values + half,
-        **pooled,
+        **more,
     }
 
 

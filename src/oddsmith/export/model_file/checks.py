@@ -58,6 +58,10 @@ def check_fitted(fitted: Fitted) -> None:
         shape = (k, p, p) if family.one_vs_rest else (1, layout.size, layout.size)
         _require(root.shape == shape, "covariance and terms")
     estimates = fitted.estimates
+    if (own := estimates.satterthwaite) is not None:
+        alike = own.df.shape == own.errors.shape == (layout.size,)
+        alike = alike and own.centre.shape == estimates.by_logit.shape
+        _require(alike and 1 <= own.df.min() <= estimates.df < math.inf, "degrees of freedom")
     if estimates.n_imputations or estimates.between is not None:
         alike = (
             root is not None

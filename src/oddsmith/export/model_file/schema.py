@@ -180,6 +180,12 @@ class Scoring(Closed):
     redundancies: Vector | None = None
 
 
+class Satterthwaite(Closed):
+    df: Vector
+    errors: Vector
+    centre: Matrix
+
+
 class Inference(Closed):
     """What intervals, tests and measures of fit need."""
 
@@ -199,6 +205,8 @@ class Inference(Closed):
     null_log_likelihood: float
     n_sets: Annotated[float, Meta(ge=0)] = 0.0
     df: Annotated[float, Meta(gt=0)] | None = None  # of Student's t; without it, the normal
+    satterthwaite: Satterthwaite | None = None  # without it, every estimate has `df`
+    dispersion: Annotated[float, Meta(ge=0)] | None = None
     n_imputations: Index = 0
     between_root: list[Matrix] | None = None  # the part of the covariance owed to imputed gaps
     held: tuple[Index, ...] = ()  # the places of the coefficients that are at a bound

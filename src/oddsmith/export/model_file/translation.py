@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from oddsmith.engine.estimates import Estimates, Layout
+from oddsmith.engine.satterthwaite import Satterthwaite
 from oddsmith.engine.selection.tuning import Curve
 from oddsmith.export.model_file import schema
 from oddsmith.kinds import KINDS
@@ -41,6 +42,7 @@ _SAVED_AS: dict[type, type[msgspec.Struct]] = {
     Encoding: schema.Encoding,
     Grouping: schema.Grouping,
     Rule: schema.Rule,
+    Satterthwaite: schema.Satterthwaite,
     Dropped: schema.Dropped,
     Curve: schema.Curve,
     Histogram: schema.Histogram,
@@ -115,6 +117,7 @@ def to_schema(fitted: Fitted) -> schema.Model:
             fitted,
             covariance_root=_packed_blocks(estimates.root),
             df=None if estimates.df == math.inf else float(estimates.df),
+            satterthwaite=_saved(estimates.satterthwaite),
             held=estimates.layout.held,
             n_imputations=estimates.n_imputations,
             between_root=_packed_blocks(estimates.between),
@@ -143,7 +146,14 @@ def from_schema(model: schema.Model) -> Fitted:
     return Fitted(
         **_attributes(scoring, "kind", "outcome", "coefficients", "extras", "offset", "impute"),
         **_attributes(
-            inference, "covariance_root", "aliased", "held", "df", "n_imputations", "between_root"
+            inference,
+            "covariance_root",
+            "aliased",
+            "held",
+            "df",
+            "satterthwaite",
+            "n_imputations",
+            "between_root",
         ),
         **_attributes(provenance, "options", "dropped"),
         kind=kind,
@@ -154,6 +164,7 @@ def from_schema(model: schema.Model) -> Fitted:
             inference.df or math.inf,
             _unpacked_blocks(inference.between_root),
             inference.n_imputations,
+            _held(inference.satterthwaite),
         ),
         spec=replace(spec, offset=scoring.offset),
         dropped=_held(provenance.dropped or schema.Dropped()),

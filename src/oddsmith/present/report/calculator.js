@@ -54,7 +54,12 @@ function startCalculator({ program, fields, classes }, words) {
     const variance = (root) => root.reduce(
       (sum, side) => sum + side.reduce((dot, entry, j) => dot + entry * gradient[j], 0) ** 2, 0);
     const whole = variance(program.root), share = Math.min(variance(program.between) / whole || 0, 1);
-    const critical = program.critical[Math.round(share * (program.critical.length - 1))];
+    // The critical values have a row for each step of 1 / df, and a column for each of the share.
+    const [total, perDf] = program.freedom.map(variance), rows = program.critical;
+    const place = Math.min(perDf / total || 0, 1) * (rows.length - 1);
+    const [below, above] = [Math.floor(place), Math.ceil(place)].map(
+      (row) => rows[row][Math.round(share * (rows[row].length - 1))]);
+    const critical = below + (above - below) * (place % 1);
     const half = critical * Math.sqrt(whole) / (p * (1 - p)) || 0;
     return [-half, half].map((shift) => 1 / (1 + Math.exp(-shift) * (1 - p) / p));
   }

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from oddsmith.analysis.inference import rubin, typical, validity
-from oddsmith.analysis.inference.wald import critical_values
+from oddsmith.analysis.inference import typical, validity
+from oddsmith.analysis.inference.wald import critical_values, pooled_df
 from oddsmith.data.dates import date_label
 from oddsmith.data.values import MISSING_LEVEL
 from oddsmith.errors import NotValidError
@@ -19,6 +19,7 @@ from oddsmith.training.fitted import Fitted
 MOST_FIELDS, MOST_CLASSES, MOST_COEFFICIENTS = 60, 30, 2000
 MOST_WITH_INTERVALS = 300  # parameters
 SHARES = np.linspace(0, 1, 501)  # of a variance that is owed to imputed gaps
+INVERSE_DFS = np.linspace(1e-9, 1, 101)[:, None]  # where each probability has its own
 
 
 def calculator(fitted: Fitted) -> dict[str, Any] | str:
@@ -38,10 +39,12 @@ def calculator(fitted: Fitted) -> dict[str, Any] | str:
     except NotValidError:
         return too_large
     if errors and estimates.root is not None:
-        df = (
-            rubin.degrees_of_freedom(SHARES, estimates) if estimates.n_imputations else estimates.df
-        )
-        found["critical"] = np.atleast_1d(critical_values(LEVEL, df)).clip(max=1e6).tolist()
+        own = estimates.satterthwaite
+        df = np.atleast_2d(estimates.df if own is None else 1 / INVERSE_DFS)
+        if estimates.n_imputations:
+            df = pooled_df(SHARES[:: 1 if own is None else 10], df, estimates)
+        found["critical"] = np.atleast_2d(critical_values(LEVEL, df)).clip(max=1e6).tolist()
+        found["freedom"] = [root.T.toarray().tolist() for root in own.roots()] if own else [[], []]
         found["root"] = estimates.root[0].T.tolist()
         found["between"] = [] if estimates.between is None else estimates.between[0].T.tolist()
     fields = [_field(fitted, variable) for variable in fitted.variables]

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from oddsmith.engine.families import Family
 from oddsmith.engine.fitting import Fit
+from oddsmith.engine.satterthwaite import Satterthwaite
 from oddsmith.engine.sources import RowSource
 from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.notes import Note
@@ -27,6 +28,15 @@ class Keywords(Protocol):
     @property
     def sampling(self) -> bool: ...
 
+    @property
+    def trials(self) -> str | None: ...
+
+    @property
+    def overdispersion(self) -> bool | None: ...
+
+    @property
+    def mixed(self) -> bool: ...
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Covariance:
@@ -34,12 +44,15 @@ class Covariance:
     df: float = math.inf
     n_clusters: int = 0
     notes: tuple[Note, ...] = ()
+    satterthwaite: Satterthwaite | None = None  # as in Estimates
+    dispersion: float | None = None  # Pearson's, if the covariance allows for it
 
 
 class Variance:
     why_no_likelihood = ""  # why there are no profiles or likelihood-ratio tests under it
     why_not_separated = ""  # why it gives no covariance for separated data
     by_design = False  # whether its degrees of freedom are those of a survey's design
+    samples_covariates = False  # whether a mean over the rows also varies with which were drawn
 
     def __init__(self, keywords: Keywords) -> None:
         self.keywords = keywords
@@ -53,6 +66,15 @@ class Variance:
     ) -> Covariance:
         """`fit.root` is that of the inverse information."""
         return Covariance(fit.root)
+
+    @property
+    def cov(self) -> str | None:
+        """Its short name, for programs."""
+        return self.keywords.cov
+
+    def needs_hotelling(self, n_tested: int, df: float) -> bool:
+        """Whether a test of so many values must allow for the noise in their correlations."""
+        return False
 
     def name(self, n_clusters: int, df: float) -> str:
         """Of its intervals."""

@@ -13,10 +13,12 @@ from oddsmith.engine.sources import RowSource
 from oddsmith.errors import DataError
 from oddsmith.language import later, tr
 from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.notes import note
 from oddsmith.training.design import SurveyDesign
 from oddsmith.training.variance.base import Covariance, Keywords, Variance
 from oddsmith.training.variance.scores import added, by_cluster, fit_scores, sandwiched
 
+FEW_CLUSTERS = 30  # with fewer, the plain sandwich is too small
 Meat = tuple[Array, float]  # the cross-products of the units' scores, and the number of units
 
 
@@ -49,18 +51,29 @@ class Sandwich(Variance):
         self, fit: Fit, family: Family, source: RowSource, design: SurveyDesign
     ) -> Covariance:
         assert fit.root is not None
-        cov, clustered = self.keywords.cov, bool(self.keywords.cluster)
+        meat, count = self.meat(fit, family, source)
+        meat = meat * count / (count - self._n_spent(fit))
+        n_clusters = int(count) if self.keywords.cluster else 0
+        notes = (note("few clusters", count=n_clusters),) if 0 < n_clusters < FEW_CLUSTERS else ()
+        root = None if fit.separated else sandwiched(fit.root, meat)
+        return Covariance(root, n_clusters=n_clusters, notes=notes)
+
+    def meat(self, fit: Fit, family: Family, source: RowSource) -> Meat:
+        clustered = bool(self.keywords.cluster)
         if clustered and not source.whole:  # a cluster may span partitions
             meat, count = source.reduce(partial(self._by_cluster, fit, family), added, _squared)
         else:
             meat, count = source.reduce(partial(self._meat, fit, family), _summed)
-        per_equation = len(fit.kept) * len(fit.coef) // len(fit.root)
-        spent = {"HC0": 0, "HC1": per_equation}.get(cov or "", 1)
-        if count <= spent:
+        if count <= self._n_spent(fit):
             what = "at least two clusters" if clustered else "more rows than coefficients"
             raise DataError(f"Robust standard errors need {what}.")
-        root = None if fit.separated else sandwiched(fit.root, meat * count / (count - spent))
-        return Covariance(root, n_clusters=int(count) if clustered else 0)
+        return meat, count
+
+    def _n_spent(self, fit: Fit) -> int:
+        """Count the degrees of freedom that the fit is taken to have used."""
+        assert fit.root is not None
+        per_equation = len(fit.kept) * len(fit.coef) // len(fit.root)
+        return {"HC0": 0, "HC1": per_equation}.get(self.keywords.cov or "", 1)
 
     @property
     def _weights_are_copies(self) -> bool:

@@ -1,6 +1,6 @@
 """The gradient of each independent unit's loss: a row's, or the sum over a cluster's rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,11 @@ from oddsmith.engine.design.combining import combined
 from oddsmith.engine.families import Family
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.fitting.storage import centred
-from oddsmith.engine.likelihood import Rows
+from oddsmith.engine.likelihood import Point, Rows
 from oddsmith.runtime.arrays import Array, RowIndex, blocks
 
 BLOCK_CELLS = 2_000_000  # of gradients, held at once
+COLLINEAR = 1e4  # the condition of a root past which a Hessian has too few digits to whiten
 UNITS = "cluster", "matched", "sampled"  # the first of these roles that rows have is the unit
 Blocks = Iterator[tuple[Array, Array]]
 
@@ -24,6 +25,21 @@ def centred_root(root: Array, n_logits: int, design: Design) -> Array:
     """(size, size): the root of the covariance of the coefficients of the centred columns."""
     by_logit = root.reshape(n_logits, -1, root.shape[1]).swapaxes(1, 2)
     return centred(by_logit, design).swapaxes(1, 2).reshape(root.shape)
+
+
+def information_share(root: Array) -> Callable[[Point], Array]:
+    """Make the function that gives F'HF, for the Hessian H of some rows and the centred root F."""
+    kept = root[root.any(axis=1)][:, root.any(axis=0)]
+    sizes = np.linalg.svd(kept / np.linalg.norm(kept, axis=1, keepdims=True), compute_uv=False)
+    is_collinear = len(sizes) and sizes[0] > COLLINEAR * sizes[-1]
+
+    def share_at(point: Point) -> Array:
+        if not is_collinear:
+            return root.T @ block_diag(*point.hessian()) @ root
+        sides = block_diag(*point.hessian_root()) @ root
+        return sides.T @ sides
+
+    return share_at
 
 
 def unit_scores(

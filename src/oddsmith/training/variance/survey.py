@@ -2,6 +2,9 @@
 
 A stratum of m units adds the cross-products of their scores about its mean, times m / (m - 1). Here
 m counts every unit in the file: one with no row in the fit has a score of zero.
+
+That covariance is noisy and too small where there are few units. It stays as R's svyglm has it, and
+the degrees of freedom allow for that instead, unless cov="cluster" asks for the plain design's.
 """
 
 from dataclasses import dataclass
@@ -21,7 +24,11 @@ from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.notes import note
 from oddsmith.training.design import SurveyDesign
 from oddsmith.training.variance.base import Covariance, Keywords, Variance
+from oddsmith.training.variance.leverage import Leverages
 from oddsmith.training.variance.scores import added, by_cluster, fit_scores, sandwiched
+
+FEW_DF = 14  # a design with fewer gets Satterthwaite's degrees of freedom
+DF_PER_SQUARE = 1.5  # with fewer than this times q², Wald's F of q values rejects over 8%
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -48,13 +55,26 @@ class Survey(Variance):
     why_no_likelihood = later(
         "Sampling weights give no true likelihood, so intervals and tests are Wald's."
     )
-    by_design = True
+    by_design = samples_covariates = True
 
     @classmethod
     def is_asked_for(cls, keywords: Keywords) -> bool:
         return keywords.sampling and keywords.cov in (None, "cluster") and not keywords.matched
 
+    @property
+    def cov(self) -> str | None:
+        return "cluster" if self.keywords.cluster else None
+
+    def _is_small(self, df: float, enough: float = FEW_DF) -> bool:
+        """Whether a design of clusters has so few degrees of freedom that it is corrected."""
+        return bool(self.keywords.cluster) and not self.keywords.cov and df < enough
+
+    def needs_hotelling(self, n_tested: int, df: float) -> bool:
+        return self._is_small(df, max(FEW_DF, DF_PER_SQUARE * n_tested**2))
+
     def name(self, n_clusters: int, df: float) -> str:
+        if self._is_small(df):
+            return tr("Wald, linearised for the design (at most {df:,.0f} df)", df=df)
         return tr("Wald, linearised for the design ({df:,.0f} df)", df=df)
 
     def covariance(
@@ -80,7 +100,12 @@ class Survey(Variance):
         if fit.separated:
             meat += _along_separation(fit, source.sample)
             notes.append(note("separated in a survey"))
-        return Covariance(sandwiched(fit.root, meat), df, sums.count * clustered, tuple(notes))
+        satterthwaite = None
+        if self._is_small(df):
+            leverages = Leverages.of(fit, family, source, sums.count)
+            satterthwaite = leverages.satterthwaite(fit, source, df)
+        root = sandwiched(fit.root, meat)
+        return Covariance(root, df, sums.count * clustered, tuple(notes), satterthwaite)
 
 
 def _of_units(fit: Fit, family: Family, sizes: "pd.Series[int]", rows: Rows) -> Sums:

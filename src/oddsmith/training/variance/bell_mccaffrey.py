@@ -1,0 +1,60 @@
+"""The clustered sandwich, corrected for few or uneven clusters (Bell and McCaffrey 2002).
+
+A fit leans towards each cluster, the more as that cluster holds more of the information, so its
+score is too small. CR2 stretches each score by what the fit took from it. An estimate that rests on
+few clusters also has a noisy variance, so each has degrees of freedom of its own.
+"""
+
+import numpy as np
+
+from oddsmith.engine.families import Family
+from oddsmith.engine.fitting import Fit
+from oddsmith.engine.sources import RowSource
+from oddsmith.language import tr
+from oddsmith.runtime.notes import note
+from oddsmith.training.design import SurveyDesign
+from oddsmith.training.variance.base import Covariance, Keywords
+from oddsmith.training.variance.leverage import Leverages
+from oddsmith.training.variance.sandwich import Sandwich
+from oddsmith.training.variance.scores import sandwiched
+
+
+class BellMcCaffrey(Sandwich):
+    samples_covariates = True
+
+    @classmethod
+    def is_asked_for(cls, keywords: Keywords) -> bool:
+        return bool(keywords.cluster) and not keywords.cov
+
+    @property
+    def cov(self) -> str:
+        return "CR2"
+
+    def name(self, n_clusters: int, df: float) -> str:
+        return tr("{robust} (CR2, with Student's t)", robust=super().name(n_clusters, df))
+
+    def needs_hotelling(self, n_tested: int, df: float) -> bool:
+        return True
+
+    def covariance(
+        self, fit: Fit, family: Family, source: RowSource, design: SurveyDesign
+    ) -> Covariance:
+        assert fit.root is not None
+        meat, n_units = self.meat(fit, family, source)
+        count = int(n_units)
+        if fit.separated:
+            return Covariance(None, n_clusters=count)
+        leverages = Leverages.of(fit, family, source, count)
+        plain, adjusted = leverages.scores, leverages.adjusted_scores()
+        meat = (meat - plain.T @ plain) * count / (count - 1) + adjusted.T @ adjusted
+        # No residual shows how much a lone cluster varies, so it gets the largest design effect.
+        lone = leverages.lone_directions()
+        if len(lone):
+            meat += lone.T @ lone * max(1.0, np.linalg.eigvalsh(meat)[-1])
+        return Covariance(
+            sandwiched(fit.root, meat),
+            df=count - 1,
+            n_clusters=count,
+            notes=(note("lone cluster"),) if len(lone) else (),
+            satterthwaite=leverages.satterthwaite(fit, source, count - 1),
+        )

@@ -1,0 +1,145 @@
+"""Counts out of trials that vary more than the binomial allows.
+
+If the trials of a row have the correlation r, a row of n has 1 + r (n - 1) times the binomial
+variance (Williams 1982). Pearson's statistic gives r. Where every row has the same n, this is the
+quasi-binomial covariance: the binomial one times the dispersion.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.special import chdtri, expit
+
+from oddsmith.engine import fitting
+from oddsmith.engine.families import Family
+from oddsmith.engine.fitting import Fit
+from oddsmith.engine.fitting.storage import centred
+from oddsmith.engine.likelihood import Rows
+from oddsmith.engine.sources import RowSource
+from oddsmith.errors import DataError
+from oddsmith.language import tr
+from oddsmith.runtime.arrays import Array
+from oddsmith.runtime.notes import note
+from oddsmith.training.design import SurveyDesign
+from oddsmith.training.variance.base import Covariance, Keywords, Variance
+from oddsmith.training.variance.scores import centred_root, information_share, sandwiched
+
+SIGNIFICANCE = 0.05  # of the test for overdispersion
+HARMLESS = 1.1  # at this dispersion, a binomial 95% interval still covers 94%
+HARMFUL = 1.5  # at this one it covers 89%, so it is allowed for even where it may be chance
+# With fewer degrees of freedom and no replicates, an excess is as likely to be a missing interaction.
+FEWEST_DF = 6
+SAME_SCORE = 9  # decimals in which the log-odds of replicates agree
+SUREST = 30.0  # log-odds beyond which a variance would be lost in rounding
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Counts:
+    """The table's rows, each of which a fit holds as its events and its other trials."""
+
+    of_entry: Array  # the row of each of those
+    trials: Array
+    events: Array
+    copies: Array  # the frequency weight
+    scores: Array
+
+    @classmethod
+    def of(cls, fit: Fit, family: Family, rows: Rows) -> "Counts":
+        begins = np.diff(rows.units["row"], prepend=-1) != 0
+        row, trials = begins.cumsum() - 1, rows.units["trials"]
+        totals = np.bincount(row, trials)
+        is_event = family.residuals(rows, centred(fit.coef, rows.design))[0] < 0
+        return cls(
+            of_entry=row,
+            trials=totals,
+            events=np.bincount(row, trials * is_event),
+            copies=np.bincount(row, rows.weights) / totals,
+            scores=rows.scores(centred(fit.coef, rows.design))[0, begins].clip(-SUREST, SUREST),
+        )
+
+    def sums(self) -> Array:
+        """Return Pearson's and Farrington's statistics, and the sums of 1, n and n² over the rows.
+
+        A row of one trial says nothing of dispersion, and is left out. Farrington's (1996) has no
+        term that is linear in the residual, so one event where few were expected cannot inflate it.
+        """
+        n, p, rest = self.trials, expit(self.scores), expit(-self.scores)
+        residuals, variances = self.events * rest - (n - self.events) * p, n * p * rest
+        pearson = residuals**2 / variances
+        farrington = pearson - (rest - p) * residuals / variances
+        return np.array([pearson, farrington, n**0, n, n**2]) @ (self.copies * (n > 1))
+
+    @property
+    def has_replicates(self) -> bool:
+        """Whether some rows have the same covariates, and so differ only by chance."""
+        return len(np.unique(self.scores.round(SAME_SCORE))) < self.copies.sum()
+
+
+class Dispersion(Variance):
+    """The inverse information, unless the rows prove overdispersed or were declared so."""
+
+    def __init__(self, keywords: Keywords) -> None:
+        super().__init__(keywords)
+        if keywords.overdispersion:
+            self.why_no_likelihood = tr(
+                "The binomial likelihood takes no account of overdispersion, so intervals and "
+                "tests are Wald's."
+            )
+
+    @classmethod
+    def is_asked_for(cls, keywords: Keywords) -> bool:
+        return bool(keywords.trials) and not keywords.mixed and keywords.overdispersion is not False
+
+    def name(self, n_clusters: int, df: float) -> str:
+        if not self.keywords.overdispersion:
+            return super().name(n_clusters, df)
+        return tr("Wald, allowing for overdispersion ({df:,.0f} df)", df=df)
+
+    def covariance(
+        self, fit: Fit, family: Family, source: RowSource, design: SurveyDesign
+    ) -> Covariance:
+        assert fit.root is not None
+        pearson, farrington, n_rows, trials, squares = source.reduce(partial(_sums, fit, family))
+        df = n_rows - np.count_nonzero(fit.root[0].diagonal()) * trials / source.class_totals.sum()
+        df = round(df, SAME_SCORE)
+        if not self.keywords.overdispersion:
+            if df < 1 or min(pearson, farrington) <= df * _most_by_chance(df):
+                return Covariance(fit.root)
+            if df < FEWEST_DF and not Counts.of(fit, family, source.sample).has_replicates:
+                return Covariance(fit.root, notes=(note("misfit", dispersion=pearson / df, df=df),))
+        if df < 1:
+            raise DataError(
+                "Overdispersion needs more rows of several trials than there are coefficients. "
+                "Use fewer terms, or overdispersion=False."
+            )
+        # Pearson's statistic has the mean Σ (1 - h)(1 + r (n - 1)), for rows of leverage h.
+        excess = source.reduce(partial(_excess_information, fit, family))
+        correlation = max(pearson - df, 0) / max(trials - n_rows - np.trace(excess), df)
+        # Where the rows' variances differ, the largest carry that statistic (Satterthwaite 1946).
+        mean, variance = trials / n_rows, squares / n_rows - (trials / n_rows) ** 2
+        unevenness = variance * (correlation / (1 + correlation * (mean - 1))) ** 2
+        return Covariance(
+            sandwiched(fit.root, np.eye(len(excess)) + correlation * excess),
+            df=max(df / (1 + unevenness), 1),
+            notes=(note("overdispersed", dispersion=pearson / df),) if pearson > df else (),
+            dispersion=pearson / df,
+        )
+
+
+def _most_by_chance(df: float) -> float:
+    """Return the largest dispersion that is still taken to be binomial."""
+    return float(np.clip(chdtri(df, SIGNIFICANCE) / df, HARMLESS, HARMFUL))
+
+
+def _sums(fit: Fit, family: Family, rows: Rows) -> Array:
+    return Counts.of(fit, family, rows).sums()
+
+
+def _excess_information(fit: Fit, family: Family, rows: Rows) -> Array:
+    """Return Σ (n - 1) H over the rows, where H is a row's share of the information."""
+    assert fit.root is not None
+    counts = Counts.of(fit, family, rows)
+    likelihood = fitting.likelihood_for(rows.reweighted(counts.trials[counts.of_entry] - 1), family)
+    share_at = information_share(centred_root(fit.root[0], 1, rows.design))
+    return share_at(likelihood.at(centred(fit.coef, rows.design)))
