@@ -12,33 +12,39 @@ from oddsmith.runtime.arrays import FloatArray
 class Satterthwaite:
     """Those of each parameter, and from them those of any function of the parameters.
 
-    A function with gradient c gets the weighted harmonic mean
+    The exact value for every function would need each cluster's information, which a model may not
+    keep. So a function with gradient c gets a weighted harmonic mean:
 
-        df(c) = Σ w_j / Σ (w_j / df_j),    w_j = (c_j errors_j)².
+        1 / df(c) = (1 + 4 v (1 - v)) Σ w_j / df_j,    w_j ∝ (c_j errors_j)²,    Σ w_j = 1.
 
-    Each intercept is taken at the columns' means, so that a column's origin does not matter. The
-    exact value for every c would need each cluster's information, which a model may not keep.
+    Each intercept is taken at the columns' means, so that a column's origin does not matter, and v
+    is the intercepts' weight. The first factor is 1 for a contrast or an overall mean. It is 2 for
+    the mean of one of two equal arms, which rests on half of the clusters.
     """
 
     df: FloatArray  # (size,)
     errors: FloatArray  # (size,) from the inverse information
-    centre: FloatArray  # (k, p + e): each column's mean; zero for an intercept or an extra
+    means: (
+        FloatArray  # (k, p + e): of each column; zero for an extra, and all zero with no intercept
+    )
 
-    def roots(self) -> tuple[sp.csr_array, sp.csr_array]:
-        """Upper triangular A and B, both (size, size), for which df(c) = |c A|² / |c B|²."""
-        size, width = self.centre.size, self.centre.shape[1]
+    def roots(self) -> list[sp.csr_array]:
+        """Return three upper triangles R, whose |c R|² are as Σ w_j, v and Σ w_j / df_j."""
+        size, width = self.means.size, self.means.shape[1]
         places = np.arange(size)
-        shifts = sp.csr_array(
-            (self.centre.ravel(), (places - places % width, places)), (size, size)
-        )
-        whole = (sp.eye_array(size) - shifts) @ sp.diags_array(self.errors)
-        return sp.csr_array(whole), sp.csr_array(whole @ sp.diags_array(self.df**-0.5))
+        is_first = places % width == 0
+        shifts = self.means.ravel() * ~is_first, (places - places % width, places)
+        uncentred = sp.eye_array(size) - sp.csr_array(shifts, (size, size))
+        scales = np.ones(size), self.means.ravel() * is_first, self.df**-0.5
+        return [sp.csr_array(uncentred @ sp.diags_array(self.errors * own)) for own in scales]
 
     def of(self, jacobian: FloatArray | sp.csr_array) -> FloatArray:
         """Return the degrees of freedom of each row of an (m, size) Jacobian."""
-        return self.ratio(*(((jacobian @ root) ** 2).sum(axis=1) for root in self.roots()))
+        return self.from_squares(*(((jacobian @ root) ** 2).sum(axis=1) for root in self.roots()))
 
-    def ratio(self, whole: FloatArray, per_df: FloatArray) -> FloatArray:
-        """Divide |c A|² by |c B|². A function that has no error gets the most degrees of freedom."""
-        most = np.full(whole.shape, self.df.max())
-        return np.divide(whole, per_df, out=most, where=per_df > 0)
+    def from_squares(self, whole: FloatArray, level: FloatArray, per_df: FloatArray) -> FloatArray:
+        """Return them from each |c R|². A function that has no error gets the most."""
+        with np.errstate(all="ignore"):
+            weight = level / whole
+            df = whole / per_df / (1 + 4 * weight * (1 - weight))
+        return np.where(per_df > 0, np.maximum(df, 1), self.df.max())

@@ -43,7 +43,9 @@ def probability_intervals(fitted: Fitted, frame: Frame, scores: Scores, level: f
     with np.errstate(all="ignore"):
         probabilities, errors = kind.probabilities(scores), errors_under(estimates.root)
         if (own := estimates.satterthwaite) is not None:
-            df = own.ratio(*(errors_under(root.toarray()[None]) ** 2 for root in own.roots()))
+            df = own.from_squares(
+                *(errors_under(root.toarray()[None]) ** 2 for root in own.roots())
+            )
         if estimates.n_imputations:
             df = pooled_df((errors_under(estimates.between) / errors) ** 2, df, estimates)
     likely = probabilities > 0.75  # 1 - p would lose its digits

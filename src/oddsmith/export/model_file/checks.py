@@ -60,7 +60,7 @@ def check_fitted(fitted: Fitted) -> None:
     estimates = fitted.estimates
     if (own := estimates.satterthwaite) is not None:
         alike = own.df.shape == own.errors.shape == (layout.size,)
-        alike = alike and own.centre.shape == estimates.by_logit.shape
+        alike = alike and own.means.shape == estimates.by_logit.shape
         _require(alike and 1 <= own.df.min() <= estimates.df < math.inf, "degrees of freedom")
     if estimates.n_imputations or estimates.between is not None:
         alike = (

@@ -183,7 +183,7 @@ class Scoring(Closed):
 class Satterthwaite(Closed):
     df: Vector
     errors: Vector
-    centre: Matrix
+    means: Matrix
 
 
 class Inference(Closed):

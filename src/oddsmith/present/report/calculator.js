@@ -55,8 +55,9 @@ function startCalculator({ program, fields, classes }, words) {
       (sum, side) => sum + side.reduce((dot, entry, j) => dot + entry * gradient[j], 0) ** 2, 0);
     const whole = variance(program.root), share = Math.min(variance(program.between) / whole || 0, 1);
     // The critical values have a row for each step of 1 / df, and a column for each of the share.
-    const [total, perDf] = program.freedom.map(variance), rows = program.critical;
-    const place = Math.min(perDf / total || 0, 1) * (rows.length - 1);
+    const [total, level, perDf] = program.freedom.map(variance), rows = program.critical;
+    const inverse = perDf / total * (1 + 4 * level / total * (1 - level / total)) || 0;
+    const place = Math.min(inverse, 1) * (rows.length - 1);
     const [below, above] = [Math.floor(place), Math.ceil(place)].map(
       (row) => rows[row][Math.round(share * (rows[row].length - 1))]);
     const critical = below + (above - below) * (place % 1);

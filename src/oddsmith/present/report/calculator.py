@@ -44,7 +44,7 @@ def calculator(fitted: Fitted) -> dict[str, Any] | str:
         if estimates.n_imputations:
             df = pooled_df(SHARES[:: 1 if own is None else 10], df, estimates)
         found["critical"] = np.atleast_2d(critical_values(LEVEL, df)).clip(max=1e6).tolist()
-        found["freedom"] = [root.T.toarray().tolist() for root in own.roots()] if own else [[], []]
+        found["freedom"] = [root.T.toarray().tolist() for root in own.roots()] if own else []
         found["root"] = estimates.root[0].T.tolist()
         found["between"] = [] if estimates.between is None else estimates.between[0].T.tolist()
     fields = [_field(fitted, variable) for variable in fitted.variables]

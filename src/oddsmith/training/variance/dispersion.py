@@ -27,7 +27,7 @@ from oddsmith.training.variance.scores import centred_root, information_share, s
 
 SIGNIFICANCE = 0.05  # of the test for overdispersion
 HARMLESS = 1.1  # at this dispersion, a binomial 95% interval still covers 94%
-HARMFUL = 1.5  # at this one it covers 89%, so it is allowed for even where it may be chance
+HARMFUL = 1.4  # at this one it covers 90%, so it is allowed for even where it may be chance
 # With fewer degrees of freedom and no replicates, an excess is as likely to be a missing interaction.
 FEWEST_DF = 6
 SAME_SCORE = 9  # decimals in which the log-odds of replicates agree

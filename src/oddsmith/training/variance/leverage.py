@@ -69,12 +69,12 @@ class Leverages:
         of freedom are 1 / ΣW². They are cut in proportion where strata leave only `design_df`.
         """
         assert fit.root is not None
-        design, centre = source.sample.design, np.zeros(fit.coef.shape)
+        design, means = source.sample.design, np.zeros(fit.coef.shape)
+        root = block_diag(*fit.root).reshape(*means.shape, -1)
         if design.intercept:
-            centre[:, 1 : design.n_columns] = source.column_means[1:]
-        root = block_diag(*fit.root).reshape(*centre.shape, -1)
-        root[:, 0] += np.einsum("aj,ajm->am", centre, root)
-        root = root.reshape(centre.size, -1)
+            means[:, : design.n_columns] = np.r_[1, source.column_means[1:]]
+            root[:, 0] = np.einsum("aj,ajm->am", means, root)
+        root = root.reshape(means.size, -1)
         errors = np.linalg.norm(root, axis=1)
         # By parameter, cluster and eigenvector.
         along = (root / np.maximum(errors, 1e-300)[:, None] @ self.vectors).swapaxes(0, 1)
@@ -86,7 +86,7 @@ class Leverages:
         # The other clusters are taken to hold equal parts of the rest.
         others = (1 - shares.sum(axis=1)) ** 2 / max(self.n_clusters - len(each), 1)
         df = design_df / (self.n_clusters - 1) / ((covariance**2).sum(axis=(1, 2)) + others)
-        return Satterthwaite(df.clip(1, design_df), errors, centre)
+        return Satterthwaite(df.clip(1, design_df), errors, means)
 
 
 def _traces(fit: Fit, family: Family, n_probes: int, rows: Rows) -> pd.DataFrame:
