@@ -36,7 +36,10 @@ def test_robust_covariance_reaches_everything():
 
 def test_softmax_sandwiches_and_pairs():
     formula, table = "partic ~ hincome + children", WOMEN.assign(site=(WOMEN.index + 1) % 40)
-    for options, key in (({"cov": "HC0"}, "hc0"), ({"cluster": "site"}, "cluster")):
+    for options, key in (
+        ({"cov": "HC0"}, "hc0"),
+        ({"cluster": "site", "cov": "cluster"}, "cluster"),
+    ):
         close(
             oddsmith.fit(formula, table, **options).coefficients()["std_error"], R["softmax"][key]
         )
@@ -63,7 +66,7 @@ def test_clusters_that_span_blocks_of_rows():
     X, site = rng.normal(size=(150_000, 30)), rng.integers(50, size=150_000)
     y = oracle.outcome(rng, X[:, 0] + rng.normal(size=50)[site])
     table = pd.DataFrame(X).add_prefix("x").assign(y=y, site=site)
-    model = oddsmith.fit("y ~ .", table, cluster="site")
+    model = oddsmith.fit("y ~ .", table, cluster="site", cov="cluster")
     Z, p = np.c_[np.ones(len(y)), X], model.predict_proba(table)[1].values
     sums = pd.DataFrame(Z * (y - p)[:, None]).groupby(site).sum().values
     sides = sums @ np.linalg.inv((Z.T * p * (1 - p)) @ Z)

@@ -184,7 +184,7 @@ def test_tests_are_differences_of_fits(name):
 def test_clustered_errors_follow_each_cluster_s_pull(name):
     """A cluster's influence on the estimates is their derivative in its weight."""
     table = TABLE.assign(site=TABLE["site"] % 8)
-    model = fit(name, table, "x + u", cluster="site")
+    model = fit(name, table, "x + u", cluster="site", cov="cluster")
 
     def estimates(change):
         weighted = table.assign(w=1 + change[table["site"]])

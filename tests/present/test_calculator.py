@@ -35,6 +35,7 @@ def browser():
         ("binary", "x + g", {"missing": "impute", "alpha": 0.01}),
         ("binary", "x + g", {"missing": "multiple", "imputations": 3, "lang": "ko"}),
         ("softmax", "x + g", {"weights": "w", "weight_type": "sampling", "cluster": "site"}),
+        ("binary", "x + g", {"cluster": "site"}),
         ("ordinal", "x + poly(z, 2)", {}),
         ("random slope", "x + g", {}),
     ],
@@ -63,5 +64,6 @@ def test_it_agrees_with_predict(name, terms, keywords, browser, tmp_path):
             assert p == pytest.approx(expected[f"p_{c}"][i], abs=1e-10)
             assert float(shown.inner_text().strip("%")) == pytest.approx(100 * p, abs=0.05)
             wanted = [expected.get(f"{side}_{c}", [np.nan] * 4)[i] for side in ("low", "high")]
-            assert_allclose(limits, wanted, atol=1e-3 if "imputations" in keywords else 1e-6)
+            tolerance = 1e-5 if keywords == {"cluster": "site"} else 1e-6  # t is interpolated
+            assert_allclose(limits, wanted, atol=1e-3 if "imputations" in keywords else tolerance)
     assert events == [(tmp_path / "r.html").as_uri()]

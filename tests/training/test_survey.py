@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from scipy.special import expit
+from scipy.special import expit, logit
 from suites import KINDS, cli
 
 import oddsmith
@@ -65,6 +65,73 @@ def test_the_table_counts_real_rows_and_weights_its_percentages(model):
     assert_allclose(model.table().to_frame()["crude_high"][1:4], crude["high"])
     prevalence = np.average(used["HI_CHOL"], weights=used["WTMEC2YR"])
     assert_allclose(model.expected(used)["share"][1], prevalence)
+
+
+@pytest.mark.parametrize(
+    ("subset", "df", "risks", "errors"),
+    [
+        (None, 16, [0.10279592291, 0.12079887413], [0.0080146777, 0.0064629572, 0.0079320435]),
+        (
+            "race == 4",
+            14,
+            [0.11349895183, 0.08774353608],
+            [0.0344785034, 0.0302130011, 0.0373507468],
+        ),
+    ],
+)
+def test_risks_and_effects_are_those_of_svypredmeans(subset, df, risks, errors):
+    """R's svypredmeans(svyglm(HI_CHOL ~ age), ~sex), and svycontrast of the two."""
+    model = oddsmith.fit("HI_CHOL ~ age + C(RIAGENDR)", NHANES, subset=subset, **DESIGN)
+    found, critical = model.risks("RIAGENDR").to_frame(), stats.t.ppf(0.975, df)
+    risk = found["risk"]
+    of_risks = (logit(found["risk_high"]) - logit(risk)) * risk * (1 - risk)
+    of_difference = (found["difference_high"] - found["difference"])[1]
+    assert_allclose(risk, risks, rtol=1e-7)
+    assert_allclose(np.r_[of_risks, of_difference] / critical, errors, rtol=1e-6)
+    assert_allclose(model.marginal_effects()["std_error"][1], errors[2], rtol=1e-6)
+
+
+@pytest.mark.parametrize("subset", [None, "race == 4"])
+def test_a_share_of_the_survey_s_own_file_is_an_adjusted_risk(subset):
+    used = NHANES.dropna(subset="HI_CHOL")
+    model = oddsmith.fit("HI_CHOL ~ age + C(RIAGENDR)", used, subset=subset, **DESIGN)
+    women = used.assign(RIAGENDR=2)
+    share, risk = model.expected(women).iloc[1], model.risks("RIAGENDR").to_frame().iloc[1]
+    assert share["share_high"] == pytest.approx(risk["risk_high"])
+    # Without the design's columns, the table is a population that is known.
+    known = model.expected(women.drop(columns="SDMVPSU")).iloc[1]
+    assert known["share"] == pytest.approx(share["share"])
+    assert known["share_high"] < share["share_high"]
+
+
+def test_pooled_risks_keep_the_variance_of_the_covariates(model):
+    """Identical imputations add nothing, so only the degrees of freedom change."""
+    pooled = oddsmith.pool([model, model])
+    assert_allclose(pooled.marginal_effects()["std_error"], model.marginal_effects()["std_error"])
+
+
+@pytest.mark.parametrize(("subset", "treated"), [("SDMVSTRA <= 79", 77), (None, 75)])
+def test_few_units_keep_their_errors_but_lose_degrees_of_freedom(subset, treated):
+    """There are five strata, or else a treatment that only one stratum's units got."""
+    table = NHANES.assign(t=(NHANES["SDMVSTRA"] <= treated) * 1)
+    corrected, plain = (
+        oddsmith.fit("HI_CHOL ~ t + C(race)", table, subset=subset, cov=cov, **DESIGN)
+        for cov in (None, "cluster")
+    )
+    assert_allclose(corrected.covariance(), plain.covariance())
+    assert corrected.coefficients()["df"][1] < min(5, plain.summary().to_dict()["design_df"])
+    assert not (corrected.term_tests()["p_value"] < plain.term_tests()["p_value"]).any()
+
+
+def test_many_coefficients_get_korn_and_graubard_s_f():
+    corrected, plain = (
+        oddsmith.fit("race ~ C(age)", NHANES, cov=cov, **DESIGN).term_tests().iloc[0]
+        for cov in (None, "cluster")
+    )
+    assert (corrected["df"], corrected["df_residual"], plain["df_residual"]) == pytest.approx(
+        (9, 8, 16)
+    )
+    assert corrected["f"] == pytest.approx(plain["f"] * 8 / 16)
 
 
 def test_units_are_read_within_strata_everywhere(model):

@@ -9,12 +9,14 @@ import oracle
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.linalg import block_diag
+from scipy.linalg import block_diag, sqrtm
 from scipy.special import softmax
 
 import oddsmith
 from oddsmith.runtime import sampling
 from oddsmith.training.variance import VARIANCES, Variance
+from oddsmith.training.variance.bell_mccaffrey import BellMcCaffrey
+from oddsmith.training.variance.dispersion import Dispersion
 from oddsmith.training.variance.sandwich import Sandwich
 from oddsmith.training.variance.survey import Survey
 
@@ -43,34 +45,44 @@ TABLE = make_table()
 X = np.column_stack([np.ones(N_ROWS), TABLE["x"], TABLE["g"] == "b", TABLE["g"] == "c"])
 
 
-# Each gives a covariance from the inverse information, the rows' unweighted scores and the weights.
-def inverse_information(bread, scores, w):
+# Each gives a covariance from the inverse information, the rows' unweighted scores, the weights,
+# and each row's weighted information.
+def inverse_information(bread, scores, w, _):
     return bread
 
 
-def hc0(bread, scores, w):
+def hc0(bread, scores, w, _):
     return bread @ (scores.T * w) @ scores @ bread
 
 
-def hc1(bread, scores, w):
-    return hc0(bread, scores, w) * w.sum() / (w.sum() - len(bread))
+def hc1(bread, scores, w, _):
+    return hc0(bread, scores, w, _) * w.sum() / (w.sum() - len(bread))
 
 
 def of_units(bread, sums):
     return bread @ sums.T @ sums @ bread * len(sums) / (len(sums) - 1)
 
 
-def by_site(bread, scores, w):
+def by_site(bread, scores, w, _):
     in_site = TABLE["site"].to_numpy() == np.arange(N_SITES)[:, None]
     return of_units(bread, (in_site * w) @ scores)
 
 
-def within_regions(bread, scores, w):
+def cr2(bread, scores, w, information):
+    half, sides = sqrtm(bread), []
+    for site in range(N_SITES):
+        own = TABLE["site"].to_numpy() == site
+        rest = np.eye(len(bread)) - half @ information[own].sum(axis=0) @ half
+        sides.append(half @ np.linalg.solve(sqrtm(rest), half @ (w[own] @ scores[own])))
+    return np.transpose(sides) @ sides
+
+
+def within_regions(bread, scores, w, _):
     sums = ((TABLE["site"].to_numpy() == np.arange(N_SITES)[:, None]) * w) @ scores
     return sum(of_units(bread, sums[r::4] - sums[r::4].mean(axis=0)) for r in range(4))
 
 
-def by_sampled_row(bread, scores, w):
+def by_sampled_row(bread, scores, w, _):
     return of_units(bread, scores * w[:, None])
 
 
@@ -87,7 +99,8 @@ EXAMPLES = {
     "information": Example(Variance, {}, inverse_information),
     "HC0": Example(Sandwich, {"cov": "HC0"}, hc0),
     "HC1": Example(Sandwich, {"cov": "HC1"}, hc1),
-    "clusters": Example(Sandwich, {"cluster": "site"}, by_site),
+    "clusters": Example(Sandwich, {"cluster": "site", "cov": "cluster"}, by_site),
+    "few clusters": Example(BellMcCaffrey, {"cluster": "site"}, cr2),
     "sampled rows": Example(Survey, SAMPLED, by_sampled_row),
     "sampled clusters": Example(Survey, SAMPLED | {"cluster": "site"}, by_site),
     "strata": Example(Survey, SAMPLED | {"cluster": "site", "strata": "region"}, within_regions),
@@ -119,7 +132,7 @@ def assert_same(got, expected):
     assert_allclose(got / scale, expected / scale, rtol=0, atol=1e-8)
 
 
-def bread_and_scores(events, w):
+def ingredients(events, w):
     """At the maximum likelihood of `events` (n, k), each against the rows that have none."""
     k = events.shape[1]
     coef = np.zeros((k, N_COLUMNS))
@@ -127,14 +140,16 @@ def bread_and_scores(events, w):
         p = softmax(np.column_stack([np.zeros(N_ROWS), X @ coef.T]), axis=1)[:, 1:]
         scores = np.einsum("na,ni->nai", events - p, X).reshape(N_ROWS, -1)
         curvature = p[:, :, None] * (np.eye(k) - p[:, None, :])
-        information = np.einsum("n,nab,ni,nj->aibj", w, curvature, X, X)
-        bread = np.linalg.inv(information.reshape(coef.size, coef.size))
+        information = np.einsum("n,nab,ni,nj->naibj", w, curvature, X, X)
+        information = information.reshape(N_ROWS, coef.size, coef.size)
+        bread = np.linalg.inv(information.sum(axis=0))
         coef += (bread @ (w @ scores)).reshape(coef.shape)
-    return bread, scores
+    return bread, scores, w, information
 
 
 def test_every_variance_has_an_example():
-    assert {example.way for example in EXAMPLES.values()} == set(VARIANCES)
+    """Only counts of two classes have a dispersion, so test_dispersion.py has that contract."""
+    assert {example.way for example in EXAMPLES.values()} | {Dispersion} == set(VARIANCES)
 
 
 @each_example
@@ -157,7 +172,7 @@ def test_against_numpy(example, model, weights):
     keywords = weights | example.keywords
     w = TABLE["w"].to_numpy(float) if "weights" in keywords else np.ones(N_ROWS)
     y = TABLE[[outcome]].to_numpy()
-    expected = [example.covariance(*bread_and_scores(y == classes, w), w) for classes in blocks]
+    expected = [example.covariance(*ingredients(y == classes, w)) for classes in blocks]
     assert_same(covariance_of(fit(model, keywords)), block_diag(*expected))
 
 

@@ -67,7 +67,7 @@ def wald_test(fitted: Fitted, estimand: Estimand, estimates: Estimates, df: int)
     count, variance = len(estimand.values), fitted.spec.variance
     is_singular = 0 < fitted.n_clusters <= count or (variance.by_design and count > estimates.df)
     whole = left = estimates.df
-    if count and variance.needs_hotelling(count, estimates.df):
+    if count and (estimates.satterthwaite or variance.needs_hotelling(count, estimates.df)):
         whole = _wishart_df(np.broadcast_to(complete_df(estimand, estimates), count))
         left = whole - (count - 1)
     if is_singular or left < LEAST_DF:

@@ -56,5 +56,5 @@ class BellMcCaffrey(Sandwich):
             df=count - 1,
             n_clusters=count,
             notes=(note("lone cluster"),) if len(lone) else (),
-            satterthwaite=leverages.satterthwaite(fit, source, count - 1),
+            satterthwaite=leverages.satterthwaite(fit, source),
         )

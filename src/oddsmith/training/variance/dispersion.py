@@ -7,12 +7,13 @@ quasi-binomial covariance: the binomial one times the dispersion.
 
 from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
 import numpy as np
 from scipy.special import chdtri, expit
 
 from oddsmith.engine import fitting
-from oddsmith.engine.families import Family
+from oddsmith.engine.families import Family, Logits
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.fitting.storage import centred
 from oddsmith.engine.likelihood import Rows
@@ -30,7 +31,6 @@ HARMLESS = 1.1  # at this dispersion, a binomial 95% interval still covers 94%
 HARMFUL = 1.4  # at this one it covers 90%, so it is allowed for even where it may be chance
 # With fewer degrees of freedom and no replicates, an excess is as likely to be a missing interaction.
 FEWEST_DF = 6
-SAME_SCORE = 9  # decimals in which the log-odds of replicates agree
 SUREST = 30.0  # log-odds beyond which a variance would be lost in rounding
 
 
@@ -49,11 +49,11 @@ class Counts:
         begins = np.diff(rows.units["row"], prepend=-1) != 0
         row, trials = begins.cumsum() - 1, rows.units["trials"]
         totals = np.bincount(row, trials)
-        is_event = family.residuals(rows, centred(fit.coef, rows.design))[0] < 0
+        (event,) = cast(Logits, family).modelled
         return cls(
             of_entry=row,
             trials=totals,
-            events=np.bincount(row, trials * is_event),
+            events=np.bincount(row, trials * (rows.y == event)),
             copies=np.bincount(row, rows.weights) / totals,
             scores=rows.scores(centred(fit.coef, rows.design))[0, begins].clip(-SUREST, SUREST),
         )
@@ -69,11 +69,6 @@ class Counts:
         pearson = residuals**2 / variances
         farrington = pearson - (rest - p) * residuals / variances
         return np.array([pearson, farrington, n**0, n, n**2]) @ (self.copies * (n > 1))
-
-    @property
-    def has_replicates(self) -> bool:
-        """Whether some rows have the same covariates, and so differ only by chance."""
-        return len(np.unique(self.scores.round(SAME_SCORE))) < self.copies.sum()
 
 
 class Dispersion(Variance):
@@ -100,13 +95,15 @@ class Dispersion(Variance):
         self, fit: Fit, family: Family, source: RowSource, design: SurveyDesign
     ) -> Covariance:
         assert fit.root is not None
-        pearson, farrington, n_rows, trials, squares = source.reduce(partial(_sums, fit, family))
-        df = n_rows - np.count_nonzero(fit.root[0].diagonal()) * trials / source.class_totals.sum()
-        df = round(df, SAME_SCORE)
+        sums = source.reduce(partial(_sums, fit, family))
+        pearson, farrington, n_rows, trials, squares = sums.tolist()
+        # The rows of one trial bear their share of the cost of the coefficients.
+        share = round(trials / float(source.class_totals.sum()), 9)
+        df = n_rows - int(np.count_nonzero(fit.root[0].diagonal())) * share
         if not self.keywords.overdispersion:
             if df < 1 or min(pearson, farrington) <= df * _most_by_chance(df):
                 return Covariance(fit.root)
-            if df < FEWEST_DF and not Counts.of(fit, family, source.sample).has_replicates:
+            if df < FEWEST_DF and not _has_replicates(fit, family, source.sample):
                 return Covariance(fit.root, notes=(note("misfit", dispersion=pearson / df, df=df),))
         if df < 1:
             raise DataError(
@@ -115,7 +112,7 @@ class Dispersion(Variance):
             )
         # Pearson's statistic has the mean Σ (1 - h)(1 + r (n - 1)), for rows of leverage h.
         excess = source.reduce(partial(_excess_information, fit, family))
-        correlation = max(pearson - df, 0) / max(trials - n_rows - np.trace(excess), df)
+        correlation = max(pearson - df, 0) / max(trials - n_rows - float(excess.trace()), df)
         # Where the rows' variances differ, the largest carry that statistic (Satterthwaite 1946).
         mean, variance = trials / n_rows, squares / n_rows - (trials / n_rows) ** 2
         unevenness = variance * (correlation / (1 + correlation * (mean - 1))) ** 2
@@ -130,6 +127,14 @@ class Dispersion(Variance):
 def _most_by_chance(df: float) -> float:
     """Return the largest dispersion that is still taken to be binomial."""
     return float(np.clip(chdtri(df, SIGNIFICANCE) / df, HARMLESS, HARMFUL))
+
+
+def _has_replicates(fit: Fit, family: Family, rows: Rows) -> bool:
+    """Say whether some rows of several trials have the same covariates, and so differ by chance."""
+    counts = Counts.of(fit, family, rows)
+    several = counts.trials > 1
+    patterns = rows.design.take(np.flatnonzero(several[counts.of_entry])).toarray()
+    return bool(len(np.unique(patterns, axis=0)) < counts.copies[several].sum())
 
 
 def _sums(fit: Fit, family: Family, rows: Rows) -> Array:

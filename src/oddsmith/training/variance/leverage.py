@@ -61,12 +61,12 @@ class Leverages:
         """Return (any, size) orthonormal rows: the directions that one cluster alone determines."""
         return self.vectors.mT[self.values > ALONE]
 
-    def satterthwaite(self, fit: Fit, source: RowSource, design_df: float) -> Satterthwaite:
+    def satterthwaite(self, fit: Fit, source: RowSource) -> Satterthwaite:
         """Find each parameter's degrees of freedom, as Bell and McCaffrey (2002) do.
 
         For the parameter with direction u, the clusters' parts u'A_g s_g have the covariance W,
         where W_gg = u'H_g u and W_gh = -(H_g A_g u)'(H_h A_h u). Its trace is 1, and the degrees
-        of freedom are 1 / ΣW². They are cut in proportion where strata leave only `design_df`.
+        of freedom are 1 / ΣW².
         """
         assert fit.root is not None
         design, means = source.sample.design, np.zeros(fit.coef.shape)
@@ -85,8 +85,8 @@ class Leverages:
         covariance[:, each, each] = shares
         # The other clusters are taken to hold equal parts of the rest.
         others = (1 - shares.sum(axis=1)) ** 2 / max(self.n_clusters - len(each), 1)
-        df = design_df / (self.n_clusters - 1) / ((covariance**2).sum(axis=(1, 2)) + others)
-        return Satterthwaite(df.clip(1, design_df), errors, means)
+        df = 1 / ((covariance**2).sum(axis=(1, 2)) + others)
+        return Satterthwaite(df.clip(1, self.n_clusters - 1), errors, means)
 
 
 def _traces(fit: Fit, family: Family, n_probes: int, rows: Rows) -> pd.DataFrame:

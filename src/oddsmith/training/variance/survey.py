@@ -7,7 +7,7 @@ That covariance is noisy and too small where there are few units. It stays as R'
 the degrees of freedom allow for that instead, unless cov="cluster" asks for the plain design's.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -17,6 +17,7 @@ from scipy.linalg import orth, solve_triangular
 from oddsmith.engine.families import Family
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.likelihood import Rows
+from oddsmith.engine.satterthwaite import Satterthwaite
 from oddsmith.engine.sources import RowSource
 from oddsmith.errors import DataError
 from oddsmith.language import later, tr
@@ -24,10 +25,11 @@ from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.notes import note
 from oddsmith.training.design import SurveyDesign
 from oddsmith.training.variance.base import Covariance, Keywords, Variance
-from oddsmith.training.variance.leverage import Leverages
+from oddsmith.training.variance.leverage import MOST_CLUSTERS, Leverages
 from oddsmith.training.variance.scores import added, by_cluster, fit_scores, sandwiched
 
 FEW_DF = 14  # a design with fewer gets Satterthwaite's degrees of freedom
+FEW_UNITS = 10  # so does one where a coefficient rests, in effect, on fewer units than this
 DF_PER_SQUARE = 1.5  # with fewer than this times q², Wald's F of q values rejects over 8%
 
 
@@ -65,16 +67,15 @@ class Survey(Variance):
     def cov(self) -> str | None:
         return "cluster" if self.keywords.cluster else None
 
-    def _is_small(self, df: float, enough: float = FEW_DF) -> bool:
-        """Whether a design of clusters has so few degrees of freedom that it is corrected."""
-        return bool(self.keywords.cluster) and not self.keywords.cov and df < enough
+    @property
+    def _is_corrected(self) -> bool:
+        """Whether few units are allowed for."""
+        return bool(self.keywords.cluster) and not self.keywords.cov
 
     def needs_hotelling(self, n_tested: int, df: float) -> bool:
-        return self._is_small(df, max(FEW_DF, DF_PER_SQUARE * n_tested**2))
+        return self._is_corrected and df < max(FEW_DF, DF_PER_SQUARE * n_tested**2)
 
     def name(self, n_clusters: int, df: float) -> str:
-        if self._is_small(df):
-            return tr("Wald, linearised for the design (at most {df:,.0f} df)", df=df)
         return tr("Wald, linearised for the design ({df:,.0f} df)", df=df)
 
     def covariance(
@@ -100,12 +101,20 @@ class Survey(Variance):
         if fit.separated:
             meat += _along_separation(fit, source.sample)
             notes.append(note("separated in a survey"))
-        satterthwaite = None
-        if self._is_small(df):
-            leverages = Leverages.of(fit, family, source, sums.count)
-            satterthwaite = leverages.satterthwaite(fit, source, df)
+        satterthwaite = self._satterthwaite(fit, family, source, sums.count, df)
         root = sandwiched(fit.root, meat)
         return Covariance(root, df, sums.count * clustered, tuple(notes), satterthwaite)
+
+    def _satterthwaite(
+        self, fit: Fit, family: Family, source: RowSource, n_units: int, df: int
+    ) -> Satterthwaite | None:
+        """Return None where the design's own degrees of freedom serve every coefficient."""
+        if not self._is_corrected or (df >= FEW_DF and n_units > MOST_CLUSTERS):
+            return None
+        unstratified = Leverages.of(fit, family, source, n_units).satterthwaite(fit, source)
+        if df >= FEW_DF and unstratified.df.min() >= FEW_UNITS:
+            return None
+        return replace(unstratified, df=np.maximum(unstratified.df * df / (n_units - 1), 1))
 
 
 def _of_units(fit: Fit, family: Family, sizes: "pd.Series[int]", rows: Rows) -> Sums:
