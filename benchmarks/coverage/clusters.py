@@ -46,6 +46,21 @@ def category_of_clusters(counts: list[int], rng: np.random.Generator) -> Verdict
     return population.of_coefficients(oddsmith.fit(f"y ~ {TERMS}", table, cluster="cluster"))
 
 
+def empty_cell(rng: np.random.Generator) -> Verdicts:
+    """A flag on a few rows has no events, so Firth's method steps in."""
+    table = population.clustered_rows(rng, even(10), 5)
+    table["flag"] = (rng.random(len(table)) < 0.03) * 1
+    table["y"] *= 1 - table["flag"]
+    return population.of_coefficients(oddsmith.fit(f"y ~ {TERMS} + flag", table, cluster="cluster"))
+
+
+def imputed(rng: np.random.Generator) -> Verdicts:
+    table = population.clustered_rows(rng, even(10), 5)
+    table["x"] = table["x"].mask(rng.random(len(table)) < 0.15)
+    keywords: dict[str, Any] = {"cluster": "cluster", "missing": "multiple", "imputations": 5}
+    return population.of_coefficients(oddsmith.fit(f"y ~ {TERMS}", table, **keywords))
+
+
 def ordinal(rng: np.random.Generator) -> Verdicts:
     table = population.clustered_rows(rng, UNEVEN, 4)
     latent = OF_T * table["t"] + OF_X * table["x"] + logit(table["chance"])
@@ -97,6 +112,8 @@ SCENARIOS = [
     Scenario("three arms of four clusters", partial(category_of_clusters, [4, 4, 4]), 400),
     Scenario("one arm of two clusters", partial(category_of_clusters, [9, 9, 9, 2]), 400),
     Scenario("Firth's method", partial(coefficients, even(10, 20), 5, method="firth"), 300),
+    Scenario("an empty cell", empty_cell, 200),
+    Scenario("imputation", imputed, 100),
     Scenario("ordinal", ordinal, 300),
     Scenario("three classes", three_classes, 300),
     Scenario("matched sets", matched, 400),

@@ -178,6 +178,24 @@ def test_a_term_of_one_cluster_is_no_surer_than_its_rows_alone():
     assert within["df"] > 6
 
 
+def test_clusters_that_are_also_a_term_never_get_vanishing_errors(monkeypatch):
+    monkeypatch.setattr(leverage, "MOST_CLUSTERS", 4)
+    found = oddsmith.fit("y ~ x + C(site)", TABLE, cluster="site").coefficients()
+    independent = oddsmith.fit("y ~ x + C(site)", TABLE).coefficients()
+    assert (found["std_error"] > 0.8 * independent["std_error"])[2:].all()
+
+
+@pytest.mark.filterwarnings("ignore::oddsmith.SeparationWarning")
+def test_an_empty_cell_leaves_the_other_intervals():
+    table = TABLE.copy()
+    table.loc[table.index[table["y"] == 0][::25], "g"] = "rare"
+    found = oddsmith.fit(FORMULA, table, cluster="site").coefficients()
+    without = oddsmith.fit(FORMULA, table, cluster="site", subset="g != 'rare'", method="firth")
+    columns = ["std_error", "df"]
+    assert_allclose(found[columns][1:5], without.coefficients()[columns][1:], rtol=0.1)
+    assert found["std_error"][5] > 1.4
+
+
 def test_imputation_keeps_each_coefficient_s_degrees_of_freedom(model):
     table = TABLE.assign(x=TABLE["x"].mask(TABLE.index % 20 == 0))
     pooled = oddsmith.fit(FORMULA, table, cluster="site", missing="multiple", imputations=3)
@@ -200,9 +218,8 @@ def test_a_saved_model_keeps_them_and_nothing_of_a_cluster(model, tmp_path):
 def test_the_plain_sandwich_is_kept_and_says_what_it_is(tmp_path):
     TABLE.to_csv(path := tmp_path / "t.csv", index=False)
     flags = "fit", path, "--formula", FORMULA, "--cluster", "site"
-    corrected, plain = (
-        " ".join(cli(*flags, *more).stdout.split()) for more in ([], ["--cov=cluster"])
-    )
+    runs = cli(*flags), cli(*flags, "--cov", "cluster")
+    corrected, plain = (run.stdout + run.stderr for run in runs)
     assert ("CR2" in corrected, "too narrow" in corrected) == (True, False)
     assert ("CR2" in plain, "too narrow" in plain) == (False, True)
     assert json.loads(cli(*flags, "--json").stdout)["cov"] == "CR2"

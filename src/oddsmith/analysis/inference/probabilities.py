@@ -1,5 +1,7 @@
 """Intervals for the probabilities of rows, and for their mean over a population."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit
@@ -8,7 +10,6 @@ from oddsmith.analysis.inference import validity
 from oddsmith.analysis.inference.averages import Averaging, infer_average
 from oddsmith.analysis.inference.wald import critical_values, pooled_df
 from oddsmith.data.table import Table
-from oddsmith.engine.estimates import Estimates
 from oddsmith.errors import DataError
 from oddsmith.kinds import Scores
 from oddsmith.runtime.arrays import Array
@@ -37,7 +38,7 @@ def probability_intervals(fitted: Fitted, frame: Frame, scores: Scores, level: f
     df: Array | float = estimates.df
 
     def errors_under(root: Array | None) -> Array:
-        under = Estimates(estimates.values, estimates.layout, root)
+        under = replace(estimates, root=root)
         return kind.log_probability_errors(under, fitted.encoding, frame, scores)
 
     with np.errstate(all="ignore"):

@@ -16,7 +16,7 @@ from oddsmith.training.design import SurveyDesign
 from oddsmith.training.variance.base import Covariance, Keywords
 from oddsmith.training.variance.leverage import Leverages
 from oddsmith.training.variance.sandwich import Sandwich
-from oddsmith.training.variance.scores import sandwiched
+from oddsmith.training.variance.scores import sandwiched, separated_directions
 
 
 class BellMcCaffrey(Sandwich):
@@ -42,15 +42,15 @@ class BellMcCaffrey(Sandwich):
         assert fit.root is not None
         meat, n_units = self.meat(fit, family, source)
         count = int(n_units)
-        if fit.separated:
-            return Covariance(None, n_clusters=count)
         leverages = Leverages.of(fit, family, source, count)
         plain, adjusted = leverages.scores, leverages.adjusted_scores()
         meat = (meat - plain.T @ plain) * count / (count - 1) + adjusted.T @ adjusted
-        # No residual shows how much a lone cluster varies, so it gets the largest design effect.
-        lone = leverages.lone_directions()
-        if len(lone):
-            meat += lone.T @ lone * max(1.0, np.linalg.eigvalsh(meat)[-1])
+        # No residual shows how much a lone cluster or a separated term varies, so those directions
+        # get the variance that the model expects, times the largest design effect.
+        lone = leverages.lone_directions(meat)
+        blind = np.vstack([lone, *(separated_directions(fit, own) for own in fit.separated)])
+        if len(blind):
+            meat += blind.T @ blind * max(1.0, np.linalg.eigvalsh(meat)[-1])
         return Covariance(
             sandwiched(fit.root, meat),
             df=count - 1,

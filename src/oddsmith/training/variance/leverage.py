@@ -57,9 +57,17 @@ class Leverages:
         along = np.einsum("gji,gj->gi", self.vectors, self.scores)
         return np.einsum("gij,gj->gi", self.vectors, along * self._stretches)
 
-    def lone_directions(self) -> Array:
-        """Return (any, size) orthonormal rows: the directions that one cluster alone determines."""
-        return self.vectors.mT[self.values > ALONE]
+    def lone_directions(self, meat: Array) -> Array:
+        """Return (any, size) orthonormal rows: the directions that one cluster alone determines.
+
+        If each of these clusters has one, as when the clusters are also a term, so may the others.
+        Theirs are then the directions in which the cross-products of the scores, `meat`, vanish.
+        """
+        is_lone = self.values > ALONE
+        if len(is_lone) == self.n_clusters or not is_lone.any(axis=1).all():
+            return self.vectors.mT[is_lone]
+        values, vectors = np.linalg.eigh(meat)
+        return vectors.T[values < 1 - ALONE]
 
     def satterthwaite(self, fit: Fit, source: RowSource) -> Satterthwaite:
         """Find each parameter's degrees of freedom, as Bell and McCaffrey (2002) do.

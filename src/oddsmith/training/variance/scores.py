@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from scipy.linalg import block_diag, rq
+from scipy.linalg import block_diag, orth, rq, solve_triangular
 
 from oddsmith.engine.design import Design
 from oddsmith.engine.design.combining import combined
 from oddsmith.engine.families import Family
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.fitting.storage import centred
+from oddsmith.engine.identification import Separated
 from oddsmith.engine.likelihood import Point, Rows
 from oddsmith.runtime.arrays import Array, RowIndex, blocks
 
@@ -77,6 +78,22 @@ def fit_scores(fit: Fit, family: Family, rows: Rows, scale: Array) -> Blocks:
     assert fit.root is not None
     keys = next((rows.units[role] for role in UNITS if role in rows.units), None)
     return unit_scores(family, fit.coef, block_diag(*fit.root), rows, keys, scale)
+
+
+def separated_directions(fit: Fit, separated: Separated) -> Array:
+    """Return (any, size) orthonormal rows: the directions in which the scores vanish.
+
+    Variance that is added along them changes only the estimates that maximum likelihood would send
+    to infinity.
+    """
+    assert fit.root is not None
+    block, size = separated.logit or 0, fit.root.shape[1]
+    kept = np.flatnonzero(fit.root[block].diagonal())
+    directions = separated.directions.reshape(-1, size)[:, kept]
+    basis = orth(solve_triangular(fit.root[block][np.ix_(kept, kept)], directions.T))
+    rows = np.zeros((basis.shape[1], fit.coef.size))
+    rows[:, block * size + kept] = basis.T
+    return rows
 
 
 def by_cluster(found: Blocks, rows: Rows) -> pd.DataFrame:

@@ -12,7 +12,6 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import orth, solve_triangular
 
 from oddsmith.engine.families import Family
 from oddsmith.engine.fitting import Fit
@@ -26,7 +25,13 @@ from oddsmith.runtime.notes import note
 from oddsmith.training.design import SurveyDesign
 from oddsmith.training.variance.base import Covariance, Keywords, Variance
 from oddsmith.training.variance.leverage import MOST_CLUSTERS, Leverages
-from oddsmith.training.variance.scores import added, by_cluster, fit_scores, sandwiched
+from oddsmith.training.variance.scores import (
+    added,
+    by_cluster,
+    fit_scores,
+    sandwiched,
+    separated_directions,
+)
 
 FEW_DF = 14  # a design with fewer gets Satterthwaite's degrees of freedom
 FEW_UNITS = 10  # so does one where a coefficient rests, in effect, on fewer units than this
@@ -133,18 +138,9 @@ def _of_clusters(design: SurveyDesign, scores: pd.DataFrame) -> Sums:
 
 
 def _along_separation(fit: Fit, rows: Rows) -> Array:
-    """What to add to the meat where residuals vanish: the variance that the model itself expects.
-
-    It changes only the estimates that maximum likelihood would send to infinity.
-    """
-    assert fit.root is not None
-    size, weights = fit.root.shape[1], rows.weighted(np.ones(len(rows.y)))
-    meat = np.zeros((fit.coef.size, fit.coef.size))
-    for found in fit.separated:
-        block, own = found.logit or 0, weights[found.rows]
-        kept = np.flatnonzero(fit.root[block].diagonal())
-        directions = found.directions.reshape(-1, size)[:, kept]
-        basis = orth(solve_triangular(fit.root[block][np.ix_(kept, kept)], directions.T))
-        places = block * size + kept
-        meat[np.ix_(places, places)] += basis @ basis.T * max(1.0, own @ own / own.sum())
+    """What to add to the meat where residuals vanish: the variance that the model itself expects."""
+    weights, meat = rows.weighted(np.ones(len(rows.y))), np.zeros((fit.coef.size, fit.coef.size))
+    for separated in fit.separated:
+        basis, own = separated_directions(fit, separated), weights[separated.rows]
+        meat += basis.T @ basis * max(1.0, own @ own / own.sum())
     return meat
