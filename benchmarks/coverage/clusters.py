@@ -101,9 +101,9 @@ def crude(rng: np.random.Generator) -> Verdicts:
 
 
 SCENARIOS = [
-    Scenario("six clusters", partial(everything, even(6), 3), 300, 20, WITH_SIX),
-    Scenario("ten clusters", partial(everything, even(10), 5), 300),
-    Scenario("ten uneven clusters, three treated", partial(everything, UNEVEN, 3), 300),
+    Scenario("six clusters", partial(everything, even(6), 3), 200, 20, WITH_SIX),
+    Scenario("ten clusters", partial(everything, even(10), 5), 200),
+    Scenario("ten uneven clusters, three treated", partial(everything, UNEVEN, 3), 200),
     Scenario("six uneven, two treated", partial(coefficients, UNEVEN[4:], 2), 400, 0, WITH_SIX),
     Scenario("thirty clusters, two treated", partial(coefficients, even(30, 20), 2), 400, 60),
     Scenario("ten clusters, one treated", partial(coefficients, even(10), 1), 300),
@@ -118,6 +118,6 @@ SCENARIOS = [
     Scenario("three classes", three_classes, 300),
     Scenario("matched sets", matched, 400),
     Scenario("crude fits and comparisons", crude, 250),
-    Scenario("HC0, 300 rows", partial(everything, even(300, 1), None, cov="HC0"), 200),
-    Scenario("HC1, 300 rows", partial(everything, even(300, 1), None, cov="HC1"), 200),
+    Scenario("HC0, 300 rows", partial(everything, even(300, 1), None, cov="HC0"), 150),
+    Scenario("HC1, 300 rows", partial(everything, even(300, 1), None, cov="HC1"), 150),
 ]

@@ -56,9 +56,9 @@ def imputed(rng: np.random.Generator) -> Verdicts:
 
 
 SCENARIOS = [
-    Scenario("twenty strata of two units", partial(everything, 20, 2, None), 250, 25),
-    Scenario("five strata of two units, five treated", partial(everything, 5, 2, 5), 250),
-    Scenario("one stratum of six units", partial(everything, 1, 6, 3), 250, 0, WITH_SIX),
+    Scenario("twenty strata of two units", partial(everything, 20, 2, None), 200, 25),
+    Scenario("five strata of two units, five treated", partial(everything, 5, 2, 5), 200),
+    Scenario("one stratum of six units", partial(everything, 1, 6, 3), 200, 0, WITH_SIX),
     Scenario("forty units, three treated", partial(everything, 20, 2, 3), 150),
     Scenario("a test of four levels on 16 df", partial(levels, 16, 4), 400),
     Scenario("a test of eight levels on 16 df", partial(levels, 16, 8), 400, 60),

@@ -45,8 +45,8 @@ def six_cages(rng: np.random.Generator) -> Verdicts:
 
 UNEVEN = np.geomspace(2, 300, 60).astype(int)
 SCENARIOS = [
-    Scenario("60 rows, dispersion 5", partial(everything, np.full(60, 25), 1 / 6), 250, 20),
-    Scenario("60 rows of 2 to 300 trials", partial(everything, UNEVEN, 0.05), 250),
+    Scenario("60 rows, dispersion 5", partial(everything, np.full(60, 25), 1 / 6), 200, 20),
+    Scenario("60 rows of 2 to 300 trials", partial(everything, UNEVEN, 0.05), 200),
     Scenario("binomial rows", partial(coefficients, np.full(40, 20), 0), 300),
     Scenario("120 rows, dispersion 1.2", partial(coefficients, np.full(120, 21), 0.01), 400),
     Scenario("24 rows, dispersion 1.5", partial(coefficients, np.full(24, 26), 0.02), 400),

@@ -123,6 +123,11 @@ def test_few_units_keep_their_errors_but_lose_degrees_of_freedom(subset, treated
     assert not (corrected.term_tests()["p_value"] < plain.term_tests()["p_value"]).any()
 
 
+def test_a_redundant_column_costs_no_degrees_of_freedom(model):
+    wider = oddsmith.fit(FORMULA + " + I(2 * age)", NHANES, **DESIGN)
+    pd.testing.assert_frame_equal(wider.coefficients(), model.coefficients())
+
+
 def test_many_coefficients_get_korn_and_graubard_s_f():
     corrected, plain = (
         oddsmith.fit("race ~ C(age)", NHANES, cov=cov, **DESIGN).term_tests().iloc[0]

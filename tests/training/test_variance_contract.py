@@ -55,8 +55,8 @@ def hc0(bread, scores, w, _):
     return bread @ (scores.T * w) @ scores @ bread
 
 
-def hc1(bread, scores, w, _):
-    return hc0(bread, scores, w, _) * w.sum() / (w.sum() - len(bread))
+def hc1(bread, scores, w, information):
+    return hc0(bread, scores, w, information) * w.sum() / (w.sum() - len(bread))
 
 
 def of_units(bread, sums):

@@ -80,12 +80,11 @@ class _Averages:
                     self._mean(self.fitted.encoding, self.frame.with_columns({name: x + shift}))
                     for shift in (step, -step)
                 )
-            change, per_unit = up - down, np.full(len(up.values), 1 / (2 * step))
-            yield (
-                name,
-                self.fitted.label(name),
-                change.transformed(change.values * per_unit, per_unit),
+            change = up - down
+            slope = change.transformed(
+                change.values / (2 * step), np.full_like(up.values, 0.5 / step)
             )
+            yield name, self.fitted.label(name), slope
         else:
             none = Estimand(np.full(2, np.nan), np.zeros((2, self.fitted.estimates.layout.size)))
             yield (

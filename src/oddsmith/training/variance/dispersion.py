@@ -145,6 +145,7 @@ def _excess_information(fit: Fit, family: Family, rows: Rows) -> Array:
     """Return Σ (n - 1) H over the rows, where H is a row's share of the information."""
     assert fit.root is not None
     counts = Counts.of(fit, family, rows)
-    likelihood = fitting.likelihood_for(rows.reweighted(counts.trials[counts.of_entry] - 1), family)
+    others = np.maximum(counts.trials - 1, 0)[counts.of_entry]
+    likelihood = fitting.likelihood_for(rows.reweighted(others), family)
     share_at = information_share(centred_root(fit.root[0], 1, rows.design))
     return share_at(likelihood.at(centred(fit.coef, rows.design)))

@@ -94,6 +94,7 @@ class Leverages:
         # The other clusters are taken to hold equal parts of the rest.
         others = (1 - shares.sum(axis=1)) ** 2 / max(self.n_clusters - len(each), 1)
         df = 1 / ((covariance**2).sum(axis=(1, 2)) + others)
+        df[errors == 0] = np.inf  # a parameter that was not estimated holds back no other
         return Satterthwaite(df.clip(1, self.n_clusters - 1), errors, means)
 
 
