@@ -2,18 +2,21 @@
 
 A stratum of m units adds the cross-products of their scores about its mean, times m / (m - 1). Here
 m counts every unit in the file: one with no row in the fit has a score of zero.
+
+That covariance is noisy and too small where there are few units. It stays as R's svyglm has it, and
+the degrees of freedom allow for that instead, unless cov="cluster" asks for the plain design's.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import orth, solve_triangular
 
 from oddsmith.engine.families import Family
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.likelihood import Rows
+from oddsmith.engine.satterthwaite import Satterthwaite
 from oddsmith.engine.sources import RowSource
 from oddsmith.errors import DataError
 from oddsmith.language import later, tr
@@ -21,7 +24,18 @@ from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.notes import note
 from oddsmith.training.design import SurveyDesign
 from oddsmith.training.variance.base import Covariance, Keywords, Variance
-from oddsmith.training.variance.scores import added, by_cluster, fit_scores, sandwiched
+from oddsmith.training.variance.leverage import MOST_CLUSTERS, Leverages
+from oddsmith.training.variance.scores import (
+    added,
+    by_cluster,
+    fit_scores,
+    sandwiched,
+    separated_directions,
+)
+
+FEW_DF = 14  # a design with fewer gets Satterthwaite's degrees of freedom
+FEW_UNITS = 10  # so does one where a coefficient rests, in effect, on fewer units than this
+DF_PER_SQUARE = 1.5  # with fewer than this times q², Wald's F of q values rejects over 8%
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -48,11 +62,23 @@ class Survey(Variance):
     why_no_likelihood = later(
         "Sampling weights give no true likelihood, so intervals and tests are Wald's."
     )
-    by_design = True
+    by_design = samples_covariates = True
 
     @classmethod
     def is_asked_for(cls, keywords: Keywords) -> bool:
         return keywords.sampling and keywords.cov in (None, "cluster") and not keywords.matched
+
+    @property
+    def cov(self) -> str | None:
+        return "cluster" if self.keywords.cluster else None
+
+    @property
+    def _is_corrected(self) -> bool:
+        """Whether few units are allowed for."""
+        return bool(self.keywords.cluster) and not self.keywords.cov
+
+    def needs_hotelling(self, n_tested: int, df: float) -> bool:
+        return self._is_corrected and df < max(FEW_DF, DF_PER_SQUARE * n_tested**2)
 
     def name(self, n_clusters: int, df: float) -> str:
         return tr("Wald, linearised for the design ({df:,.0f} df)", df=df)
@@ -80,7 +106,20 @@ class Survey(Variance):
         if fit.separated:
             meat += _along_separation(fit, source.sample)
             notes.append(note("separated in a survey"))
-        return Covariance(sandwiched(fit.root, meat), df, sums.count * clustered, tuple(notes))
+        satterthwaite = self._satterthwaite(fit, family, source, sums.count, df)
+        root = sandwiched(fit.root, meat)
+        return Covariance(root, df, sums.count * clustered, tuple(notes), satterthwaite)
+
+    def _satterthwaite(
+        self, fit: Fit, family: Family, source: RowSource, n_units: int, df: int
+    ) -> Satterthwaite | None:
+        """Return None where the design's own degrees of freedom serve every coefficient."""
+        if not self._is_corrected or (df >= FEW_DF and n_units > MOST_CLUSTERS):
+            return None
+        unstratified = Leverages.of(fit, family, source, n_units).satterthwaite(fit, source)
+        if df >= FEW_DF and unstratified.df.min() >= FEW_UNITS:
+            return None
+        return replace(unstratified, df=np.maximum(unstratified.df * df / (n_units - 1), 1))
 
 
 def _of_units(fit: Fit, family: Family, sizes: "pd.Series[int]", rows: Rows) -> Sums:
@@ -99,18 +138,9 @@ def _of_clusters(design: SurveyDesign, scores: pd.DataFrame) -> Sums:
 
 
 def _along_separation(fit: Fit, rows: Rows) -> Array:
-    """What to add to the meat where residuals vanish: the variance that the model itself expects.
-
-    It changes only the estimates that maximum likelihood would send to infinity.
-    """
-    assert fit.root is not None
-    size, weights = fit.root.shape[1], rows.weighted(np.ones(len(rows.y)))
-    meat = np.zeros((fit.coef.size, fit.coef.size))
-    for found in fit.separated:
-        block, own = found.logit or 0, weights[found.rows]
-        kept = np.flatnonzero(fit.root[block].diagonal())
-        directions = found.directions.reshape(-1, size)[:, kept]
-        basis = orth(solve_triangular(fit.root[block][np.ix_(kept, kept)], directions.T))
-        places = block * size + kept
-        meat[np.ix_(places, places)] += basis @ basis.T * max(1.0, own @ own / own.sum())
+    """What to add to the meat where residuals vanish: the variance that the model itself expects."""
+    weights, meat = rows.weighted(np.ones(len(rows.y))), np.zeros((fit.coef.size, fit.coef.size))
+    for separated in fit.separated:
+        basis, own = separated_directions(fit, separated), weights[separated.rows]
+        meat += basis.T @ basis * max(1.0, own @ own / own.sum())
     return meat

@@ -1,0 +1,50 @@
+"""Degrees of freedom that differ from one estimate to another (Satterthwaite 1946)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from oddsmith.runtime.arrays import FloatArray
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Satterthwaite:
+    """Those of each parameter, and from them those of any function of the parameters.
+
+    The exact value for every function would need each cluster's information, which a model may not
+    keep. So a function with gradient c gets a weighted harmonic mean:
+
+        1 / df(c) = (1 + 4 v (1 - v)) Σ w_j / df_j,    w_j ∝ (c_j errors_j)²,    Σ w_j = 1.
+
+    Each intercept is taken at the columns' means, so that a column's origin does not matter, and v
+    is the intercepts' weight. The first factor is 1 for a contrast or an overall mean. It is 2 for
+    the mean of one of two equal arms, which rests on half of the clusters.
+    """
+
+    df: FloatArray  # (size,)
+    errors: FloatArray  # (size,) from the inverse information
+    means: (
+        FloatArray  # (k, p + e): of each column; zero for an extra, and all zero with no intercept
+    )
+
+    def roots(self) -> list[sp.csr_array]:
+        """Return three upper triangles R, whose |c R|² are as Σ w_j, v and Σ w_j / df_j."""
+        size, width = self.means.size, self.means.shape[1]
+        places = np.arange(size)
+        is_first = places % width == 0
+        shifts = self.means.ravel() * ~is_first, (places - places % width, places)
+        uncentred = sp.eye_array(size) - sp.csr_array(shifts, (size, size))
+        scales = np.ones(size), self.means.ravel() * is_first, self.df**-0.5
+        return [sp.csr_array(uncentred @ sp.diags_array(self.errors * own)) for own in scales]
+
+    def of(self, jacobian: FloatArray | sp.csr_array) -> FloatArray:
+        """Return the degrees of freedom of each row of an (m, size) Jacobian."""
+        return self.from_squares(*(((jacobian @ root) ** 2).sum(axis=1) for root in self.roots()))
+
+    def from_squares(self, whole: FloatArray, level: FloatArray, per_df: FloatArray) -> FloatArray:
+        """Return them from each |c R|². A function that has no error gets the most."""
+        with np.errstate(all="ignore"):
+            weight = level / whole
+            df = whole / per_df / (1 + 4 * weight * (1 - weight))
+        return np.where(per_df > 0, np.maximum(df, 1), self.df.max())
