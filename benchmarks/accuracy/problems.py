@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from oddsmith.engine import thresholds
+
 # How the problem is put to oddsmith, and the share of problems for each.
 INTERFACES = {
     "estimator": 0.5,
@@ -22,12 +24,13 @@ ON_TABLES = "formula", "ordinal", "matched"
 SMALLEST, LARGEST = 4e3, 5e6  # stored values, times half the classes
 SET_SIZE = 4  # rows in a matched set
 # Sizes at which the engine changes method. Dividing one brings its far side within a quick problem.
-CROSSOVERS = (
-    "SMALL_CELLS KERNEL_CELLS FUSED_CELLS COPIED_BYTES FORTRAN_COLUMNS POOL_CELLS SHARED_CELLS "
-    "CHUNK_CELLS FOLD_CELLS MAX_CELLS_IN_STEP DEVICE_CELLS MAX_PRODUCTS NEWTON_COST TINY_HESSIAN "
-    "CHEAP_QR SMALL_HESSIAN LARGE_HESSIAN BLOCK_CELLS FACTOR_COST ROW_SPACE_ROWS GRAM_ALWAYS "
-    "GRAM_NARROW GRAM_TALL WIDE_COLUMNS FEW_ROWS"
-).split()
+CROSSOVERS = [
+    name
+    for name in vars(thresholds)
+    if name.endswith(("_CELLS", "_COLUMNS", "_ROWS", "_BYTES", "_HESSIAN", "_QR", "_PRODUCTS"))
+    or name in ("NEWTON_COST", "FACTOR_COST", "MAX_CELLS_IN_STEP")
+    or name in ("GRAM_ALWAYS", "GRAM_NARROW", "GRAM_TALL")
+]
 
 
 @dataclass

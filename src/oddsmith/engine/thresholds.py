@@ -57,6 +57,7 @@ EXACT_STRICTNESS = 2e-4  # for one that a Newton step will finish
 # What rounding can hide.
 WELL_CONDITIONED = 1e-9  # the least Factor.floor at which Cholesky gives standard errors to 1e-7
 SOLVABLE = 1e-13  # and at which it gives a step and its decrement to a hundredth
+INVERTIBLE = 1e-24  # and at which a QR gives standard errors to a thousandth
 COLLINEAR = 1e-8  # a floor of Z'Z that leaves Cholesky no room for uneven curvature
 REDUNDANT = 1e-9  # a column is aliased if the earlier ones leave only this share of its length
 RUNAWAY_SCORE = 15  # beyond this, a row's curvature is under 3e-7 and may hide separation

@@ -38,11 +38,14 @@ from oddsmith.engine.identification import (
 from oddsmith.engine.likelihood import Factor, Likelihood, RowLikelihood, Rows
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import NotFiniteError, Objective, Solution, Stop
+from oddsmith.engine.solvers.convergence import allowed_decrement
 from oddsmith.engine.solvers.firth import firth, settle
-from oddsmith.engine.solvers.newton import newton
+from oddsmith.engine.solvers.newton import newton, with_final_factor
 from oddsmith.errors import counted
 from oddsmith.language import later
 from oddsmith.runtime.arrays import FloatArray, IndexArray
+
+FAINT_RIDGE = 1e-12  # as a share of a column's usual curvature
 
 Solved = tuple[Solution, Separated | None]
 
@@ -211,10 +214,34 @@ def _solve(spec: FitSpec, likelihood: InMemoryLikelihood, start: FloatArray | No
     if by_firth and isinstance(likelihood, RowLikelihood):
         return firth(likelihood, start), separation
     left = spec.max_iter - _patience(likelihood) if solution.factor else spec.max_iter
-    if separation is None and not solution.converged and left > 0:
-        objective = Objective(likelihood, Penalty.none(likelihood.shape[1]))
-        solution = newton(objective, solution.state, left).after(solution.history)
+    if separation is None and not (solution.converged and _has_errors(solution)) and left > 0:
+        solution = _overlapping(likelihood, solution, left)
     return solution, separation
+
+
+def _has_errors(solution: Solution) -> bool:
+    """Whether its Hessian, if it has one, is regular enough for even a QR to invert."""
+    return solution.factor is None or solution.factor.floor > thresholds.INVERTIBLE
+
+
+def _overlapping(likelihood: Likelihood, attempt: Solution, max_steps: int) -> Solution:
+    """Go on from an attempt, now that a maximum is known to exist.
+
+    It may rest on rows that are fitted with certainty, as does the cutpoint below a class of one far
+    row. Rounding then hides its place, and any place in the gap is as likely. A faint ridge picks one,
+    and gives it a vast standard error. That counts only if the ridge adds nothing to the objective.
+    """
+    plain = Objective(likelihood, Penalty.none(likelihood.shape[1]))
+    solution = newton(plain, attempt.state, max_steps).after(attempt.history)
+    is_settled = solution.converged and _has_errors(solution)
+    if is_settled or attempt.state.point.largest_score < thresholds.LOST_SCORE:
+        return solution
+    faint = Penalty.elastic_net(FAINT_RIDGE * likelihood.null_loss(), 0, likelihood.scale)
+    steadied = Objective(likelihood, faint)
+    found = newton(steadied, steadied.at(attempt.coef), max_steps).after(attempt.history)
+    found = with_final_factor(steadied, found)
+    highest = solution.state.value + allowed_decrement(solution.state.value) / 4
+    return found if found.converged and found.state.value <= highest else solution
 
 
 def _solve_on_device(

@@ -26,6 +26,8 @@ CRAWLING = 50  # cycles of sweeps in one step, past which each counts against th
 FAILED_PROOF = 3  # cycles, as which that counts
 DAMPINGS = 1e-12, 1e-9, 1e-6, 1e-3  # shares of the diagonal, tried in turn
 
+Kinks = tuple[Array, Array]
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Local:
@@ -197,14 +199,14 @@ class GramQuadratic:
         return penalty.shifted(coef) if self.likelihood.family.symmetric else coef
 
 
-def _kinks(penalty: Penalty, n_logits: int) -> list[Array]:
+def _kinks(penalty: Penalty, n_logits: int) -> Kinks:
     """The l1 penalty and the bounds of each of the flat coefficients."""
-    return [a if n_logits == 1 else np.tile(a, n_logits) for a in (penalty.l1, penalty.box)]
+    if n_logits == 1:
+        return penalty.l1, penalty.box
+    return np.tile(penalty.l1, n_logits), np.tile(penalty.box, n_logits)
 
 
-def _exact_minimum(
-    hessian: Array, flat: Array, slope: Array, kinks: list[Array], enough: float
-) -> Array:
+def _exact_minimum(hessian: Array, flat: Array, slope: Array, kinks: Kinks, enough: float) -> Array:
     """By the active set alone. Rounding can leave a singular Hessian indefinite, and a touch
     more on its diagonal mends that: it shortens a step, and never moves the optimum.
     """
