@@ -53,7 +53,9 @@ def test_the_event(no, yes, model):
 def test_weights_equal_repeated_rows(outcome, options, route):
     table = BIRTHS.assign(w=np.random.default_rng(0).integers(4, size=len(BIRTHS)))
     formula = f"{outcome} ~ poly(age, 2) + scale(lwt) + C(smoke)"
-    weighted = oddsmith.fit(formula, table, weights="w", **options).coefficients()
+    weighted = oddsmith.fit(
+        formula, table, weights="w", weight_type="frequency", **options
+    ).coefficients()
     repeated = oddsmith.fit(formula, table.loc[table.index.repeat(table["w"])], **options)
     pd.testing.assert_frame_equal(weighted, repeated.coefficients(), rtol=1e-6)
 

@@ -79,7 +79,7 @@ def fit(
         weights: A column of weights.
         weight_type: "frequency", where k means k observations, or "sampling", where each row is
             one. By default fractions are sampling weights, and whole numbers are frequencies
-            unless they look like a survey's.
+            if their name says count or the rows are a cross-tabulation. Otherwise the fit asks.
         offset: A column added to the log-odds.
         trials: A column of numbers of trials. The outcome is then the number of events.
         cov: "HC0", "HC1" or "cluster", for robust standard errors.

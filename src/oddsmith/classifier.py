@@ -15,6 +15,7 @@ from oddsmith.estimators.inputs import as_data_error
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.choice.formula import quoted
 from oddsmith.training.scoring import Scored, decision_values, predicted, score_table
+from oddsmith.training.weights import are_copies
 
 
 class FormulaClassifier(ClassifierMixin, BaseEstimator):
@@ -83,6 +84,11 @@ class FormulaClassifier(ClassifierMixin, BaseEstimator):
                 keywords["weights"] = _free_name("sample_weight", frame)
                 added[keywords["weights"]] = np.asarray(sample_weight, dtype=np.float64)
             table = frame.assign(**added)
+        undecided = sample_weight is not None and not (
+            self.weight_type or "strata" in (options or {})
+        )
+        if undecided and are_copies(table[keywords["weights"]].to_numpy(), labels):
+            keywords["weight_type"] = "frequency"
         if pd.isna(labels).any():
             raise DataError("y has missing values.")
         formula = f"{quoted(name)} ~ {right if has_outcome else terms}"

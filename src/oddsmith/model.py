@@ -567,11 +567,18 @@ class Model:
 
         return self._with(rule=make_rule(threshold, costs, self._fitted, evidence))
 
-    def recalibrate(self, data: Any, *, slope: bool = True, weights: str | None = None) -> "Model":
+    def recalibrate(
+        self,
+        data: Any,
+        *,
+        slope: bool = True,
+        weights: str | None = None,
+        weight_type: str | None = None,
+    ) -> "Model":
         """A model of the same raw columns, with its intercept and overall `slope` refitted to `data`."""
         check_flag("slope", slope)
         check_column_name("weights", weights)
-        return Model(recalibrated(self._fitted, as_table(data), weights, slope=slope))
+        return Model(recalibrated(self._fitted, as_table(data), weights, weight_type, slope=slope))
 
     def evaluate(
         self,

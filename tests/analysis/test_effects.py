@@ -49,7 +49,7 @@ def change(model, table, changed, baseline, weights=None):
 )
 def test_a_contrast_is_a_difference_of_mean_predictions(terms, term, changed, baseline, n_classes):
     table = people(n_classes)
-    model = oddsmith.fit(f"y ~ z + {terms}", table, weights="w")
+    model = oddsmith.fit(f"y ~ z + {terms}", table, weights="w", weight_type="frequency")
     found = model.marginal_effects().query("term == @term")
     assert_allclose(found["estimate"], change(model, table, changed, baseline, table["w"]))
     assert (found["std_error"] > 0).all()

@@ -50,7 +50,7 @@ def test_softmax_sandwiches_and_pairs():
 def test_weights_are_repeated_rows_here_too(options):
     table = BIRTHS.assign(w=BIRTHS.index % 3, lwt=BIRTHS["lwt"].mask(BIRTHS.index % 10 == 1))
     formula = "low ~ rcs(age, 3) + lwt + smoke"
-    weighted = oddsmith.fit(formula, table, weights="w", **options)
+    weighted = oddsmith.fit(formula, table, weights="w", weight_type="frequency", **options)
     repeated = oddsmith.fit(formula, table.loc[table.index.repeat(table["w"])], **options)
     for name in ("coefficients", "term_tests", "marginal_effects"):
         pd.testing.assert_frame_equal(

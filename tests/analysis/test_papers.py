@@ -47,7 +47,7 @@ def test_table_one_repeats_weighted_rows_and_tests_small_cells():
     table = data("birthwt").assign(w=lambda t: t.index % 3 + 1)
     copies = table.loc[table.index.repeat(table["w"])]
     a, b = (
-        oddsmith.fit("low ~ age + ht", table, weights="w"),
+        oddsmith.fit("low ~ age + ht", table, weights="w", weight_type="frequency"),
         oddsmith.fit("low ~ age + ht", copies),
     )
     pd.testing.assert_frame_equal(

@@ -13,12 +13,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.SeparationWarning")
 def table(n_classes, absent, n=900, levels=6):
     rng = np.random.default_rng(0)
     rows = pd.DataFrame({"x": rng.normal(size=n), "g": rng.integers(levels, size=n)})
-    rows["y"], rows["w"] = rng.integers(n_classes, size=n), rng.integers(1, 4, n)
+    rows["y"], rows["count"] = rng.integers(n_classes, size=n), rng.integers(1, 4, n)
     rows.loc[(rows["g"] == 3) & (rows["y"] == absent), "y"] = (absent + 1) % n_classes
     return rows
 
 
-@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("weights", [None, "count"])
 @pytest.mark.parametrize(("n_classes", "absent"), [(2, 0), (2, 1), (3, 0), (3, 2)])
 def test_sparse_columns_give_the_answer_of_dense_ones(n_classes, absent, weights, request):
     rows = table(n_classes, absent)

@@ -82,7 +82,9 @@ def rows_of(X, y, weights=None):
 def test_weights_copies_and_the_order_of_rows_agree(seed, n_classes):
     table = steep(seed, n_classes)[2].assign(w=np.arange(24) // 21 + 1)
     copies = table.loc[table.index.repeat(table["w"])[::-1]].drop(columns="w")
-    weighted = quiet_fit("y ~ .", table, weights="w", method="firth").coefficients()
+    weighted = quiet_fit(
+        "y ~ .", table, weights="w", weight_type="frequency", method="firth"
+    ).coefficients()
     pd.testing.assert_frame_equal(
         weighted, quiet_fit("y ~ .", copies, method="firth").coefficients()
     )

@@ -153,7 +153,13 @@ def test_the_two_interfaces_agree_and_weights_are_repeats(classes, l1_ratio):
     w = np.random.default_rng(3).integers(4, size=len(y))
     table = pd.DataFrame(X).add_prefix("x").assign(y=y, w=w)
     model = oddsmith.fit(
-        "y ~ .", table, weights="w", alpha=0.02, l1_ratio=l1_ratio, standardize=False
+        "y ~ .",
+        table,
+        weights="w",
+        weight_type="frequency",
+        alpha=0.02,
+        l1_ratio=l1_ratio,
+        standardize=False,
     )
     estimator = LogisticRegression(C=1 / (0.02 * w.sum()), l1_ratio=l1_ratio, tol=1e-8)
     for args in ((X, y, w), (X.repeat(w, axis=0), y.repeat(w))):

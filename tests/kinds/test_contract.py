@@ -59,7 +59,7 @@ def delta_errors(model, function):
 
 @rows_are_independent
 def test_derivatives_of_the_loss(name, route):
-    trained = fit(name, weights="w", offset="shift")._trained
+    trained = fit(name, weights="w", weight_type="frequency", offset="shift")._trained
     fitted = trained.fitted
     likelihood = trained.source.likelihood(fitted.kept, fitted.family)
     coef = 0.9 * centred(fitted.estimates.by_logit, trained.rows.design)
@@ -95,7 +95,10 @@ def test_weights_are_repeats(name, keywords):
     copies = copies.assign(
         team=copies["team"] + "/" + copies.groupby(level=0).cumcount().astype(str)
     )
-    a, b = fit(name, weights="w", **keywords), fit(name, copies, **keywords)
+    a, b = (
+        fit(name, weights="w", weight_type="frequency", **keywords),
+        fit(name, copies, **keywords),
+    )
     pd.testing.assert_frame_equal(a.coefficients(), b.coefficients(), rtol=1e-5, atol=1e-6)
     for key in ("n", "n_sets", "log_likelihood", "null_log_likelihood", "bic"):
         assert a.summary().to_dict().get(key) == pytest.approx(b.summary().to_dict().get(key))
@@ -278,7 +281,7 @@ def test_export(name, missing, exported):
     exported(model, new)
 
 
-@pytest.mark.parametrize("keywords", [{}, {"weights": "w", "offset": "shift"}, {"cluster": "site"}, {"cov": "HC1"}, {"alpha": 0.01}, {"alpha": 0.01, "l1_ratio": 1}])  # fmt: skip
+@pytest.mark.parametrize("keywords", [{}, {"weights": "w", "weight_type": "frequency", "offset": "shift"}, {"cluster": "site"}, {"cov": "HC1"}, {"alpha": 0.01}, {"alpha": 0.01, "l1_ratio": 1}])  # fmt: skip
 @every_kind
 def test_partitions(name, keywords, monkeypatch):
     monkeypatch.setattr("oddsmith.runtime.sampling.SAMPLE_ROWS", 150)

@@ -80,7 +80,11 @@ def test_a_set_s_own_level_changes_nothing():
     ("more", "message"),
     [
         (
-            {"weights": "site", "table": TABLE.assign(site=1 + TABLE.index % 3)},
+            {
+                "weights": "site",
+                "weight_type": "frequency",
+                "table": TABLE.assign(site=1 + TABLE.index % 3),
+            },
             "'site' varies within the set",
         ),
         ({"cluster": "g"}, "'g' varies within the set"),

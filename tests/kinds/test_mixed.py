@@ -113,7 +113,10 @@ def test_weights_trials_and_offsets(random):
     copies = table.loc[table.index.repeat(table["w"])]
     counts = copies.groupby(["g", "h", "x"])["y"].agg(y="sum", n="size").reset_index()
     expected = oddsmith.fit(f"y ~ x + {random}", copies)
-    for data, keywords in ((table, {"weights": "w"}), (counts, {"trials": "n"})):
+    for data, keywords in (
+        (table, {"weights": "w", "weight_type": "frequency"}),
+        (counts, {"trials": "n"}),
+    ):
         model = oddsmith.fit(f"y ~ x + {random}", data, **keywords)
         pd.testing.assert_frame_equal(model.coefficients(), expected.coefficients(), rtol=1e-4)
         assert log_likelihood(model) == pytest.approx(log_likelihood(expected), abs=1e-7)

@@ -89,7 +89,7 @@ def everything_shown(model, table):
         *((name, {}) for name in EXAMPLES if name not in ("several events", "random intercept")),
         ("binary", {"weights": "가중치", "strata": "지역", "cluster": "병원", "subset": "나이 > 30", "threshold": "recall>=0.8"}),
         ("binary", {"missing": "multiple", "imputations": 2, "offset": "보정", "costs": {"fp": 1, "fn": 3}}),
-        ("binary", {"missing": "impute", "alpha": "cv", "weights": "가중치"}),
+        ("binary", {"missing": "impute", "alpha": "cv", "weights": "가중치", "weight_type": "frequency"}),
         ("binary", {"method": "firth"}),
         ("softmax", {"multiclass": "ovr", "cluster": "병원"}),
     ],

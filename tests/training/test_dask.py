@@ -71,8 +71,8 @@ def assert_same(got, expected):
 @pytest.mark.parametrize("outcome", ["y", "k"])
 @pytest.mark.parametrize(
     "options",
-    [{}, {"weights": "w", "offset": "shift"}, {"alpha": 0.01}, {"alpha": 0.01, "l1_ratio": 1}, {"alpha": 0.02, "l1_ratio": 0.5, "weights": "w"},
-     {"cov": "HC1"}, {"cluster": "site", "weights": "w"}, {"multiclass": "ovr"}],
+    [{}, {"weights": "w", "weight_type": "frequency", "offset": "shift"}, {"alpha": 0.01}, {"alpha": 0.01, "l1_ratio": 1}, {"alpha": 0.02, "l1_ratio": 0.5, "weights": "w", "weight_type": "frequency"},
+     {"cov": "HC1"}, {"cluster": "site", "weights": "w", "weight_type": "frequency"}, {"multiclass": "ovr"}],
 )  # fmt: skip
 def test_the_in_memory_answer(outcome, options):
     formula = f"{outcome} ~ poly(x, 2) + g * scale(shift) + when + twice"
@@ -119,7 +119,10 @@ def test_tests_predictions_and_evaluation(outcome):
     assert list(model.predict(split(test)).compute().dropna()) == list(
         expected.predict(test).dropna()
     )
-    got, exact = model.evaluate(split(test), weights="w"), expected.evaluate(test, weights="w")
+    got, exact = (
+        model.evaluate(split(test), weights="w", weight_type="frequency"),
+        expected.evaluate(test, weights="w", weight_type="frequency"),
+    )
     assert_array_equal(got.confusion, exact.confusion)
     assert got.metrics["log_loss"] == pytest.approx(exact.metrics["log_loss"], abs=1e-9)
     # KS is a maximum, so one heavy row in a bin of scores moves it by all of that row's share.

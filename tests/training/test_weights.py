@@ -1,11 +1,14 @@
 """A weight is a count of observations or a sampling weight, and the intervals depend on which."""
 
+from functools import partial
+
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
-from suites import data
+from suites import data, run_here
 
 import oddsmith
 
@@ -68,25 +71,70 @@ def test_there_is_no_likelihood():
         model.odds_ratios(interval="profile")
 
 
-COUNTS = data("ucb_admissions").rename(columns={"Freq": "w"}).assign(w=lambda t: 10 * t["w"])
+COUNTS = data("ucb_admissions").rename(columns={"Freq": "w"})
+SMALL = BIRTHS["ftv"] + 1
 
 
 @pytest.mark.parametrize(
-    ("table", "formula", "name", "total"),
+    "name",
+    ["n", "Freq", "n_people", "rowCount", "인원", "인원수", "환자 수", "빈도(명)", "건수_2020"],
+)
+def test_a_name_that_says_count(name):
+    model = oddsmith.fit("low ~ age", BIRTHS.assign(**{name: SMALL}), weights=name)
+    assert model.summary().to_dict()["n"] == SMALL.sum()
+
+
+@pytest.mark.parametrize("name", ["wt", "가중치", "country", "inverse_frequency", "투자수익"])
+def test_a_name_that_does_not(name):
+    with pytest.raises(oddsmith.OptionError, match="weight_type"):
+        oddsmith.fit("low ~ age", BIRTHS.assign(**{name: SMALL}), weights=name)
+
+
+@pytest.mark.parametrize(
+    ("table", "formula"),
     [
-        (BIRTHS.assign(w=BIRTHS["ftv"] + 1), "low ~ age", "w", 339),
-        (BIRTHS.assign(w=3), "low ~ age", "w", 567),
-        (BIRTHS.assign(n_people=200), "low ~ age", "n_people", 37_800),
-        (BIRTHS.assign(인원=200), "low ~ age", "인원", 37_800),
-        (COUNTS, "Admit ~ Gender + Dept", "w", 45_260),
-        (COUNTS.reset_index(), "Admit ~ Gender", "w", 45_260),
+        (COUNTS, "Admit ~ Gender + Dept"),
+        (COUNTS.reset_index(), "Admit ~ Gender"),
+        (COUNTS.assign(share=COUNTS["w"] / COUNTS["w"].sum() + COUNTS.index), "Admit ~ Dept"),
+        (COUNTS.groupby(["Admit", "Gender"], as_index=False)["w"].sum(), "Admit ~ Gender"),
+        (BIRTHS.assign(w=BIRTHS["smoke"]), "low ~ age"),
     ],
 )
-def test_whole_numbers_that_are_counts(table, formula, name, total):
-    assert oddsmith.fit(formula, table, weights=name).summary().to_dict()["n"] == total
+def test_a_cross_tabulation_or_a_choice_of_rows(table, formula):
+    assert oddsmith.fit(formula, table, weights="w").summary().to_dict()["n"] == table["w"].sum()
 
 
-@pytest.mark.parametrize("weights", [BIRTHS["w"].round(), np.where(BIRTHS["low"], 1, 20)])
+@pytest.mark.parametrize("n_values", [2, 5, 12, 30])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_rows_are_counts_once_tabulated_and_not_before(n_values, n_classes):
+    rng = np.random.default_rng(n_values)
+    rows = pd.DataFrame(rng.integers(n_values, size=(600, 2)), columns=["a", "b"])
+    rows["y"] = rng.integers(n_classes, size=600)
+    counted = oddsmith.fit("y ~ a + b", rows.value_counts().reset_index(name="w"), weights="w")
+    pd.testing.assert_frame_equal(
+        counted.coefficients(), oddsmith.fit("y ~ a + b", rows).coefficients(), rtol=1e-6
+    )
+    with pytest.raises(oddsmith.OptionError, match="weight_type"):
+        oddsmith.fit("y ~ a + b", rows.assign(w=rng.integers(1, 5, 600)), weights="w")
+
+
+def test_pairs_and_rows_of_trials_are_no_cross_tabulation():
+    rng, pair = np.random.default_rng(0), np.arange(80) // 2
+    table = pd.DataFrame({"pair": pair, "y": [0, 1] * 40, "w": rng.integers(2, 9, 40)[pair]})
+    table = table.assign(x=rng.normal(size=80), flag=rng.random(80) < 0.2, k=pair % 4, n=5)
+    for formula, keywords in [
+        ("y ~ x", {"matched": "pair"}),
+        ("y ~ flag", {"matched": "pair"}),
+        ("k ~ x", {"trials": "n"}),
+    ]:
+        with pytest.raises(oddsmith.OptionError, match="weight_type"):
+            oddsmith.fit(formula, table, weights="w", **keywords)
+    litters = pd.DataFrame({"dose": [0, 0, 0, 1, 1, 1], "k": [0, 1, 2] * 2, "n": 2})
+    model = oddsmith.fit("k ~ dose", litters.assign(w=[9, 4, 1, 3, 5, 6]), trials="n", weights="w")
+    assert model.summary().to_dict()["n"] == 56
+
+
+@pytest.mark.parametrize("weights", [SMALL, 3, BIRTHS["w"].round(), np.where(BIRTHS["low"], 1, 20)])
 def test_whole_numbers_in_doubt(weights):
     table = BIRTHS.assign(w=weights)
     for formula in ("low ~ smoke", "low ~ age + lwt"):
@@ -97,3 +145,39 @@ def test_whole_numbers_in_doubt(weights):
         for kind in ("sampling", "frequency")
     ]
     assert sizes == [189, table["w"].sum()]
+
+
+def test_every_way_in_asks(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = BIRTHS.assign(w=SMALL)
+    table[1::2].to_csv("new.csv", index=False)
+    model, parts = oddsmith.fit("low ~ lwt", table[::2]), dd.from_pandas(table[1::2], npartitions=3)
+    model.save("m.json")
+    for work in (
+        partial(oddsmith.fit, "low ~ lwt", parts),
+        partial(model.evaluate, "new.csv"),
+        partial(model.evaluate, parts),
+        partial(model.recalibrate, "new.csv"),
+    ):
+        with pytest.raises(oddsmith.OptionError, match="weight_type"):
+            work(weights="w")
+        work(weights="w", weight_type="frequency")
+    for command in (
+        "fit new.csv --formula low~lwt",
+        "evaluate m.json new.csv",
+        "recalibrate m.json new.csv -o other.json",
+    ):
+        with pytest.raises(oddsmith.OptionError, match="--weight-type"):
+            run_here(f"{command} --weights w")
+        run_here(f"{command} --weights w --weight-type sampling")
+
+
+def test_scikit_learns_weights_still_repeat_rows():
+    def fitted(weights):
+        classifier = oddsmith.FormulaClassifier()
+        return classifier.fit(BIRTHS[["age"]], BIRTHS["low"], sample_weight=weights).model_
+
+    assert fitted(SMALL).summary().to_dict()["n"] == SMALL.sum()
+    assert fitted(SMALL / 7).summary().to_dict()["n"] == 189
+    with pytest.raises(oddsmith.OptionError, match="weight_type"):
+        fitted(np.where(BIRTHS["low"], 1, 20))

@@ -205,13 +205,18 @@ def recalibrate(
     output: Annotated[Path, output_flag("Save the new model here.", "--output", "-o")],
     slope: Annotated[bool, flag("Refit the overall slope too, or only the intercept.")] = True,
     weights: Annotated[str | None, flag("Default: the model's.", metavar="COLUMN")] = None,
+    weight_type: Annotated[
+        str | None, flag("What they mean.", metavar="frequency|sampling")
+    ] = None,
     as_json: flags.Json = False,
     lang: flags.Lang = None,
 ) -> None:
     """Adjust a model's probabilities to a new population."""
     check_outputs([output], [model, file])
     data = oddsmith.read(file, **reader)
-    updated = oddsmith.load(model, lang=lang).recalibrate(data, slope=slope, weights=weights)
+    updated = oddsmith.load(model, lang=lang).recalibrate(
+        data, slope=slope, weights=weights, weight_type=weight_type
+    )
     with together():
         updated.save(output)
         show(updated.summary(), as_json)

@@ -27,7 +27,9 @@ def _against_baseline(fitted: Fitted) -> Array:
     return np.array([pair.signs for pair in fitted.kind.log_odds()]) @ fitted.coefficients
 
 
-def recalibrated(fitted: Fitted, table: Table, weights: str | None, *, slope: bool) -> Fitted:
+def recalibrated(
+    fitted: Fitted, table: Table, weights: str | None, weight_type: str | None, *, slope: bool
+) -> Fitted:
     """With several equations, each becomes a mix of all the old ones (Van Hoorde et al. 2014)."""
     if fitted.kind.groupings or fitted.family.one_vs_rest or not fitted.encoding.intercept:
         raise NotValidError(
@@ -38,7 +40,7 @@ def recalibrated(fitted: Fitted, table: Table, weights: str | None, *, slope: bo
     given, kind = testing.read_given(fitted, table, columns), fitted.kind.null_kind()
     if len(given.positions) == 0:
         raise given.left_out.refusal()
-    weight_type = testing.known_weight_type(fitted, table, columns.weights, None)
+    weight_type = testing.known_weight_type(fitted, table, columns.weights, weight_type)
     weight_type = weight_type or testing.apparent_weight_type(fitted, table, str(columns.weights))
     found = given.drawn(sampling=weight_type == "sampling")
     totals = np.bincount(found.y, found.weights, fitted.family.n_classes)

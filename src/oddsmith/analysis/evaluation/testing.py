@@ -10,7 +10,7 @@ from oddsmith.analysis.evaluation.result import Confusion, Validation
 from oddsmith.analysis.evaluation.units import Units
 from oddsmith.data.table import Table
 from oddsmith.data.values import UNSEEN, Labels
-from oddsmith.errors import DataError, OptionError, counted, listing
+from oddsmith.errors import DataError, OptionError, check_choice, counted, listing
 from oddsmith.language import later
 from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.notes import Note, note
@@ -22,7 +22,7 @@ from oddsmith.training.roles import nested
 from oddsmith.training.scoring import read_frame, score
 from oddsmith.training.sets import check_constant
 from oddsmith.training.subset import meets, subset_in
-from oddsmith.training.weights import weight_type_of
+from oddsmith.training.weights import WEIGHT_TYPES, weight_type_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +54,8 @@ def known_weight_type(
 ) -> str | None:
     """None if only the weights themselves can tell."""
     own = fitted.spec.weights
+    if said is not None:
+        check_choice("weight_type", said, WEIGHT_TYPES)
     if name is None:
         if said is not None:
             raise OptionError("weight_type needs weights, the name of their column.")

@@ -47,12 +47,11 @@ def _first_of_each(codes: Array) -> Array:
 
 
 def _weight_witnesses(dataset: Dataset) -> list[Array]:
-    """What tells the type of the weights: a fraction, and whether they vary within a class."""
+    """What tells the type of the weights: a fraction, and the largest."""
     if (weights := dataset.weights) is None:
         return []
     weights = weights if dataset.trials is None else weights / dataset.trials
-    own = weights[first_of_each(dataset.y, int(dataset.y.max()) + 1)]
-    return [np.flatnonzero(weights % 1)[:1], np.flatnonzero(weights != own[dataset.y])[:1]]
+    return [np.flatnonzero(weights % 1)[:1], np.array([weights.argmax()])]
 
 
 def _witnesses(dataset: Dataset) -> Array:
