@@ -376,13 +376,16 @@ class Model:
         reference: object = None,
         level: float = 0.95,
     ) -> pd.DataFrame:
-        """Between two values or levels, through splines and interactions, with a Wald interval.
+        """Between two values or levels, through splines and interactions, with a Wald interval
+        or, if they are separated, a profile one.
 
         `at` fixes the variables that it interacts with. Any left open is held at its median or,
         if it is a category, gets a row for each level.
         """
         pairs = self._fitted.kind.log_odds(event, reference)
-        return contrasts.odds_ratio(self._fitted, variable, (value, versus), at, pairs, level)
+        return contrasts.odds_ratio(
+            self._fitted, variable, (value, versus), at, pairs, level, self._here
+        )
 
     def term_tests(self, data: Any = None) -> pd.DataFrame:
         """Type II likelihood-ratio tests; Wald's where there is no one likelihood, as in a survey."""

@@ -10,6 +10,7 @@ from scipy.special import expit
 from suites import kind_data, messages
 
 import oddsmith
+from oddsmith.analysis.inference.parallel import expected_per_cell
 
 TABLE, ORDER = example_table(), ["low", "mid", "high", "top"]
 
@@ -124,7 +125,7 @@ def test_no_terms_and_no_intercept():
 
 def test_ranked_probability_score_and_concordance():
     model, new = fit(), example_table(40, seed=3)
-    found = model.evaluate(new, weights="w").metrics
+    found = model.evaluate(new, weights="w", weight_type="frequency").metrics
     new = new.loc[new.index.repeat(new["w"])]
     y, score = new["grade"].map(ORDER.index).to_numpy(), model.decision_function(new).to_numpy()
     gaps = model.predict_proba(new).cumsum(axis=1).to_numpy() - (y[:, None] <= np.arange(4))
@@ -162,6 +163,31 @@ def test_a_parallel_test_whose_larger_model_has_no_estimate():
     assert tests.loc["g", "p_value"] < 1e-6
 
 
+def test_the_score_test_of_a_two_way_table_is_pearsons():
+    """The larger model then fits every cell, and with Fisher's information the two are one."""
+    table = TABLE[~((TABLE["g"] == "b") & (TABLE["grade"] == "mid"))]
+    model, observed = fit("grade ~ g", table), pd.crosstab(table["g"], table["grade"])[ORDER]
+    expected = model.predict_proba(table).groupby(table["g"]).sum()
+    (test,) = model.parallel_tests().to_dict("records")
+    assert (test["test"], test["df"]) == ("score", 4)
+    assert test["chi2"] == pytest.approx(((observed - expected) ** 2 / expected).sum(axis=None))
+    harmonic_mean = expected_per_cell(model._trained, np.array([1, 2]))
+    assert harmonic_mean == pytest.approx(stats.hmean(expected, axis=None))
+
+
+@pytest.mark.parametrize("keywords", [{}, {"cov": "HC1"}])
+def test_a_term_with_too_few_rows_has_no_parallel_test(keywords):
+    table = TABLE.assign(rare=False)
+    table.loc[[table.index[table["grade"] == name][0] for name in ORDER[:3]], "rare"] = True
+    model = fit("grade ~ x + rare", table, **keywords)
+    tests = model.parallel_tests()
+    assert list(tests["p_value"].isna()) == [False, True] and tests["test"][1] == "too few rows"
+    for text in (str(model.summary(full=True)), model.report_html()):
+        assert "could not be tested for" in text
+    assert "검정하지 못했습니다(행이 너무 적음)" in str(model.summary(full=True, lang="ko"))
+    assert "no clear sign that an odds" not in fit("grade ~ rare", table).report_html()
+
+
 def test_parallel_tests_and_separation_on_partitions(monkeypatch):
     monkeypatch.setattr("oddsmith.runtime.sampling.SAMPLE_ROWS", 150)
     table = TABLE.assign(flag=(TABLE["grade"] == "top") & (TABLE["site"] < 6))
@@ -169,6 +195,8 @@ def test_parallel_tests_and_separation_on_partitions(monkeypatch):
     pd.testing.assert_frame_equal(
         fit(table=parts).parallel_tests(), fit().parallel_tests(), rtol=1e-6
     )
+    robust = (fit(table=own, cov="HC1").parallel_tests() for own in (parts, table))
+    pd.testing.assert_frame_equal(*robust, rtol=1e-6)
     with pytest.raises(oddsmith.SeparationError, match="'flag'"):
         fit("grade ~ x + flag", parts)
 

@@ -33,6 +33,11 @@ def check(got, expected):
             assert found.keys() == wanted.keys()
             for place, row in wanted.items():
                 for name in row.keys() - {"class", "term"}:
+                    if name.startswith("wald_") and row["term"] in expected.get(
+                        "infinite_terms", ()
+                    ):
+                        assert found[place][name] is None
+                        continue
                     tolerance = {"p_value": {"abs": 1e-7}, "chi2": {"abs": 1e-6}}.get(
                         name, {"rel": 1e-6}
                     )

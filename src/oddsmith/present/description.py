@@ -129,6 +129,13 @@ def _notes(
                 "levels, or Fisher's exact test in a 2 × 2 table with an expected count below 5."
             )
         )
+        notes.append(
+            tr(
+                "Where counts are too small for the chi-squared distribution, p is from {count:,} "
+                "random tables with the same totals, or is undefined if the table is too large.",
+                count=description.RANDOM_TABLES,
+            )
+        )
     most = description.MOST_LEVELS
     if long := [
         v.label for v in variables if isinstance(v.values, Labels) and v.values.levels[most:]

@@ -9,10 +9,10 @@ import pandas as pd
 from oddsmith.analysis.evaluation import clinical, lift, metrics, ranking
 from oddsmith.analysis.evaluation.decisions import threshold_table
 from oddsmith.analysis.evaluation.predictions import Predictions
-from oddsmith.analysis.evaluation.result import AVERAGED, Validation, figures
+from oddsmith.analysis.evaluation.result import AVERAGED, Validation, corrected, figures
 from oddsmith.analysis.inference import validity
 from oddsmith.errors import NotValidError, OptionError
-from oddsmith.language import current, later, speaking, tr
+from oddsmith.language import current, later, retold, speaking, tr
 from oddsmith.present.lift import lift_grid, period_grid
 from oddsmith.present.notes import all_worded, worded
 from oddsmith.present.shown import Shown, Tabled
@@ -83,10 +83,10 @@ class Evaluation(Shown):
         self.n = float(counts.sum())
         columns, self.metrics = figures(fitted, found, validation.confusion.weighted)
         table = pd.DataFrame(columns)
+        impossible: list[str] = []
         if (optimism := validation.optimism) is not None:
             self.detail_source = "in-sample"
-            kept = [key for key in self.metrics if key not in ("auc_low", "auc_high")]
-            self.metrics = {key: self.metrics[key] - optimism[key] for key in kept}
+            self.metrics, impossible = corrected(fitted, self.metrics, optimism)
         elif (event := fitted.outcome.event) is not None:
             self.metrics |= clinical.limits(
                 found, validation.confusion, event, fitted.rule.threshold, self.metrics
@@ -114,6 +114,16 @@ class Evaluation(Shown):
             *self._why_undefined(counts, table),
             *self._on_comparisons(table),
         ]
+        if impossible:
+            clinical_names = {key: name for name, (key, *_) in clinical.RATES.items()}
+            names = (retold(NAMES[clinical_names.get(key, key)]) for key in impossible)
+            self.notes.append(
+                tr(
+                    "The correction for optimism gives an impossible value for {names}, which is "
+                    "left undefined. Cross-validation has no such fault.",
+                    names=", ".join(names),
+                )
+            )
         if fitted.n_sets:
             self.notes.append(
                 tr(

@@ -8,7 +8,7 @@ import pandas as pd
 from oddsmith.analysis.evaluation.predictions import predictions_on
 from oddsmith.analysis.evaluation.result import Confusion, ordinal_figures
 from oddsmith.analysis.inference import effects, tests, validity
-from oddsmith.analysis.inference.parallel import parallel_tests
+from oddsmith.analysis.inference.parallel import parallel_tests, untested
 from oddsmith.analysis.inference.refits import Refits
 from oddsmith.analysis.inference.typical import variable_named
 from oddsmith.analysis.inference.units import POINT, per_unit, readable_units, unit_text
@@ -59,7 +59,7 @@ class Full:
 def _tests_grid(fitted: Fitted, table: pd.DataFrame, title: str) -> Grid:
     figures = table.filter(["label", "chi2", "df", "p_value", "df_residual"])
     rows = [[label, *term_test_cells(*own)] for label, *own in figures.itertuples(index=False)]
-    usual = table["test"][0]
+    usual = next(iter(table["test"][table["p_value"].notna()]), table["test"][0])
     for row, test in zip(rows, table["test"], strict=True):
         row[0] += "" if test == usual else f" ({test})"
     return Grid(term_test_header(fitted), rows, f"{retold(title)}: {usual}")
@@ -113,6 +113,8 @@ def compute(trained: Trained) -> Full:
             tables[key] = work()
         except NotValidError as error:
             notes.append(str(error))
+    if "parallel_tests" in tables:
+        notes += untested(tables["parallel_tests"])
     if not trained.source.whole:
         notes.append(
             tr(
@@ -128,7 +130,7 @@ def compute(trained: Trained) -> Full:
         figures |= ordinal_figures(found)
     if (event := fitted.outcome.event) is not None:
         own = found.versus(event)
-        auc = own.ranking().auc(replace(own.units, clusters=found.sets))
+        auc = own.ranking().delong(replace(own.units, clusters=found.sets))
         figures["auc"], figures["auc_low"], figures["auc_high"] = auc
     counts = Confusion.of(fitted, found).real_rows
     figures["brier"] = found.brier

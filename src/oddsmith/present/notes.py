@@ -13,6 +13,7 @@ from oddsmith.training import separation
 from oddsmith.training.dropped import Dropped
 
 MOST_NAMED = 12  # columns in one note
+FEW_NAMED = 3  # where they are only examples
 _FOLDS = {
     "stratified": later("stratified"),
     "grouped": later("grouped"),
@@ -62,7 +63,7 @@ def _separated(causes: list[separation.Cause], dropped: dict[str, Any] | None) -
     remedy = tr("Firth's method was used.")
     if causes[0]["of_class"] is not None:
         remedy = tr("Firth's method was used for those classes.")
-    return f"{text} {remedy}{_after_dropping(dropped)}"
+    return f"{text} {remedy} {language.retold(separation.NO_WALD_LIMITS)}{_after_dropping(dropped)}"
 
 
 def _text(text: str, message: object = None) -> str:
@@ -97,6 +98,15 @@ def _at_bounds(names: list[str], has_errors: bool) -> str:
     text = tr("Held at a bound: {names}.", names=listing(names, MOST_NAMED))
     more = tr("They get no interval or p-value, and those of the others take them as known.")
     return f"{text} {more}" if has_errors else text
+
+
+def _many_coefficients(count: int, firth: bool) -> str:
+    text = tr(
+        "There are few rows of some class for {count:,} columns, so the odds ratios tend to be too "
+        "far from 1, and their intervals to miss more often than they say.",
+        count=count,
+    )
+    return f"{text} {tr('For less bias, use method={how!r}.', how='firth')}" if firth else text
 
 
 def _imputed(counts: list[tuple[str, int]], poolable: bool = True) -> str:
@@ -151,12 +161,22 @@ WORDING: dict[str, str | Callable[..., str]] = {
         "mean of all, which errs towards wider intervals.",
         count=count,
     ),
-    "separated in a survey": "The residuals say nothing of the separated terms, so their intervals "
-    "come from the model and are rough. The other intervals are the design's.",
+    "separated in a survey": "The residuals say nothing of the separated terms, so their standard "
+    "errors come from the model, and they get no p-values. The other intervals are the design's.",
     "few clusters": "With only {count} clusters, robust intervals tend to be too narrow.",
     "one level": "{label!r} is {level!r} in every row used.",
     "identifier": "{label!r} has about one row to a level, as an identifier does. The model and "
     "its report hold every level's name, so leave it out if they are people's.",
+    "dummies": lambda labels, count, size: tr(
+        "{labels}: {count:,} groups of about {size:.2g} observations have a coefficient each. That "
+        "biases the other odds ratios away from 1, however many rows there are: in pairs, maximum "
+        "likelihood squares them. Name the groups' column in matched= instead or, if they are "
+        "unrelated to the other variables, in a random effect such as (1 | group).",
+        labels=listing(labels, FEW_NAMED),
+        count=count,
+        size=size,
+    ),
+    "many coefficients": _many_coefficients,
     "aliased": lambda names: tr(
         "Left out as constant, or as redundant given earlier columns: {names}.",
         names=listing(names, MOST_NAMED),

@@ -27,6 +27,7 @@ from oddsmith.runtime.arrays import FloatArray, IndexArray
 from oddsmith.terms.expressions import Frame
 from oddsmith.terms.factors import Categorical, labels_of
 from oddsmith.training.fitted import Fitted
+from oddsmith.training.separation import NO_WALD_LIMITS
 from oddsmith.training.train import Trained
 
 Tests = Mapping[tuple[int, ...], TermTest | None]
@@ -160,6 +161,7 @@ class _Column:
 
     def __init__(self, trained: Trained, per: Mapping[str, float]) -> None:
         self._fitted = fitted = trained.fitted
+        self._trained = trained
         own = {v.name: per[v.name] for v in fitted.variables if v.name in per}
         pairs = fitted.kind.log_odds()
         self._pairs = {pair.event: pair for pair in pairs}  # a crude fit may have other logits
@@ -174,7 +176,7 @@ class _Column:
         at = {x: typical.baseline_value(fitted, x) for x in typical.modifiers(fitted, name)}
         try:
             found = contrasts.odds_ratio(
-                fitted, name, (upper, lower), at, [self._pairs[pair.event]], LEVEL
+                fitted, name, (upper, lower), at, [self._pairs[pair.event]], LEVEL, self._trained
             )
         except NotValidError:  # some of its columns are redundant
             return {}
@@ -268,6 +270,8 @@ def paper_table(
     table = pd.DataFrame([row for own in rows.values() for row in own])
     untested = [term.label for term in tested if tests.get(term.factors, 1) is None]
     notes = _notes(fitted) + _crude_notes(crude_fits)
+    if (fitted.separated or crude_fits.by_firth) and fitted.profile is None and fitted.has_errors:
+        notes.append(retold(NO_WALD_LIMITS))
     notes += _term_notes(fitted, terms, test_kinds, untested)
     each = tr(
         "Odds of each class of {outcome} rather than {against}",

@@ -51,6 +51,8 @@ def _cells(fitted: Fitted, row: dict[str, Any], has_ratio: bool) -> dict[str, st
     } | ({tr("Missing info."): f"{row['missing_information']:.0%}"} if "df" in row else {})
     if fitted.estimates.layout.held and math.isnan(row["std_error"]):
         cells |= {tr("95% interval"): tr("at a bound"), tr("p-value"): "", tr("Std. error"): ""}
+    elif has_ratio and fitted.separated and math.isnan(row["low"]):
+        cells[tr("95% interval")] = tr("separated")
     return cells
 
 

@@ -10,17 +10,17 @@ from oddsmith.analysis.inference.goodness import Goodness
 from oddsmith.analysis.inference.tests import TermTest
 from oddsmith.analysis.inference.typical import modifiers
 from oddsmith.errors import listing
-from oddsmith.language import later, tr
+from oddsmith.language import later, retold, tr
 from oddsmith.present.shown import Tabled
 from oddsmith.present.text import Grid, fixed, journal_ratio, p_value, plain, with_interval
 from oddsmith.training.fitted import Fitted
+from oddsmith.training.separation import NO_WALD_LIMITS
 
 _R2 = {
     "cox_snell_r2": later("Cox and Snell's R²"),
     "nagelkerke_r2": later("Nagelkerke's R²"),
     "mcfadden_r2": later("McFadden's R²"),
 }
-LEAST_EXPECTED = 1  # rows in a cell of the Hosmer–Lemeshow test
 
 
 class GoodnessOfFit(Tabled):
@@ -59,16 +59,19 @@ def goodness_table(fitted: Fitted, found: Goodness) -> GoodnessOfFit:
                 "that it fits: see the calibration curve."
             )
         )
+    elif found.is_sparse:
+        notes.append(
+            tr(
+                "There is no Hosmer–Lemeshow test, as some of its groups expect almost no rows of a "
+                "class. Try fewer groups, or see the calibration curve."
+            )
+        )
     elif not fitted.encoding.supervised:
         notes.append(
             tr(
                 "There is no Hosmer–Lemeshow test, which needs an unpenalised fit to independent, "
                 "complete rows, with three or more groups of probabilities."
             )
-        )
-    if found.least_expected < LEAST_EXPECTED:
-        notes.append(
-            tr("Some of its groups expect less than one row of a class, so that test is rough.")
         )
     if fitted.kind.groupings:
         notes.append(
@@ -129,6 +132,8 @@ def risk_table(fitted: Fitted, name: str, frame: pd.DataFrame, level: float) -> 
     ]
     if validity.is_held(fitted, name):
         notes.append(tr("Held at a bound: {names}.", names=label))
+    if validity.is_separated(fitted, name):
+        notes.append(retold(NO_WALD_LIMITS))
     if fitted.kind.groupings:
         notes.append(tr("They are averaged over the distribution of groups."))
     if frame["outside"].any():
@@ -186,6 +191,9 @@ def subgroup_table(fitted: Fitted, name: str, frame: pd.DataFrame) -> Tabled:
     ]
     if (frame["method"] == "firth").any():
         notes.append(tr("Some estimates are by Firth's method, owing to separation."))
+        notes.append(
+            tr("A separated subgroup has a profile interval where that is valid, or none.")
+        )
     if others:
         notes.append(
             tr(

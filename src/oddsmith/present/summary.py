@@ -80,6 +80,8 @@ class Summary(Shown):
         self._columns = coefficient_columns(fitted, LEVEL, self._fitted.profile)
         notes = [*all_worded(fitted.notes), validity.why_no_errors(fitted)]
         notes.append(fitted.kind.why_not("joint inference"))
+        if "aic" in self._fit_statistics():
+            notes.append(validity.why_no_criteria(fitted))
         unprofiled = "profile_low" not in self._columns and not validity.why_no_profile(fitted)
         if fitted.method == "firth" and unprofiled and not full:
             notes.append(
@@ -141,7 +143,9 @@ class Summary(Shown):
         }
         if fitted.kind.groupings:  # the groups would count as explained
             found = {"log_likelihood": fitted.log_likelihood}
-        if not fitted.penalised:
+        if not fitted.penalised and validity.why_no_criteria(fitted):
+            found |= {"aic": math.nan, "bic": math.nan}
+        elif not fitted.penalised:
             count = len(fitted.estimates.layout.estimated)
             found["aic"] = 2 * count - 2 * fitted.log_likelihood
             found["bic"] = math.log(fitted.n) * count - 2 * fitted.log_likelihood
@@ -314,7 +318,7 @@ class Summary(Shown):
                 else tr("threshold {threshold:.3g}: ", threshold=fitted.rule.threshold)
             )
             rows.append([tr("Decision"), cut + _reason(fitted)])
-        found = self._fit_statistics()
+        found = {key: own for key, own in self._fit_statistics().items() if not math.isnan(own)}
         titles = {"log_likelihood": tr("log-likelihood"), "aic": "AIC", "bic": "BIC"}
         if found:
             parts = [f"{title} {found[key]:,.2f}" for key, title in titles.items() if key in found]

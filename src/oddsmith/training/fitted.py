@@ -38,6 +38,7 @@ class Fitted:
     converged: bool
     separated: bool
     infinite: tuple[int, ...]  # columns with no finite maximum-likelihood estimate
+    separating: Array | None = None  # (size,) see separation.direction
     profile: Array | None = None  # (3, kept): Firth's 95% profile limits, and p-values
     in_partitions: bool = False
     n_rows: int

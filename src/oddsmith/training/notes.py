@@ -15,6 +15,7 @@ from oddsmith.language import saved
 from oddsmith.runtime.notes import Note, note, verbatim
 from oddsmith.terms.encoding import Encoding
 from oddsmith.terms.scales import seems_ordered
+from oddsmith.training import sparseness
 from oddsmith.training.dataset import Dataset
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.origin import Totals
@@ -24,6 +25,8 @@ FEW_CLUSTERS = 30
 FEW_GROUPS = 8
 SMALL_GROUPS = 5  # observations in each, on average
 FEWEST_IDENTIFIERS = 20  # levels; a category with fewer is never taken for an identifier
+MANY_SLOPES = 10
+MOST_INFLATION = 1.1  # of one coefficient's test; beyond it, 95% intervals cover under 92%
 
 
 def of_fit(
@@ -66,6 +69,7 @@ def of_fit(
     if held := fitted.estimates.layout.held:
         names = dict.fromkeys(encoding.names[i % len(encoding.names)] for i in held)
         yield note("at bounds", names=list(names), has_errors=fitted.has_errors)
+    yield from _of_sparseness(fitted, dataset)
     yield from _of_groups(fitted)
     if fit.shortfall:
         yield note(
@@ -89,6 +93,20 @@ def of_fit(
         and (dataset.ranked or seems_ordered(outcome))
     ):
         yield note("seems ordered", outcome=outcome.name)
+
+
+def _of_sparseness(fitted: Fitted, dataset: Dataset) -> Iterator[Note]:
+    """A penalty shrinks the groups' coefficients, much as a random effect would."""
+    if fitted.penalised:
+        return
+    groups = list(sparseness.small_groups(fitted, dataset.frame))
+    for labels, count in groups:
+        yield note("dummies", OddsmithWarning, labels=labels, count=count, size=fitted.n / count)
+    n_slopes = len(fitted.kept) - fitted.encoding.intercept
+    is_many = fitted.method == "ml" and n_slopes >= MANY_SLOPES and not groups
+    if is_many and sparseness.inflation(fitted, 1) > MOST_INFLATION:
+        firth = not (fitted.kind.why_not("Firth's method") or fitted.spec.bounds)
+        yield note("many coefficients", count=n_slopes, firth=firth)
 
 
 def _of_groups(fitted: Fitted) -> Iterator[Note]:

@@ -8,12 +8,17 @@ from oddsmith.engine.fitting import Fit
 from oddsmith.engine.fitting.spec import Separated
 from oddsmith.errors import SeparationError, counted, listing
 from oddsmith.kinds import Kind
-from oddsmith.language import restored, retold, saved, speaking, tr
+from oddsmith.language import later, restored, retold, saved, speaking, tr
+from oddsmith.runtime.arrays import Array
 from oddsmith.terms.factors import labels_of
 from oddsmith.training.dataset import Dataset
 from oddsmith.training.recipe import Recipe
 
 MOST_CAUSES, MOST_CELLS, MOST_TERMS = 5, 4, 8  # that are told
+
+NO_WALD_LIMITS = later(
+    "What rests on a separated term gets no Wald interval, as the data bound it on one side only."
+)
 
 Cause = dict[str, Any]  # the arguments of `described`
 
@@ -46,6 +51,20 @@ def causes(fit: Fit, dataset: Dataset, recipe: Recipe, kind: Kind, *, whole: boo
             }
         )
     return found
+
+
+def direction(fit: Fit) -> Array | None:
+    """(size,): one random mix of all the directions of separation. Whatever changes along any of
+    them changes along this. None where they were not worked out.
+    """
+    if not (fit.separated and all(len(found.directions) for found in fit.separated)):
+        return None
+    rng, mix = np.random.default_rng(0), np.zeros_like(fit.coef)
+    for found in fit.separated:
+        logits = slice(None) if found.logit is None else [found.logit]
+        own = np.tensordot(rng.uniform(1, 2, len(found.directions)), found.directions, 1)
+        mix[logits] = own * np.isin(np.arange(mix.shape[1]), found.columns)  # the rest is rounding
+    return mix.ravel()
 
 
 def _empty_cells(found: Separated, dataset: Dataset, recipe: Recipe) -> list[list[Any]]:

@@ -307,6 +307,7 @@ def _train(
         converged=fit.converged,
         separated=bool(fit.separated),
         infinite=tuple(sorted({j for found in fit.separated for j in found.columns})),
+        separating=separation.direction(fit),
         in_partitions=not source.whole,
         n_rows=totals.n_rows,
         n_clusters=covariance.n_clusters,

@@ -6,13 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, ndtr, stdtr
+from scipy.special import expit, stdtr, stdtrit
 
-from oddsmith.analysis.evaluation import metrics
 from oddsmith.analysis.evaluation.decisions import threshold_table
 from oddsmith.analysis.evaluation.predictions import Judged, OneClass, Predictions
 from oddsmith.analysis.evaluation.result import Confusion
-from oddsmith.analysis.evaluation.units import Z_95, effective_rows
+from oddsmith.analysis.evaluation.units import Z_95, effective_rows, wilson
 from oddsmith.data.values import quantiles
 from oddsmith.engine import fitting
 from oddsmith.engine.families import Logits
@@ -46,7 +45,7 @@ def limits(
         rows = np.flatnonzero((own.hit if side == "actual" else called) == is_class)
         right = (own.hit == called)[rows]
         among = effective_rows(right, own.weights[rows], own.units.take(rows)) if len(rows) else 0
-        result[f"{name}_low"], result[f"{name}_high"] = metrics.wilson(figures[key], among)
+        result[f"{name}_low"], result[f"{name}_high"] = wilson(figures[key], among)
     rate = own.weights @ own.hit / own.weights.sum()
     half = Z_95 * np.sqrt((1 - rate) / (n * rate)) if rate else np.nan
     for side, sign in (("low", -1), ("high", 1)):
@@ -100,7 +99,7 @@ def decision_curve(found: Judged, c: int, at: Array) -> pd.DataFrame:
 
 
 def compare_areas(one: Judged, other: Judged, c: int) -> dict[str, float]:
-    """DeLong's test, for the same rows."""
+    """DeLong's test, for the same rows, with Student's t where clusters or one class are few."""
     if not (isinstance(one, Predictions) and isinstance(other, Predictions)):
         raise NotValidError("DeLong's test pairs the rows, so it needs them in memory.")
     names = "y", "weights", "fold", "sets"
@@ -109,16 +108,16 @@ def compare_areas(one: Judged, other: Judged, c: int) -> dict[str, float]:
             f"DeLong's test needs both models judged on the same rows, in the same order and folds. "
             f"These have {len(one.y):,} and {len(other.y):,}. Remove the rows that only one can score."
         )
-    own, units = one.versus(c), one.units
+    own, units = one.versus(c), one.units_for(c, other)
     first, second = own.ranking(), other.versus(c).ranking()
     difference, error = first.area() - second.area(), first.difference_error(second, units)
     z = difference / error if error else 0.0 if not difference else np.nan
-    beyond = ndtr(-abs(z)) if units.clusters is None else stdtr(units.df, -abs(z))
-    half = units.quantile_95 * error
+    df = first.df(units)
+    half = stdtrit(df, 0.975) * error
     found = {"auc": first.area(), "other_auc": second.area(), "difference": difference}
     return found | {
         "low": difference - half,
         "high": difference + half,
         "z": z,
-        "p_value": 2 * beyond,
+        "p_value": 2 * stdtr(df, -abs(z)),
     }

@@ -5,7 +5,7 @@ import pandas as pd
 
 from oddsmith.analysis.evaluation import ranking
 from oddsmith.analysis.evaluation.predictions import Judged, OneClass
-from oddsmith.analysis.evaluation.units import Z_95, Units, effective_rows
+from oddsmith.analysis.evaluation.units import Units, effective_rows, wilson
 from oddsmith.engine.design import DenseDesign
 from oddsmith.engine.families import Logits
 from oddsmith.engine.likelihood import RowLikelihood, Rows
@@ -142,13 +142,6 @@ def calibration_slope(own: OneClass, move: float = FINE_MOVE) -> float:
     differ = np.abs(between).max() > 1e-9  # the folds, from each other
     columns = np.array([within, between]) if differ else within[None]
     return float(_recalibrated(columns, hit, weights, move, middle=middle)[1])
-
-
-def wilson(rate: float, n: float) -> tuple[float, float]:
-    """The 95% limits of a rate among n independent rows."""
-    middle = (n * rate + Z_95**2 / 2) / (n + Z_95**2)
-    half = Z_95 * np.sqrt(np.maximum(n * rate * (1 - rate), 0) + Z_95**2 / 4) / (n + Z_95**2)
-    return float(np.maximum(middle - half, 0)), float(np.minimum(middle + half, 1))
 
 
 def binned(

@@ -1,7 +1,7 @@
 """Probabilities beside the true classes."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
@@ -61,6 +61,8 @@ class Predictions:
     sampling: bool = False
     fold: Array | None = None  # which fit made each, if there were several
     sets: Array | None = None  # rows are compared only within these
+    # (K, n) as `logs`, by the fit to all rows, if each fold's rows helped to fit the other folds.
+    whole_logs: Array | None = None
 
     @property
     def probabilities(self) -> Array:
@@ -96,15 +98,31 @@ class Predictions:
         )
 
     def versus(self, c: int) -> OneClass:
-        rest = (
-            self.logs[1 - c]
-            if len(self.logs) == 2
-            else np.logaddexp.reduce(np.delete(self.logs, c, axis=0))
-        )
-        scores = self.logs[c] - rest
-        probabilities = np.exp(self.logs[c])
+        scores, probabilities = _log_odds(self.logs, c), np.exp(self.logs[c])
         within = self.fold if self.sets is None else self.sets
-        return OneClass(scores, probabilities, self.y == c, self.weights, self.units, within)
+        return OneClass(scores, probabilities, self.y == c, self.weights, self.units_for(c), within)
+
+    def units_for(self, c: int, less: "Predictions | None" = None) -> Units:
+        """For figures of the log-odds of class c, or of their difference from another model's.
+
+        Folds are not independent (Bengio and Grandvalet 2004): a chance likeness between two of them
+        improves the predictions for both. So the share of a variance that comes from noise in the
+        fits counts twice. With k folds, that share is k var(held out - in-sample) / var(held out),
+        as by the jackknife.
+        """
+        models = [self] if less is None else [self, less]
+        if self.fold is None or any(own.whole_logs is None for own in models):
+            return self.units
+        fold, signs = self.fold, np.array([1, -1][: len(models)])
+        with np.errstate(all="ignore"):
+            held_out = signs @ [_log_odds(own.logs, c) for own in models]
+            whole = signs @ [_log_odds(cast(Array, own.whole_logs), c) for own in models]
+            noise, spread = (
+                _squares_within(fold, values, self.weights)
+                for values in (held_out - whole, held_out)
+            )
+            share = (fold.max() + 1) * noise / spread
+        return replace(self.units, inflation=1 + float(np.fmin(share, 1)))
 
     def decided(self, fitted: Fitted) -> Array:
         """(n,): the classes that the model's rule gives."""
@@ -120,7 +138,19 @@ class Predictions:
             self.sampling,
             None if self.fold is None else self.fold[rows],
             None if self.sets is None else self.sets[rows],
+            None if self.whole_logs is None else self.whole_logs[:, rows],
         )
+
+
+def _log_odds(logs: Array, c: int) -> Array:
+    """Of class c against the rest, from (K, n) log-probabilities."""
+    rest = logs[1 - c] if len(logs) == 2 else np.logaddexp.reduce(np.delete(logs, c, axis=0))
+    return logs[c] - rest
+
+
+def _squares_within(fold: Array, values: Array, weights: Array) -> Array:
+    means = np.bincount(fold, weights * values) / np.bincount(fold, weights)
+    return weights @ (values - means[fold]) ** 2
 
 
 def coarsest(*groupings: Array | None) -> Array | None:

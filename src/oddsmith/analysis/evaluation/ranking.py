@@ -9,14 +9,19 @@ stratum does in van Elteren's test. One that lacks either class has nothing to c
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
-from oddsmith.analysis.evaluation.units import Units
+from oddsmith.analysis.evaluation.units import Z_95, Units, effective_rows, wilson
 from oddsmith.runtime.arrays import Array, BoolArray, FloatArray, IndexArray, blocks
 
 # Equal rows can differ in their last bits, depending on where they sat in a matrix product.
 TIE_DECIMALS = 10
 CURVE_STEPS = 200
 BLOCK_CELLS = 200_000  # points of the folds' curves, held at once
+# The rarer class's rows times the area's distance from 0 or 1. Below this, the area is too skewed
+# for symmetric limits, as a rate is with so few events.
+LEAST_MISRANKED = 5
+FEW_ROWS = 30  # of the rarer class, below which a variance is too rough for the normal quantile
 
 
 def comparable(is_event: BoolArray, fold: IndexArray | None) -> IndexArray:
@@ -112,14 +117,54 @@ class Ranking:
             float(self.shares @ self._over_events(self._placements())) if self.n_folds else np.nan
         )
 
-    def auc(self, units: Units) -> tuple[float, float, float]:
-        """The area under the ROC curve, and its 95% limits."""
+    def delong(self, units: Units) -> tuple[float, float, float]:
+        """The area under the ROC curve, and DeLong's symmetric 95% limits."""
         if not self.n_folds:
             return np.nan, np.nan, np.nan
-        area, compared = self.area(), units.take(self.rows)
-        variance = _variance(self._influence(units), self.is_event, self.weights, compared)
-        half = compared.quantile_95 * np.sqrt(variance)
+        area, half = self.area(), units.take(self.rows).quantile_95 * self._error(units)
         return area, float(np.maximum(area - half, 0.0)), float(np.minimum(area + half, 1.0))
+
+    def auc(self, units: Units) -> tuple[float, float, float]:
+        """The area under the ROC curve, with DeLong's 95% limits unless few rows are misranked.
+
+        Then they are Wilson's, for a rate with DeLong's variance. That variance is least just where
+        the area is too high, so it is kept above area (1 - area) / 2m, which is Hanley and McNeil's
+        (1982) near 1, for m rows of the rarer class.
+        """
+        area, rarer = self.area(), self.n_rarer(units)
+        if not rarer * min(area, 1 - area) < LEAST_MISRANKED:
+            return self.delong(units)
+        if np.isnan(error := self._error(units)):
+            return area, np.nan, np.nan
+        if round(area, TIE_DECIMALS) in (0, 1):  # which shows nothing of how the clusters differ
+            n = min(
+                effective_rows(rows[rows], self.weights[rows], units.take(self.rows[rows]))
+                for rows in (self.is_event, ~self.is_event)
+            )
+        elif error > 0:
+            n = min(2 * rarer / units.inflation, area * (1 - area) / error**2)
+        else:  # every score is the same
+            return area, area, area
+        return area, *wilson(area, n * (Z_95 / stdtrit(self.df(units), 0.975)) ** 2)
+
+    def n_rarer(self, units: Units) -> float:
+        """Kish's effective number of rows, in the class that has fewer."""
+        if not self.n_folds:
+            return np.nan
+        squares, classes = units.squares[self.rows], (self.is_event, ~self.is_event)
+        return float(min((self.weights @ rows) ** 2 / (squares @ rows) for rows in classes))
+
+    def df(self, units: Units) -> float:
+        """The degrees of freedom of a variance: those of the clusters, or of a rare class's rows."""
+        rarer = self.n_rarer(units)
+        of_rows = max(rarer - 1, 1) if rarer < FEW_ROWS else np.inf
+        return of_rows if units.clusters is None else min(of_rows, units.take(self.rows).df)
+
+    def _error(self, units: Units, influence: FloatArray | None = None) -> float:
+        """The standard error of the area, or of whatever has that influence."""
+        influence = self._influence(units) if influence is None else influence
+        variance = _variance(influence, self.is_event, self.weights, units.take(self.rows))
+        return float(np.sqrt(units.inflation * variance))
 
     def difference_error(self, other: "Ranking", units: Units) -> float:
         """The standard error of the difference of two areas, for the same rows and folds."""
@@ -127,10 +172,7 @@ class Ranking:
             return np.nan
         theirs = np.empty(len(units.counts))
         theirs[other.rows] = other._influence(units)
-        influence = self._influence(units) - theirs[self.rows]
-        return float(
-            np.sqrt(_variance(influence, self.is_event, self.weights, units.take(self.rows)))
-        )
+        return self._error(units, self._influence(units) - theirs[self.rows])
 
     def _influence(self, units: Units) -> FloatArray:
         """A row's placement is the share of the other class, in its fold, against which it is ranked

@@ -92,6 +92,7 @@ def recalibrated(
         converged=True,
         separated=False,
         infinite=(),
+        separating=None,
         profile=None,
         n_rows=n_rows,
         class_totals=totals,

@@ -1,7 +1,10 @@
 """The result of an evaluation, and its figures."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from oddsmith.analysis.evaluation import metrics
 from oddsmith.analysis.evaluation.predictions import Judged, Predictions
@@ -11,6 +14,7 @@ from oddsmith.runtime.notes import Note
 from oddsmith.training.fitted import Fitted
 
 AVERAGED = [*metrics.RATES, "npv", "auc", "average_precision"]
+ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -59,6 +63,37 @@ def figures(
     if fitted.kind.ordered:
         headline |= ordinal_figures(found)
     return table, {key: float(value) for key, value in headline.items()}
+
+
+def _range_of(fitted: Fitted, key: str) -> tuple[float, float]:
+    """The least and the most that a headline figure can be."""
+    if key == "cost" and (costs := fitted.rule.costs) is not None:
+        return costs.min(), costs.max()
+    return {
+        "calibration_slope": (-math.inf, math.inf),
+        "calibration_intercept": (-math.inf, math.inf),
+        "observed_expected": (0, math.inf),
+        "log_loss": (0, math.inf),
+        "brier": (0, 1 if fitted.family.n_classes == 2 else 2),
+        "gini": (-1, 1),
+        "mcc": (-1, 1),
+    }.get(key, (0, 1))
+
+
+def corrected(
+    fitted: Fitted, apparent: dict[str, float], optimism: Mapping[str, float]
+) -> tuple[dict[str, float], list[str]]:
+    """The figures less their optimism, without limits; and the keys of those that this takes out of
+    their range, which are left undefined. The refits then differ too much from the model itself.
+    """
+    found, impossible = {}, []
+    for key in (key for key in apparent if key not in ("auc_low", "auc_high")):
+        value, (least, most) = apparent[key] - optimism[key], _range_of(fitted, key)
+        if value < least - ROUNDING or value > most + ROUNDING:
+            value = math.nan
+            impossible.append(key)
+        found[key] = float(np.clip(value, least, most))
+    return found, impossible
 
 
 @dataclass(frozen=True, slots=True, eq=False)

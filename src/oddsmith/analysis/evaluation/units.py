@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import gammaincinv, stdtrit
 
 from oddsmith.runtime.arrays import Array, RowIndex
 
 Z_95 = 1.959963984540054
+FEW_HITS = 3  # up to which Wilson's limit lies too far from the end of the scale
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -21,6 +22,7 @@ class Units:
     squares: Array  # the sum of those rows' squared weights
     clusters: Array | None = None  # codes from 0. Without them, every real row is independent.
     strata: Array | None = None  # codes from 0, where the clusters were sampled within strata
+    inflation: float = 1.0  # of every variance, for dependence that the clusters do not show
 
     @classmethod
     def of(cls, weights: Array, clusters: Array | None = None) -> "Units":
@@ -35,7 +37,7 @@ class Units:
     def take(self, rows: RowIndex) -> "Units":
         clusters = None if self.clusters is None else self.clusters[rows]
         strata = None if self.strata is None else self.strata[rows]
-        return Units(self.counts[rows], self.squares[rows], clusters, strata)
+        return Units(self.counts[rows], self.squares[rows], clusters, strata, self.inflation)
 
     def variance_of_total(self, values: Array) -> float:
         """Of (n,) values that add up to zero, from their sums in clusters. As for the fit, a cluster
@@ -67,16 +69,34 @@ class Units:
 def effective_rows(hit: Array, weights: Array, units: Units) -> float:
     """How many independent, unweighted rows would estimate the rate of `hit` as precisely.
 
-    That is Kish's (Σw)² / Σw² or, with clusters, p (1 - p) over the rate's cluster-robust
-    variance, if that is less. Where the rows show no variance, each cluster counts as one row.
+    That is p (1 - p) over the rate's linearised variance, and at most Kish's (Σw)² / Σw². With
+    clusters it shrinks by (z / t)², for that variance's own error (Korn and Graubard 1998). Where
+    the rows show no variance, each cluster counts as one row.
     """
     total = weights.sum()
-    kish = float(total**2 / units.squares.sum())
-    if units.clusters is None:
-        return kish
-    count = units.n_clusters
-    if count < 2 or hit.all() or not hit.any():
-        return min(kish, float(total**2 / (np.bincount(units.clusters, weights) ** 2).sum()))
-    rate = weights @ hit / total
-    variance = units.variance_of_total(weights * (hit - rate)) / total**2
-    return kish if variance == 0 else min(kish, float(rate * (1 - rate) / variance))
+    rate, most = weights @ hit / total, total**2 / units.squares.sum()
+    if hit.all() or not hit.any() or units.n_clusters == 1:
+        variance = 0.0
+        if units.clusters is not None:
+            most = min(most, total**2 / (np.bincount(units.clusters, weights) ** 2).sum())
+    elif units.clusters is None:
+        variance = units.squares @ (hit - rate) ** 2 / total**2
+    else:
+        widening = stdtrit(max(units.df, 1), 0.975) / Z_95
+        variance = units.variance_of_total(weights * (hit - rate)) * (widening / total) ** 2
+    return float(min(most, rate * (1 - rate) / variance) if variance else most) / units.inflation
+
+
+def wilson(rate: float, n: float) -> tuple[float, float]:
+    """The 95% limits of a rate among n independent rows.
+
+    With only a few rows on one side, the limit there is Poisson's (Brown, Cai and DasGupta 2001).
+    """
+    middle = (n * rate + Z_95**2 / 2) / (n + Z_95**2)
+    half = Z_95 * np.sqrt(np.maximum(n * rate * (1 - rate), 0) + Z_95**2 / 4) / (n + Z_95**2)
+    low, high = np.maximum(middle - half, 0), np.minimum(middle + half, 1)
+    if 0 < (hits := round(n * rate, 9)) <= FEW_HITS:
+        low = min(low, gammaincinv(hits, 0.05) / n)
+    if 0 < (misses := round(n * (1 - rate), 9)) <= FEW_HITS:
+        high = max(high, 1 - gammaincinv(misses, 0.05) / n)
+    return float(low), float(high)

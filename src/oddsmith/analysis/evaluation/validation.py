@@ -91,12 +91,22 @@ def cross_validated(
         notes.append(note("fold thresholds"))
     if by_time is None and found.weights.sum() < fitted.class_totals.sum() * (1 - 1e-9):
         notes.append(note("class in one fold"))
+    if by_time is None:
+        found = replace(found, whole_logs=_in_sample_logs(trained)[:, held_out.rows])
     how = note("out-of-fold", folds=len(folds), how=kind)
     confusion = Confusion.of(fitted, found, predicted)
     result = Validation(fitted, found, confusion, how, notes)
     if period is None:
         return result
     return result.by_period(periods_in(_table(trained), period)[dataset.positions[held_out.rows]])
+
+
+def _in_sample_logs(trained: Trained) -> Array:
+    """Where whole groups were held out, their own random effects are left out here too."""
+    dataset = trained.dataset
+    if dataset.groups is not None:
+        dataset = replace(dataset, frame=replace(dataset.frame, groups={}))
+    return judged_on(trained.fitted, dataset)[0]
 
 
 def bootstrapped(trained: Trained, count: int) -> Validation:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oddsmith.analysis.inference import validity
+from oddsmith.analysis.inference import separated, validity
 from oddsmith.analysis.inference.comparisons import Comparisons, comparisons_of
-from oddsmith.analysis.inference.refits import Refits
+from oddsmith.analysis.inference.refits import Refits, infer_contrasts
 from oddsmith.analysis.inference.typical import (
     check_fixed,
     check_single,
@@ -51,9 +51,8 @@ def log_odds_ratios(
     those it keeps Wald's limits, and its label says so.
     """
     estimates, signs, labels = fitted.estimates, of.signs, list(shown.labels)
-    columns = infer(
-        estimates.linear(estimates.layout.placed(signs, shown.weights)), estimates, level
-    )
+    estimand = estimates.linear(estimates.layout.placed(signs, shown.weights))
+    columns = separated.without_limits(fitted, estimand, infer(estimand, estimates, level))
     if profile is not None and np.count_nonzero(signs) == 1:
         logit, sums = np.abs(signs).argmax(), np.flatnonzero(shown.summed)
         places = np.searchsorted(fitted.kept, shown.columns)
@@ -113,6 +112,7 @@ def odds_ratio(
     at: Mapping[str, Any] | None,
     log_odds: list[LogOdds],
     level: float,
+    trained: Trained | None = None,
 ) -> pd.DataFrame:
     """Where the effect depends on a category that `at` leaves open, a row for each of its levels."""
     check_fixed(fitted, name)
@@ -140,7 +140,7 @@ def odds_ratio(
     ]
     estimates, tables = fitted.estimates, []
     for of in log_odds:
-        difference = estimates.linear(estimates.layout.placed(of.signs, a - b))
+        difference = estimates.layout.placed(of.signs, a - b)
         names = {
             "label": tr(
                 "{name}: {shown} vs {shown2}",
@@ -150,6 +150,6 @@ def odds_ratio(
             ),
             "at": where,
         }
-        ratios = _as_ratios(infer(difference, estimates, level))
+        ratios = _as_ratios(infer_contrasts(fitted, difference, level, trained))
         tables.append(pd.DataFrame(_class_columns(of) | names | ratios))
     return pd.concat(tables, ignore_index=True)

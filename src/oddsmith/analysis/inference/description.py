@@ -1,6 +1,6 @@
 """Table 1: each variable by the class of the outcome."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +17,9 @@ from oddsmith.training.fitted import Fitted
 
 MOST_LEVELS = 30  # of one variable; with more, only its gaps are counted
 LEAST_EXPECTED = 5  # rows in a cell, for the chi-squared test
+MOST_SMALL_CELLS = 0.2  # the share of a larger table's that may expect fewer (Cochran 1954)
+RANDOM_TABLES = 9999
+MOST_CELLS, MOST_ROWS = 1000, 10_000_000  # of a table that is drawn so often
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -83,23 +86,57 @@ def figures(values: Values, counts: Array, weights: Array) -> Iterator[dict[str,
 def p_value(values: Values, y: Array, counts: Array) -> float:
     """That the classes are alike: Kruskal and Wallis's for a number, which for two classes is
     Wilcoxon's; Pearson's for levels, or Fisher's where a 2 x 2 table has a small cell.
+
+    Where the rows are too few for the chi-squared distribution, the statistic is ranked among
+    those of random tables. NaN if the table is also too large for that.
     """
     known = ~is_missing(values)
     own, counts, y = values[known], counts[known], np.unique(y[known], return_inverse=True)[1]
     codes = np.unique(own.codes if isinstance(own, Labels) else own, return_inverse=True)[1]
-    ties, sizes, n = np.bincount(codes, counts), np.bincount(y, counts), counts.sum()
+    ties, sizes = np.bincount(codes, counts), np.bincount(y, counts)
     if min(len(ties), len(sizes)) < 2:
         return np.nan
-    if not isinstance(own, Labels):
-        ranks = np.cumsum(ties) - ties / 2 - n / 2
-        between = (np.bincount(y, counts * ranks[codes]) ** 2 / sizes).sum()
-        return float(chdtrc(len(sizes) - 1, (n - 1) * between / (ties @ ranks**2)))
     cells = np.bincount(codes * len(sizes) + y, counts, len(ties) * len(sizes))
-    expected = np.outer(ties, sizes).ravel() / n
-    if len(cells) == 4 and expected.min() < LEAST_EXPECTED:
+    cells, expected = cells.reshape(len(ties), -1), np.outer(ties, sizes) / counts.sum()
+    if not isinstance(own, Labels):
+        # Only the rows off the commonest value tell the classes apart.
+        informative = expected.sum(axis=0) - expected.max(axis=0)
+        if informative.min() < LEAST_EXPECTED and _can_be_drawn(cells):
+            return _among_random_tables(_kruskal_wallis, cells)
+        return float(chdtrc(len(sizes) - 1, _kruskal_wallis(cells)))
+    if cells.size == 4 and expected.min() < LEAST_EXPECTED:
         from scipy.stats import fisher_exact
 
-        return float(fisher_exact(cells.round().reshape(2, 2)).pvalue)
-    return float(
-        chdtrc((len(ties) - 1) * (len(sizes) - 1), ((cells - expected) ** 2 / expected).sum())
-    )
+        return float(fisher_exact(cells.round()).pvalue)
+    if expected.min() < 1 or np.mean(expected < LEAST_EXPECTED) > MOST_SMALL_CELLS:
+        return _among_random_tables(_pearson, cells) if _can_be_drawn(cells) else np.nan
+    return float(chdtrc((len(ties) - 1) * (len(sizes) - 1), _pearson(cells)))
+
+
+def _pearson(cells: Array) -> Array:
+    """Σ (observed - expected)² / expected, for tables (..., levels, classes)."""
+    by_level, by_class = cells.sum(axis=-1, keepdims=True), cells.sum(axis=-2, keepdims=True)
+    expected = by_level * by_class / by_level.sum(axis=-2, keepdims=True)
+    return ((cells - expected) ** 2 / expected).sum(axis=(-2, -1))
+
+
+def _kruskal_wallis(cells: Array) -> Array:
+    """n - 1 times the classes' share of the ranks' variance, for tables (..., values, classes)."""
+    ties, sizes = cells.sum(axis=-1), cells.sum(axis=-2)
+    ranks = ties.cumsum(axis=-1) - ties / 2 - ties.sum(axis=-1, keepdims=True) / 2
+    between = (np.einsum("...v,...vc->...c", ranks, cells) ** 2 / sizes).sum(axis=-1)
+    return (ties.sum(axis=-1) - 1) * between / (ties * ranks**2).sum(axis=-1)
+
+
+def _can_be_drawn(cells: Array) -> bool:
+    return bool(cells.size <= MOST_CELLS and cells.sum() <= MOST_ROWS and not (cells % 1).any())
+
+
+def _among_random_tables(statistic: Callable[[Array], Array], cells: Array) -> float:
+    """The share of tables with these margins whose statistic is as large (Hope 1968). It is seeded."""
+    from scipy.stats import random_table
+
+    whole = cells.astype(np.int64)
+    tables = random_table(whole.sum(axis=1), whole.sum(axis=0), seed=0).rvs(RANDOM_TABLES)
+    as_large = statistic(tables * 1.0) >= statistic(cells) * (1 - 1e-12)
+    return float((1 + as_large.sum()) / (1 + RANDOM_TABLES))

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from oddsmith.analysis.inference import rubin, validity
+from oddsmith.analysis.inference import rubin, separated, validity
 from oddsmith.analysis.inference.levels import AtEachLevel, pulled_back
 from oddsmith.analysis.inference.probabilities import mean_probability
 from oddsmith.analysis.inference.steps import step_contrasts
@@ -175,6 +175,9 @@ def marginal_effects(trained: Trained, level: float) -> pd.DataFrame:
         else with_limits(*rubin.across(own), fitted.estimates, level)
         for names, own in each.items()
     }
+    for names in found:
+        if validity.is_separated(fitted, names[0]):
+            found[names] = separated.without_limits(fitted, each[names][0][0], found[names])
     rows = [
         {"class": fitted.outcome.classes[c], "term": term, "label": label}
         | {key: column[c] for key, column in columns.items()}

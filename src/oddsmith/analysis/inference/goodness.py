@@ -7,9 +7,14 @@ import numpy as np
 
 from oddsmith.analysis.evaluation.predictions import predictions_on
 from oddsmith.analysis.inference import tests, validity
+from oddsmith.analysis.inference.refits import Refits
 from oddsmith.analysis.inference.tests import TermTest
 from oddsmith.data.values import quantiles
+from oddsmith.runtime.arrays import Array
 from oddsmith.training.train import Trained
+
+# Of a class in a group. Below this, one row that is merely unlikely would condemn a true model.
+LEAST_EXPECTED = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +22,7 @@ class Goodness:
     model: TermTest | None  # against the model with no columns
     hosmer_lemeshow: TermTest | None
     r2: dict[str, float]
-    least_expected: float  # the smallest count in the cells of that test
+    is_sparse: bool  # whether that test is left out because some group expects too few rows
     against_zero: bool  # whether the model with no columns has no intercept either
 
 
@@ -36,7 +41,7 @@ def goodness(trained: Trained, n_groups: int) -> Goodness:
     full, null, n = fitted.log_likelihood, fitted.null_log_likelihood, fitted.class_totals.sum()
     against_zero = bool(test and is_likelihood and not (fitted.encoding.intercept or fitted.n_sets))
     if fitted.kind.groupings or against_zero:  # the same null model as in the test
-        null = full - test.chi2 / 2 if test else math.nan
+        null = _without(trained, slopes, test)
     cox_snell = -math.expm1(2 * (null - full) / n)
     r2 = {
         "cox_snell_r2": cox_snell,
@@ -45,7 +50,19 @@ def goodness(trained: Trained, n_groups: int) -> Goodness:
     }
     independent = is_likelihood and not (fitted.kind.groupings or fitted.n_sets)
     calibration, least = _hosmer_lemeshow(trained, n_groups) if independent else (None, math.inf)
-    return Goodness(test, calibration, r2, least, against_zero)
+    is_sparse = least < LEAST_EXPECTED
+    return Goodness(test, None if is_sparse else calibration, r2, is_sparse, against_zero)
+
+
+def _without(trained: Trained, slopes: Array, test: TermTest | None) -> float:
+    """The log-likelihood with those slopes at zero, which a likelihood-ratio `test` already has."""
+    fitted = trained.fitted
+    if test is None:
+        return math.nan
+    chi2 = test.chi2
+    if validity.is_too_sparse_for_ratio(fitted, test.df):
+        (chi2,) = Refits(trained).rises([fitted.estimates.layout.in_every_logit(slopes)])
+    return fitted.log_likelihood - chi2 / 2
 
 
 def _hosmer_lemeshow(trained: Trained, n_groups: int) -> tuple[TermTest | None, float]:

@@ -1,6 +1,8 @@
 """Tests of proportional odds: each term against the same term with a slope at every cutpoint."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -9,29 +11,39 @@ from oddsmith.analysis.inference import validity
 from oddsmith.analysis.inference.tests import TermTest, as_frame, wald_test
 from oddsmith.engine import fitting
 from oddsmith.engine.estimates import Estimates, Layout
+from oddsmith.engine.families import Family
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.fitting.spec import MAX_COVARIANCE
 from oddsmith.engine.fitting.storage import centred, with_extras
 from oddsmith.engine.fitting.unpenalised import covariance_root
-from oddsmith.engine.likelihood import Factor
+from oddsmith.engine.likelihood import Factor, Rows
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import Objective, State
 from oddsmith.engine.solvers.newton import newton
+from oddsmith.errors import listing
+from oddsmith.kinds import Kind, Scores
 from oddsmith.language import tr
 from oddsmith.runtime import progress
-from oddsmith.runtime.arrays import IndexArray
+from oddsmith.runtime.arrays import Array, IndexArray, blocks
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.pooling import pooled_estimates
 from oddsmith.training.train import Trained
 
 MAX_STEPS = 15  # from the parallel fit; a larger model that needs more is running away
-NO_INFORMATION = 1e-10  # an eigenvalue of the Hessian, once that is scaled to a unit diagonal
+# The least `expected_per_cell` at which each test keeps its size, by benchmarks/coverage/ordinal.py.
+LEAST_EXPECTED = 2
+LEAST_IF_ROBUST = 5
+# For the likelihood ratio of a number, whose lines in the larger model may cross where no row objects.
+LEAST_FOR_LINES = 12
+RIDGE = 1e-12  # on a unit diagonal, so that a cell with no rows to expect has a finite leverage
+BLOCK_CELLS = 2_000_000
 
 
 def parallel_tests(fitted: Fitted, rows: Callable[[], Trained]) -> pd.DataFrame:
     """By likelihood ratio, as R's ordinal::nominal_test.
 
-    A score test stands in under a robust or pooled covariance, and where the larger model has no estimate.
+    A score test stands in under a robust or pooled covariance, for a number with few rows, and
+    where the larger model has no estimate. A term with too few rows for that too has no test.
     """
     fitted.kind.nonparallel(())  # other kinds refuse
     validity.require(validity.why_no_tests(fitted))
@@ -41,59 +53,131 @@ def parallel_tests(fitted: Fitted, rows: Callable[[], Trained]) -> pd.DataFrame:
         for term, columns in encoding.terms.items() if fitted.kind.extras else ():
             if len(own := np.intersect1d(columns, fitted.kept)):
                 names.append((encoding.term_name(term), encoding.term_label(term)))
-                results.append(_test(trained, own))
+                results.append(_test(trained, own, of_levels=_has_levels(fitted, term)))
     return as_frame(names, results)
 
 
-def _test(trained: Trained, columns: IndexArray) -> TermTest:
-    """The score test is Wald's of one Newton step, under the model's own variance (Boos 1992)."""
+def untested(table: pd.DataFrame) -> list[str]:
+    """A sentence for each reason why some terms in a table of `parallel_tests` have no p-value."""
+    return [
+        tr(
+            "Proportional odds could not be tested for {terms} ({why}).",
+            terms=listing(own),
+            why=why,
+        )
+        for why, own in table[table["p_value"].isna()].groupby("test")["label"]
+    ]
+
+
+def _has_levels(fitted: Fitted, term: tuple[int, ...]) -> bool:
+    """Whether the term only sorts the rows into cells, as categories and flags do."""
+    encoding = fitted.encoding
+    flags = {variable.name for variable in fitted.variables if variable.binary}
+    numbers = (encoding.factors[i].expr for i in term if i not in encoding.categories)
+    return all(expr.boolean or (expr.op == "column" and expr.name in flags) for expr in numbers)
+
+
+def _test(trained: Trained, columns: IndexArray, *, of_levels: bool) -> TermTest:
+    """The score test is Wald's of one scoring step, under the model's own variance (Boos 1992)."""
     fitted = trained.fitted
     df = len(columns) * len(fitted.kind.extras)
     if len(fitted.estimates.layout.estimated) + df > MAX_COVARIANCE:
-        return TermTest(np.nan, df, np.nan, "too many levels")
+        return TermTest(np.nan, df, np.nan, tr("too many levels"))
+    expected = expected_per_cell(next(trained.each()), columns)
+    is_robust = bool(fitted.spec.variance.why_no_likelihood)
+    if expected < (LEAST_IF_ROBUST if is_robust else LEAST_EXPECTED):
+        return TermTest(np.nan, df, np.nan, tr("too few rows"))
     steps = []
     for own in trained.each():
         objective, parallel = _larger_model(own, columns, df)
-        if not validity.why_no_profile(fitted):
+        if (of_levels or expected >= LEAST_FOR_LINES) and not validity.why_no_profile(fitted):
             larger = newton(objective, parallel, MAX_STEPS, tolerance=1e-4)
             if larger.converged and larger.well_conditioned:
                 chi2 = max(2 * (parallel.value - larger.state.value), 0)
                 return TermTest.of(chi2, df, tr("likelihood ratio"))
         steps.append(_one_step(own, columns, parallel, df))
-    stepped, n_idle = steps[0]
-    if len(steps) > 1:
-        stepped = pooled_estimates([step for step, _ in steps], fitted.estimates.df)
+    stepped = steps[0] if len(steps) == 1 else pooled_estimates(steps, fitted.estimates.df)
     added = stepped.picked(np.arange(stepped.layout.size - df, stepped.layout.size))
     test = wald_test(fitted, added, stepped, df)
-    return TermTest.of(test.chi2, df - n_idle, tr("score"), test.df_residual)
+    return TermTest.of(test.chi2, df, tr("score"), test.df_residual)
+
+
+def _probabilities(kind: Kind, coef: Array, rows: Rows) -> Array:
+    """(K, n), from the (1, p + e) parameters of the parallel fit."""
+    slopes, extras = np.split(centred(coef, rows.design), [rows.design.n_columns], axis=1)
+    return kind.probabilities(Scores(rows.scores(slopes), extras[0], {}))
+
+
+def expected_per_cell(trained: Trained, columns: IndexArray) -> float:
+    """The harmonic mean of the counts that the fit expects in the table of a term against the classes.
+
+    With G = Σ p z z' over the rows, for a class's probability p and the term's columns z with the
+    intercept, Σ p (z' G⁻¹ z)² is the sum of 1 / count over a category's levels. So it serves for any
+    term: a normal variable has two cells, each with a third of the class. A sampling weight scales z.
+    """
+    fitted, columns = trained.fitted, np.r_[0, columns]
+    kind, coef, sampling = fitted.kind, fitted.estimates.by_logit, fitted.sampling
+
+    def weighted(rows: Rows, power: int) -> Array:
+        probabilities = _probabilities(kind, coef, rows)
+        return probabilities * rows.weighted(np.ones(len(rows.y))) ** (power if sampling else 1)
+
+    def grams(rows: Rows) -> Array:
+        return np.array(list(map(rows.design.select(columns).gram, weighted(rows, 2))))
+
+    gram = trained.source.reduce(grams)
+    scale = np.sqrt(np.maximum(np.einsum("cjj->cj", gram), 1e-100))
+    unit = gram / scale[:, :, None] / scale[:, None] + RIDGE * np.eye(len(columns))
+    roots = np.linalg.inv(np.linalg.cholesky(unit)) / scale[:, None]
+
+    def reciprocals(rows: Rows) -> float:
+        design, weights, total = rows.design.select(columns), weighted(rows, 4), 0.0
+        for span in blocks(design.n_rows, BLOCK_CELLS // len(columns)):
+            for root, own in zip(roots, weights[:, span], strict=True):
+                total += own @ (design.take(span).matvec(root) ** 2).sum(axis=0) ** 2
+        return total
+
+    return float(scale.size / trained.source.reduce(reciprocals))
+
+
+def _nonparallel(fitted: Fitted, columns: IndexArray) -> Family:
+    """For a design of the kept columns alone."""
+    return fitted.kind.nonparallel(tuple(np.searchsorted(fitted.kept, columns).tolist()))
 
 
 def _larger_model(trained: Trained, columns: IndexArray, df: int) -> tuple[Objective, State]:
     """Its objective, and that at the parallel fit."""
     fitted, estimates = trained.fitted, trained.fitted.estimates
-    family = fitted.kind.nonparallel(tuple(np.searchsorted(fitted.kept, columns).tolist()))
-    likelihood = trained.source.likelihood(fitted.kept, family)
+    likelihood = trained.source.likelihood(fitted.kept, _nonparallel(fitted, columns))
     objective = Objective(likelihood, Penalty.none(likelihood.shape[1]), careful=False)
     coef = centred(estimates.by_logit, trained.rows.design)[:, estimates.layout.estimated]
     return objective, objective.at(np.pad(coef, [(0, 0), (0, df)]))
 
 
-def _one_step(
-    trained: Trained, columns: IndexArray, parallel: State, df: int
-) -> tuple[Estimates, int]:
-    """The added slopes after it, and how many are idle: those of a level with no rows beside some
-    cutpoint, which lose their degree of freedom.
+def _information(trained: Trained, columns: IndexArray, parallel: State) -> Array:
+    """Fisher's: the mean Hessian over the classes that each row might have had.
+
+    The observed Hessian all but vanishes at an empty cell, where it would inflate a score test.
     """
+    fitted, at = trained.fitted, parallel.coef
+    kind, coef, kept = fitted.kind, fitted.estimates.by_logit, fitted.kept
+    family = _nonparallel(fitted, columns)
+
+    def of_rows(rows: Rows) -> Array:
+        as_each_class = (
+            replace(rows.select(kept), y=np.full_like(rows.y, c), weights=rows.weighted(p))
+            for c, p in enumerate(_probabilities(kind, coef, rows))
+        )
+        hessians = (fitting.likelihood_for(own, family).at(at).hessian() for own in as_each_class)
+        return reduce(np.add, hessians)
+
+    return trained.source.reduce(of_rows)
+
+
+def _one_step(trained: Trained, columns: IndexArray, parallel: State, df: int) -> Estimates:
+    """The added slopes after one step of Fisher scoring."""
     fitted, design = trained.fitted, trained.rows.design
-    hessian = parallel.point.hessian()
-    scale = np.sqrt(np.maximum(hessian[0].diagonal(), 1e-300))
-    n_idle = np.count_nonzero(
-        np.linalg.eigvalsh(hessian[0] / np.outer(scale, scale)) < NO_INFORMATION
-    )
-    if n_idle:
-        added = np.arange(len(scale) - df, len(scale))
-        hessian[0, added, added] += NO_INFORMATION * scale[added].max() ** 2
-    factor = Factor.cholesky(hessian)
+    factor = Factor.cholesky(_information(trained, columns, parallel))
     step = -factor.solve(parallel.gradient)[0]
 
     family, p = fitted.kind.nonparallel(tuple(columns.tolist())), design.n_columns
@@ -103,4 +187,4 @@ def _one_step(
     at_null = Fit(coef, "ml", True, parallel.value, (), aliased=fitted.aliased, root=root)
     found = fitted.spec.variance.covariance(at_null, family, trained.source, trained.dataset.design)
     values = np.r_[np.zeros(width - df), step[-df:]]
-    return Estimates(values, Layout(1, width), found.root, found.df), int(n_idle)
+    return Estimates(values, Layout(1, width), found.root, found.df)

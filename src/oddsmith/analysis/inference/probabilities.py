@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from oddsmith.analysis.inference import rubin, validity
+from oddsmith.analysis.inference import rubin, separated, validity
 from oddsmith.analysis.inference.levels import pulled_back
 from oddsmith.analysis.inference.wald import critical_values, infer
 from oddsmith.data.table import Table
@@ -57,7 +57,8 @@ def probability_intervals(fitted: Fitted, frame: Frame, scores: Scores, level: f
             df = rubin.degrees_of_freedom((owed / errors) ** 2, estimates)
     likely = probabilities > 0.75  # 1 - p would lose its digits
     rest = np.where(likely, np.where(likely, 0, probabilities).sum(axis=0), 1 - probabilities)
-    return _logit_interval(probabilities, rest, critical_values(level, df) * errors)
+    limits = _logit_interval(probabilities, rest, critical_values(level, df) * errors)
+    return separated.opened(limits, probabilities, separated.has_infinite_score(fitted, frame))
 
 
 def population(fitted: Fitted, source: Table, counts: str | None, level: float) -> pd.DataFrame:
@@ -88,6 +89,7 @@ def population(fitted: Fitted, source: Table, counts: str | None, level: float) 
         error = fitted.kind.mean_error(frame, scores, weights[used] / total, sides)
         half = critical_values(level, found.get("df", fitted.estimates.df)) * error
         limits = _logit_interval(share, 1 - share, half / share)
+        limits = separated.opened(limits, share, separated.has_infinite_score(fitted, frame).all())
         shares["_low"], shares["_high"] = limits
     columns = {f"share{end}": values for end, values in shares.items()}
     columns |= {f"count{end}": values * total for end, values in shares.items()}

@@ -8,10 +8,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.special import chdtrc
 
-from oddsmith.analysis.inference import validity
-from oddsmith.analysis.inference.wald import quantile
+from oddsmith.analysis.inference import separated, validity
+from oddsmith.analysis.inference.wald import infer, quantile
 from oddsmith.engine import fitting
 from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting import Fit, FitSpec
@@ -27,6 +28,7 @@ from oddsmith.engine.solvers.multistart import Multistart, beats
 from oddsmith.engine.solvers.profiles import Profiles
 from oddsmith.errors import ConvergenceWarning, NotValidError, warn
 from oddsmith.runtime.arrays import Array
+from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
 if TYPE_CHECKING:
@@ -209,6 +211,29 @@ class Refits:
             terms = [each[np.isin(kept, own)] for own in self.fitted.encoding.terms.values()]
             profiles.rises([self._centred(normals) for normals in terms if len(normals) > 1])
         return self._profile(profiles, quantile(0.95))
+
+
+def infer_contrasts(
+    fitted: Fitted, weights: sp.csr_array, level: float, trained: Trained | None
+) -> dict[str, Array]:
+    """As `infer`, for (m, size) weights on the parameters. A contrast that is separated gets profile
+    limits, from the fit's own or from the rows of `trained`, or else none.
+    """
+    estimand = fitted.estimates.linear(weights)
+    found = separated.without_limits(fitted, estimand, infer(estimand, fitted.estimates, level))
+    infinite = np.flatnonzero(separated.is_infinite(fitted, estimand))
+    if len(infinite) == 0 or validity.why_no_profile(fitted):
+        return found
+    profile = np.full((3, len(infinite)), np.nan)
+    if level == 0.95:
+        profile = separated.from_stored_profile(fitted, weights[infinite])
+    if trained is not None and (lacking := np.isnan(profile[0])).any():
+        normals = weights[infinite[lacking]].toarray()[:, fitted.estimates.layout.estimated]
+        profile[:, lacking] = Refits(trained).profile(level, normals)
+    known = ~np.isnan(profile[0])
+    for key, values in zip(("low", "high", "p_value"), profile, strict=True):
+        found[key][infinite[known]] = values[known]
+    return found
 
 
 def with_routine_profile(trained: Trained) -> Trained:

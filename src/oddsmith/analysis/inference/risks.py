@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from oddsmith.analysis.inference import rubin, typical, validity
+from oddsmith.analysis.inference import rubin, separated, typical, validity
 from oddsmith.analysis.inference.probabilities import mean_probability
 from oddsmith.analysis.inference.wald import infer, with_limits
 from oddsmith.data.values import Labels, label_of
@@ -131,10 +131,18 @@ def risks(trained: Trained, name: str, given: Sequence[Any] | None, level: float
                 found = infer(own[0][0], fitted.estimates, level)
             else:
                 found = with_limits(*rubin.across(own), fitted.estimates, level)
+            if key != "risk" and validity.is_separated(fitted, name):
+                found = separated.without_limits(fitted, own[0][0], found)
             columns[key] = back(found["estimate"])
             if "low" in found and (i or key == "risk"):
                 columns |= {f"{key}_{side}": back(found[side]) for side in ("low", "high")}
                 columns |= {"p_value": found["p_value"]} if key == "difference" else {}
+        if "risk_low" in columns and validity.is_separated(fitted, name):
+            limits = np.array([columns["risk_low"], columns["risk_high"]])
+            infinite = separated.is_infinite(fitted, scaled[0][0]["risk"])
+            columns["risk_low"], columns["risk_high"] = separated.opened(
+                limits, columns["risk"], infinite
+            )
         tables.append(pd.DataFrame(columns).iloc[fitted.outcome.of_interest])
     table = pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
     order = [

@@ -59,7 +59,7 @@ def _rows(
     for label, values in pairs.items():
         for pair in fitted.kind.log_odds():
             try:
-                found = contrasts.odds_ratio(fitted, name, values, at, [pair], 0.95)
+                found = contrasts.odds_ratio(fitted, name, values, at, [pair], 0.95, trained)
                 found = found.filter(["odds_ratio", "low", "high", "p_value"])
             except NotValidError:  # the subgroup lacks one of the two values
                 found = pd.DataFrame({"odds_ratio": [np.nan]})

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.linalg import null_space, solve_triangular
 from scipy.special import chdtrc, fdtrc
 
-from oddsmith.analysis.inference import rubin, validity
+from oddsmith.analysis.inference import rubin, separated, validity
 from oddsmith.analysis.inference.boundary import random_parameters, variance_test
 from oddsmith.analysis.inference.refits import Refits
 from oddsmith.analysis.inference.wald import wald_statistic
@@ -76,6 +76,8 @@ def by_wald(fitted: Fitted, hypotheses: list[Hypothesis]) -> list[TermTest]:
         weights = np.zeros((len(assumed) + len(tested), layout.size))
         weights[:, layout.estimated] = np.vstack([assumed, tested])
         found.append(wald_test(fitted, estimates.linear(weights), estimates, len(tested)))
+        if separated.has_no_test(fitted, estimates.linear(weights[len(assumed) :])).any():
+            found[-1] = replace(found[-1], chi2=math.nan, p_value=math.nan)
     return found
 
 
@@ -84,9 +86,15 @@ def by_refits(trained: Trained, hypotheses: list[Hypothesis]) -> list[TermTest]:
     name = tr("penalised likelihood ratio") if firth else tr("likelihood ratio")
     pairs = [hypothesis.nested(estimates.layout) for hypothesis in hypotheses]
     rises = Refits(trained).rises([normals for pair in pairs for normals in pair])
-    return [
+    ratios = [
         TermTest.of(float(chi2), len(small) - len(large), name)
         for chi2, (small, large) in zip(np.maximum(rises[::2] - rises[1::2], 0), pairs, strict=True)
+    ]
+    return [
+        replace(by_wald(trained.fitted, [own])[0], test=tr("Wald, as the rows are few"))
+        if validity.is_too_sparse_for_ratio(trained.fitted, ratio.df)
+        else ratio
+        for own, ratio in zip(hypotheses, ratios, strict=True)
     ]
 
 

@@ -1,8 +1,15 @@
 """Which quantities a fit supports. Each function gives the reason why not, or an empty string."""
 
+import numpy as np
+from scipy.special import chdtrc, chdtri
+
 from oddsmith.errors import NotValidError
 from oddsmith.language import tr
 from oddsmith.training.fitted import Fitted
+from oddsmith.training.sparseness import inflation
+
+MOST_REJECTED = 0.07  # of true hypotheses, by a likelihood-ratio test at 5%
+MANY_COEFFICIENTS = 5  # from which Wald's test of them all rejects too seldom in a sparse table
 
 
 def require(reason: str) -> None:
@@ -32,6 +39,28 @@ def why_no_errors(fitted: Fitted) -> str:
             "Standard errors and tests hold only at the optimum. For them, use solver='auto'."
         )
     return fitted.spec.variance.why_not_separated or tr("The fit has no covariance.")
+
+
+def why_no_criteria(fitted: Fitted) -> str:
+    """Why a likelihood has no AIC or BIC, which charge its maximum for each parameter."""
+    if fitted.encoding.supervised:
+        return tr(
+            "There is no AIC or BIC: they would not count the choice of the bins, and so would "
+            "favour noise. Compare such models by evaluate()."
+        )
+    if not fitted.converged:
+        return tr("There is no AIC or BIC, as they hold only at the optimum.")
+    return ""
+
+
+def is_too_sparse_for_ratio(fitted: Fitted, df: int) -> bool:
+    """Whether a likelihood-ratio test of so many coefficients would reject too often, where
+    Wald's would not. Firth's penalty already holds the ratio back.
+    """
+    if fitted.method != "ml" or df < MANY_COEFFICIENTS:
+        return False
+    factor = inflation(fitted, df / fitted.family.n_logits)
+    return bool(chdtrc(df, chdtri(df, 0.05) / factor) > MOST_REJECTED)
 
 
 def why_no_tests(fitted: Fitted) -> str:
@@ -67,7 +96,19 @@ def why_not_widened(fitted: Fitted) -> str:
 
 def is_held(fitted: Fitted, name: str) -> bool:
     """Whether one of that variable's coefficients is at a bound, so that its effect has no error."""
-    encoding, layout = fitted.encoding, fitted.estimates.layout
+    layout = fitted.estimates.layout
+    return _has_any(fitted, name, [place % layout.n_columns for place in layout.held])
+
+
+def is_separated(fitted: Fitted, name: str) -> bool:
+    """Whether that column, or one of that variable's, has no finite maximum-likelihood estimate."""
+    infinite = list(fitted.infinite)
+    return any(fitted.encoding.names[j] == name for j in infinite) or _has_any(
+        fitted, name, infinite
+    )
+
+
+def _has_any(fitted: Fitted, name: str, columns: list[int]) -> bool:
+    encoding = fitted.encoding
     own = (t for t in encoding.terms if any(name in encoding.factors[i].expr.columns() for i in t))
-    held = {place % layout.n_columns for place in layout.held}
-    return bool(held) and not held.isdisjoint(encoding.columns_of(own).tolist())
+    return bool(columns) and bool(np.isin(encoding.columns_of(own), columns).any())

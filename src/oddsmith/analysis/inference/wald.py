@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
-from oddsmith.analysis.inference import rubin
+from oddsmith.analysis.inference import rubin, separated
 from oddsmith.engine.estimates import Estimand, Estimates
 from oddsmith.errors import check_number
 from oddsmith.language import tr
@@ -91,9 +91,9 @@ def interval_kind(fitted: Fitted, profiled: bool = False) -> str:
     return tr("profile likelihood, with Wald p-values")
 
 
-def wald_columns(estimand: Estimand, estimates: Estimates, level: float) -> dict[str, Any]:
+def wald_columns(estimand: Estimand, fitted: Fitted, level: float) -> dict[str, Any]:
     """As `infer`, where profile limits may stand beside these."""
-    found = infer(estimand, estimates, level)
+    found = separated.without_limits(fitted, estimand, infer(estimand, fitted.estimates, level))
     return {f"wald_{key}" if key in ("low", "high") else key: found[key] for key in found}
 
 
@@ -106,7 +106,7 @@ def coefficient_columns(fitted: Fitted, level: float, profile: Array | None) -> 
         "term": [encoding.names[j] for j in kept] * len(equations),
         "label": [encoding.labels[j] for j in kept] * len(equations),
     }
-    columns |= wald_columns(estimates.picked(estimates.layout.places(kept)), estimates, level)
+    columns |= wald_columns(estimates.picked(estimates.layout.places(kept)), fitted, level)
     if profile is not None:
         columns |= dict(
             zip(
@@ -122,7 +122,7 @@ def ancillary_columns(fitted: Fitted, level: float) -> dict[str, dict[str, Any]]
     """Tables, by their titles, of what is estimated beside the coefficients. Zero is no hypothesis."""
     tables = {}
     for title, (terms, estimand) in fitted.kind.ancillary(fitted.estimates).items():
-        tables[title] = {"term": terms} | wald_columns(estimand, fitted.estimates, level)
+        tables[title] = {"term": terms} | wald_columns(estimand, fitted, level)
         tables[title].pop("p_value", None)
     return tables
 

@@ -48,6 +48,7 @@ def check_fitted(fitted: Fitted) -> None:
         columns = curve.alphas, curve.log_loss, curve.std_error, curve.nonzero
         _require({column.shape for column in columns} == {(curve.alphas.size or -1,)}, "folds")
     _require(fitted.profile is None or fitted.profile.shape == (3, k * len(fitted.kept)), "limits")
+    _require(fitted.separating is None or fitted.separating.shape == (layout.size,), "separation")
     for by_column in (fitted.column_means, fitted.empty_cells, fitted.redundancies):
         _require(by_column is None or by_column.shape == (p,), "columns and terms")
     _require(bool(fitted.n_sets) == bool(fitted.kind.set_role), "sets")

@@ -203,6 +203,7 @@ class Inference(Closed):
     between_root: list[Matrix] | None = None  # the part of the covariance owed to imputed gaps
     held: tuple[Index, ...] = ()  # the places of the coefficients that are at a bound
     in_partitions: bool = False
+    separating: Vector | None = None  # a mix of all the directions of separation
 
 
 class Dropped(Struct):

@@ -13,8 +13,8 @@ from oddsmith.analysis.evaluation.metrics import binned
 from oddsmith.analysis.evaluation.predictions import units_of
 from oddsmith.analysis.inference import typical, validity
 from oddsmith.analysis.inference.probabilities import probability_intervals
+from oddsmith.analysis.inference.refits import infer_contrasts
 from oddsmith.analysis.inference.typical import held_at, levels_of, variable_named
-from oddsmith.analysis.inference.wald import infer
 from oddsmith.errors import OptionError, listing
 from oddsmith.language import tr
 from oddsmith.present.charts import style
@@ -87,7 +87,7 @@ def _odds_ratios(
             f"{listing(versus)} is redundant given other columns, so its own effect is unknown."
         )
     each = [
-        infer(estimates.linear(estimates.layout.placed(pair.signs, a - b)), estimates, LEVEL)
+        infer_contrasts(fitted, estimates.layout.placed(pair.signs, a - b), LEVEL, None)
         for pair in fitted.kind.log_odds()
     ]
 

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from oddsmith.analysis.inference.comparisons import Comparisons
+from oddsmith.analysis.inference.parallel import untested
 from oddsmith.analysis.inference.terms import Term
 from oddsmith.analysis.inference.typical import variable_named
 from oddsmith.data.values import MISSING_LEVEL
@@ -94,7 +95,7 @@ def performance(result: Evaluation) -> list[str]:
         )
     )
     sentences.append(_calibration(result, event))
-    if values["sensitivity"] > 0 and values["specificity"] > 0:
+    if values["sensitivity"] > 0 and values["specificity"] > 0 and values["ppv"] > 0:
         sentences.append(
             tr(
                 "At a threshold of {threshold:.3g} it finds {sensitivity:.0%} of the “{event}” rows, "
@@ -190,6 +191,7 @@ def associations(
         by_interval = (
             np.isnan(p) and fitted.has_errors and len(term.columns) == 1 and not term.curved
         )
+        by_interval &= fitted.profile is not None or term.columns[0] not in fitted.infinite
         if not interacts and (p >= CLEAR or (by_interval and not own)):
             unclear.append(term.label)
         if (interacts and not p >= CLEAR) or (term.curved and np.isnan(p)):
@@ -361,21 +363,24 @@ def _sentence(fitted: Fitted, shown: Comparisons, found: _Ratio) -> str:
 
 def proportional_odds(tests: pd.DataFrame) -> list[str]:
     """`tests` is from parallel_tests. The more terms there are, the more proof each needs."""
+    left_out, tests = untested(tests), tests[tests["p_value"].notna()]
     if tests.empty:
-        return []
+        return left_out
     doubtful = tests["label"][tests["p_value"] < CLEAR / len(tests)].tolist()
     if not doubtful:
         return [
             tr(
                 "The data give no clear sign that an odds ratio differs from one cutpoint to another."
-            )
+            ),
+            *left_out,
         ]
     return [
         tr(
             "The odds ratio of {doubtful} differs from one cutpoint to another, so the figure "
             "here is only an average. See parallel_tests(), or fit the classes as unordered.",
             doubtful=_joined(doubtful),
-        )
+        ),
+        *left_out,
     ]
 
 
