@@ -80,7 +80,7 @@ def fit(
         weights: A column of weights.
         weight_type: "frequency", where k means k observations, or "sampling", where each row is
             one. By default fractions are sampling weights, and whole numbers are frequencies
-            unless they look like a survey's.
+            if their name says count or the rows are a cross-tabulation. Otherwise the fit asks.
         offset: A column added to the log-odds.
         trials: A column of numbers of trials. The outcome is then the number of events.
         overdispersion: Whether intervals allow for rows of trials that vary more than the binomial

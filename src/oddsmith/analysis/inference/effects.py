@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from oddsmith.analysis.inference import validity
+from oddsmith.analysis.inference import separated, validity
 from oddsmith.analysis.inference.averages import Average, Averaging, infer_average
 from oddsmith.analysis.inference.levels import AtEachLevel, pulled_back
 from oddsmith.analysis.inference.steps import step_contrasts
@@ -174,6 +174,11 @@ def marginal_effects(trained: Trained, level: float) -> pd.DataFrame:
             for names, effect in _effects(own).items():
                 each[names].append((effect, own.fitted.estimates))
     found = {names: infer_average(own, fitted.estimates, level) for names, own in each.items()}
+    for names in found:
+        if validity.is_separated(fitted, names[0]):
+            found[names] = separated.without_limits(
+                fitted, each[names][0][0].estimand, found[names]
+            )
     rows = [
         {"class": fitted.outcome.classes[c], "term": term, "label": label}
         | {key: column[c] for key, column in columns.items()}

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from oddsmith.analysis.inference import validity
+from oddsmith.analysis.inference import separated, validity
 from oddsmith.analysis.inference.averages import Averaging, infer_average
 from oddsmith.analysis.inference.wald import critical_values, pooled_df
 from oddsmith.data.table import Table
@@ -51,7 +51,8 @@ def probability_intervals(fitted: Fitted, frame: Frame, scores: Scores, level: f
             df = pooled_df((errors_under(estimates.between) / errors) ** 2, df, estimates)
     likely = probabilities > 0.75  # 1 - p would lose its digits
     rest = np.where(likely, np.where(likely, 0, probabilities).sum(axis=0), 1 - probabilities)
-    return _logit_interval(probabilities, rest, critical_values(level, df) * errors)
+    limits = _logit_interval(probabilities, rest, critical_values(level, df) * errors)
+    return separated.opened(limits, probabilities, separated.has_infinite_score(fitted, frame))
 
 
 def _sampling_units(fitted: Fitted, source: Table, used: Array) -> SamplingUnits | None:
@@ -100,6 +101,7 @@ def population(fitted: Fitted, source: Table, counts: str | None, level: float) 
         error = np.hypot(error, np.sqrt(mean.sampling_variance))
         half = critical_values(level, found.get("df", fitted.estimates.df)) * error
         limits = _logit_interval(share, 1 - share, half / share)
+        limits = separated.opened(limits, share, separated.has_infinite_score(fitted, frame).all())
         shares["_low"], shares["_high"] = limits
     columns = {f"share{end}": values for end, values in shares.items()}
     columns |= {f"count{end}": values * total for end, values in shares.items()}

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from oddsmith.analysis.inference import typical, validity
+from oddsmith.analysis.inference import separated, typical, validity
 from oddsmith.analysis.inference.averages import Average, Averaging, infer_average
 from oddsmith.data.values import Labels, label_of
 from oddsmith.errors import OptionError
@@ -126,10 +126,18 @@ def risks(trained: Trained, name: str, given: Sequence[Any] | None, level: float
         for key, back in (("risk", expit), ("difference", np.positive), ("ratio", np.exp)):
             averages = [(compared[i][key], own.estimates) for compared, own in each]
             found = infer_average(averages, fitted.estimates, level)
+            if key != "risk" and validity.is_separated(fitted, name):
+                found = separated.without_limits(fitted, averages[0][0].estimand, found)
             columns[key] = back(found["estimate"])
             if "low" in found and (i or key == "risk"):
                 columns |= {f"{key}_{side}": back(found[side]) for side in ("low", "high")}
                 columns |= {"p_value": found["p_value"]} if key == "difference" else {}
+        if "risk_low" in columns and validity.is_separated(fitted, name):
+            limits = np.array([columns["risk_low"], columns["risk_high"]])
+            infinite = separated.is_infinite(fitted, scaled[0][0]["risk"])
+            columns["risk_low"], columns["risk_high"] = separated.opened(
+                limits, columns["risk"], infinite
+            )
         tables.append(pd.DataFrame(columns).iloc[fitted.outcome.of_interest])
     table = pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
     order = [
