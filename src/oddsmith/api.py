@@ -45,6 +45,7 @@ def fit(
     missing: str = "drop",
     imputations: int | None = None,
     seed: int | None = None,
+    auxiliary: Sequence[str] | None = None,
     multiclass: str = "softmax",
     order: Sequence[Any] | None = None,
     matched: str | None = None,
@@ -92,6 +93,7 @@ def fit(
             "multiple", for multiple imputation and intervals that allow for the gaps.
         imputations: How many. By default one for each percent of incomplete rows, and at least 10.
         seed: Of the imputations. By default 0.
+        auxiliary: Columns outside the formula that help to impute those in it.
         multiclass: "softmax"; "ovr" for one binary model per class; or "ordinal" for ordered
             classes, by proportional odds.
         order: An ordinal outcome's classes, from lowest to highest. By default they are in the
@@ -134,6 +136,7 @@ def fit(
         missing=missing,
         imputations=imputations,
         seed=seed,
+        auxiliary=auxiliary,  # type: ignore[arg-type]  # Spec makes it a tuple
         multiclass=multiclass,
         order=order,  # type: ignore[arg-type]  # Spec makes it a tuple of labels
         matched=matched,

@@ -186,6 +186,13 @@ FIT = {
         Keyword("missing", "drop|impute|multiple", "Incomplete rows. Default: drop."),
         Keyword("imputations", "COUNT", "Default: by the share of incomplete rows.", int),
         Keyword("seed", "NUMBER", "Of the imputations. Default: 0.", int),
+        Keyword(
+            "auxiliary",
+            "A,B",
+            "Other columns that help to impute. Repeatable.",
+            list[str],
+            lambda given: read_order("\n".join(given)),
+        ),
     ],
     "Penalty": [
         Keyword("alpha", "NUMBER|cv|cv1se", "Its strength. Default: none.", read=number_or_word),

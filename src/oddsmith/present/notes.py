@@ -143,6 +143,10 @@ WORDING: dict[str, str | Callable[..., str]] = {
     "and their scale does not matter. If they count observations, give weight_type='frequency'.",
     "imputed": _imputed,
     "multiple": _multiple,
+    "auxiliary": lambda names: tr(
+        "These auxiliary variables also served the imputation: {names}.",
+        names=listing(names, MOST_NAMED),
+    ),
     "nothing to impute": "No predictor has a missing value in these rows, so nothing was imputed.",
     "pooled": "Fits to {count} imputed tables were pooled. A new row with a missing value is scored "
     "as by each of them: by default, not at all.",

@@ -28,6 +28,7 @@ from oddsmith.terms.labels import labelled
 from oddsmith.terms.lists import with_items
 from oddsmith.terms.outcome import Outcome, check_classes, class_numbers
 from oddsmith.terms.variables import kinds_for, read_column
+from oddsmith.training.auxiliary import read_auxiliary
 from oddsmith.training.design import SurveyDesign
 from oddsmith.training.dropped import Dropped, blamed
 from oddsmith.training.outcomes import (
@@ -68,6 +69,7 @@ class Dataset:
     uninformative: Uninformative | None = None
     design: SurveyDesign = field(default_factory=SurveyDesign)  # under sampling weights
     list_lengths: dict[str, int] = field(default_factory=dict)  # for the items of lists
+    auxiliary: dict[str, Values] = field(default_factory=dict)  # columns that only help to impute
     n_fits: int = 1  # that the job makes of such rows, which decides whether kernels pay
 
     @property
@@ -120,7 +122,8 @@ class Dataset:
     def take(self, rows: Array) -> "Dataset":
         names = "y", "weights", "trials", "positions"
         taken = {name: v[rows] for name in names if (v := getattr(self, name)) is not None}
-        return replace(self, frame=self.frame.take(rows), **taken)
+        auxiliary = {name: values[rows] for name, values in self.auxiliary.items()}
+        return replace(self, frame=self.frame.take(rows), auxiliary=auxiliary, **taken)
 
     def share(self, share: Share) -> "Dataset":
         return replace(self.take(share.rows), weights=share.weights)
@@ -290,6 +293,7 @@ def read_dataset(
         set_role=spec.kind.set_role,
         design=design,
         list_lengths=_list_lengths(table, kinds),
+        auxiliary=read_auxiliary(spec.auxiliary or (), formula, table, positions),
     )
     if formula.random and not spec.groups:
         codes = [levels_in(part, dataset.frame)[2] for part in formula.random]

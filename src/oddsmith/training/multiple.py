@@ -7,10 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from oddsmith.data.values import is_missing
-from oddsmith.errors import DataError, OptionError
+from oddsmith.errors import OptionError
 from oddsmith.runtime import progress, threads
 from oddsmith.runtime.notes import note
-from oddsmith.terms.expressions import evaluate
 from oddsmith.training.dataset import Dataset
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.imputation import completions
@@ -39,8 +38,9 @@ def train_with_gaps(dataset: Dataset, spec: Spec, like: Fitted | None = None) ->
     with progress.task("Imputing", m) as advance, threads.pool():
 
         def completed() -> Iterator[Dataset]:
-            for frame in completions(dataset, m, spec.seed or 0):
-                yield _checked(replace(dataset, frame=frame, n_fits=dataset.n_fits * m))
+            kind = spec.kind.of(dataset.outcome, spec)
+            for frame in completions(dataset, kind, m, spec.seed or 0, strict=like is None):
+                yield replace(dataset, frame=frame, n_fits=dataset.n_fits * m)
                 advance()
 
         trained = train_each(completed() if counts else [dataset], spec.for_complete_rows(), like)
@@ -50,12 +50,14 @@ def train_with_gaps(dataset: Dataset, spec: Spec, like: Fitted | None = None) ->
             "The model has too many coefficients for its rows, so it needs a penalty, which rules "
             "out missing='multiple'. Use fewer columns, or missing='impute'."
         )
-    said = note("multiple", counts=[*map(list, counts.items())], n_rows=n_incomplete, count=m)
+    said = [note("multiple", counts=[*map(list, counts.items())], n_rows=n_incomplete, count=m)]
+    if dataset.auxiliary:
+        said.append(note("auxiliary", names=list(dataset.auxiliary)))
     fitted = replace(
         fitted,
         spec=replace(spec, weight_type=dataset.weight_type, device=None),
         variables=learn_variables(dataset, impute=True),
-        notes=(*fitted.notes, said if counts else note("nothing to impute")),
+        notes=(*fitted.notes, *(said if counts else [note("nothing to impute")])),
     )
     if like is None:  # as new rows are scored, so that these can be recognised
         rows = rows_of(dataset, fitted.recipe, fitted.kind)
@@ -75,14 +77,3 @@ def _check(dataset: Dataset, spec: Spec, counts: dict[str, int]) -> None:
             "missing='multiple' needs a row for each observation, since each gets values of its "
             "own. Repeat the rows, in place of frequency weights or trials."
         )
-
-
-def _checked(dataset: Dataset) -> Dataset:
-    """Every imputed value was observed, but two of them may not have been observed together."""
-    for call in dataset.formula.calls:
-        if len(call.expr.columns()) > 1 and np.isnan(evaluate(call.expr, dataset.frame)).any():
-            raise DataError(
-                f"{call.name} is undefined for some imputed values. Make it a column of the table, "
-                "so that it is imputed itself."
-            )
-    return dataset

@@ -36,6 +36,7 @@ class Spec:
     missing: str = "drop"
     imputations: int | None = None
     seed: int | None = None
+    auxiliary: tuple[str, ...] | None = None
     multiclass: str = "softmax"
     order: tuple[str, ...] | None = None
     matched: str | None = None
@@ -160,6 +161,10 @@ class Spec:
                 check_number(option, value, least, most, whole=True)
                 if not self.multiple:
                     raise OptionError(f"{option} is only for missing='multiple'.")
+        if self.auxiliary is not None:
+            object.__setattr__(self, "auxiliary", _listed_columns(self.auxiliary) or None)
+            if self.auxiliary and not self.multiple:
+                raise OptionError("auxiliary is only for missing='multiple'.")
         if self.multiple and (self.alpha or self.solver != "auto"):
             raise OptionError(
                 "missing='multiple' is for standard errors, which only an exact unpenalised fit "
@@ -189,7 +194,9 @@ class Spec:
         return self.missing == "multiple"
 
     def for_complete_rows(self) -> "Spec":
-        return replace(self, missing="drop", imputations=None, seed=None) if self.multiple else self
+        if not self.multiple:
+            return self
+        return replace(self, missing="drop", imputations=None, seed=None, auxiliary=None)
 
     def falling_back(self) -> "Spec":
         """For a fit to fewer rows or terms, which may be separated where the whole is not."""
@@ -209,7 +216,8 @@ class Spec:
     @property
     def columns(self) -> list[str]:
         """Those named by options, which "." leaves out."""
-        return [name for name in (self.weights, self.trials) if name] + [*self.roles.values()]
+        named = self.weights, self.trials, *self.roles.values(), *(self.auxiliary or ())
+        return [name for name in named if name]
 
 
 def _listed_classes(order: Any) -> tuple[str, ...]:
@@ -218,6 +226,14 @@ def _listed_classes(order: Any) -> tuple[str, ...]:
             f"order must be a list of the classes from lowest to highest, not {type(order).__name__}."
         )
     return tuple(map(label_of, order))
+
+
+def _listed_columns(auxiliary: Any) -> tuple[str, ...]:
+    is_list = pd.api.types.is_list_like(auxiliary, allow_sets=False)
+    names = tuple(auxiliary) if is_list else (auxiliary,)
+    if not all(isinstance(name, str) for name in names):
+        raise OptionError("auxiliary takes a list of columns' names, such as ['income', 'region'].")
+    return tuple(map(str, names))
 
 
 def _checked_labels(labels: Any) -> dict[str, str]:

@@ -1,0 +1,204 @@
+"""Regressions whose coefficients are drawn from their posterior, over and over, as the data change.
+
+A draw is from the normal approximation at the mode, which is a step or two from the last mode.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.engine import fitting
+from oddsmith.engine.design import DenseDesign
+from oddsmith.engine.families import Family
+from oddsmith.engine.fitting.storage import pays_for_kernels
+from oddsmith.engine.likelihood import Factor, Rows
+from oddsmith.runtime.arrays import Array
+from oddsmith.training.imputation.effects import Effects
+
+PRIOR_SD = 2.5  # of a log odds ratio, which keeps it finite where a class is predicted perfectly
+LINEAR_RIDGE = 0.01  # of a row's worth, so that redundant columns do no harm
+CHEAP_HESSIAN = 3e6  # rows times squared coefficients, up to which it is made afresh for each draw
+FRESH_EVERY = 25  # draws, otherwise: it changes little along the chain
+NEAR = 1.0  # squared standard errors from the mode, from which one more step all but reaches it
+MOST_STEPS = 100
+MOST_HALVINGS = 30
+TYPICAL_DRAWS = 100  # in a chain, for deciding whether kernels pay
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Loss:
+    """Minus a log-likelihood, at some coefficients."""
+
+    value: float
+    gradient: Array  # (k, p + e)
+    hessian: Callable[[], Array]  # (1, size, size)
+
+
+class Regression(ABC):
+    """`coefficients` (k, p + e) are the last draw: of the columns, any effects, and any extras."""
+
+    def __init__(
+        self, start: Array, ridge: Array, weights: Array | None, effects: Effects | None
+    ) -> None:
+        self.coefficients = self._mode = start
+        self.effects, self.dispersion = effects, 1.0
+        self._ridge, self._n_draws = ridge, 0
+        # Sampling weights are scaled to add up to Kish's effective number of rows.
+        self.weights = None if weights is None else weights * weights.sum() / (weights @ weights)
+        self._factor: Factor | None = None
+
+    @abstractmethod
+    def log_likelihood(self, scores: Array, response: Array, rows: Array) -> Array:
+        """The (m,) log-likelihoods of these rows at the last draw, from their (k, m) scores."""
+
+    @abstractmethod
+    def _loss(self, columns: Array, response: Array) -> Callable[[Array], Loss]: ...
+
+    @abstractmethod
+    def _perturb(self, root: Array, loss: float, n_rows: int, rng: np.random.Generator) -> None:
+        """Draw about the mode, where the inverse of the Hessian is root @ root.T."""
+
+    def loadings(self, n_columns: int) -> Array:
+        """(k, k): the coefficients of the effects, which come after so many columns."""
+        return self.coefficients[:, n_columns : n_columns + len(self.coefficients)]
+
+    def draw(self, columns: Array, response: Array, rng: np.random.Generator) -> Array:
+        """Draw any effects and then the coefficients, and return the (k, n) scores."""
+        if effects := self.effects:
+            fixed = self.coefficients[:, : len(columns)] @ columns
+            loadings = self.loadings(len(columns))
+            effects.draw(
+                lambda values, rows: self.log_likelihood(
+                    fixed[:, rows] + loadings @ values, response, rows
+                ),
+                rng,
+            )
+            effects.recentre(columns, rng)
+            columns = np.vstack([columns, effects.columns])
+        is_cheap = len(response) * self._mode.size**2 <= CHEAP_HESSIAN
+        if is_cheap or effects or self._n_draws < 3 or self._n_draws % FRESH_EVERY == 0:
+            self._factor = None
+        factor, loss = self._settle(self._loss(columns, response))
+        self._perturb(factor.inverse_root()[0], loss, len(response), rng)
+        self._n_draws += 1
+        return self.coefficients[:, : len(columns)] @ columns
+
+    def _settle(self, loss_at: Callable[[Array], Loss]) -> tuple[Factor, float]:
+        """Move to the mode by Newton's method, with an earlier Hessian while that serves."""
+
+        def objective(coef: Array, loss: Loss) -> float:
+            return loss.value + float(np.vdot(self._ridge * coef, coef)) / 2
+
+        coef, loss, last_distance = self._mode, loss_at(self._mode), np.inf
+        for _ in range(MOST_STEPS):
+            if self._factor is None:
+                ridge = np.diag(np.tile(self._ridge, len(coef)))
+                self._factor = Factor.cholesky(loss.hessian() + ridge)
+            factor, gradient = self._factor, loss.gradient + self._ridge * coef
+            step = -factor.solve(gradient)
+            distance = -float(np.vdot(gradient, step)) / self.dispersion
+            for _ in range(MOST_HALVINGS):
+                if distance <= NEAR and self._is_sound(coef + step):
+                    self._mode = coef + step
+                    return factor, loss.value
+                trial = loss_at(coef + step)
+                if objective(coef + step, trial) < objective(coef, loss):
+                    break
+                step, self._factor = step / 2, None
+            else:
+                break
+            if distance > last_distance / 10:
+                self._factor = None
+            coef, loss, last_distance = coef + step, trial, distance
+        self._mode = coef
+        return factor, loss.value
+
+    def _is_sound(self, coefficients: Array) -> bool:
+        return True
+
+
+class Linear(Regression):
+    """A normal regression of a response whose variance is about 1."""
+
+    def __init__(self, n_columns: int, weights: Array | None, effects: Effects | None) -> None:
+        size = n_columns + (effects is not None)
+        super().__init__(np.zeros((1, size)), np.full(size, LINEAR_RIDGE), weights, effects)
+
+    def log_likelihood(self, scores: Array, response: Array, rows: Array) -> Array:
+        return -((response[rows] - scores[0]) ** 2) / (2 * self.dispersion)
+
+    def _loss(self, columns: Array, response: Array) -> Callable[[Array], Loss]:
+        weighted = columns if self.weights is None else columns * self.weights
+
+        def at(coef: Array) -> Loss:
+            errors = coef[0] @ columns - response
+            value = errors @ (errors if self.weights is None else errors * self.weights) / 2
+            return Loss(value, (weighted @ errors)[None], lambda: (weighted @ columns.T)[None])
+
+        return at
+
+    def _perturb(self, root: Array, loss: float, n_rows: int, rng: np.random.Generator) -> None:
+        n = n_rows if self.weights is None else self.weights.sum()
+        squares = max(2 * loss, n * np.finfo(float).eps)
+        self.dispersion = squares / rng.chisquare(max(n - len(root), 1))
+        noise = root @ rng.standard_normal(len(root))
+        self.coefficients = self._mode + np.sqrt(self.dispersion) * noise
+
+
+class Logistic(Regression):
+    """A regression of classes. `log_probabilities` takes (k, m) scores and the family's extras."""
+
+    def __init__(
+        self,
+        family: Family,
+        log_probabilities: Callable[[Array, Array], Array],
+        y: Array,
+        n_columns: int,
+        weights: Array | None,
+        effects: Effects | None,
+        offset: Array | None = None,
+    ) -> None:
+        self.family, self._log_probabilities, self._offset = family, log_probabilities, offset
+        self._width = n_columns + (family.n_logits if effects else 0)
+        null = family.null_intercepts(np.bincount(y, minlength=family.n_classes) + 0.5)
+        start = np.insert(null, [1] * (self._width - 1), 0, axis=1)
+        start[:, 0] -= 0 if offset is None else offset.mean()
+        ridge = np.zeros(start.shape[1])
+        ridge[1 : self._width] = PRIOR_SD**-2
+        super().__init__(start, ridge, weights, effects)
+        self._compiled = pays_for_kernels(len(y) * start.size * TYPICAL_DRAWS)
+
+    def log_likelihood(self, scores: Array, response: Array, rows: Array) -> Array:
+        scores = scores if self._offset is None else scores + self._offset[rows]
+        logs = self._log_probabilities(scores, self.coefficients[0, self._width :])
+        return logs[response[rows], np.arange(len(rows))]
+
+    def _loss(self, columns: Array, response: Array) -> Callable[[Array], Loss]:
+        shift = np.zeros(len(columns) - 1)
+        design = DenseDesign(columns[1:].T, shift, intercept=True, far=False, compiled=self._compiled)
+        offset = None if self._offset is None else self._offset[None]
+        rows = Rows(design, response.astype(np.uint8), self.weights, offset)
+        likelihood = fitting.likelihood_for(rows, self.family)
+
+        def at(coef: Array) -> Loss:
+            point = likelihood.at(coef)
+            return Loss(point.loss, point.gradient, point.hessian)
+
+        return at
+
+    def _is_sound(self, coefficients: Array) -> bool:
+        """Whether every class is possible, as it is not where cutpoints are out of order."""
+        if not self.family.n_extras:
+            return True
+        logs = self._log_probabilities(coefficients[:, :1], coefficients[0, self._width :])
+        return bool(np.isfinite(logs).all())
+
+    def _perturb(self, root: Array, loss: float, n_rows: int, rng: np.random.Generator) -> None:
+        noise = (root @ rng.standard_normal(len(root))).reshape(self._mode.shape)
+        for _ in range(MOST_HALVINGS):
+            if self._is_sound(self._mode + noise):
+                self.coefficients = self._mode + noise
+                return
+            noise /= 2
