@@ -20,8 +20,12 @@ from oddsmith.training.origin import IN_MEMORY, EncodedAs
 from oddsmith.training.spec import Spec
 from oddsmith.training.train import Trained, train
 
-# The keywords in which fits must agree, beside what shows in their classes and columns.
-_SHARED = "weights", "weight_type", "offset", "trials", "cov", "cluster", "strata", "subset"
+# Fits must agree in every keyword but these, which change no estimate or show in the fit itself.
+_FREE_KEYWORDS = frozenset(
+    {"labels", "lang", "folds", "groups", "standardize"}
+    | {"event", "reference", "order", "multiclass", "method"}
+    | {"missing", "imputations", "seed", "auxiliary"}
+)
 
 
 def _joined(root: Array, more: Array) -> Array:
@@ -127,21 +131,36 @@ def _check_poolable(fit: Fitted, first: Fitted, number: int) -> None:
     if not fit.has_errors or fit.estimates.n_imputations:
         what = "is already pooled" if fit.has_errors else "has no standard errors"
         raise NotValidError(f"Model {number} {what}, so it cannot be pooled.")
-    same = {
-        "kind of model": type(fit.kind) is type(first.kind)
-        and fit.family.one_vs_rest == first.family.one_vs_rest,
-        "outcome or classes": fit.outcome.name == first.outcome.name
-        and (fit.outcome.classes, fit.outcome.baseline)
-        == (first.outcome.classes, first.outcome.baseline),
-        "terms or levels": fit.encoding.names == first.encoding.names,
-        "number of rows": fit.n_rows == first.n_rows,
-        **{name: getattr(fit.spec, name) == getattr(first.spec, name) for name in _SHARED},
-    }
-    if differing := [what for what, agrees in same.items() if not agrees]:
+    wanted = _analysis_of(first)
+    if differing := [what for what, value in _analysis_of(fit).items() if value != wanted[what]]:
         raise DataError(
             f"Model {number} differs from the first in its {differing[0]}. Fit each imputed table "
             "with the same formula and keywords."
         )
+    if held := set(fit.estimates.layout.held) ^ set(first.estimates.layout.held):
+        names = listing(fit.encoding.names[j % len(fit.encoding.names)] for j in sorted(held))
+        raise DataError(
+            f"{names} is at its bound in only some of the fits, and has no standard error there. "
+            "Fit without that bound, or without the term."
+        )
+
+
+def _analysis_of(fit: Fitted) -> dict[str, object]:
+    """What a fit estimates, how, and from which rows: all that imputing cannot have changed."""
+    outcome = fit.outcome
+    keywords = (field.name for field in fields(Spec) if field.name not in _FREE_KEYWORDS)
+    return {
+        "kind of model": (type(fit.kind), fit.family.one_vs_rest),
+        "outcome or classes": (outcome.name, outcome.classes, outcome.baseline),
+        "terms or levels": fit.encoding.names,
+        # Falling back on Firth's method in a table that happens to be separated is one method.
+        "method": fit.spec.method == "firth",
+        **{name: getattr(fit.spec, name) for name in keywords},
+        "number of rows": fit.n_rows,
+        "number of observations": round(fit.n),
+        "number of sets": round(fit.n_sets),
+        "number of clusters": fit.n_clusters,
+    }
 
 
 def _alike(a: Encoding | Any, b: Any) -> bool:

@@ -19,7 +19,7 @@ from oddsmith.kinds import Kind
 from oddsmith.terms.expressions import Frame
 from oddsmith.training.dataset import Dataset
 from oddsmith.training.imputation.chain import FEWEST_PROPOSALS, Chain
-from oddsmith.training.imputation.completion import Completion
+from oddsmith.training.imputation.completion import Completion, Incomplete
 from oddsmith.training.imputation.skipped import refuse_skipped
 from oddsmith.training.imputation.units import Units
 from oddsmith.training.imputation.variables import restored
@@ -45,11 +45,11 @@ def completions(
             _check_asked(dataset, completion)
         completion.start(rng)
         chain = Chain(dataset, kind, completion, rng)
-    sweeps = _sweeps(completion) if chain.steps else 0
+    first, between = _schedule(chain)
     names = [name for name in dataset.frame.columns if name in completion.changing]
     for number in range(count):
         with np.errstate(all="ignore"):
-            for _ in range(sweeps if number else BURN_IN * sweeps):
+            for _ in range(between if number else first):
                 chain.sweep()
         filled = {name: completion.columns[name] for name in names}
         yield dataset.frame.with_columns(restored(completion.codings, filled))
@@ -62,13 +62,29 @@ def _check_asked(dataset: Dataset, completion: Completion) -> None:
     refuse_skipped(gaps, columns, completion.units)
 
 
-def _sweeps(completion: Completion) -> int:
-    """How many sweeps part two completions.
+def _schedule(chain: Chain) -> tuple[int, int]:
+    """How many sweeps come before the first completion, and how many between two of them."""
+    if not chain.steps:
+        return 0, 0
+    missing = max(_missing_share(step.variable, chain.units) for step in chain.steps)
+    fewest = FEWEST_SWEEPS if chain.units is None else FEWEST_SWEEPS_WITH_UNITS
+    between = max(fewest, _sweeps_to_forget(missing))
+    return BURN_IN * max(between, _sweeps_to_forget(chain.missing_information())), between
 
-    A sweep keeps about the missing share of the chain's state (Schafer 1997), and more where a gap
-    keeps its value.
+
+def _missing_share(variable: Incomplete, units: Units | None) -> float:
+    """The share of its values that are drawn. A unit that has none of them is slower to move: its
+    effect rests on m drawn rows, against a prior that is worth about one.
     """
-    missing = max(len(variable.gaps) / len(variable.places) for variable in completion.incomplete)
+    share = len(variable.gaps) / len(variable.places)
+    if units is None or variable.shared:
+        return share
+    empty = units.sums(np.isnan(variable.observed)) == units.sizes
+    size = units.sizes.max(where=empty, initial=0)
+    return max(share, size / (size + 1))
+
+
+def _sweeps_to_forget(missing: float) -> int:
+    """A sweep keeps about the missing share of the state, and more since a gap may keep its value."""
     kept = missing + (1 - missing) / (FEWEST_PROPOSALS + 1)
-    fewest = FEWEST_SWEEPS if completion.units is None else FEWEST_SWEEPS_WITH_UNITS
-    return int(np.clip(math.ceil(math.log(FORGOTTEN) / math.log(kept)), fewest, MOST_SWEEPS))
+    return min(math.ceil(math.log(FORGOTTEN) / math.log(kept)), MOST_SWEEPS)

@@ -4,15 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import eigvalsh
 
 from oddsmith.engine.families import Family, Logits
 from oddsmith.kinds import Kind, Scores
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array
 from oddsmith.training.dataset import Dataset
+from oddsmith.training.imputation.blocks import find_blocks
 from oddsmith.training.imputation.completion import Completion, Incomplete
 from oddsmith.training.imputation.effects import Effects, offsetting
-from oddsmith.training.imputation.proposals import ByLogits, ByResiduals, Proposer
+from oddsmith.training.imputation.proposals import ByLogits, ByResiduals, Proposer, suits_logits
 from oddsmith.training.imputation.regression import Logistic
 from oddsmith.training.imputation.units import Units
 from oddsmith.training.imputation.working import Terms, Working, dense
@@ -20,6 +22,8 @@ from oddsmith.training.imputation.working import Terms, Working, dense
 FEWEST_PROPOSALS, MOST_PROPOSALS = 4, 32  # for each gap
 PROPOSED_ROWS = 4000  # in all, which cost little more than the calls that make them
 RARE_CLASS = 0.1  # the share of the rows below which a class's gaps get more proposals
+PROPOSALS_IN_RARE_CLASS = 16
+BLOCK_PROPOSALS = 3  # in each sweep
 CONTRADICTION = 50.0  # what it takes from a log-likelihood to contradict an observed value
 
 
@@ -29,8 +33,16 @@ class Step:
 
     variable: Incomplete
     terms: Terms
-    predictors: Array  # the columns of the matrix that do not change with it
+    predictors: Array  # the columns of the matrix that its model has
     model: ByLogits | ByResiduals
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Candidates:
+    """Values for some cases, of which the first are their present ones."""
+
+    log_weights: Array  # (candidates, cases): the log-likelihood of the outcomes
+    adopt: Callable[[Array], None]  # puts in the one that is chosen for each case
 
 
 class Chain:
@@ -51,7 +63,15 @@ class Chain:
             self._effects(family.n_logits),
             dataset.offset,
         )
-        self.steps = [self._step(v) for v in completion.incomplete if len(v.support) > 1]
+        self.scores = np.zeros((family.n_logits, len(self.y)))  # of the outcome's regression
+        drawn = [variable for variable in completion.incomplete if len(variable.support) > 1]
+        self.steps = [self._step([variable]) for variable in drawn]
+        self.blocks: list[tuple[list[Step], Array]] = []
+        for shared in (False, True):
+            alike = {variable.name: variable for variable in drawn if variable.shared == shared}
+            for names, cases in find_blocks({name: v.observed for name, v in alike.items()}):
+                members = [alike[name] for name in names]
+                self.blocks.append(([self._step(members[i:]) for i in range(len(names))], cases))
 
     def _effects(self, n_scores: int) -> Effects | None:
         return None if self.units is None else Effects(self.units, n_scores, self.rng)
@@ -59,81 +79,140 @@ class Chain:
     def _by_case(self, variable: Incomplete, values: Array) -> Array:
         return self.units.means(values) if variable.shared and self.units else values
 
-    def _step(self, variable: Incomplete) -> Step:
-        dependents = {relation.name for relation in self.completion.dependents(variable.name)}
-        terms = self.working.terms_of({variable.name, *dependents})
-        predictors = np.delete(np.arange(len(self.working.matrix)), terms.columns)
+    def _terms(self, variables: list[Incomplete]) -> Terms:
+        names = {variable.name for variable in variables}
+        dependents = (r.name for name in names for r in self.completion.dependents(name))
+        return self.working.terms_of({*names, *dependents})
+
+    def _step(self, unknown: list[Incomplete]) -> Step:
+        """The step that draws the first of these variables, given none of them."""
+        variable = unknown[0]
+        predictors = np.delete(np.arange(len(self.working.matrix)), self._terms(unknown).columns)
         is_category = self.completion.codings[variable.name].levels is not None
-        n_scores = len(variable.support) - 1 if is_category else 1
-        model = (ByLogits if is_category else ByResiduals)(
+        by_logits = is_category or suits_logits(variable, len(predictors))
+        n_scores = len(variable.support) - 1 if by_logits else 1
+        model = (ByLogits if by_logits else ByResiduals)(
             variable,
-            self._by_case(variable, self.working.matrix[predictors]),
+            self._predictors(variable, predictors),
             None if self.weights is None else self._by_case(variable, self.weights),
             None if variable.shared else self._effects(n_scores),
         )
-        return Step(variable, terms, predictors, model)
+        return Step(variable, self._terms([variable]), predictors, model)
+
+    def _predictors(self, variable: Incomplete, columns: Array) -> Array:
+        return self._by_case(variable, self.working.tamed(columns))
+
+    def missing_information(self) -> float:
+        """The largest share of what the table tells of any variable's regression that lies in its gaps.
+
+        The chain forgets its start at about this rate (Schafer 1997). It is the largest eigenvalue of
+        the gaps' cross-products, against those of all cases.
+        """
+        shares = [0.0]
+        for step in self.steps:
+            columns = self._predictors(step.variable, step.predictors)
+            in_gaps = columns[:, step.variable.gaps]
+            every = columns @ columns.T + np.eye(len(columns))  # a row's worth, for redundant ones
+            shares.append(eigvalsh(in_gaps @ in_gaps.T, every)[-1])
+        return min(float(max(shares)), 1 - 1 / len(self.y))
 
     def sweep(self) -> None:
-        scores = self.outcome.draw(self.working.matrix, self.y, self.rng)
+        self.scores = self.outcome.draw(self.working.matrix, self.y, self.rng)
         for step in self.steps:
             progress.tick()
-            variable = step.variable
-            columns = self._by_case(variable, self.working.matrix[step.predictors])
+            gaps, columns = step.variable.gaps, self._predictors(step.variable, step.predictors)
             propose = step.model.draw(columns, self.rng)
-            self._redraw(step, variable.gaps, propose, FEWEST_PROPOSALS, scores)
+            self._redraw(step, gaps, propose, FEWEST_PROPOSALS)
             # The values that make a rare class likely are seldom proposed.
-            if not variable.shared and len(rare := variable.gaps[self.is_rare[variable.gaps]]):
-                self._redraw(step, rare, propose, MOST_PROPOSALS // 2, scores)
+            if not step.variable.shared and len(rare := gaps[self.is_rare[gaps]]):
+                self._redraw(step, rare, propose, PROPOSALS_IN_RARE_CLASS)
+        for steps, cases in self.blocks:
+            progress.tick()
+            self._redraw_together(steps, cases)
 
-    def _redraw(
-        self, step: Step, cases: Array, propose: Proposer, fewest: int, scores: Array
-    ) -> None:
+    def _redraw(self, step: Step, cases: Array, propose: Proposer, fewest: int) -> None:
         """Choose among each case's present value and some proposals, in proportion to the outcome's
         likelihood. However few they are, that leaves the right distribution as it is (Andrieu,
-        Doucet and Holenstein 2010). The table, the matrix and the `scores` follow the choice.
+        Doucet and Holenstein 2010).
         """
-        variable, terms, completion = step.variable, step.terms, self.completion
-        if variable.shared:
-            rows = np.flatnonzero(np.isin(variable.cases, cases))
-            within = Units(cases.searchsorted(variable.cases[rows]))
-        else:
-            rows, within = cases, None
-        case_of_row = np.arange(len(rows)) if within is None else within.codes
-        count = int(np.clip(PROPOSED_ROWS // len(rows), fewest, MOST_PROPOSALS))
-        places = np.vstack([variable.places[cases], propose(cases, count)])
+        rows_per_case = len(self.y) / len(step.variable.places)
+        count = int(np.clip(PROPOSED_ROWS / (len(cases) * rows_per_case), fewest, MOST_PROPOSALS))
+        candidates = self._candidates(step, cases, propose(cases, count, 0.0))
+        candidates.adopt(_choose(candidates.log_weights, self.rng))
 
-        # Each row is repeated once for each candidate, of which the first is its present value.
+    def _redraw_together(self, steps: list[Step], cases: Array) -> None:
+        """Propose each variable of a block given the new values of those before it, and keep all or
+        none by the ratio of the outcome's likelihoods, as Metropolis and Hastings do.
+        """
+        fitted = []
+        for step in steps:
+            columns = self._predictors(step.variable, step.predictors)
+            fitted.append((step, step.model.draw(columns, self.rng), columns[:, cases]))
+        for _ in range(BLOCK_PROPOSALS):
+            restore, log_ratio = self._remember(steps, cases), np.zeros(len(cases))
+            for step, propose, before in fitted:
+                moved = self._predictors(step.variable, step.predictors)[:, cases] - before
+                change = step.model.regression.coefficients[:, : len(moved)] @ moved
+                candidates = self._candidates(step, cases, propose(cases, 1, change))
+                log_ratio += candidates.log_weights[1] - candidates.log_weights[0]
+                candidates.adopt(np.ones(len(cases), dtype=np.intp))
+            restore(~(log_ratio > -self.rng.standard_exponential(len(cases))))
+
+    def _remember(self, steps: list[Step], cases: Array) -> Callable[[Array], None]:
+        """A function that puts back the present state of those cases that a mask picks."""
+        variable = steps[0].variable
+        rows, case_of_row = variable.rows_of(cases)
+        by_row = [self.working.matrix, self.scores, *self.completion.columns.values()]
+        by_case = [step.variable.places for step in steps]
+        if variable.shared and self.outcome.effects:
+            by_case.append(self.outcome.effects.values)
+        saved = [(array, array[..., rows], rows, case_of_row) for array in by_row]
+        saved += [(array, array[..., cases], cases, np.arange(len(cases))) for array in by_case]
+
+        def restore(picked: Array) -> None:
+            for array, values, places, owners in saved:
+                array[..., places[picked[owners]]] = values[..., picked[owners]]
+
+        return restore
+
+    def _candidates(self, step: Step, cases: Array, proposed: Array) -> Candidates:
+        variable, terms, completion = step.variable, step.terms, self.completion
+        rows, case_of_row = variable.rows_of(cases)
+        places = np.vstack([variable.places[cases], proposed])
         shape, repeated = (len(places), len(rows)), np.tile(rows, len(places))
         values = variable.support[places[:, case_of_row].ravel()]
         columns = completion.with_values(variable.name, values, repeated, terms.variables)
-        encoded = dense(terms.encoding, completion.frame(columns)).reshape(-1, *shape)
+        encoded = dense(terms.encoding, completion.frame(columns)).reshape(len(terms.mix), *shape)
         encoded = encoded - encoded[:, :1]
         change = np.tensordot(self.outcome.coefficients[:, terms.columns] @ terms.mix, encoded, 1)
 
-        log_weights = np.zeros(places.shape)
-        if within and (effects := self.outcome.effects):
-            # A unit's effect has absorbed its present value, so the two must move together.
-            loadings = self.outcome.loadings(len(self.working.matrix))
+        effects = self.outcome.effects if variable.shared else None
+        if effects:  # a unit's effect has absorbed its present value, so the two move together
+            within, loadings = Units(case_of_row), self.outcome.loadings(len(self.working.matrix))
             shift = offsetting(loadings, within.sizes, within.means(change))
             change += np.tensordot(loadings, shift, 1)[..., case_of_row]
             moved = effects.values[:, None, cases] + shift
-            log_weights -= (moved**2).sum(axis=0) / 2
-        proposed = (scores[:, None, rows] + change).reshape(len(scores), -1)
-        by_row = self.outcome.log_likelihood(proposed, self.y, repeated)
-        by_row -= CONTRADICTION * completion.contradictions(variable.name, columns, repeated)
+        scores = (self.scores[:, None, rows] + change).reshape(len(change), -1)
+        log_weights = self.outcome.log_likelihood(scores, self.y, repeated)
+        log_weights -= CONTRADICTION * completion.contradictions(variable.name, columns, repeated)
         for undefined in completion.undefined(columns).values():
-            by_row[undefined] = -np.inf
-        log_weights += within.sums(by_row.reshape(shape)) if within else by_row.reshape(shape)
-        chosen = _choose(log_weights, self.rng)
+            log_weights[undefined] = -np.inf
+        log_weights = log_weights.reshape(shape)
+        if effects:
+            log_weights = within.sums(log_weights) - (moved**2).sum(axis=0) / 2
 
-        variable.places[cases] = places[chosen, np.arange(len(cases))]
-        picks = chosen[case_of_row], np.arange(len(rows))
-        for name, candidates in columns.items():
-            completion.columns[name][rows] = candidates.reshape(shape)[picks]
-        self.working.matrix[np.ix_(terms.columns, rows)] += terms.mix @ encoded[:, *picks]
-        scores[:, rows] += change[:, *picks]
-        if within and effects:
-            effects.values[:, cases] = moved[:, chosen, np.arange(len(cases))]
+        def adopt(chosen: Array) -> None:
+            of_case = chosen, np.arange(len(cases))
+            of_row = chosen[case_of_row], np.arange(len(rows))
+            variable.places[cases] = places[of_case]
+            for name, candidates in columns.items():
+                completion.columns[name][rows] = candidates.reshape(shape)[of_row]
+            self.working.matrix[np.ix_(terms.columns, rows)] += terms.mix @ encoded[:, *of_row]
+            self.scores[:, rows] += change[:, *of_row]
+            if effects:
+                effects.values[:, cases] = moved[:, *of_case]
+
+        return Candidates(log_weights, adopt)
 
 
 def _choose(log_weights: Array, rng: np.random.Generator) -> Array:

@@ -20,6 +20,7 @@ MOST_CELLS = 250_000_000
 MOST_STRATA = 100  # that each get a column
 ROWS_PER_STRATUM = 20  # on average, likewise
 SAMPLED_BY_OUTCOME = 0.5  # the share of the outcome's variance that such a design explains
+TRIMMED = 0.05  # the share of a number's values, at each end, that no gap starts from
 MOST_STARTS = 200  # attempts at first values for which every term is defined
 
 
@@ -29,10 +30,18 @@ class Incomplete:
 
     name: str
     shared: bool  # whether it is constant within units
+    observed: Array  # (cases,), with NaN in the gaps
     support: Array  # its distinct observed values, rising
     places: Array  # (cases,): where each case's present value is in `support`
     gaps: Array  # cases
     cases: Array  # (n,): the case of each row
+
+    def rows_of(self, cases: Array) -> tuple[Array, Array]:
+        """The rows of some cases, which must rise, and the place of each row's case among them."""
+        if not self.shared:
+            return cases, np.arange(len(cases))
+        rows = np.flatnonzero(np.isin(self.cases, cases))
+        return rows, cases.searchsorted(self.cases[rows])
 
 
 class Completion:
@@ -50,7 +59,6 @@ class Completion:
         self.codings = {name: Coding.of(values) for name, values in given.items()}
         check_size(sum(coding.width for coding in self.codings.values()), self.n_rows)
         self.observed = {name: self.codings[name].held(values) for name, values in given.items()}
-        self._joint_calls = [call for call in dataset.formula.calls if len(call.expr.columns()) > 1]
 
         shared = self._share_within_units()
         self.relations = find_relations({n: self.observed[n] for n in names}, self.codings)
@@ -58,12 +66,21 @@ class Completion:
             relation.deduce(self.observed)
         self._share_within_units()
         computed = {relation.name for relation in self.relations}
+        # A term of one drawn variable is defined at each of its observed values. These may not be.
+        self._doubtful_calls = [
+            call
+            for call in dataset.formula.calls
+            if call.expr.op != "column"
+            and (len(call.expr.columns()) > 1 or computed.intersection(call.expr.columns()))
+        ]
         self.incomplete = [
             self._incomplete(name, name in shared)
             for name, values in self.observed.items()
             if name not in computed and np.isnan(values).any()
         ]
-        self.changing = computed | {name for name, values in given.items() if is_missing(values).any()}
+        self.changing = computed | {
+            name for name, values in given.items() if is_missing(values).any()
+        }
         self.columns = {name: values.copy() for name, values in self.observed.items()}
 
     def _share_within_units(self) -> set[str]:
@@ -85,7 +102,7 @@ class Completion:
             raise DataError(f"{name!r} is known in too few clusters to impute from. Leave it out.")
         support = np.unique(values[~gaps])
         places = support.searchsorted(values)
-        return Incomplete(name, shared, support, places, np.flatnonzero(gaps), cases)
+        return Incomplete(name, shared, values, support, places, np.flatnonzero(gaps), cases)
 
     def start(self, rng: np.random.Generator) -> None:
         """Fill every gap with an observed value at random, such that each row is possible."""
@@ -94,7 +111,7 @@ class Completion:
         for _ in range(MOST_STARTS):
             for variable in self.incomplete:
                 gaps = np.intersect1d(variable.gaps, variable.cases[redraw])
-                variable.places[gaps] = rng.choice(np.delete(variable.places, variable.gaps), len(gaps))
+                variable.places[gaps] = rng.choice(self._first_donors(variable), len(gaps))
                 self.columns[variable.name] = variable.support[variable.places[variable.cases]]
             self._compute(self.columns, self.relations, every_row)
             undefined = self.undefined(self.columns)
@@ -106,6 +123,14 @@ class Completion:
             f"{name} is undefined for some imputed values. Make it a column of the table in place "
             "of what it is made from, so that it is imputed itself."
         )
+
+    def _first_donors(self, variable: Incomplete) -> Array:
+        """A wild value in a row at random would level the outcome's slope, and so keep its place."""
+        places = np.delete(variable.places, variable.gaps)
+        if self.codings[variable.name].levels is not None:
+            return places
+        trimmed = int(TRIMMED * len(places))
+        return np.sort(places)[trimmed : len(places) - trimmed]
 
     def frame(self, columns: Columns) -> Frame:
         n_rows = len(next(iter(columns.values())))
@@ -130,9 +155,9 @@ class Completion:
         return columns
 
     def undefined(self, columns: Columns) -> dict[str, Array]:
-        """The rows in which each computed variable, and each term of several, has no value."""
+        """The rows in which each computed variable, and each doubtful term, has no value."""
         found = {r.name: np.isnan(columns[r.name]) for r in self.relations if r.name in columns}
-        for call in self._joint_calls:
+        for call in self._doubtful_calls:
             if columns.keys() >= set(call.expr.columns()):
                 frame = self.frame({name: columns[name] for name in call.expr.columns()})
                 found[call.name] = np.isnan(evaluate(call.expr, frame))

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import ndtri
 
+from oddsmith.data.values import MAX_CLASSES
 from oddsmith.engine.families import Logits
 from oddsmith.errors import DataError
 from oddsmith.runtime.arrays import Array
@@ -17,13 +18,27 @@ from oddsmith.training.imputation.effects import Effects
 from oddsmith.training.imputation.regression import Linear, Logistic
 
 MOST_COEFFICIENTS = 2000
+FEW_VALUES = 7
+CASES_PER_COEFFICIENT = 10
+MOST_COEFFICIENTS_OF_NUMBER = 200
 FEWEST_DONORS = 20
-DONORS_POWER = 0.6  # of the number of cases: more donors, and yet nearer ones, as the table grows
-HEAP = 0.1  # the share of the cases at one value, such as zero, from which it is never shifted
+DONORS_POWER = 2 / 3  # of the number of cases: more donors, and yet nearer ones, as the table grows
+# A value with this share of the cases, whose neighbours have less than this share of its own, is a
+# state apart, as zero is among amounts. It is never shifted.
+HEAP = 0.1
 TIE_BREAK = 1e-7  # in standard deviations
 
-# From m cases and a count, the (count, m) places of proposed values in the variable's support.
-Proposer = Callable[[Array, int], Array]
+# From m cases, a count, and any (k, m) change in their scores since the model was drawn: the
+# (count, m) places of proposed values in the variable's support.
+Proposer = Callable[[Array, int, Array | float], Array]
+
+
+def suits_logits(variable: Incomplete, n_columns: int) -> bool:
+    """Whether a number has so few values, as a rating has, that each can have its own logit."""
+    n_coefficients = (len(variable.support) - 1) * n_columns
+    n_observed = len(variable.places) - len(variable.gaps)
+    most = min(n_observed / CASES_PER_COEFFICIENT, MOST_COEFFICIENTS_OF_NUMBER)
+    return len(variable.support) <= FEW_VALUES and n_coefficients <= most
 
 
 class ByLogits:
@@ -33,10 +48,13 @@ class ByLogits:
         self, variable: Incomplete, columns: Array, weights: Array | None, effects: Effects | None
     ) -> None:
         self.variable, self.family = variable, Logits.against(0, len(variable.support))
-        if self.family.n_logits * max(len(columns), self.family.n_logits / 4) > MOST_COEFFICIENTS:
+        if (
+            len(variable.support) > MAX_CLASSES
+            or self.family.n_logits * len(columns) > MOST_COEFFICIENTS
+        ):
             raise DataError(
-                f"{variable.name!r} has too many levels to impute: its model would have over "
-                f"{MOST_COEFFICIENTS:,} coefficients. Merge levels, or use missing='impute'."
+                f"{variable.name!r} has too many levels to impute: its model takes at most "
+                f"{MAX_CLASSES} levels and {MOST_COEFFICIENTS:,} coefficients. Merge levels, or use missing='impute'."
             )
         self.regression = Logistic(
             self.family,
@@ -50,16 +68,16 @@ class ByLogits:
     def draw(self, columns: Array, rng: np.random.Generator) -> Proposer:
         scores = self.regression.draw(columns, self.variable.places, rng)
 
-        def propose(cases: Array, count: int) -> Array:
-            below = self.family.probabilities(scores[:, cases])[:-1].cumsum(axis=0)
+        def propose(cases: Array, count: int, change: Array | float) -> Array:
+            below = self.family.probabilities(scores[:, cases] + change)[:-1].cumsum(axis=0)
             return (below[:, None] < rng.random((count, len(cases)))).sum(axis=0)
 
         return propose
 
 
 class ByResiduals:
-    """A number is its prediction plus the residual of a case with a like prediction, moved to the
-    nearest observed value: a local residual draw (Schenker and Taylor 1996).
+    """A number is its prediction plus the residual of a case with a like prediction, rounded at
+    random to an observed value: a local residual draw (Schenker and Taylor 1996).
 
     So skew, bounds and whole numbers survive. What is unknown about the residuals' distribution
     enters by a Bayesian bootstrap of the donors (Rubin 1981).
@@ -73,9 +91,10 @@ class ByResiduals:
         observed = np.delete(np.arange(len(variable.places)), variable.gaps)
         places = variable.places[observed]
         shares = np.bincount(places) / len(places)
-        self.is_heap = shares >= HEAP
+        neighbours = np.maximum(np.r_[shares[1:], 0], np.r_[0, shares[:-1]])
+        self.is_heap = (shares >= HEAP) & (neighbours < HEAP * shares)
         self.scale = _working_scale(variable.support, shares, places, columns[:, observed])
-        self.borders = (self.scale[1:] + self.scale[:-1]) / 2
+        self.ranks = np.arange(len(shares), dtype=np.float64)
         n = len(variable.places)
         self.n_donors = min(n, max(FEWEST_DONORS, int(n**DONORS_POWER)))
 
@@ -90,13 +109,16 @@ class ByResiduals:
         ends = np.r_[0, bootstrap.cumsum()]
         middles = (rising[:-k] + rising[k:]) / 2
 
-        def propose(cases: Array, count: int) -> Array:
-            first = middles.searchsorted(predicted[cases])  # of the k nearest
+        def propose(cases: Array, count: int, change: Array | float) -> Array:
+            wanted = np.ravel(predicted[cases] + change)
+            first = middles.searchsorted(wanted)  # of the k nearest
             at = ends[first] + rng.random((count, len(cases))) * (ends[first + k] - ends[first])
             donors = order[np.clip(ends.searchsorted(at, "right") - 1, first, first + k - 1)]
             given = places[donors]
-            shifted = self.scale[given] + predicted[cases] - predicted[donors]
-            return np.where(self.is_heap[given], given, self.borders.searchsorted(shifted))
+            shifted = self.scale[given] + wanted - predicted[donors]
+            between = np.interp(np.nan_to_num(shifted), self.scale, self.ranks)
+            rounded = (between + rng.random(between.shape)).astype(np.intp)
+            return np.where(self.is_heap[given], given, rounded.clip(max=len(self.scale) - 1))
 
         return propose
 

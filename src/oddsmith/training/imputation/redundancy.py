@@ -66,7 +66,11 @@ def _from_plain(coding: Coding, plain: Array) -> Array:
 def find_relations(columns: Columns, codings: Mapping[str, Coding]) -> list[Relation]:
     """The exact linear relations that involve a gap. No source is itself computed."""
     # A category with fewer levels may follow from one with more, and never the other way round.
-    names = sorted((n for n in columns if codings[n].width), key=lambda n: -codings[n].width)
+    # Of variables that follow from each other, that with the most gaps is the one to compute.
+    names = sorted(
+        (name for name in columns if codings[name].width),
+        key=lambda name: (-codings[name].width, np.isnan(columns[name]).sum()),
+    )
     found: dict[str, Relation] = {}
     for group in _searchable(names, columns, codings):
         for name, sources in _suspects([n for n in group if n not in found], columns, codings):

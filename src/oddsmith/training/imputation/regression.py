@@ -22,6 +22,8 @@ LINEAR_RIDGE = 0.01  # of a row's worth, so that redundant columns do no harm
 CHEAP_HESSIAN = 3e6  # rows times squared coefficients, up to which it is made afresh for each draw
 FRESH_EVERY = 25  # draws, otherwise: it changes little along the chain
 NEAR = 1.0  # squared standard errors from the mode, from which one more step all but reaches it
+SMALL_MOVE, SMALL_SHARE = 0.5, 0.01  # of a score in that step: in log-odds, or of a huge score
+SLOWEST_FALL = 10  # of that distance in one step, at which a Hessian still serves
 MOST_STEPS = 100
 MOST_HALVINGS = 30
 TYPICAL_DRAWS = 100  # in a chain, for deciding whether kernels pay
@@ -80,12 +82,12 @@ class Regression(ABC):
         is_cheap = len(response) * self._mode.size**2 <= CHEAP_HESSIAN
         if is_cheap or effects or self._n_draws < 3 or self._n_draws % FRESH_EVERY == 0:
             self._factor = None
-        factor, loss = self._settle(self._loss(columns, response))
+        factor, loss = self._settle(self._loss(columns, response), columns)
         self._perturb(factor.inverse_root()[0], loss, len(response), rng)
         self._n_draws += 1
         return self.coefficients[:, : len(columns)] @ columns
 
-    def _settle(self, loss_at: Callable[[Array], Loss]) -> tuple[Factor, float]:
+    def _settle(self, loss_at: Callable[[Array], Loss], columns: Array) -> tuple[Factor, float]:
         """Move to the mode by Newton's method, with an earlier Hessian while that serves."""
 
         def objective(coef: Array, loss: Loss) -> float:
@@ -99,23 +101,24 @@ class Regression(ABC):
             factor, gradient = self._factor, loss.gradient + self._ridge * coef
             step = -factor.solve(gradient)
             distance = -float(np.vdot(gradient, step)) / self.dispersion
+            if distance <= NEAR and self._is_last_step(coef, step, columns):
+                coef = coef + step
+                break
             for _ in range(MOST_HALVINGS):
-                if distance <= NEAR and self._is_sound(coef + step):
-                    self._mode = coef + step
-                    return factor, loss.value
                 trial = loss_at(coef + step)
                 if objective(coef + step, trial) < objective(coef, loss):
                     break
                 step, self._factor = step / 2, None
             else:
                 break
-            if distance > last_distance / 10:
+            if distance <= NEAR or distance > last_distance / SLOWEST_FALL:
                 self._factor = None
             coef, loss, last_distance = coef + step, trial, distance
         self._mode = coef
         return factor, loss.value
 
-    def _is_sound(self, coefficients: Array) -> bool:
+    def _is_last_step(self, coef: Array, step: Array, columns: Array) -> bool:
+        """Whether the loss is all but quadratic over a step of under a standard error."""
         return True
 
 
@@ -177,7 +180,9 @@ class Logistic(Regression):
 
     def _loss(self, columns: Array, response: Array) -> Callable[[Array], Loss]:
         shift = np.zeros(len(columns) - 1)
-        design = DenseDesign(columns[1:].T, shift, intercept=True, far=False, compiled=self._compiled)
+        design = DenseDesign(
+            columns[1:].T, shift, intercept=True, far=False, compiled=self._compiled
+        )
         offset = None if self._offset is None else self._offset[None]
         rows = Rows(design, response.astype(np.uint8), self.weights, offset)
         likelihood = fitting.likelihood_for(rows, self.family)
@@ -187,6 +192,13 @@ class Logistic(Regression):
             return Loss(point.loss, point.gradient, point.hessian)
 
         return at
+
+    def _is_last_step(self, coef: Array, step: Array, columns: Array) -> bool:
+        """A wild row can own the Hessian, and make a step look short that moves its score by 1."""
+        moves = np.abs(step[:, : len(columns)] @ columns).max(axis=0)
+        far = np.flatnonzero(moves > SMALL_MOVE)
+        scores = np.abs(coef[:, : len(columns)] @ columns[:, far]).max(axis=0)
+        return bool((moves[far] < SMALL_SHARE * scores).all()) and self._is_sound(coef + step)
 
     def _is_sound(self, coefficients: Array) -> bool:
         """Whether every class is possible, as it is not where cutpoints are out of order."""

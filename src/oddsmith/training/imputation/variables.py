@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oddsmith.data.values import MISSING, Labels, Values
+from oddsmith.data.values import MISSING, Labels, Values, is_missing
 from oddsmith.runtime.arrays import Array
 
 Columns = dict[str, Array]  # by name
@@ -15,12 +15,13 @@ Columns = dict[str, Array]  # by name
 class Coding:
     """A measurement is held as it is. A category, or a number with two values, is held as codes."""
 
-    levels: tuple[str, ...] | Array | None  # what the codes stand for
+    levels: Array | None  # what the codes stand for: numbers, or places among the `labels`
+    labels: tuple[str, ...] | None = None  # with any that these rows lack, as a fold's may
 
     @classmethod
     def of(cls, values: Values) -> "Coding":
         if isinstance(values, Labels):
-            return cls(values.used().levels)
+            return cls(np.flatnonzero(values.totals(None)), values.levels)
         known = values[~np.isnan(values)]
         ends = np.unique([known.min(), known.max()])
         return cls(ends if np.isin(known, ends).all() else None)
@@ -30,21 +31,18 @@ class Coding:
         return 1 if self.levels is None else len(self.levels) - 1
 
     def held(self, values: Values) -> Array:
-        if isinstance(values, Labels):
-            codes = values.used().codes
-            return np.where(codes == MISSING, np.nan, codes)
-        if self.levels is None:
-            return values.astype(np.float64)
-        return np.where(np.isnan(values), np.nan, values > self.levels[0])
+        numbers = values.codes if isinstance(values, Labels) else values
+        held = numbers if self.levels is None else self.levels.searchsorted(numbers)
+        return np.where(is_missing(values), np.nan, held)
 
     def restored(self, held: Array) -> Values:
         """The inverse of `held`."""
         if self.levels is None:
             return held.copy()
-        codes = np.where(np.isnan(held), MISSING, held).astype(np.int32)
-        if isinstance(self.levels, tuple):
-            return Labels(codes, self.levels)
-        return np.append(self.levels, np.nan)[codes]
+        codes = np.where(np.isnan(held), MISSING, held).astype(np.intp)
+        if self.labels is None:
+            return np.append(self.levels, np.nan)[codes]
+        return Labels(np.append(self.levels, MISSING).astype(np.int32)[codes], self.labels)
 
     def plain(self, held: Array) -> Array:
         """(width, n): the measurement itself, or an indicator for each level but the first."""

@@ -17,6 +17,8 @@ from oddsmith.training.dataset import Dataset
 from oddsmith.training.imputation.completion import Completion, check_size
 
 BULK, BULK_IN_SDS = 0.9, 1.645  # this share of a normal variable lies so near to its median
+ROUNDING = 1e-13  # relative to a column's largest value
+WILD = 10.0  # spreads from the median
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -55,23 +57,40 @@ class Working:
         for i in sorted(range(len(encoding.blocks)), key=lambda i: len(self._variables[i])):
             if any(encoding.factors[part.factor].dense for part in encoding.blocks[i].parts):
                 lower = [j for j in done if self._variables[j] <= self._variables[i]]
-                self._standardise(self._columns([i]), np.r_[0, self._columns(lower)])
+                self._standardise(encoding.spans[i], np.r_[0, self._columns(lower)])
             done.append(i)
+        self._is_wild = np.abs(self.matrix).max(axis=1) > WILD
 
     def _columns(self, blocks: list[int]) -> Array:
         return np.r_[(np.empty(0, np.intp), *(self._encoding.spans[i] for i in blocks))]
 
-    def _standardise(self, columns: Array, lower: Array) -> None:
-        for column in columns:
-            values, mix = self.matrix[column], self._mix[column]
-            largest = np.abs(values).max()
-            slopes = np.linalg.lstsq(self.matrix[lower].T, values, rcond=None)[0]
-            values -= slopes @ self.matrix[lower]
-            mix -= slopes @ self._mix[lower]
-            spread = _spread(values, REDUNDANT * largest)
-            values /= spread
-            mix /= spread
-            lower = np.r_[lower, column]
+    def _standardise(self, span: slice, lower: Array) -> None:
+        """Gram and Schmidt's method on these columns, after the `lower` ones. `_mix` records it."""
+        values, mix = self.matrix[span], self._mix[span]
+        largest = np.abs(values).max(axis=1)
+        slopes = np.linalg.lstsq(self.matrix[lower].T, values.T, rcond=None)[0].T
+        values -= slopes @ self.matrix[lower]
+        mix -= slopes @ self._mix[lower]
+        middles, squares = np.zeros(len(values)), np.ones(len(values))
+        for j in range(len(values)):
+            slopes = values[:j] @ values[j] / squares[:j]
+            values[j] -= slopes @ values[:j]
+            mix[j] -= slopes @ mix[:j]
+            middle = np.median(values[j])
+            spread = _spread(np.abs(values[j] - middle), largest[j])
+            values[j] /= spread
+            mix[j] /= spread
+            middles[j] = middle / spread
+            squares[j] = values[j] @ values[j] or 1.0
+        values -= middles[:, None]
+        mix[:, 0] -= middles
+
+    def tamed(self, columns: Array) -> Array:
+        """These columns with their wild values drawn in, so that no one row decides a slope."""
+        values = self.matrix[columns]
+        for place in np.flatnonzero(self._is_wild[columns]):
+            values[place].clip(-WILD, WILD, out=values[place])
+        return values
 
     def terms_of(self, names: set[str]) -> Terms:
         """The terms that have one of these variables."""
@@ -82,11 +101,15 @@ class Working:
         return Terms(encoding, variables, columns, self._mix[np.ix_(columns, columns)])
 
 
-def _spread(values: Array, negligible: float) -> float:
-    """A standard deviation that wild values do not inflate. Infinite for a constant."""
-    distances = np.abs(values - np.median(values))
-    spreads = np.quantile(distances, BULK) / BULK_IN_SDS, distances.max()
-    return next((float(spread) for spread in spreads if spread > negligible), np.inf)
+def _spread(distances: Array, largest: float) -> float:
+    """A standard deviation that wild values do not inflate, from the distances to the median.
+
+    It is infinite where lower terms leave nothing of a column whose values were up to `largest`.
+    """
+    if distances.max() <= REDUNDANT * largest:
+        return np.inf
+    bulk = np.quantile(distances, BULK) / BULK_IN_SDS
+    return float(bulk if bulk > ROUNDING * largest else distances.max())
 
 
 def dense(encoding: Encoding, frame: Frame) -> Array:
