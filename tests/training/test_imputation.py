@@ -181,11 +181,47 @@ def test_unlike_models_are_not_pooled():
         (oddsmith.fit("y ~ z", table), "terms or levels"),
         (oddsmith.fit("y ~ x", table[1:]), "number of rows"),
         (oddsmith.fit("y ~ x", table, alpha=0.1), "no standard errors"),
+        (oddsmith.fit("y ~ x", table, method="firth"), "its method"),
+        (oddsmith.fit("y ~ x", table, bounds={"x": [None, 9]}), "its bounds"),
+        (oddsmith.fit("y ~ x", table, cov="HC0"), "its cov"),
         (oddsmith.pool([one, one]), "already pooled"),
         ("m.json", "two or more models"),
     ]:
         with pytest.raises(oddsmith.OddsmithError, match=message):
             oddsmith.pool([one, other])
+
+
+def test_fits_to_other_sets_clusters_or_counts_are_not_pooled():
+    rng, row = np.random.default_rng(0), np.arange(400)
+    table = pd.DataFrame({"x": rng.normal(size=400), "y": row % 2, "a": row // 2, "b": row // 8})
+    swapped = table.assign(a=table["b"])
+    for keyword, message in [("matched", "number of sets"), ("cluster", "number of clusters")]:
+        first = oddsmith.fit("y ~ x", table, **{keyword: "a"})
+        with pytest.raises(oddsmith.DataError, match=f"its {keyword}"):
+            oddsmith.pool([first, oddsmith.fit("y ~ x", table, **{keyword: "b"})])
+        with pytest.raises(oddsmith.DataError, match=message):
+            oddsmith.pool([first, oddsmith.fit("y ~ x", swapped, **{keyword: "a"})])
+    counted = (
+        oddsmith.fit("y ~ x", table.assign(n=n), weights="n", weight_type="frequency")
+        for n in (2, 3)
+    )
+    with pytest.raises(oddsmith.DataError, match="number of observations"):
+        oddsmith.pool(counted)
+
+
+def test_a_coefficient_that_is_held_in_only_some_fits_is_not_pooled():
+    table = complete(np.random.default_rng(0))
+    tables = table, table.assign(z=-table["z"])
+    with pytest.raises(oddsmith.DataError, match="'z' is at its bound"):
+        oddsmith.pool(oddsmith.fit("y ~ x + z", own, bounds={"z": [0, None]}) for own in tables)
+
+
+def test_keywords_that_change_no_estimate_do_not_prevent_pooling():
+    table = complete(np.random.default_rng(0))
+    plain = oddsmith.fit("y ~ x", table)
+    other = oddsmith.fit("y ~ x", table, method="ml", event=1, lang="ko", labels={"x": "X"})
+    pooled = oddsmith.pool([plain, other]).coefficients()
+    assert_allclose(pooled["std_error"], plain.coefficients()["std_error"])
 
 
 @pytest.mark.parametrize(
@@ -195,6 +231,9 @@ def test_unlike_models_are_not_pooled():
         ({"imputations": 1}, "imputations"),
         ({"missing": "drop", "seed": 1}, "only for missing='multiple'"),
         ({"weights": "u", "weight_type": "frequency"}, "a row for each observation"),
+        ({"missing": "impute", "auxiliary": ["w"]}, "only for missing='multiple'"),
+        ({"auxiliary": [1]}, "a list of columns"),
+        ({"auxiliary": ["y"]}, "is the outcome"),
         ({"matched": "s"}, "oddsmith.pool"),
     ],
 )

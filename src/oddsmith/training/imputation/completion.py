@@ -87,10 +87,11 @@ class Completion:
         """Copy each value that is constant within units to its unit's gaps, and name such variables."""
         shared = set()
         for name, values in self.observed.items():
-            if self.units and np.isnan(values).any():
-                if (by_unit := self.units.shared_values(values)) is not None:
-                    self.observed[name] = by_unit[self.units.codes]
-                    shared.add(name)
+            if self.units is None or not np.isnan(values).any():
+                continue
+            if (by_unit := self.units.shared_values(values)) is not None:
+                self.observed[name] = by_unit[self.units.codes]
+                shared.add(name)
         return shared
 
     def _incomplete(self, name: str, shared: bool) -> Incomplete:

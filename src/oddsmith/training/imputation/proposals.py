@@ -54,7 +54,8 @@ class ByLogits:
         ):
             raise DataError(
                 f"{variable.name!r} has too many levels to impute: its model takes at most "
-                f"{MAX_CLASSES} levels and {MOST_COEFFICIENTS:,} coefficients. Merge levels, or use missing='impute'."
+                f"{MAX_CLASSES} levels and {MOST_COEFFICIENTS:,} coefficients. Merge levels, or "
+                "use missing='impute'."
             )
         self.regression = Logistic(
             self.family,

@@ -116,7 +116,7 @@ def _suspects(
     plain = _stacked(names, _observed_together(names, columns), codings)
     if plain.shape[1] <= len(plain) + SPARE_ROWS:
         return
-    upper = np.linalg.qr(_standardised(plain)[0].T, mode="r")
+    upper = np.asarray(np.linalg.qr(_standardised(plain)[0].T, mode="r"))
     owners = np.repeat(np.arange(len(names)), [codings[name].width for name in names])
     is_free = np.ones(len(owners), dtype=bool)
     for i, name in enumerate(names):
