@@ -76,7 +76,10 @@ def test_a_curve_agrees_with_the_maximum_of_the_observed_likelihood():
     best = minimize(loss, np.zeros(7)).x
     steps = 1e-3 * np.eye(7)
     hessian = [
-        [loss(best + a + b) - loss(best + a - b) - loss(best - a + b) + loss(best - a - b) for a in steps]
+        [
+            loss(best + a + b) - loss(best + a - b) - loss(best - a + b) + loss(best - a - b)
+            for a in steps
+        ]
         for b in steps
     ]
     errors = np.sqrt(np.diag(np.linalg.inv(np.array(hessian) / 4e-6)))[:4]
@@ -153,6 +156,18 @@ def test_variables_that_go_missing_together_do_not_pin_each_other():
     whole["again"] = whole["x"] + 0.02 * rng.normal(size=len(whole))
     model = impute("y ~ x + z", lose(whole, rng, "x", "again"), 10, auxiliary=["again"])
     assert_recovers(model, oddsmith.fit("y ~ x + z", whole))
+
+
+def test_variables_of_clusters_that_go_missing_together_are_drawn_together():
+    whole, rng = in_clusters(3)
+    whole["again"] = whole["level"] + 0.02 * rng.normal(size=40)[whole["site"]]
+    table = whole.assign(
+        **{name: whole[name].mask(whole["site"] < 10) for name in ("level", "again")}
+    )
+    drawn = np.array(
+        [own["level"] for own in completed(impute("y ~ level + again", table, 8, cluster="site"))]
+    )
+    assert drawn[:, whole["site"] < 10].std(axis=0).mean() > 0.4
 
 
 def test_a_term_of_two_variables_is_defined_in_every_imputed_row():
@@ -259,7 +274,9 @@ def test_a_copy_is_found_where_hardly_a_row_is_complete():
     table = lose(whole, rng, "x", "lb", share=0.1)
     for i in range(10):
         table[f"v{i}"] = np.where(rng.random(len(table)) < 0.4, np.nan, rng.normal(size=len(table)))
-    assert impute("y ~ x + lb + " + " + ".join(f"v{i}" for i in range(10)), table, 2).aliased == ["lb"]
+    assert impute("y ~ x + lb + " + " + ".join(f"v{i}" for i in range(10)), table, 2).aliased == [
+        "lb"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -327,3 +344,5 @@ def test_auxiliary_variables_stay_out_of_the_model(tmp_path):
         assert_allclose(estimates, model.coefficients()["estimate"])
     with pytest.raises(oddsmith.OddsmithError, match="auxiliary"):
         impute("y ~ x", table, auxiliary=["proxi"])
+    with pytest.raises(oddsmith.OptionError, match="a level of its own"):
+        impute("y ~ x", table.assign(id=[f"p{i}" for i in table.index]), auxiliary=["id"])

@@ -13,6 +13,8 @@ from oddsmith.terms.variables import read_column
 from oddsmith.training.dropped import blamed
 from oddsmith.training.outcomes import refuse_rows
 
+IDENTIFYING = 0.5  # levels for each row, from which a column only names the rows
+
 
 def read_auxiliary(
     names: Sequence[str], formula: Formula, table: Table, rows: Array
@@ -34,5 +36,10 @@ def read_auxiliary(
             infinite = np.isinf(values) & (np.bincount(rows, minlength=table.n_rows) > 0)
             what = f"Column {name!r} is infinite"
             refuse_rows(infinite, table, what, "Correct it, or leave it empty.")
+        elif len(values[rows].used().levels) > IDENTIFYING * len(rows):
+            raise OptionError(
+                f"{name!r} has a level of its own for most rows, so it predicts nothing. Leave it "
+                "out of auxiliary."
+            )
         found[name] = values[rows]
     return found

@@ -17,7 +17,7 @@ CORRELATED_CASES = 5000  # enough to measure that
 
 
 def find_blocks(observed: Mapping[str, Array]) -> list[tuple[list[str], Array]]:
-    """Sets of variables, each with the cases that lack them all.
+    """Sets of variables, each with the cases that lack them all and are in no larger set.
 
     They are the variables that mostly go missing together, and each one with its closest correlate.
     """
@@ -31,11 +31,15 @@ def find_blocks(observed: Mapping[str, Array]) -> list[tuple[list[str], Array]]:
     candidates += [{i, int(row.argmax())} for i, row in enumerate(closeness) if row.max() > CLOSE]
     blocks: list[tuple[set[int], Array]] = []
     for members in sorted(candidates, key=len, reverse=True):
-        cases = np.flatnonzero(gaps[list(members)].all(axis=0))
-        is_served = any(members <= more and len(rest) == len(cases) for more, rest in blocks)
-        if len(members) > 1 and len(cases) and not is_served:
-            blocks.append((members, cases))
-    return [([names[i] for i in sorted(members)], cases) for members, cases in blocks]
+        lacking = gaps[list(members)].all(axis=0)
+        for larger, cases in blocks:
+            if members <= larger:
+                lacking[cases] = False
+        if len(members) > 1 and lacking.any():
+            blocks.append((members, np.flatnonzero(lacking)))
+    # In this order the blocks of people who dropped out at different visits share their models.
+    by_gaps = np.argsort(gaps.sum(axis=1), kind="stable")
+    return [([names[i] for i in by_gaps if i in members], cases) for members, cases in blocks]
 
 
 def _missing_with(first: int, gaps: Array) -> set[int]:

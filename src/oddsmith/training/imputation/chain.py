@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy.linalg import eigvalsh
@@ -23,7 +24,6 @@ FEWEST_PROPOSALS, MOST_PROPOSALS = 4, 32  # for each gap
 PROPOSED_ROWS = 4000  # in all, which cost little more than the calls that make them
 RARE_CLASS = 0.1  # the share of the rows below which a class's gaps get more proposals
 PROPOSALS_IN_RARE_CLASS = 16
-BLOCK_PROPOSALS = 3  # in each sweep
 CONTRADICTION = 50.0  # what it takes from a log-likelihood to contradict an observed value
 
 
@@ -35,6 +35,10 @@ class Step:
     terms: Terms
     predictors: Array  # the columns of the matrix that its model has
     model: ByLogits | ByResiduals
+
+    def scores(self, columns: Array) -> Array:
+        """Its model's scores for these values of the predictors, without any effects."""
+        return self.model.regression.coefficients[:, : len(columns)] @ columns
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -65,13 +69,14 @@ class Chain:
         )
         self.scores = np.zeros((family.n_logits, len(self.y)))  # of the outcome's regression
         drawn = [variable for variable in completion.incomplete if len(variable.support) > 1]
-        self.steps = [self._step([variable]) for variable in drawn]
+        step_for = cache(self._step)
+        self.steps = [step_for(variable) for variable in drawn]
         self.blocks: list[tuple[list[Step], Array]] = []
         for shared in (False, True):
             alike = {variable.name: variable for variable in drawn if variable.shared == shared}
             for names, cases in find_blocks({name: v.observed for name, v in alike.items()}):
                 members = [alike[name] for name in names]
-                self.blocks.append(([self._step(members[i:]) for i in range(len(names))], cases))
+                self.blocks.append(([step_for(*members[i:]) for i in range(len(names))], cases))
 
     def _effects(self, n_scores: int) -> Effects | None:
         return None if self.units is None else Effects(self.units, n_scores, self.rng)
@@ -84,10 +89,10 @@ class Chain:
         dependents = (r.name for name in names for r in self.completion.dependents(name))
         return self.working.terms_of({*names, *dependents})
 
-    def _step(self, unknown: list[Incomplete]) -> Step:
-        """The step that draws the first of these variables, given none of them."""
-        variable = unknown[0]
-        predictors = np.delete(np.arange(len(self.working.matrix)), self._terms(unknown).columns)
+    def _step(self, variable: Incomplete, *unknown: Incomplete) -> Step:
+        """The step that draws a variable given all the others but the `unknown` ones."""
+        left_out = self._terms([variable, *unknown]).columns
+        predictors = np.delete(np.arange(len(self.working.matrix)), left_out)
         is_category = self.completion.codings[variable.name].levels is not None
         by_logits = is_category or suits_logits(variable, len(predictors))
         n_scores = len(variable.support) - 1 if by_logits else 1
@@ -126,9 +131,7 @@ class Chain:
             # The values that make a rare class likely are seldom proposed.
             if not step.variable.shared and len(rare := gaps[self.is_rare[gaps]]):
                 self._redraw(step, rare, propose, PROPOSALS_IN_RARE_CLASS)
-        for steps, cases in self.blocks:
-            progress.tick()
-            self._redraw_together(steps, cases)
+        self._redraw_blocks()
 
     def _redraw(self, step: Step, cases: Array, propose: Proposer, fewest: int) -> None:
         """Choose among each case's present value and some proposals, in proportion to the outcome's
@@ -140,20 +143,26 @@ class Chain:
         candidates = self._candidates(step, cases, propose(cases, count, 0.0))
         candidates.adopt(_choose(candidates.log_weights, self.rng))
 
-    def _redraw_together(self, steps: list[Step], cases: Array) -> None:
+    def _redraw_blocks(self) -> None:
         """Propose each variable of a block given the new values of those before it, and keep all or
         none by the ratio of the outcome's likelihoods, as Metropolis and Hastings do.
         """
-        fitted = []
-        for step in steps:
+        drawn: dict[Step, tuple[Proposer, Array]] = {}
+        for step in dict.fromkeys(step for steps, _ in self.blocks for step in steps):
             columns = self._predictors(step.variable, step.predictors)
-            fitted.append((step, step.model.draw(columns, self.rng), columns[:, cases]))
-        for _ in range(BLOCK_PROPOSALS):
+            drawn[step] = step.model.draw(columns, self.rng), step.scores(columns)
+        for steps, cases in self.blocks:
+            progress.tick()
             restore, log_ratio = self._remember(steps, cases), np.zeros(len(cases))
-            for step, propose, before in fitted:
-                moved = self._predictors(step.variable, step.predictors)[:, cases] - before
-                change = step.model.regression.coefficients[:, : len(moved)] @ moved
-                candidates = self._candidates(step, cases, propose(cases, 1, change))
+            rows, case_of_row = steps[0].variable.rows_of(cases)
+            for step in steps:
+                propose, before = drawn[step]
+                now = Units(case_of_row).means(
+                    step.scores(self.working.tamed(step.predictors, rows))
+                )
+                candidates = self._candidates(
+                    step, cases, propose(cases, 1, now - before[:, cases])
+                )
                 log_ratio += candidates.log_weights[1] - candidates.log_weights[0]
                 candidates.adopt(np.ones(len(cases), dtype=np.intp))
             restore(~(log_ratio > -self.rng.standard_exponential(len(cases))))

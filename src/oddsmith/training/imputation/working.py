@@ -85,9 +85,9 @@ class Working:
         values -= middles[:, None]
         mix[:, 0] -= middles
 
-    def tamed(self, columns: Array) -> Array:
+    def tamed(self, columns: Array, rows: Array | None = None) -> Array:
         """These columns with their wild values drawn in, so that no one row decides a slope."""
-        values = self.matrix[columns]
+        values = self.matrix[columns if rows is None else np.ix_(columns, rows)]
         for place in np.flatnonzero(self._is_wild[columns]):
             values[place].clip(-WILD, WILD, out=values[place])
         return values
