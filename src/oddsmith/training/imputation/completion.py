@@ -21,7 +21,7 @@ MOST_STRATA = 100  # that each get a column
 ROWS_PER_STRATUM = 20  # on average, likewise
 SAMPLED_BY_OUTCOME = 0.5  # the share of the outcome's variance that such a design explains
 TRIMMED = 0.05  # the share of a number's values, at each end, that no gap starts from
-MOST_STARTS = 200  # attempts at first values for which every term is defined
+MOST_STARTS = 1000  # attempts at first values for which every term is defined
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -60,11 +60,11 @@ class Completion:
         check_size(sum(coding.width for coding in self.codings.values()), self.n_rows)
         self.observed = {name: self.codings[name].held(values) for name, values in given.items()}
 
-        shared = self._share_within_units()
+        self._share_within_units()
         self.relations = find_relations({n: self.observed[n] for n in names}, self.codings)
         for relation in self.relations:
             relation.deduce(self.observed)
-        self._share_within_units()
+        shared = self._share_within_units()  # again, with what was deduced
         computed = {relation.name for relation in self.relations}
         # A term of one drawn variable is defined at each of its observed values. These may not be.
         self._doubtful_calls = [
@@ -106,32 +106,31 @@ class Completion:
         return Incomplete(name, shared, values, support, places, np.flatnonzero(gaps), cases)
 
     def start(self, rng: np.random.Generator) -> None:
-        """Fill every gap with an observed value at random, such that each row is possible."""
+        """Fill every gap with an observed value at random, and again while its row is impossible."""
         every_row = np.arange(self.n_rows)
+        donors = {
+            variable: np.delete(variable.places, variable.gaps) for variable in self.incomplete
+        }
+        levelled = [r.name for r in self.relations if self.codings[r.name].levels is not None]
         redraw = np.ones(self.n_rows, dtype=bool)
-        for _ in range(MOST_STARTS):
-            for variable in self.incomplete:
+        for attempt in range(MOST_STARTS):
+            for variable, places in donors.items():
+                is_number = self.codings[variable.name].levels is None
                 gaps = np.intersect1d(variable.gaps, variable.cases[redraw])
-                variable.places[gaps] = rng.choice(self._first_donors(variable), len(gaps))
+                offered = _trimmed(places) if is_number and attempt == 0 else places
+                variable.places[gaps] = rng.choice(offered, len(gaps))
                 self.columns[variable.name] = variable.support[variable.places[variable.cases]]
             self._compute(self.columns, self.relations, every_row)
             undefined = self.undefined(self.columns)
-            redraw = np.any([np.zeros_like(redraw), *undefined.values()], axis=0)
+            contradicted = (np.abs(self.columns[n] - self.observed[n]) > 0 for n in levelled)
+            redraw = np.any([np.zeros_like(redraw), *undefined.values(), *contradicted], axis=0)
             if not redraw.any():
                 return
-        name = next(name for name, rows in undefined.items() if rows.any())
-        raise DataError(
-            f"{name} is undefined for some imputed values. Make it a column of the table in place "
-            "of what it is made from, so that it is imputed itself."
-        )
-
-    def _first_donors(self, variable: Incomplete) -> Array:
-        """A wild value in a row at random would level the outcome's slope, and so keep its place."""
-        places = np.delete(variable.places, variable.gaps)
-        if self.codings[variable.name].levels is not None:
-            return places
-        trimmed = int(TRIMMED * len(places))
-        return np.sort(places)[trimmed : len(places) - trimmed]
+        if name := next((name for name, rows in undefined.items() if rows.any()), ""):
+            raise DataError(
+                f"{name} is undefined for some imputed values. Make it a column of the table in "
+                "place of what it is made from, so that it is imputed itself."
+            )
 
     def frame(self, columns: Columns) -> Frame:
         n_rows = len(next(iter(columns.values())))
@@ -179,6 +178,12 @@ def check_size(n_columns: int, n_rows: int) -> None:
             f"level, and {MOST_CELLS:,} cells. This has {n_columns:,} columns of {n_rows:,} rows. "
             "Merge levels, drop terms, or use missing='impute'."
         )
+
+
+def _trimmed(places: Array) -> Array:
+    """A wild value in a row at random would level the outcome's slope, and so keep its place."""
+    count = int(TRIMMED * len(places))
+    return np.sort(places)[count : len(places) - count]
 
 
 def _unused(name: str, taken: dict[str, Values]) -> str:
