@@ -37,7 +37,8 @@ class Reference:
     def _step(self, b: np.ndarray, slope: np.ndarray, limits: np.ndarray) -> np.ndarray:
         """Newton's. A coefficient that it would push straight past its limit is held, and it is redone."""
         is_free = (slope != 0) | ((limits[0] < b) & (b < limits[1]))
-        size = int(is_free.sum())
+        if (size := int(is_free.sum())) == 0:
+            return np.zeros_like(b)
         if size > MOST_FACTORED or self.loss.hessian_cost(size) > MOST_HESSIAN_COST:
             return self._by_conjugate_gradients(slope, is_free)
         places = np.flatnonzero(is_free)

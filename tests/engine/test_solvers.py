@@ -97,7 +97,7 @@ def by_sweeps(of_columns, likelihood, penalty):
         columns = ColumnStore(rows.design).columns(np.arange(5))
         model = ColumnQuadratic(rows, likelihood.family, columns, may_give_up=False)
     coef, _, stop = proximal.descend(
-        model, penalty, likelihood.null_coef(), 1e-14, [], 200, inexact=False
+        model, penalty, [likelihood.null_coef()], 1e-14, [], 200, inexact=False
     )
     assert stop is Stop.CONVERGED
     return coef

@@ -170,6 +170,9 @@ def test_a_class_keeps_its_colour_and_models_share_an_axes():
     assert len({handle.get_color() for handle in legend.legend_handles}) == 2
 
 
+@pytest.mark.filterwarnings(
+    "ignore:Glyph"
+)  # the table has Korean levels, and a machine may lack the font
 def test_the_command_line_writes_every_plot(tmp_path, monkeypatch):
     from oddsmith.cli.plotting import KINDS
     from oddsmith.present.charts.plots import Plots

@@ -134,7 +134,7 @@ def risks(trained: Trained, name: str, given: Sequence[Any] | None, level: float
                 columns |= {"p_value": found["p_value"]} if key == "difference" else {}
         if "risk_low" in columns and validity.is_separated(fitted, name):
             limits = np.array([columns["risk_low"], columns["risk_high"]])
-            infinite = separated.is_infinite(fitted, scaled[0][0]["risk"])
+            infinite = separated.is_infinite(fitted, each[0][0][i]["risk"].estimand)
             columns["risk_low"], columns["risk_high"] = separated.opened(
                 limits, columns["risk"], infinite
             )

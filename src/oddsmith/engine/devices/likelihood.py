@@ -19,7 +19,7 @@ SINGLE_FLOOR = 1e-4  # below which a Hessian in single precision must come from 
 class DeviceLikelihood:
     def __init__(self, rows: DeviceRows, family: Logits, dtype: Any = None) -> None:
         self.rows, self.family, self.on, self.xp = rows, family, rows.on, rows.on.xp
-        self.dtype = dtype or rows.on.double
+        self.design, self.dtype = rows.design, dtype or rows.on.double
         self.shape = family.n_logits, rows.n_columns
         self.intercept, self.n_rows, self.cells = rows.intercept, rows.n_rows, rows.cells
         self.epsilon = float(self.xp.finfo(self.dtype).eps)

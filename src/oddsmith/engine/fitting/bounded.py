@@ -63,7 +63,7 @@ def within_bounds(
         raise NotFiniteError
     model = GramQuadratic(likelihood, every_step=True)
     strictness = thresholds.PRECISE_STRICTNESS
-    coef, local, stop = descend(model, penalty, start, strictness, history, 60, inexact=False)
+    coef, local, stop = descend(model, penalty, [start], strictness, history, 60, inexact=False)
     held = at_bounds(coef, penalty.box)
     if local.point.largest_score > thresholds.RUNAWAY_SCORE:
         columns = kept[~held[:, : len(kept)].any(axis=0)]

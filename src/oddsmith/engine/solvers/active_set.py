@@ -14,7 +14,7 @@ from oddsmith.runtime.jit import kernel
 
 # The least pivot, as a share of its diagonal. A column that repeats others gets this one, so the
 # step along the flat direction is long, and ends where one of them reaches zero.
-LEAST_PIVOT = 1e-13
+LEAST_PIVOT = 1e-14
 MOST_APPENDED = 200  # starting coefficients; with more, LAPACK's blocked factor is quicker
 
 

@@ -85,10 +85,10 @@ def proximal_newton(
         columns = np.flatnonzero(held)
         if len(columns) == 0:
             return Sparse(coef, loss, gradient, Stop.CONVERGED, history)
-        first = (coef if guess is None else guess)[:, columns]
-        model = problem.quadratic(columns)
+        model, own = problem.quadratic(columns), penalty.select(columns)
+        starts = [each[:, columns] for each in (guess, coef) if each is not None]
         found, local, stop = descend(
-            model, penalty.select(columns), first, strictness, history, max_steps, inexact=crowded
+            model, own, starts, strictness, history, max_steps, inexact=crowded
         )
         route = model.route
         coef, guess, loss = np.zeros_like(coef), None, local.loss
@@ -108,7 +108,7 @@ def proximal_newton(
 def descend(
     model: Quadratic,
     penalty: Penalty,
-    coef: Array,
+    starts: list[Array],
     strictness: float,
     history: list[float],
     max_steps: int,
@@ -117,18 +117,21 @@ def descend(
 ) -> tuple[Array, Local, Stop]:
     """Step to the model's minimum until that gains little and the model can prove convergence.
 
+    It begins at the first of `starts` that is no worse than the end of `history`, or else the last.
     An `inexact` descent is on a working set that is about to grow, and ends at a small gain alone.
 
     A column whose rows are all but certain has no curvature, and the model sends it to infinity. So
     after a step that had to be cut short, each column gets `caution` times its gradient and its
     typical size as more curvature. Its step then moves a typical score by about 1 / caution at most.
     """
-    coef = np.ascontiguousarray(coef)
-    local = model.at(coef)
-    value, last_gain, need = local.loss + penalty.value(coef), np.inf, Need.NOTHING
+    for coef in map(np.ascontiguousarray, starts):
+        local = model.at(coef)
+        value = local.loss + penalty.value(coef)
+        if not history or value <= history[-1]:
+            break
     if not history:
         history.append(value)
-    caution, idle = 0.0, 0
+    last_gain, need, caution, idle = np.inf, Need.NOTHING, 0.0, 0
     enough, stop = allowed_decrement(value, strictness), Stop.ITERATION_LIMIT
     while len(history) <= max_steps:
         progress.tick()

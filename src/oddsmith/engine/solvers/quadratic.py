@@ -24,7 +24,7 @@ MOST_SWEEPS = 25  # of a Hessian, before an active set takes over
 COLLINEAR = 1e-4  # a pivot below which single precision and sweeps both fail
 CRAWLING = 50  # cycles of sweeps in one step, past which each counts against the method
 FAILED_PROOF = 3  # cycles, as which that counts
-DAMPINGS = 1e-12, 1e-9, 1e-6, 1e-3  # shares of the diagonal, tried in turn
+DAMPINGS = 1e-14, 1e-12, 1e-9, 1e-6, 1e-3  # shares of the diagonal, tried in turn
 
 Kinks = tuple[Array, Array]
 

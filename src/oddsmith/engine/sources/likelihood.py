@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from oddsmith.engine import thresholds
-from oddsmith.engine.design import triangular_root
+from oddsmith.engine.design import Design, triangular_root
 from oddsmith.engine.families import Family
 from oddsmith.engine.fitting.smooth import hessian_size
 from oddsmith.engine.fitting.storage import InMemoryLikelihood, likelihood_for
@@ -48,6 +48,11 @@ class PartitionedLikelihood(InDouble):
         self.n_rows, self.cells = source.n_rows, design.cells * source.n_rows // design.n_rows
         small = hessian_size(self) - family.n_extras <= thresholds.SMALL_HESSIAN
         self.eager: Sum = "hessian" if small else "diagonal"  # what each pass brings back unasked
+
+    @property
+    def design(self) -> Design:
+        """That of the sample, which has the centre of every partition."""
+        return self.source.sample.design.select(self.columns)
 
     def total(self, work: Callable[[InMemoryLikelihood], Any], merge: Merge[Any] = np.add) -> Any:
         """Merge work(likelihood) over the partitions. `work` must not refer to the source."""

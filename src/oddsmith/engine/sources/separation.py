@@ -13,7 +13,7 @@ import numpy as np
 
 from oddsmith.engine import thresholds
 from oddsmith.engine.families import Logits
-from oddsmith.engine.fitting.storage import InMemoryLikelihood
+from oddsmith.engine.fitting.storage import InMemoryLikelihood, uncentred
 from oddsmith.engine.identification import Separated
 from oddsmith.engine.likelihood import RowLikelihood, Rows
 from oddsmith.engine.likelihood.pairs import ClassPairs
@@ -97,6 +97,8 @@ def separated_columns(likelihood: Any, margins: Margins, solution: Solution) -> 
             reach = np.abs(direction * size).max(axis=0)
             most, (gain, harm) = reach.max(), margins.extremes(logit, direction)
             if gain > max(1e-5, 1e3 * noise) * most and harm <= max(1e-10, noise) * most:
+                if likelihood.intercept:  # back to the user's origin
+                    reach[0] = np.abs(uncentred(direction, likelihood.design)[:, 0]).max()
                 return tuple(np.flatnonzero(reach > max(1e-6, 100 * noise) * most).tolist())
     return ()
 

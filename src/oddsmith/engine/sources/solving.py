@@ -97,7 +97,7 @@ def _penalised(likelihood: PartitionedLikelihood, spec: FitSpec) -> PathPoint:
     strictness = 3e-5 if spec.precise else 1e-2  # the last of Newton's steps squares what is left
     model = GramQuadratic(likelihood, every_step=True)
     coef, local, stop = descend(
-        model, penalty, start, strictness, history, max_steps=spec.max_iter, inexact=False
+        model, penalty, [start], strictness, history, max_steps=spec.max_iter, inexact=False
     )
     return PathPoint(coef, stop is Stop.CONVERGED, local.loss, history, model.route)
 
