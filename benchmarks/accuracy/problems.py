@@ -66,14 +66,14 @@ class Dice:
         return came_up
 
 
-def _dense_columns(dice: Dice, n: int, p: int) -> np.ndarray:
+def _dense_columns(dice: Dice, n: int, p: int, *, mildly: bool) -> np.ndarray:
     rng = dice.rng
     X = rng.standard_normal((n, p))
     if dice.has("heavy tails", 0.15):
         X = rng.standard_t(dice.pick(1.2, 3), (n, p))
     if dice.has("correlated", 0.45):
         X += dice.pick(0.5, 3, 30) * rng.standard_normal((n, 3)) @ rng.standard_normal((3, p))
-    if dice.has("twins", 0.12):
+    if not mildly and dice.has("twins", 0.12):
         X[:, 1] = X[:, 0] + dice.pick(1e-2, 1e-4) * rng.standard_normal(n)
     if dice.has("skewed", 0.12):
         X = np.exp(np.minimum(dice.pick(1, 2) * X / X.std(axis=0), 15))
@@ -131,7 +131,7 @@ def _outcome(dice: Dice, X: Any, n_classes: int, interface: str) -> np.ndarray:
 
 
 def _spoiled(dice: Dice, X: Any, y: np.ndarray, *, mildly: bool) -> Any:
-    """With wild cells and awkward units. Single precision alone can bear only mild ones."""
+    """With wild cells and awkward units."""
     rng, (n, p) = dice.rng, X.shape
     if dice.has("wild cells", 0.25):
         code = dice.pick(99, 9999) if mildly else dice.pick(9999, 999999, 99999999, -9999999999)
@@ -205,6 +205,7 @@ def draw(seed: int, number: int, most_cells: float = np.inf) -> Problem:
     dice = Dice(np.random.default_rng([seed, number]))
     interface = str(dice.rng.choice(list(INTERFACES), p=list(INTERFACES.values())))
     is_plain = interface == "estimator"
+    mildly = interface == "single-precision device"  # which cannot bear the worst of each trait
     n_classes = dice.pick(2, 2, 2, 2, 3, 5, 12, 40 if is_plain else 4)
     n_classes = {"matched": 2, "ordinal": dice.pick(3, 5, 9)}.get(interface, n_classes)
     n_logits = 1 if n_classes == 2 or interface == "ordinal" else n_classes
@@ -226,9 +227,10 @@ def draw(seed: int, number: int, most_cells: float = np.inf) -> Problem:
     else:
         p = min(dice.pick(3, 8, 20, 60, 150, 320, 1100, 2200), widest)
         p = min(p, max(3, int((cells / 30) ** 0.5))) if penalty == "none" else p
-        X = _dense_columns(dice, SET_SIZE * max(cells // p // SET_SIZE, 3 * n_classes, 10), p)
+        X = _dense_columns(
+            dice, SET_SIZE * max(cells // p // SET_SIZE, 3 * n_classes, 10), p, mildly=mildly
+        )
     y = _outcome(dice, X, n_classes, interface)
-    mildly = interface == "single-precision device"
     X = _spoiled(dice, X, y, mildly=mildly)
     weights = None if interface == "matched" else _weights(dice, y, mildly=mildly)
     if interface != "matched" and dice.has("sorted by class", 0.2):

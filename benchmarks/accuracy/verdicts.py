@@ -104,7 +104,7 @@ def _runs_away(answer: Answer) -> bool:
     )
 
 
-def _judged(answer: Answer) -> Verdict:
+def judged(answer: Answer) -> Verdict:
     if not answer.converged:
         return Verdict(Outcome.SHORT, answer.route)
     reached = least = distance = 0.0
@@ -130,5 +130,5 @@ def verdict_on(problem: Problem) -> Verdict:
     except oddsmith.OddsmithError as error:
         return Verdict(Outcome.REFUSED, remark=str(error))
     with np.errstate(all="ignore"):
-        verdicts = [_judged(answer) for answer in found] or [Verdict(Outcome.SEPARATED)]
+        verdicts = [judged(answer) for answer in found] or [Verdict(Outcome.SEPARATED)]
     return max(verdicts, key=lambda verdict: (list(Outcome).index(verdict.outcome), verdict.gap))

@@ -151,6 +151,9 @@ class DevicePoint:
             [source.rows.root(partial(pieces, a), width) for a in range(k * p // width)]
         )
 
+    def without_wild_rows(self) -> None:
+        return None
+
     def movement(self, other: Point) -> float:
         assert isinstance(other, DevicePoint)
         return self.largest_move(self.coef - other.coef, 100) * 100

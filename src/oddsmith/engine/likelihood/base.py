@@ -29,6 +29,12 @@ class Point(Protocol):
     def hessian_root(self) -> FloatArray:
         """Upper triangular R with R'R = hessian(), by QR: slow, but it loses half the digits."""
 
+    def without_wild_rows(self) -> tuple["Point", "Point"] | None:
+        """The same point for the ordinary rows, and for those with a value far beyond the others'.
+
+        None if there are no such rows, or they cannot be picked out.
+        """
+
     def diagonal(self) -> FloatArray:
         """(k, p): the diagonal of each logit's Hessian."""
 

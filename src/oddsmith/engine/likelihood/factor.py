@@ -53,6 +53,10 @@ class Factor:
             result[i] = blas.dtrsv(block, blas.dtrsv(block, result[i], trans=1))
         return (result / self.scale).reshape(gradient.shape)
 
+    def roots(self) -> list[FloatArray]:
+        """For each block, the upper triangular R D."""
+        return [block * scale for block, scale in zip(self.upper, self.scale, strict=True)]
+
     def inverse_root(self) -> FloatArray:
         """A stack of upper triangular F with F F' = H^-1."""
         return np.stack([lapack.dtrtri(block)[0] for block in self.upper]) / self.scale[:, :, None]

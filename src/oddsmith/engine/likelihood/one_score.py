@@ -144,6 +144,9 @@ class OneScorePoint:
         pieces = (block for part in self.parts for block in part.root_rows())
         return triangular_root(pieces, self.coef.size)[None]
 
+    def without_wild_rows(self) -> None:
+        return None
+
     @cached_property
     def _diagonal(self) -> FloatArray:
         return threads.total(methodcaller("diagonal"), self.parts)[None]

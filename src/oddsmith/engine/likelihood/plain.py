@@ -20,6 +20,8 @@ from oddsmith.runtime.arrays import FloatArray, IndexArray, blocks, scattered
 
 Chunk = tuple[slice, Rows]
 
+WILD = 1000  # times the length of a typical row
+
 
 class RowLikelihood(InDouble):
     """Sums over chunks of rows, on the current thread pool. Fused kernels override `_sums`."""
@@ -189,6 +191,16 @@ class RowPoint:
                 yield from hessians.root_rows(rows.take(span), family, self.scores[:, span], logit)
 
         return np.stack([triangular_root(pieces(a), width) for a in range(k * p // width)])
+
+    def without_wild_rows(self) -> tuple["RowPoint", "RowPoint"] | None:
+        source, rows = self.likelihood, self.likelihood.rows
+        squares = rows.design.row_squares(source.scale)
+        is_wild = squares > WILD**2 * np.median(squares)
+        if not is_wild.any():
+            return None
+        parts = rows.reweighted(1.0 - is_wild), rows.take(np.flatnonzero(is_wild))
+        tame, wild = (RowLikelihood(part, source.family).at(self.coef) for part in parts)
+        return tame, wild
 
     def diagonal(self) -> FloatArray:
         if self._diagonal is None:

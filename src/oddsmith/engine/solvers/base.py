@@ -135,13 +135,22 @@ class Objective:
         least_floor = thresholds.WELL_CONDITIONED if least_floor is None else least_floor
         if factor.floor >= least_floor or not self.careful:
             return factor
-        k = self.likelihood.shape[0]
-        roots = point.hessian_root()
+        # A few wild rows may be the only trouble. Then they alone need the QR.
+        if (parts := point.without_wild_rows()) is not None:
+            tame, wild = Factor.cholesky(self.penalised(parts[0].hessian())), parts[1]
+            if tame.floor >= least_floor:
+                return _joined(wild.hessian_root(), [[root] for root in tame.roots()])
+        roots, k = point.hessian_root(), self.likelihood.shape[0]
         extra = [np.diag(np.sqrt(np.tile(self.penalty.l2, k // len(roots))))]
         if self.likelihood.family.symmetric:
             extra.append(np.tile(np.diag(np.sqrt(point.diagonal().mean(axis=0) / k)), k))
-        stacked = np.stack([triangular_root([root, *extra], len(root)) for root in roots])
-        return Factor.from_root(stacked)
+        return _joined(roots, [extra] * len(roots))
+
+
+def _joined(roots: FloatArray, more: list[list[FloatArray]]) -> Factor:
+    """The factor of each block's root, with more rows under it."""
+    pairs = zip(roots, more, strict=True)
+    return Factor.from_root(np.stack([triangular_root([a, *b], len(a)) for a, b in pairs]))
 
 
 def rounding_of(state: State, epsilon: float = 0.0) -> float:

@@ -58,38 +58,42 @@ def allowed_bound(value: float, strictness: float) -> float:
     return allowed_decrement(value, max(strictness, TIGHTEST))
 
 
-def penalty_shortfall(
-    penalty: Penalty,
-    coef: FloatArray,
-    value: float,
-    subgradient: FloatArray,
-    diagonal: FloatArray,
-    strictness: float,
-    *,
-    factorable: bool,
-) -> float:
-    """D over its limit, by the ridge or the lasso alone. It needs no pass over the rows.
+class PenaltyBound:
+    """D from the ridge or the lasso alone. It needs no pass over the rows.
 
-    `diagonal` is the Hessian's. A lone column with no penalty, as the intercept is, is first moved
-    to its own optimum. That gains v^2 / h in each logit, for its curvature h, and by Cauchy and
-    Schwarz changes the gradient of column j by at most |v| sqrt(h_j / h). Several such columns may
-    be collinear, which only their Hessian can show: if that is `factorable`, D is infinite here.
+    A lone column with no penalty, as the intercept is, is first moved to its own optimum. That gains
+    v^2 / h in each logit, for its curvature h, and by Cauchy and Schwarz changes the gradient of
+    column j by at most |v| sqrt(h_j / h). Several such columns may be collinear, which only their
+    Hessian can show. So if that is `factorable`, this bound leaves the matter to it.
     """
-    is_free = (penalty.l1 == 0) & (penalty.l2 == 0)
-    if (n_free := np.count_nonzero(is_free)) > 1 and factorable:
-        return math.inf
-    allowed = allowed_bound(value, strictness)
-    floor = np.maximum(diagonal[:, is_free] * (LEAST_CURVATURE if n_free > 1 else 1), 1e-300)
-    of_free = (subgradient[:, is_free] ** 2 / floor).sum(axis=1, keepdims=True)
-    widest = np.abs(subgradient) + np.sqrt(of_free * diagonal)
-    widest[:, is_free] = 0
-    by_ridge = by_lasso = math.inf
-    if (l2 := penalty.l2 + is_free).all():
-        by_ridge = float(np.vdot(widest / l2, widest)) / allowed
-    if (l1 := penalty.l1 + is_free).all():
-        gap = float(np.vdot(widest, np.abs(coef)) / value + (widest / l1).max())
-        by_lasso = SLACK * gap / (thresholds.RELATIVE_GAP * max(strictness, TIGHTEST))
-    return float(of_free.sum()) / allowed + min(by_ridge, by_lasso)
+
+    def __init__(self, penalty: Penalty, *, factorable: bool) -> None:
+        is_free = (penalty.l1 == 0) & (penalty.l2 == 0)
+        self.free = np.flatnonzero(is_free)
+        self.is_of_use = len(self.free) <= 1 or not factorable
+        self.per_l1, self.per_l2 = (
+            ~is_free / (own + is_free) if (own + is_free).all() else None
+            for own in (penalty.l1, penalty.l2)
+        )
+
+    def shortfall(
+        self, coef: FloatArray, value: float, v: FloatArray, diagonal: FloatArray, strictness: float
+    ) -> float:
+        """Return D over its limit, from the subgradient `v` and the Hessian's `diagonal` at `coef`."""
+        if not self.is_of_use:
+            return math.inf
+        floor = diagonal[:, self.free] * (LEAST_CURVATURE if len(self.free) > 1 else 1) + 1e-300
+        of_free = (v[:, self.free] ** 2 / floor).sum(axis=1)
+        allowed, by_ridge, by_lasso = allowed_bound(value, strictness), math.inf, math.inf
+        if self.per_l2 is not None:
+            lengths = np.sqrt((v * v) @ self.per_l2) + np.sqrt(of_free * (diagonal @ self.per_l2))
+            by_ridge = float(lengths @ lengths) / allowed
+        if self.per_l1 is not None:
+            widest = np.abs(v) + np.sqrt(of_free[:, None] * diagonal)
+            widest[:, self.free] = 0
+            gap = float(np.vdot(widest, np.abs(coef)) / value + (widest * self.per_l1).max())
+            by_lasso = SLACK * gap / (thresholds.RELATIVE_GAP * max(strictness, TIGHTEST))
+        return float(of_free.sum()) / allowed + min(by_ridge, by_lasso)
 
 
 class CurvatureBound:

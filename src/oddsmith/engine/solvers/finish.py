@@ -15,9 +15,9 @@ from oddsmith.engine.solvers.base import Objective, State
 from oddsmith.engine.solvers.convergence import (
     TIGHTEST,
     CurvatureBound,
+    PenaltyBound,
     allowed_bound,
     allowed_decrement,
-    penalty_shortfall,
 )
 from oddsmith.engine.solvers.costs import Costs
 from oddsmith.engine.solvers.preconditioners import Preconditioner
@@ -41,6 +41,7 @@ class Finish:
     ) -> None:
         self.objective, self.costs, self.strictness = objective, costs, strictness
         self.factorable, self.proves = factorable, proves
+        self.penalty = PenaltyBound(objective.penalty, factorable=factorable)
         self.curvature = CurvatureBound(objective.likelihood, costs)
         self.decrements: list[float] = []
         self.by_curvature = False  # whether that now seems the shorter way
@@ -99,8 +100,7 @@ class Finish:
         return self.proves and self._by_penalty(state, state.point.diagonal(), loosest) <= 1
 
     def _by_penalty(self, state: State, diagonal: FloatArray, strictness: float) -> float:
-        at = self.objective.penalty, state.coef, state.value, state.gradient
-        return penalty_shortfall(*at, diagonal, strictness, factorable=self.factorable)
+        return self.penalty.shortfall(state.coef, state.value, state.gradient, diagonal, strictness)
 
 
 def floor_step(objective: Objective, state: State, rows: Point) -> tuple[FloatArray, float]:

@@ -139,7 +139,7 @@ def descend(
         if caution:
             slopes = np.abs(penalty.violation(coef, local.gradient)).max(axis=0)
             damping = caution * slopes * model.column_sizes
-        if model.gives_up(need):
+        if model.gives_up:
             return coef, local, Stop.HANDED_OVER
         target = penalty.inside(model.minimum(coef, local, penalty, Request(need, enough, damping)))
         gain = penalty.fall(coef, target, local.gradient)

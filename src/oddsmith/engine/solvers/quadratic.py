@@ -14,7 +14,7 @@ from oddsmith.engine.likelihood import Likelihood, Point, Rows
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers import active_set, coordinate
 from oddsmith.engine.solvers.base import Route
-from oddsmith.engine.solvers.convergence import CurvatureBound, allowed_bound, penalty_shortfall
+from oddsmith.engine.solvers.convergence import CurvatureBound, PenaltyBound, allowed_bound
 from oddsmith.engine.solvers.costs import Costs, Shape
 from oddsmith.engine.solvers.preconditioners import corrected_sample
 from oddsmith.runtime import progress
@@ -23,7 +23,7 @@ from oddsmith.runtime.arrays import Array
 MOST_SWEEPS = 25  # of a Hessian, before an active set takes over
 COLLINEAR = 1e-4  # a pivot below which single precision and sweeps both fail
 CRAWLING = 50  # cycles of sweeps in one step, past which each counts against the method
-FAILED_PROOF = 3  # cycles, as which that counts
+FAILED_PROOF, FAILED_STEP = 3, 30  # each counts as so many of those cycles
 DAMPINGS = 1e-14, 1e-12, 1e-9, 1e-6, 1e-3  # shares of the diagonal, tried in turn
 
 Kinks = tuple[Array, Array]
@@ -70,7 +70,8 @@ class Quadratic(Protocol):
     def minimum(self, coef: Array, local: Local, penalty: Penalty, request: Request) -> Array:
         """The coefficients at which the model, with the penalty, is least."""
 
-    def gives_up(self, need: Need) -> bool:
+    @property
+    def gives_up(self) -> bool:
         """Whether the next step is better left to a Hessian."""
 
     @property
@@ -100,7 +101,7 @@ class GramQuadratic:
     Sweeps then cost nothing per row. Where they crawl, an active set gives the exact minimum.
     """
 
-    route = Route.PROXIMAL_NEWTON
+    route, gives_up = Route.PROXIMAL_NEWTON, False
 
     def __init__(
         self, likelihood: Likelihood, lessons: Lessons | None = None, *, every_step: bool = False
@@ -123,9 +124,6 @@ class GramQuadratic:
     @property
     def column_sizes(self) -> Array:
         return self.likelihood.scale
-
-    def gives_up(self, need: Need) -> bool:
-        return False
 
     def _form(self, local: Local, penalty: Penalty) -> Array:
         n, order = self.costs.n, local.gradient.size
@@ -239,8 +237,9 @@ class ColumnQuadratic:
     def column_sizes(self) -> Array:
         return self.columns.typical_size()
 
-    def gives_up(self, need: Need) -> bool:
-        return self.may_give_up and (need is Need.EXACT or self.spent >= self.patience)
+    @property
+    def gives_up(self) -> bool:
+        return self.may_give_up and self.spent >= self.patience
 
     def at(self, coef: Array) -> Local:
         rows, scores = self.rows, self.columns.matvec(coef)
@@ -254,6 +253,7 @@ class ColumnQuadratic:
         need, enough, damping = request
         if need is Need.EXACT:
             self.stored = self.columns.data, *self.stored[1:]
+            self.spent += FAILED_STEP
         own, p = self.rows.weighted(self.family.curvature(local.scores)), None
         if self.squares is None or need is not Need.NOTHING:  # these only size the sweeps' moves
             self.squares = self.columns.rmatvec(own, squared=True)
@@ -285,7 +285,7 @@ class ColumnQuadratic:
             self.cycles = max(self.cycles, cycle)
             self.safety = max(4.0, self.cycles - 16.0) if cycle < 299 else 1e6
             self.spent += cycle >= CRAWLING
-            if self.gives_up(Need.NOTHING):
+            if self.gives_up:
                 break
             if gained <= max(1e-3 * total / max(cycle, 1), 1e-2 * enough / self.cycles**2):
                 break
@@ -305,12 +305,13 @@ class ColumnQuadratic:
     ) -> float:
         """By the penalty alone. Where that cannot tell, a Hessian takes over if there can be one."""
         value = local.loss + penalty.value(coef)
-        at = penalty, coef, value, penalty.violation(coef, local.gradient)
-        shortfall = penalty_shortfall(*at, self.diagonal, strictness, factorable=self.may_give_up)
+        bound = PenaltyBound(penalty, factorable=self.may_give_up)
+        subgradient = penalty.violation(coef, local.gradient)
+        shortfall = bound.shortfall(coef, value, subgradient, self.diagonal, strictness)
         if shortfall <= 1:  # so far by the curvature of an earlier step
             curvature = self.rows.weighted(self.family.curvature(local.scores))
             diagonal = self.columns.rmatvec(curvature, squared=True)
-            shortfall = penalty_shortfall(*at, diagonal, strictness, factorable=self.may_give_up)
+            shortfall = bound.shortfall(coef, value, subgradient, diagonal, strictness)
         if shortfall > 1:
             self.spent += self.patience if shortfall == np.inf else FAILED_PROOF
         return shortfall

@@ -76,7 +76,8 @@ def quasi_newton(
             return Solution(state.coef, Stop.NEAR, state, history, Route.LBFGS, step=step)
         is_blurred = decrement <= SINGLE_DECREMENT * state.value
         if objective is not exact and (shortfall <= 1 or is_blurred):
-            objective, state = exact, exact.at(state.coef, curved=True)
+            objective, state = exact, exact.at(state.coef, curved=finish.needs_diagonal)
+            history[-1] = state.value
         if shortfall <= 1 and finish.is_proved(state, decrement):
             stop = Stop.CONVERGED
             break
@@ -109,7 +110,8 @@ def quasi_newton(
         foreseen = shortfall * math.exp(-finish.rate)
         if foreseen <= VERY_LIKELY and plan.proves:
             objective = exact
-        curved = done + 1 >= due or (foreseen <= LIKELY and finish.needs_diagonal)
+        may_end = foreseen <= LIKELY and objective is exact
+        curved = done + 1 >= due or (may_end and finish.needs_diagonal)
         trial = line_search(partial(objective.at, curved=curved), state, step, epsilon=epsilon)
         if trial is None:
             stop = Stop.STALLED

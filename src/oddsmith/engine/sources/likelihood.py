@@ -107,6 +107,9 @@ class PartitionedPoint:
     def hessian_root(self) -> FloatArray:
         return self._total(methodcaller("hessian_root"), join_roots)
 
+    def without_wild_rows(self) -> None:
+        return None
+
     def diagonal(self) -> FloatArray:
         if "hessian" in self.known:
             return np.einsum("bii->bi", self.known["hessian"]).reshape(self.coef.shape)
