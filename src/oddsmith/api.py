@@ -48,6 +48,7 @@ def fit(
     multiclass: str = "softmax",
     order: Sequence[Any] | None = None,
     matched: str | None = None,
+    approximation: Literal["laplace", "quadrature"] | None = None,
     alpha: float | str | None = None,
     l1_ratio: float = 0.0,
     standardize: bool | None = None,
@@ -97,6 +98,9 @@ def fit(
         order: An ordinal outcome's classes, from lowest to highest. By default they are in the
             order of their numbers, their value labels or an ordered Categorical.
         matched: The column of matched sets or of choices, for conditional logistic regression.
+        approximation: How random effects are integrated out: "laplace", as glmmTMB does, or
+            "quadrature", which is exact, for nested groupings. By default exactly, or by an
+            approximation that is shown to be close on these rows.
         alpha: The strength of the penalty, beside the mean log loss. "cv" chooses it by
             cross-validation, and "cv1se" takes the strongest within one standard error.
         l1_ratio: 0 for ridge, 1 for lasso, and between them elastic net.
@@ -137,6 +141,7 @@ def fit(
         multiclass=multiclass,
         order=order,  # type: ignore[arg-type]  # Spec makes it a tuple of labels
         matched=matched,
+        approximation=approximation,
         mixed=has_random_effects(formula),
         alpha=0.0 if alpha is None else alpha,
         l1_ratio=l1_ratio,

@@ -167,6 +167,7 @@ FIT = {
         Keyword("multiclass", "softmax|ovr|ordinal", "For three or more classes."),
         Keyword("order", "A,B,C", "Ordinal classes, from the lowest.", read=read_order),
         Keyword("matched", "COLUMN", "Matched sets, for a conditional logit."),
+        Keyword("approximation", "laplace|quadrature", "For random effects."),
         Keyword("device", "NAME", "Such as cuda. It needs PyTorch or CuPy."),
         Keyword("offset", "COLUMN", "Added to the log-odds."),
         Keyword(

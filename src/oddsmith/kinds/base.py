@@ -11,6 +11,7 @@ from oddsmith.engine.estimates import Estimand, Estimates
 from oddsmith.engine.families import Family
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.likelihood.rows import RandomRows
+from oddsmith.engine.mixed.family import Approximation
 from oddsmith.errors import NotValidError, OptionError
 from oddsmith.kinds.rule import Rule
 from oddsmith.language import later, retold
@@ -158,6 +159,7 @@ class Kind(ABC):
         weights: Array | None,
         y: Array,
         strict: bool,
+        approximation: Approximation | None,
     ) -> "Kind":
         """Knowing the levels and columns of the formula's random effects; see learn_groupings."""
         return self

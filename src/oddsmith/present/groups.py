@@ -11,6 +11,8 @@ from oddsmith.training.fitted import Fitted
 APPROXIMATIONS = {
     "quadrature": later("adaptive quadrature"),
     "laplace": later("Laplace's approximation"),
+    "partial quadrature": later("quadrature for the smallest groups, and Laplace's for the rest"),
+    "expectation propagation": later("expectation propagation"),
 }
 
 

@@ -187,6 +187,8 @@ WORDING: dict[str, str | Callable[..., str]] = {
     "the intervals of what differs between them too narrow.",
     "small groups": "The groups of {group!r} are small. Laplace's approximation then tends to "
     "understate the variance, and to shrink the odds ratios.",
+    "laplace for small groups": "The groups of {group!r} are small. Laplace's approximation can then "
+    "make the variance and the odds ratios far too large or too small. The default method is accurate.",
     "seems ordered": "The classes of {outcome!r} were fitted as unordered. If they run from low to "
     "high, multiclass='ordinal' gives one odds ratio for each column.",
     "separated": _separated,

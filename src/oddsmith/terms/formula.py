@@ -163,7 +163,7 @@ def _expanded(words: list[str], leaf: Callable[[str], Terms]) -> Terms:
 
 
 def _random_terms(varying: Terms, bar: str, groups: Terms) -> list[RandomTerms]:
-    """Two bars leave the terms uncorrelated. a/b is a, and then a:b."""
+    """Two bars leave the columns uncorrelated. a/b is a, and then a:b."""
     terms, groupings = sorted(varying.values(), key=len), list(filter(None, groups.values()))
     plain = all(c.expr.op == "column" and c.transform in ("", "C") for g in groupings for c in g)
     if not (terms and groupings and plain) or any(c.transform == "text" for t in terms for c in t):
@@ -171,8 +171,8 @@ def _random_terms(varying: Terms, bar: str, groups: Terms) -> list[RandomTerms]:
             "A random effect has an intercept or slopes before the bar, and the columns of its "
             "groups after it: (1 + x | school/class)."
         )
-    blocks = (tuple(terms),) if bar == "|" else tuple((term,) for term in terms)
-    return [RandomTerms(tuple(call.expr.name for call in own), blocks) for own in groupings]
+    blocks, apart = (tuple(terms),), (0,) if bar == "||" else ()
+    return [RandomTerms(tuple(call.expr.name for call in own), blocks, apart) for own in groupings]
 
 
 def _terms(terms: Iterable[Term]) -> Terms:

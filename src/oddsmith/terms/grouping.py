@@ -158,6 +158,8 @@ def _learn(
     blocks = np.full(width, block_of.get(frozenset(), 0))
     for term, own in encoding.terms.items():
         blocks[own] = block_of[frozenset(encoding.factors[i].name for i in term)]
+    alone = np.isin(blocks, part.apart)
+    blocks[alone] = len(part.blocks) + np.flatnonzero(alone)
     values = encoding.encode(frame).times(np.eye(width), encoding.intercept).T
     shares = np.ones(len(y)) if weights is None else weights
     weighted, basis = values * np.sqrt(shares / shares.sum())[:, None], np.zeros((width, width))

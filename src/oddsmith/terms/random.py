@@ -24,6 +24,7 @@ class RandomTerms:
     columns: tuple[str, ...]  # whose combinations are its levels
     # Sets of terms whose effects may be correlated. The empty term is the intercept.
     blocks: tuple[tuple[tuple[Call, ...], ...], ...] = (((),),)
+    apart: tuple[int, ...] = ()  # the blocks, written with ||, whose columns are all uncorrelated
 
     @property
     def name(self) -> str:
@@ -74,7 +75,8 @@ def gathered(parts: Sequence[RandomTerms]) -> tuple[RandomTerms, ...]:
     found: dict[frozenset[str], RandomTerms] = {}
     for part in parts:
         before = found.get(key := frozenset(part.columns), RandomTerms(part.columns, ()))
-        found[key] = whole = RandomTerms(before.columns, before.blocks + part.blocks)
+        apart = before.apart + tuple(len(before.blocks) + b for b in part.apart)
+        found[key] = whole = RandomTerms(before.columns, before.blocks + part.blocks, apart)
         if len(set(map(frozenset, whole.terms))) < len(whole.terms):
             raise FormulaError(
                 f"The formula gives {whole.name!r} the same random effect twice. A slope has an "

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.fitting.storage import out_of_range
 from oddsmith.engine.likelihood import Rows
-from oddsmith.engine.mixed.family import RandomEffects
 from oddsmith.errors import ConvergenceWarning, OddsmithWarning, SeparationWarning, listing
 from oddsmith.language import saved
 from oddsmith.runtime.notes import Note, note, verbatim
@@ -113,9 +112,9 @@ def _of_groups(fitted: Fitted) -> Iterator[Note]:
             yield note("singular variance", group=name)
         if count < FEW_GROUPS:
             yield note("few groups", group=name, count=count)
-        family = cast(RandomEffects, fitted.family)
-        if family.approximation == "laplace" and root.any() and fitted.n < SMALL_GROUPS * count:
-            yield note("small groups", group=name)
+        is_unchecked = fitted.spec.approximation == "laplace"
+        if is_unchecked and root.any() and fitted.n < SMALL_GROUPS * count:
+            yield note("laplace for small groups", group=name)
 
 
 def _dropped_values(dataset: Dataset, totals: Totals) -> dict[str, Any]:

@@ -40,6 +40,7 @@ class Spec:
     order: tuple[str, ...] | None = None
     matched: str | None = None
     mixed: bool = False  # no keyword: whether the formula has random effects
+    approximation: Literal["laplace", "quadrature"] | None = None
     alpha: float | str = 0.0
     l1_ratio: float = 0.0
     standardize: bool | None = None
@@ -76,6 +77,10 @@ class Spec:
             check_choice("weight_type", self.weight_type, WEIGHT_TYPES)
             if self.weights is None and self.strata is None:
                 raise OptionError("weight_type needs weights, the name of their column.")
+        if self.approximation is not None:
+            check_choice("approximation", self.approximation, ("laplace", "quadrature"))
+            if not self.mixed:
+                raise OptionError("approximation is only for random effects: + (1 | group).")
         self._check_design()
         self._check_imputation()
         self._check_constraints()

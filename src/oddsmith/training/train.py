@@ -98,7 +98,9 @@ def set_up(
     )
     if random := dataset.formula.random:
         frame = recipe.prepare(dataset.frame)
-        kind = kind.with_groups(random, frame, dataset.weights, dataset.y, strict=variables is None)
+        kind = kind.with_groups(
+            random, frame, dataset.weights, dataset.y, variables is None, spec.approximation
+        )
     unscaled, pieces_of = recipe.encoding.text_columns, None  # scaling would inflate rare words
     if spec.alpha and spec.standardize is None and recipe.encoding.categories:
         if not needs_baselines(recipe.encoding, spec):
@@ -174,6 +176,10 @@ def _for_predicting(setup: Setup, like: Fitted) -> FitSpec:
     problem, encoding = setup.problem, setup.recipe.encoding
     if problem.descent is not None:  # where it ends depends on where it starts
         return problem
+    if like.kind.groupings:
+        family = cast(Any, problem.family)
+        approximation = cast(Any, like.family).approximation
+        problem = replace(problem, family=replace(family, approximation=approximation))
     alike = (
         encoding.widths == like.encoding.widths
         and setup.kind.family.n_logits == like.family.n_logits

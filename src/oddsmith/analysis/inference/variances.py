@@ -84,7 +84,7 @@ def with_deviation_limits(trained: Trained) -> Trained:
         if deviation < WELL_DETERMINED * (error := covariance.deviation_error(j)):
             with fitting.working_on(refits.rows.design), suppress(GaveUpError):
                 likelihood = refits.marginal
-                allowed = FEWEST_EVALUATIONS + ROUTINE_WORK / likelihood.structure.work / len(
+                allowed = FEWEST_EVALUATIONS + ROUTINE_WORK / likelihood.integral.work / len(
                     limits
                 )
                 profile = DeviationProfile(likelihood, refits.coef, covariance.basis[j], allowed)

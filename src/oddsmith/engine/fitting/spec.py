@@ -9,7 +9,7 @@ import numpy as np
 from oddsmith.engine.families import Family
 from oddsmith.engine.identification import Separated
 from oddsmith.engine.likelihood import Rows
-from oddsmith.engine.mixed.family import Effects
+from oddsmith.engine.mixed.family import Approximation, Effects
 from oddsmith.engine.solvers.base import Stop
 from oddsmith.engine.solvers.descent import Descent
 from oddsmith.errors import DataError, OddsmithError, OptionError, check_number
@@ -104,6 +104,7 @@ class Fit:
     root: FloatArray | None = None
     shortfall: str = ""  # for gradient descent: how far it ended from the optimum, in words
     effects: Sequence[Effects] = ()  # of a mixed model: for each grouping
+    approximation: Approximation | None = None  # of a mixed model: the one that it used
 
     @property
     def kept(self) -> IndexArray:

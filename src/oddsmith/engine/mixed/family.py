@@ -10,7 +10,8 @@ from oddsmith.engine.families import Logits
 from oddsmith.engine.likelihood import Rows
 from oddsmith.runtime.arrays import BoolArray, FloatArray
 
-Approximation = Literal["quadrature", "laplace"]
+# How the effects are integrated out. Each has a module: nested, laplace, partial and propagation.
+Approximation = Literal["quadrature", "laplace", "partial quadrature", "expectation propagation"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +21,7 @@ class RandomEffects:
     given: Logits  # the loss, were the effects known
     widths: tuple[int, ...]  # the columns of each grouping
     blocks: tuple[int, ...]  # (D,): equal for columns whose effects may be correlated
-    approximation: Approximation
+    approximation: Approximation | None  # None where the fit is to choose
     n_classes, n_logits = 2, 1
     coupled = symmetric = one_vs_rest = False
 

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from oddsmith.engine.likelihood import Factor
 from oddsmith.engine.mixed import kernels
+from oddsmith.engine.mixed.integral import Integral, Integrated
 from oddsmith.engine.mixed.structure import Structure
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import FloatArray
@@ -18,24 +19,45 @@ MAX_STEPS = 200
 LARGE_MATRIX = 100  # from this size, a symmetric inverse is quicker than NumPy's stacked one
 
 
+class Schur:
+    """The Hessian S of the effects outside the first grouping, once that is integrated out.
+
+    It starts as the identity. A kernel adds to `flat`, and then it is inverted in place.
+    """
+
+    def __init__(self, structure: Structure) -> None:
+        self.flat = np.zeros(sum(count * size**2 for count, size in structure.stacks))
+        self.flat[structure.row_starts + np.arange(len(structure.row_starts))] = 1
+        self.log_determinant = 0.0
+        self.stacks, start = [], 0
+        for count, size in structure.stacks:
+            self.stacks.append(self.flat[start : start + count * size**2].reshape(-1, size, size))
+            start += count * size**2
+
+    def invert(self) -> None:
+        self.log_determinant = sum(map(_invert, self.stacks))
+
+    def times(self, values: FloatArray) -> FloatArray:
+        """(others, m) from (others, m)."""
+        result, start, m = np.empty_like(values), 0, values.shape[1]
+        for stack in self.stacks:
+            own = slice(start, start := start + stack.shape[0] * stack.shape[1])
+            result[own] = (stack @ values[own].reshape(len(stack), -1, m)).reshape(-1, m)
+        return result
+
+
 class Inverse:
-    """Of the effects' Hessian, in the pieces that kernels.py names."""
+    """The inverse of the effects' Hessian, in the pieces that kernels.py names."""
 
     def __init__(self, structure: Structure, loadings: FloatArray, curvatures: FloatArray) -> None:
         self.structure, self.loadings = structure, loadings
         s = structure
-        self.flat = np.zeros(sum(count * size**2 for count, size in s.stacks))
-        self.flat[s.row_starts + np.arange(len(s.row_starts))] = 1
-        self._indices = s.starts, s.met_starts, s.met, s.slots, s.row_starts
+        self.schur = Schur(s)
         self.log_determinant, self.first, self.solved = kernels.eliminate(
-            loadings, curvatures, *self._indices, self.flat
+            loadings, curvatures, *s.indices, self.schur.flat
         )
-        self.stacks, start = [], 0
-        for count, size in s.stacks:
-            stack = self.flat[start : start + count * size**2].reshape(count, size, size)
-            self.log_determinant += _invert(stack)
-            self.stacks.append(stack)
-            start += stack.size
+        self.schur.invert()
+        self.log_determinant += self.schur.log_determinant
         shape = len(self.first), len(s.row_starts)
         self.cross = [
             sp.csr_array((c, s.met, s.met_starts), shape) for c in self.solved.T if len(c)
@@ -48,24 +70,21 @@ class Inverse:
         first, others = np.einsum("gab,gbm->gam", self.first, given), values[n_first:].copy()
         for a, cross in enumerate(self.cross):
             others -= cross.T @ given[:, a]
-        start = 0
-        for stack in self.stacks:
-            own = slice(start, start := start + stack.shape[0] * stack.shape[1])
-            others[own] = (stack @ others[own].reshape(len(stack), -1, m)).reshape(-1, m)
+        others = self.schur.times(others)
         for a, cross in enumerate(self.cross):
             first[:, a] -= cross @ others
         return np.vstack([first.reshape(-1, m), others])
 
     def selected(self) -> tuple[FloatArray, FloatArray]:
         """As kernels.selected_inverse."""
-        pieces = self.first, self.solved, self.flat
-        return kernels.selected_inverse(self.loadings, *self._indices, *pieces)
+        pieces = self.first, self.solved, self.schur.flat
+        return kernels.selected_inverse(self.loadings, *self.structure.indices, *pieces)
 
     def blocks(self) -> list[FloatArray]:
         """(levels, width, width) for each grouping."""
         s = self.structure
         others = (places - s.n_first for places in s.by_grouping[1:])
-        found = (self.flat[s.row_starts[own][:, :, None] + own[:, None]] for own in others)
+        found = (self.schur.flat[s.row_starts[own][:, :, None] + own[:, None]] for own in others)
         return [self.selected()[0], *found]
 
 
@@ -95,13 +114,9 @@ class Modes:
     @property
     def matrix(self) -> sp.csr_array:
         """A (n, effects): what each effect adds to each row's score."""
-        loadings, s = self.inverse.loadings, self.inverse.structure
-        ends = np.arange(0, loadings.size + 1, loadings.shape[1])
-        return sp.csr_array(
-            (loadings.ravel(), s.places.ravel(), ends), (len(loadings), s.n_effects)
-        )
+        return self.inverse.structure.matrix(self.inverse.loadings)
 
-    def marginal(self) -> tuple[float, FloatArray, FloatArray]:
+    def marginal(self) -> Integrated:
         """The loss plus half the log-determinant, and its gradient in the scores and the loadings.
 
         The modes move with both. The loss is flat in them, but the determinant is not.
@@ -117,7 +132,23 @@ class Modes:
         return self.loss + inverse.log_determinant / 2, in_scores, products
 
 
-def find_modes(
+class Laplace(Integral):
+    _modes: Modes | None = None
+
+    @property
+    def work(self) -> float:
+        return self.structure.work
+
+    def modes(self, scores: FloatArray, loadings: FloatArray) -> Modes:
+        near, self._modes = self._modes, None  # a failure leaves nothing to start from
+        self._modes = _find_modes(self.structure, scores, loadings, self.signs, self.weights, near)
+        return self._modes
+
+    def at(self, scores: FloatArray, loadings: FloatArray) -> Integrated:
+        return self.modes(scores, loadings).marginal()
+
+
+def _find_modes(
     structure: Structure,
     scores: FloatArray,
     loadings: FloatArray,

@@ -1,23 +1,32 @@
 """The loss of a mixed model in its parameters (1, p + e), with the effects integrated out."""
 
 import copy
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from oddsmith.engine.likelihood import Factor, Rows
-from oddsmith.engine.mixed.family import Effects, RandomEffects
-from oddsmith.engine.mixed.laplace import Modes, find_modes
-from oddsmith.engine.mixed.quadrature import integrate
+from oddsmith.engine.likelihood import Rows
+from oddsmith.engine.likelihood.rows import RandomRows
+from oddsmith.engine.mixed.family import Approximation, Effects, RandomEffects
+from oddsmith.engine.mixed.integral import Integral, Integrated
+from oddsmith.engine.mixed.laplace import Inverse, Laplace, Modes
+from oddsmith.engine.mixed.nested import Nested
+from oddsmith.engine.mixed.partial import Partial
+from oddsmith.engine.mixed.propagation import Propagation, Sweep
 from oddsmith.engine.mixed.structure import structure_of
 from oddsmith.runtime import progress
-from oddsmith.runtime.arrays import BoolArray, FloatArray, blocks
+from oddsmith.runtime.arrays import BoolArray, FloatArray, IndexArray, blocks
 
+INTEGRALS: dict[Approximation, type[Integral]] = {
+    "quadrature": Nested,
+    "laplace": Laplace,
+    "partial quadrature": Partial,
+    "expectation propagation": Propagation,
+}
 WIDEST = 40.0  # no entry of U beyond this is evaluated
+ROUGHLY_SETTLED = 1e-3  # as propagation.SETTLED
 BLOCK_CELLS = 2_000_000
-# Of differences of the gradient: the steps in standard errors, and the nanoseconds up to which
-# they are taken to both sides.
-ONE_SIDED, TWO_SIDED, TWO_SIDED_WORK = 1e-4, 1e-3, 3e7
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -34,7 +43,10 @@ class MarginalPoint:
 
 
 class Marginal:
-    """Each evaluation starts from the modes of the last, so a thread needs its own `branch`."""
+    """Each evaluation starts from the modes of the last, so a thread needs its own `branch`.
+
+    It uses the family's approximation or, while that is still to be chosen, Laplace's.
+    """
 
     def __init__(self, rows: Rows, family: RandomEffects) -> None:
         assert rows.random is not None
@@ -46,17 +58,48 @@ class Marginal:
         self.structure = structure_of(codes, [family.widths[t] for t in self.turn])
         self.rows, self.family = rows.take(by_level), family
         self.columns = np.ascontiguousarray(rows.random.columns[by_level][:, self.order])
-        self.signs = 1.0 - 2.0 * (self.rows.y == family.given.modelled[0])
-        self.weights = self.rows.weighted(np.ones(len(self.signs)))
+        signs = 1.0 - 2.0 * (self.rows.y == family.given.modelled[0])
+        weights = self.rows.weighted(np.ones(len(signs)))
         self.free: BoolArray = family.free
-        self.fineness = 1.0  # of the quadrature
-        self._centres = np.zeros(len(self.structure.starts) - 1)
-        self._modes: Modes | None = None
+        self._laplace = Laplace(self.structure, signs, weights)
+        self.approximation: Approximation = family.approximation or "laplace"
+        self.integral = self._integral(self.approximation)
+
+    def _integral(self, approximation: Approximation) -> Integral:
+        if approximation == "laplace":
+            return self._laplace
+        return INTEGRALS[approximation](self.structure, self._laplace.signs, self._laplace.weights)
 
     def branch(self) -> "Marginal":
         other = copy.copy(self)
-        other._centres = self._centres.copy()
+        other._laplace = copy.copy(self._laplace)
+        is_laplace = self.integral is self._laplace
+        other.integral = other._laplace if is_laplace else copy.copy(self.integral)
         return other
+
+    def by(self, approximation: Approximation) -> "Marginal":
+        """The same likelihood under another approximation."""
+        other = self.branch()
+        other.approximation, other.integral = approximation, other._integral(approximation)
+        return other
+
+    def without_first(self) -> "Marginal":
+        """The model without the grouping that has the most levels."""
+        return self._of_columns(np.sort(self.order[self.family.widths[self.turn[0]] :]))
+
+    def first_alone(self, most: int) -> "Marginal":
+        """The model with only that grouping, and at most so many of its random columns."""
+        return self._of_columns(self.order[: min(self.family.widths[self.turn[0]], most)])
+
+    def _of_columns(self, columns: IndexArray) -> "Marginal":
+        family, random = self.family, self.rows.random
+        assert random is not None
+        owners = np.repeat(np.arange(len(family.widths)), family.widths)[columns]
+        groupings, widths = np.unique(owners, return_counts=True)
+        blocks = tuple(family.blocks[j] for j in columns)
+        fewer = RandomRows(random.columns[:, columns], random.codes[:, groupings])
+        narrower = replace(family, widths=tuple(widths.tolist()), blocks=blocks)
+        return Marginal(replace(self.rows, random=fewer), narrower)
 
     @property
     def n_columns(self) -> int:
@@ -70,36 +113,40 @@ class Marginal:
     def with_root(self, coef: FloatArray, root: FloatArray) -> FloatArray:
         return np.r_[coef[0, : self.n_columns], root[self.free]][None]
 
-    def _scores(self, coef: FloatArray) -> FloatArray:
+    def scores(self, coef: FloatArray) -> FloatArray:
         return self.rows.scores(coef[:, : self.n_columns])[0]
 
+    def loadings(self, coef: FloatArray) -> FloatArray:
+        return self.columns @ self.root_of(coef)[np.ix_(self.order, self.order)]
+
     def _modes_at(self, coef: FloatArray) -> Modes:
-        loadings = self.columns @ self.root_of(coef)[np.ix_(self.order, self.order)]
-        self._modes = find_modes(
-            self.structure, self._scores(coef), loadings, self.signs, self.weights, self._modes
-        )
-        return self._modes
+        return self._laplace.modes(self.scores(coef), self.loadings(coef))
+
+    def _point(self, coef: FloatArray, integrated: Integrated) -> MarginalPoint:
+        loss, in_scores, in_loadings = integrated
+        in_root = np.zeros(self.free.shape)
+        in_root[np.ix_(self.order, self.order)] = self.columns.T @ in_loadings
+        gradient = self.with_root(self.rows.design.rmatvec(in_scores[None]), in_root)
+        return MarginalPoint(loss, gradient, coef, self.root_of(coef))
 
     def at(self, coef: FloatArray) -> MarginalPoint:
         progress.tick()
         root = self.root_of(coef)
-        in_root, nowhere = np.zeros_like(root), MarginalPoint(np.inf, coef * np.nan, coef, root)
-        if not (np.isfinite(coef).all() and np.abs(root).max() < WIDEST):
-            return nowhere
-        if self.family.approximation == "quadrature":
-            rows = self.structure.starts, self._scores(coef), self.signs, self.weights
-            loss, in_scores, in_root[0, 0] = integrate(
-                *rows, float(root[0, 0]), self.fineness, self._centres
-            )
-        else:
-            try:
-                loss, in_scores, in_loadings = self._modes_at(coef).marginal()
-            except np.linalg.LinAlgError:
-                self._modes = None
-                return nowhere
-            in_root[np.ix_(self.order, self.order)] = self.columns.T @ in_loadings
-        gradient = self.with_root(self.rows.design.rmatvec(in_scores[None]), in_root)
-        return MarginalPoint(loss, gradient, coef, root)
+        if np.isfinite(coef).all() and np.abs(root).max() < WIDEST:
+            with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+                return self._point(coef, self.integral.at(self.scores(coef), self.loadings(coef)))
+        return MarginalPoint(np.inf, coef * np.nan, coef, root)
+
+    def _propagated(self, coef: FloatArray) -> Sweep:
+        """Expectation propagation from Laplace's sites, as far as a comparison needs."""
+        propagation = Propagation(self.structure, self._laplace.signs, self._laplace.weights)
+        propagation.start_at(self._modes_at(coef), scores := self.scores(coef))
+        return propagation.settle(scores, self.loadings(coef), ROUGHLY_SETTLED)
+
+    def laplace_error(self, coef: FloatArray) -> FloatArray:
+        """The gradient by Laplace's approximation, less that by expectation propagation."""
+        rough, close = self._modes_at(coef).marginal(), self._propagated(coef).integrated
+        return self._point(coef, rough).gradient - self._point(coef, close).gradient
 
     def rough_hessian(self, coef: FloatArray) -> FloatArray:
         """Positive definite, and near enough to guide the steps.
@@ -123,27 +170,31 @@ class Marginal:
         hessian[p:, p:] += 2 * moves.T @ projected(moves)
         return hessian
 
-    def curvature(self, point: MarginalPoint, rough: Factor) -> tuple[FloatArray, FloatArray]:
-        """Directions F, and the exact Hessian along them, F' H F, which is then diagonal.
-
-        It comes from differences of the exact gradient, along the axes on which `rough` is 1.
-        """
-        axes = rough.inverse_root()[0]
-        both_sides = self.structure.work * len(axes) < TWO_SIDED_WORK
-        step = TWO_SIDED if both_sides else ONE_SIDED
-        changes = []
-        for axis in axes.T:
-            back = self.at(point.coef - step * axis) if both_sides else point
-            changes.append(self.at(point.coef + step * axis).gradient[0] - back.gradient[0])
-        hessian = np.array(changes) @ axes / (step * (1 + both_sides))
-        values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
-        return axes @ vectors, values
-
     def effects(self, coef: FloatArray) -> list[Effects]:
-        """For each grouping, in the family's order."""
-        modes, root, found = self._modes_at(coef), self.root_of(coef), {}
-        parts = zip(self.turn, self.structure.by_grouping, modes.inverse.blocks(), strict=True)
-        for t, places, covariances in parts:
+        """For each grouping, in the family's order.
+
+        Where small groups rule out Laplace's approximation, they also pull the joint mode of larger
+        ones aside. Those then get their means, and the small groups their modes given these.
+        """
+        modes = self._modes_at(coef)
+        effects, blocks = modes.effects, modes.inverse.blocks()
+        if self.approximation != "laplace" and len(blocks) > 1:
+            sweep, n_first = self._propagated(coef), self.structure.n_first
+            first = self._first_given(coef, sweep.means[n_first:])
+            effects = np.r_[first.effects, sweep.means[n_first:]]
+            jointly = Inverse(self.structure, self.loadings(coef), first.derivatives[1])
+            blocks = [jointly.blocks()[0], *sweep.inverse.blocks()[1:]]
+        root, found = self.root_of(coef), {}
+        for t, places, block in zip(self.turn, self.structure.by_grouping, blocks, strict=True):
             own = root[self.family.spans[t], self.family.spans[t]]
-            found[t] = Effects(modes.effects[places] @ own.T + 0.0, own @ covariances @ own.T)
+            found[t] = Effects(effects[places] @ own.T + 0.0, own @ block @ own.T)
         return [found[t] for t in sorted(found)]
+
+    def _first_given(self, coef: FloatArray, others: FloatArray) -> Modes:
+        """The modes of the first grouping's effects, with the others held."""
+        structure, loadings = self.structure, self.loadings(coef)
+        width = structure.by_grouping[0].shape[1]
+        scores = self.scores(coef) + structure.matrix(loadings)[:, structure.n_first :] @ others
+        alone = structure_of(structure.places[:, :1] // width, [width])
+        laplace = Laplace(alone, self._laplace.signs, self._laplace.weights)
+        return laplace.modes(scores, loadings[:, :width].copy())

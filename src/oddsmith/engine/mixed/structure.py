@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from oddsmith.errors import DataError
-from oddsmith.runtime.arrays import IndexArray
+from oddsmith.runtime.arrays import FloatArray, IndexArray
 
 MOST_CONNECTED = 4000  # effects in one dense matrix
 MOST_WORK = MOST_CONNECTED**3  # the cubes of all those sizes, which is the cost of inverting them
@@ -40,8 +40,19 @@ class Structure:
         return self.by_grouping[0].size
 
     @property
+    def indices(self) -> tuple[IndexArray, ...]:
+        """The arrays that the kernels take, in their order."""
+        return self.starts, self.met_starts, self.met, self.slots, self.row_starts
+
+    def matrix(self, loadings: FloatArray) -> sp.csr_array:
+        """A (n, effects): what each effect adds to each row's score."""
+        ends = np.arange(0, loadings.size + 1, loadings.shape[1])
+        shape = len(loadings), self.n_effects
+        return sp.csr_array((loadings.ravel(), self.places.ravel(), ends), shape)
+
+    @property
     def work(self) -> float:
-        """About how many nanoseconds one evaluation takes."""
+        """About how many nanoseconds one evaluation of Laplace's approximation takes."""
         pairs = float(np.square(np.diff(self.met_starts), dtype=float).sum())
         dense = sum(count * float(size) ** 3 for count, size in self.stacks)
         return 300_000 + 50 * self.places.size + 3 * pairs + dense / 20

@@ -16,6 +16,10 @@ from oddsmith.runtime.arrays import FloatArray
 # from a diagonal below the first of these, but from the second.
 STUCK, LIFTED = 1e-3, 0.1
 
+# Of differences of the gradient: the steps in standard errors, and the nanoseconds up to which
+# they are taken to both sides.
+ONE_SIDED, TWO_SIDED, TWO_SIDED_WORK = 1e-4, 1e-3, 3e7
+
 Enough = Callable[[State], float]
 
 
@@ -34,6 +38,21 @@ class MixedObjective:
     def rough_factor(self, state: State) -> Factor:
         hessian = self.likelihood.rough_hessian(cast(Any, state.point).coef)
         return Factor.cholesky((hessian + self.ridge * np.eye(len(hessian)))[None])
+
+    def curvature(self, state: State, axes: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Directions F, and the exact Hessian along them, F' H F, which is then diagonal.
+
+        It comes from differences of the exact gradient, along `axes` of about a standard error.
+        """
+        both_sides = self.likelihood.integral.work * len(axes) < TWO_SIDED_WORK
+        step = TWO_SIDED if both_sides else ONE_SIDED
+        changes = []
+        for axis in axes.T:
+            back = self.at(state.coef - step * axis) if both_sides else state
+            changes.append(self.at(state.coef + step * axis).gradient[0] - back.gradient[0])
+        hessian = np.array(changes) @ axes / (step * (1 + both_sides))
+        values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
+        return axes @ vectors, values
 
     def lifted(self, coef: FloatArray) -> FloatArray:
         root = self.likelihood.root_of(coef)

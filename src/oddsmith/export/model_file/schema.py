@@ -150,6 +150,10 @@ class Mixed(Closed, tag_field="type", tag="mixed"):
 
     groupings: tuple[Grouping, ...]
     widest: float
+    # Without it: quadrature for one random intercept, and otherwise Laplace's approximation.
+    approximation: (
+        Literal["quadrature", "laplace", "partial quadrature", "expectation propagation"] | None
+    ) = None
 
 
 AnyKind = Multinomial | Ordinal | Matched | Mixed

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import asdict, fields, replace
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, cast, get_args
 
 import msgspec
 import numpy as np
@@ -130,6 +130,11 @@ def from_schema(model: schema.Model) -> Fitted:
     kind = KINDS[str(scoring.kind.__struct_config__.tag)](
         _held(scoring.outcome), **_attributes(scoring.kind)
     )
+    if isinstance(scoring.kind, schema.Mixed) and scoring.kind.approximation is None:
+        is_exact = [own.only_intercept for own in kind.groupings] == [True]
+        kind = replace(cast(Any, kind), approximation="quadrature" if is_exact else "laplace")
+        if len(kind.groupings) > 1:  # as its crude fits were
+            options["approximation"] = "laplace"
     options |= kind.scoring_keywords
     spec = Spec(**options)
     if scoring.impute != spec.impute:

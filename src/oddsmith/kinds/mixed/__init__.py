@@ -7,6 +7,7 @@ the mean over the effects of the others.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from typing import ClassVar
 
 import numpy as np
@@ -15,8 +16,8 @@ from oddsmith.engine.estimates import Estimates
 from oddsmith.engine.families import Family, Logits
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.likelihood.rows import RandomRows
-from oddsmith.engine.mixed.family import RandomEffects
-from oddsmith.errors import DataError, listing
+from oddsmith.engine.mixed.family import Approximation, RandomEffects
+from oddsmith.errors import DataError, OptionError, listing
 from oddsmith.kinds.base import DeclaredOrder, Feature, Keywords, Kind, LogOdds, Scores
 from oddsmith.kinds.mixed import averaging
 from oddsmith.language import later, tr
@@ -32,14 +33,30 @@ from oddsmith.terms.random import RandomTerms
 UNSEEN = "unseen"  # in Scores.roles: (n, D) the random columns, with zeros for a known level
 BLOCK_CELLS = 500_000  # of Jacobians, held at once
 EXTRAPOLATION = 1.5  # how much further than in training a slope may spread a row's log-odds
+MOST_INTEGRATED = 4  # random columns: each makes quadrature about 25 times the work
 _RIDGE = "A mixed model takes only a ridge penalty of a given strength, such as alpha=0.001."
 _CLUSTER = "Or leave out the random effects, and give cluster='group'."
+
+
+def _require_nested(groupings: Sequence[Grouping]) -> None:
+    for (s, one), (t, other) in combinations(enumerate(groupings), 2):
+        if s not in other.within and t not in one.within:
+            raise OptionError(
+                f"approximation='quadrature' is for nested groupings, and {one.name!r} is crossed "
+                f"with {other.name!r}. Leave it out, for the closest approximation that serves."
+            )
+    if (count := sum(own.width for own in groupings)) > MOST_INTEGRATED:
+        raise OptionError(
+            f"approximation='quadrature' takes up to {MOST_INTEGRATED} random columns, and the "
+            f"model has {count}. Leave it out, for the closest approximation that serves."
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Mixed(Kind):
     groupings: tuple[Grouping, ...] = ()
     widest: float = 0.0  # the standard deviation up to which means over new groups are exact
+    approximation: Approximation | None = None  # before the fit, None leaves the choice to it
     heading = later("Mixed-effects logistic regression")
     refusals: ClassVar[Mapping[Feature, str]] = {
         "multiclass": f"Random effects are for an outcome of two classes. Merge classes. {_CLUSTER}",
@@ -80,8 +97,12 @@ class Mixed(Kind):
         weights: Array | None,
         y: Array,
         strict: bool,
+        approximation: Approximation | None,
     ) -> "Mixed":
-        return replace(self, groupings=learn_groupings(random, frame, weights, y, strict))
+        groupings = learn_groupings(random, frame, weights, y, strict)
+        if approximation == "quadrature" and strict:
+            _require_nested(groupings)
+        return replace(self, groupings=groupings, approximation=approximation)
 
     def with_effects(self, fit: Fit, random: RandomRows) -> "Mixed":
         groupings = tuple(
@@ -93,7 +114,8 @@ class Mixed(Kind):
         root = self._effects.root(fit.coef[0, -self._effects.n_extras :])
         widest = float(np.linalg.norm(random.columns @ root, axis=1).max())
         widest *= 1 if all(own.only_intercept for own in groupings) else EXTRAPOLATION
-        return replace(self, groupings=groupings, widest=min(widest, averaging.LARGEST_DEVIATION))
+        widest = min(widest, averaging.LARGEST_DEVIATION)
+        return replace(self, groupings=groupings, widest=widest, approximation=fit.approximation)
 
     @property
     def scoring_keywords(self) -> dict[str, object]:
@@ -107,12 +129,11 @@ class Mixed(Kind):
     def _effects(self) -> RandomEffects:
         widths = tuple(own.width for own in self.groupings)
         keys = [(t, block) for t, own in enumerate(self.groupings) for block in own.blocks]
-        is_exact = [own.only_intercept for own in self.groupings] == [True]
         return RandomEffects(
             Logits.against(self.outcome.baseline, 2),
             widths,
             tuple(map(keys.index, keys)),
-            "quadrature" if is_exact else "laplace",
+            self.approximation,
         )
 
     @property

@@ -1,0 +1,84 @@
+"""Which approximation a fit uses: the exact integral, or a quicker one that is shown to be close.
+
+An approximation's error is the distance, in standard errors, between its estimates and those of a
+more accurate one. That is found without a second search, from the other's gradient at the estimates.
+"""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+
+from oddsmith.engine.mixed.likelihood import Marginal
+from oddsmith.engine.mixed.search import RunawayError, Search
+from oddsmith.errors import DataError
+
+# Nanoseconds for one evaluation, up to which quadrature is used without trying anything quicker:
+# for nested intercepts, and where there are slopes. Beyond the third, nothing is used.
+INTERCEPTS_WORK, SLOPES_WORK, MOST_WORK = 2e8, 3e7, 3e9
+MOST_EXACT = 2  # random columns for which quadrature is never too much work, as it is linear in rows
+ADEQUATE = 0.1  # standard errors
+# With very many rows, the slightest error exceeds that. This many standard errors are adequate too,
+# if no entry of U, the root of the effects' covariance, is out by more than this share of U's size.
+SLIGHT, SLIGHT_SHARE = 0.3, 0.01
+TOLERABLE = 0.5  # standard errors, at which a 95% interval still covers 92%
+
+Searcher = Callable[[Marginal], Search]
+
+
+def best_search(likelihood: Marginal, search: Searcher) -> Search:
+    """The fit by the first of these that serves.
+
+    1. Quadrature, where the groupings are nested and it is quick.
+    2. Laplace's approximation, where its error is adequately small.
+    3. Quadrature for the first grouping alone, where Laplace's is adequate for the others.
+    4. Quadrature, where it is slow.
+    5. The closer of 3 and expectation propagation, where its error is tolerable.
+    """
+    exact, partial = likelihood.by("quadrature"), likelihood.by("partial quadrature")
+    widths = likelihood.family.widths
+    quick = INTERCEPTS_WORK if max(widths) == 1 else SLOPES_WORK
+    if sum(widths) == 1 or exact.integral.work <= quick:
+        return search(exact)
+    found, error = _by_laplace(likelihood, search)
+    if found is not None and error <= ADEQUATE:
+        return found
+    partial_error = math.inf
+    if partial.integral.work <= MOST_WORK:
+        partial_error = _by_laplace(likelihood.without_first(), search)[1]
+    if partial_error <= ADEQUATE:
+        return search(partial)
+    is_shallow = sum(widths) <= MOST_EXACT and math.isfinite(exact.integral.work)
+    if is_shallow or exact.integral.work <= MOST_WORK:
+        return search(exact)
+    propagation_error = _propagation_error(likelihood.first_alone(MOST_EXACT), search)
+    if (error := min(partial_error, propagation_error)) > TOLERABLE:
+        raise DataError(
+            "The groups are too small, and differ too much, for any approximation to so many "
+            "random effects, and they cannot be integrated exactly. Drop a slope or a grouping, "
+            "or give the grouping with the fewest levels as a fixed term. "
+            "approximation='laplace' gives glmmTMB's answer, which is biased here."
+        )
+    return search(partial if error == partial_error else likelihood.by("expectation propagation"))
+
+
+def _by_laplace(likelihood: Marginal, search: Searcher) -> tuple[Search | None, float]:
+    """The fit by Laplace's approximation, and its error as expectation propagation shows it."""
+    with suppress(RunawayError, np.linalg.LinAlgError):
+        found = search(likelihood.by("laplace"))
+        if found.converged:
+            change = found.likelihood.laplace_error(found.state.coef)
+            error, root_of = found.quadratic.distance(change), found.likelihood.root_of
+            move = np.abs(root_of(found.quadratic.step(change))).max()
+            is_slight = move <= SLIGHT_SHARE * np.abs(root_of(found.state.coef)).max()
+            return found, min(error, ADEQUATE) if is_slight and error <= SLIGHT else error
+    return None, math.inf
+
+
+def _propagation_error(nested: Marginal, search: Searcher) -> float:
+    """The error of expectation propagation, in a model for which quadrature can show it."""
+    found = search(nested.by("quadrature"))
+    point = nested.by("expectation propagation").at(found.state.coef)
+    error = found.quadratic.distance(point.gradient - found.likelihood.at(point.coef).gradient)
+    return error if math.isfinite(error) else math.inf

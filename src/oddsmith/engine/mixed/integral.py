@@ -1,0 +1,34 @@
+"""What every way of integrating the effects out has in common."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from oddsmith.engine.mixed.structure import Structure
+from oddsmith.runtime.arrays import FloatArray
+
+# The loss, and its gradient in the scores (n,) and in the loadings (n, D).
+Integrated = tuple[float, FloatArray, FloatArray]
+
+
+@dataclass(eq=False)
+class Integral(ABC):
+    """Minus the logarithm of the likelihood's mean over standard normal effects u.
+
+    A row's log-odds are its score plus its loadings z'U times its own levels' u. Each evaluation
+    starts from what the last one found. That is replaced and never changed in place, so a shallow
+    copy can go to another thread.
+    """
+
+    structure: Structure
+    signs: FloatArray  # (n,): -1 for an event, and otherwise 1
+    weights: FloatArray
+    fineness: float = 1.0  # divides the spacing of any nodes
+
+    @abstractmethod
+    def at(self, scores: FloatArray, loadings: FloatArray) -> Integrated:
+        """Evaluate the integral, or raise LinAlgError where it cannot be found."""
+
+    @property
+    @abstractmethod
+    def work(self) -> float:
+        """About how many nanoseconds one evaluation takes; infinite if the design rules it out."""

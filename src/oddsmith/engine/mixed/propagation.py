@@ -1,0 +1,122 @@
+"""Expectation propagation (Minka 2001; for mixed models, Hall and others 2020).
+
+Like Laplace's approximation it puts a normal curve, a site, in the place of each row's likelihood.
+But a site matches that likelihood on average over what the other rows say of the row's log-odds (its
+cavity), and not only at their mode. Those averages are found by quadrature. So it stays accurate
+for small groups, however they are crossed, and for any number of slopes.
+
+A site is exp(shift * log-odds - precision * log-odds^2 / 2). A row of weight w is w rows with the
+same site. Where the sites have settled the loss is flat in them, so its gradient holds them fixed.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oddsmith.engine.mixed.integral import Integral, Integrated
+from oddsmith.engine.mixed.laplace import Inverse, Modes
+from oddsmith.engine.mixed.quadrature import integrate
+from oddsmith.runtime import progress
+from oddsmith.runtime.arrays import FloatArray
+
+SETTLED = 1e-9  # the most by which a site may still move its row's mean or variance, relatively
+MAX_SWEEPS = 300
+MEMORY = 4  # earlier sweeps from which the next sites are extrapolated (Anderson 1965)
+LEAST_DEVIATION = 1e-4  # of a cavity, by which a derivative is divided
+TIMES_LAPLACE = 10  # the work of an evaluation
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sweep:
+    """The normal distribution of the effects that some sites give, and the sites that it asks for."""
+
+    integrated: Integrated
+    means: FloatArray
+    inverse: Inverse  # their covariance
+    sites: FloatArray  # (2, n): precisions and shifts
+    changes: FloatArray  # (2, n): from the sites given, in the precision and the slope at the mean
+
+
+class Propagation(Integral):
+    _sites: FloatArray | None = None
+
+    @property
+    def work(self) -> float:
+        return TIMES_LAPLACE * self.structure.work
+
+    def start_at(self, modes: Modes, scores: FloatArray) -> None:
+        """Begin with the sites of Laplace's approximation."""
+        residuals, curvatures = modes.derivatives[:2] / np.maximum(self.weights, 1)
+        log_odds = scores + modes.matrix @ modes.effects
+        self._sites = np.array([curvatures, curvatures * log_odds - residuals])
+
+    def at(self, scores: FloatArray, loadings: FloatArray) -> Integrated:
+        return self.settle(scores, loadings).integrated
+
+    def settle(self, scores: FloatArray, loadings: FloatArray, within: float = SETTLED) -> Sweep:
+        """Update all the sites at once, until they no longer change."""
+        sites, self._sites = self._sites, None
+        if sites is None:  # the normal curve that is nearest the logistic one at zero
+            sites = np.array([np.full(len(scores), 0.25), -self.signs / 2])
+            sites *= np.minimum(self.weights, 1)
+        modes = np.zeros(len(scores))
+        recent: list[tuple[FloatArray, FloatArray]] = []
+        for _ in range(MAX_SWEEPS):
+            progress.tick()
+            sweep = self._sweep(scores, loadings, sites, modes)
+            if not np.isfinite(size := np.abs(sweep.changes).max()):
+                break
+            if size <= within:
+                self._sites = sweep.sites
+                return sweep
+            recent = [*recent[-MEMORY:], (sweep.sites, sweep.changes.ravel())]
+            sites = _extrapolated(recent)
+        raise np.linalg.LinAlgError
+
+    def _sweep(
+        self, scores: FloatArray, loadings: FloatArray, sites: FloatArray, modes: FloatArray
+    ) -> Sweep:
+        structure, (precisions, shifts) = self.structure, sites
+        copies = np.maximum(self.weights, 1)
+        inverse = Inverse(structure, loadings, copies * precisions)
+        matrix, products = structure.matrix(loadings), inverse.selected()[1]
+        pull = (copies * (shifts - precisions * scores)) @ matrix
+        means = inverse.times(pull[:, None])[:, 0]
+        log_odds, variances = scores + matrix @ means, np.einsum("ij,ij->i", products, loadings)
+        slopes = shifts - precisions * log_odds
+        cavity_variances = variances / (1 - precisions * variances)
+        cavity_means = log_odds - slopes * cavity_variances
+
+        deviations = np.sqrt(np.maximum(cavity_variances, LEAST_DEVIATION**2))
+        rows = cavity_means, deviations, self.signs, self.weights / copies
+        losses, (residuals, in_deviations) = integrate(
+            np.arange(len(scores) + 1), *rows, self.fineness, modes
+        )
+        # For any mean over a normal, the derivative in the variance is half the second in the mean.
+        curvatures = np.maximum(residuals**2 + in_deviations / deviations, 0)
+        matched = np.array([curvatures, curvatures * cavity_means - residuals])
+        matched /= 1 - cavity_variances * curvatures
+        new_slopes = matched[1] - matched[0] * log_odds
+        changes = np.array(
+            [(matched[0] - precisions) * variances, (new_slopes - slopes) * np.sqrt(variances)]
+        )
+
+        losses -= (slopes**2 * cavity_variances + np.log1p(cavity_variances * precisions)) / 2
+        loss = float(copies @ losses + (means @ means + inverse.log_determinant) / 2)
+        in_scores = copies * residuals
+        products *= (copies * matched[0])[:, None]
+        products += in_scores[:, None] * means.take(structure.places)
+        return Sweep((loss, in_scores, products), means, inverse, matched, changes)
+
+
+def _extrapolated(recent: list[tuple[FloatArray, FloatArray]]) -> FloatArray:
+    """The mixture of the recent sites whose changes most nearly cancel, if its precisions allow."""
+    latest, change = recent[-1]
+    if len(recent) == 1:
+        return latest
+    differences = np.array([change - earlier for _, earlier in recent[:-1]])
+    shares = np.linalg.lstsq(differences @ differences.T, differences @ change, rcond=1e-12)[0]
+    mixed = latest - sum(
+        share * (latest - sites) for share, (sites, _) in zip(shares, recent, strict=False)
+    )
+    return np.where(mixed[0] >= 0, mixed, latest)
