@@ -16,6 +16,7 @@ from oddsmith.engine.fitting.bounded import at_bounds
 from oddsmith.engine.fitting.spec import NothingToFitError, TooLargeError
 from oddsmith.engine.fitting.storage import moved
 from oddsmith.engine.likelihood import Rows
+from oddsmith.engine.mixed.family import RandomEffects
 from oddsmith.engine.selection.folds import Fold, make_folds
 from oddsmith.engine.selection.tuning import Curve, log_loss_on, tune
 from oddsmith.engine.solvers.base import NotFiniteError
@@ -34,6 +35,7 @@ from oddsmith.training.constraints import constrained, needs_baselines
 from oddsmith.training.dataset import Dataset
 from oddsmith.training.dropped import blamed
 from oddsmith.training.estimable import constant_within_sets, estimability_checks
+from oddsmith.training.few_groups import with_between_df
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.origin import IN_MEMORY, Origin, Totals, rows_of
 from oddsmith.training.recipe import Recipe, learn_recipe
@@ -176,10 +178,9 @@ def _for_predicting(setup: Setup, like: Fitted) -> FitSpec:
     problem, encoding = setup.problem, setup.recipe.encoding
     if problem.descent is not None:  # where it ends depends on where it starts
         return problem
-    if like.kind.groupings:
-        family = cast(Any, problem.family)
-        approximation = cast(Any, like.family).approximation
-        problem = replace(problem, family=replace(family, approximation=approximation))
+    if isinstance(problem.family, RandomEffects) and isinstance(like.family, RandomEffects):
+        family = replace(problem.family, approximation=like.family.approximation)
+        problem = replace(problem, family=family)
     alike = (
         encoding.widths == like.encoding.widths
         and setup.kind.family.n_logits == like.family.n_logits
@@ -329,6 +330,9 @@ def _train(
         curve=curve,
         training_log_score=log_score,
     )
+    if isinstance(kind.family, RandomEffects):
+        estimates = with_between_df(fitted.estimates, source.sample, kind.family)
+        fitted = replace(fitted, estimates=estimates)
     found = (
         *first,
         *notes.of_fit(fitted, fit, dataset, totals, causes, constant),

@@ -1,13 +1,14 @@
 """The likelihood-ratio test of variances, whose null value lies on the edge of what is possible."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from scipy.special import chdtrc
 
 from oddsmith.engine import fitting
 from oddsmith.engine.fitting import FitSpec
-from oddsmith.engine.mixed.family import RandomEffects
+from oddsmith.engine.mixed.family import Approximation, RandomEffects
 from oddsmith.language import tr
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
@@ -24,18 +25,30 @@ def random_parameters(fitted: Fitted) -> set[Parameter]:
     }
 
 
+def _shared_approximation(small: Fitted, large: Fitted) -> Approximation | None:
+    """What the larger model's approximation comes to where its further variances are zero.
+
+    The smaller model is measured by that, so that no approximation's error passes for evidence.
+    """
+    approximation = cast(RandomEffects, large.family).approximation
+    if approximation != "partial quadrature":
+        return approximation
+    integrated = set(max(large.kind.groupings, key=lambda own: len(own.keys)).columns)
+    if all(set(own.columns) != integrated for own in small.kind.groupings):
+        return "laplace"
+    return approximation if len(small.kind.groupings) > 1 else "quadrature"
+
+
 def variance_test(small: Trained, large: Trained) -> tuple[float, int, float, str]:
     """Chi-squared, its degrees of freedom, the p-value and the test's name, for nested models.
 
     Where one variance is added, the statistic is an even mixture of chi-squared on df - 1 and on df
     (Stram and Lee 1994). Where more are, that p-value is an upper bound.
     """
-    family, wider = small.fitted.family, large.fitted.family
-    log_likelihood = small.fitted.log_likelihood
-    assert isinstance(wider, RandomEffects)
-    if isinstance(family, RandomEffects) and family.approximation != wider.approximation:
-        # The approximation's error must not pass for evidence.
-        alike = replace(family, approximation=wider.approximation)
+    family, log_likelihood = small.fitted.family, small.fitted.log_likelihood
+    approximation = _shared_approximation(small.fitted, large.fitted)
+    if isinstance(family, RandomEffects) and family.approximation != approximation:
+        alike = replace(family, approximation=approximation)
         start = small.fitted.estimates.by_logit
         log_likelihood = -fitting.run(FitSpec(small.rows, alike, precise=False, start=start)).loss
     chi2 = 2 * (large.fitted.log_likelihood - log_likelihood)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from oddsmith.analysis.inference import validity
-from oddsmith.analysis.inference.wald import quantile
+from oddsmith.analysis.inference.wald import critical_values, quantile
 from oddsmith.engine import fitting
 from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting import Fit, FitSpec
@@ -172,7 +172,7 @@ class Refits:
 
         They are of each coefficient, or of the combinations `normals`.
         """
-        z = quantile(level)
+        z = float(critical_values(level, self.fitted.estimates.df))
         return self._asked(lambda profiles: self._profile(profiles, z, normals), "Profiling")
 
     def _profile(self, profiles: Profiles, z: float, normals: Array | None = None) -> Array:

@@ -85,7 +85,7 @@ def by_refits(trained: Trained, hypotheses: list[Hypothesis]) -> list[TermTest]:
     pairs = [hypothesis.nested(estimates.layout) for hypothesis in hypotheses]
     rises = Refits(trained).rises([normals for pair in pairs for normals in pair])
     return [
-        TermTest.of(float(chi2), len(small) - len(large), name)
+        TermTest.of(float(chi2), len(small) - len(large), name, estimates.df)
         for chi2, (small, large) in zip(np.maximum(rises[::2] - rises[1::2], 0), pairs, strict=True)
     ]
 

@@ -17,6 +17,7 @@ from oddsmith.engine.mixed.family import RandomEffects
 from oddsmith.errors import NotValidError
 from oddsmith.runtime.arrays import FloatArray
 from oddsmith.terms.grouping import Grouping
+from oddsmith.training.few_groups import few_groups
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
@@ -25,6 +26,7 @@ LOGISTIC_VARIANCE = math.pi**2 / 3
 # From this many standard errors, Wald's limits for log(deviation) are within 1% of the profile's.
 WELL_DETERMINED = 10
 FEWEST_EVALUATIONS = 80  # that one profile may make, however slow they are
+SLOWEST_EVALUATION = 5e8  # nanoseconds, times the number of deviations, for any to be profiled
 Rows = list[dict[str, Any]]
 
 
@@ -80,15 +82,19 @@ def with_deviation_limits(trained: Trained) -> Trained:
 
     covariance, refits = _Covariance(fitted), Refits(trained)
     limits: list[tuple[float, ...]] = [()] * len(covariance.deviations)
+    upper = np.full(len(limits), Z)
+    for t, few in few_groups(trained.rows, covariance.family, fitted.estimates).items():
+        upper[covariance.family.spans[t]] = few.upper_height
     for j, deviation in enumerate(covariance.deviations):
         if deviation < WELL_DETERMINED * (error := covariance.deviation_error(j)):
             with fitting.working_on(refits.rows.design), suppress(GaveUpError):
                 likelihood = refits.marginal
-                allowed = FEWEST_EVALUATIONS + ROUTINE_WORK / likelihood.integral.work / len(
-                    limits
-                )
+                work = likelihood.integral.work * len(limits)
+                if work > SLOWEST_EVALUATION and likelihood.approximation != "laplace":
+                    break
+                allowed = FEWEST_EVALUATIONS + ROUTINE_WORK / work
                 profile = DeviationProfile(likelihood, refits.coef, covariance.basis[j], allowed)
-                limits[j] = tuple(map(float, profile.limits(Z, error)))
+                limits[j] = tuple(map(float, profile.limits(Z, upper[j], error)))
     pairs = zip(fitted.kind.groupings, covariance.family.spans, strict=True)
     groupings = tuple(replace(own, limits=tuple(limits[span])) for own, span in pairs)
     kind = replace(cast(Any, fitted.kind), groupings=groupings)

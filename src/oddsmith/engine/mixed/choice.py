@@ -15,9 +15,12 @@ from oddsmith.engine.mixed.search import RunawayError, Search
 from oddsmith.errors import DataError
 
 # Nanoseconds for one evaluation, up to which quadrature is used without trying anything quicker:
-# for nested intercepts, and where there are slopes. Beyond the third, nothing is used.
-INTERCEPTS_WORK, SLOPES_WORK, MOST_WORK = 2e8, 3e7, 3e9
-MOST_EXACT = 2  # random columns for which quadrature is never too much work, as it is linear in rows
+# for nested intercepts, and where there are slopes. Up to the third, it is used if nothing else serves.
+INTERCEPTS_WORK, SLOPES_WORK, SLOW_WORK = 2e8, 3e7, 5e8
+PARTIAL_WORK = 2e10  # beyond which quadrature is not used for the first grouping either
+MOST_EXACT = (
+    2  # random columns for which quadrature is never too much work, as it is linear in rows
+)
 ADEQUATE = 0.1  # standard errors
 # With very many rows, the slightest error exceeds that. This many standard errors are adequate too,
 # if no entry of U, the root of the effects' covariance, is out by more than this share of U's size.
@@ -45,12 +48,12 @@ def best_search(likelihood: Marginal, search: Searcher) -> Search:
     if found is not None and error <= ADEQUATE:
         return found
     partial_error = math.inf
-    if partial.integral.work <= MOST_WORK:
+    if partial.integral.work <= PARTIAL_WORK:
         partial_error = _by_laplace(likelihood.without_first(), search)[1]
     if partial_error <= ADEQUATE:
         return search(partial)
     is_shallow = sum(widths) <= MOST_EXACT and math.isfinite(exact.integral.work)
-    if is_shallow or exact.integral.work <= MOST_WORK:
+    if is_shallow or exact.integral.work <= SLOW_WORK:
         return search(exact)
     propagation_error = _propagation_error(likelihood.first_alone(MOST_EXACT), search)
     if (error := min(partial_error, propagation_error)) > TOLERABLE:

@@ -84,9 +84,9 @@ class DeviationProfile:
                 return length
         raise GaveUpError
 
-    def limits(self, z: float, error: float) -> tuple[float, float]:
-        """`error` is about the standard error, for the first guesses."""
+    def limits(self, z: float, upper_z: float, error: float) -> tuple[float, float]:
+        """Where the height is z, and upper_z. `error` is about the standard error, for guesses."""
         reach, low = z * min(error / self.scale, 1.0), 0.0
         if self.estimate and self._height(0)[0] > z:
             low = self._limit(z, self.estimate - 0.9 * reach, 0.0)
-        return low * self.scale, self._limit(z, self.estimate + reach, FURTHEST) * self.scale
+        return low * self.scale, self._limit(upper_z, self.estimate + reach, FURTHEST) * self.scale

@@ -25,7 +25,7 @@ INTEGRALS: dict[Approximation, type[Integral]] = {
     "expectation propagation": Propagation,
 }
 WIDEST = 40.0  # no entry of U beyond this is evaluated
-ROUGHLY_SETTLED = 1e-3  # as propagation.SETTLED
+ROUGHLY_SETTLED, ROUGH_FINENESS = 3e-3, 0.7  # of expectation propagation, where it only checks
 BLOCK_CELLS = 2_000_000
 
 
@@ -140,6 +140,7 @@ class Marginal:
     def _propagated(self, coef: FloatArray) -> Sweep:
         """Expectation propagation from Laplace's sites, as far as a comparison needs."""
         propagation = Propagation(self.structure, self._laplace.signs, self._laplace.weights)
+        propagation.fineness = ROUGH_FINENESS
         propagation.start_at(self._modes_at(coef), scores := self.scores(coef))
         return propagation.settle(scores, self.loadings(coef), ROUGHLY_SETTLED)
 

@@ -15,14 +15,15 @@ import numpy as np
 
 from oddsmith.engine.mixed.integral import Integral, Integrated
 from oddsmith.engine.mixed.laplace import MAX_STEPS, Schur
-from oddsmith.engine.mixed.quadrature import integrate, level_rule, room_for
+from oddsmith.engine.mixed.plane import plane_rule
+from oddsmith.engine.mixed.quadrature import room_for
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array, FloatArray
 from oddsmith.runtime.jit import kernel
 
-SETTLED = 1e-9  # the longest step that may be left, in standard deviations of the effects
+SETTLED = 1e-8  # the longest step that may be left, in standard deviations of the effects
 SLOW = 0.05  # a step that is this much of the one before calls for a fresh Hessian
-TIMES_LAPLACE = 10  # the work of an evaluation
+TIMES_LAPLACE = {1: 10, 2: 200}  # the work of an evaluation, by the first grouping's random columns
 
 
 @kernel
@@ -39,18 +40,33 @@ def _deviations(table: Array, pulls: Array, others: Array, slots: Array, count: 
 
 
 @kernel
+def _loss(
+    rows: tuple[Array, ...], fineness: float, modes: Array, starts: Array
+) -> tuple[float, Array]:
+    """Q, and its gradient in the scores."""
+    total, misses = 0.0, np.zeros(starts[-1])
+    scratch, room = room_for(starts)
+    for g in range(len(modes)):
+        a, b = starts[g], starts[g + 1]
+        loss, table, _, room = plane_rule(rows, a, b, fineness, modes[g], scratch, room)
+        total += loss
+        for k in range(len(table)):
+            for i in range(b - a):
+                misses[a + i] += table[k, 1] * table[k, 2 + i]
+    return total, misses * rows[2] * rows[3]
+
+
+@kernel
 def _add_hessian(
     rows: tuple[Array, ...], fineness: float, modes: Array, indices: tuple[Array, ...], schur: Array
 ) -> None:
     """Add Q'' to the flat `schur`."""
-    scores, first, signs, weights, others = rows
+    signs, weights, others = rows[2], rows[3], rows[4]
     starts, met_starts, met, slots, row_starts = indices
     scratch, room = room_for(starts)
     for g in range(len(modes)):
         a, b = starts[g], starts[g + 1]
-        _, table, room = level_rule(
-            scores[a:b], first[a:b], signs[a:b], weights[a:b], fineness, modes[g], scratch, room
-        )
+        _, table, _, room = plane_rule(rows, a, b, fineness, modes[g], scratch, room)
         own, places = met[met_starts[g] : met_starts[g + 1]], slots[a:b] - met_starts[g]
         deviations = _deviations(table, weights[a:b] * signs[a:b], others[a:b], places, len(own))
         hessian = np.zeros((len(own), len(own)))
@@ -89,14 +105,12 @@ def _gradients(
     """
     scores, first, signs, weights, others = rows
     starts, met_starts, met, slots, row_starts = indices
-    width = others.shape[1]
-    in_scores, in_loadings = np.zeros(len(scores)), np.zeros((len(scores), 1 + width))
+    d, width = len(first), others.shape[1]
+    in_scores, in_loadings = np.zeros(len(scores)), np.zeros((len(scores), d + width))
     scratch, room = room_for(starts)
     for g in range(len(modes)):
         a, b = starts[g], starts[g + 1]
-        _, table, room = level_rule(
-            scores[a:b], first[a:b], signs[a:b], weights[a:b], fineness, modes[g], scratch, room
-        )
+        _, table, seconds, room = plane_rule(rows, a, b, fineness, modes[g], scratch, room)
         own, places = met[met_starts[g] : met_starts[g + 1]], slots[a:b] - met_starts[g]
         deviations = _deviations(table, weights[a:b] * signs[a:b], others[a:b], places, len(own))
         block = np.empty((len(own), len(own)))  # of V
@@ -131,9 +145,11 @@ def _gradients(
                 for m in range(width):
                     move = moves[k, places[i, m]]
                     slope -= curvature * others[a + i, m] * move
-                    in_loadings[a + i, 1 + m] += curvature * products[i, m] - residual * move
+                    in_loadings[a + i, d + m] += curvature * products[i, m] - residual * move
                 in_scores[a + i] += slope
                 in_loadings[a + i, 0] += slope * table[k, 0]
+                if d > 1:
+                    in_loadings[a + i, 1] += slope * seconds[k]
     return in_scores, in_loadings
 
 
@@ -143,14 +159,16 @@ class Partial(Integral):
     @property
     def work(self) -> float:
         first, *others = self.structure.by_grouping
-        return TIMES_LAPLACE * self.structure.work if others and first.shape[1] == 1 else math.inf
+        factor = TIMES_LAPLACE.get(first.shape[1], math.inf) if others else math.inf
+        return factor * self.structure.work
 
     def at(self, scores: FloatArray, loadings: FloatArray) -> Integrated:
         structure = self.structure
-        first, others = loadings[:, 0].copy(), loadings[:, 1:].copy()
-        places = structure.places[:, 1:] - structure.n_first
+        count, d = structure.by_grouping[0].shape
+        first, others = loadings[:, :d].T.copy(), loadings[:, d:].copy()
+        places = structure.places[:, d:] - structure.n_first
         matrix = structure.matrix(loadings)[:, structure.n_first :]
-        modes, effects, schur = np.zeros(structure.n_first), np.zeros(matrix.shape[1]), None
+        modes, effects, schur = np.zeros((count, d)), np.zeros(matrix.shape[1]), None
         if self._last is not None:
             modes, effects, schur = self._last[0].copy(), *self._last[1:]
         self._last = None
@@ -159,11 +177,8 @@ class Partial(Integral):
             return scores + matrix @ effects, first, self.signs, self.weights, others
 
         def given(effects: FloatArray) -> tuple[float, FloatArray]:
-            shifted = rows(effects)[0]
-            losses, gradients = integrate(
-                structure.starts, shifted, first, self.signs, self.weights, self.fineness, modes
-            )
-            return float(losses.sum() + effects @ effects / 2), gradients[0] @ matrix + effects
+            loss, in_scores = _loss(rows(effects), self.fineness, modes, structure.starts)
+            return float(loss + effects @ effects / 2), in_scores @ matrix + effects
 
         def inverted(effects: FloatArray) -> Schur:
             found = Schur(structure)
@@ -195,6 +210,6 @@ class Partial(Integral):
         fixed = rows(effects), self.fineness, modes, structure.indices, schur.flat
         in_effects = _gradients(*fixed, np.zeros(len(effects)))[0] @ matrix + effects
         in_scores, in_loadings = _gradients(*fixed, schur.times(in_effects[:, None])[:, 0])
-        in_loadings[:, 1:] += in_scores[:, None] * effects[places]
+        in_loadings[:, d:] += in_scores[:, None] * effects[places]
         self._last = modes, effects, schur
         return loss + schur.log_determinant / 2, in_scores, in_loadings

@@ -9,21 +9,58 @@ A site is exp(shift * log-odds - precision * log-odds^2 / 2). A row of weight w 
 same site. Where the sites have settled the loss is flat in them, so its gradient holds them fixed.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from oddsmith.engine.mixed.integral import Integral, Integrated
 from oddsmith.engine.mixed.laplace import Inverse, Modes
-from oddsmith.engine.mixed.quadrature import integrate
+from oddsmith.engine.mixed.quadrature import LARGEST, MOST_NODES, NEGLIGIBLE, node_spacing
 from oddsmith.runtime import progress
-from oddsmith.runtime.arrays import FloatArray
+from oddsmith.runtime.arrays import Array, FloatArray
+from oddsmith.runtime.jit import kernel
 
 SETTLED = 1e-9  # the most by which a site may still move its row's mean or variance, relatively
 MAX_SWEEPS = 300
 MEMORY = 4  # earlier sweeps from which the next sites are extrapolated (Anderson 1965)
-LEAST_DEVIATION = 1e-4  # of a cavity, by which a derivative is divided
 TIMES_LAPLACE = 10  # the work of an evaluation
+
+
+@kernel
+def _over_cavities(
+    means: Array, deviations: Array, signs: Array, powers: Array, fineness: float
+) -> Array:
+    """(3, n): -log E likelihood^power over normal log-odds, and two derivatives in their mean.
+
+    It is the rule of quadrature.py for one row, whose mode is never far enough away to look for.
+    """
+    found = np.empty((3, len(means)))
+    for i in range(len(means)):
+        wrong, power = signs[i] * means[i], powers[i]
+        spacing = node_spacing(1.0, deviations[i]) / fineness
+        at_mean, ratio = math.exp(min(wrong, LARGEST)), math.exp(deviations[i] * spacing)
+        first_fall = math.exp(-spacing * spacing / 2)
+        mass = misses = squares = 0.0
+        for side in range(2):
+            odds, density, fall = at_mean, 1.0, first_fall
+            for k in range(MOST_NODES):
+                hit = 1 / (1 + odds)
+                share = density * (hit if power == 1 else hit**power)
+                if not share > NEGLIGIBLE * mass:
+                    break
+                if k > 0 or side == 0:
+                    mass += share
+                    misses += share * odds * hit
+                    squares += share * (odds * hit) ** 2
+                odds, density, fall = odds * ratio, density * fall, fall * first_fall**2
+            ratio = 1 / ratio
+        miss, square = misses / mass, squares / mass
+        excess = power * max(wrong - LARGEST, 0.0)
+        found[0, i] = excess - math.log(mass * spacing / math.sqrt(2 * math.pi))
+        found[1, i] = signs[i] * power * miss
+        found[2, i] = max(power * (miss - square) - power**2 * (square - miss * miss), 0.0)
+    return found
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -59,11 +96,10 @@ class Propagation(Integral):
         if sites is None:  # the normal curve that is nearest the logistic one at zero
             sites = np.array([np.full(len(scores), 0.25), -self.signs / 2])
             sites *= np.minimum(self.weights, 1)
-        modes = np.zeros(len(scores))
         recent: list[tuple[FloatArray, FloatArray]] = []
         for _ in range(MAX_SWEEPS):
             progress.tick()
-            sweep = self._sweep(scores, loadings, sites, modes)
+            sweep = self._sweep(scores, loadings, sites)
             if not np.isfinite(size := np.abs(sweep.changes).max()):
                 break
             if size <= within:
@@ -73,9 +109,7 @@ class Propagation(Integral):
             sites = _extrapolated(recent)
         raise np.linalg.LinAlgError
 
-    def _sweep(
-        self, scores: FloatArray, loadings: FloatArray, sites: FloatArray, modes: FloatArray
-    ) -> Sweep:
+    def _sweep(self, scores: FloatArray, loadings: FloatArray, sites: FloatArray) -> Sweep:
         structure, (precisions, shifts) = self.structure, sites
         copies = np.maximum(self.weights, 1)
         inverse = Inverse(structure, loadings, copies * precisions)
@@ -87,13 +121,8 @@ class Propagation(Integral):
         cavity_variances = variances / (1 - precisions * variances)
         cavity_means = log_odds - slopes * cavity_variances
 
-        deviations = np.sqrt(np.maximum(cavity_variances, LEAST_DEVIATION**2))
-        rows = cavity_means, deviations, self.signs, self.weights / copies
-        losses, (residuals, in_deviations) = integrate(
-            np.arange(len(scores) + 1), *rows, self.fineness, modes
-        )
-        # For any mean over a normal, the derivative in the variance is half the second in the mean.
-        curvatures = np.maximum(residuals**2 + in_deviations / deviations, 0)
+        rows = cavity_means, np.sqrt(cavity_variances), self.signs, self.weights / copies
+        losses, residuals, curvatures = _over_cavities(*rows, self.fineness)
         matched = np.array([curvatures, curvatures * cavity_means - residuals])
         matched /= 1 - cavity_variances * curvatures
         new_slopes = matched[1] - matched[0] * log_odds

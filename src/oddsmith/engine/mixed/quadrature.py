@@ -207,7 +207,9 @@ def integrate(
     def piece(i: int) -> float:
         a, b = cuts[i : i + 2]
         levels = chosen[a:b], modes[a:b], losses[a:b]
-        _integrate(starts[a : b + 1], scores, loadings, signs, weights, fineness, *levels, gradients)
+        _integrate(
+            starts[a : b + 1], scores, loadings, signs, weights, fineness, *levels, gradients
+        )
         return 0.0
 
     threads.total(piece, range(len(cuts) - 1))

@@ -134,7 +134,9 @@ class Search:
         of H, and vanish a few units of log-odds further on. So no row's log-odds may move far.
         """
         state = quadratic.state
-        allowed = MARGIN * min(thresholds.STANDARD_ERRORS**2, 2 * thresholds.RELATIVE_GAP * state.value)
+        allowed = MARGIN * min(
+            thresholds.STANDARD_ERRORS**2, 2 * thresholds.RELATIVE_GAP * state.value
+        )
         scores = self.likelihood.scores(state.coef)
         moves = self.likelihood.scores(state.coef + quadratic.step(state.gradient)) - scores
         is_steady = np.abs(moves) <= np.maximum(SMALL_MOVE, SMALL_SHARE * np.abs(scores))
