@@ -72,7 +72,8 @@ def dense_laplace(rows, family, coef):
 
 @pytest.mark.parametrize("random", ["(1 + x | g)", "(1 | h) + (1 + x || g)", "(1 + x | h) + (1 | g/half)", "(1 | arm/g/half)", "(0 + x | g)"])  # fmt: skip
 def test_laplace_against_dense_algebra(random):
-    trained = oddsmith.fit(f"y ~ x + {random}", grouped(n_groups=20, slope=0.8))._trained
+    table = grouped(n_groups=20, slope=0.8)
+    trained = oddsmith.fit(f"y ~ x + {random}", table, approximation="laplace")._trained
     rows, family = trained.rows, trained.fitted.family
     coef = np.random.default_rng(0).uniform(0.3, 1, (1, 2 + family.n_extras))
     likelihood = Marginal(rows, family)
@@ -167,7 +168,13 @@ def test_a_variance_is_tested_at_the_boundary():
     assert test["p_value"] == pytest.approx(stats.chi2.sf(test["chi2"], 1) / 2)
     test = one.compare(two).iloc[0]
     assert test["p_value"] == pytest.approx(stats.chi2.sf(test["chi2"], [1, 2]).mean())
-    assert 0 < abs(test["chi2"] - 2 * (log_likelihood(two) - log_likelihood(one))) < 0.5
+    assert test["chi2"] == pytest.approx(2 * (log_likelihood(two) - log_likelihood(one)))
+    rough, rougher = (
+        oddsmith.fit(f"use ~ age + urban + ({left} | district)", table, approximation="laplace")
+        for left in ("1", "urban")
+    )
+    rise = log_likelihood(rougher) - log_likelihood(rough)
+    assert one.compare(rougher)["chi2"][0] == pytest.approx(2 * rise, abs=1e-5)
     test = apart.compare(two).iloc[0]
     assert test["p_value"] == pytest.approx(stats.chi2.sf(test["chi2"], 1))
     with pytest.raises(oddsmith.NotValidError, match="not nested"):

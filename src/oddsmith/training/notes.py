@@ -111,7 +111,7 @@ def _of_groups(fitted: Fitted) -> Iterator[Note]:
         elif not root.diagonal().all():
             yield note("singular variance", group=name)
         if count < FEW_GROUPS:
-            yield note("few groups", group=name, count=count)
+            yield note("few levels", group=name, count=count)
         is_unchecked = fitted.spec.approximation == "laplace"
         if is_unchecked and root.any() and fitted.n < SMALL_GROUPS * count:
             yield note("laplace for small groups", group=name)

@@ -26,7 +26,7 @@ LOGISTIC_VARIANCE = math.pi**2 / 3
 # From this many standard errors, Wald's limits for log(deviation) are within 1% of the profile's.
 WELL_DETERMINED = 10
 FEWEST_EVALUATIONS = 80  # that one profile may make, however slow they are
-SLOWEST_EVALUATION = 5e8  # nanoseconds, times the number of deviations, for any to be profiled
+SLOWEST_EVALUATION = 1.5e8  # nanoseconds, times the number of deviations, for any to be profiled
 Rows = list[dict[str, Any]]
 
 

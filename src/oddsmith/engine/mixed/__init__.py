@@ -6,5 +6,8 @@ diagonal and upper triangular. So the effects U u have the covariance U U'. The 
 are the extras. They have no bounds: a variance of zero is an ordinary point, about which the loss
 is even.
 
+The effects are integrated out by one of four `Integral`s: `nested`, which is exact, `laplace`,
+`partial` and `propagation`. `choice` says which.
+
 Only `family` is free of Numba.
 """

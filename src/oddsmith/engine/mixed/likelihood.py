@@ -25,7 +25,8 @@ INTEGRALS: dict[Approximation, type[Integral]] = {
     "expectation propagation": Propagation,
 }
 WIDEST = 40.0  # no entry of U beyond this is evaluated
-ROUGHLY_SETTLED, ROUGH_FINENESS = 3e-3, 0.7  # of expectation propagation, where it only checks
+# Expectation propagation that only checks: the factor by which its changes shrink, and its nodes.
+ROUGHLY_SETTLED, ROUGH_FINENESS = 0.01, 0.7
 BLOCK_CELLS = 2_000_000
 
 

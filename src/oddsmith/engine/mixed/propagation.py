@@ -21,7 +21,7 @@ from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array, FloatArray
 from oddsmith.runtime.jit import kernel
 
-SETTLED = 1e-9  # the most by which a site may still move its row's mean or variance, relatively
+SETTLED = 1e-10  # the most by which a site may still move its row's mean or variance, relatively
 MAX_SWEEPS = 300
 MEMORY = 4  # earlier sweeps from which the next sites are extrapolated (Anderson 1965)
 TIMES_LAPLACE = 10  # the work of an evaluation
@@ -90,18 +90,20 @@ class Propagation(Integral):
     def at(self, scores: FloatArray, loadings: FloatArray) -> Integrated:
         return self.settle(scores, loadings).integrated
 
-    def settle(self, scores: FloatArray, loadings: FloatArray, within: float = SETTLED) -> Sweep:
-        """Update all the sites at once, until they no longer change."""
+    def settle(self, scores: FloatArray, loadings: FloatArray, shrink: float = 0.0) -> Sweep:
+        """Update all the sites at once, until they settle or their changes `shrink` by that factor."""
         sites, self._sites = self._sites, None
         if sites is None:  # the normal curve that is nearest the logistic one at zero
             sites = np.array([np.full(len(scores), 0.25), -self.signs / 2])
             sites *= np.minimum(self.weights, 1)
+        within = 0.0
         recent: list[tuple[FloatArray, FloatArray]] = []
         for _ in range(MAX_SWEEPS):
             progress.tick()
             sweep = self._sweep(scores, loadings, sites)
             if not np.isfinite(size := np.abs(sweep.changes).max()):
                 break
+            within = within or max(SETTLED, shrink * size)
             if size <= within:
                 self._sites = sweep.sites
                 return sweep
@@ -132,8 +134,8 @@ class Propagation(Integral):
 
         losses -= (slopes**2 * cavity_variances + np.log1p(cavity_variances * precisions)) / 2
         loss = float(copies @ losses + (means @ means + inverse.log_determinant) / 2)
-        in_scores = copies * residuals
-        products *= (copies * matched[0])[:, None]
+        in_scores = -copies * slopes
+        products *= (copies * precisions)[:, None]
         products += in_scores[:, None] * means.take(structure.places)
         return Sweep((loss, in_scores, products), means, inverse, matched, changes)
 

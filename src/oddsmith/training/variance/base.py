@@ -7,6 +7,7 @@ from typing import Protocol
 from oddsmith.engine.families import Family
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.sources import RowSource
+from oddsmith.language import tr
 from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.notes import Note
 from oddsmith.training.design import SurveyDesign
@@ -56,4 +57,4 @@ class Variance:
 
     def name(self, n_clusters: int, df: float) -> str:
         """Of its intervals."""
-        return "Wald"
+        return "Wald" if df == math.inf else tr("Wald, with Student's t for few groups")
