@@ -1,6 +1,7 @@
 """Small groups: each way of integrating the effects out, and the choice between them."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -181,7 +182,7 @@ def test_an_approximation_that_cannot_be_had(random, approximation, message):
 
 @pytest.mark.parametrize("asked", [None, "laplace"])
 def test_refits_and_files_keep_the_approximation(asked, tmp_path):
-    table, random = visits(7, size=3), "(1 | person) + (1 | item)"
+    table, random = visits(7, 200, sd=2.5), "(1 | person) + (1 | item)"
     model = oddsmith.fit(f"y ~ x + z + {random}", table, approximation=asked)
     assert described(model)["approximation"] == (asked or "partial quadrature")
     assert any("Laplace" in note for note in model.notes) == bool(asked)
@@ -199,10 +200,10 @@ def test_refits_and_files_keep_the_approximation(asked, tmp_path):
     ("random", "used"), [("(1 | person)", "quadrature"), ("(x | site)", "laplace")]
 )
 def test_a_file_that_names_no_approximation_has_the_released_one(random, used, tmp_path):
-    oddsmith.fit(f"y ~ x + {random}", visits()).save(path := tmp_path / "model.json")
-    saved = json.loads(path.read_text())
-    del saved["model"]["scoring"]["kind"]["approximation"]
-    path.write_text(json.dumps(saved))
+    fitted = oddsmith.fit(f"y ~ x + {random}", visits())._fitted
+    unnamed = replace(fitted, kind=replace(fitted.kind, approximation=None))
+    oddsmith.Model(unnamed).save(path := tmp_path / "model.json")
+    assert "approximation" not in json.loads(path.read_text())["model"]["scoring"]["kind"]
     assert described(oddsmith.load(path))["approximation"] == used
 
 

@@ -36,7 +36,7 @@ def best_search(likelihood: Marginal, search: Searcher) -> Search:
     1. Quadrature, where the groupings are nested and it is quick.
     2. Laplace's approximation, where its error is adequately small.
     3. Quadrature for the first grouping alone, where Laplace's is adequate for the others.
-    4. Quadrature, where it is slow.
+    4. Quadrature, though it is slow: for two random columns, or where 5 is not adequate.
     5. The closer of 3 and expectation propagation, where its error is tolerable.
     """
     exact, partial = likelihood.by("quadrature"), likelihood.by("partial quadrature")
@@ -52,11 +52,12 @@ def best_search(likelihood: Marginal, search: Searcher) -> Search:
         partial_error = _by_laplace(likelihood.without_first(), search)[1]
     if partial_error <= ADEQUATE:
         return search(partial)
-    is_shallow = sum(widths) <= MOST_EXACT and math.isfinite(exact.integral.work)
-    if is_shallow or exact.integral.work <= SLOW_WORK:
+    if sum(widths) <= MOST_EXACT and math.isfinite(exact.integral.work):
         return search(exact)
-    propagation_error = _propagation_error(likelihood.first_alone(MOST_EXACT), search)
-    if (error := min(partial_error, propagation_error)) > TOLERABLE:
+    error = min(partial_error, _propagation_error(likelihood.first_alone(MOST_EXACT), search))
+    if error > ADEQUATE and exact.integral.work <= SLOW_WORK:
+        return search(exact)
+    if error > TOLERABLE:
         raise DataError(
             "The groups are too small, and differ too much, for any approximation to so many "
             "random effects, and they cannot be integrated exactly. Drop a slope or a grouping, "

@@ -1,9 +1,12 @@
 """The search for a mixed model's estimates, and the evidence that it has found them."""
 
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import cast
 
 import numpy as np
+from scipy.linalg import rq
 
 from oddsmith.engine import thresholds
 from oddsmith.engine.likelihood import Factor
@@ -24,6 +27,7 @@ ZERO = 1e-3  # a smaller entry of U is tried at zero
 FLAT = 1e-5  # curvature, beside the rough Hessian's
 BESIDE_SADDLE = 0.1  # standard errors
 FINER = 1.5  # the factor by which nodes are added
+PILOT_SAVING = 5  # how many times quicker a pilot's evaluations must be
 MAX_ROUNDS = 12
 MAX_DOUBLINGS = 60
 
@@ -46,6 +50,10 @@ class Quadratic:
     def root(self) -> FloatArray:
         """F, with the covariance F F'. At a variance of zero, some of U has no effect or error."""
         return self.axes / np.sqrt(np.where(self.curvatures > FLAT, self.curvatures, 1))
+
+    @property
+    def factor(self) -> Factor:
+        return Factor.from_root(np.linalg.inv(rq(self.root, mode="r"))[None])
 
     def distance(self, gradient: FloatArray) -> float:
         """How many standard errors the minimum is from a point with that gradient.
@@ -73,9 +81,11 @@ class Search:
         self.objective, self.precise = objective, precise
         self.decrement = PRECISE if precise else FOR_PREDICTING
         self.history: list[float] = []
-        self.state = self._at(objective.lifted(start))
+        pilot = self._pilot(start)
+        self.state = self._at(objective.lifted(start) if pilot is None else pilot.state.coef)
         if not self.state.finite:
             raise np.linalg.LinAlgError
+        self._factor = objective.rough_factor(self.state) if pilot is None else pilot.factor
         self.converged = self._run()
 
     @property
@@ -85,6 +95,15 @@ class Search:
     @property
     def loss(self) -> float:
         return cast(MarginalPoint, self.state.point).loss
+
+    def _pilot(self, start: FloatArray) -> Quadratic | None:
+        """The minimum by expectation propagation, which spares a slow integral most of its steps."""
+        quick = self.likelihood.by("expectation propagation")
+        if self.precise and self.likelihood.integral.work > PILOT_SAVING * quick.integral.work:
+            with suppress(RunawayError, np.linalg.LinAlgError):
+                pilot = Search(replace(self.objective, likelihood=quick), start, precise=True)
+                return pilot.quadratic if pilot.converged else None
+        return None
 
     def _at(self, coef: FloatArray) -> State:
         state = self.objective.at(coef)
@@ -105,7 +124,6 @@ class Search:
 
     def _run(self) -> bool:
         start = self.state
-        self._factor_at(start)
         for _ in range(MAX_ROUNDS):
             found = descend(self._at, self._factor_at, start, self._factor, self.decrement)
             self.state = found or self.state
