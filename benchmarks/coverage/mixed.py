@@ -80,7 +80,7 @@ def intervals(design: Design, rng: np.random.Generator) -> Verdicts:
     verdicts |= _of_groups(design, model.summary().to_dict())
 
     x = table["x"].to_numpy()
-    marginal = model.marginal_effects().query("variable == 'arm'").iloc[-1]
+    marginal = model.marginal_effects().query("term == 'arm'").iloc[-1]
     difference = (design.risk(x, 1) - design.risk(x, 0)).mean()
     verdicts["marginal effect of arm"] = covers(marginal["low"], marginal["high"], difference)
     new = model.predict_interval(pd.DataFrame({"x": [1.0], "arm": 1, "g": -1, "h": -1})).iloc[0]

@@ -34,6 +34,8 @@ class Grouping:
     within: tuple[int, ...] = ()  # the groupings that it is nested in
     effects: FloatArray = field(default_factory=lambda: np.empty(0))  # (G, d): conditional modes
     covariances: FloatArray = field(default_factory=lambda: np.empty(0))  # (G, d d), likewise
+    # (G, d d): what the error of the coefficients adds to those. Older files have none.
+    owed: FloatArray | None = None
     # For each of Z's columns, the 95% profile limits of its standard deviation, or none.
     limits: tuple[tuple[float, ...], ...] = ()
 
@@ -80,6 +82,7 @@ class Grouping:
             and (len(sizes) > 1 or sizes == [count])
             and bool((np.diff(self.keys, prepend=-1) >= 1).all())
             and self.keys[-1] < math.prod(sizes) < 2**53
+            and (self.owed is None or self.owed.shape == self.covariances.shape)
             and len(self.limits) in (0, d)
             and all(len(own) in (0, 2) for own in self.limits)
         )

@@ -165,15 +165,32 @@ def heterogeneity(fitted: Fitted) -> Rows:
     return rows
 
 
+def _of_columns(grouping: Grouping, covariances: FloatArray) -> FloatArray:
+    """(d, G): each level's variances, for the columns as the formula gives them."""
+    blocks = covariances.reshape(-1, grouping.width, grouping.width)
+    return np.abs(np.einsum("ja,gab,jb->jg", grouping.basis, blocks, grouping.basis))
+
+
 def group_effects(fitted: Fitted, level: float) -> pd.DataFrame:
-    """Conditional modes and standard deviations, which take the estimates for the truth."""
-    z, tables = quantile(level), []
-    for own in groupings_of(fitted):
-        covariances = own.covariances.reshape(-1, own.width, own.width)
-        errors = np.sqrt(np.abs(np.einsum("ja,gab,jb->jg", own.basis, covariances, own.basis)))
-        effects = own.basis @ own.effects.T
-        for term, values, error in zip(own.encoding.names, effects, errors, strict=True):
-            names = {"group": own.name, "level": own.levels, "term": term}
-            limits = {"low": values - z * error, "high": values + z * error}
-            tables.append(pd.DataFrame(names | {"estimate": values, "std_error": error} | limits))
+    """Conditional modes and standard deviations, with limits that allow for the estimates' errors.
+
+    An effect with conditional variance c is shrunk by the factor 1 - c / s^2, so an error in its
+    grouping's deviation s moves it by 2 c / s^3 times itself (Kass and Steffey 1989). Where s is
+    estimated as zero, nothing is known of the effects but their mean, and there are no limits.
+    """
+    z, covariance, tables = quantile(level), _Covariance(fitted), []
+    for own, span in zip(groupings_of(fitted), covariance.family.spans, strict=True):
+        effects, conditional = own.basis @ own.effects.T, _of_columns(own, own.covariances)
+        whole = conditional
+        if own.owed is not None and fitted.has_errors:
+            errors = [[covariance.deviation_error(j)] for j in range(span.start, span.stop)]
+            with np.errstate(all="ignore"):
+                rates = 2 * conditional * effects / covariance.deviations[span, None] ** 3
+            whole = conditional + _of_columns(own, own.owed) + (rates * errors) ** 2
+        for j, term in enumerate(own.encoding.names):
+            half = z * np.sqrt(whole[j])
+            columns = {"group": own.name, "level": own.levels, "term": term}
+            columns |= {"estimate": effects[j], "std_error": np.sqrt(conditional[j])}
+            limits = {"low": effects[j] - half, "high": effects[j] + half}
+            tables.append(pd.DataFrame(columns | limits))
     return pd.concat(tables, ignore_index=True)

@@ -55,16 +55,17 @@ def fit_mixed(spec: FitSpec, family: RandomEffects) -> Fit:
     is_settled = family.approximation is not None and math.isfinite(likelihood.integral.work)
     try:
         found = search(likelihood) if is_settled else best_search(likelihood, search)
-        effects = found.likelihood.effects(found.state.coef)
+        root = found.quadratic.root if spec.precise and not spec.alpha else None
+        effects = found.likelihood.effects(found.state.coef, root)
     except np.linalg.LinAlgError as error:
         raise DataError(
             "The likelihood of this mixed model cannot be evaluated accurately. Look for an "
             "extreme value in a column or a weight, or drop a random effect."
         ) from error
     covariance = None
-    if spec.precise and not spec.alpha:
+    if root is not None:
         covariance = np.zeros((1, size, size))
-        sides = uncentred(found.quadratic.root.T, rows.design).T
+        sides = uncentred(root.T, rows.design).T
         covariance[0][np.ix_(places, places)] = rq(sides, mode="r")
     coef = np.zeros((1, size))
     coef[:, places] = uncentred(found.state.coef, rows.design)

@@ -68,3 +68,4 @@ class Effects:
 
     modes: FloatArray  # (G, d)
     covariances: FloatArray  # (G, d, d)
+    owed: FloatArray  # (G, d, d): what the error of the coefficients adds to those

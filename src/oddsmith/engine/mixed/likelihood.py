@@ -172,25 +172,46 @@ class Marginal:
         hessian[p:, p:] += 2 * moves.T @ projected(moves)
         return hessian
 
-    def effects(self, coef: FloatArray) -> list[Effects]:
-        """For each grouping, in the family's order.
+    def effects(self, coef: FloatArray, sides: FloatArray | None = None) -> list[Effects]:
+        """For each grouping, in the family's order. `sides` are a root of the covariance of `coef`.
 
         Where small groups rule out Laplace's approximation, they also pull the joint mode of larger
         ones aside. Those then get their means, and the small groups their modes given these.
         """
         modes = self._modes_at(coef)
-        effects, blocks = modes.effects, modes.inverse.blocks()
-        if self.approximation != "laplace" and len(blocks) > 1:
+        effects, covariances = modes.effects, modes.inverse.blocks()
+        if self.approximation != "laplace" and len(covariances) > 1:
             sweep, n_first = self._propagated(coef), self.structure.n_first
             first = self._first_given(coef, sweep.means[n_first:])
             effects = np.r_[first.effects, sweep.means[n_first:]]
             jointly = Inverse(self.structure, self.loadings(coef), first.derivatives[1])
-            blocks = [jointly.blocks()[0], *sweep.inverse.blocks()[1:]]
+            covariances = [jointly.blocks()[0], *sweep.inverse.blocks()[1:]]
         root, found = self.root_of(coef), {}
-        for t, places, block in zip(self.turn, self.structure.by_grouping, blocks, strict=True):
+        owed = (
+            [np.zeros_like(block) for block in covariances]
+            if sides is None
+            else self._owed(modes, sides)
+        )
+        parts = zip(self.turn, self.structure.by_grouping, covariances, owed, strict=True)
+        for t, places, block, more in parts:
             own = root[self.family.spans[t], self.family.spans[t]]
-            found[t] = Effects(effects[places] @ own.T + 0.0, own @ block @ own.T)
+            found[t] = Effects(
+                effects[places] @ own.T + 0.0, own @ block @ own.T, own @ more @ own.T
+            )
         return [found[t] for t in sorted(found)]
+
+    def _owed(self, modes: Modes, sides: FloatArray) -> list[FloatArray]:
+        """Each level's J C J', where the coefficients have covariance C and move the modes by
+        J = -H^-1 A' W X (Kackar and Harville 1984).
+        """
+        design, by_grouping = self.rows.design, self.structure.by_grouping
+        owed = [np.zeros((*places.shape, places.shape[1])) for places in by_grouping]
+        for some in blocks(sides.shape[1], BLOCK_CELLS // design.n_rows):
+            pulls = design.matvec(sides[: self.n_columns, some].T.copy()) * modes.derivatives[1]
+            moves = modes.inverse.times(modes.matrix.T @ pulls.T)
+            for total, places in zip(owed, by_grouping, strict=True):
+                total += np.einsum("gam,gbm->gab", moves[places], moves[places])
+        return owed
 
     def _first_given(self, coef: FloatArray, others: FloatArray) -> Modes:
         """The modes of the first grouping's effects, with the others held."""

@@ -142,6 +142,7 @@ class Grouping(Closed):
     within: tuple[Index, ...]
     effects: Matrix
     covariances: Matrix
+    owed: Matrix | None = None
     limits: tuple[tuple[float, ...], ...] = ()
 
 

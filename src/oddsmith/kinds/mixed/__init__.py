@@ -107,7 +107,10 @@ class Mixed(Kind):
     def with_effects(self, fit: Fit, random: RandomRows) -> "Mixed":
         groupings = tuple(
             replace(
-                own, effects=found.modes, covariances=found.covariances.reshape(len(own.keys), -1)
+                own,
+                effects=found.modes,
+                covariances=found.covariances.reshape(len(own.keys), -1),
+                owed=found.owed.reshape(len(own.keys), -1),
             )
             for own, found in zip(self.groupings, fit.effects, strict=True)
         )
