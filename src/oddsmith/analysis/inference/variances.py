@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 from scipy.special import ndtri
 
 from oddsmith.analysis.inference.refits import ROUTINE_WORK, Refits
-from oddsmith.analysis.inference.wald import quantile
+from oddsmith.analysis.inference.wald import critical_values, quantile
 from oddsmith.engine import fitting
 from oddsmith.engine.mixed.family import RandomEffects
 from oddsmith.errors import NotValidError
@@ -175,20 +175,23 @@ def group_effects(fitted: Fitted, level: float) -> pd.DataFrame:
     """Conditional modes and standard deviations, with limits that allow for the estimates' errors.
 
     An effect with conditional variance c is shrunk by the factor 1 - c / s^2, so an error in its
-    grouping's deviation s moves it by 2 c / s^3 times itself (Kass and Steffey 1989). Where s is
-    estimated as zero, nothing is known of the effects but their mean, and there are no limits.
+    grouping's deviation s moves it by 2 c / s^3 times itself (Kass and Steffey 1989). The errors
+    rest on s, which comes from G levels, so the limits are those of a mean of G normal values.
+    Where s is estimated as zero there are none.
     """
-    z, covariance, tables = quantile(level), _Covariance(fitted), []
+    covariance, tables = _Covariance(fitted), []
     for own, span in zip(groupings_of(fitted), covariance.family.spans, strict=True):
         effects, conditional = own.basis @ own.effects.T, _of_columns(own, own.covariances)
-        whole = conditional
+        whole, critical = conditional, quantile(level)
         if own.owed is not None and fitted.has_errors:
             errors = [[covariance.deviation_error(j)] for j in range(span.start, span.stop)]
             with np.errstate(all="ignore"):
                 rates = 2 * conditional * effects / covariance.deviations[span, None] ** 3
             whole = conditional + _of_columns(own, own.owed) + (rates * errors) ** 2
+            count = len(own.keys)
+            critical = float(critical_values(level, count - 1)) * math.sqrt(count / (count - 1))
         for j, term in enumerate(own.encoding.names):
-            half = z * np.sqrt(whole[j])
+            half = critical * np.sqrt(whole[j])
             columns = {"group": own.name, "level": own.levels, "term": term}
             columns |= {"estimate": effects[j], "std_error": np.sqrt(conditional[j])}
             limits = {"low": effects[j] - half, "high": effects[j] + half}
