@@ -12,7 +12,7 @@ from scipy.special import log_expit, logsumexp
 from suites import kind_data
 
 import oddsmith
-from oddsmith.engine.mixed import choice, search
+from oddsmith.engine.mixed import search
 from oddsmith.engine.mixed.likelihood import Marginal
 
 NODES = np.linspace(-7, 7, 71)
@@ -159,11 +159,10 @@ def test_small_crossed_groups_are_near_the_true_maximum():
     assert "by expectation propagation" in str(model)
 
 
-def test_what_no_approximation_serves_is_refused(monkeypatch):
-    monkeypatch.setattr(choice, "SLOW_WORK", 0)
-    table = visits(6, 1200, 3, sd=3, intercept=-3)
+def test_what_no_approximation_serves_is_refused():
+    table = visits(6, 700, 3, sd=3, intercept=-3)
     with pytest.raises(oddsmith.DataError, match="approximation='laplace'"):
-        oddsmith.fit("y ~ x + (1 + x + z || person)", table)
+        oddsmith.fit("y ~ x + (1 + x + z || person) + (1 | item)", table)
 
 
 @pytest.mark.parametrize(
@@ -182,7 +181,7 @@ def test_an_approximation_that_cannot_be_had(random, approximation, message):
 
 @pytest.mark.parametrize("asked", [None, "laplace"])
 def test_refits_and_files_keep_the_approximation(asked, tmp_path):
-    table, random = visits(7, 200, sd=2.5), "(1 | person) + (1 | item)"
+    table, random = visits(7, 120, sd=2, intercept=0), "(1 | person) + (1 | item)"
     model = oddsmith.fit(f"y ~ x + z + {random}", table, approximation=asked)
     assert described(model)["approximation"] == (asked or "partial quadrature")
     assert any("Laplace" in note for note in model.notes) == bool(asked)
@@ -240,6 +239,14 @@ def test_a_search_that_stops_short_does_not_say_converged(monkeypatch):
     monkeypatch.setattr(search, "MAX_ROUNDS", 1)
     with pytest.warns(oddsmith.ConvergenceWarning):
         assert not described(oddsmith.fit("y ~ x + (1 | person)", visits()))["converged"]
+
+
+def test_limits_of_large_groups_allow_for_the_error_of_the_intercept():
+    table = visits(11, 30, 2000, sd=1, intercept=0)
+    model = oddsmith.fit("y ~ x + (1 | person)", table)
+    effects, level = model.group_effects(), model.coefficients()["std_error"][0]
+    errors = np.hypot(effects["std_error"], level) * stats.t.ppf(0.975, 29) * np.sqrt(30 / 29)
+    assert_allclose(effects["high"] - effects["estimate"], errors, rtol=0.02)
 
 
 def test_few_groups_get_the_limits_of_a_regression_on_their_effects():

@@ -8,7 +8,7 @@ from oddsmith.language import later, tr
 from oddsmith.present.text import Grid, number
 from oddsmith.training.fitted import Fitted
 
-APPROXIMATIONS = {
+APPROXIMATIONS: dict[str | None, str] = {
     "quadrature": later("adaptive quadrature"),
     "laplace": later("Laplace's approximation"),
     "partial quadrature": later("quadrature for the smallest groups, and Laplace's for the rest"),

@@ -19,7 +19,6 @@ from oddsmith.runtime.arrays import BoolArray, FloatArray, IndexArray, blocks
 UPPER = 0.975  # the end of a 95% interval
 LEAST_COVERAGE = 0.92  # below which the normal's limits are not used
 BETWEEN = 0.9  # the share of a column's variance from which it differs only between the groups
-MOST_LEVELS = 200  # beyond which no grouping is examined
 BLOCK_CELLS = 2_000_000
 
 
@@ -53,14 +52,20 @@ def few_groups(rows: Rows, family: RandomEffects, estimates: Estimates) -> dict[
     assert rows.random is not None
     found = {}
     for t, (codes, span) in enumerate(zip(rows.random.codes.T, family.spans, strict=True)):
-        if (count := int(codes.max()) + 1) > MOST_LEVELS:
+        count = int(codes.max()) + 1
+        if _normal_serves(count, max(count - rows.design.n_columns, 1)):  # whatever q is
             continue
         between = _between(rows, codes, rows.random.columns[:, span])
         between[list(estimates.layout.aliased)] = False
         left = max(count - math.ceil(between.sum() / family.widths[t]), 1)
-        if 2 * stdtr(left, ndtri(UPPER) * math.sqrt(left / count)) - 1 < LEAST_COVERAGE:
+        if not _normal_serves(count, left):
             found[t] = FewGroups(count, left, between)
     return found
+
+
+def _normal_serves(count: int, left: int) -> bool:
+    """Whether the normal's limits cover often enough, with G groups and G - q degrees of freedom."""
+    return bool(2 * stdtr(left, ndtri(UPPER) * math.sqrt(left / count)) - 1 >= LEAST_COVERAGE)
 
 
 def _between(rows: Rows, codes: IndexArray, random: FloatArray) -> BoolArray:

@@ -174,20 +174,25 @@ def _of_columns(grouping: Grouping, covariances: FloatArray) -> FloatArray:
 def group_effects(fitted: Fitted, level: float) -> pd.DataFrame:
     """Conditional modes and standard deviations, with limits that allow for the estimates' errors.
 
-    An effect with conditional variance c is shrunk by the factor 1 - c / s^2, so an error in its
-    grouping's deviation s moves it by 2 c / s^3 times itself (Kass and Steffey 1989). The errors
-    rest on s, which comes from G levels, so the limits are those of a mean of G normal values.
-    Where s is estimated as zero there are none.
+    An effect with conditional variance c is shrunk by the factor 1 - c / s^2. So an error e in its
+    grouping's deviation s moves it by 2 c e / s^3 times itself (Kass and Steffey 1989), and c is
+    taken at s^2 + e^2. All of that rests on G levels, so the limits are those of a mean of G normal
+    values. Where s is estimated as zero there are none.
     """
     covariance, tables = _Covariance(fitted), []
     for own, span in zip(groupings_of(fitted), covariance.family.spans, strict=True):
         effects, conditional = own.basis @ own.effects.T, _of_columns(own, own.covariances)
         whole, critical = conditional, quantile(level)
         if own.owed is not None and fitted.has_errors:
-            errors = [[covariance.deviation_error(j)] for j in range(span.start, span.stop)]
+            deviations = covariance.deviations[span, None]
+            errors = np.array(
+                [[covariance.deviation_error(j)] for j in range(span.start, span.stop)]
+            )
             with np.errstate(all="ignore"):
-                rates = 2 * conditional * effects / covariance.deviations[span, None] ** 3
-            whole = conditional + _of_columns(own, own.owed) + (rates * errors) ** 2
+                information = np.maximum(1 / conditional - 1 / deviations**2, 0)
+                whole = 1 / (information + 1 / (deviations**2 + errors**2))
+                whole += (2 * conditional * effects * errors / deviations**3) ** 2
+            whole += _of_columns(own, own.owed)
             count = len(own.keys)
             critical = float(critical_values(level, count - 1)) * math.sqrt(count / (count - 1))
         for j, term in enumerate(own.encoding.names):

@@ -13,6 +13,7 @@ _CALL = 3e6  # Python's share of one step of a solver
 _ROW = 600  # the exponentials and the memory traffic of one row and logit
 _NEWTON_STEPS = 8
 _FIRTH_STEPS = 25  # it converges only linearly
+_TIMES_LAPLACE = 10  # the work of integrating several groupings more closely
 _PROFILE_STEPS = 15  # for both limits of one coefficient
 _PATH_STEPS = 12  # passes at each alpha, from the fit before it
 
@@ -54,6 +55,8 @@ def of_groups(fitted: Fitted) -> float:
     """How many times as much any random effects make a fit cost."""
     sizes = sorted(own.effects.size for own in fitted.kind.groupings if not own.within)
     columns = sum(own.width for own in fitted.kind.groupings)
+    if len(fitted.kind.groupings) > 1 and getattr(fitted.family, "approximation", "") != "laplace":
+        columns *= _TIMES_LAPLACE
     return 1 + 4 * columns + float(sum(sizes[:-1])) ** 3 / (50 * fitted.n_rows + _CALL) / 2
 
 

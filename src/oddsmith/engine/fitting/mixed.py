@@ -36,7 +36,7 @@ def fit_mixed(spec: FitSpec, family: RandomEffects) -> Fit:
     if first.separated:
         return replace(first, coef=_start(first.coef, family), root=None)
     rows, places = spec.rows.select(first.kept), with_extras(first.kept, p, family)
-    ridge = np.zeros(len(first.kept))
+    ridge: FloatArray = np.zeros(len(first.kept))
     if spec.alpha:
         ridge = spec.alpha * rows.total_weight * penalty_scale(spec)[first.kept] ** 2
     size = p + family.n_extras
@@ -73,7 +73,7 @@ def fit_mixed(spec: FitSpec, family: RandomEffects) -> Fit:
         first,
         coef=coef,
         converged=found.converged,
-        loss=found.loss,
+        loss=found.point.loss,
         history=tuple(value / rows.total_weight for value in found.history),
         root=covariance,
         effects=effects,

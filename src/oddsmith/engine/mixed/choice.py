@@ -72,7 +72,7 @@ def _by_laplace(likelihood: Marginal, search: Searcher) -> tuple[Search | None, 
     with suppress(RunawayError, np.linalg.LinAlgError):
         found = search(likelihood.by("laplace"))
         if found.converged:
-            change = found.likelihood.laplace_error(found.state.coef)
+            change = found.likelihood.error_at(found.point)
             error, root_of = found.quadratic.distance(change), found.likelihood.root_of
             move = np.abs(root_of(found.quadratic.step(change))).max()
             is_slight = move <= SLIGHT_SHARE * np.abs(root_of(found.state.coef)).max()

@@ -63,6 +63,7 @@ class Marginal:
         weights = self.rows.weighted(np.ones(len(signs)))
         self.free: BoolArray = family.free
         self._laplace = Laplace(self.structure, signs, weights)
+        self._known: tuple[FloatArray, Modes] | None = None  # the last that were asked for
         self.approximation: Approximation = family.approximation or "laplace"
         self.integral = self._integral(self.approximation)
 
@@ -121,7 +122,9 @@ class Marginal:
         return self.columns @ self.root_of(coef)[np.ix_(self.order, self.order)]
 
     def _modes_at(self, coef: FloatArray) -> Modes:
-        return self._laplace.modes(self.scores(coef), self.loadings(coef))
+        if self._known is None or not np.array_equal(coef, self._known[0]):
+            self._known = coef, self._laplace.modes(self.scores(coef), self.loadings(coef))
+        return self._known[1]
 
     def _point(self, coef: FloatArray, integrated: Integrated) -> MarginalPoint:
         loss, in_scores, in_loadings = integrated
@@ -140,15 +143,15 @@ class Marginal:
 
     def _propagated(self, coef: FloatArray) -> Sweep:
         """Expectation propagation from Laplace's sites, as far as a comparison needs."""
-        propagation = Propagation(self.structure, self._laplace.signs, self._laplace.weights)
-        propagation.fineness = ROUGH_FINENESS
-        propagation.start_at(self._modes_at(coef), scores := self.scores(coef))
+        laplace, scores = self._laplace, self.scores(coef)
+        propagation = Propagation(self.structure, laplace.signs, laplace.weights, ROUGH_FINENESS)
+        propagation.start_at(self._modes_at(coef), scores)
         return propagation.settle(scores, self.loadings(coef), ROUGHLY_SETTLED)
 
-    def laplace_error(self, coef: FloatArray) -> FloatArray:
-        """The gradient by Laplace's approximation, less that by expectation propagation."""
-        rough, close = self._modes_at(coef).marginal(), self._propagated(coef).integrated
-        return self._point(coef, rough).gradient - self._point(coef, close).gradient
+    def error_at(self, point: MarginalPoint) -> FloatArray:
+        """Its gradient, less that by expectation propagation."""
+        closer = self._point(point.coef, self._propagated(point.coef).integrated)
+        return point.gradient - closer.gradient
 
     def rough_hessian(self, coef: FloatArray) -> FloatArray:
         """Positive definite, and near enough to guide the steps.

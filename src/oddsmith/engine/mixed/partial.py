@@ -168,7 +168,9 @@ class Partial(Integral):
         first, others = loadings[:, :d].T.copy(), loadings[:, d:].copy()
         places = structure.places[:, d:] - structure.n_first
         matrix = structure.matrix(loadings)[:, structure.n_first :]
-        modes, effects, schur = np.zeros((count, d)), np.zeros(matrix.shape[1]), None
+        modes: FloatArray = np.zeros((count, d))
+        effects: FloatArray = np.zeros(matrix.shape[1])
+        schur = None
         if self._last is not None:
             modes, effects, schur = self._last[0].copy(), *self._last[1:]
         self._last = None

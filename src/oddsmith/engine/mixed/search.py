@@ -42,7 +42,7 @@ class Quadratic:
     def __init__(self, objective: MixedObjective, state: State, *, exact: bool) -> None:
         self.state, self.rough = state, objective.rough_factor(state)
         self.axes = self.rough.inverse_root()[0]
-        self.curvatures = np.ones(len(self.axes))
+        self.curvatures: FloatArray = np.ones(len(self.axes))
         if exact:
             self.axes, self.curvatures = objective.curvature(state, self.axes)
 
@@ -93,8 +93,8 @@ class Search:
         return self.objective.likelihood
 
     @property
-    def loss(self) -> float:
-        return cast(MarginalPoint, self.state.point).loss
+    def point(self) -> MarginalPoint:
+        return cast(MarginalPoint, self.state.point)
 
     def _pilot(self, start: FloatArray) -> Quadratic | None:
         """The minimum by expectation propagation, which spares a slow integral most of its steps."""
