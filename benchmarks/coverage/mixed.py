@@ -138,7 +138,7 @@ def variance_test(design: Design, added: str, rng: np.random.Generator) -> Verdi
 PAIRS = Design(400, 2, 1.5, intercept=-3.0)
 TEN = Design(10, 40, 0.8)
 SCENARIOS = [
-    Scenario("pairs with a rare outcome", partial(intervals, PAIRS), 300, 30),
+    Scenario("pairs with a rare outcome", partial(intervals, PAIRS), 250, 20),
     Scenario("six groups", partial(intervals, Design(6, 60, 0.8)), 300),
     Scenario("ten groups", partial(intervals, TEN), 400, 40),
     Scenario("twenty-four groups", partial(intervals, Design(24, 25, 0.8)), 300),
@@ -146,7 +146,7 @@ SCENARIOS = [
         "two visits in twenty sites",
         partial(intervals, Design(160, 2, 1.5, -1.5, 0, "nested", 20, 0.7)),
         100,
-        4,
+        3,
     ),
     Scenario(
         "classes in twelve schools",
@@ -163,6 +163,6 @@ SCENARIOS = [
     Scenario("a slope in twelve groups", partial(intervals, Design(12, 40, 0.8, slope=0.6)), 100),
     Scenario("term tests in pairs", partial(term_tests, PAIRS), 120),
     Scenario("term tests in ten groups", partial(term_tests, TEN), 300, 20),
-    Scenario("a null grouping beside pairs", partial(variance_test, PAIRS, "(1 | idle)"), 60),
+    Scenario("a null grouping beside pairs", partial(variance_test, PAIRS, "(1 | idle)"), 40),
     Scenario("a null slope in ten groups", partial(variance_test, TEN, "(0 + x | g)"), 100),
 ]

@@ -234,6 +234,13 @@ def test_a_wild_cell_does_not_end_the_search_early(seed, wild):
     assert described(model)["converged"] and loss(found) <= least * (1 + 1e-6)
 
 
+def test_a_wild_cell_in_a_slope_needs_no_endless_nodes():
+    table = visits(1, 80, 3, intercept=0, site_sd=0.7)
+    table.loc[0, "x"] = 1e4
+    alone, both = (oddsmith.fit(f"y ~ x + ({left} | site)", table) for left in ("1", "x"))
+    assert described(both)["log_likelihood"] >= described(alone)["log_likelihood"] - 1e-6
+
+
 def test_a_search_that_stops_short_does_not_say_converged(monkeypatch):
     monkeypatch.setattr(search, "descend", lambda at, factor_at, state, *_: state)
     monkeypatch.setattr(search, "MAX_ROUNDS", 1)

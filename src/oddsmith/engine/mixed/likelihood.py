@@ -27,6 +27,7 @@ INTEGRALS: dict[Approximation, type[Integral]] = {
 WIDEST = 40.0  # no entry of U beyond this is evaluated
 # Expectation propagation that only checks: the factor by which its changes shrink, and its nodes.
 ROUGHLY_SETTLED, ROUGH_FINENESS = 0.01, 0.7
+STEEPEST = 1500.0  # a product of two loadings, at which a level has about a million nodes
 BLOCK_CELLS = 2_000_000
 
 
@@ -138,8 +139,15 @@ class Marginal:
         root = self.root_of(coef)
         if np.isfinite(coef).all() and np.abs(root).max() < WIDEST:
             with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
-                return self._point(coef, self.integral.at(self.scores(coef), self.loadings(coef)))
+                if self._has_room(loadings := self.loadings(coef)):
+                    return self._point(coef, self.integral.at(self.scores(coef), loadings))
         return MarginalPoint(np.inf, coef * np.nan, coef, root)
+
+    def _has_room(self, loadings: FloatArray) -> bool:
+        """Whether the nodes of a level with a slope, which grow with each loading, can be held."""
+        if "quadrature" not in self.approximation or self.structure.by_grouping[0].shape[1] == 1:
+            return True
+        return bool(np.prod(1 + np.abs(loadings[:, :2]).max(axis=0)) <= STEEPEST)
 
     def _propagated(self, coef: FloatArray) -> Sweep:
         """Expectation propagation from Laplace's sites, as far as a comparison needs."""

@@ -13,6 +13,7 @@ from itertools import pairwise
 import numpy as np
 
 from oddsmith.engine.mixed.integral import Integral, Integrated
+from oddsmith.engine.mixed.plane import integrate_planes
 from oddsmith.engine.mixed.quadrature import MOST_NODES, NEGLIGIBLE, integrate, node_spacing
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import BoolArray, FloatArray, IndexArray
@@ -57,9 +58,19 @@ class Nested(Integral):
     def at(self, scores: FloatArray, loadings: FloatArray) -> Integrated:
         counts = [len(own) for own in self.structure.by_grouping for _ in own.T]
         modes = [own.copy() for own in self._modes] or [np.zeros(count) for count in counts]
-        everywhere = np.ones(counts[-1], dtype=bool)
-        losses, gradients = self._inside(scores, loadings.T.copy(), modes, everywhere)
-        if not math.isfinite(loss := float(losses.sum())):
+        if [own.shape[1] for own in self.structure.by_grouping] == [2]:
+            # One kernel does both, so a level that needs many nodes does not hold up the rest.
+            rows, both = (
+                (scores, loadings.T.copy(), self.signs, self.weights),
+                np.column_stack(modes),
+            )
+            loss, gradients = integrate_planes(rows, self.fineness, both, self.structure.starts)
+            modes = list(both.T)
+        else:
+            everywhere = np.ones(counts[-1], dtype=bool)
+            losses, gradients = self._inside(scores, loadings.T.copy(), modes, everywhere)
+            loss = float(losses.sum())
+        if not math.isfinite(loss):
             raise np.linalg.LinAlgError
         self._modes = tuple(modes)
         return loss, gradients[0], gradients[1:].T

@@ -15,7 +15,7 @@ import numpy as np
 
 from oddsmith.engine.mixed.integral import Integral, Integrated
 from oddsmith.engine.mixed.laplace import MAX_STEPS, Schur
-from oddsmith.engine.mixed.plane import plane_rule
+from oddsmith.engine.mixed.plane import integrate_planes, plane_rule
 from oddsmith.engine.mixed.quadrature import room_for
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array, FloatArray
@@ -37,23 +37,6 @@ def _deviations(table: Array, pulls: Array, others: Array, slots: Array, count: 
         for m in range(count):
             mean[m] += table[k, 1] * found[k, m]
     return found - mean
-
-
-@kernel
-def _loss(
-    rows: tuple[Array, ...], fineness: float, modes: Array, starts: Array
-) -> tuple[float, Array]:
-    """Q, and its gradient in the scores."""
-    total, misses = 0.0, np.zeros(starts[-1])
-    scratch, room = room_for(starts)
-    for g in range(len(modes)):
-        a, b = starts[g], starts[g + 1]
-        loss, table, _, room = plane_rule(rows, a, b, fineness, modes[g], scratch, room)
-        total += loss
-        for k in range(len(table)):
-            for i in range(b - a):
-                misses[a + i] += table[k, 1] * table[k, 2 + i]
-    return total, misses * rows[2] * rows[3]
 
 
 @kernel
@@ -179,8 +162,8 @@ class Partial(Integral):
             return scores + matrix @ effects, first, self.signs, self.weights, others
 
         def given(effects: FloatArray) -> tuple[float, FloatArray]:
-            loss, in_scores = _loss(rows(effects), self.fineness, modes, structure.starts)
-            return float(loss + effects @ effects / 2), in_scores @ matrix + effects
+            loss, slopes = integrate_planes(rows(effects), self.fineness, modes, structure.starts)
+            return float(loss + effects @ effects / 2), slopes[0] @ matrix + effects
 
         def inverted(effects: FloatArray) -> Schur:
             found = Schur(structure)

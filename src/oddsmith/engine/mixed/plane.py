@@ -13,6 +13,7 @@ from oddsmith.engine.mixed.quadrature import (
     NEGLIGIBLE,
     level_rule,
     node_spacing,
+    room_for,
 )
 from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.jit import kernel
@@ -104,3 +105,24 @@ def plane_rule(
         table[j, 1] /= mass
     loss = least - math.log(mass * spacing / math.sqrt(2 * math.pi))
     return loss, table[:count], seconds[:count], room
+
+
+@kernel
+def integrate_planes(
+    rows: tuple[Array, ...], fineness: float, modes: Array, starts: Array
+) -> tuple[float, Array]:
+    """The levels' whole loss, and (1 + d, n) its gradient in the scores and then the loadings."""
+    total, means = 0.0, np.zeros((1 + modes.shape[1], starts[-1]))
+    scratch, room = room_for(starts)
+    for g in range(len(modes)):
+        a, b = starts[g], starts[g + 1]
+        loss, table, seconds, room = plane_rule(rows, a, b, fineness, modes[g], scratch, room)
+        total += loss
+        for k in range(len(table)):
+            for i in range(b - a):
+                miss = table[k, 1] * table[k, 2 + i]
+                means[0, a + i] += miss
+                means[1, a + i] += miss * table[k, 0]
+                if len(seconds):
+                    means[2, a + i] += miss * seconds[k]
+    return total, means * (rows[2] * rows[3])

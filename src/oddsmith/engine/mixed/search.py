@@ -114,7 +114,7 @@ class Search:
                 raise RunawayError(
                     "A random effect's variance has no finite estimate: within the groups, the "
                     "outcome hardly varies or the predictors give it exactly. Drop that effect, or "
-                    "fit one row for each group."
+                    "fit one row for each group. An extreme value in a slope's column can do this too."
                 )
         return state
 
