@@ -11,12 +11,13 @@ from scipy.linalg import block_diag
 from scipy.special import ndtri
 
 from oddsmith.analysis.inference.refits import ROUTINE_WORK, Refits
-from oddsmith.analysis.inference.wald import quantile
+from oddsmith.analysis.inference.wald import critical_values, quantile
 from oddsmith.engine import fitting
 from oddsmith.engine.mixed.family import RandomEffects
 from oddsmith.errors import NotValidError
 from oddsmith.runtime.arrays import FloatArray
 from oddsmith.terms.grouping import Grouping
+from oddsmith.training.few_groups import few_groups
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
@@ -25,6 +26,7 @@ LOGISTIC_VARIANCE = math.pi**2 / 3
 # From this many standard errors, Wald's limits for log(deviation) are within 1% of the profile's.
 WELL_DETERMINED = 10
 FEWEST_EVALUATIONS = 80  # that one profile may make, however slow they are
+SLOWEST_EVALUATION = 1.5e8  # nanoseconds, times the number of deviations, for any to be profiled
 Rows = list[dict[str, Any]]
 
 
@@ -80,15 +82,19 @@ def with_deviation_limits(trained: Trained) -> Trained:
 
     covariance, refits = _Covariance(fitted), Refits(trained)
     limits: list[tuple[float, ...]] = [()] * len(covariance.deviations)
+    upper = np.full(len(limits), Z)
+    for t, few in few_groups(trained.rows, covariance.family, fitted.estimates).items():
+        upper[covariance.family.spans[t]] = few.upper_height
     for j, deviation in enumerate(covariance.deviations):
         if deviation < WELL_DETERMINED * (error := covariance.deviation_error(j)):
             with fitting.working_on(refits.rows.design), suppress(GaveUpError):
                 likelihood = refits.marginal
-                allowed = FEWEST_EVALUATIONS + ROUTINE_WORK / likelihood.structure.work / len(
-                    limits
-                )
+                work = likelihood.integral.work * len(limits)
+                if work > SLOWEST_EVALUATION and likelihood.approximation != "laplace":
+                    break
+                allowed = FEWEST_EVALUATIONS + ROUTINE_WORK / work
                 profile = DeviationProfile(likelihood, refits.coef, covariance.basis[j], allowed)
-                limits[j] = tuple(map(float, profile.limits(Z, error)))
+                limits[j] = tuple(map(float, profile.limits(Z, upper[j], error)))
     pairs = zip(fitted.kind.groupings, covariance.family.spans, strict=True)
     groupings = tuple(replace(own, limits=tuple(limits[span])) for own, span in pairs)
     kind = replace(cast(Any, fitted.kind), groupings=groupings)
@@ -159,15 +165,40 @@ def heterogeneity(fitted: Fitted) -> Rows:
     return rows
 
 
+def _of_columns(grouping: Grouping, covariances: FloatArray) -> FloatArray:
+    """(d, G): each level's variances, for the columns as the formula gives them."""
+    blocks = covariances.reshape(-1, grouping.width, grouping.width)
+    return np.abs(np.einsum("ja,gab,jb->jg", grouping.basis, blocks, grouping.basis))
+
+
 def group_effects(fitted: Fitted, level: float) -> pd.DataFrame:
-    """Conditional modes and standard deviations, which take the estimates for the truth."""
-    z, tables = quantile(level), []
-    for own in groupings_of(fitted):
-        covariances = own.covariances.reshape(-1, own.width, own.width)
-        errors = np.sqrt(np.abs(np.einsum("ja,gab,jb->jg", own.basis, covariances, own.basis)))
-        effects = own.basis @ own.effects.T
-        for term, values, error in zip(own.encoding.names, effects, errors, strict=True):
-            names = {"group": own.name, "level": own.levels, "term": term}
-            limits = {"low": values - z * error, "high": values + z * error}
-            tables.append(pd.DataFrame(names | {"estimate": values, "std_error": error} | limits))
+    """Conditional modes and standard deviations, with limits that allow for the estimates' errors.
+
+    An effect with conditional variance c is shrunk by the factor 1 - c / s^2. So an error e in its
+    grouping's deviation s moves it by 2 c e / s^3 times itself (Kass and Steffey 1989), and c is
+    taken at s^2 + e^2. All of that rests on G levels, so the limits are those of a mean of G normal
+    values. Where s is estimated as zero there are none.
+    """
+    covariance, tables = _Covariance(fitted), []
+    for own, span in zip(groupings_of(fitted), covariance.family.spans, strict=True):
+        effects, conditional = own.basis @ own.effects.T, _of_columns(own, own.covariances)
+        whole, critical = conditional, quantile(level)
+        if own.owed is not None and fitted.has_errors:
+            deviations = covariance.deviations[span, None]
+            errors = np.array(
+                [[covariance.deviation_error(j)] for j in range(span.start, span.stop)]
+            )
+            with np.errstate(all="ignore"):
+                information = np.maximum(1 / conditional - 1 / deviations**2, 0)
+                whole = 1 / (information + 1 / (deviations**2 + errors**2))
+                whole += (2 * conditional * effects * errors / deviations**3) ** 2
+            whole += _of_columns(own, own.owed)
+            count = len(own.keys)
+            critical = float(critical_values(level, count - 1)) * math.sqrt(count / (count - 1))
+        for j, term in enumerate(own.encoding.names):
+            half = critical * np.sqrt(whole[j])
+            columns = {"group": own.name, "level": own.levels, "term": term}
+            columns |= {"estimate": effects[j], "std_error": np.sqrt(conditional[j])}
+            limits = {"low": effects[j] - half, "high": effects[j] + half}
+            tables.append(pd.DataFrame(columns | limits))
     return pd.concat(tables, ignore_index=True)
