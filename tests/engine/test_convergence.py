@@ -7,7 +7,7 @@ import oracle
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
-from scipy.special import expit, logsumexp
+from scipy.special import expit, logit, logsumexp
 from suites import quiet_fit
 
 import oddsmith
@@ -70,7 +70,7 @@ def test_a_wild_row_that_holds_all_the_curvature_proves_nothing():
     y = np.r_[oracle.outcome(rng, 1.5 * x), 1]
     likelihood = binary_likelihood(np.r_[x, 1e10][:, None], y)
     objective = Objective(likelihood, Penalty.none(2))
-    state = objective.at(likelihood.null_coef() + np.array([0, 16e-10]))
+    state = objective.at(np.array([[logit(y[:-1].mean()), 16e-10]]))
     allowed = convergence.allowed_decrement(state.value)
     solve = partial(floor_step, objective, state)
     assert solve(state.point)[1] < allowed

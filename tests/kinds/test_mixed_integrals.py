@@ -256,6 +256,13 @@ def test_limits_of_large_groups_allow_for_the_error_of_the_intercept():
     assert_allclose(effects["high"] - effects["estimate"], errors, rtol=0.02)
 
 
+def test_few_groups_do_not_widen_what_varies_within_them():
+    model = oddsmith.fit("y ~ x + (1 | person)", visits(10, 8, 50, intercept=0))
+    between, within = model.coefficients()["df"]
+    assert between < 7 and within == pytest.approx(397)
+    assert model.term_tests()["df_residual"][0] == pytest.approx(397)
+
+
 def test_few_groups_get_the_limits_of_a_regression_on_their_effects():
     """With 20,000 trials a group's log-odds are as good as known, so least squares is the truth."""
     rng = np.random.default_rng(9)

@@ -14,6 +14,7 @@ from scipy.special import chdtri, ndtri, stdtr, stdtridf, stdtrit
 from oddsmith.engine.estimates import Estimates
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.mixed.family import RandomEffects
+from oddsmith.engine.satterthwaite import Satterthwaite
 from oddsmith.runtime.arrays import BoolArray, FloatArray, IndexArray, blocks
 
 UPPER = 0.975  # the end of a 95% interval
@@ -94,4 +95,14 @@ def with_between_df(estimates: Estimates, rows: Rows, family: RandomEffects) -> 
         if root[family.spans[t]].any():
             places = np.flatnonzero(own.between)
             df[places] = np.minimum(df[places], own.df)
-    return replace(estimates, df=float(df.min()))
+    if np.isinf(df).all():
+        return estimates
+    within = max(rows.total_weight - len(estimates.layout.estimated), df[np.isfinite(df)].max())
+    # The intercept is taken at the columns' means. Its own mean is left at zero, because the
+    # variance between groups is pooled: one arm's level has the same degrees of freedom as any other.
+    means = np.pad(rows.design.centre, (0, family.n_extras))
+    sides = estimates.root[0].copy()
+    sides[0] += means @ estimates.root[0]
+    errors = np.linalg.norm(sides, axis=1)
+    each = Satterthwaite(np.minimum(df, within), errors, means[None])
+    return replace(estimates, df=float(within), satterthwaite=each)

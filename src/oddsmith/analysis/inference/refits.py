@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from scipy.special import chdtrc
 
 from oddsmith.analysis.inference import separated, validity
-from oddsmith.analysis.inference.wald import critical_values, infer, quantile
+from oddsmith.analysis.inference.wald import complete_df, critical_values, infer, quantile
 from oddsmith.engine import fitting
 from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting import Fit, FitSpec
@@ -174,8 +174,25 @@ class Refits:
 
         They are of each coefficient, or of the combinations `normals`.
         """
-        z = float(critical_values(level, self.fitted.estimates.df))
-        return self._asked(lambda profiles: self._profile(profiles, z, normals), "Profiling")
+        z = quantile(level)
+        if self.fitted.estimates.satterthwaite is None:
+            return self._asked(lambda profiles: self._profile(profiles, z, normals), "Profiling")
+        if normals is None:
+            normals = self.fitted.estimates.layout.in_every_logit(np.eye(len(self.fitted.kept)))
+        heights = np.asarray(critical_values(level, self.degrees_of_freedom(normals)))
+
+        def each(profiles: Profiles) -> Array:
+            pairs = zip(heights.tolist(), normals[:, None], strict=True)
+            return np.hstack([self._profile(profiles, *pair) for pair in pairs])
+
+        return self._asked(each, "Profiling")
+
+    def degrees_of_freedom(self, normals: Array) -> Array:
+        """(m,): those of each combination, which are finite in a mixed model with few groups."""
+        estimates = self.fitted.estimates
+        weights = np.zeros((len(normals), estimates.layout.size))
+        weights[:, estimates.layout.estimated] = normals
+        return np.broadcast_to(complete_df(estimates.linear(weights), estimates), len(normals))
 
     def _profile(self, profiles: Profiles, z: float, normals: Array | None = None) -> Array:
         if normals is None:

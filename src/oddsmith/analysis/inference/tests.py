@@ -110,10 +110,14 @@ def by_refits(trained: Trained, hypotheses: list[Hypothesis]) -> list[TermTest]:
     estimates, firth = trained.fitted.estimates, trained.fitted.method == "firth"
     name = tr("penalised likelihood ratio") if firth else tr("likelihood ratio")
     pairs = [hypothesis.nested(estimates.layout) for hypothesis in hypotheses]
-    rises = Refits(trained).rises([normals for pair in pairs for normals in pair])
+    refits = Refits(trained)
+    rises = refits.rises([normals for pair in pairs for normals in pair])
+    tested = (estimates.layout.in_every_logit(hypothesis.tested) for hypothesis in hypotheses)
+    left = [float(refits.degrees_of_freedom(own).min(initial=math.inf)) for own in tested]
+    statistics = np.maximum(rises[::2] - rises[1::2], 0)
     ratios = [
-        TermTest.of(float(chi2), len(small) - len(large), name, estimates.df)
-        for chi2, (small, large) in zip(np.maximum(rises[::2] - rises[1::2], 0), pairs, strict=True)
+        TermTest.of(float(chi2), len(small) - len(large), name, df)
+        for chi2, (small, large), df in zip(statistics, pairs, left, strict=True)
     ]
     return [
         replace(by_wald(trained.fitted, [own])[0], test=tr("Wald, as the rows are few"))

@@ -15,6 +15,7 @@ from oddsmith.engine.mixed.family import RandomEffects
 from oddsmith.engine.mixed.likelihood import Marginal
 from oddsmith.engine.mixed.search import Search
 from oddsmith.engine.mixed.surface import MixedObjective
+from oddsmith.engine.solvers.base import Route
 from oddsmith.errors import DataError
 from oddsmith.runtime.arrays import FloatArray
 
@@ -72,6 +73,7 @@ def fit_mixed(spec: FitSpec, family: RandomEffects) -> Fit:
     return replace(
         first,
         coef=coef,
+        route=Route.LBFGS,
         converged=found.converged,
         loss=found.point.loss,
         history=tuple(value / rows.total_weight for value in found.history),
