@@ -137,6 +137,8 @@ def _spoiled(dice: Dice, X: Any, y: np.ndarray, *, mildly: bool) -> Any:
         code = dice.pick(99, 9999) if mildly else dice.pick(9999, 999999, 99999999, -9999999999)
         values = X.data if sp.issparse(X) else X.reshape(-1)
         values[rng.integers(len(values), size=dice.pick(1, 1, 3))] = code
+    if not (mildly or sp.issparse(X)) and dice.has("rows coded in two columns", 0.03):
+        X[rng.integers(n, size=6), :2] = dice.pick(9999, 999999)
     if sp.issparse(X):
         if dice.has("a number beside them", 0.25):
             number = (rng.standard_normal(n) + 0.3 * (y == 1)) * dice.pick(1, 1e3)
@@ -219,8 +221,8 @@ def draw(seed: int, number: int, most_cells: float = np.inf) -> Problem:
     largest = LARGEST * (1 if is_smooth else 0.25) * (1 if is_plain else 0.1)
     cells = min(SMALLEST * (largest / SMALLEST) ** dice.rng.random() ** 1.5, most_cells)
     cells = int(cells / max(1, n_logits / 2))
-    coefficients = 300 if penalty == "none" else dice.pick(100, 300, 300, 1000, 1000, 6000)
-    widest = min(coefficients, 6000 if is_plain else 1000) // n_logits
+    coefficients = 300 if penalty == "none" else dice.pick(*[100, 300, 1000] * 4, 5000)
+    widest = (coefficients if is_plain else min(coefficients, 1000)) // n_logits
     widest = max(4, min(widest, widest if interface in ("estimator", "path", "folds") else 60))
     if interface in ("estimator", "path", "folds") and dice.rng.random() < 0.4:
         X = _sparse_columns(dice, cells, max(8, widest * (1 if penalty == "none" else 5)))

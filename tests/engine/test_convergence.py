@@ -53,7 +53,7 @@ def test_the_bound_from_a_penalty_is_never_under_the_gap(seed, l1_ratio):
     model = LogisticRegression(C=0.2, l1_ratio=l1_ratio, tol=1e-9).fit(X, y)
     best = fitting.storage.centred(np.c_[model.intercept_, model.coef_], likelihood.rows.design)
     least = likelihood.at(best).loss + penalty.value(best)
-    bound = convergence.PenaltyBound(penalty, factorable=True)
+    bound = convergence.PenaltyBound(penalty, intercept=True, sizes=None)
     for size in np.geomspace(1e-9, 1e-1, 17):
         coef = best + size * rng.normal(size=best.shape) * (best != 0)
         point = likelihood.at(coef)
@@ -162,3 +162,27 @@ def test_a_class_of_one_far_row_leaves_the_slope_and_has_a_vast_interval(value):
     assert model.converged
     assert_allclose(found, wanted, rtol=1e-6)
     assert model.cutpoints()["std_error"].iloc[-1 if value > 0 else 0] > 100
+
+
+@pytest.mark.filterwarnings("ignore::oddsmith.ConvergenceWarning")
+@pytest.mark.parametrize("keywords", [{}, {"l1_ratio": 1}, {"bounds": {2: (-5, 5)}}])
+@pytest.mark.parametrize("code", [999999, 99999999999])
+def test_rows_that_are_wild_in_two_columns_never_pass_for_converged(keywords, code):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 3))
+    y = oracle.outcome(rng, X @ [1, -1, 1])
+    X[:6, :2], y[:6] = code, [0, 1] * 3
+    model = LogisticRegression(**keywords).fit(X, y)
+    assert model.converged_ or (keywords and code > 1e9)
+    if model.converged_:
+        assert_allclose(model.coef_[0, :2], [1, -1], atol=0.1)
+
+
+def test_a_lone_column_with_no_penalty_is_not_taken_for_an_intercept(as_if_large):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 1))
+    y = oracle.outcome(rng, X[:, 0])
+    X[0], y[0] = 1e9, 1
+    model = LogisticRegression(C=np.inf, fit_intercept=False).fit(X, y)
+    assert model.converged_
+    assert model.coef_[0, 0] == pytest.approx(1, abs=0.05)

@@ -16,6 +16,7 @@ from oddsmith.engine.solvers.quasi_newton import Plan, quasi_newton
 from oddsmith.runtime.arrays import FloatArray
 
 PASSES_PER_ITERATION = 20  # what one of `max_iter` buys where steps are cheap
+LAST_RESORT = 8000  # coefficients of a ridge that Newton takes on if L-BFGS fails: 500 MB a Hessian
 
 
 def hessian_size(likelihood: Likelihood) -> int:
@@ -114,7 +115,8 @@ def minimise(
     steps, size, costs = min(patience, spec.max_iter), hessian_size(likelihood), Costs(likelihood)
     hessian_passes = costs.passes(Shape.WHOLE, likelihood.n_rows)
     precise = spec.precise or exact
-    can_finish = size <= MAX_COVARIANCE and passes is None
+    has_no_other_way = passes is None
+    can_finish = has_no_other_way and size <= MAX_COVARIANCE
     if precise and can_finish and hessian_passes * costs.one_pass < thresholds.NEWTON_COST:
         solution = newton(objective, objective.start(start), steps, thresholds.PRECISE_MOVE)
         return with_final_factor(objective, solution) if exact else solution
@@ -135,7 +137,12 @@ def minimise(
     if start is None and likelihood.n_rows > 6 * few and costs.one_pass > 12 * CALL:
         start = pilot(objective, few)
     near = _approached(objective, plan, start, guides or Preconditioners())
-    if near.converged or not can_finish:
+    is_last_resort = (
+        has_no_other_way
+        and size * math.prod(likelihood.shape) <= LAST_RESORT**2
+        and objective.penalty.l2.any()
+    )
+    if near.converged or not (can_finish or is_last_resort):
         return near
     coef, history, value = _onward(near), near.history, near.state.value
     fallback = near.coef

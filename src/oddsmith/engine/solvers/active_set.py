@@ -15,6 +15,8 @@ from oddsmith.runtime.jit import kernel
 # The least pivot, as a share of its diagonal. A column that repeats others gets this one, so the
 # step along the flat direction is long, and ends where one of them reaches zero.
 LEAST_PIVOT = 1e-14
+MOST_PIVOTS = 4  # for each coefficient; with more, rounding has made it cycle
+UNFINISHED = -np.inf  # in place of the least pivot
 MOST_APPENDED = 200  # starting coefficients; with more, LAPACK's blocked factor is quicker
 
 
@@ -110,7 +112,7 @@ def _pivot(
     signs, step, barred = np.zeros(size), np.empty(size), np.zeros(size, np.bool_)
     for j in active[:count]:
         signs[j] = 1.0 if coef[j] > 0 else -1.0
-    for _ in range(20 * size):
+    for _ in range(MOST_PIVOTS * size + 50):
         for i in range(count):
             step[i] = -slope[active[i]] - l1[active[i]] * signs[active[i]]
         _forward(root, count, step)
@@ -148,10 +150,10 @@ def _pivot(
                 if has_room and excess > 1e-12 * l1[j] and excess**2 > worst * hessian[j, j]:
                     best, worst, best_sign = j, excess**2 / max(hessian[j, j], 1e-300), sign
         if best < 0:
-            break
+            return floor
         pivot = _append(hessian, root, active, count, best, step)
         floor = min(floor, pivot)
         if worst <= enough * pivot:
-            break
+            return floor
         signs[best], count = best_sign, count + 1
-    return floor
+    return UNFINISHED

@@ -38,9 +38,9 @@ SLACK = 2.0  # covers the curvature that a move of MOST_MOVE can lose, and round
 MOST_MOVE = 0.2  # in log-odds
 TIGHTEST = 1e-3  # the least strictness that is proved; a stricter fit goes on by its own estimate
 ROUNDING = 1e-22  # as a share of the objective: a decrement that double precision cannot resolve
-# Where the Hessian is too large to factor, columns with no penalty are taken to be redundant along
-# any direction that has less than this share of their own curvature.
-LEAST_CURVATURE = 1e-10
+# Where no Hessian can tell, columns with no penalty are taken to be redundant along any direction
+# that has less than this share of a typical row's curvature.
+LEAST_CURVATURE = 1e-8
 
 # From the Point of some rows: the step to the minimum of the quadratic model that has their Hessian
 # and the whole gradient, and twice the fall of that model.
@@ -61,16 +61,20 @@ def allowed_bound(value: float, strictness: float) -> float:
 class PenaltyBound:
     """D from the ridge or the lasso alone. It needs no pass over the rows.
 
-    A lone column with no penalty, as the intercept is, is first moved to its own optimum. That gains
-    v^2 / h in each logit, for its curvature h, and by Cauchy and Schwarz changes the gradient of
-    column j by at most |v| sqrt(h_j / h). Several such columns may be collinear, which only their
-    Hessian can show. So if that is `factorable`, this bound leaves the matter to it.
+    The intercept is first moved to its own optimum. That gains v^2 / h in each logit, for its
+    curvature h, and by Cauchy and Schwarz changes the gradient of column j by at most
+    |v| sqrt(h_j / h). Other columns with no penalty may be collinear or wild, which only a Hessian
+    can show. With them this bound is infinite, unless it is given each column's typical size, `sizes`,
+    by a caller that has no Hessian.
     """
 
-    def __init__(self, penalty: Penalty, *, factorable: bool) -> None:
+    def __init__(
+        self, penalty: Penalty, *, intercept: bool, sizes: Callable[[], FloatArray] | None
+    ) -> None:
         is_free = (penalty.l1 == 0) & (penalty.l2 == 0)
         self.free = np.flatnonzero(is_free)
-        self.is_of_use = len(self.free) <= 1 or not factorable
+        self.has_others = len(self.free) > intercept
+        self.sizes = sizes()[self.free] if sizes and self.has_others else None
         self.per_l1, self.per_l2 = (
             ~is_free / (own + is_free) if (own + is_free).all() else None
             for own in (penalty.l1, penalty.l2)
@@ -80,9 +84,11 @@ class PenaltyBound:
         self, coef: FloatArray, value: float, v: FloatArray, diagonal: FloatArray, strictness: float
     ) -> float:
         """Return D over its limit, from the subgradient `v` and the Hessian's `diagonal` at `coef`."""
-        if not self.is_of_use:
-            return math.inf
-        floor = diagonal[:, self.free] * (LEAST_CURVATURE if len(self.free) > 1 else 1) + 1e-300
+        floor = diagonal[:, self.free] + 1e-300
+        if self.has_others:
+            if self.sizes is None:
+                return math.inf
+            floor = LEAST_CURVATURE * np.minimum(floor, value * self.sizes**2)
         of_free = (v[:, self.free] ** 2 / floor).sum(axis=1)
         allowed, by_ridge, by_lasso = allowed_bound(value, strictness), math.inf, math.inf
         if self.per_l2 is not None:

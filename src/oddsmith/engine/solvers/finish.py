@@ -41,8 +41,10 @@ class Finish:
     ) -> None:
         self.objective, self.costs, self.strictness = objective, costs, strictness
         self.factorable, self.proves = factorable, proves
-        self.penalty = PenaltyBound(objective.penalty, factorable=factorable)
-        self.curvature = CurvatureBound(objective.likelihood, costs)
+        likelihood = objective.likelihood
+        sizes = None if factorable else lambda: likelihood.scale
+        self.penalty = PenaltyBound(objective.penalty, intercept=likelihood.intercept, sizes=sizes)
+        self.curvature = CurvatureBound(likelihood, costs)
         self.decrements: list[float] = []
         self.by_curvature = False  # whether that now seems the shorter way
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from oddsmith.engine.likelihood import Factor, RowLikelihood
 from oddsmith.engine.solvers.base import Route, Solution, State, Stop, line_search
+from oddsmith.engine.solvers.convergence import allowed_decrement
 from oddsmith.engine.solvers.firth_objective import FirthObjective
 from oddsmith.engine.solvers.memory import Memory
 from oddsmith.engine.solvers.multistart import Multistart, beats
@@ -15,6 +16,8 @@ from oddsmith.runtime.arrays import FloatArray
 
 MAX_STEPS = 1000
 MAX_RESTARTS = 8
+# The share of the promise that the decrement may use, as the information is not this curvature.
+MARGIN = 1e-3
 MEMORY = 50  # steps; they cost little beside an evaluation
 
 
@@ -95,7 +98,8 @@ def _descend(objective: Penalised, start: FloatArray, epsilon: float, *, careful
         # Far from the optimum the information changes faster than old steps can describe.
         moved = np.inf if trial is None else trial.point.movement(state.point)
         if trial is None or moved < 1e-11:
-            stop = Stop.CONVERGED if near else Stop.STALLED
+            is_kept = near or decrement <= MARGIN * allowed_decrement(abs(state.value))
+            stop = Stop.CONVERGED if is_kept else Stop.STALLED
             break
         if moved > 1:
             memory.pairs.clear()

@@ -68,10 +68,12 @@ def proximal_newton(
     history, stop = [loss + penalty.value(coef)], Stop.ITERATION_LIMIT
     route = start.route
     everything = coef.size <= thresholds.GRAM_ALWAYS
-    held = (penalty.l1 == 0) | everything
+    # Nothing holds these at zero: neither a lasso nor a bound.
+    always = (penalty.l1 == 0) & (penalty.box != 0).all(axis=0)
+    held = always | everything
     while len(history) <= max_steps:
         ratio = penalty.gradient_ratio(gradient)
-        support = coef.any(axis=0) | (penalty.l1 == 0)
+        support = coef.any(axis=0) | always
         wanting = np.flatnonzero((ratio > 1) & ~support)
         # Of nearly equal columns, many want to come in and few will stay.
         room = max(20 if problem.lessons.collinear else 100, 3 * int(support.sum()))
@@ -87,6 +89,7 @@ def proximal_newton(
             return Sparse(coef, loss, gradient, Stop.CONVERGED, history)
         model, own = problem.quadratic(columns), penalty.select(columns)
         starts = [each[:, columns] for each in (guess, coef) if each is not None]
+        n_steps = len(history)
         found, local, stop = descend(
             model, own, starts, strictness, history, max_steps, inexact=crowded
         )
@@ -99,6 +102,8 @@ def proximal_newton(
         gradient[:, columns] = local.gradient
         if stop is Stop.HANDED_OVER:
             problem.lessons.crawled = True
+        elif len(history) == n_steps and stop is Stop.STALLED:
+            break
         elif not crowded and not (penalty.gradient_ratio(gradient)[~held] > 1).any():
             break
         stop = Stop.ITERATION_LIMIT

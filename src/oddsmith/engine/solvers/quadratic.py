@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy.linalg import block_diag
 
+from oddsmith.engine import thresholds
 from oddsmith.engine.design.columns import Columns
 from oddsmith.engine.families import Logits
 from oddsmith.engine.likelihood import Likelihood, Point, Rows
@@ -24,6 +25,8 @@ MOST_SWEEPS = 25  # of a Hessian, before an active set takes over
 COLLINEAR = 1e-4  # a pivot below which single precision and sweeps both fail
 CRAWLING = 50  # cycles of sweeps in one step, past which each counts against the method
 FAILED_PROOF, FAILED_STEP = 3, 30  # each counts as so many of those cycles
+UNKNOWN_SHORTFALL = 3.0  # so that the next step is solved about ten times more exactly
+SWAMPED = 1e8  # times a column's usual curvature
 DAMPINGS = 1e-14, 1e-12, 1e-9, 1e-6, 1e-3  # shares of the diagonal, tried in turn
 
 Kinks = tuple[Array, Array]
@@ -160,7 +163,7 @@ class GramQuadratic:
         kinks = _kinks(penalty, len(coef))
         if damping is not None:
             damped = self.hessian + np.diag(np.tile(damping, len(coef)))
-            new = _exact_minimum(damped, flat, slope, kinks, enough)
+            new, _ = _exact_minimum(damped, flat, slope, kinks, enough)
             return self._shifted(new.reshape(coef.shape), penalty)
         if not self.lessons.collinear:
             new, moved = flat.copy(), slope.copy()
@@ -175,23 +178,36 @@ class GramQuadratic:
                 return shifted.reshape(coef.shape)
             self.lessons.collinear = True
             self.hessian = self._form(local, penalty)
-        return _exact_minimum(self.hessian, flat, slope, kinks, enough).reshape(coef.shape)
+        return _exact_minimum(self.hessian, flat, slope, kinks, enough)[0].reshape(coef.shape)
 
     def shortfall(
         self, coef: Array, local: Local, penalty: Penalty, strictness: float, gain_left: float
     ) -> float:
-        """By curvature, as this Hessian is small enough to factor. It says only yes or no."""
-        allowed = allowed_bound(local.loss + penalty.value(coef), strictness)
+        """By curvature, which says only yes or no, or by the penalty if wild rows swamp the Hessian."""
+        value = local.loss + penalty.value(coef)
+        allowed = allowed_bound(value, strictness)
         slope, kinks = (local.gradient + penalty.l2 * coef).ravel(), _kinks(penalty, len(coef))
 
         def solve(rows: Point) -> tuple[Array, float]:
             hessian = self._penalised(rows.hessian(), penalty)
-            new = _exact_minimum(hessian, coef.ravel(), slope, kinks, allowed / 10)
+            new, pivot = _exact_minimum(hessian, coef.ravel(), slope, kinks, allowed / 10)
             step = new - coef.ravel()
+            if pivot < thresholds.SOLVABLE * 10 and (pivot < 0 or self._is_swamped(hessian, value)):
+                return step.reshape(coef.shape), np.inf
             linear = penalty.fall(coef, new.reshape(coef.shape), local.gradient)
             return step.reshape(coef.shape), 2 * linear - float(step @ hessian @ step)
 
-        return 0.0 if self.curvature.holds(coef, local.point, allowed, gain_left, solve) else 3.0
+        if self.curvature.holds(coef, local.point, allowed, gain_left, solve):
+            return 0.0
+        bound = PenaltyBound(penalty, intercept=self.likelihood.intercept, sizes=None)
+        subgradient = penalty.violation(coef, local.gradient)
+        by_penalty = bound.shortfall(coef, value, subgradient, local.point.diagonal(), strictness)
+        return min(by_penalty, UNKNOWN_SHORTFALL)
+
+    def _is_swamped(self, hessian: Array, value: float) -> bool:
+        """Whether a singular Hessian may be so because wild rows hide the others in its rounding."""
+        usual = max(value, self.likelihood.null_loss()) * self.column_sizes**2
+        return bool((hessian.diagonal().reshape(-1, len(usual)) > SWAMPED * usual).any())
 
     def _shifted(self, coef: Array, penalty: Penalty) -> Array:
         return penalty.shifted(coef) if self.likelihood.family.symmetric else coef
@@ -204,8 +220,12 @@ def _kinks(penalty: Penalty, n_logits: int) -> Kinks:
     return np.tile(penalty.l1, n_logits), np.tile(penalty.box, n_logits)
 
 
-def _exact_minimum(hessian: Array, flat: Array, slope: Array, kinks: Kinks, enough: float) -> Array:
-    """By the active set alone. Rounding can leave a singular Hessian indefinite, and a touch
+def _exact_minimum(
+    hessian: Array, flat: Array, slope: Array, kinks: Kinks, enough: float
+) -> tuple[Array, float]:
+    """The minimum by the active set alone, and the least pivot, which is negative if that failed.
+
+    Rounding can leave a singular Hessian indefinite, and a touch
     more on its diagonal mends that: it shortens a step, and never moves the optimum.
     """
     for damping in DAMPINGS:
@@ -213,8 +233,10 @@ def _exact_minimum(hessian: Array, flat: Array, slope: Array, kinks: Kinks, enou
         np.einsum("ii->i", damped)[:] *= 1 + damping
         floor = active_set.minimise(damped, *kinks, new, moved, enough / 1000, -np.inf)
         if floor > 0 and np.isfinite(new).all():
+            return new, floor if damping == DAMPINGS[0] else 0.0
+        if floor == active_set.UNFINISHED:
             break
-    return new
+    return new, -1.0
 
 
 class ColumnQuadratic:
@@ -305,7 +327,8 @@ class ColumnQuadratic:
     ) -> float:
         """By the penalty alone. Where that cannot tell, a Hessian takes over if there can be one."""
         value = local.loss + penalty.value(coef)
-        bound = PenaltyBound(penalty, factorable=self.may_give_up)
+        sizes = None if self.may_give_up else lambda: self.column_sizes
+        bound = PenaltyBound(penalty, intercept=self.rows.design.intercept, sizes=sizes)
         subgradient = penalty.violation(coef, local.gradient)
         shortfall = bound.shortfall(coef, value, subgradient, self.diagonal, strictness)
         if shortfall <= 1:  # so far by the curvature of an earlier step
