@@ -35,9 +35,8 @@ def newton(
         trial = line_search(objective.at, state, step, 4, objective.likelihood.epsilon)
         is_full = trial is not None and np.array_equal(trial.coef, state.coef + step)
         full = trial if is_full else None
-        if not is_full and _is_near(
-            objective, state, factor
-        ):  # rounding may have misled the search
+        # Near the optimum, rounding may have misled the search.
+        if not is_full and _is_near(objective, state, factor):
             full = objective.at(state.coef + step)
         if (reached := full or trial) is not None:
             before, moved = moved, reached.point.movement(state.point)

@@ -10,19 +10,13 @@ from oddsmith.engine.likelihood import Likelihood
 from oddsmith.engine.penalties import Penalty
 from oddsmith.engine.solvers.base import THINNEST_WALL, NotFiniteError, Route, Stop
 from oddsmith.engine.solvers.convergence import allowed_decrement
-from oddsmith.engine.solvers.quadratic import (
-    Lessons,
-    Local,
-    Need,
-    Quadratic,
-    Request,
-)
+from oddsmith.engine.solvers.quadratic import Lessons, Local, Need, Quadratic, Request
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array
 
 INEXACT_SHARE = 0.3  # of the first step's gain, at which a working set that will grow is left
 CUT_SHORT = 0.1  # of a step's length
-FIRST_CAUTION = 0.1
+FIRST_CAUTION = 0.1  # which lets a score move by 10
 MOST_IDLE = 10  # steps whose gain single precision cannot see
 
 
@@ -136,7 +130,8 @@ def descend(
             break
     if not history:
         history.append(value)
-    last_gain, need, caution, idle = np.inf, Need.NOTHING, 0.0, 0
+    first_gain = last_gain = np.inf
+    need, caution, idle = Need.NOTHING, 0.0, 0
     enough, stop = allowed_decrement(value, strictness), Stop.ITERATION_LIMIT
     while len(history) <= max_steps:
         progress.tick()
@@ -162,10 +157,10 @@ def descend(
         coef, local, value = new, trial, trial.loss + penalty.value(new)
         history.append(value)
         allowed = allowed_decrement(value, strictness)
-        enough = min(enough, allowed)
         if inexact:
-            enough = max(allowed, INEXACT_SHARE * gain) if last_gain == np.inf else enough
-            allowed = enough = max(allowed, enough)
+            first_gain = gain if last_gain == np.inf else first_gain
+            allowed = max(allowed, INEXACT_SHARE * first_gain)
+        enough = allowed if inexact else min(enough, allowed)
         # Gains that shrink slowly have a long tail still to come.
         ratio = min(gain / last_gain, 0.9) if last_gain > 0 else 0
         is_near = gain * model.safety <= allowed * (1 - ratio)
