@@ -10,11 +10,15 @@ from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any
 
-from oddsmith.language import later
+from oddsmith.interface import option_name
+from oddsmith.language import addressed, later
 
 
 class OddsmithError(ValueError):
     """A problem with the data, the formula or the options. The message gives a way out."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(addressed(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class DataError(OddsmithError):
@@ -59,7 +63,7 @@ def warn(message: str, category: type[Warning] = OddsmithWarning) -> None:
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(addressed(message), category, stacklevel=level)
 
 
 def listing(items: Iterable[object], most: int = 6) -> str:
@@ -89,7 +93,9 @@ def suggestion(name: str, choices: Sequence[str]) -> str:
 
 def check_choice(option: str, value: object, choices: Sequence[str]) -> None:
     if not isinstance(value, str) or value not in choices:
-        raise OptionError(f"{option} cannot be {value!r}. Choose from {listing(choices, 12)}.")
+        raise OptionError(
+            f"{option_name(option)} cannot be {value!r}. Choose from {listing(choices, 12)}."
+        )
 
 
 def check_number(
@@ -99,7 +105,9 @@ def check_number(
     if not fits or not least <= value <= most or not math.isfinite(value):
         span = f" of {least:g} or more" if most == math.inf else f" from {least:g} to {most:g}"
         kind = "a whole number" if whole else "a number"
-        raise OptionError(f"{option} must be {kind}{span * (least > -math.inf)}, not {value!r}.")
+        raise OptionError(
+            f"{option_name(option)} must be {kind}{span * (least > -math.inf)}, not {value!r}."
+        )
 
 
 def check_flag(option: str, value: Any) -> None:

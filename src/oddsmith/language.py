@@ -10,6 +10,8 @@ from importlib import resources
 from types import FunctionType
 from typing import Any, TypeVar
 
+from oddsmith.interface import respelled
+
 T = TypeVar("T")
 LANGUAGES = ("en", "ko")
 _language = ContextVar("language", default="en")
@@ -84,13 +86,14 @@ def _told(template: str, values: Mapping[str, Any], language: str) -> str:
         key: _told(own.template, own.values, language) if isinstance(own, Message) else own
         for key, own in values.items()
     }
-    if language == "en":
-        return template.format_map(values)
-    return _PARTICLE.sub(_particle, catalogue(language).get(template, template).format_map(values))
+    if language != "en":
+        template = catalogue(language).get(template, template)
+    text = respelled(template, lambda part: part.format_map(values))
+    return text if language == "en" else _PARTICLE.sub(_particle, text)
 
 
 def tr(template: str, /, **values: Any) -> str:
-    """As str.format, in the current language."""
+    """As str.format, in the current language, and with options as the reader types them."""
     return Message.of(_told(template, values, current()), template, values)
 
 
@@ -102,6 +105,19 @@ def later(template: str, /, **values: Any) -> str:
 def retold(text: str) -> str:
     """In the current language if it is a Message. Users' own text never is."""
     return tr(text.template, **text.values) if isinstance(text, Message) else text
+
+
+def addressed(text: str) -> str:
+    """With options as the reader types them. A Message has them so already."""
+    return text if isinstance(text, Message) else respelled(text)
+
+
+def as_written(text: str) -> str:
+    """In English and with options as in the source, so the same whoever asked for it."""
+    if not isinstance(text, Message):
+        return text
+    values = {k: as_written(v) if isinstance(v, str) else v for k, v in text.values.items()}
+    return text.template.format_map(values)
 
 
 def joined(separator: str, texts: list[str]) -> str:

@@ -111,7 +111,7 @@ def test_a_table_keeps_its_rows_with_or_without_a_header(seed, read):
     named, bare = (read(frame.to_csv(index=False, header=header)) for header in (True, False))
     assert (named.names, named.n_rows) == (list(frame), len(frame))
     assert (bare.names[0], bare.n_rows) == ("column1", len(frame))
-    assert "--header 1" in bare.notes[0]
+    assert "header=1" in bare.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_numbers_can_be_names(header, read):
 
 
 def test_a_header_that_is_given_must_be_there(read):
-    with pytest.raises(oddsmith.DataError, match="--header 2 names an empty row"):
+    with pytest.raises(oddsmith.DataError, match=r"header=2\) names an empty row"):
         read("Title\n\n" + TEXT, header=2)
 
 

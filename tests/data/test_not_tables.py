@@ -81,7 +81,7 @@ def test_a_stray_cell_spoils_only_its_sheet(tmp_path):
         for i, row in enumerate([list(FRAME), *FRAME.to_numpy()]):
             sheet.write_row(i, 0, row)
     assert oddsmith.read(tmp_path / "d.xlsx", sheet="data").n_rows == 3
-    with pytest.raises(oddsmith.DataError, match=r"'R&D notes' spans 1,048,576 rows by 9.*--sheet"):
+    with pytest.raises(oddsmith.DataError, match=r"'R&D notes' spans 1,048,576 rows by 9.*sheet="):
         oddsmith.read(tmp_path / "d.xlsx")
     with pytest.raises(oddsmith.DataError, match="'blank' is empty"):
         oddsmith.read(tmp_path / "d.xlsx", sheet=2)

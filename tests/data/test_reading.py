@@ -12,6 +12,7 @@ from suites import CASES, cli, messages
 
 import oddsmith
 from oddsmith.data.files import Source, settings_from
+from oddsmith.interface import command_line
 
 FILES = CASES / "files"
 CLEAN = pd.read_csv(FILES / "clean.csv")
@@ -90,7 +91,7 @@ def test_workbooks(ending, tmp_path):
         CLEAN[:50].to_excel(book, sheet_name="some", index=False)
         CLEAN.to_excel(book, sheet_name="전체", index=False, startrow=3, startcol=2)
     check(oddsmith.read(path, sheet="전체"))
-    assert oddsmith.read(path).n_rows == 50 and "--sheet" in oddsmith.read(path).notes[0]
+    assert oddsmith.read(path).n_rows == 50 and "sheet=" in oddsmith.read(path).notes[0]
     with pytest.raises(oddsmith.DataError, match="Did you mean 'some'"):
         oddsmith.read(path, sheet="sume")
 
@@ -185,11 +186,15 @@ def test_levels(column):
             "'x' holds numbers, except for '<5' in row 402, '12kg' in row 403",
         ),
         ([f"{i}kg" for i in range(400)], ",", "'0kg' in row 2"),
-        (["AA", "Aa", "aa"], ",", "--case keep"),
-        (["AABB", "AaBb", "aabb"], ",", "--case keep"),
-        (["01/02/2024", "03/04/2024"], ",", "'01/02/2024' in row 2.*--dates dmy or --dates mdy"),
+        (["AA", "Aa", "aa"], ",", "case='keep'"),
+        (["AABB", "AaBb", "aabb"], ",", "case='keep'"),
+        (
+            ["01/02/2024", "03/04/2024"],
+            ",",
+            "'01/02/2024' in row 2.*dates='dmy'.* or .*dates='mdy'",
+        ),
         (["13/02/2024", "02/13/2024", "14/02/2024"], ",", "'02/13/2024' in row 3"),
-        (["1.234", "2.500"], ";", "'1.234' in row 2.*--decimal"),
+        (["1.234", "2.500"], ";", "'1.234' in row 2.*decimal="),
         (["5%", "0.3", "7%"], ",", "mixes units, as in '0.3' in row 3"),
         (["$5", "€4", "$1"], ",", "mixes units"),
     ],
@@ -209,7 +214,7 @@ def test_broken_rows_are_named(save):
     with pytest.raises(oddsmith.DataError, match="Row 6 has 5 cells"):
         oddsmith.read(save("\n".join([HEAD, *BODY[:3], "", "no,82,6,1603,부산", *BODY[3:]])))
     stray = save('label\tmessage\nham\tfine\nspam\t"Win now\nham\tok\nham\tsay "hi" to her\n')
-    with pytest.raises(oddsmith.DataError, match=r"line 3.*--quote none"):
+    with pytest.raises(oddsmith.DataError, match=r"line 3.*quote='none'"):
         oddsmith.read(stray)
     assert oddsmith.read(stray, quote="none").n_rows == 4
     assert oddsmith.read(save('a,b\n1,"two\nlines"\n2,#x\n')).n_rows == 2
@@ -238,7 +243,8 @@ def test_apostrophes_are_not_quotes(cells, save):
 
 def test_the_flag_for_a_question_mark_can_be_pasted_in_a_shell(save):
     table = oddsmith.read(save("job,n\nclerk,1\n?,2\nnurse,3\n"))
-    assert "?" in table.labels("job").levels and "give --na '?'." in table.notes[0]
+    with command_line():
+        assert "?" in table.labels("job").levels and "give --na '?'." in table.notes[0]
 
 
 def test_the_letters_of_an_identifier_are_no_unit(column):

@@ -100,7 +100,7 @@ def test_a_month_end_is_not_a_year_and_a_first_of_the_month_may_be():
     found = oddsmith.read(saved({"day": ends.strftime("%d/%m/%y"), "y": 1})).to_pandas()
     assert list(found["day"]) == list(ends)
     starts = pd.date_range("2005-01-01", periods=200, freq="MS").strftime("%d/%m/%y")
-    with pytest.raises(oddsmith.DataError, match="--dates ymd or --dates dmy"):
+    with pytest.raises(oddsmith.DataError, match=r"dates='ymd'.* or .*dates='dmy'"):
         oddsmith.read(saved({"day": starts, "y": 1})).to_pandas()
 
 
@@ -111,7 +111,7 @@ def test_a_month_end_is_not_a_year_and_a_first_of_the_month_may_be():
 def test_new_dates_that_fit_two_readings(trained, new):
     days = pd.date_range("2020-01-01", periods=N, freq="13D").strftime(trained)
     model = oddsmith.fit("y ~ day", saved({"day": days, "y": Y}))
-    with pytest.raises(oddsmith.DataError, match=r"'day'.*more than one order.*--dates dmy"):
+    with pytest.raises(oddsmith.DataError, match=r"'day'.*more than one order.*dates='dmy'"):
         model.predict(saved({"id": [1], "day": [new]}, "new.csv"))
 
 
@@ -231,7 +231,7 @@ def test_value_labels():
     assert table.labels("school").levels == ("Low", "Mid", "High", "7")
     assert table.labels("job").levels == ("Other", "Farmer")
     assert [table.has_declared_order(name) for name in ("died", "sex")] == [True, False]
-    assert table.kind("age") == "number" and "--na age=99" in " ".join(table.notes)
+    assert table.kind("age") == "number" and "na={'age': [99]}" in " ".join(table.notes)
     assert_array_equal(table.numbers("died"), Y)
     assert np.nanmax(oddsmith.read("d.sav", na="Refused").numbers("age")) == 60
 

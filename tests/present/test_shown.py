@@ -309,7 +309,7 @@ def test_a_note_that_sends_the_reader_to_the_full_summary_says_how():
     model = oddsmith.fit("low ~ age * smoke", BIRTHS, method="firth")
     for shown in (model, model._with(profile=None)):
         (note,) = [note for note in shown.summary().notes if "Wald" in note]
-        assert "--full" in note and "summary(full=True)" in note
+        assert "--full" not in note and "summary(full=True)" in note
 
 
 def test_a_term_with_one_column_left_is_not_tested_twice(people):

@@ -13,6 +13,7 @@ from oddsmith.cli.flags import BySubject, Keywords, flag, output_flag, with_flag
 from oddsmith.cli.guard import check_outputs, check_report_name
 from oddsmith.cli.plotting import plot
 from oddsmith.errors import OddsmithWarning, OptionError, check_choice
+from oddsmith.interface import command_line
 from oddsmith.language import LANGUAGES, speaking
 from oddsmith.runtime.files import together, write_text
 
@@ -33,11 +34,12 @@ def _version(asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", help="Print the version.", callback=_version, is_eager=True)
     ] = False,
 ) -> None:
-    pass
+    context.with_resource(command_line())
 
 
 @app.command()

@@ -1,7 +1,6 @@
 """Which spellings in a file are one level, and which mean a missing value."""
 
 import re
-import shlex
 from collections import Counter, defaultdict
 from contextlib import suppress
 
@@ -103,7 +102,7 @@ def _missing_among(
             )
         )
     if kept := [name for name in ambiguous if name not in missing]:
-        flag = f"--na {shlex.quote(kept[0])}"  # a shell would expand a bare ?
+        flag = later("--na {mark!r}", mark=kept[0])
         context.note(
             later(
                 "In {column!r}, {kept} is a level. If it means missing, give {flag}.",

@@ -45,9 +45,9 @@ def _dropped(
         )
     if gone:
         sentences.append(tr("No row of the class {gone} is left.", gone=listing(gone)))
-    return " ".join(
-        map(language.retold, [*sentences, dropped.way_out(imputable, poolable=poolable)])
-    )
+    if way_out := dropped.way_out(imputable, poolable=poolable):
+        sentences.append(way_out)
+    return " ".join(map(language.retold, sentences))
 
 
 def _after_dropping(dropped: dict[str, Any] | None) -> str:
@@ -68,9 +68,9 @@ def _separated(causes: list[separation.Cause], dropped: dict[str, Any] | None) -
 
 def _text(text: str, message: object = None) -> str:
     with suppress(LookupError):
-        if message is not None and language.current() != "en":
+        if isinstance(message, dict):
             return language.retold(language.restored(message))
-    return text
+    return language.addressed(text)
 
 
 def _gaps(counts: list[tuple[str, int]]) -> str:
@@ -175,7 +175,7 @@ WORDING: dict[str, str | Callable[..., str]] = {
     "misfit": "The counts stray from the model {dispersion:.1f} times as much as the binomial "
     "allows (Pearson's dispersion, on {df:.0f} df). So few rows cannot tell a missing term from "
     "overdispersion, and the intervals are binomial. Try an interaction or a curve, or widen them "
-    "with --overdispersion or overdispersion=True.",
+    "with overdispersion=True.",
     "one level": "{label!r} is {level!r} in every row used.",
     "identifier": "{label!r} has about one row to a level, as an identifier does. The model and "
     "its report hold every level's name, so leave it out if they are people's.",

@@ -29,7 +29,7 @@ MAX_SHOWN = 150  # coefficients in one printed table
 N_LARGEST = 30  # those shown of a longer one
 N_WORDS = 12
 TEST_WORK = 0.1 * work.SECOND  # printing a model must stay instant
-FULL_SUMMARY = later("--full or summary(full=True)")
+FULL_SUMMARY = later("summary(full=True)")
 _ROUNDING = 1e-7  # standard errors; a smaller estimate is zero but for the solver's rounding
 
 

@@ -116,8 +116,7 @@ class Summary(Shown):
             notes.append(
                 tr(
                     "Where a number interacts, other effects are shown at its median. "
-                    "coefficients() and --json have the model's own coefficients, which hold at "
-                    "zero."
+                    "The model's own coefficients, which hold at zero, are in coefficients()."
                 )
             )
             if self.full is None and self._fitted.profile is not None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from oddsmith.errors import OddsmithWarning
-from oddsmith.language import saved
+from oddsmith.language import as_written, saved
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,4 +21,4 @@ def note(tag: str, warning: type[OddsmithWarning] | None = None, /, **values: An
 
 def verbatim(texts: list[str]) -> list[Note]:
     """For the reader's notes, which a Table hands to its user as text."""
-    return [note("text", text=str(text), message=saved(text)) for text in texts]
+    return [note("text", text=as_written(text), message=saved(text)) for text in texts]

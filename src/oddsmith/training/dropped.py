@@ -20,7 +20,7 @@ class Dropped:
 
     def cause(self, n_used: int, predictors: Container[str]) -> str:
         """What was dropped, and the way out. Empty if nothing was."""
-        return f"{self.described(n_used)} {self.way_out(predictors)}" if self.rows else ""
+        return f"{self.described(n_used)} {self.way_out(predictors)}".strip() if self.rows else ""
 
     def if_many(self, n_used: int, predictors: Container[str]) -> str:
         """Empty, unless so many rows were dropped that trouble may follow from it."""
@@ -44,17 +44,20 @@ class Dropped:
         )
 
     def way_out(self, predictors: Container[str], *, poolable: bool = True) -> str:
-        """Only the gaps of `predictors` can be imputed."""
+        """Advice for when a predictor costs the most rows, and otherwise nothing.
+
+        A row without its outcome, weight or group is rightly dropped: those must not be made up.
+        """
         worst = self.columns[0]
-        if worst in predictors and not poolable:
+        if worst not in predictors:
+            return ""
+        if not poolable:
             return later("To keep them, leave {worst!r} out of the formula.", worst=worst)
-        if worst in predictors:
-            return later(
-                "To keep them, leave {worst!r} out of the formula, or fit with missing='impute' to "
-                "predict, or missing='multiple' for odds ratios.",
-                worst=worst,
-            )
-        return later("To keep them, fill in {worst!r}.", worst=worst)
+        return later(
+            "To keep them, leave {worst!r} out of the formula, or fit with missing='impute' to "
+            "predict, or missing='multiple' for odds ratios.",
+            worst=worst,
+        )
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from oddsmith.engine.fitting.storage import out_of_range
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.mixed.family import RandomEffects
 from oddsmith.errors import ConvergenceWarning, OddsmithWarning, SeparationWarning, listing
-from oddsmith.language import saved
+from oddsmith.language import as_written, saved
 from oddsmith.runtime.notes import Note, note, verbatim
 from oddsmith.terms.encoding import Encoding
 from oddsmith.terms.scales import seems_ordered
@@ -72,7 +72,7 @@ def of_fit(
         yield note(
             "text",
             None if fit.converged else ConvergenceWarning,
-            text=str(fit.shortfall),
+            text=as_written(fit.shortfall),
             message=saved(fit.shortfall),
         )
         return

@@ -63,8 +63,7 @@ def weight_type_of(
     raise OptionError(
         f"The weights {name!r} are whole numbers, but neither their name nor the rows show that "
         "they are counts. Give weight_type='frequency' if a weight counts identical observations, "
-        "or weight_type='sampling' if each row is one observation (on the command line, "
-        "--weight-type). The intervals depend on which."
+        "or weight_type='sampling' if each row is one observation. The intervals depend on which."
     )
 
 

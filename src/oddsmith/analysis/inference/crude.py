@@ -17,7 +17,7 @@ from oddsmith.training.pooling import train_each
 from oddsmith.training.train import Trained
 
 _TOO_MANY = later("there are too many levels to estimate without a penalty")
-_TOO_SLOW = later("they would take long; model.table() or oddsmith table has them")
+_TOO_SLOW = later("they would take long; model.table() has them")
 
 
 @dataclass(slots=True)

@@ -61,7 +61,7 @@ class Ordinal(Kind):
         if not order and outcome.kind == "category":
             raise OptionError(
                 f"The classes of {outcome.name!r} are text, whose order is unknown. Give it from "
-                f"lowest to highest, as order=[...] or --order a,b,c, using "
+                f"lowest to highest, as order=['a', 'b', 'c'], using "
                 f"{listing(outcome.classes, 12)}."
             )
         finder = LevelFinder(outcome.classes)

@@ -1,0 +1,146 @@
+"""Options in a message are spelled as its reader types them: as keywords, or as flags.
+
+A message names an option once, in the way that is most usual for it.
+
+    In the source         In Python                          On the command line
+    missing='impute'      missing='impute'                   --missing impute
+    slope=False           slope=False                        --no-slope
+    --footer              oddsmith.read(file, footer=...)    --footer
+    model.table()         model.table()                      oddsmith table
+
+So the file reader's settings are written as flags, and every other option as a keyword. Only the
+names listed here are respelled, and never within quotes or a call, where users' text and formulas
+stand.
+"""
+
+import ast
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+
+READER_SETTINGS = re.findall(
+    r"\w+", "case dates decimal delimiter encoding footer header na quote sheet"
+)
+KEYWORDS_WITH_FLAGS = re.findall(
+    r"\w+",
+    """alpha at auxiliary batch_size beside bootstrap bounds by cluster costs cov device digits
+    epochs event folds groups imputations l1_ratio labels lang learning_rate matched
+    method missing multiclass odds offset order overdispersion pdo penalty_weights per period points
+    reasons reference seed slope solver standardize strata subset threshold time trials versus
+    weight_type weights""",
+)
+# What the command line has in place of a function, a method or an argument.
+COMMANDS = {
+    "coefficients()": "--json",
+    "data=": "FILE",
+    "evaluate(test, period='month')": "oddsmith evaluate MODEL FILE --period month",
+    "model.plot.effect(name)": "oddsmith plot effect",
+    "model.plot.path()": "oddsmith plot path",
+    "model.table()": "oddsmith table",
+    "model.term_tests()": "oddsmith fit --full",
+    "odds_ratio()": "oddsmith plot odds-ratio",
+    "oddsmith.pool": "oddsmith pool",
+    "summary(full=True)": "--full",
+}
+
+_QUOTED = r"""'[^']*'|"[^"]*\""""
+_PLACEHOLDER = r"\{[^{}]+\}"
+_NUMBER = r"-?\d+(?:\.\d+)?(?:e-?\d+)?"
+_VALUE = rf"{_QUOTED}|{_PLACEHOLDER}|{_NUMBER}"
+_SETTING_WORD = r"[.,]|none|keep|merge|dmy|mdy|ymd|utf-[\w-]+"
+_START, _END = r"(?<![^\s(])", r"(?![\w/=-]|\.\w)"  # so that no part of a path is taken
+_MENTION = rf"""
+    {_START}(?:
+        (?P<command>{"|".join(map(re.escape, COMMANDS))})
+      | --(?P<setting>{"|".join(READER_SETTINGS)})
+        (?:[ ](?:(?P<column>{_PLACEHOLDER}|[\w.]+)=)?(?P<given>{_VALUE}|{_SETTING_WORD}))?
+      | (?P<keyword>{"|".join(KEYWORDS_WITH_FLAGS)})=(?P<value>{_VALUE}|True|False|\[[^][]*\])?
+      | (?P<bare>{"|".join(name for name in KEYWORDS_WITH_FLAGS if "_" in name)})
+    ){_END}
+  | (?<!\w)(?:{_QUOTED}) | \w\([^()]*\) | {_PLACEHOLDER}
+"""
+
+_on_command_line = False
+
+
+@contextmanager
+def command_line() -> Iterator[None]:
+    """Within this, the messages of every thread are for someone who types flags."""
+    global _on_command_line
+    _on_command_line = True
+    try:
+        yield
+    finally:
+        _on_command_line = False
+
+
+def option_name(name: str) -> str:
+    """The name of an option as it is typed, without a value."""
+    has_flag = name in KEYWORDS_WITH_FLAGS or name in READER_SETTINGS
+    return _flag(name) if _on_command_line and has_flag else name
+
+
+def respelled(text: str, fill: Callable[[str], str] = str) -> str:
+    """Spell the options of `text` for the reader.
+
+    If `text` is a template, `fill` puts the values into a part of it. They are not searched for
+    options themselves.
+    """
+    parts, position = [], 0
+    for mention in _mentions(text):
+        parts += [fill(text[position : mention.start()]), _spelling(mention, fill)]
+        position = mention.end()
+    return "".join([*parts, fill(text[position:])]) if parts else fill(text)
+
+
+@lru_cache(maxsize=1024)
+def _mentions(text: str) -> tuple[re.Match[str], ...]:
+    found = re.finditer(_MENTION, text, re.ASCII | re.VERBOSE)
+    return tuple(mention for mention in found if mention.lastgroup)
+
+
+def _spelling(mention: re.Match[str], fill: Callable[[str], str]) -> str:
+    if setting := mention["setting"]:
+        column = fill(mention["column"] or "")
+        given = None if mention["given"] is None else _literal(fill(mention["given"]))
+        return _reader_setting(setting, column, given)
+    if not _on_command_line:
+        return fill(mention[0])
+    if mention["command"]:
+        return COMMANDS[mention["command"]]
+    name = mention["keyword"] or mention["bare"]
+    if mention["value"] is None:
+        return _flag(name)
+    value = _literal(fill(mention["value"]))
+    if isinstance(value, bool):
+        return _flag(name if value else f"no_{name}")
+    return f"{_flag(name)} {_typed(value)}"
+
+
+def _reader_setting(name: str, column: str, value: object) -> str:
+    if not _on_command_line:
+        given = "..." if value is None else repr({column: [value]} if column else value)
+        return f"oddsmith.read(file, {name}={given})"
+    if value is None:
+        return _flag(name)
+    return f"{_flag(name)} {_typed(f'{column}={value}' if column else value)}"
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _literal(text: str) -> object:
+    """The value that Python's text stands for. A bare word stands for itself."""
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text
+
+
+def _typed(value: object) -> str:
+    """The value as one word of a shell."""
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    return text if re.fullmatch(r"[\w=.,-]+", text) else shlex.quote(text)
