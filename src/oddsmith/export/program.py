@@ -1,6 +1,7 @@
 """The graph as plain data, for a page to run. It is what SQL and ONNX are written from."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,18 @@ from oddsmith.training.fitted import Fitted
 STEP = 1e-6  # of a parameter, for a derivative
 
 
-def program(fitted: Fitted, *, errors: bool) -> dict[str, Any]:
+def program(
+    fitted: Fitted, *, errors: bool, more: Callable[[Graph], dict[str, list[Node]]] = lambda _: {}
+) -> dict[str, Any]:
     """`steps` are [op, the places of its arguments, its value], with null for what is undefined.
 
     The other keys give places among them. With `errors` they serve the delta method: the model's
     `columns`, its `scores`, and the probabilities with each extra `moved` by `step`.
+    `more` adds outputs of the caller's own.
     """
     graph, extras = Graph(fitted, "The calculator", knows_groups=False), fitted.estimates.extras
     outputs = {"probabilities": graph.probabilities(extras), "scores": graph.scores}
+    outputs |= more(graph)
     moved = []
     if errors:
         outputs["columns"] = graph.products.each_column()

@@ -112,6 +112,11 @@ class Graph:
         return [score, *(case(*((r.equals(k), j) for j, r in enumerate(ranks))) for k in places)]
 
     def probabilities(self, extras: Array) -> list[Node]:
+        spread = [self.group_variance(extras)] if self.random else []
+        return self.fitted.kind.graph([*self.scores, *spread], extras)
+
+    def group_variance(self, extras: Array) -> Node:
+        """The variance that a row's new groups add to its score."""
         kind, variances = self.fitted.kind, []
         for (values, is_known), root in zip(self.random, kind.roots(extras), strict=True):
             loadings = [total([v * u for v, u in zip(values, own, strict=True)]) for own in root.T]
@@ -119,7 +124,7 @@ class Graph:
             variances.append(
                 variance if is_known is None else case((is_known, 0), otherwise=variance)
             )
-        return kind.graph([*self.scores, total(variances)] if variances else self.scores, extras)
+        return total(variances)
 
 
 def _inputs(fitted: Fitted, target: str) -> Inputs:

@@ -256,7 +256,7 @@ def row_notes(fitted: Fitted, frame: Frame, *, strict: bool = False) -> tuple[Ar
     return notes, failed
 
 
-def _not_estimable(fitted: Fitted, in_interaction: bool) -> str:
+def not_estimable(fitted: Fitted, in_interaction: bool) -> str:
     encoding = fitted.encoding
     terms = listing(
         encoding.term_label(term)
@@ -278,7 +278,7 @@ def score(fitted: Fitted, frame: Frame) -> Scored:
         if check is not None:
             departure = np.where(failed, np.nan, _times(fitted.encoding, frame, check[None])[0])
             beyond = np.abs(fitted.kind.relative(departure, frame.roles)) > 1
-            _add_note(notes, beyond, _not_estimable(fitted, in_interaction))
+            _add_note(notes, beyond, not_estimable(fitted, in_interaction))
             failed |= beyond & (in_interaction and not fitted.spec.impute)
     overflowed = ~np.isfinite(scores.values).all(axis=0) & ~failed
     notes[overflowed] = tr("the values are too large to score")

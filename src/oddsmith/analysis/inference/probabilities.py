@@ -23,6 +23,10 @@ from oddsmith.training.scoring import read_frame, score
 from oddsmith.training.subset import meets, subset_in
 from oddsmith.training.variance.means import SamplingUnits
 
+# The square of a probability underflows at log-odds of about 350, and its standard error with it.
+SATURATED = 200.0  # log-odds, from which on an interval is found by `_far_out`
+WITHIN_REACH = 100.0  # a score, of which two cannot differ by more than that
+
 
 def _logit_interval(p: Array, rest: Array, half_width: Array) -> Array:
     """From that of log p. The interval is symmetric in the log-odds, so it stays in [0, 1]."""
@@ -34,6 +38,34 @@ def _logit_interval(p: Array, rest: Array, half_width: Array) -> Array:
 def probability_intervals(fitted: Fitted, frame: Frame, scores: Scores, level: float) -> Array:
     """(2, K, n): the lower and upper limits of each row's probabilities."""
     validity.require(validity.why_no_tests(fitted))
+    with np.errstate(all="ignore"):
+        probabilities = fitted.kind.probabilities(scores)
+        middle = _log_odds(probabilities)
+        half = _half_widths(fitted, frame, scores, level, probabilities)
+        saturated = np.abs(middle) >= SATURATED
+        if len(rows := np.flatnonzero(saturated.any(axis=0))) and not fitted.kind.set_role:
+            far = _far_out(fitted, frame.take(rows), scores.take(rows), level)
+            middle[:, rows], half[:, rows] = np.where(
+                saturated[:, rows], far, [middle[:, rows], half[:, rows]]
+            )
+        limits = expit(np.array([middle - half, middle + half]))
+    return separated.opened(limits, probabilities, separated.has_infinite_score(fitted, frame))
+
+
+def _rest(probabilities: Array) -> Array:
+    """(K, n): the probability of all the other classes."""
+    likely = probabilities > 0.75  # 1 - p would lose its digits
+    return np.where(likely, np.where(likely, 0, probabilities).sum(axis=0), 1 - probabilities)
+
+
+def _log_odds(probabilities: Array) -> Array:
+    return np.log(probabilities) - np.log(_rest(probabilities))
+
+
+def _half_widths(
+    fitted: Fitted, frame: Frame, scores: Scores, level: float, probabilities: Array
+) -> Array:
+    """(K, n): half the width of the interval of each class's log-odds."""
     estimates, kind = fitted.estimates, fitted.kind
     df: Array | float = estimates.df
 
@@ -41,18 +73,27 @@ def probability_intervals(fitted: Fitted, frame: Frame, scores: Scores, level: f
         under = replace(estimates, root=root)
         return kind.log_probability_errors(under, fitted.encoding, frame, scores)
 
-    with np.errstate(all="ignore"):
-        probabilities, errors = kind.probabilities(scores), errors_under(estimates.root)
-        if (own := estimates.satterthwaite) is not None:
-            df = own.from_squares(
-                *(errors_under(root.toarray()[None]) ** 2 for root in own.roots())
-            )
-        if estimates.n_imputations:
-            df = pooled_df((errors_under(estimates.between) / errors) ** 2, df, estimates)
-    likely = probabilities > 0.75  # 1 - p would lose its digits
-    rest = np.where(likely, np.where(likely, 0, probabilities).sum(axis=0), 1 - probabilities)
-    limits = _logit_interval(probabilities, rest, critical_values(level, df) * errors)
-    return separated.opened(limits, probabilities, separated.has_infinite_score(fitted, frame))
+    errors, rest = errors_under(estimates.root), _rest(probabilities)
+    if (own := estimates.satterthwaite) is not None:
+        df = own.from_squares(*(errors_under(root.toarray()[None]) ** 2 for root in own.roots()))
+    if estimates.n_imputations:
+        df = pooled_df((errors_under(estimates.between) / errors) ** 2, df, estimates)
+    return np.where(rest > 0, critical_values(level, df) * errors / rest, 0)
+
+
+def _far_out(fitted: Fitted, frame: Frame, scores: Scores, level: float) -> Array:
+    """(2, K, n): the log-odds and their half widths, where a probability is all but 0 or 1.
+
+    There the log-odds are a straight line in the scores. So the line is found at smaller scores,
+    where nothing underflows, and is followed out to the rows' own.
+    """
+    shrink = np.minimum(1, WITHIN_REACH / np.abs(scores.values).max(axis=0))
+    near, nearer = (replace(scores, values=scores.values * by) for by in (shrink, shrink / 2))
+    probabilities = fitted.kind.probabilities(near)
+    log_odds = _log_odds(probabilities)
+    rise = log_odds - _log_odds(fitted.kind.probabilities(nearer))
+    middle = log_odds + rise * 2 * (1 / shrink - 1)
+    return np.array([middle, _half_widths(fitted, frame, near, level, probabilities)])
 
 
 def _sampling_units(fitted: Fitted, source: Table, used: Array) -> SamplingUnits | None:

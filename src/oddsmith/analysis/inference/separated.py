@@ -20,7 +20,7 @@ from oddsmith.training.fitted import Fitted
 ROUNDING = 1e-6
 
 
-def _step(fitted: Fitted) -> Array:
+def separating_step(fitted: Fitted) -> Array:
     """(size,) along `fitted.separating`. Where that is not known, as in an old file or a pooled
     model, every coefficient of an infinite column moves, by unrelated amounts.
     """
@@ -39,14 +39,14 @@ def is_infinite(fitted: Fitted, estimand: Estimand) -> Array:
     if not (fitted.infinite and fitted.has_errors):
         return np.zeros(len(estimand.values), dtype=bool)
     errors = np.linalg.norm(fitted.estimates.whitened(estimand.jacobian), axis=1)
-    return np.abs(estimand.jacobian @ _step(fitted)) > ROUNDING * errors
+    return np.abs(estimand.jacobian @ separating_step(fitted)) > ROUNDING * errors
 
 
 def has_infinite_score(fitted: Fitted, frame: Frame) -> Array:
     """(n,) whether a row's log-odds change along one."""
     if not (fitted.infinite and fitted.has_errors):
         return np.zeros(frame.n_rows, dtype=bool)
-    step = _step(fitted).reshape(fitted.coefficients.shape)
+    step = separating_step(fitted).reshape(fitted.coefficients.shape)
     moves = fitted.encoding.encode(frame).times(step, fitted.encoding.intercept)
     return np.abs(moves).max(axis=0) > ROUNDING
 

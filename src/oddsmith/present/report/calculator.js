@@ -1,90 +1,89 @@
-// Runs the program of export/program.py, and finds intervals as probability_intervals does.
+// The calculator: reads its fields, marks them as predict would note the row, and shows the answer.
 "use strict";
-function startCalculator({ program, fields, classes }, words) {
-  const defined = (value) => (value === null || value === undefined ? NaN : value);
-  const operations = {
-    "+": (a, b) => a + b, "-": (a, b) => a - b, "*": (a, b) => a * b, "/": (a, b) => a / b,
-    "<": (a, b) => a < b, "<=": (a, b) => a <= b, "=": (a, b) => a === b, undefined: Number.isNaN,
-    pow: Math.pow, ln: Math.log, exp: Math.exp, sqrt: Math.sqrt, abs: Math.abs,
-    sin: Math.sin, cos: Math.cos, floor: Math.floor, ceil: Math.ceil,
-    case: (...args) => {
-      for (let i = 0; i < args.length - 1; i += 2) if (args[i]) return args[i + 1];
-      return args[args.length - 1];
-    },
-  };
-  const control = (i) => document.getElementById(`field-${i}`);
-  const typed = (name) => {
-    const i = fields.findIndex((field) => field.name === name);
-    return [fields[i], control(i).value];
-  };
-
-  function number(name) {
-    const [field, text] = typed(name);
-    if (text === "") return NaN;
-    if (field.type === "date") return Date.parse(text) / 86400000;
-    return text === "True" ? 1 : text === "False" ? 0 : Number(text) / (field.scale ?? 1);
-  }
-
-  // `moved` is the place of one step whose result is raised by `by`.
-  function run(moved, by) {
-    const values = [];
-    for (const [op, places, value] of program.steps) {
-      const args = places.map((place) => values[place]);
-      let result;
-      if (op === "constant") result = defined(value);
-      else if (op === "input") result = number(value[0]);
-      else if (op === "lookup") result = defined(value[args[0]]);
-      else if (op === "find") result = new Map(value[0]).get(args[0]) ?? value[1];
-      else if (op === "level") {
-        const text = typed(value[0])[1], place = value[1].indexOf(text);
-        result = place >= 0 ? place : value[1].length + (text === "" ? 1 : 0);
-      } else result = operations[op](...args);
-      values.push(values.length === moved ? result + by : result);
-    }
-    return values;
-  }
-
-  function limits(values, c) {
-    const at = program.probabilities[c], p = values[at], step = 1e-4;
-    const gradient = program.scores.flatMap((score) => {
-      const slope = (run(score, step)[at] - run(score, -step)[at]) / (2 * step);
-      return program.columns.map((column) => slope * values[column]);
-    });
-    gradient.push(...program.moved.map((places) => (values[places[c]] - p) / program.step));
-    const variance = (root) => root.reduce(
-      (sum, side) => sum + side.reduce((dot, entry, j) => dot + entry * gradient[j], 0) ** 2, 0);
-    const whole = variance(program.root), share = Math.min(variance(program.between) / whole || 0, 1);
-    // The critical values have a row for each step of 1 / df, and a column for each of the share.
-    const [total, level, perDf] = program.freedom.map(variance), rows = program.critical;
-    const inverse = perDf / total * (1 + 4 * level / total * (1 - level / total)) || 0;
-    const place = Math.min(inverse, 1) * (rows.length - 1);
-    const [below, above] = [Math.floor(place), Math.ceil(place)].map(
-      (row) => rows[row][Math.round(share * (rows[row].length - 1))]);
-    const critical = below + (above - below) * (place % 1);
-    const half = critical * Math.sqrt(whole) / (p * (1 - p)) || 0;
-    return [-half, half].map((shift) => 1 / (1 + Math.exp(-shift) * (1 - p) / p));
-  }
-
+function startCalculator({ program, variance, fields, numbers, checks, slot, classes }, words) {
   const percent = (p) => (p < 0.0001 ? "<0.01" : p > 0.9999 ? ">99.99"
     : (100 * p).toFixed(p < 0.01 || p > 0.99 ? 2 : 1)) + "%";
 
-  function show() {
-    const values = run();
-    classes.forEach(([c], i) => {
-      const p = values[program.probabilities[c]], output = document.getElementById(`probability-${i}`);
-      const [low, high] = program.root && p >= 0 ? limits(values, c) : [NaN, NaN];
-      Object.assign(output.dataset, { p, low, high });
-      output.textContent = p >= 0 ? percent(p) : words.unscored;
-      document.getElementById(`interval-${i}`).textContent =
-        low >= 0 ? words.interval.replace("LOW", percent(low)).replace("HIGH", percent(high)) : "";
-    });
-    const outside = (field, i) => {
-      const value = field.type === "date" ? control(i).value : Number(control(i).value);
-      return control(i).value !== "" && (value < field.low || value > field.high);
-    };
-    document.getElementById("outside").hidden = !fields.some(outside);
+  // What a field holds. `typed` is in the field's own unit, and `number` in the model's.
+  function read(field, i) {
+    const control = element(`field-${i}`);
+    const text = field.type === "choice" ? control.value : control.value.trim();
+    const entry = { field, control, text, typed: NaN, number: NaN, reasons: [], isRefused: false };
+    if (text === "") return entry;
+    if (field.type === "choice") {
+      return { ...entry, number: text === "True" ? 1 : text === "False" ? 0 : Number(text) };
+    }
+    const readings = field.type === "date" ? daysIn(text)
+      : numbersIn(field.percentage ? text.replace(/[%％]$/, "") : text);
+    if (readings.length !== 1) {
+      const advice = readings.length ? ` (${readings.join(" / ")}?)`
+        : field.type === "date" ? " (YYYY-MM-DD)" : "";
+      say(entry, field.unreadable + text + advice, true);
+    } else if (!Number.isFinite(readings[0])) say(entry, field.infinite, true);
+    else {
+      entry.typed = readings[0];
+      // Moving the exponent gives the very number that a cut point was written as; dividing may not.
+      const [digits, exponent] = entry.typed.toExponential().split("e");
+      entry.number = field.percentage ? Number(`${digits}e${exponent - 2}`) : entry.typed;
+    }
+    return entry;
   }
 
-  document.getElementById("calculator").addEventListener("input", show);
-  show();
+  function say(entry, reason, refuses) {
+    if (reason && !entry.reasons.includes(reason)) entry.reasons.push(reason);
+    entry.isRefused ||= refuses;
+  }
+
+  // Notes what is missing or out of range. True if the value is outside the range of the data.
+  function noteValue(entry, values) {
+    const { field, typed } = entry, margin = (field.high - field.low) / 2;
+    if (entry.isRefused) return false;
+    if (entry.text === "" || values[program.missing[numbers.indexOf(field.name)]]) {
+      say(entry, field.missing, field.required);
+      return false;
+    }
+    if (typed < field.low - margin || typed > field.high + margin) say(entry, field.far, false);
+    return typed < field.low || typed > field.high;
+  }
+
+  function noteChecks(row, values) {
+    checks.forEach(({ variables, reason, refuses }, i) => {
+      const entries = variables.map((name) => row.get(name));
+      if (!values[program.holds[i]] || entries.some((entry) => entry.isRefused)) return;
+      const text = reason.replace(slot, values[program.quoted[i]]);
+      const isUnscored = Number.isNaN(values[program.probabilities[0]]);
+      for (const entry of entries) say(entry, text, refuses || isUnscored);
+    });
+  }
+
+  function show() {
+    const entries = fields.map(read), row = new Map(entries.map((entry) => [entry.field.name, entry]));
+    const values = run(program, row);
+    const outside = entries.filter((entry) => noteValue(entry, values));
+    noteChecks(row, values);
+    const refused = entries.filter((entry) => entry.isRefused);
+    const isScored = !refused.length && values[program.probabilities[0]] >= 0;
+    for (const { control, text, reasons, isRefused } of entries) {
+      mark(control, reasons, isRefused);
+      const box = element(`${control.id}-missing`);
+      if (box) box.checked = text === "";
+    }
+    // On a phone the field at fault may be off the screen, so the answer repeats its reason.
+    const why = [...new Set(refused.flatMap((entry) => entry.reasons))].join("; ") || words.tooLarge;
+    classes.forEach(([c], i) => {
+      const p = isScored ? values[program.probabilities[c]] : NaN, output = element(`probability-${i}`);
+      const [low, high] = isScored && variance ? limits(program, variance, row, values, c) : [NaN, NaN];
+      Object.assign(output.dataset, { p, low, high });
+      output.textContent = isScored ? percent(p) : "–";
+      element(`interval-${i}`).textContent =
+        low >= 0 ? words.interval.replace("LOW", percent(low)).replace("HIGH", percent(high)) : "";
+    });
+    Object.assign(element("unscored"), { hidden: isScored, textContent: isScored ? "" : why });
+    element("outside").hidden = !isScored || !outside.length;
+  }
+
+  fields.forEach((field, i) => element(`field-${i}-missing`)?.addEventListener("input", (event) => {
+    element(`field-${i}`).value = event.target.checked ? "" : field.value;
+  }));
+  follow(element("calculator"), show);
 }

@@ -27,22 +27,33 @@ class Chart(NamedTuple):
     draw: Callable[[Axes], Axes]
     height: float  # inches
     width: float = WIDTH
+    look: str = ""  # its class in style.css
 
 
 LeftOut = str  # a sentence that says what is not drawn, and why
 
+FOREST_WIDTH = 7.7  # inches
 MOST_EFFECTS = 6
 MOST_CLASSES = 10  # with a line or a region each, that can still be told apart
 MOST_IN_MATRIX = 30  # classes
 MOST_IN_PATH = 2000  # coefficients
 
 
-def _forest(fitted: Fitted, ratios: pd.DataFrame) -> Chart:
+def _forests(fitted: Fitted, ratios: pd.DataFrame) -> Iterator[Chart]:
+    """The forest plot, and for a phone the same without the numbers, which the table has too."""
     row_height = 0.32 if fitted.family.n_logits == 1 else 0.22
     height = 1.4 + row_height * min(len(ratios), coefficients.MOST_ROWS + 10)
     height += 0.3 * min(fitted.family.n_logits - 1, 5)
     draw = partial(coefficients.forest, fitted=fitted, table=ratios)
-    return Chart(tr("Odds ratios"), draw, max(2.6, height), 1.6 * WIDTH)
+
+    def without_numbers(ax: Axes) -> Axes:
+        for column_of_numbers in list(draw(ax).child_axes):
+            column_of_numbers.remove()
+        ax.tick_params(axis="x", labelrotation=45)  # long names leave the axis little room
+        return ax
+
+    yield Chart(tr("Odds ratios"), draw, max(2.6, height), FOREST_WIDTH, "wide")
+    yield Chart(tr("Odds ratios"), without_numbers, max(2.6, height), look="narrow")
 
 
 def _effects(fitted: Fitted, terms: list[Term], numbers: list[str]) -> Iterator[Chart | LeftOut]:
@@ -85,7 +96,7 @@ def model_charts(
     fitted: Fitted, trained: Trained | None, terms: list[Term], ratios: pd.DataFrame
 ) -> Iterator[Chart | LeftOut]:
     if len(ratios := without_words(fitted, ratios)):
-        yield _forest(fitted, ratios)
+        yield from _forests(fitted, ratios)
     for grouping in fitted.kind.groupings:
         if grouping.effects.any():
             draw = partial(groups.caterpillar, fitted=fitted, group=grouping.name, named=False)
@@ -130,7 +141,7 @@ def fit_charts(fitted: Fitted, trained: Trained | None) -> Iterator[Chart | Left
 
 def performance_charts(result: Evaluation) -> Iterator[Chart]:
     count = result.fitted.family.n_classes
-    height = 4 if count == 2 else 4 + 0.1 * min(count, MOST_CLASSES)
+    height = 3.7 if count == 2 else 3.8 + 0.1 * min(count, MOST_CLASSES)
     for caption, draw, suits in [
         (tr("The confusion matrix"), performance.confusion, 2 < count <= MOST_IN_MATRIX),
         (tr("The ROC curve"), performance.roc, count <= MOST_CLASSES),

@@ -1,7 +1,7 @@
 """Put the page together."""
 
 from collections.abc import Iterable, Sequence
-from importlib import resources
+from functools import cache
 from itertools import chain
 
 import jinja2
@@ -24,9 +24,14 @@ from oddsmith.present.evaluation import SOURCES, Evaluation
 from oddsmith.present.groups import findings as group_findings
 from oddsmith.present.paper import Tests, paper_table
 from oddsmith.present.ratios import ancillary_grids, term_test_cells, term_test_header
-from oddsmith.present.report import figures, findings
+from oddsmith.present.report import figures
 from oddsmith.present.report.calculator import calculator as calculator_for
-from oddsmith.present.report.svg import WIDTH, inline_svg
+from oddsmith.present.report.findings.associations import associations
+from oddsmith.present.report.findings.ordinal import proportional_odds
+from oddsmith.present.report.findings.performance import performance as performance_findings
+from oddsmith.present.report.findings.wording import named_class
+from oddsmith.present.report.layout import stacking
+from oddsmith.present.report.svg import inline_svg
 from oddsmith.present.shown import Shown
 from oddsmith.present.summary import Summary
 from oddsmith.present.text import LEVEL, Grid
@@ -40,6 +45,17 @@ MOST_IN_EQUATION = 120  # coefficients
 CELLS = ("tn", "fp", "fn", "tp")  # of a confusion matrix, by rows
 
 
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    return environment.get_template("template.html")
+
+
 def _drawn(
     found: Iterable[figures.Chart | figures.LeftOut], prefix: str, left_out: list[str]
 ) -> list[dict[str, str]]:
@@ -50,8 +66,7 @@ def _drawn(
             left_out.append(chart)
         else:
             svg = inline_svg(chart.draw, chart.height, f"{prefix}{len(charts)}", chart.width)
-            look = "wide" if chart.width > WIDTH else ""
-            charts.append({"caption": chart.caption, "svg": svg, "look": look})
+            charts.append({"caption": chart.caption, "svg": svg, "look": chart.look})
     return charts
 
 
@@ -115,8 +130,8 @@ def _slider(result: Evaluation) -> dict[str, object] | None:
         "steps": SLIDER_STEPS,
         "threshold": rule.threshold,
         "costs": dict(zip(CELLS, costs.ravel().tolist(), strict=True)),
-        "event": outcome.classes[outcome.event],
-        "other": outcome.classes[outcome.baseline],
+        "event": named_class(outcome, outcome.classes[outcome.event]),
+        "other": named_class(outcome, outcome.classes[outcome.baseline]),
     }
 
 
@@ -172,8 +187,8 @@ def render(
         if trained is not None and terms:
             left_out.append(
                 tr(
-                    "Crude odds ratios, as the model has more than {most_in_paper}. model.table() or "
-                    "oddsmith table has them.",
+                    "Crude odds ratios, as the model has more than {most_in_paper}. model.table() "
+                    "has them.",
                     most_in_paper=MOST_IN_PAPER,
                 )
             )
@@ -194,36 +209,32 @@ def render(
     )
     groups = {"effects": effects, "performance": judging}
     charts = {name: _drawn(group, name, left_out) for name, group in groups.items()}
-    source = resources.files(__package__).joinpath("template.html").read_text(encoding="utf-8")
-    template = jinja2.Template(
-        source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
-    )
-    sentences = findings.associations(fitted, terms, shown, ratios, tests)
+    sentences = associations(fitted, terms, shown, ratios, tests)
     sentences += group_findings(fitted)
     if trained is not None and fitted.kind.ordered and fitted.has_errors:
         if Budget().pays(len(terms) * work.of_refit(fitted)):
-            sentences += findings.proportional_odds(parallel_tests(fitted, lambda: trained))
+            sentences += proportional_odds(parallel_tests(fitted, lambda: trained))
         else:
             left_out.append(
                 tr(
                     "The tests of proportional odds, which would take long. See model.parallel_tests()."
                 )
             )
-    judgement = findings.performance(result) if result else []
+    judgement = performance_findings(result) if result else []
     is_test = result is not None and result.source == "test"
     sentences = judgement + sentences if is_test else sentences + judgement
     checks = checks[:1] + checks[2:] if slider else checks
     checks += [_share_grid(result)] if result and not fitted.n_sets else []
     if isinstance(calculator := calculator_for(fitted), str):
         left_out.append(calculator)
-    return template.render(
+    return _template().render(
         tr=tr,
+        stacking=stacking,
         lang=current(),
         is_test=is_test,
         calculator=None if isinstance(calculator, str) else calculator,
-        script=resources.files(__package__).joinpath("calculator.js").read_text(encoding="utf-8"),
+        subset=fitted.spec.subset,
         is_averaged=bool(fitted.kind.groupings),
-        imputes=fitted.spec.impute,
         equation=_equation(fitted, left_out),
         outcome=fitted.outcome.shown,
         findings=sentences,
@@ -232,7 +243,6 @@ def render(
         tables=tables,
         ancillary=ancillary,
         footnotes=footnotes,
-        paper=for_paper is not None,
         checks=checks,
         cards=cards,
         slider=slider,

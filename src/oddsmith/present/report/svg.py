@@ -17,7 +17,8 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from rich.cells import cell_len
 
-WIDTH = 4.8  # inches
+WIDTH = 4.1  # inches; across a phone of 360 pixels, text of 9 points is then 11 pixels high
+SMALLEST_TEXT = 9  # points
 POINTS = 72  # to an inch; SVG's unit
 _STAND_INS = ("", "n", "W")  # as wide as a character of 0, 1 or 2 terminal cells
 # matplotlib saves and restores the warning filters as it sets ticks, which two threads would garble.
@@ -59,6 +60,7 @@ def inline_svg(
         draw(figure.add_subplot())
         for text in figure.findobj(Text):
             text.set_usetex(False)
+            text.set_fontsize(max(SMALLEST_TEXT, float(text.get_fontsize())))
         figure.draw(renderer)
         renderer.finalize()
     ids: dict[str, int] = {}

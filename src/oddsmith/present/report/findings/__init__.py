@@ -1,0 +1,1 @@
+"""The findings in plain sentences. They speak of associations, never of causes."""

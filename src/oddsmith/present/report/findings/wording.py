@@ -1,0 +1,30 @@
+"""Phrases that several findings share."""
+
+from oddsmith.language import tr
+from oddsmith.present.text import SMALLEST_P
+from oddsmith.terms.outcome import Outcome
+
+CLEAR = 0.05  # the p-value that matches the 95% intervals
+MOST_JOINED = 8  # names in one sentence
+
+
+def named_class(outcome: Outcome, name: str) -> str:
+    """A class with its outcome's name, without which a class such as 1 or yes says nothing."""
+    return f"{outcome.shown} = {name}"
+
+
+def p_text(value: float) -> str:
+    return f"p < {SMALLEST_P}" if value < SMALLEST_P else f"p = {value:.3f}"
+
+
+def joined(names: list[str]) -> str:
+    if len(names) > MOST_JOINED:
+        names = [
+            *names[: MOST_JOINED - 1],
+            tr("{count:,} others", count=len(names) - MOST_JOINED + 1),
+        ]
+    return (
+        names[0]
+        if len(names) == 1
+        else tr("{names} and {names2}", names=", ".join(names[:-1]), names2=names[-1])
+    )

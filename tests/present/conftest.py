@@ -1,0 +1,29 @@
+"""A real browser, for the report."""
+
+import shutil
+
+import pytest
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def opened(browser, tmp_path):
+    """Opens a model's report on a phone's screen. No script of the page may fail."""
+    page, errors = browser.new_page(viewport={"width": 360, "height": 700}), []
+    page.on("pageerror", lambda error: errors.append(error))
+
+    def open_report(model, *test):
+        model.report(tmp_path / "r.html", *test)
+        page.goto((tmp_path / "r.html").as_uri())
+        return page
+
+    yield open_report
+    page.close()
+    assert not errors
