@@ -62,7 +62,7 @@ from oddsmith.present.scorecard import Scorecard, drift_table
 from oddsmith.present.shown import Tabled
 from oddsmith.present.summary import Summary
 from oddsmith.runtime.arrays import Array
-from oddsmith.runtime.files import PathLike, write_bytes, write_text
+from oddsmith.runtime.files import PathLike, check_report_name, write_bytes, write_text
 from oddsmith.training import paths
 from oddsmith.training.attaching import rows_for
 from oddsmith.training.fitted import Fitted
@@ -684,6 +684,7 @@ class Model:
         """
         if not isinstance(path, str | os.PathLike):
             raise OptionError(f"The path of the report comes first, not {type(path).__name__}.")
+        check_report_name(path)
         write_text(path, self.report_html(test, data=data))
 
     @property

@@ -47,7 +47,9 @@ def main() -> None:
 
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            # Redirected, Windows would use a code page, which lacks most letters and signs.
+            encoding = None if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     warnings.showwarning = lambda message, *_, **__: note(str(message))
     for number in signal.Signals:
         # Under nohup SIGHUP is ignored, and stays so.

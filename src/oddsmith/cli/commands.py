@@ -10,11 +10,11 @@ import oddsmith
 from oddsmith.cli import flags, tables
 from oddsmith.cli.console import note, say, show, write_out
 from oddsmith.cli.flags import BySubject, Keywords, flag, output_flag, with_flags
-from oddsmith.cli.guard import check_outputs, check_report_name
+from oddsmith.cli.guard import check_outputs
 from oddsmith.cli.plotting import plot
 from oddsmith.errors import OddsmithWarning, OptionError, check_choice
 from oddsmith.language import LANGUAGES, speaking
-from oddsmith.runtime.files import together, write_text
+from oddsmith.runtime.files import check_report_name, together, write_text
 
 app = typer.Typer(
     help="Logistic regression that is right, fast and explained. Start with: oddsmith demo",

@@ -1,5 +1,6 @@
 """Results go to standard output, and notes to standard error."""
 
+import errno
 import json
 import os
 import sys
@@ -33,7 +34,8 @@ def _write(stream: TextIO | None, name: str, content: str | bytes) -> bool:
         stream.flush()
     except OSError as error:
         abandon(stream)
-        if isinstance(error, BrokenPipeError):
+        closed_on_windows = sys.platform == "win32" and error.errno == errno.EINVAL
+        if isinstance(error, BrokenPipeError) or closed_on_windows:
             return False
         raise OddsmithError(f"Cannot write to {name}: {error.strerror}.") from error
     return True

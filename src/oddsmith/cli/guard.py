@@ -1,7 +1,6 @@
 """Refuse, before any work, an output that cannot be written or that would damage an input."""
 
 import glob
-import mimetypes
 import os
 import stat
 import sys
@@ -12,18 +11,22 @@ from typing import TextIO
 from oddsmith.errors import OptionError
 from oddsmith.runtime.files import check_writable, resolved
 
-Identity = tuple[int, int]  # device and inode, which every name of one file shares
+Identity = tuple[int, int] | Path  # what every name of one file shares
 
 
 def _identity(file: str | Path | TextIO | None) -> Identity | None:
-    """None unless it is a regular file."""
+    """A regular file's device and inode or, on a drive whose inodes are all 0, its path."""
     if file is None:
         return None
     try:
         found = os.stat(file if isinstance(file, str | Path) else file.fileno())
     except (OSError, ValueError):
         return None
-    return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) else None
+    if not stat.S_ISREG(found.st_mode):
+        return None
+    if found.st_ino:
+        return found.st_dev, found.st_ino
+    return resolved(file) if isinstance(file, str | Path) else None
 
 
 def _files_of(given: Path) -> Iterator[tuple[Identity | None, str]]:
@@ -48,7 +51,7 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> Non
         if os.fstat(sys.stdout.fileno()).st_size == 0:
             message += " The shell's > has already emptied it."
         raise OptionError(message)
-    written: dict[Identity | Path | None, str] = {printed: "standard output"} if printed else {}
+    written: dict[Identity | None, str] = {printed: "standard output"} if printed else {}
     for output in filter(None, outputs):
         target = resolved(output)
         key = _identity(target)
@@ -66,10 +69,3 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> Non
             raise OptionError(f"{output} and {other} are one file. Give each output its own.")
         check_writable(output)
         written[key or target] = str(output)
-
-
-def check_report_name(report: Path | None) -> None:
-    """A name such as report.pdf promises a format that no program could then open."""
-    kind = None if report is None else mimetypes.guess_type(f"report{report.suffix}")[0]
-    if kind is not None and "html" not in kind:
-        raise OptionError(f"The report is a web page, so {report} should end in .html.")

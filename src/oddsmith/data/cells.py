@@ -188,7 +188,8 @@ class Cells:
                 "In {name!r}, a comma was read as part of a list of answers, so it is a category. If "
                 "it holds numbers, give --decimal ,",
                 name=self.name,
-            )
+            ),
+            self.name,
         )
         return True
 
@@ -272,7 +273,8 @@ class Cells:
             context.note(
                 later(
                     "In {name!r}, a percentage was read as a fraction: 5% is 0.05.", name=self.name
-                )
+                ),
+                self.name,
             )
         if len(signs - {""}) > 1 or {"%", ""} <= signs:
             rows_with = {s: self.counts[valid & (readings.signs == s)].sum() for s in sorted(signs)}
@@ -330,7 +332,8 @@ class Cells:
                     "{name!r} holds dates ({orders}), which were read as days since 1970-01-01.",
                     name=self.name,
                     orders=_ORDERS[orders[0]],
-                )
+                ),
+                self.name,
             )
         return self.dates[orders[0]]
 

@@ -1,6 +1,7 @@
 """What kind of file this is, by its first bytes and then by its ending."""
 
 import gzip
+import re
 from pathlib import Path
 from typing import IO, Literal
 
@@ -20,6 +21,9 @@ _JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SAVE = "Save the table as CSV, xlsx or Parquet."
 _UNPACK = "Unpack it first."
+# Lines of a class and then index:value pairs, below any comments. The last may be cut short.
+_LIBSVM = re.compile(rb"(#.*\n)*([-+.,\d]+( +(qid|\d+):[-+.\deE]+)* *(#.*|\r)?\n)*.*\n?")
+_LIBSVM_PAIRS = re.compile(rb"^[-+.,\d]+( +(qid|\d+):[-+.\deE]+){2}", re.M)
 # What people give by mistake: its name, the way out, its first bytes and its endings.
 _NOT_TABLES: list[tuple[str, str, tuple[bytes, ...], tuple[str, ...]]] = [
     (
@@ -94,6 +98,11 @@ def format_of(path: Path, name: str) -> Format:
     by_content = [entry for entry in _NOT_TABLES if start.startswith(entry[2])]
     for what, way_out, *_ in by_content or [entry for entry in _NOT_TABLES if ending in entry[3]]:
         raise DataError(f"{name} is {what}, which cannot be read as a table. {way_out}")
+    if _LIBSVM_PAIRS.search(start) and _LIBSVM.fullmatch(start):
+        raise DataError(
+            f"{name} is in the LIBSVM format, which cannot be read as a table. Load it with "
+            "sklearn.datasets.load_svmlight_file, and use oddsmith.LogisticRegression."
+        )
 
     binary: Format
     if head.startswith(_WORKBOOK):

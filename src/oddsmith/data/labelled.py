@@ -1,21 +1,24 @@
 """SPSS, Stata and SAS files, whose codes may have value labels."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from oddsmith.data.codebook import means_no_answer, only_lists_codes
 from oddsmith.data.formats import STATISTICAL
 from oddsmith.data.frames import column_of
 from oddsmith.data.numbers import numbers_among, tidy
 from oddsmith.data.settings import Context
-from oddsmith.data.values import Labels, Written, label_of
+from oddsmith.data.values import UNSEEN, Labels, LevelFinder, Written, label_of
 from oddsmith.errors import DataError, listing, needing
 from oddsmith.language import later
 from oddsmith.runtime.arrays import FloatArray, IndexArray
+
+MOST_SHOWN = 6  # value labels in one note
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -27,6 +30,9 @@ class Labelled:
     names: list[str]  # the label of each or, if it has none, the code
     is_category: bool
     is_numeric: bool  # whether the codes are numbers
+    notes: tuple[str, ...] = ()  # to give if the column is used
+    unanswered: tuple[str, ...] = ()  # the codes that mean "refused" or the like, and their labels
+    stored: "Labelled | None" = None  # the column with those codes left in
 
     def numbers(self) -> FloatArray:
         return np.array([*self.codes, np.nan], np.float64).take(self.places)
@@ -39,6 +45,15 @@ class Labelled:
             names = list(map(Written, self.names, codes))
         return Labels.merged(self.places, names, list(dict.fromkeys(names)))
 
+    def level_for(self, value: object) -> object:
+        """The level that a label or else a code stands for. Any other value comes back as it is."""
+        codes = list(map(label_of, self.codes))
+        levels, others = (self.names, codes) if self.is_category else (codes, self.names)
+        if LevelFinder(levels).find(label_of(value)) != UNSEEN:
+            return value
+        place = LevelFinder(others).find(label_of(value))
+        return value if place == UNSEEN else levels[place]
+
 
 def read_statistical(path: Path, context: Context) -> pa.Table:
     """The cells as their program shows them. `context.labelled` gets the columns with labels."""
@@ -49,8 +64,9 @@ def read_statistical(path: Path, context: Context) -> pa.Table:
         known = {code: tidy(text) for code, text in value_labels.get(key, {}).items() if tidy(text)}
         is_text = pd.api.types.infer_dtype(series) == "string"
         if known and (is_text or pd.api.types.is_numeric_dtype(series)):
-            context.labelled[name] = _labelled(name, series, known, context, is_text=is_text)
-            if context.labelled[name].is_category:
+            labelled = _labelled(name, series, known, context, is_text=is_text)
+            context.labelled[name] = labelled
+            if (labelled.stored or labelled).is_category:
                 series = series.map(known).fillna(series.map(label_of, na_action="ignore"))
         columns[name] = column_of(series)
     return pa.table(columns)
@@ -75,7 +91,7 @@ def _read(path: Path, context: Context) -> tuple[pd.DataFrame, dict[str, dict[fl
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise DataError(f"Cannot read {path.name} as a {path.suffix} file: {error}.") from error
     for name, label in meta.column_names_to_labels.items():
-        if tidy(label or ""):
+        if tidy(label or "") and not only_lists_codes(tidy(label)):
             context.variable_labels[tidy(str(name))] = tidy(label)
     return frame, labels
 
@@ -88,34 +104,64 @@ def _labelled(
     *,
     is_text: bool,
 ) -> Labelled:
+    """The column without the codes that the user marks as missing, or whose labels give no answer."""
+    marks = context.settings.na_for(name)
+    given = marks or ()
+    gone = ["", *given, *numbers_among(given), *(code for code in known if known[code] in given)]
+    stored = _coded(name, series.mask(series.isin(gone)), known, is_text=is_text)
+    unanswered = [code for code in known if code not in gone and means_no_answer(known[code])]
+    # Against "Approved" alone, "Refused" is an answer.
+    n_answers = len({*known, *stored.codes}.difference(unanswered))
+    if not unanswered or n_answers < 2 or marks == () or "" in given:
+        return stored
+    answered = _coded(name, series.mask(series.isin([*gone, *unanswered])), known, is_text=is_text)
+    notes = answered.notes
+    if used := [code for code in stored.codes if code in unanswered]:
+        note = later(
+            "In {name!r}, these codes were read as missing: {shown}. To keep them, give --na {name}=''.",
+            name=name,
+            shown=_shown(used, known),
+        )
+        notes = (note, *notes)
+    names = tuple(text for code in unanswered for text in (label_of(code), known[code]))
+    return replace(answered, notes=notes, unanswered=names, stored=stored)
+
+
+def _shown(codes: list[float | str], known: Mapping[float | str, str]) -> str:
+    return "; ".join(f"{label_of(code)} = {known[code]}" for code in codes[:MOST_SHOWN])
+
+
+def _coded(
+    name: str, series: pd.Series, known: Mapping[float | str, str], *, is_text: bool
+) -> Labelled:
     """A category if most of its codes have labels. Otherwise the labels only annotate a scale."""
-    marks = context.settings.na_for(name) or ()
-    gone = ["", *marks, *numbers_among(marks), *(code for code in known if known[code] in marks)]
-    places, found = pd.factorize(series.mask(series.isin(gone)), sort=True)
+    places, found = pd.factorize(series, sort=True)
     codes = list(found)
     names = [known.get(code, label_of(code)) for code in codes]
-    bare = [label_of(code) for code in codes if code not in known]
+    bare = [code for code in codes if code not in known]
     is_category = is_text or 2 * len(bare) < len(codes)
+    notes = []
     if is_category and bare:
-        context.note(
+        notes.append(
             later(
                 "In {name!r}, a code with no label is a level of its own: {bare}.",
                 name=name,
-                bare=listing(bare),
+                bare=listing(map(label_of, bare)),
             )
         )
     if is_category and len(set(names)) < len(names):
-        context.note(later("In {name!r}, codes that have the same label are one level.", name=name))
+        notes.append(later("In {name!r}, codes that have the same label are one level.", name=name))
     used = [code for code in codes if code in known]
     if not is_category and used and len(codes) > 2:
-        shown = "; ".join(f"{label_of(code)} = {known[code]}" for code in used[:4])
-        context.note(
+        # The code that lies furthest from the unlabelled values is the likeliest to be no value.
+        distances = np.abs(np.subtract.outer(used, [bare[0], bare[-1]])).min(axis=1)
+        notes.append(
             later(
                 "Few values of {name!r} have labels ({shown}), so its codes were read as numbers. If "
                 "one means missing, give --na {name}={used}.",
                 name=name,
-                shown=shown,
-                used=label_of(used[-1]),
+                shown=_shown(used, known),
+                used=label_of(used[distances.argmax()]),
             )
         )
-    return Labelled(places, codes, names, is_category, is_numeric=not is_text)
+    return Labelled(places, codes, names, is_category, not is_text, tuple(notes))

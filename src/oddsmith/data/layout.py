@@ -1,6 +1,7 @@
 """Find where the table starts in a sheet of text cells: its header, if it has one."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 from oddsmith.data import numbers
 from oddsmith.data.arrow import among, matches
 from oddsmith.data.decimals import are_answers
+from oddsmith.data.margins import TOTAL_LABEL
 from oddsmith.data.numbers import MISSING_MARKS, MOSTLY, Readings, tidy
 from oddsmith.data.settings import Context
 from oddsmith.errors import DataError
@@ -19,8 +21,12 @@ from oddsmith.runtime.arrays import Array, BoolArray, FloatArray, IndexArray
 MAX_WIDTH = 100_000
 NEARLY_ALL = 0.9  # of a column's cells, so that a first cell unlike them must be a name
 SAMPLE_CELLS, SAMPLE_ROWS = 3000, 22  # the layout is judged on whichever gives more rows
+MOST_TITLE_ROWS = 12
+FEWEST_ANSWERS = 15  # in a column, to show which levels it has
+UNITS, SECOND_HEADER = later("a row of units"), later("a second header")
 Row = Sequence[str]
 
+_BRACKETED = re.compile(r"[(\[].*[)\]]")
 _NAMES_ROWS = re.compile(r"(.*[\W_])?(id|no|row|index)\.?|.*번호", re.I)
 
 
@@ -28,7 +34,7 @@ _NAMES_ROWS = re.compile(r"(.*[\W_])?(id|no|row|index)\.?|.*번호", re.I)
 class Layout:
     names: list[str]  # for each column of the sheet; empty where the header has none
     start: int  # how many rows come before the data: titles, and the header
-    units: bool  # whether the first row after those holds units
+    subheadings: list[str]  # what each of the first rows after those is, if it is not data
     numeric: BoolArray  # which columns mostly hold numbers, in the first rows
     usual_cells: float  # how many cells a typical row fills
 
@@ -92,12 +98,12 @@ def find_layout(sample: list[Row], context: Context) -> Layout:
     usual_cells = float(np.median(grid.filled[body].sum(axis=1))) if len(body) else 0.0
     if not has_header:
         names = [f"column{j + 1}" for j in range(width)]
-        return Layout(names, start, units=False, numeric=mostly, usual_cells=usual_cells)
+        return Layout(names, start, subheadings=[], numeric=mostly, usual_cells=usual_cells)
     names = list(grid.cells[start - 1, : len(sample[start - 1])])
     if _has_row_names(names, [sample[i] for i in body], context.delimiter):
         names = ["", *names]
-    units = _has_units(grid, body, mostly)
-    return Layout(names, start, units, numeric=mostly[: len(names)], usual_cells=usual_cells)
+    subheadings = _subheadings(grid, body, mostly, by_levels=given is None)
+    return Layout(names, start, subheadings, numeric=mostly[: len(names)], usual_cells=usual_cells)
 
 
 def _grid(sample: list[Row], width: int, context: Context) -> tuple[_Grid, Readings]:
@@ -124,21 +130,52 @@ def _has_row_names(names: list[str], body: list[Row], delimiter: str) -> bool:
     return (numbered or named) and not any(_NAMES_ROWS.fullmatch(name) for name in names[:1])
 
 
-def _has_units(grid: _Grid, body: IndexArray, mostly: BoolArray) -> bool:
-    """Whether the first row has words over the numbers, and nothing that data would have."""
+def _survey_header(grid: _Grid) -> range:
+    """The header's rows in an export of Qualtrics or SurveyMonkey, known by the last of them."""
+    rows = grid.rows_from(0)[:MOST_TITLE_ROWS].tolist()
+    for place, row in enumerate(rows[1:], 1):
+        cells = grid.cells[row]
+        if any(cell.replace("'", '"').startswith('{"ImportId"') for cell in cells):
+            return range(rows[max(place - 2, 0)], row + 1)
+        prompts = np.isin(cells, ("Response", "Open-Ended Response"))
+        # In a trial, "Response" is an outcome, and comes again.
+        recurs = (grid.cells[row + 1 :, prompts] == cells[prompts]).any()
+        if prompts.any() and not recurs and not grid.filled[row, 0] and grid.filled[row - 1, 0]:
+            return range(row - 1, row + 1)
+    return range(0)
+
+
+def _subheadings(grid: _Grid, body: IndexArray, mostly: BoolArray, *, by_levels: bool) -> list[str]:
+    """What each row is that stands between the header and the data.
+
+    Such a row has nothing that data would have, and has words that their columns cannot hold: over
+    numbers or, if `by_levels`, over a category all of whose levels come more than once.
+    """
+    if signed := np.count_nonzero(np.isin(body, _survey_header(grid))):
+        return [SECOND_HEADER] * signed
     if len(body) <= 2 or grid.numeric[body[0]].any():
-        return False
+        return []
     first, given = grid.cells[body[0]], ~grid.absent[body[0]]
     if (given & (grid.cells[body[1:]] == first).any(axis=0)).any():
-        return False
+        return []
     units = {cell for cell in first[given & mostly] if not re.match(r"[<>]? ?\d+\D*$", cell)}
     # Beside a name or a town, one word such as "unknown" is an answer.
-    others = [cell for cell in first[given & ~mostly] if not re.fullmatch(r"[(\[].*[)\]]", cell)]
-    return len(units) > (1 if others else 0)
+    others = [j for j in np.flatnonzero(given & ~mostly) if not _BRACKETED.fullmatch(first[j])]
+    if len(units) > (1 if others else 0):
+        return [SECOND_HEADER if others else UNITS]
+
+    def is_closed(j: int) -> bool:
+        counts = Counter(grid.cells[body[1:], j][~grid.absent[body[1:], j]])
+        return counts.total() >= FEWEST_ANSWERS and min(counts.values()) > 1
+
+    strangers = units | {first[j] for j in others if by_levels and is_closed(j)}
+    return [SECOND_HEADER] if len(strangers) > 1 else []
 
 
 def _data_start(grid: _Grid) -> tuple[int, bool]:
     """The first row of data, and whether the one before it is a header."""
+    if header := _survey_header(grid):
+        return header.start + 1, True
     row = _header_row(grid)
     if not _reads_as_data(grid, row):
         return row + 1, True
@@ -202,6 +239,8 @@ def _header_row(grid: _Grid) -> int:
     cover = filled[:, used].mean(axis=1)
     # pandas and R leave the header of their index column empty.
     full = filled[:, np.flatnonzero(used)[1 if used.sum() > 2 else 0 :]].all(axis=1)
+    for i in rows[:MOST_TITLE_ROWS]:  # a row of totals may stand above the header
+        full[i] &= not (numeric[i].any() and re.fullmatch(TOTAL_LABEL, cells[i][filled[i]][0]))
     chosen = int(np.argmax(full if full.any() else cover))
 
     def names(i: int) -> bool:
@@ -214,7 +253,7 @@ def _header_row(grid: _Grid) -> int:
         if above and (numeric[chosen].any() or above[-1] == chosen - 1):
             return above[-1]
     # In a narrow table, a line such as "Exported by, Kim" fills the columns as well as a header.
-    for i in range(chosen + 1, min(chosen + 12, len(cells) - 2)):
+    for i in range(chosen + 1, min(chosen + MOST_TITLE_ROWS, len(cells) - 2)):
         after_gap = not filled[i - 1].any() and numeric[chosen + 1 : i].any(axis=1).sum() <= 2
         if after_gap and cover[i] == 1 and names(i) and numeric[i + 1 :].any(axis=1).mean() > 0.8:
             return i

@@ -11,6 +11,7 @@ from oddsmith.data.arrow import matches
 from oddsmith.data.cells import CODE, Cells
 from oddsmith.data.dates import date_label
 from oddsmith.data.numbers import SPREADSHEET_ERRORS, plainly, tidy
+from oddsmith.data.ranges import ranges_in_order
 from oddsmith.data.settings import Context
 from oddsmith.data.values import MISSING_LEVEL, Labels, Written, number_label
 from oddsmith.errors import DataError, listing
@@ -100,7 +101,8 @@ def _missing_among(
                 "In {column!r}, {missing} was read as missing. To keep it, give --na ''.",
                 column=column,
                 missing=listing(missing),
-            )
+            ),
+            column,
         )
     if kept := [name for name in ambiguous if name not in missing]:
         flag = f"--na {shlex.quote(kept[0])}"  # a shell would expand a bare ?
@@ -110,7 +112,8 @@ def _missing_among(
                 column=column,
                 kept=listing(kept),
                 flag=flag,
-            )
+            ),
+            column,
         )
     return set(missing)
 
@@ -157,7 +160,8 @@ def _level_names(cells: Cells, role: str) -> tuple[list[str | None], list[str]]:
                 "In {column!r}, spellings that differ only in case or typing are one level: {merged}.",
                 column=column,
                 merged=listing(merged[0]),
-            )
+            ),
+            column,
         )
-    order = sorted(set(level.values()), key=str.casefold if merged else str)
+    order = ranges_in_order(sorted(set(level.values()), key=str.casefold if merged else str))
     return [level.get(name) for name in names], order

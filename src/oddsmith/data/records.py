@@ -18,6 +18,8 @@ from oddsmith.data.settings import Context
 from oddsmith.errors import DataError, listing
 
 _PARQUET_CELLS = 1_000_000  # in a batch, which bounds the memory of scoring
+# Arrow's default for Spark's INT96 timestamps is nanoseconds, in which 9999-12-31 wraps round to 1816.
+INT96_UNIT = "us"
 _RECORDS = "Each row must be an object, as pandas writes with to_json(orient='records')."
 
 
@@ -37,7 +39,7 @@ def _is_numbers(value: object) -> bool:
 def parquet_batches(path: Path) -> Iterator[pa.Table]:
     from pyarrow import parquet
 
-    with parquet.ParquetFile(path) as file:
+    with parquet.ParquetFile(path, coerce_int96_timestamp_unit=INT96_UNIT) as file:
 
         def sorted_values(name: str) -> pa.Array:
             parts = [batch.column(0).unique() for batch in file.iter_batches(columns=[name])]

@@ -127,7 +127,11 @@ class Context:
     spellings: dict[str, str] = field(default_factory=dict)  # by column: its mark, or date order
     lists: set[str] = field(default_factory=set)  # the columns that JSON gave as lists of numbers
     notes: list[str] = field(default_factory=list)
+    note_columns: dict[str, str] = field(default_factory=dict)  # by note, the column it concerns
 
-    def note(self, text: str) -> None:
+    def note(self, text: str, column: str | None = None) -> None:
+        """`column` is the one that it concerns, if not the whole file."""
         if text not in self.notes:
             self.notes.append(text)
+        if column is not None:
+            self.note_columns[text] = column

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +12,9 @@ import pyarrow.compute as pc
 from oddsmith.data.arrow import flags
 from oddsmith.data.delimited import to_batch
 from oddsmith.data.layout import Layout
+from oddsmith.data.margins import Margins, find_margins
 from oddsmith.data.settings import Context
-from oddsmith.data.totals import FOOTNOTE, RECENT, TOTALS, trailing_rows
+from oddsmith.data.totals import FOOTNOTE, RECENT, TOTALS, column_numbers, trailing_rows
 from oddsmith.language import later
 from oddsmith.runtime.arrays import BoolArray
 
@@ -53,6 +55,10 @@ def _rows_equal(cells: pa.Table, texts: list[str]) -> list[int]:
     return rows.tolist()
 
 
+def _without(margins: Margins, parts: Callable[[], Iterator[pa.Table]]) -> Iterator[pa.Table]:
+    return map(margins.blanked, parts())
+
+
 def sheet_batches(
     parts: Callable[[], Iterator[pa.Table]], layout: Layout, context: Context
 ) -> Iterator[Batch]:
@@ -62,7 +68,8 @@ def sheet_batches(
     """
     names = layout.names
     held = to_batch([], len(names))
-    units_due = layout.units
+    subheadings = iter(layout.subheadings)
+    margins = Margins() if context.settings.footer == 0 else None
     for part in itertools.chain(parts(), [None]):
         if part is not None:
             held = pa.concat_tables([held, part])
@@ -74,19 +81,30 @@ def sheet_batches(
         if len(names) > 1:
             aside |= dict.fromkeys(_rows_equal(cells, [""] * len(names)), BLANK)
             aside |= dict.fromkeys(_rows_equal(cells, names), later("the header again"))
-        first = next((i for i in range(cells.num_rows) if i not in aside), None)
-        if units_due and first is not None:
-            aside[first] = later("a row of units")
-            units_due = False
+        others = (i for i in range(cells.num_rows) if i not in aside)
+        aside |= dict(zip(others, subheadings, strict=False))
+        if margins is None:
+            read = partial(column_numbers, context=context)
+            margins = find_margins(cells, parts, layout.numeric, read)
+        aside |= dict.fromkeys(np.flatnonzero(margins.rows(cells)).tolist(), TOTALS)
         if part is None:
             end = cells.num_rows
             while end and aside.get(end - 1) == BLANK:
                 del aside[end := end - 1]
             cells = cells.slice(0, end)
             if (footer := context.settings.footer) is None:
-                aside |= trailing_rows(cells, parts, layout, context)
+                rest = partial(_without, margins, parts)
+                aside |= trailing_rows(margins.blanked(cells), rest, layout, context)
             else:
                 aside |= dict.fromkeys(range(max(end - footer, 0), end), later("the footer"))
+        if margins.doubtful and not set(margins.patterns(cells).nonzero()[0]) <= aside.keys():
+            context.note(
+                later(
+                    "Rows labelled {label!r} were read as data, as they are not the sums of the "
+                    "others. If they are totals, remove them.",
+                    label=margins.doubtful,
+                )
+            )
         for what in sorted(set(aside.values()) - {BLANK}):
             way_out = later(" To change that, give --footer.") if what in (TOTALS, FOOTNOTE) else ""
             context.note(later("Left out {what}.{way_out}", what=what, way_out=way_out))

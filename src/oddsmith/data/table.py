@@ -2,9 +2,10 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -17,11 +18,15 @@ from oddsmith.data.dates import SECONDS_PER_DAY, from_temporal
 from oddsmith.data.levels import text_labels
 from oddsmith.data.lists import are_vectors, as_lists, is_list, item_of, matrix_of
 from oddsmith.data.numbers import loose_name
+from oddsmith.data.ranges import ranges_in_order
 from oddsmith.data.settings import Context
 from oddsmith.data.values import MISSING, Kind, Labels, label_of
 from oddsmith.errors import DataError, listing, suggestion
 from oddsmith.runtime import threads
 from oddsmith.runtime.arrays import Array, FloatArray, IndexArray
+
+if TYPE_CHECKING:
+    from oddsmith.data.labelled import Labelled
 
 THREADED_CELLS = 500_000  # of text; fewer are typed before threads would pay off
 
@@ -64,6 +69,19 @@ class Table:
     def notes(self) -> list[str]:
         """What was assumed, so far."""
         return list(self.context.notes)
+
+    def notes_on(self, names: Iterable[str]) -> list[str]:
+        """The notes on the whole file and on these columns."""
+        wanted = {None, *map(self.find, filter(self.has, names) if self.notes else ())}
+        return [note for note in self.notes if self.context.note_columns.get(note) in wanted]
+
+    def labelled(self, name: str) -> "Labelled | None":
+        """The column's codes and value labels, if it has any."""
+        name = self.find(name)
+        labelled = self.context.labelled.get(name)
+        for note in labelled.notes if labelled else ():
+            self.context.note(note, name)
+        return labelled
 
     @cached_property
     def _loose(self) -> dict[str, list[str]]:
@@ -158,7 +176,7 @@ class Table:
     def kind(self, name: str) -> Kind:
         name = self.find(name)
         kind = self.raw(name).type
-        if labelled := self.context.labelled.get(name):
+        if labelled := self.labelled(name):
             return "category" if labelled.is_category else "number"
         if name in self._categories:
             return "category"
@@ -181,7 +199,7 @@ class Table:
     def has_declared_order(self, name: str) -> bool:
         """Whether the order of `labels` was chosen by someone, and is not just the alphabet's."""
         name = self.find(name)
-        if labelled := self.context.labelled.get(name):
+        if labelled := self.labelled(name):
             return labelled.is_numeric
         if not self._categories.get(name):
             return False
@@ -192,13 +210,13 @@ class Table:
 
     def is_ranked(self, name: str) -> bool:
         """Whether that order runs from low to high: by value labels, or as an ordered category."""
-        if labelled := self.context.labelled.get(self.find(name)):
+        if labelled := self.labelled(name):
             return labelled.is_numeric
         return types.is_dictionary(kind := self.raw(name).type) and kind.ordered
 
     def readable(self, name: str, kind: str, hint: str = "") -> tuple[FloatArray, Array | None]:
         """The column as numbers of that kind, and the text of each row that is not one."""
-        labelled = self.context.labelled.get(self.find(name))
+        labelled = self.labelled(name)
         if labelled and labelled.is_numeric:
             return labelled.numbers(), None
         if cells := self.cells(name):
@@ -223,14 +241,14 @@ class Table:
         return values
 
     def labels(self, name: str, role: str = "predictor") -> Labels:
-        """In their declared order, or else numbers by value and text by code point.
+        """In their declared order, or else numbers and ranges by value and text by code point.
 
         `role` is "predictor", "outcome", or "new" for data that is matched to known levels.
         """
         name = self.find(name)
         raw, cells = self.raw(name), self.cells(name)
         in_order = self._categories.get(name, False)
-        if labelled := self.context.labelled.get(name):
+        if labelled := self.labelled(name):
             return labelled.labels(role)
         if cells is None:
             return _typed_labels(raw, in_order)
@@ -238,7 +256,8 @@ class Table:
             return text_labels(cells, role)
         texts = cells.coded[0].to_pylist()
         order = [text for text in dict.fromkeys(texts) if text]
-        return Labels.merged(cells.coded[1], texts, order if in_order else sorted(order))
+        order = order if in_order else ranges_in_order(sorted(order))
+        return Labels.merged(cells.coded[1], texts, order)
 
     def keys(self, name: str) -> IndexArray:
         """The codes of `labels`, without the cost of naming many thousands of numbers."""

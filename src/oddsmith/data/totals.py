@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
 
 from oddsmith.data.layout import Layout
+from oddsmith.data.margins import SUM_ROUNDING, TRIED_COLUMNS
 from oddsmith.data.numbers import MISSING_MARKS, read_numbers, tidied, tidy
 from oddsmith.data.settings import Context
 from oddsmith.language import later
@@ -18,9 +19,7 @@ from oddsmith.runtime.arrays import FloatArray
 TOTALS, FOOTNOTE = later("a row of totals"), later("a footnote")
 TAIL = 12  # rows at the end that may be totals or footnotes
 RECENT = 2000  # rows above one of those, that it is first compared with
-TRIED_COLUMNS = 20  # that a row with no telling label must pass before the whole file is added up
 MANY_ROWS = 9  # among fewer, a real row too easily equals the sum or the mean of the rest
-SUM_ROUNDING = 1e-3  # relative; a sheet adds up the digits that its export has lost
 MEAN_ROUNDING = 0.02  # in standard deviations
 
 _AFTER = r"\b[ :]*(\(.*\)|\d+ \w+)?"
@@ -46,6 +45,12 @@ def _numbers(column: pa.Array, *, point_is_decimal: bool = False) -> FloatArray:
     both = np.array([readings.by_mark["."], readings.by_mark[","]])
     both = np.where(np.isnan(both), both[::-1], both)
     return np.where(np.isfinite(both), both, np.nan)
+
+
+def column_numbers(column: pa.ChunkedArray, context: Context) -> FloatArray:
+    """(2, n), as from _numbers."""
+    point_is_decimal = "," not in (context.settings.decimal or context.decimals)
+    return _numbers(column.combine_chunks(), point_is_decimal=point_is_decimal)
 
 
 def _moments(values: FloatArray) -> FloatArray:
@@ -86,7 +91,7 @@ class _Tail:
         self.cells = cells
         self.all_rows = all_rows
         self.layout = layout
-        self.point_is_decimal = "," not in (context.settings.decimal or context.decimals)
+        self._numbers = partial(column_numbers, context=context)
         self.row = cache(self._row)
         self._moments: dict[int, FloatArray] = {}  # of whole columns, these rows included
 
@@ -96,9 +101,6 @@ class _Tail:
         unread = np.flatnonzero(np.isnan(values[0])).tolist()
         words = {j: texts[j] for j in unread if texts[j].lower() not in MISSING_MARKS}
         return _Row(sum(map(bool, texts)), words, values)
-
-    def _numbers(self, column: pa.ChunkedArray) -> FloatArray:
-        return _numbers(column.combine_chunks(), point_is_decimal=self.point_is_decimal)
 
     def suspected(self, i: int) -> str | None:
         """What row i may be, short of adding up the file; None if it is data."""

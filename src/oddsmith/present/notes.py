@@ -149,6 +149,12 @@ WORDING: dict[str, str | Callable[..., str]] = {
     "dropped": _dropped,
     "commoner event": "These are the odds of {event!r}, the commoner class. For the other, give "
     "event={other!r}.",
+    "guessed event": "Nothing says which class is the event, so {event!r} was taken. For the odds of "
+    "the other, give event={other!r}.",
+    "far codes": "A few values of {name!r} lie far beyond the rest, and look like codes: {codes}. If "
+    "they mean missing, give --na {name}={code}.",
+    "far values": "A few values of {name!r} lie far beyond the rest, and may decide its odds ratio. "
+    "Check them or, if they are real, try log() or cut().",
     "sampling weights": "The weights are taken as sampling weights: each row is one observation, "
     "and their scale does not matter. If they count observations, give weight_type='frequency'.",
     "imputed": _imputed,

@@ -1,6 +1,7 @@
 """Write a file whole or not at all, and several files together or not at all."""
 
 import errno
+import mimetypes
 import os
 import shutil
 import stat
@@ -14,6 +15,9 @@ from pathlib import Path
 from oddsmith.errors import OddsmithError, OptionError
 
 PathLike = str | os.PathLike[str]
+
+# Python knows these endings only on a machine whose system lists them.
+_OFFICE_ENDINGS = (".docx", ".xlsx", ".pptx", ".odt", ".rtf", ".hwp", ".hwpx", ".md")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +43,14 @@ def file_name(path: PathLike) -> str:
     if name.endswith(("/", os.sep)):
         raise OptionError(f"Cannot write {name}: that is a folder's name. Add the file's.")
     return name
+
+
+def check_report_name(report: PathLike | None) -> None:
+    """A name such as report.pdf promises a format that no program could then open."""
+    ending = "" if report is None else Path(file_name(report)).suffix.lower()
+    kind = mimetypes.guess_type(f"report{ending}")[0]
+    if ending in _OFFICE_ENDINGS or (kind is not None and "html" not in kind):
+        raise OptionError(f"The report is a web page, so {report} should end in .html.")
 
 
 def resolved(path: PathLike) -> Path:
@@ -79,6 +91,11 @@ def _start_draft(output: _Output) -> None:
     # A rename would succeed, as it asks only for the folder's permission.
     if not mode & 0o222 or not os.access(output.target, os.W_OK):
         raise OSError(errno.EACCES, "it is read-only. Choose another name, or make it writable")
+    try:
+        os.close(os.open(output.target, os.O_WRONLY))
+    except PermissionError as error:  # Windows lets nothing replace a file that is held open
+        reason = "it is open in another program, such as Excel. Close it, or choose another name"
+        raise OSError(errno.EACCES, reason) from error
     output.draft.touch()
     output.draft.chmod(stat.S_IMODE(mode))
 

@@ -63,6 +63,18 @@ class Call:
         return cls(name, Expr("column", name=name), name)
 
 
+def brackets_escaped(formula: str) -> str:
+    """Spell the brackets in quoted text as Python's escapes, since formulaic would pair them up."""
+
+    def escaped(found: re.Match[str]) -> str:
+        return f"\\x{ord(found[0]):02x}" if len(found[0]) == 1 else found[0]
+
+    def quoted(found: re.Match[str]) -> str:
+        return found[0] if found[2] is None else re.sub(r"\\.|[][(){}`]", escaped, found[0])
+
+    return _QUOTED.sub(quoted, formula)
+
+
 def read_call(source: str, find: Callable[[str], str]) -> Call:
     """`find` resolves a column's name, or raises."""
     return _Reader(source, find).call()

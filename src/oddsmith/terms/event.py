@@ -3,43 +3,67 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
+import pandas as pd
+
+from oddsmith.runtime.arrays import IndexArray
 from oddsmith.terms.names import words_of
+
+FEWEST_SETS = 5  # from which a lone row in each is by design
+NEARLY_ALL = 0.8  # of those sets; the others may have lost a row to a missing value
 
 _YES = {"yes", "true", "네", "예"}
 _NEGATIONS = {
     "no", "not", "non", "none", "never", "without", "didn", "doesn", "don", "false", "negative",
-    "아니오", "아니요", "아님", "없음", "않음", "안함", "안", "무",
+    "아니오", "아니요", "아님", "없음", "않음", "안함", "안", "무", "없다", "음성", "neg",
 }  # fmt: skip
 _NEGATING_PREFIXES = ("no", "not", "non", "미", "비", "무")
 # These negate too, but the longer word is as often the one of interest: unpaid, 불합격.
 _OPPOSITE_PREFIXES = ("un", "in", "im", "ir", "dis", "불", "부")
+# Against another word, each of these is what a study counts, or what it compares with.
+_EVENT = re.compile(
+    r"cases?|dead|death|died|deceased|present|positive|abnormal|환자군|비정상|.*(있다|있음|사망|이상)"
+)
+_CONTROL = re.compile(r"controls?|대조군")
 _CODES = ({"0", "1"}, {"-1", "1"})
 _INITIALS = ({"n", "y"}, {"f", "t"})
 
 
-def default_event(classes: Sequence[str], declared: Sequence[str]) -> tuple[int, bool]:
+def default_event(name: str, classes: Sequence[str], declared: Sequence[str]) -> tuple[int, bool]:
     """The event's place among the two sorted `classes`, and whether that is no more than a guess.
 
-    `declared` is an order that came with the data, or is empty.
+    `name` is the outcome's. `declared` is an order that came with the data, or is empty.
     """
-    folded = [name.casefold() for name in classes]
-    words = [words_of(name) for name in classes]
-    joined = [re.sub(r"[\W_]", "", name) for name in folded]
+    folded = [own.casefold() for own in classes]
+    words = [words_of(own) for own in classes]
+    joined = [re.sub(r"[\W_]", "", own) for own in folded]
 
     def negated_by(prefixes: Sequence[str]) -> list[bool]:
         return [any(joined[1 - i] == p + joined[i] for p in prefixes) for i in (0, 1)]
 
     for is_event in (
         [bool(own) and own[0] in _YES for own in words],
-        negated_by(_NEGATING_PREFIXES),
+        negated_by(_NEGATING_PREFIXES) if "정상" not in joined else [],  # 비정상 is the event
         [_NEGATIONS.isdisjoint(own) for own in words],
-        [name == "1" and set(folded) in _CODES for name in folded],
-        [name in ("y", "t") and set(folded) in _INITIALS for name in folded],
-        [name == declared[-1] for name in classes] if declared else [],
+        [own == "1" and set(folded) in _CODES for own in folded],
+        [own in ("y", "t") and set(folded) in _INITIALS for own in folded],
+        [own == declared[-1] for own in classes] if declared else [],
+        [own == words_of(name) for own in words],
+        [any(map(_EVENT.fullmatch, own)) for own in words],
+        [not any(map(_CONTROL.fullmatch, own)) for own in words],
     ):
         if sum(is_event) == 1:
             return is_event.index(True), False
-    for is_event in (negated_by(_OPPOSITE_PREFIXES), [name == "1" for name in folded]):
+    for is_event in (negated_by(_OPPOSITE_PREFIXES), [own == "1" for own in folded]):
         if sum(is_event) == 1:
             return is_event.index(True), True
     return 1, True
+
+
+def lone_classes(y: IndexArray, sets: IndexArray) -> list[int]:
+    """Those of the two classes that have exactly one row in nearly every set."""
+    places, found = pd.factorize(sets)
+    counts = np.bincount(2 * places + y, minlength=2 * len(found)).reshape(-1, 2)
+    if len(counts) < FEWEST_SETS:
+        return []
+    return np.flatnonzero((counts == 1).mean(axis=0) >= NEARLY_ALL).tolist()

@@ -13,7 +13,7 @@ from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.algos.tokenize import tokenize
 
 from oddsmith.errors import FormulaError, OddsmithError, listing
-from oddsmith.terms.calls import MAX_NESTING, TOO_DEEP, Call, read_call
+from oddsmith.terms.calls import MAX_NESTING, TOO_DEEP, Call, brackets_escaped, read_call
 from oddsmith.terms.random import BARS, MISPLACED, RandomTerms, gathered, split_off
 
 MAX_LENGTH = 100_000
@@ -94,7 +94,7 @@ def _parse(
     calls: dict[str, Call] = {}
     words = []
     depth = 0
-    for token in tokenize(text):
+    for token in tokenize(brackets_escaped(text)):
         word, kind = token.token, token.kind and token.kind.value
         if kind in ("name", "python"):
             plain = kind != "python" or word in names

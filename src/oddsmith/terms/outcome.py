@@ -65,10 +65,17 @@ def check_classes(name: str, kind: str, labels: Labels, *, declared: bool) -> No
             "be used. A model needs at least two."
         )
     fractions = kind == "number" and not all(c.lstrip("-").isdecimal() for c in classes)
+    are_shares = fractions and all(0 <= float(c) <= 1 for c in classes)
     scattered = len(classes) > 20 and np.median(labels.totals(None)) < 3
     if len(classes) > MAX_CLASSES or (
         not declared and len(classes) > 2 and (fractions or scattered)
     ):
+        if are_shares:
+            raise DataError(
+                f"The outcome {name!r} holds proportions, such as {listing(classes[:3])}, and not "
+                "classes. Make the count of events the outcome, and name the column of totals in "
+                f"trials='column'. If these are classes, write C({name})."
+            )
         way_out = f", or cut it in two, as in 'I({name} > 0.5) ~ ...'" if kind == "number" else ""
         limit = f" (the limit is {MAX_CLASSES})" if len(classes) > MAX_CLASSES else ""
         raise DataError(
@@ -99,7 +106,7 @@ def with_baseline(
     declared = [name for name in declared if name in classes]
     if len(classes) > 2:
         return replace(outcome, baseline=classes.index(declared[0]) if declared else 0)
-    chosen, guessed = default_event(classes, declared)
+    chosen, guessed = default_event(outcome.name, classes, declared)
     return replace(outcome, baseline=1 - chosen, event_by_alphabet=guessed)
 
 

@@ -18,6 +18,7 @@ INSTEAD = {
     "cbind": "Make the count of events the outcome, and give the option trials='column'.",
     "weights": "Give the weights as an option: weights='column'.",
     "cluster": "Give the clusters as an option: cluster='column'.",
+    "strata": "Give matched sets as an option, matched='column', or a survey's as strata='column'.",
     "interaction": "Write a:b, or a*b for the main effects too.",
     "is.na": "Fit with missing='impute', which adds an indicator of the gaps.",
     "Q": "Put the column's name in `backticks`.",

@@ -11,6 +11,7 @@ from oddsmith.errors import FormulaError
 from oddsmith.language import tr
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.calls import Call
+from oddsmith.terms.codes import is_computed_with
 from oddsmith.terms.expressions import Expr, Frame
 
 NUMERIC_KINDS = ("number", "boolean", "date")
@@ -40,18 +41,25 @@ class Variable:
 
 
 def kinds_for(calls: Iterable[Call], table: Table) -> dict[str, str]:
-    """How to read each column. One that is only ever wrapped in C() is read as labels."""
+    """How to read each column. One that is only ever wrapped in C() is read as labels, and a
+    labelled one that is only ever computed with is read as its codes.
+    """
     uses: dict[str, set[str]] = {}
+    by_level: set[str] = set()
     for call in calls:
         wrapper = _WRAPPED_KINDS.get(call.transform, "") if call.expr.op == "column" else ""
         for node in call.expr.walk():
             if node.op in ("column", "is"):
                 uses.setdefault(node.name, set()).add("category" if node.op == "is" else wrapper)
+            if node.op == "is" or (node.op == "column" and not is_computed_with(call)):
+                by_level.add(node.name)
     for name, found in uses.items():
         if "text" in found and len(found) > 1:
             raise FormulaError(f"{name!r} is in text(), so it cannot also be another term.")
     table.prepare([name for name, found in uses.items() if "" in found])
-    return {name: table.kind(name) if "" in found else min(found) for name, found in uses.items()}
+    kinds = {name: table.kind(name) if "" in found else min(found) for name, found in uses.items()}
+    coded = {name for name, own in table.context.labelled.items() if own.is_numeric}
+    return kinds | dict.fromkeys(kinds.keys() & coded - by_level, "number")
 
 
 def read_column(table: Table, name: str, kind: str, role: str = "predictor") -> Values:

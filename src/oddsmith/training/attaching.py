@@ -53,7 +53,7 @@ def reattach(fitted: Fitted, table: Table) -> Trained:
             "the rows, pool the models again before they are saved."
         )
     formula = read_formula(fitted.formula, table, fitted.spec)
-    dataset = read_dataset(formula, table, fitted.spec)
+    dataset = read_dataset(formula, table, fitted.spec, known=fitted.outcome)
     names = [factor.name for factor in fitted.encoding.factors]
     if changed := [call.name for call in formula.fixed_calls if call.name not in names]:
         raise DataError(

@@ -13,7 +13,6 @@ from oddsmith.data.values import (
     Labels,
     Values,
     is_missing,
-    label_of,
 )
 from oddsmith.engine.selection.folds import Share
 from oddsmith.errors import DataError, FormulaError
@@ -21,6 +20,7 @@ from oddsmith.kinds import DeclaredOrder
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.calls import Call
 from oddsmith.terms.choice import formula_for
+from oddsmith.terms.codes import formula_with_codes
 from oddsmith.terms.expressions import Frame, evaluate
 from oddsmith.terms.formula import Formula, parse
 from oddsmith.terms.grouping import levels_in, outermost
@@ -29,12 +29,12 @@ from oddsmith.terms.lists import with_items
 from oddsmith.terms.outcome import Outcome, check_classes, class_numbers
 from oddsmith.terms.variables import kinds_for, read_column
 from oddsmith.training.auxiliary import read_auxiliary
+from oddsmith.training.classes import check_strata, declared_order, settled, with_lone_event
 from oddsmith.training.design import SurveyDesign
 from oddsmith.training.dropped import Dropped, blamed
 from oddsmith.training.outcomes import (
     as_learned,
     check_levels,
-    declared_order,
     read_outcomes,
     read_weights,
     refuse_rows,
@@ -143,6 +143,7 @@ def read_formula(
     subset = read_subset(spec.subset, table, whole=not empty and n_rows is None)
     if not table.has(text) and set(text) & set("~+="):
         formula = with_items(parse(text, table.names, table.find, others), table)
+        formula = formula_with_codes(formula, table)
         return labelled(replace(formula, subset=subset), labels_in(table, spec))
     text, notes = formula_for(
         text,
@@ -182,11 +183,13 @@ def read_dataset(
     *,
     part: bool = False,
     like: Dataset | None = None,
+    known: Outcome | None = None,
 ) -> Dataset:
     """Rows outside the subset, incomplete or of no weight go before levels and classes are found.
 
     A `part` of the data may lack classes, levels or usable rows. It takes the types and the
-    classes of `like`, once those are known.
+    classes of `like`, once those are known. `known` is the outcome of a model that was fitted
+    before, whose order of classes and event stand.
     """
     if (spec.multiple or spec.mixed) and any(call.transform == "bins" for call in formula.calls):
         other = "missing='multiple'" if spec.multiple else "random effects"
@@ -196,7 +199,9 @@ def read_dataset(
     kinds = kinds_for(formula.calls, table) if like is None else like.kinds
     columns = {name: read_column(table, name, kind) for name, kind in kinds.items()}
     target = formula.outcome
-    target = replace(target, expr=as_learned(target, table) if like is None else like.outcome.expr)
+    known = known or (like and like.outcome)
+    expr = as_learned(target, table, whole=not part) if known is None else known.expr
+    target = replace(target, expr=expr)
     labels, kind, weights, source = read_outcomes(target, table, spec.weights, spec.trials)
     roles = read_roles(table, spec.roles, portable=part)
     groups = {name: table.labels(name) for name in formula.group_columns}
@@ -235,21 +240,22 @@ def read_dataset(
     kept = (labels if everything else labels[chosen]).used()
     label = formula.labels.get(target.inner, "")
     outcome = Outcome(target.inner, target.expr, kind, kept.levels, 0, label=label)
-    declared = DeclaredOrder() if part else declared_order(target, table)
+    declared = DeclaredOrder() if part else declared_order(target, table, kept.levels)
     with blamed(cause if gaps and len(kept.levels) < len(labels.used().levels) else ""):
         if not part or len(kept.levels) > MAX_CLASSES:
             are_classes = target.transform == "C" or spec.kind.ordered
             check_classes(target.inner, kind, kept, declared=are_classes)
-        if not part:
-            if spec.reference is None and "reference" in target.options:
-                spec = replace(spec, reference=label_of(target.options["reference"]))
-            outcome = spec.kind.settled(outcome, spec, declared)
-    outcome = outcome if like is None else like.outcome
+        if known is not None and (part or set(known.classes) == set(kept.levels)):
+            outcome = known
+        elif not part:
+            outcome = settled(outcome, target, table, spec, declared)
     if outcome.classes != kept.levels:
         kept = Labels(kept.codes_in(outcome.classes), outcome.classes)
         if (kept.codes < 0).any():
             place = table.place(positions[kept.codes.argmin()])
             raise DataError(f"{target.inner!r} in {place} is not a known class.")
+    if spec.strata and not (spec.weights or spec.trials or part or known):
+        check_strata(outcome, kept.codes, roles["strata"][positions], spec.strata)
     mass = None if weights is None else np.nan_to_num(weights[incomplete])
     lost = dict(zip(labels.levels, labels[incomplete].totals(mass).tolist(), strict=True))
     totals = np.array([lost.get(name, 0.0) for name in kept.levels])
@@ -285,7 +291,7 @@ def read_dataset(
         index=table.index,
         dropped=replace(dropped, shares=shares),
         spellings={name: table.spelling(name) for name in kinds},
-        notes=[*table.notes, *formula.notes],
+        notes=[*table.notes_on(_columns_in_use(formula, spec)), *formula.notes],
         lost=lost,
         percentages=frozenset(filter(table.is_percentage, kinds)),
         weight_type=weight_type,
@@ -300,7 +306,16 @@ def read_dataset(
         codes = [levels_in(part, dataset.frame)[2] for part in formula.random]
         dataset = dataset.grouped(codes[outermost(codes)])
     with blamed(cause):
-        return _informative_sets(dataset, spec, table)
+        dataset = _informative_sets(dataset, spec, table)
+    if dataset.sets is not None and known is None:
+        dataset = replace(dataset, outcome=with_lone_event(outcome, dataset.y, dataset.sets))
+    return dataset
+
+
+def _columns_in_use(formula: Formula, spec: Spec) -> list[str]:
+    calls = filter(None, [formula.outcome, *formula.calls, formula.subset])
+    names = [name for call in calls for name in call.expr.columns()]
+    return [*names, *formula.group_columns, *spec.columns, *(spec.auxiliary or ())]
 
 
 def _list_lengths(table: Table, names: Iterable[str]) -> dict[str, int]:

@@ -17,6 +17,7 @@ from oddsmith.terms.encoding import Encoding
 from oddsmith.terms.scales import seems_ordered
 from oddsmith.training import sparseness
 from oddsmith.training.dataset import Dataset
+from oddsmith.training.far_values import far_value_notes
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.origin import Totals
 from oddsmith.training.separation import Cause
@@ -43,10 +44,10 @@ def of_fit(
         yield _dropped(fitted, dataset, totals)
     if dataset.uninformative:
         yield note("uninformative sets", outcome=outcome.name, **asdict(dataset.uninformative))
-    commoner = int(fitted.class_totals.argmax())
-    if dataset.formula.chosen and outcome.event_by_alphabet and commoner == outcome.event:
-        event, other = outcome.classes[commoner], outcome.classes[outcome.baseline]
-        yield note("commoner event", event=event, other=other)
+    if outcome.event_by_alphabet and outcome.event is not None:
+        event, other = outcome.classes[outcome.event], outcome.classes[outcome.baseline]
+        yield note("guessed event", event=event, other=other)
+    yield from far_value_notes(fitted.variables, dataset)
     if dataset.sampling and not fitted.spec.strata:
         yield note("sampling weights")
     filled = [v.name for v in fitted.variables if not v.binned]

@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
+from oddsmith.data.ranges import ranges_in_order
 from oddsmith.data.table import Table
-from oddsmith.data.values import UNSEEN, Labels, LevelFinder, label_of
+from oddsmith.data.values import UNSEEN, Labels, LevelFinder
 from oddsmith.errors import DataError, counted, suggestion
-from oddsmith.kinds import DeclaredOrder
 from oddsmith.runtime.arrays import Array, RowIndex
 from oddsmith.terms.calls import Call
 from oddsmith.terms.expressions import Expr, Frame, evaluate, loosened
@@ -63,7 +63,7 @@ def _read_outcome(call: Call, table: Table) -> tuple[Labels, str]:
     order = sorted(labels.levels, key=int if whole else str.casefold if merged_by_case else str)
     coded_numbers = whole and table.cells(expr.name) is None  # a pandas Categorical of integers
     return Labels.merged(
-        labels.codes, labels.levels, order
+        labels.codes, labels.levels, ranges_in_order(order)
     ), "number" if coded_numbers else "category"
 
 
@@ -101,18 +101,14 @@ def check_levels(call: Call, frame: Frame) -> None:
             raise DataError(f"{call.name}: {node.name!r} has no level {node.level!r}. {hint}")
 
 
-def as_learned(target: Call, table: Table) -> Expr:
-    """An outcome such as I(status == 'bad') matches levels as loosely as a predictor does."""
+def as_learned(target: Call, table: Table, *, whole: bool) -> Expr:
+    """An outcome such as I(status == 'bad') matches levels as loosely as a predictor does.
+
+    If the table is `whole`, each level that the outcome names must be in it.
+    """
     if not any(node.op == "is" for node in target.expr.walk()):
         return target.expr
-    return loosened(target.expr, columns_of(target, table))
-
-
-def declared_order(target: Call, table: Table) -> DeclaredOrder:
-    """The order of the classes, if the formula or the data declare one."""
-    if isinstance(listed := target.options.get("levels"), list):
-        return DeclaredOrder([label_of(level) for level in listed], is_ranking=True)
-    name = target.expr.name
-    if target.expr.op == "column" and table.has_declared_order(name):
-        return DeclaredOrder(table.labels(name, "outcome").levels, table.is_ranked(name))
-    return DeclaredOrder()
+    frame = columns_of(target, table)
+    if whole:
+        check_levels(target, frame)
+    return loosened(target.expr, frame)

@@ -8,6 +8,7 @@ from oddsmith.data.table import Table
 from oddsmith.errors import FormulaError, OddsmithError, listing
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.calls import Call, read_call
+from oddsmith.terms.codes import call_with_codes
 from oddsmith.terms.expressions import Expr, Frame, evaluate, loosened
 from oddsmith.terms.formula import MAX_LENGTH
 from oddsmith.training.outcomes import check_levels, columns_of
@@ -27,6 +28,7 @@ def read_subset(text: str | None, table: Table, *, whole: bool) -> Call | None:
         raise FormulaError(f"{_EXAMPLE} {error}") from error
     if call.transform or not (call.expr.boolean or call.expr.op == "column"):
         raise FormulaError(f"{_EXAMPLE} {listing([text])} compares nothing.")
+    call = call_with_codes(call, table)
     if whole:
         check_levels(call, columns_of(call, table))
     return call

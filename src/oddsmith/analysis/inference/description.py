@@ -36,7 +36,8 @@ def described_rows(
 ) -> tuple[Dataset, list[Described]]:
     """The rows that the fit could have used, were no predictor missing; and their variables."""
     spec = replace(fitted.spec.for_complete_rows(), missing="impute")
-    dataset = read_dataset(read_formula(fitted.formula, table, fitted.spec), table, spec)
+    formula = read_formula(fitted.formula, table, fitted.spec)
+    dataset = read_dataset(formula, table, spec, known=fitted.outcome)
     labels, found = labels_in(table, spec), []
     for name in dict.fromkeys([*dataset.kinds, *map(table.find, others)]):
         kind = dataset.kinds.get(name) or table.kind(name)

@@ -106,7 +106,7 @@ def _within(trained: Trained, table: Table, name: str, pairs: Pairs, by: str) ->
     if name in call.expr.columns():
         raise OptionError(f"The subgroups cannot be made from {name!r} itself.")
     formula = read_formula(f"{fitted.formula} + ({written}) * {piece}", table, spec)
-    dataset = read_dataset(formula, table, spec)
+    dataset = read_dataset(formula, table, spec, known=fitted.outcome)
     labels = labels_of(call.expr, dataset.frame).used()
     if not 2 <= len(labels.levels) <= MOST_SUBGROUPS:
         raise OptionError(

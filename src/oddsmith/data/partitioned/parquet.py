@@ -3,6 +3,7 @@
 import glob
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -16,11 +17,15 @@ import pyarrow.compute as pc
 from pyarrow import dataset, parquet
 
 from oddsmith.data.arrow import categories_in, pandas_types, value_type
-from oddsmith.data.records import lost_categories
+from oddsmith.data.records import INT96_UNIT, lost_categories
 from oddsmith.errors import DataError
 
 BATCH_CELLS = 2_800_000  # decoded at once by each worker, which bounds its memory
-_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_FOLDER_NULLS = ("__HIVE_DEFAULT_PARTITION__", "NULL")  # as Spark and DuckDB write a missing value
+# A double as programs write it: 2, 2.0, 0.25 or 1.0E-4, but not the code 007 or the version 3.10.
+_DOUBLE = re.compile(r"-?(0|[1-9]\d{0,14})(\.0|\.\d*[1-9])?([eE][-+]?\d+)?")
+# These keep deleted rows on disk, and only their logs tell which files are live.
+_TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 _INDEXES = ("__index_level", "__null_dask")
 
 
@@ -40,7 +45,12 @@ class RowGroup:
     ) -> Iterator[pa.Table]:
         """Read as they are needed: a dataset's scanner would decode the whole row group ahead."""
         try:
-            with parquet.ParquetFile(self.path, buffer_size=2**21, pre_buffer=False) as file:
+            with parquet.ParquetFile(
+                self.path,
+                buffer_size=2**21,
+                pre_buffer=False,
+                coerce_int96_timestamp_unit=INT96_UNIT,
+            ) as file:
                 stored = [name for name in columns if name in file.schema_arrow.names]
                 leaves = (
                     group.column(j)
@@ -98,6 +108,7 @@ def open_files(pattern: str) -> tuple[pa.Schema, list[RowGroup]]:
         paths: list[str] = []
         for file in files:
             paths += dataset.dataset(file).files if os.path.isdir(file) else [file]
+        _refuse_logged_tables(paths)
         footers = {path: parquet.read_metadata(path) for path in dict.fromkeys(paths)}
         if not footers:
             raise DataError(f"No Parquet file matches {pattern}.")
@@ -118,6 +129,18 @@ def open_files(pattern: str) -> tuple[pa.Schema, list[RowGroup]]:
     ]
 
 
+def _refuse_logged_tables(paths: list[str]) -> None:
+    folders = {Path(path).parent for path in paths}
+    for folder in sorted(folders.union(*(folder.parents for folder in folders))):
+        for log, name in _TABLE_LOGS.items():
+            if any(folder.glob(log)):
+                raise DataError(
+                    f"{folder} is a table of {name}, whose Parquet files also hold rows that were "
+                    f"deleted or replaced. Read it with a library for {name}, and pass that table or "
+                    "save it as plain Parquet."
+                )
+
+
 def _runs(footer: parquet.FileMetaData) -> Iterator[tuple[range, int, int]]:
     """Neighbouring row groups, their first row and their number of rows."""
     start = first = n_rows = 0
@@ -133,7 +156,7 @@ def _runs(footer: parquet.FileMetaData) -> Iterator[tuple[range, int, int]]:
 def _folder_columns(path: Path, root: Path) -> dict[str, str | None]:
     pairs = (part.partition("=") for part in path.parts[len(root.parts) : -1])
     return {
-        unquote(name): None if value == _HIVE_NULL else unquote(value)
+        unquote(name): None if value in _FOLDER_NULLS else unquote(value)
         for name, equals, value in pairs
         if equals
     }
@@ -152,8 +175,11 @@ def _schema(footers: list[parquet.FileMetaData], folders: list[dict[str, str | N
         schema = footer.schema.to_arrow_schema()
         written |= pandas_types(schema)
         blank, lost = _blank_columns(footer), lost_categories(footer)
+        int96 = {column.path for column in footer.schema if column.physical_type == "INT96"}
         for field in schema:
             kind = field.type
+            if field.name in int96:
+                kind = pa.timestamp(INT96_UNIT, kind.tz)
             if field.name in lost:
                 kind = pa.dictionary(pa.int32(), kind, lost[field.name])
             found = kinds.setdefault(field.name, [])
@@ -194,15 +220,17 @@ def _common(name: str, kinds: list[pa.DataType]) -> pa.DataType:
 
 
 def _folder_type(values: list[str | None], pandas_type: str | None) -> pa.DataType:
-    """Text, unless it is just how Arrow writes numbers, truth values or dates: 001 is a code."""
+    """Text, unless it is just how programs write numbers, truth values or dates: 001 is a code."""
     if pandas_type == "categorical":
         return pa.dictionary(pa.int32(), _folder_type(values, None))
     texts = pa.array(values, pa.string())
     if pandas_type not in ("unicode", "object"):
-        for kind in (pa.int64(), pa.float64(), pa.bool_(), pa.date32()):
+        for kind in (pa.int64(), pa.bool_(), pa.date32()):
             with suppress(pa.ArrowInvalid):
                 if texts.cast(kind).cast(pa.string()).equals(texts):
                     return kind
+        if all(map(_DOUBLE.fullmatch, texts.drop_null().to_pylist())):
+            return pa.float64()
     with suppress(pa.ArrowInvalid):
         if pandas_type == "datetime":
             return texts.cast(pa.timestamp("ns")).type

@@ -91,6 +91,7 @@ class Merged(Category, tag="merged"):
     members: tuple[str, ...]
     places: tuple[Index, ...]
     other: Index | None
+    exact: tuple[str, ...] = ()
 
 
 class Bins(Factor, tag="bins"):

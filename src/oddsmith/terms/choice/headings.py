@@ -1,4 +1,4 @@
-"""What a column's name suggests. A name is never enough alone: roles.py also looks at the cells."""
+"""What a column's name suggests. roles.py also looks at the cells."""
 
 import re
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_IDS = _words("id ids uuid guid mrn ssn isbn")
+_IDS = _words("id ids uuid guid mrn ssn isbn seqn")
 _JOINED_ID = re.compile(r"\w\w[^aeiouk]id$|(case|movie|store|house|employee|sample|node|image)id$")
 _NOT_IDS = re.compile(r"(acid|lipid|covid|morbid|rapid|valid|hybrid|grid|solid|humid|gravid)$")
 _CODES = _words("code codes zip zipcode postcode postal fips pincode")
@@ -33,6 +33,12 @@ _QUANTITIES = _words(
     "date duration dose temperature temp distance size score rank index price amount income salary "
     "revenue sales balance value cost population pop count total assets budget"
 )
+# As surveys name them, in lower case and without punctuation. "weight" and "wt" are a body's.
+_SURVEY_WEIGHT = re.compile(
+    r"wt(int|mec|saf|dr|ss|itv|ex|tot|ntr|hs|fa)\w*|(llcp|final|per|hh|rep)(wt|wgt)\d*"
+    r"|(samp|sample|sampling|survey|design|p|rep|replicate)(wt|wgt|weight)s?\d*|.*가중[치값]"
+)
+_SURVEY_UNIT = re.compile(r"(sdmv|var|[kpv])?(psu|stra|strat|strata|stratum)|ststr|집락|층화변수")
 _KOREAN_IDS = ("번호", "순번", "연번", "아이디", "학번", "사번")
 _KOREAN_PEOPLE = ("환자", "고객", "회원", "학생", "응답자", "담당자", "작성자", "보호자", "주치의")
 _KOREAN_PERSONAL = ("성명", "성함", "주소", "이메일", "닉네임")
@@ -52,6 +58,8 @@ class Heading:
     title: bool  # business_name
     phone: bool
     quantity: bool  # age, year, price
+    survey_weight: bool  # WTINT2YR, wt_itvex
+    survey_unit: bool  # SDMVPSU, kstrata
 
     @classmethod
     def of(cls, name: str) -> "Heading":
@@ -79,4 +87,6 @@ class Heading:
             title=title,
             phone=not _PHONES.isdisjoint(words) or any(word in joined for word in _KOREAN_PHONES),
             quantity=not _QUANTITIES.isdisjoint(words) or joined.endswith(_KOREAN_QUANTITIES),
+            survey_weight=bool(_SURVEY_WEIGHT.fullmatch(joined)),
+            survey_unit=bool(_SURVEY_UNIT.fullmatch(joined)),
         )

@@ -41,6 +41,7 @@ class Role(Enum):
     TITLE = auto()  # unless there is nothing else to go by
     CODE = auto()
     PERSONAL = auto()
+    DESIGN = auto()
     SPARSE = auto()
     EMPTY = auto()
     COSTLY = auto()
@@ -70,11 +71,23 @@ class Judge:
     def n_judged(self) -> int:
         return int(self.rows.sum())
 
+    @cached_property
+    def _headings(self) -> dict[str, Heading]:
+        return {name: Heading.of(name) for name in self.table.names}
+
+    @cached_property
+    def _is_survey(self) -> bool:
+        """A lone column named stratum may well be a trial's covariate."""
+        headings = self._headings.values()
+        return any(h.survey_weight for h in headings) or sum(h.survey_unit for h in headings) > 1
+
     def role(self, name: str) -> Role:
         """Raises DataError for a measurement that cannot be read, which must not go unnoticed."""
         table = self.table
-        heading = Heading.of(name)
+        heading = self._headings[name]
         table.find(name)  # a name that is used twice is for the user to settle
+        if heading.survey_weight or (heading.survey_unit and self._is_survey):
+            return Role.DESIGN
         try:
             if items := table.items(name):
                 values = map(table.numbers, items)

@@ -13,7 +13,7 @@ from oddsmith.terms.calls import Call
 from oddsmith.terms.expressions import Frame, evaluate, loosened
 from oddsmith.terms.factors.base import Factor, Names
 from oddsmith.terms.factors.cut import Cut
-from oddsmith.terms.factors.merged import OTHER, Merged
+from oddsmith.terms.factors.merged import OTHER, Merged, matched_loosely
 from oddsmith.terms.graph import Node
 from oddsmith.terms.inputs import Inputs
 
@@ -115,6 +115,7 @@ def _of_levels(call: Call, labels: Labels, weights: Array, y: Array, least: floa
     A rare level's rate is its few rows' own outcomes. So those are pooled first, and not named.
     """
     is_named = (labels.totals(weights) >= FEWEST_ROWS) | (np.array(labels.levels) == MISSING_LEVEL)
+    values = labels.levels
     pooled = [name if own else OTHER for name, own in zip(labels.levels, is_named, strict=True)]
     labels = Labels.merged(labels.codes, pooled, sorted(dict.fromkeys(pooled), key=OTHER.__eq__))
     totals, events = labels.totals(weights), labels.totals(weights * y)
@@ -139,4 +140,5 @@ def _of_levels(call: Call, labels: Labels, weights: Array, y: Array, least: floa
         members=tuple(places),
         places=tuple(places.values()),
         other=other,
+        exact=matched_loosely(tuple(places), values),
     )

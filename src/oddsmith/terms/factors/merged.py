@@ -23,6 +23,7 @@ class Merged(Categorical):
     members: tuple[str, ...]  # the values that it knows
     places: tuple[int, ...]  # the level of each
     other: int | None  # the level of any other value, which without one gets the average effect
+    exact: tuple[str, ...] = ()  # members that a pooled value differs from only in case or padding
     takes_unseen = True
 
     @classmethod
@@ -61,17 +62,24 @@ class Merged(Categorical):
             members=members,
             places=tuple(range(len(members))),
             other=len(members) if pool else None,
+            exact=matched_loosely(members, whole.levels),
         )
 
     @property
     def known_values(self) -> tuple[str, ...]:
         return self.members
 
+    @property
+    def _sought(self) -> tuple[str, ...]:
+        """The members, then a twin of each exact one. Where two levels fit loosely, neither does."""
+        return *self.members, *(f"{member} \t" for member in self.exact)
+
     def labels(self, frame: Frame) -> Labels:
-        given, finder = labels_of(self.expr, frame), LevelFinder(self.members)
+        given, finder = labels_of(self.expr, frame), LevelFinder(self._sought)
 
         def level_of(value: str) -> str:
-            place = self.places[i] if (i := finder.find(value)) >= 0 else self.other
+            i = finder.find(value)
+            place = self.places[i] if 0 <= i < len(self.places) else self.other
             return value if place is None else self.levels[place]
 
         names = list(map(level_of, given.levels))
@@ -83,12 +91,20 @@ class Merged(Categorical):
         return super().is_sound(kinds) and distinct and max(places) < len(self.levels)
 
     def graph(self, inputs: Inputs, reduced: bool) -> Lookup:
-        """The codes are the members, then an unseen value, then a missing one."""
+        """The codes are the members, their twins, then an unseen value, then a missing one."""
         each = sp.eye_array(len(self.levels), format="csr")
         unseen = sp.csr_array(self.shares[None]) if self.other is None else each[[self.other]]
         missing = sp.csr_array(np.nan * self.shares[None])
         if self.expr.op == "column" and inputs.fills(self.expr.name):
             known = MISSING_LEVEL in self.members
             missing = each[[self.places[self.members.index(MISSING_LEVEL)]]] if known else unseen
-        mixes = sp.vstack([each[np.array(self.places, np.intp)], unseen, missing], "csr")
-        return Lookup(inputs.place(self.expr, self.members), mixes[:, self.coded(reduced)])
+        twins = [unseen] * len(self.exact)
+        mixes = sp.vstack([each[np.array(self.places, np.intp)], *twins, unseen, missing], "csr")
+        return Lookup(inputs.place(self.expr, self._sought), mixes[:, self.coded(reduced)])
+
+
+def matched_loosely(members: tuple[str, ...], values: tuple[str, ...]) -> tuple[str, ...]:
+    """The members that another of the training `values` would be taken for."""
+    finder = LevelFinder(members)
+    places = {finder.find(value) for value in set(values).difference(members)}
+    return tuple(member for place, member in enumerate(members) if place in places)

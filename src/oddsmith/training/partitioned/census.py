@@ -97,6 +97,9 @@ def _thinned(
     usable = dataset.positions[np.diff(dataset.positions, prepend=-1) > 0]
     chosen = usable[lowest(keys[usable], sample_size(piece.raw.shape[1]))]
     chosen = np.union1d(chosen, _witnesses(dataset)) if len(usable) else chosen
+    for name in {node.name for node in formula.outcome.expr.walk() if node.op == "is"}:
+        codes = piece.table.labels(name).codes[usable]  # to tell a rare level from a misspelt one
+        chosen = np.union1d(chosen, usable[_first_of_each(codes)]) if len(usable) else chosen
     return dataset, piece.take(chosen), keys[chosen]
 
 

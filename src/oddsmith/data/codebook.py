@@ -1,0 +1,33 @@
+"""What the wording of a survey's labels means."""
+
+import re
+
+_NO_ANSWER = re.compile(
+    r"refus(ed|al|e)( to (answer|say|respond))?|(declined?|prefer(red|s)? not) to (answer|say|state)"
+    r"|(i )?(do|does|did) ?(not|nt) know|(can ?not|cant) (choose|say)|dk|dkna|na|rf|unknown|not sure"
+    r"|no (answer|response given)|non ?response|(system )?missing( data| values?)?|blank"
+    r"|not (asked|answered|ascertained|applicable|available|in universe|known|reported|stated)"
+    r"|inapplicable|iap|niu|(valid |legitimate )?skip(ped)?( on web)?"
+    r"|(잘 ?)?(모름|모르겠[다음]|모르겠습니다)|무 ?응답|미응답|(응답 ?)?(거부|거절)|비해당|결측[값치]?"
+)
+_PARTS = re.compile(r" ?(?:[/,;·]|\bor\b|\band\b|또는|및) ?")
+_CODE = r"(?<![\w.])-?\d{1,3}"
+_CODING = re.compile(
+    rf"[(\[]?(?:(?:codes?|coded|coding):? )?(?:{_CODE} ?[=:] ?\D.*"  # 1=yes, 0=no
+    rf"|{_CODE}[.) -]\D+[,;/] ?{_CODE}[.) -]\D+.*|{_CODE}[.)]\D+ {_CODE}[.)]\D.*"  # 1. North 2. South
+    rf"|(?:[^\d=,;/:() ][^\d=,;:(]*= ?{_CODE}[,;/ )]*){{2,}}|[⓪①].+)",  # yes=1, no=0
+    re.I,
+)
+_LONGEST = 1000  # characters of a label that are read
+
+
+def means_no_answer(label: str) -> bool:
+    """Whether a value label says only "refused", "don't know" or "not asked", or several of them."""
+    text = re.sub(r"\(.*\)|\[.*\]|['’`]", "", label[:_LONGEST].casefold())
+    text = re.sub(r"^-?\d+[.:=)]? ?", "", text).replace("n/a", "na").strip(" .")
+    return all(map(_NO_ANSWER.fullmatch, _PARTS.split(text)))
+
+
+def only_lists_codes(label: str) -> bool:
+    """Whether a variable label, such as "1=yes, 0=no", does not say what the variable is."""
+    return bool(_CODING.fullmatch(label[:_LONGEST]))

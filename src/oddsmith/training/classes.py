@@ -1,0 +1,68 @@
+"""Settle the outcome's classes: their order, and which is the baseline."""
+
+from dataclasses import replace
+from typing import Any
+
+from oddsmith.data.table import Table
+from oddsmith.data.values import UNSEEN, LevelFinder, label_of
+from oddsmith.errors import DataError, OptionError, suggestion
+from oddsmith.kinds import DeclaredOrder
+from oddsmith.runtime.arrays import Array
+from oddsmith.terms.calls import Call
+from oddsmith.terms.codes import level_for
+from oddsmith.terms.event import default_event, lone_classes
+from oddsmith.terms.outcome import Outcome
+from oddsmith.training.spec import Spec
+
+
+def declared_order(target: Call, table: Table, classes: tuple[str, ...]) -> DeclaredOrder:
+    """The order of the classes, if the formula or the data declare one."""
+    if isinstance(listed := target.options.get("levels"), list):
+        finder = LevelFinder(classes)
+        places = {name: finder.find(name) for name in map(label_of, listed)}
+        unknown = [name for name, place in places.items() if place == UNSEEN]
+        # An order may list a class that no row has, but not in place of one that some row has.
+        if unknown and len(places) - len(unknown) < len(classes):
+            hint = suggestion(unknown[0], classes)
+            raise DataError(f"{target.name}: no row has the class {unknown[0]!r}. {hint}")
+        names = [name if place == UNSEEN else classes[place] for name, place in places.items()]
+        return DeclaredOrder(names, is_ranking=True)
+    name = target.expr.name
+    if target.expr.op == "column" and table.has_declared_order(name):
+        return DeclaredOrder(table.labels(name, "outcome").levels, table.is_ranked(name))
+    return DeclaredOrder()
+
+
+def settled(
+    outcome: Outcome, target: Call, table: Table, spec: Spec, declared: DeclaredOrder
+) -> Outcome:
+    """The outcome as the kind of model settles it. A labelled class may be named by its code."""
+    if spec.reference is None and "reference" in target.options:
+        spec = replace(spec, reference=label_of(target.options["reference"]))
+    if target.expr.op == "column" and (labelled := table.labelled(name := target.expr.name)):
+        keywords = ("event", "reference", "order")
+        named: dict[str, Any] = {k: level_for(table, name, getattr(spec, k)) for k in keywords}
+        spec = replace(spec, **named)
+        # Codes of 0 and 1 mark the event, but 1 = case and 2 = control only number the answers.
+        is_numbering = labelled.codes != [0, 1] and "levels" not in target.options
+        if is_numbering and len(outcome.classes) == 2 and not spec.kind.ordered:
+            _, is_guess = default_event(outcome.name, outcome.classes, ())
+            declared = declared if is_guess else DeclaredOrder()
+    return spec.kind.settled(outcome, spec, declared)
+
+
+def with_lone_event(outcome: Outcome, y: Array, sets: Array) -> Outcome:
+    """Where the event was only a guess, take the class of each matched set's lone row."""
+    if outcome.event_by_alphabet and len(lone := lone_classes(y, sets)) == 1:
+        return replace(outcome, baseline=1 - lone[0], event_by_alphabet=False)
+    return outcome
+
+
+def check_strata(outcome: Outcome, y: Array, strata: Array, name: str) -> None:
+    """Refuse matched sets as a survey's strata, which is how R's clogit spells them."""
+    if outcome.event is not None and outcome.event in lone_classes(y, strata):
+        raise OptionError(
+            f"Nearly every stratum of {name!r} has exactly one event, as matched sets do, but strata "
+            f"are a survey's and would ignore the matching. Give matched={name!r} instead. If it is "
+            "a survey, give its weights."
+        )
