@@ -489,6 +489,7 @@ class Model:
         """
         check_flag("p_values", p_values)
         table = self._table(None, "Table 1")[1] if data is None else as_table(data)
+        table = self._fitted.as_read(table)
         return describe(
             self._fitted,
             table,

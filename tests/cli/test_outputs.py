@@ -14,6 +14,7 @@ from suites import data
 
 import oddsmith
 from oddsmith import OddsmithError
+from oddsmith.cli import console
 from oddsmith.cli.commands import app
 from oddsmith.runtime.files import together, write_text
 
@@ -127,6 +128,54 @@ def test_a_reader_that_has_had_enough_is_no_failure(monkeypatch):
         monkeypatch.setattr(sys, "stdout", pipe)
         run(f"{FIT} -o m.json")
     assert oddsmith.load("m.json").formula == "low~age"
+
+
+def test_a_closed_pipe_on_windows(monkeypatch):
+    class Closed(io.TextIOWrapper):
+        def write(self, text):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    with Closed(Path("pipe").open("wb")) as pipe:
+        monkeypatch.setattr(sys, "stdout", pipe)
+        monkeypatch.setattr(sys, "platform", "win32")
+        console.say("a line")
+        monkeypatch.setattr(sys, "platform", "linux")
+        with pytest.raises(OddsmithError, match="Invalid argument"):
+            console.say("a line")
+
+
+def test_a_drive_whose_inodes_are_all_zero(monkeypatch):
+    def stat(path, real=os.stat, **options):
+        found = real(path, **options)
+        return os.stat_result((found[0], 0, *found[2:]))
+
+    monkeypatch.setattr(os, "stat", stat)
+    refused(f"{FIT} -o ~/d.csv", "overwrite the input")
+    run(f"{FIT} -o m.json --table t.md")
+    assert oddsmith.load("m.json").formula == "low~age"
+
+
+def test_a_file_that_is_open_in_excel(monkeypatch):
+    def locked(path, flags, *rest, real=os.open, **options):
+        if str(path).endswith("t.md"):
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return real(path, flags, *rest, **options)
+
+    monkeypatch.setattr(os, "open", locked)
+    refused(f"{FIT} -o m.json --table t.md", "open in another program")
+
+
+def test_redirected_text_is_utf8_under_any_code_page():
+    command = [sys.executable, "-m", "oddsmith", *FIT.split(), "--lang", "ko"]
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run(command, env=environment, capture_output=True, check=True)
+    assert "오즈비" in done.stdout.decode()
+
+
+@pytest.mark.parametrize("name", ["r.docx", "r.PDF", "r.hwp"])
+def test_a_report_takes_no_other_formats_name(name):
+    with pytest.raises(OddsmithError, match="web page"):
+        oddsmith.load("m.json").report(name)
 
 
 def test_a_failed_rename_undoes_the_others(monkeypatch):

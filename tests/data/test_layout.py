@@ -176,3 +176,107 @@ def test_r_write_table(read):
     )
     assert cars.names == ["column1", "mpg", "gearbox"]
     assert cars.labels("gearbox").codes.tolist() == [1, -1, 0]
+
+
+def sums(frame, **labels):
+    return pd.DataFrame([{**labels, **frame[["age", "pay", "y"]].sum().round(2)}])
+
+
+def with_totals(how):
+    people = PEOPLE.assign(sex=["F", "M"] * 20)[["town", "sex", "age", "pay", "y"]]
+    towns = list(people.groupby("town"))
+    parts = {
+        "above": [sums(people, town="전국"), people],
+        "both ends": [sums(people, town="Total"), people, sums(people, town="Total")],
+        "Excel": [
+            *(part for town, rows in towns for part in (rows, sums(rows, town=f"{town} Total"))),
+            sums(people, town="Grand Total"),
+        ],
+        "nested": [
+            sums(people, town="합계", sex="소계"),
+            *(part for town, rows in towns for part in (sums(rows, town=town, sex="소계"), rows)),
+        ],
+        "margins": [
+            people,
+            *(sums(rows, town="Total", sex=sex) for sex, rows in people.groupby("sex")),
+            *(sums(rows, town=town, sex="Total") for town, rows in towns),
+        ],
+    }[how]
+    return pd.concat(parts)[list(people)].to_csv(index=False)
+
+
+@pytest.mark.parametrize("how", ["above", "both ends", "Excel", "nested", "margins"])
+def test_totals_above_and_among_the_rows(how, read):
+    table = read(with_totals(how) + "\nSource: a survey")
+    assert table.n_rows == 40 and table.numbers("age").sum() == AGE.sum()
+    assert len(table.notes) == 2
+    assert read(with_totals(how), footer=0).n_rows > 40
+
+
+def test_a_total_above_the_header(read):
+    table = read(f"Total,{AGE.sum()},{PAY.sum():.2f},{Y.sum()}\n" + TEXT)
+    assert (table.names, table.n_rows) == (list(PEOPLE), 40)
+
+
+def test_totals_that_do_not_add_up_get_a_note(read):
+    table = read(TEXT.replace("\n", "\nTotal,1500,150000,15\n", 1))
+    assert table.n_rows == 41 and "Rows labelled 'Total'" in table.notes[0]
+
+
+def test_a_level_named_total_stays_though_it_sums_to_the_other(read):
+    table = read("operation,age,y\n" + "Total,50,1\nPartial,50,1\nTotal,60,0\nPartial,60,0\n" * 9)
+    assert table.n_rows == 36 and not table.notes
+
+
+def test_subtotals_in_every_batch(tmp_path):
+    (tmp_path / "d.csv").write_text("name,x\n" + ("row,1.5\n" * 999 + "Subtotal,1498.5\n") * 300)
+    pieces = list(Source(tmp_path / "d.csv", settings_from()).pieces())
+    assert len(pieces) > 1 and sum(piece.table.n_rows for piece in pieces) == 999 * 300
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "id,cycles,town,\n,Response,Response,Other (please specify)",
+        "id,cycles,town,q3\n,Response,Leeds,Open-Ended Response",
+        'id,cycles,town,q3\nID,Cycle?,Town?,Why?\n"{""ImportId"":""_recordId""}",a,b,c',
+        "id,cycles,town,q3\n,Do you cycle?,Where do you live?,",
+    ],
+)
+def test_a_second_header(header, read):
+    rows = [
+        f"{i},{['no', 'yes'][y]},{town},"
+        for i, (town, y) in enumerate(PEOPLE[["town", "y"]].values)
+    ]
+    table = read("\n".join([header, *rows]))
+    assert table.n_rows == 40 and table.labels("cycles").levels == ("no", "yes")
+    assert table.notes == ["Left out a second header."]
+
+
+def test_response_can_be_an_outcome(read):
+    assert read("note,result\n,Response\nlate,None\n,Response\n").n_rows == 3
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["<5", "5-9", "10-14", "100+", "Unknown"],
+        ["0", "1 to 2", "3 to 10", "11 or more"],
+        ["(-inf, -2.5]", "(-2.5, 9.0]", "(9.0, 18.5]", "(18.5, inf]"],
+        ["Under $5,000", "$5,000 - $9,999", "$10,000 - $24,999", "Over $25,000"],
+        ["5세 미만", "5~9세", "10~64세", "65세 이상"],
+        ["500만원 미만", "500~1,000만원", "1천만원 이상 1억원 미만", "1억원 이상"],
+        ["A10", "A2", "B1"],
+    ],
+    ids=lambda levels: levels[1],
+)
+def test_ranges_are_in_numeric_order(levels, read):
+    frame = pd.DataFrame({"band": levels[::-1] * 9, "x": range(9 * len(levels))})
+    for table in (as_table(frame), read(frame.to_csv(index=False))):
+        assert list(table.labels("band").levels) == levels
+
+
+def test_libsvm_is_refused_by_name(read):
+    with pytest.raises(oddsmith.DataError, match="LIBSVM"):
+        read("# a comment\n" + "+1 1:0.5\n-1 qid:2 1:-1e-3 7:2 \n" * 50)
+    assert read("n,start\n1,12:30\n2,13:45\n").n_rows == 2

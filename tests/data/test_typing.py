@@ -231,7 +231,7 @@ def test_value_labels():
     assert table.labels("school").levels == ("Low", "Mid", "High", "7")
     assert table.labels("job").levels == ("Other", "Farmer")
     assert [table.has_declared_order(name) for name in ("died", "sex")] == [True, False]
-    assert table.kind("age") == "number" and "--na age=99" in " ".join(table.notes)
+    assert table.kind("age") == "number" and "missing: 99 = Refused" in " ".join(table.notes)
     assert_array_equal(table.numbers("died"), Y)
     assert np.nanmax(oddsmith.read("d.sav", na="Refused").numbers("age")) == 60
 

@@ -46,7 +46,58 @@ def test_labels_leave_the_odds_ratios_alone(tmp_path):
         np.testing.assert_allclose(labelled["odds_ratio"], coded["odds_ratio"])
 
 
-def test_a_first_model_says_when_it_only_guessed():
+@pytest.mark.parametrize(
+    ("other", "event"),
+    [
+        ("control", "case"),
+        ("survived", "died"),
+        ("normal", "abnormal"),
+        ("정상", "이상"),
+        ("생존", "사망"),
+    ],
+)
+def test_a_pair_whose_direction_is_sure(other, event):
+    model = oddsmith.fit("y ~ lwt", BIRTHS.assign(y=np.where(BIRTHS["low"], event, other)))
+    assert model.event == event and not model.notes
+
+
+def test_the_class_that_the_outcome_is_named_after():
+    table = BIRTHS.assign(survived=np.where(BIRTHS["low"], "died", "survived"))
+    assert oddsmith.fit("survived ~ lwt", table).event == "survived"
+
+
+SETS = pd.DataFrame(
+    {
+        "set": np.repeat(range(30), 3),
+        "y": ["index", "sibling", "sibling"] * 30,
+        "x": np.random.default_rng(0).normal(size=90),
+    }
+)
+
+
+def test_a_matched_sets_lone_row():
+    model = oddsmith.fit("y ~ x", SETS, matched="set")
+    told = oddsmith.fit("y ~ x", SETS, matched="set", event="index")
+    assert model.event == "index" and not model.notes
+    pd.testing.assert_frame_equal(model.odds_ratios(), told.odds_ratios())
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("y ~ x", {"strata": "set"}, "matched='set'"),
+        ("I(y == 'index' | y == 'sibing') ~ x", {}, "no level 'sibing'"),
+        ("C(y, levels=['sibling', 'indx']) ~ x", {}, "no row has the class 'indx'"),
+        ("I(set / 30) ~ x", {}, "trials"),
+    ],
+)
+def test_an_outcome_that_is_not_what_was_meant(formula, options, message):
+    with pytest.raises(oddsmith.OddsmithError, match=message):
+        oddsmith.fit(formula, SETS, **options)
+
+
+def test_any_guess_gets_a_note():
     table = BIRTHS[["lwt"]].assign(y=np.where(BIRTHS["low"], "bad", "good"))
     assert "give event='bad'" in oddsmith.fit("y", table).notes[0]
+    assert "give event='bad'" in oddsmith.fit("y ~ lwt", table[::-1][:80]).notes[0]
     assert not oddsmith.fit("y", table, event="good").notes

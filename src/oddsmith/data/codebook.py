@@ -14,7 +14,7 @@ _PARTS = re.compile(r" ?(?:[/,;·]|\bor\b|\band\b|또는|및) ?")
 _CODE = r"(?<![\w.])-?\d{1,3}"
 _CODING = re.compile(
     rf"[(\[]?(?:(?:codes?|coded|coding):? )?(?:{_CODE} ?[=:] ?\D.*"  # 1=yes, 0=no
-    rf"|{_CODE}[.) -]\D+[,;/] ?{_CODE}[.) -]\D+.*|{_CODE}[.)]\D+ {_CODE}[.)]\D.*"  # 1. North 2. South
+    rf"|{_CODE}[.) ]\D+[,;/] ?{_CODE}[.) ]\D+.*|{_CODE}[.)]\D+ {_CODE}[.)]\D.*"  # 1. North 2. South
     rf"|(?:[^\d=,;/:() ][^\d=,;:(]*= ?{_CODE}[,;/ )]*){{2,}}|[⓪①].+)",  # yes=1, no=0
     re.I,
 )

@@ -1,6 +1,6 @@
 """SPSS, Stata and SAS files, whose codes may have value labels."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -127,7 +127,7 @@ def _labelled(
     return replace(answered, notes=notes, unanswered=names, stored=stored)
 
 
-def _shown(codes: list[float | str], known: Mapping[float | str, str]) -> str:
+def _shown(codes: Sequence[float | str], known: Mapping[float | str, str]) -> str:
     return "; ".join(f"{label_of(code)} = {known[code]}" for code in codes[:MOST_SHOWN])
 
 
@@ -153,15 +153,30 @@ def _coded(
         notes.append(later("In {name!r}, codes that have the same label are one level.", name=name))
     used = [code for code in codes if code in known]
     if not is_category and used and len(codes) > 2:
-        # The code that lies furthest from the unlabelled values is the likeliest to be no value.
-        distances = np.abs(np.subtract.outer(used, [bare[0], bare[-1]])).min(axis=1)
-        notes.append(
-            later(
-                "Few values of {name!r} have labels ({shown}), so its codes were read as numbers. If "
-                "one means missing, give --na {name}={used}.",
-                name=name,
-                shown=_shown(used, known),
-                used=label_of(used[distances.argmax()]),
-            )
-        )
+        notes.append(_note_on_a_scale(name, used, bare, known))
     return Labelled(places, codes, names, is_category, not is_text, tuple(notes))
+
+
+def _note_on_a_scale(
+    name: str, used: list[float], bare: list[float], known: Mapping[float | str, str]
+) -> str:
+    """It offers --na for the code furthest off the scale. An end, as "90 or older" is, is a value."""
+    distances = {
+        code: distance
+        for code in used
+        if (distance := max(bare[0] - code, code - bare[-1])) > 1
+        and label_of(code) not in known[code]
+    }
+    if not distances:
+        return later(
+            "Few values of {name!r} have labels ({shown}), so its codes were read as numbers.",
+            name=name,
+            shown=_shown(used, known),
+        )
+    return later(
+        "Few values of {name!r} have labels ({shown}), so its codes were read as numbers. If "
+        "one means missing, give --na {name}={used}.",
+        name=name,
+        shown=_shown(used, known),
+        used=label_of(max(distances, key=distances.__getitem__)),
+    )

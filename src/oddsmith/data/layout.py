@@ -134,15 +134,16 @@ def _survey_header(grid: _Grid) -> range:
     """The header's rows in an export of Qualtrics or SurveyMonkey, known by the last of them."""
     rows = grid.rows_from(0)[:MOST_TITLE_ROWS].tolist()
     for place, row in enumerate(rows[1:], 1):
-        cells = grid.cells[row]
-        if any(cell.replace("'", '"').startswith('{"ImportId"') for cell in cells):
+        if any(cell.replace("'", '"').startswith('{"ImportId"') for cell in grid.cells[row]):
             return range(rows[max(place - 2, 0)], row + 1)
-        prompts = np.isin(cells, ("Response", "Open-Ended Response"))
-        # In a trial, "Response" is an outcome, and comes again.
-        recurs = (grid.cells[row + 1 :, prompts] == cells[prompts]).any()
-        if prompts.any() and not recurs and not grid.filled[row, 0] and grid.filled[row - 1, 0]:
-            return range(row - 1, row + 1)
-    return range(0)
+    if len(rows) < 2:
+        return range(0)
+    cells = grid.cells[second := rows[1]]
+    prompts = (cells == "Response") | (cells == "Open-Ended Response")
+    # In a trial, "Response" is an outcome: it comes again, or stands beside a patient's data.
+    recurs = (grid.cells[second + 1 :, prompts] == cells[prompts]).any()
+    like_data = grid.numeric[second].sum() + grid.filled[second, 0]
+    return range(rows[0], second + 1) if prompts.sum() > like_data and not recurs else range(0)
 
 
 def _subheadings(grid: _Grid, body: IndexArray, mostly: BoolArray, *, by_levels: bool) -> list[str]:
@@ -160,7 +161,9 @@ def _subheadings(grid: _Grid, body: IndexArray, mostly: BoolArray, *, by_levels:
         return []
     units = {cell for cell in first[given & mostly] if not re.match(r"[<>]? ?\d+\D*$", cell)}
     # Beside a name or a town, one word such as "unknown" is an answer.
-    others = [j for j in np.flatnonzero(given & ~mostly) if not _BRACKETED.fullmatch(first[j])]
+    others = [
+        j for j in np.flatnonzero(given & ~mostly).tolist() if not _BRACKETED.fullmatch(first[j])
+    ]
     if len(units) > (1 if others else 0):
         return [SECOND_HEADER if others else UNITS]
 
@@ -238,7 +241,7 @@ def _header_row(grid: _Grid) -> int:
     used = used if used.any() else filled.any(axis=0)
     cover = filled[:, used].mean(axis=1)
     # pandas and R leave the header of their index column empty.
-    full = filled[:, np.flatnonzero(used)[1 if used.sum() > 2 else 0 :]].all(axis=1)
+    full: Array = np.all(filled[:, np.flatnonzero(used)[1 if used.sum() > 2 else 0 :]], axis=1)
     for i in rows[:MOST_TITLE_ROWS]:  # a row of totals may stand above the header
         full[i] &= not (numeric[i].any() and re.fullmatch(TOTAL_LABEL, cells[i][filled[i]][0]))
     chosen = int(np.argmax(full if full.any() else cover))

@@ -4,6 +4,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
@@ -82,6 +84,16 @@ class Table:
         for note in labelled.notes if labelled else ():
             self.context.note(note, name)
         return labelled
+
+    def with_unanswered(self) -> "Table":
+        """The table with codes such as "refused" left in, as levels or numbers."""
+        labelled = self.context.labelled
+        if not any(own.stored for own in labelled.values()):
+            return self
+        table = copy(self)
+        stored = {name: own.stored or own for name, own in labelled.items()}
+        table.context = replace(self.context, labelled=stored, notes=[])
+        return table
 
     @cached_property
     def _loose(self) -> dict[str, list[str]]:

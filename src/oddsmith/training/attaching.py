@@ -34,7 +34,7 @@ def rows_for(
     if is_partitioned(data) or (elsewhere and not summed):
         raise NotValidError(f"This is refused, as {purpose} would {IN_PARTITIONS}")
     if data is not None:
-        return reattach(fitted, as_table(data))
+        return reattach(fitted, fitted.as_read(as_table(data)))
     if trained is None:
         raise OptionError(
             f"A saved model holds no rows, and {purpose} needs them. Pass data=, the table that "

@@ -60,7 +60,7 @@ def with_lone_event(outcome: Outcome, y: Array, sets: Array) -> Outcome:
 
 def check_strata(outcome: Outcome, y: Array, strata: Array, name: str) -> None:
     """Refuse matched sets as a survey's strata, which is how R's clogit spells them."""
-    if outcome.event is not None and outcome.event in lone_classes(y, strata):
+    if outcome.event is not None and lone_classes(y, strata):
         raise OptionError(
             f"Nearly every stratum of {name!r} has exactly one event, as matched sets do, but strata "
             f"are a survey's and would ignore the matching. Give matched={name!r} instead. If it is "

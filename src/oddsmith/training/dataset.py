@@ -199,7 +199,7 @@ def read_dataset(
     kinds = kinds_for(formula.calls, table) if like is None else like.kinds
     columns = {name: read_column(table, name, kind) for name, kind in kinds.items()}
     target = formula.outcome
-    known = known or (like and like.outcome)
+    known = known if like is None else like.outcome
     expr = as_learned(target, table, whole=not part) if known is None else known.expr
     target = replace(target, expr=expr)
     labels, kind, weights, source = read_outcomes(target, table, spec.weights, spec.trials)

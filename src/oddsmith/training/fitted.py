@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from oddsmith.data.table import Table
 from oddsmith.engine.estimates import Estimates
 from oddsmith.engine.families import Family
 from oddsmith.engine.selection.tuning import Curve
@@ -28,6 +29,7 @@ class Fitted:
     rule: Rule = field(default_factory=Rule)
     column_means: Array  # (p,)
     mean_offset: float
+    keeps_unanswered: bool = False  # whether it was fitted with codes such as "refused" as values
     # (p,) v, where |v'x| > 1 for a row x that the fit cannot speak for; see estimable.py.
     empty_cells: Array | None = None  # in an interaction: such a row is not scored
     redundancies: Array | None = None  # in any other term: it is scored, with a note
@@ -64,6 +66,10 @@ class Fitted:
     @property
     def outcome(self) -> Outcome:
         return self.kind.outcome
+
+    def as_read(self, table: Table) -> Table:
+        """The table with its labelled codes read as this model's own were."""
+        return table.with_unanswered() if self.keeps_unanswered else table
 
     def label(self, column: str) -> str:
         """What readers see for its name."""

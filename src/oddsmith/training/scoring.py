@@ -126,6 +126,7 @@ def table_to_score(fitted: Fitted, data: Any) -> Table:
 
 def read_frame(fitted: Fitted, table: Table) -> Frame:
     """The model's columns, read with the types that it learned, and those with roles."""
+    table = fitted.as_read(table)
     columns: dict[str, Values] = {}
     unreadable = {}
     for name, length in {list_of(v.name): v.list_length for v in fitted.variables}.items():

@@ -201,7 +201,7 @@ def _groups(fitted: Fitted, table: Table, name: str) -> Labels:
 
 
 def read_given(fitted: Fitted, table: Table, columns: Columns) -> GivenRows:
-    outcome = fitted.outcome
+    outcome, table = fitted.outcome, fitted.as_read(table)
     call = Call(outcome.name, outcome.expr, outcome.name)
     labels, _, trials, source = read_outcomes(call, table, None, fitted.spec.trials)
     positions = np.arange(table.n_rows)[source]

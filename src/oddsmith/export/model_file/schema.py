@@ -176,6 +176,7 @@ class Scoring(Closed):
     impute: bool
     column_means: Vector
     mean_offset: float
+    keeps_unanswered: bool = True
     extras: Vector = []
     empty_cells: Vector | None = None
     redundancies: Vector | None = None
