@@ -77,6 +77,12 @@ def test_the_codes_can_be_kept(survey):
     assert "Refused" not in oddsmith.read(survey, na=-1).labels("income").levels
 
 
+def test_the_codes_are_marks_for_an_export_without_labels(survey, tmp_path):
+    CODES.to_csv(tmp_path / "d.csv", index=False)
+    marks = oddsmith.read(survey).settings_for(CODES).na
+    pd.testing.assert_frame_equal(oddsmith.read(tmp_path / "d.csv", na=marks).to_pandas(), CLEAN)
+
+
 def test_refused_is_an_answer_beside_one_other(tmp_path):
     labels = {"sex": {1: "Approved", 2: "Refused"}}
     pyreadstat.write_sav(CODES, tmp_path / "d.sav", variable_value_labels=labels)

@@ -21,7 +21,7 @@ from oddsmith.data.levels import text_labels
 from oddsmith.data.lists import are_vectors, as_lists, is_list, item_of, matrix_of
 from oddsmith.data.numbers import loose_name
 from oddsmith.data.ranges import ranges_in_order
-from oddsmith.data.settings import Context
+from oddsmith.data.settings import Context, Settings
 from oddsmith.data.values import MISSING, Kind, Labels, label_of
 from oddsmith.errors import DataError, listing, suggestion
 from oddsmith.runtime import threads
@@ -84,6 +84,15 @@ class Table:
         for note in labelled.notes if labelled else ():
             self.context.note(note, name)
         return labelled
+
+    def settings_for(self, names: Iterable[str]) -> Settings:
+        """The reader's flags, with these columns' codes for no answer among the missing marks."""
+        settings = self.context.settings
+        marks = dict(settings.na)
+        for name in names:
+            if (labelled := self.context.labelled.get(name)) and labelled.unanswered:
+                marks[name] = (*marks.get(name, ()), *labelled.unanswered)
+        return replace(settings, na=marks)
 
     def with_unanswered(self) -> "Table":
         """The table with codes such as "refused" left in, as levels or numbers."""

@@ -61,9 +61,10 @@ def default_event(name: str, classes: Sequence[str], declared: Sequence[str]) ->
 
 
 def lone_classes(y: IndexArray, sets: IndexArray) -> list[int]:
-    """Those of the two classes that have exactly one row in nearly every set."""
+    """Those of the two classes that have exactly one row, beside the other, in nearly every set."""
     places, found = pd.factorize(sets)
     counts = np.bincount(2 * places + y, minlength=2 * len(found)).reshape(-1, 2)
     if len(counts) < FEWEST_SETS:
         return []
-    return np.flatnonzero((counts == 1).mean(axis=0) >= NEARLY_ALL).tolist()
+    is_lone = (counts == 1) & (counts[:, ::-1] > 0)
+    return np.flatnonzero(is_lone.mean(axis=0) >= NEARLY_ALL).tolist()

@@ -20,8 +20,8 @@ CODE_GAP, OTHER_GAP = 1.0, 4.0
 MOST_VARIABLES = 300  # beyond which nobody reads the odds ratios one by one
 MOST_NOTES = 5
 # What codebooks use for no answer: 9, 77, 888, 9998, 999.9 and their negatives.
-_NINES = 10.0 ** np.arange(1, 10) - 1
-_CODES = np.concatenate([_NINES // 9 * 7, _NINES // 9 * 8, *(_NINES + d for d in (-2, -1, 0, 0.9))])
+_NINES = 10.0 ** np.arange(2, 10) - 1
+_CODES = np.r_[9, _NINES // 9 * 7, _NINES // 9 * 8, _NINES - 2, _NINES - 1, _NINES, _NINES + 0.9]
 
 
 def far_value_notes(variables: Sequence[Variable], dataset: Dataset) -> Iterator[Note]:

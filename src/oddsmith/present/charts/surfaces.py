@@ -172,6 +172,7 @@ def effect(
         ax.set_xlim(-0.5, len(x) - 0.5)
     elif variable_named(fitted, name).kind == "date":
         ax.tick_params(axis="x", labelrotation=30, labelsize=8)
+        ax.margins(x=0)  # Matplotlib has no date after 9999-12-31, which marks an open end
     else:
         _mark_percentages(ax.xaxis, fitted, name)
     handles = ax.lines[-len(names) :]
