@@ -62,7 +62,7 @@ from oddsmith.present.scorecard import Scorecard, drift_table
 from oddsmith.present.shown import Tabled
 from oddsmith.present.summary import Summary
 from oddsmith.runtime.arrays import Array
-from oddsmith.runtime.files import PathLike, write_bytes, write_text
+from oddsmith.runtime.files import PathLike, check_report_name, write_bytes, write_text
 from oddsmith.training import paths
 from oddsmith.training.attaching import rows_for
 from oddsmith.training.fitted import Fitted
@@ -489,6 +489,7 @@ class Model:
         """
         check_flag("p_values", p_values)
         table = self._table(None, "Table 1")[1] if data is None else as_table(data)
+        table = self._fitted.as_read(table)
         return describe(
             self._fitted,
             table,
@@ -684,6 +685,7 @@ class Model:
         """
         if not isinstance(path, str | os.PathLike):
             raise OptionError(f"The path of the report comes first, not {type(path).__name__}.")
+        check_report_name(path)
         write_text(path, self.report_html(test, data=data))
 
     @property

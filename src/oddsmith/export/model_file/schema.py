@@ -91,6 +91,7 @@ class Merged(Category, tag="merged"):
     members: tuple[str, ...]
     places: tuple[Index, ...]
     other: Index | None
+    exact: tuple[str, ...] = ()
 
 
 class Bins(Factor, tag="bins"):
@@ -180,6 +181,7 @@ class Scoring(Closed):
     impute: bool
     column_means: Vector
     mean_offset: float
+    keeps_unanswered: bool = True
     extras: Vector = []
     empty_cells: Vector | None = None
     redundancies: Vector | None = None
