@@ -25,7 +25,7 @@ _REASONS = {
     Role.TITLE: later("titles"),
     Role.CODE: later("codes"),
     Role.PERSONAL: later("personal details"),
-    Role.DESIGN: later("a survey's design (for --weights, --strata and --cluster)"),
+    Role.DESIGN: later("a survey's design (for weights=, strata= and cluster=)"),
     Role.SPARSE: later("having too few rows to a level"),
     Role.EMPTY: later("empty or mostly empty"),
     Role.COSTLY: later("missing where too many rows would be lost"),
