@@ -20,6 +20,8 @@ import psycopg
 import pymysql
 import pytest
 
+import oddsmith
+
 
 @contextlib.contextmanager
 def postgres_server():
@@ -107,6 +109,12 @@ def mysql_server():
                 process.kill()
 
 
+def with_groups(model):
+    """Keywords that export whatever groups a model knows."""
+    groupings = model._fitted.kind.groupings if isinstance(model, oddsmith.Model) else ()
+    return {"group_effects": not groupings[0].n_unnamed} if groupings else {}
+
+
 def by_sql(model, table, dialect, server):
     table = table.assign(row_id=np.arange(len(table)))
     moment, mark = ("DATETIME(6)", "`") if dialect == "mysql" else ("TIMESTAMP", '"')
@@ -135,7 +143,7 @@ def by_sql(model, table, dialect, server):
         else:
             places = ", ".join(["?" if own else "%s"] * table.shape[1])
             cursor.executemany(f"INSERT INTO {quoted('order')} VALUES ({places})", rows)
-        cursor.execute(model.to_sql(dialect, "order", keep="row_id"))
+        cursor.execute(model.to_sql(dialect, "order", keep="row_id", **with_groups(model)))
         result = pd.DataFrame(
             list(cursor.fetchall()), columns=[column[0] for column in cursor.description]
         )
@@ -144,7 +152,7 @@ def by_sql(model, table, dialect, server):
 
 def by_onnx(model, table):
     onnxruntime = pytest.importorskip("onnxruntime")
-    proto = model.to_onnx()
+    proto = model.to_onnx(**with_groups(model))
     onnx.checker.check_model(proto, full_check=True)
     session, feed = onnxruntime.InferenceSession(proto.SerializeToString()), {}
     for given in session.get_inputs():

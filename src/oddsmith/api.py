@@ -8,6 +8,7 @@ from oddsmith.analysis.inference.refits import with_routine_profile
 from oddsmith.analysis.inference.variances import with_deviation_limits
 from oddsmith.data.files import as_table, read
 from oddsmith.data.partitioned import is_partitioned
+from oddsmith.data.settings import Settings
 from oddsmith.data.values import label_of
 from oddsmith.errors import FormulaError, OptionError, needing, warn
 from oddsmith.export import model_file
@@ -22,7 +23,8 @@ from oddsmith.training.dataset import read_dataset, read_formula
 from oddsmith.training.dropped import blamed
 from oddsmith.training.multiple import train_with_gaps
 from oddsmith.training.pooling import pool_fits
-from oddsmith.training.spec import Spec
+from oddsmith.training.privacy import with_discreet_notes
+from oddsmith.training.spec import Spec, check_unicode
 
 __all__ = ["Evaluation", "Model", "Summary", "fit", "load", "pool", "read"]
 
@@ -125,6 +127,7 @@ def fit(
     """
     if not isinstance(formula, str):
         raise FormulaError("The formula comes first, and is text: fit('y ~ x + z', data).")
+    check_unicode("The formula", formula)
     spec = Spec(
         method="auto" if method is None else method,
         event=None if event is None else label_of(event),
@@ -178,7 +181,13 @@ def _fit(formula: str, data: Any, spec: Spec) -> Model:
             with blamed("It is a key of labels."):
                 table.find(name)
         dataset = read_dataset(read_formula(formula, table, spec), table, spec)
+        for name in (dataset.outcome.name, *dataset.kinds):
+            check_unicode("A column's name", name)
         trained = replace(train_with_gaps(dataset, spec), table=table)
+        if (reader := table.context.settings) != Settings():
+            fitted = replace(trained.fitted, reader=reader, file_size=table.context.size)
+            trained = replace(trained, fitted=fitted)
+    trained = replace(trained, fitted=with_discreet_notes(trained.fitted))
     trained = with_deviation_limits(with_routine_profile(trained))
     for note in trained.fitted.notes:
         if note.warning is not None:

@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from oddsmith.api import Model, fit
+from oddsmith.api import fit
 from oddsmith.data.files import as_table
 from oddsmith.data.values import label_of
 from oddsmith.errors import DataError, FormulaError, OptionError
@@ -97,11 +97,6 @@ class FormulaClassifier(ClassifierMixin, BaseEstimator):
         self.n_features_in_ = frame.shape[1]
         self.feature_names_in_ = np.array(frame.columns, dtype=object)
         return self
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A pickle is for deploying, so like a saved model it holds no training rows."""
-        state = super().__getstate__()
-        return state | {"model_": Model(self.model_._counted)} if "model_" in state else state
 
     def _places(self) -> Array:
         """For each class of the model, its place in classes_."""

@@ -13,6 +13,7 @@ from oddsmith.analysis.drift import drift, population_of
 from oddsmith.analysis.evaluation import choosing
 from oddsmith.analysis.evaluation.decisions import Evidence, make_rule
 from oddsmith.analysis.evaluation.recalibration import recalibrated
+from oddsmith.analysis.evaluation.recognition import to_be_recognised
 from oddsmith.analysis.evaluation.refitting import default_folds, out_of_fold
 from oddsmith.analysis.inference import (
     contrasts,
@@ -34,7 +35,6 @@ from oddsmith.analysis.inference.wald import (
     coefficient_columns,
     covariance_table,
 )
-from oddsmith.data.files import as_table
 from oddsmith.data.partitioned import is_partitioned
 from oddsmith.data.table import Table
 from oddsmith.errors import (
@@ -45,6 +45,7 @@ from oddsmith.errors import (
     check_flag,
     check_number,
     needing,
+    warn,
 )
 from oddsmith.export import model_file
 from oddsmith.export.one_row import OneRow
@@ -54,7 +55,7 @@ from oddsmith.present.diagnostics import Diagnostics
 from oddsmith.present.equation import Equation
 from oddsmith.present.evaluation import Evaluation
 from oddsmith.present.full import compute as compute_full
-from oddsmith.present.notes import all_worded
+from oddsmith.present.notes import all_worded, worded
 from oddsmith.present.paper import paper_table, paper_tables
 from oddsmith.present.paper_table import PaperTable
 from oddsmith.present.requested import GoodnessOfFit, goodness_table, risk_table, subgroup_table
@@ -68,6 +69,8 @@ from oddsmith.training.attaching import rows_for
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.points import Points, is_scorecard
 from oddsmith.training.population import Population
+from oddsmith.training.privacy import groups_left_out, without_groups
+from oddsmith.training.rereading import rows_given, table_for
 from oddsmith.training.scoring import (
     Scored,
     decision_values,
@@ -108,7 +111,7 @@ def _names(given: Any) -> list[str]:
 
 @in_its_language
 class Model:
-    """Made by `oddsmith.fit` or `oddsmith.load`. Until it is saved, it has the rows of its fit.
+    """Made by `oddsmith.fit` or `oddsmith.load`. Only the first has the rows of its fit.
 
     What people read is in the model's language, unless a method is given another as `lang`.
     """
@@ -118,9 +121,8 @@ class Model:
         self._validated: Evaluation | None = None  # the default cross-validation, once it has run
 
     def __getstate__(self) -> dict[str, Any]:
-        trained = self._here and replace(self._here, table=None)
-        fitted = self._fitted if trained else self._counted
-        return {"_fitted": fitted, "_trained": trained, "_validated": self._validated}
+        """A pickle or a copy holds no rows, and so no predictions of them either."""
+        return {"_fitted": self._counted, "_trained": None, "_validated": None}
 
     @property
     def _here(self) -> Trained | None:
@@ -128,6 +130,7 @@ class Model:
         return self._trained if self._trained and self._trained.source.whole else None
 
     def _rows(self, data: Any, purpose: str, *, summed: bool = False) -> Trained:
+        data = rows_given(self._fitted, data, kept=True)
         return rows_for(self._fitted, self._trained, data, purpose, summed=summed)
 
     def _with(self, **changes: Any) -> Self:
@@ -488,7 +491,7 @@ class Model:
         `data` may be another cohort. `statistic` is "median" or "mean".
         """
         check_flag("p_values", p_values)
-        table = self._table(None, "Table 1")[1] if data is None else as_table(data)
+        table = self._table(None, "Table 1")[1] if data is None else table_for(self._fitted, data)
         return describe(
             self._fitted,
             table,
@@ -553,7 +556,7 @@ class Model:
         the model's own sampling weights, if the data have them. Any subset of the model applies.
         """
         check_column_name("weights", weights)
-        return probabilities.population(self._fitted, as_table(data), weights, level)
+        return probabilities.population(self._fitted, table_for(self._fitted, data), weights, level)
 
     # Evaluation and decisions
 
@@ -586,7 +589,8 @@ class Model:
         """A model of the same raw columns, with its intercept and overall `slope` refitted to `data`."""
         check_flag("slope", slope)
         check_column_name("weights", weights)
-        return Model(recalibrated(self._fitted, as_table(data), weights, weight_type, slope=slope))
+        table = table_for(self._fitted, data)
+        return Model(recalibrated(self._fitted, table, weights, weight_type, slope=slope))
 
     def evaluate(
         self,
@@ -616,6 +620,7 @@ class Model:
         usual = data is None and plan == choosing.Plan()
         if usual and self._validated is not None:
             return self._validated.in_current_language()
+        data = rows_given(self._fitted, data)
         result = Evaluation(choosing.evaluate(self._fitted, self._trained, data, plan))
         self._validated = result if usual else self._validated
         return result
@@ -629,8 +634,27 @@ class Model:
 
     @property
     def _counted(self) -> Fitted:
-        """To keep without its rows."""
-        return replace(self._fitted, population=self._population())
+        """The model with the sums and counts that stand in for its rows."""
+        return self._without_rows(self._fitted)
+
+    def _without_rows(self, fitted: Fitted) -> Fitted:
+        if self._trained is None:
+            return fitted
+        trained = replace(self._trained, fitted=fitted)
+        return replace(to_be_recognised(trained), population=population_of(trained))
+
+    def _to_hand_over(self, group_effects: bool | None) -> Fitted:
+        """The model as a file or an export may have it."""
+        fitted = self._fitted
+        if group_effects is not None:
+            check_flag("group_effects", group_effects)
+        if group_effects:
+            variances.check_named(fitted)
+            return fitted
+        if group_effects is None and any(not own.n_unnamed for own in fitted.kind.groupings):
+            with speaking(self.lang):
+                warn(worded(groups_left_out(fitted)))
+        return without_groups(fitted)
 
     def scorecard(
         self,
@@ -654,7 +678,7 @@ class Model:
                 "This model holds no counts of its training rows. Pass data=, the table that it "
                 "was fitted to."
             )
-        return drift(self._fitted, population, new)
+        return drift(self._fitted, population, rows_given(self._fitted, new))
 
     # Output
 
@@ -673,6 +697,7 @@ class Model:
             population = self._population(data)
             cards.append(Scorecard(Points(self._fitted), population))
             if new is not None and population is not None:
+                new = rows_given(self._fitted, new)
                 cards.append(drift_table(drift(self._fitted, population, new)))
         return render(self._fitted, trained, result or self._validated, cards)
 
@@ -698,26 +723,37 @@ class Model:
         table: str | Sequence[str] = "data",
         *,
         keep: str | Sequence[str] = (),
+        group_effects: bool | None = None,
     ) -> str:
-        """One SELECT over `table` that gives the columns `keep`, then p_<class> and predicted."""
+        """One SELECT over `table` that gives the columns `keep`, then p_<class> and predicted.
+
+        `group_effects` is as for `save`.
+        """
         with needing("export"):
             from oddsmith.export.sql import to_sql
 
-        return to_sql(self._fitted, dialect, table, keep)
+        return to_sql(self._to_hand_over(group_effects), dialect, table, keep)
 
-    def to_onnx(self, path: PathLike | None = None) -> Any:
-        """An onnx.ModelProto, which is also saved if `path` is given."""
+    def to_onnx(self, path: PathLike | None = None, *, group_effects: bool | None = None) -> Any:
+        """An onnx.ModelProto, which is also saved if `path` is given.
+
+        `group_effects` is as for `save`.
+        """
         with needing("export"):
             from oddsmith.export.onnx_model import to_onnx
 
-        proto = to_onnx(self._fitted)
+        proto = to_onnx(self._to_hand_over(group_effects))
         if path is not None:
             write_bytes(path, proto.SerializeToString())
         return proto
 
-    def save(self, path: PathLike) -> None:
-        """Write JSON, atomically. The file holds no rows, only counts of them in bins."""
-        model_file.write(self._counted, path)
+    def save(self, path: PathLike, *, group_effects: bool | None = None) -> None:
+        """Write JSON, atomically. The file holds no rows, only sums and counts of them.
+
+        The groups of a mixed model may be people, so their names and effects are left out unless
+        `group_effects` is True. A warning says so, unless it is False.
+        """
+        model_file.write(self._without_rows(self._to_hand_over(group_effects)), path)
 
     def __repr__(self) -> str:
         return self.summary().text()

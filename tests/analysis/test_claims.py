@@ -186,10 +186,11 @@ def test_training_rows_never_pass_for_test_data(rng, tmp_path):
         assert each.evaluate(table.assign(w=table.w * 7)).source == "out-of-fold"
         for changed in (table.drop(columns="w"), table.drop(columns="site"), table.assign(w=1.5)):
             assert each.evaluate(changed).source == "in-sample"
-    for each in (model, pickle.loads(pickle.dumps(model))):
-        assert each.evaluate(table[:20]).source == "in-sample"
-        mixed = each.evaluate(pd.concat([table[100:], rows(rng, 700)])[["x", "z", "y"]])
-        assert mixed.source == "in-sample" and "About 30%" in mixed.notes[0]
+    assert model.evaluate(table[:20]).source == "in-sample"
+    among_new = pd.concat([table[100:], rows(rng, 700)])[["x", "z", "y"]]
+    mixed = model.evaluate(among_new)
+    assert mixed.source == "in-sample" and "About 30%" in mixed.notes[0]
+    assert pickle.loads(pickle.dumps(model)).evaluate(table[20:]).source == "in-sample"
 
 
 def test_rows_that_the_fit_gave_no_weight_are_a_test(rng):

@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pyarrow import parquet
 
 import oddsmith
-from oddsmith.data import frames
 from oddsmith.data.files import Source, as_table, settings_from
 
 pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.OddsmithWarning")
@@ -259,15 +258,6 @@ def test_a_model_shares_no_array(wrap):
     x[:], day[:] = 0, np.nan
     pd.testing.assert_frame_equal(model.marginal_effects(), before)
     model.evaluate(time="day", folds=2)  # it refuses a gap in the column
-
-
-def test_nor_a_frame_too_large_to_copy(monkeypatch):
-    monkeypatch.setattr(frames, "COPIED_CELLS", 0)
-    frame = pd.DataFrame({"x": X, "z": X})
-    table = as_table(frame)
-    x = table.numbers("x")
-    frame.loc[:, ["x", "z"]] = 0.0
-    assert_array_equal([x, table.numbers("z")], [X, X])
 
 
 def test_nor_what_to_pandas_gives():

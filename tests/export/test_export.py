@@ -1,3 +1,4 @@
+import duckdb
 import engines
 import numpy as np
 import pandas as pd
@@ -167,17 +168,65 @@ def test_a_dialect_gets_its_own_functions_or_a_refusal(dialect, of_every_kind):
             text = model.to_sql(dialect, "shop.births")
         except oddsmith.NotValidError as error:
             assert dialect not in CHECKED and dialect in str(error)
-            assert "'day'" in str(error) or dialect in ("dax", "prql", "solr", "tableau")
+            assert "'day'" in str(error) or dialect in (
+                "dax",
+                "prql",
+                "solr",
+                "tableau",
+                "oracle",
+                "exasol",
+            )
             continue
         assert "TIME_TO_UNIX" not in text
         (query,) = sqlglot.parse(text, dialect)
         assert query.named_selects == ["p_False", "p_True", "predicted"]
 
 
+def with_levels(levels):
+    return oddsmith.fit("y ~ g", {"g": levels * 6, "y": np.arange(6 * len(levels)) % 5 < 2})
+
+
+@pytest.mark.parametrize("dialect", ["spark", "spark2", "databricks", "hive"])
+def test_spark_gets_nothing_to_substitute(dialect):
+    model = with_levels(["a", "x${b}${c}"])
+    text = model.to_sql(dialect)
+    assert "${" not in text
+    rows = pd.DataFrame({"g": ["a", "x${b}${c}"]})
+    found = duckdb.query_df(rows, "data", sqlglot.transpile(text, dialect, "duckdb")[0]).df()
+    assert_allclose(found["p_True"], model.predict_proba(rows)[True])
+    with pytest.raises(oddsmith.NotValidError, match=rf"{dialect} cannot express '\$\{{t\}}'"):
+        model.to_sql(dialect, "${t}")
+
+
+@pytest.mark.parametrize("dialect", ["sqlite", "mysql", "tsql"])
+def test_text_that_no_query_can_hold(dialect):
+    with pytest.raises(oddsmith.NotValidError, match=r"b\\x00c"):
+        with_levels(["a", "b\0c"]).to_sql(dialect)
+    with pytest.raises(oddsmith.NotValidError, match="udcf6"):
+        with_levels(["a", "b"]).to_sql(dialect, keep="\udcf6")
+
+
+def test_dates_as_levels_are_matched_whatever_their_spelling(of_every_kind):
+    days = pd.to_datetime(["2020-01-31 00:00", "2020-02-29 10:30", "2021-01-01 00:00", None])
+    table = pd.DataFrame({"g": days[:2].repeat(5), "y": [0, 1, 1, 1, 0, 0, 0, 0, 1, 0]})
+    model, rows = oddsmith.fit("y ~ C(g)", table), pd.DataFrame({"g": days})
+    for dialect in ("snowflake", "trino", "bigquery", "tsql"):
+        assert "2020-01-31" not in model.to_sql(dialect)
+    query = sqlglot.transpile(model.to_sql("bigquery"), "bigquery", "duckdb")[0]
+    found = duckdb.query_df(rows, "data", query).df()
+    assert_allclose(found["p_1"], [0.6, 0.2, np.nan, np.nan])
+    assert "IS_NAN" in of_every_kind[0].to_sql("trino")
+
+
+def test_onnx_runtime_1_19_has_no_cosine_of_doubles():
+    model = oddsmith.fit("low ~ cos(age)", data("birthwt"))
+    assert "Cos" not in {node.op_type for node in model.to_onnx().graph.node}
+
+
 def test_any_function_without_a_translation_is_refused(of_every_kind, monkeypatch):
     monkeypatch.setitem(sql._FUNCTIONS, "sqrt", exp.TimeStrToUnix)
-    with pytest.raises(oddsmith.NotValidError, match=r"oracle.*TIME_STR_TO_UNIX"):
-        of_every_kind[0].to_sql("oracle")
+    with pytest.raises(oddsmith.NotValidError, match=r"teradata.*TIME_STR_TO_UNIX"):
+        of_every_kind[0].to_sql("teradata")
 
 
 def test_what_sql_server_needs(of_every_kind):

@@ -104,6 +104,44 @@ def test_format_1_opens_whole_and_saves_again(name, tmp_path):
     )
 
 
+FORMAT_2 = json.loads((CASES / "saved/v2-expected.json").read_text())
+
+
+@pytest.mark.filterwarnings("ignore::oddsmith.OddsmithWarning")
+@pytest.mark.parametrize("name", FORMAT_2)
+def test_format_2_opens_whole_and_saves_again(name, tmp_path):
+    """The release of format 2 wrote these files, one for each kind, and what it said of them."""
+    rows, expected = CASES / "saved/v2-rows.csv", FORMAT_2[name]
+    old = oddsmith.load(CASES / "saved" / name)
+    old.save(tmp_path / "new.json", group_effects=True)
+    for model in (old, oddsmith.load(tmp_path / "new.json")):
+        assert_allclose(model.predict_proba(rows)[:10], expected["probabilities"], rtol=1e-12)
+        assert list(model.predict(rows)[:10]) == expected["predicted"]
+        for key, values in expected["coefficients"].items():
+            assert_allclose(model.coefficients()[key], values, rtol=1e-12)
+    before, after = (
+        json.loads(path.read_text(encoding="utf-8"))
+        for path in (CASES / "saved" / name, tmp_path / "new.json")
+    )
+    assert (before["version"], after["version"]) == (2, 3)
+    options = before["model"]["provenance"].pop("options")
+    assert after["model"]["provenance"].pop("options").items() >= options.items()
+    for part, content in before["model"].items():
+        assert {key: after["model"][part][key] for key in content} == content
+
+
+@pytest.mark.parametrize("name", ["binary", "mixed", "text"])
+def test_format_2_still_knows_its_rows(name):
+    model = oddsmith.load(CASES / f"saved/v2-{name}.json")
+    assert model.evaluate(CASES / "saved/v2-rows.csv").source == "out-of-fold"
+
+
+def test_an_old_model_knows_its_rows_without_its_groups(tmp_path):
+    oddsmith.load(CASES / "saved/v2-mixed.json").save(tmp_path / "m.json", group_effects=False)
+    result = oddsmith.load(tmp_path / "m.json").evaluate(CASES / "saved/v2-rows.csv")
+    assert result.source == "in-sample"
+
+
 def edited(model, path, edit):
     model.save(path)
     content = json.loads(path.read_text())
@@ -124,6 +162,25 @@ def test_options_may_come_and_go(model, tmp_path):
 def test_what_could_change_a_score_is_never_passed_over(model, tmp_path):
     with pytest.raises(oddsmith.ModelFileError, match="link"):
         edited(model, tmp_path / "m.json", lambda content: content["scoring"].update(link="probit"))
+
+
+@pytest.mark.parametrize("term", ["bins(lwt)", "cut(lwt, [120])", "rcs(lwt, 3)", "lwt"])
+def test_a_term_of_numbers_cannot_point_at_a_category(term, tmp_path):
+    def edit(content):
+        content["scoring"]["encoding"]["factors"][0]["expr"]["name"] = "race"
+
+    with pytest.raises(oddsmith.ModelFileError, match="factors"):
+        edited(oddsmith.fit(f"low ~ {term} + C(race)", BIRTHS), tmp_path / "m.json", edit)
+
+
+def test_text_that_is_not_unicode_is_refused_at_the_fit():
+    with pytest.raises(oddsmith.OptionError, match="A label is not valid Unicode"):
+        oddsmith.fit("low ~ age", BIRTHS, labels={"age": "Gr\udcf6sse"})
+    with pytest.raises(oddsmith.OptionError, match="subset is not valid Unicode"):
+        oddsmith.fit("low ~ age", BIRTHS, subset="race != '\udcf6'")
+    table = BIRTHS[["low", "age"]].set_axis(pd.Index(["low", "\udcf6"], dtype=object), axis=1)
+    with pytest.raises(oddsmith.OptionError, match="name is not valid Unicode"):
+        oddsmith.fit("low ~ .", table)
 
 
 def test_every_field_of_a_model_has_a_place_in_the_file():

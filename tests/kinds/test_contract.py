@@ -259,7 +259,7 @@ def test_separation_is_named(name):
 @every_kind
 def test_saving(name, tmp_path):
     model = fit(name, offset="shift")
-    model.save(tmp_path / "m.json")
+    model.save(tmp_path / "m.json", group_effects=True)
     for again in (oddsmith.load(tmp_path / "m.json"), pickle.loads(pickle.dumps(model))):
         assert str(again) == str(model)
         pd.testing.assert_frame_equal(

@@ -251,7 +251,9 @@ def test_groups_that_are_timestamps_are_known_in_sql():
     duckdb = pytest.importorskip("duckdb")
     t = grouped().assign(g=lambda d: pd.Timestamp("2020-01-01") + pd.to_timedelta(12 * d["g"], "h"))
     model = oddsmith.fit("y ~ x + (1 | g)", t)
-    found = duckdb.connect().register("t", t).sql(model.to_sql("duckdb", "t")).df()
+    found = (
+        duckdb.connect().register("t", t).sql(model.to_sql("duckdb", "t", group_effects=True)).df()
+    )
     assert_allclose(found["p_1"], model.predict_proba(t)[1], atol=1e-10)
 
 

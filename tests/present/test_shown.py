@@ -32,7 +32,7 @@ ADJUSTED = ["adjusted_or", "adjusted_low", "adjusted_high"]
 
 @pytest.fixture(scope="module")
 def people():
-    rng, n = np.random.default_rng(0), 1201
+    rng, n = np.random.default_rng(0), 1200  # even, so that no median is one row's value
     table = pd.DataFrame(
         {
             "age": rng.integers(50, 90, n),

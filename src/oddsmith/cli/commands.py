@@ -66,6 +66,7 @@ def fit(
     full: Annotated[
         bool, flag("Add profile intervals, tests and marginal effects.", "--full", subject="Output")
     ] = False,
+    group_effects: flags.GroupEffects = None,
     scheduler: flags.Scheduler = None,
 ) -> None:
     """Fit a model to a table and print its odds ratios."""
@@ -76,7 +77,8 @@ def fit(
     check_outputs([output, table, report], [file])
     check_report_name(report)
     form = None if table is None else format_of(table)
-    data = flags.open_data(context, file, scheduler, reader)
+    source = flags.open_data(context, file, scheduler, reader)
+    data = source if isinstance(source, Path) else source.whole()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", OddsmithWarning)  # each is also a note of the model
         outcome = str(target)
@@ -86,7 +88,7 @@ def fit(
     as_printed = model if summary.full is None else model._with(profile=summary.full.profile)
     with together():
         if output is not None:
-            model.save(output)
+            model.save(output, group_effects=group_effects)
         if table is not None:
             as_printed.table().save(table, form)
         if report is not None:
@@ -126,12 +128,13 @@ def predict(
     lang: flags.Lang = None,
 ) -> None:
     """Score a file, or a folder or pattern of Parquet files: its columns, p_<class>, predicted, note."""
-    from oddsmith.data.files import Source, settings_from
+    from oddsmith.data.files import Source
     from oddsmith.data.partitioned import is_partitioned
     from oddsmith.data.partitioned.folder import Folder
     from oddsmith.data.writing import csv_chunks, write_table
     from oddsmith.export import model_file
     from oddsmith.training.points import Points
+    from oddsmith.training.rereading import as_opened
     from oddsmith.training.streaming import scored_batches
 
     check_outputs([output], [model, file])
@@ -144,7 +147,8 @@ def predict(
         source = Folder(file)
         check_outputs([output], list(map(Path, source.paths)))
     else:
-        source = Source(file, settings_from(**reader))
+        opened = flags.open_file(file, reader)  # any copy of a pipe lasts as long as this does
+        source = as_opened(fitted, opened)
     with speaking(lang):
         batches = scored_batches(fitted, source, note, card)
         if output is not None:
@@ -213,7 +217,7 @@ def recalibrate(
 ) -> None:
     """Adjust a model's probabilities to a new population."""
     check_outputs([output], [model, file])
-    data = oddsmith.read(file, **reader)
+    data = flags.open_file(file, reader)
     updated = oddsmith.load(model, lang=lang).recalibrate(
         data, slope=slope, weights=weights, weight_type=weight_type
     )
@@ -238,6 +242,7 @@ def export(
         list[str] | None, flag("Also select this. Repeatable.", metavar="COLUMN")
     ] = None,
     scorecard: flags.Scored = False,
+    group_effects: flags.GroupEffects = None,
 ) -> None:
     """Write a model as one SQL query, or for ONNX Runtime."""
     check_choice("--to", to, ("sql", "onnx"))
@@ -247,12 +252,14 @@ def export(
         if scorecard or scaling:
             raise OptionError("Scores and reasons are exported only to SQL.")
         with together():
-            oddsmith.load(model).to_onnx(output)
+            oddsmith.load(model).to_onnx(output, group_effects=group_effects)
             note(f"Wrote {output}.")
         return
     loaded = oddsmith.load(model)
-    scorer = loaded.scorecard(**scaling) if scorecard or scaling else loaded
-    query = scorer.to_sql(dialect, table, keep=keep or ()) + "\n"
+    if scorecard or scaling:
+        query = loaded.scorecard(**scaling).to_sql(dialect, table, keep=keep or ()) + "\n"
+    else:
+        query = loaded.to_sql(dialect, table, keep=keep or (), group_effects=group_effects) + "\n"
     if output is None:
         write_out([query])
     else:

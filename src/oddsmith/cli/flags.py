@@ -17,7 +17,7 @@ from oddsmith.errors import OptionError, needing
 from oddsmith.runtime.files import file_name
 
 if TYPE_CHECKING:
-    from oddsmith.data.table import Table
+    from oddsmith.data.files import Source
 
 Command = Callable[..., None]
 Keywords = dict[str, Any]  # of a Python function, from the flags that were given
@@ -77,6 +77,10 @@ Per = Annotated[
 ]
 Json = Annotated[bool, flag("Print JSON.", "--json", subject="Output")]
 Scored = Annotated[bool, flag("Add the score and its reasons.", "--scorecard", subject="Scorecard")]
+GroupEffects = Annotated[
+    bool | None,
+    flag("Keep a mixed model's groups, by name. Default: no.", subject="Output"),
+]
 Scheduler = Annotated[
     str | None,
     flag("Of a Dask cluster that can see the files.", subject="Reading", metavar="ADDRESS"),
@@ -301,15 +305,21 @@ def check_streamed(reader: Keywords) -> None:
         raise OptionError(f"--{first} is for one file in memory, not for streamed Parquet files.")
 
 
+def open_file(file: Path, reader: Keywords) -> "Source":
+    """The file is not read yet, since each model adds its own saved flags to those of `reader`."""
+    from oddsmith.data.files import Source, settings_from
+
+    return Source(file, settings_from(**reader))
+
+
 def open_data(
     context: typer.Context, file: Path, scheduler: str | None, reader: Keywords
-) -> "Table | Path":
-    """A table or, for Parquet files that are to be streamed, their pattern."""
-    from oddsmith.data.files import read
+) -> "Source | Path":
+    """A file or, for Parquet files that are to be streamed, their pattern."""
     from oddsmith.data.partitioned import is_partitioned
 
     if scheduler is None and not is_partitioned(file):
-        return read(file, **reader)
+        return open_file(file, reader)
     check_streamed(reader)
     if scheduler is not None:
         with needing("dask"):

@@ -83,7 +83,7 @@ def plot(
     if file is None and ("test" in takes or kind in ("curve", "subgroups", "path")):
         raise OptionError(f"The plot {kind!r} needs rows, so give a FILE after the model.")
     if file is not None and (rows := {"test", "data"} & takes.keys()):
-        given[rows.pop()] = oddsmith.read(file, **reader)
+        given[rows.pop()] = flags.open_file(file, reader)
     ax: Any = None
     for path, draw in zip(models, draws, strict=True):
         ax = draw(**given, ax=ax, **({"label": path.stem} if beside else {}))

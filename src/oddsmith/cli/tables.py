@@ -75,7 +75,7 @@ def table(
             digits=digits,
             beside=list(map(oddsmith.load, beside or ())),
             names=names and flags.read_order(names),
-            data=oddsmith.read(file, **reader),
+            data=flags.open_file(file, reader),
         )
 
     _deliver(make, [model, file, *(beside or ())], output, to, as_json)
@@ -102,7 +102,7 @@ def describe(
     """Table 1: the model's variables by outcome, with their missing values."""
 
     def make() -> Any:
-        loaded, data = oddsmith.load(model, lang=lang), oddsmith.read(file, **reader)
+        loaded, data = oddsmith.load(model, lang=lang), flags.open_file(file, reader)
         return loaded.describe(
             data, columns=column or (), statistic=statistic, p_values=p_values, digits=digits
         )
@@ -125,7 +125,7 @@ def goodness_of_fit(
 
     def make() -> Any:
         return oddsmith.load(model, lang=lang).goodness_of_fit(
-            groups, data=oddsmith.read(file, **reader)
+            groups, data=flags.open_file(file, reader)
         )
 
     _deliver(make, [model, file], output, to, as_json)
@@ -148,7 +148,7 @@ def risks(
     def make() -> Any:
         chosen = None if values is None else flags.read_order(values)
         return oddsmith.load(model, lang=lang).risks(
-            variable, chosen, data=oddsmith.read(file, **reader)
+            variable, chosen, data=flags.open_file(file, reader)
         )
 
     _deliver(make, [model, file], output, to, as_json)
@@ -173,7 +173,7 @@ def subgroups(
 
     def make() -> Any:
         loaded = oddsmith.load(model, lang=lang)
-        return loaded.subgroups(variable, by, per=per, data=oddsmith.read(file, **reader))
+        return loaded.subgroups(variable, by, per=per, data=flags.open_file(file, reader))
 
     _deliver(make, [model, file], output, to, as_json)
 

@@ -295,7 +295,7 @@ class Cells:
                 return "."
             if len(marks := file_decimals(context)) == 1:
                 return min(marks)
-            if hint in (".", ","):
+            if (hint := hint or context.of_the_fit.decimal or "") in (".", ","):
                 return hint
             expects_point = context.delimiter == "," or (context.delimiter != ";" and not commas)
             if not marks and expects_point:
@@ -313,6 +313,8 @@ class Cells:
         given: str = context.settings.dates or ""
         applies = given in self.dates and not np.isnan(self.dates[given]).all()
         orders = [given] if applies else self._date_orders()
+        if (flag := context.of_the_fit.dates) and flag in orders:
+            orders = [flag]
         # The model's data can tell day from month, but not that 15/03/24 starts with its year.
         if hint in orders and "ymd" not in orders:
             orders = [hint]

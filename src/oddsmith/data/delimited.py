@@ -35,7 +35,7 @@ _BATCH_CELLS = 500_000  # held as Python strings at once
 _UNQUOTED_BY_R = {"NA", "NaN", "Inf", "TRUE", "FALSE", "e"}
 
 
-def _encoding(path: Path) -> str | None:
+def guessed_encoding(path: Path) -> str | None:
     """Judged on the first lines that are not plain ASCII, wherever they are. None if none fits."""
     sample = b""
     with open_bytes(path) as file:
@@ -72,7 +72,7 @@ class Delimited:
         self.path = path
         self.context = context
         settings = context.settings
-        if (encoding := settings.encoding or _encoding(path)) is None:
+        if (encoding := settings.encoding or guessed_encoding(path)) is None:
             raise DataError(
                 "The file is not text in UTF-8, UTF-16, CP949 or Windows-1252, nor a workbook or "
                 "another table that can be read. If it is text, give --encoding."

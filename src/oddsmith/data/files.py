@@ -17,16 +17,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from oddsmith.data import records, workbooks
-from oddsmith.data.arrow import flags, value_type
-from oddsmith.data.delimited import Delimited, to_batch
+from oddsmith.data.arrow import is_text
+from oddsmith.data.delimited import Delimited, guessed_encoding, to_batch
 from oddsmith.data.formats import format_of
-from oddsmith.data.frames import detached_arrow, detached_frame, from_arrow, from_pandas
+from oddsmith.data.frames import detached_arrow, from_arrow, from_pandas
 from oddsmith.data.labelled import read_statistical
 from oddsmith.data.layout import find_layout
-from oddsmith.data.numbers import loose_name, numbers_among, tidy
+from oddsmith.data.marks import without_marks
+from oddsmith.data.numbers import loose_name, tidy
 from oddsmith.data.partitioned import is_dask
 from oddsmith.data.settings import Context, Settings, settings_from
 from oddsmith.data.sheets import BLANK, Batch, sheet_batches
@@ -68,6 +68,7 @@ class Source:
             if self.name == "-" or (path.exists() and not (path.is_file() or path.is_dir())):
                 self.path = self._spooled()
             self.format = format_of(self.path, self.name)
+            self.context.size = self.path.stat().st_size
         if settings.sheet is not None and self.format != "workbook":
             raise OptionError(f"{self.name} is not a workbook, so it has no sheets.")
 
@@ -75,6 +76,11 @@ class Source:
     def is_text(self) -> bool:
         """Whether the cells come as text, even those that are numbers."""
         return self.format in ("delimited", "json")
+
+    @property
+    def is_utf8(self) -> bool:
+        with self._plain_errors():
+            return self.format == "delimited" and guessed_encoding(self.path) == "utf-8"
 
     def _spooled(self) -> Path:
         with tempfile.NamedTemporaryFile(delete=False) as copy:
@@ -140,7 +146,7 @@ class Source:
         names = data.column_names
         used = [j for j, name in enumerate(names) if name or data.column(j).null_count < len(data)]
         data = _renamed(data.select(used), [names[j] or f"column{j + 1}" for j in used])
-        return _without_marks(data, self.context.settings)
+        return _without_marks(data, self.context)
 
     def _table(self, data: pa.Table, kept: BoolArray, first: int = 0) -> Table:
         """`kept` tells which of the file's rows, from `first` on, are those of `data`."""
@@ -198,28 +204,19 @@ def _renamed(table: pa.Table, names: list[str]) -> pa.Table:
     return table.rename_columns(names).replace_schema_metadata(table.schema.metadata)
 
 
-def _without_marks(data: pa.Table, settings: Settings) -> pa.Table:
+def _without_marks(data: pa.Table, context: Context) -> pa.Table:
     """Apply `na` to stored numbers and categories. In text it is applied as the cells are read."""
+    settings = context.settings
     if not settings.na:
         return data
     known = set(map(loose_name, data.column_names))
     for name in settings.na:
-        if name is not None and loose_name(name) not in known:
+        if name is not None and loose_name(name) not in known and name not in context.of_the_fit.na:
             advice = suggestion(name, data.column_names)
             raise OptionError(f"na names the column {name!r}, which is not there. {advice}")
     for j, field in enumerate(data.schema):
-        column = data.column(j)
-        marks = settings.na_for(field.name)
-        kind = value_type(field.type)
-        if marks and (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
-            kind = kind if kind == pa.float32() else pa.float64()
-            found = pc.is_in(column.cast(kind, safe=False), pa.array(numbers_among(marks), kind))
-        elif marks and pa.types.is_dictionary(field.type):
-            found = pc.is_in(column.cast(pa.string()), pa.array(marks))
-        else:
-            continue
-        rows = pa.array(np.arange(len(column)), mask=flags(found))
-        data = data.set_column(j, field, column.take(rows))
+        if (marks := settings.na_for(field.name)) and not is_text(field.type):
+            data = data.set_column(j, field, without_marks(data.column(j), marks))
     return data
 
 
@@ -254,7 +251,8 @@ def as_table(data: object, *, scoring: bool = False) -> Table:
     if isinstance(data, Table):
         return data.with_blank_rows() if scoring and data.with_blank_rows else data
     if isinstance(data, pd.DataFrame):
-        return from_pandas(data if scoring else detached_frame(data))
+        # Copy-on-write cannot see an edit to a NumPy array that the frame merely wraps.
+        return from_pandas(data if scoring else data.copy())
     if is_dask(data):
         raise DataError("This needs rows in memory, not in Dask partitions. Pass data.compute().")
     try:

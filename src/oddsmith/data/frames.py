@@ -7,14 +7,11 @@ import pandas as pd
 import pyarrow as pa
 
 from oddsmith.data.arrow import categories_in
+from oddsmith.data.lists import is_list
 from oddsmith.data.settings import Context
 from oddsmith.data.table import Table
 from oddsmith.data.values import label_of
 from oddsmith.errors import DataError
-
-# Copying this many cells takes about 10 ms. It also guards against edits to a NumPy array that a
-# frame merely wraps, which no library can see coming.
-COPIED_CELLS = 4_000_000
 
 
 def from_arrow(
@@ -45,18 +42,14 @@ def from_pandas(frame: pd.DataFrame) -> Table:
     return Table(names, column, len(frame), index=frame.index, categories=categories)
 
 
-def detached_frame(frame: pd.DataFrame) -> pd.DataFrame:
-    """A frame that later edits to this one do not reach. Copy-on-write makes that free."""
-    shares_edits = pd.__version__.startswith("2.") and pd.options.mode.copy_on_write is not True
-    return frame.copy(deep=frame.size <= COPIED_CELLS or shares_edits)
-
-
 def detached_arrow(table: pa.Table) -> pa.Table:
     """Arrow and polars never edit shared memory, but their numbers may live in a NumPy array."""
-    if table.num_rows * table.num_columns > COPIED_CELLS or table.num_rows == 0:
+    if table.num_rows == 0:
         return table
     columns = [
-        pa.concat_arrays(column.chunks) if pa.types.is_primitive(column.type) else column
+        pa.concat_arrays(column.chunks)
+        if pa.types.is_primitive(column.type) or is_list(column.type)
+        else column
         for column in table.columns
     ]
     return pa.table(columns, schema=table.schema)

@@ -1,7 +1,7 @@
 """SPSS, Stata and SAS files, whose codes may have value labels."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from oddsmith.data.formats import STATISTICAL
 from oddsmith.data.frames import column_of
 from oddsmith.data.numbers import numbers_among, tidy
 from oddsmith.data.settings import Context
-from oddsmith.data.values import Labels, Written, label_of
+from oddsmith.data.values import MISSING, Labels, Written, label_of
 from oddsmith.errors import DataError, listing, needing
 from oddsmith.language import later
 from oddsmith.runtime.arrays import FloatArray, IndexArray
@@ -27,6 +27,14 @@ class Labelled:
     names: list[str]  # the label of each or, if it has none, the code
     is_category: bool
     is_numeric: bool  # whether the codes are numbers
+
+    def without(self, marks: Sequence[str]) -> "Labelled":
+        """Make the rows missing whose code or label is one of the marks."""
+        marked = {*marks, *numbers_among(marks)}
+        gone = [
+            i for i, pair in enumerate(zip(self.codes, self.names, strict=True)) if marked & {*pair}
+        ]
+        return replace(self, places=np.where(np.isin(self.places, gone), MISSING, self.places))
 
     def numbers(self) -> FloatArray:
         return np.array([*self.codes, np.nan], np.float64).take(self.places)

@@ -114,6 +114,9 @@ class Context:
 
     settings: Settings = field(default_factory=Settings)
     is_file: bool = False
+    size: int = 0  # of the file, in bytes
+    # The flags of the model that these data are read for. They settle what the cells leave open.
+    of_the_fit: Settings = field(default_factory=Settings)
     typed: bool = True  # whether the source tells numbers from text
     delimiter: str = ""
     streamed: bool = False  # whether a Table holds only some of the rows

@@ -4,6 +4,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from functools import cache, cached_property
 
 import numpy as np
@@ -16,6 +17,7 @@ from oddsmith.data.cells import Cells
 from oddsmith.data.dates import SECONDS_PER_DAY, from_temporal
 from oddsmith.data.levels import text_labels
 from oddsmith.data.lists import are_vectors, as_lists, is_list, item_of, matrix_of
+from oddsmith.data.marks import without_marks
 from oddsmith.data.numbers import loose_name
 from oddsmith.data.settings import Context
 from oddsmith.data.values import MISSING, Kind, Labels, label_of
@@ -64,6 +66,25 @@ class Table:
     def notes(self) -> list[str]:
         """What was assumed, so far."""
         return list(self.context.notes)
+
+    def read_with(self, context: Context, free_text: Sequence[str]) -> "Table":
+        """Give the same rows under other settings. Marks do not apply to columns of `free_text`."""
+        settings, exempt = context.settings, set(map(loose_name, free_text))
+
+        def column(i: int) -> pa.Array:
+            marks = loose_name(self.names[i]) not in exempt and settings.na_for(self.names[i])
+            return without_marks(self._column(i), marks) if marks else self._column(i)
+
+        other = copy(self)
+        other.context = copy(context)
+        other.context.labelled = {
+            name: codes.without(settings.na_for(name) or ())
+            for name, codes in context.labelled.items()
+        }
+        other._column, other._cells = cache(column), {}
+        if (with_blank_rows := self.with_blank_rows) is not None:
+            other.with_blank_rows = lambda: with_blank_rows().read_with(context, free_text)
+        return other
 
     @cached_property
     def _loose(self) -> dict[str, list[str]]:

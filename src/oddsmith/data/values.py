@@ -18,6 +18,7 @@ Kind = Literal["number", "boolean", "date", "category"]
 MISSING = -1
 UNSEEN = -2
 MISSING_LEVEL = "(missing)"  # what imputation calls a gap in a category
+OTHER = "(other)"  # the level into which rare ones are pooled
 MAX_CLASSES = 200  # of an outcome, whose codes then fit in a byte
 # A cell that starts so is a formula to a spreadsheet, unless it is only a number.
 FORMULA_START = r"^(?:[\t\r]|\s*[=+\-@])"

@@ -1,5 +1,6 @@
 """Where databases differ in ways that SQLGlot does not know of."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,8 +14,15 @@ from oddsmith.errors import NotValidError, OptionError
 Sql = Any  # an expression of SQLGlot's, whose base class has moved between its versions
 
 SECONDS_A_DAY = 86_400.0
+_UNWRITABLE = re.compile("[\0\ud800-\udfff]")  # NUL ends a query, and half a pair is not Unicode
 _ALIASES = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql", "sqlserver": "tsql"}
 _NOT_SQL = ("dax", "prql", "solr", "tableau")  # SQLGlot writes no whole query in these languages
+_EMPTY_IS_NULL = "it takes '' for NULL, so a gap could not be told from an unseen level"
+_NEVER_RIGHT = {
+    **dict.fromkeys(_NOT_SQL, "it is not SQL"),
+    "exasol": _EMPTY_IS_NULL,
+    "oracle": f"its numbers end at 1e126, it cannot compare long text, and {_EMPTY_IS_NULL}",
+}
 # What standard SQL has under the very name that SQLGlot uses for it.
 _STANDARD = (
     exp.Abs, exp.Case, exp.Cast, exp.Ceil, exp.Coalesce, exp.Cos, exp.Exp, exp.Floor, exp.If,
@@ -55,6 +63,8 @@ class Traits:
     tests_for_nan: bool = False  # NaN is found by IS_NAN, not by equality
     decimal_literals: bool = False  # 1e0 is not a double
     casts_text_to_zero: bool = False
+    substitutes: bool = False  # ${name} is replaced, even within quotes, before the query is read
+    spells_times: bool = False  # a timestamp as text is not just 2020-01-31 10:00:00
     list_function: str = ""  # where there are no arrays: what takes an item from JSON
 
 
@@ -82,12 +92,15 @@ _SPARK = Traits(
         lambda date: call("TIMESTAMPDIFF", "MICROSECOND", _EPOCH, cast(date, "TIMESTAMP", "spark"))
     ),
     has_nan=True,
+    substitutes=True,
 )
 _TRINO = Traits(
     clock=Clock(
         lambda date: call("DATE_DIFF", "'millisecond'", _EPOCH, cast(date, "TIMESTAMP")),
         SECONDS_A_DAY * 1e3,
-    )
+    ),
+    tests_for_nan=True,
+    spells_times=True,
 )
 _TSQL = Traits(
     list_function="JSON_VALUE",
@@ -100,16 +113,19 @@ _TSQL = Traits(
     ignores_padding=True,
     national_strings=True,
     has_booleans=False,
+    spells_times=True,
 )
 _TRAITS = {
     "athena": _TRINO,
     "bigquery": Traits(
         clock=Clock(lambda date: call("UNIX_MICROS", cast(date, "TIMESTAMP", "bigquery"))),
         tests_for_nan=True,
+        spells_times=True,
     ),
     "databricks": _SPARK,
     "duckdb": Traits(has_nan=True),
     "fabric": _TSQL,
+    "hive": Traits(has_nan=True, substitutes=True),
     "mysql": Traits(
         list_function="JSON_VALUE",
         clock=Clock(lambda date: call("TIMESTAMPDIFF", "MICROSECOND", _EPOCH, date)),
@@ -120,8 +136,9 @@ _TRAITS = {
     "postgres": Traits(fence=_by_offset, has_nan=True, decimal_literals=True),
     "presto": _TRINO,
     "redshift": Traits(has_nan=True),
-    "snowflake": Traits(has_nan=True),
+    "snowflake": Traits(has_nan=True, spells_times=True),
     "spark": _SPARK,
+    "spark2": Traits(has_nan=True, substitutes=True),
     "sqlite": Traits(
         list_function="JSON_EXTRACT",
         clock=Clock(lambda date: call("STRFTIME", "'%s'", date), SECONDS_A_DAY),
@@ -142,8 +159,10 @@ def traits_of(dialect: object) -> Traits:
         engine = type(Dialect.get_or_raise(name)).__name__.lower()
     except ValueError as error:
         raise OptionError(f"There is no dialect {dialect!r}. {advice}") from error
-    if engine in _NOT_SQL:
-        raise NotValidError(f"The dialect {engine} cannot express a model as a query. {advice}")
+    if reason := _NEVER_RIGHT.get(engine):
+        raise NotValidError(
+            f"The dialect {engine} cannot express a model as a query: {reason}. {advice}"
+        )
     return replace(_TRAITS.get(engine, Traits()), name=name)
 
 
@@ -162,8 +181,21 @@ def _refuse_untranslated(query: Sql, dialect: str) -> None:
             )
 
 
-def written(query: Sql, dialect: str) -> str:
+def _refuse_unwritable(query: Sql, traits: Traits) -> None:
+    """Refuse a name or a level that the engine would not receive as it stands."""
+    for node in query.find_all(exp.Identifier, exp.Literal, exp.National):
+        found = _UNWRITABLE.search(text := node.name)
+        if found or (traits.substitutes and "${" in text):
+            raise NotValidError(
+                f"The dialect {traits.name} cannot express {text!r}, as its queries cannot hold "
+                f"{found[0] if found else '${'!r}. Rename it, or score with oddsmith predict."
+            )
+
+
+def written(query: Sql, traits: Traits) -> str:
+    dialect = traits.name
     _refuse_untranslated(query, dialect)
+    _refuse_unwritable(query, traits)
     try:
         return str(query.sql(dialect, pretty=True, unsupported_level=ErrorLevel.RAISE))
     except SqlglotError as error:

@@ -12,13 +12,13 @@ from onnx import TensorProto, helper, numpy_helper
 from oddsmith import __version__
 from oddsmith.data.lists import item_of, list_of
 from oddsmith.errors import NotValidError
-from oddsmith.export.scoring import build
+from oddsmith.export.scoring import WITHOUT_GROUPS, build
 from oddsmith.terms.graph import Node, in_order
 from oddsmith.training.fitted import Fitted
 
 _OPERATORS = {
     "+": "Add", "-": "Sub", "*": "Mul", "/": "Div", "pow": "Pow", "ln": "Log", "exp": "Exp",
-    "sqrt": "Sqrt", "abs": "Abs", "sin": "Sin", "cos": "Cos", "floor": "Floor", "ceil": "Ceil",
+    "sqrt": "Sqrt", "abs": "Abs", "sin": "Sin", "floor": "Floor", "ceil": "Ceil",
     "<": "Less", "<=": "LessOrEqual", "=": "Equal", "undefined": "IsNaN",
 }  # fmt: skip
 
@@ -93,6 +93,12 @@ class _Writer:
             "Where", is_empty, self.constant([np.nan]), self.add("Gather", by_set, sets)
         )
 
+    def cosine(self, x: str) -> str:
+        """Write it as 1 - 2 sin(x / 2)^2, since ONNX Runtime 1.19 has no cosine of doubles."""
+        sine = self.add("Sin", self.add("Mul", x, self.constant([0.5])))
+        square = self.add("Mul", sine, sine)
+        return self.add("Sub", self.constant([1.0]), self.add("Add", square, square))
+
     def lookup(self, values: Any, place: str, output: str = "") -> str:
         index = self.add("Cast", place, to=TensorProto.INT64)
         return self.add("Gather", self.constant(values), index, output=output)
@@ -117,6 +123,8 @@ class _Writer:
             return self.lookup(node.value, args[0])
         if node.op == "find":
             return self.find(node.value[0], node.value[1], args[0])
+        if node.op == "cos":
+            return self.cosine(args[0])
         if node.op != "case":
             return self.add(_OPERATORS[node.op], *args)
         result = args[-1]
@@ -159,12 +167,14 @@ def to_onnx(fitted: Fitted) -> onnx.ModelProto:
         ]
         for side in (inputs, outputs)
     ]
+    is_averaged = any(grouping.n_unnamed for grouping in fitted.kind.groupings)
     return helper.make_model(
         helper.make_graph(
             writer.nodes, "oddsmith", ends[0], ends[1], writer.constants, fitted.formula
         ),
         opset_imports=[helper.make_opsetid("", writer.opset), helper.make_opsetid("ai.onnx.ml", 2)],
         ir_version=8,
+        doc_string=WITHOUT_GROUPS if is_averaged else "",
         producer_name="oddsmith",
         producer_version=__version__,
     )

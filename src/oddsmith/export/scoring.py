@@ -19,6 +19,7 @@ from oddsmith.training.fitted import Fitted
 from oddsmith.training.points import LEAST_LOSS, Points
 
 MAX_TABLE = 200_000  # entries that one term looks up
+WITHOUT_GROUPS = "Group effects are left out, so every probability is averaged over groups."
 
 
 class _Products:
@@ -76,13 +77,15 @@ class Graph:
         if offset and (gets_offset := kind.offsets(np.ones(1))) is not None:
             for terms in itertools.compress(sums, np.resize(gets_offset, len(sums))):
                 terms.append(graph.finite(inputs.input(offset, "number")))
+        if kind.set_role:
+            sums[0] += inputs.undefined_where_marked(fitted.spec.roles[kind.set_role])
         self.random: list[
             tuple[list[Node], Node | None]
         ] = []  # columns, and whether a level is known
         for grouping in kind.groupings:
             own = _Products(grouping.encoding, inputs)
             values, is_known = [total(own.terms(column)) for column in grouping.basis.T], None
-            if knows_groups:
+            if knows_groups and not grouping.n_unnamed:
                 level = _level(grouping, inputs)
                 is_known = level < len(grouping.keys)
                 for value, effects in zip(values, grouping.effects.T, strict=True):
@@ -131,8 +134,8 @@ def _inputs(fitted: Fitted, target: str) -> Inputs:
     for grouping in fitted.kind.groupings:
         for name, labels in zip(grouping.columns, grouping.labels, strict=True):
             levels[name].update(labels)
-            variables.setdefault(name, Variable(name, "category", labels[0]))
-    return Inputs(variables.values(), levels, fitted.recipe.impute, target)
+            variables.setdefault(name, Variable(name, "category", labels[0] if labels else ""))
+    return Inputs(variables.values(), levels, fitted.recipe.impute, target, fitted.reader)
 
 
 def _level(grouping: Grouping, inputs: Inputs) -> Node:

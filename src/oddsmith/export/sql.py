@@ -5,14 +5,16 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
+from datetime import UTC, datetime
 from typing import Any
 
 from sqlglot import exp
 
 from oddsmith.data.lists import item_of
+from oddsmith.data.values import MISSING_LEVEL
 from oddsmith.errors import OptionError
-from oddsmith.export.dialects import Sql, Traits, call, cast, traits_of, written
-from oddsmith.export.scoring import Graph
+from oddsmith.export.dialects import SECONDS_A_DAY, Sql, Traits, call, cast, traits_of, written
+from oddsmith.export.scoring import WITHOUT_GROUPS, Graph
 from oddsmith.terms.graph import Node, in_order
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.points import Points
@@ -37,6 +39,7 @@ _FUNCTIONS: dict[str, Any] = {
     "ceil": exp.Ceil,
 }
 _DAY = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_TIME = re.compile(_DAY.pattern + "( [0-9]{2}:[0-9]{2}:[0-9]{2})? ?")
 _CONDITIONS = ("<", "<=", "=", "undefined")
 _NAMED = ("input", "level", "key", "over set")  # these read the table, or cannot be nested
 # SQL Server nests CASE ten deep at most. The outcome's labels take one level.
@@ -47,6 +50,18 @@ def _case(subject: Sql, branches: Sequence[tuple[Sql, Sql]], otherwise: Sql = No
     return exp.Case(
         this=subject, ifs=[exp.If(this=a, true=b) for a, b in branches], default=otherwise
     )
+
+
+def _as_times(levels: Sequence[str]) -> dict[int, float]:
+    """If the levels are all dates, give the place of each with its seconds since 1970."""
+    named = {i: level for i, level in enumerate(levels) if level != MISSING_LEVEL}
+    if not all(map(_TIME.fullmatch, named.values())):
+        return {}
+    try:
+        times = {i: datetime.fromisoformat(level.strip()) for i, level in named.items()}
+    except ValueError:  # such as 0000-00-00, which only a column of text can hold
+        return {}
+    return {i: time.replace(tzinfo=UTC).timestamp() for i, time in times.items()}
 
 
 class _Writer:
@@ -63,6 +78,8 @@ class _Writer:
         return cast(literal) if self.traits.decimal_literals else literal
 
     def string(self, text: str) -> Sql:
+        if self.traits.substitutes and "${" in text:
+            return call("CONCAT", *map(self.string, re.split(r"(?<=\$)(?=\{)", text)))
         return exp.National(this=text) if self.traits.national_strings else exp.Literal.string(text)
 
     def label(self, value: Any) -> Sql:
@@ -101,6 +118,8 @@ class _Writer:
 
     def level(self, name: str, levels: Sequence[str]) -> Sql:
         """A level as it is or, where only one fits, in any case and padding."""
+        if self.traits.spells_times and (seconds := _as_times(levels)):
+            return self.time_level(name, seconds, len(levels))
         text = self.traits.text(self.column(name))
         loose = Counter(level.strip().lower() for level in levels)
         near = [
@@ -125,6 +144,17 @@ class _Writer:
         return _case(
             text, branches([(level + end, i) for i, level in enumerate(levels)]), otherwise
         )
+
+    def time_level(self, name: str, seconds: dict[int, float], unseen: int) -> Sql:
+        """Match levels that are dates by their time since 1970, and not by their spelling."""
+        clock, column = self.traits.clock, self.column(name)
+        branches = [
+            (exp.Literal.number(round(own * clock.per_day / SECONDS_A_DAY)), exp.Literal.number(i))
+            for i, own in seconds.items()
+        ]
+        found = _case(clock.ticks(column.copy()), branches, exp.Literal.number(unseen))
+        is_missing = exp.Is(this=column, expression=exp.Null())
+        return _case(None, [(is_missing, exp.Literal.number(unseen + 1))], found)
 
     def over_set(self, reduction: str, value: Sql, key: Sql) -> Sql:
         aggregate = {"max": exp.Max, "sum": exp.Sum}[reduction](this=value)
@@ -267,4 +297,5 @@ def to_sql(
     query = exp.Select(expressions=final).from_(source, copy=False)
     for stage, select in enumerate(common, 1):
         query = query.with_(f"oddsmith_{stage}", select, copy=False)
-    return written(query, traits.name)
+    is_averaged = any(grouping.n_unnamed for grouping in fitted.kind.groupings)
+    return (f"/* {WITHOUT_GROUPS} */\n" if is_averaged else "") + written(query, traits)

@@ -148,7 +148,7 @@ class Kind(ABC):
     def group_columns(self) -> list[str]:
         """The columns of all groupings. The first is that by which rows are held out."""
         first = [self.groupings[t] for own in self.groupings[:1] for t in own.within]
-        every = [*sorted(first, key=lambda own: len(own.keys)), *self.groupings]
+        every = [*sorted(first, key=lambda own: own.n_levels), *self.groupings]
         return list(dict.fromkeys(name for own in every for name in own.columns))
 
     def with_groups(

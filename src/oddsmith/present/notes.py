@@ -215,6 +215,8 @@ WORDING: dict[str, str | Callable[..., str]] = {
     "{name} = 0, far outside the data. To read them, subtract a usual value from {name}.",
     "singular variance": "The random effects of {group!r} have a variance of zero or are perfectly "
     "correlated. The fit is valid, but the data would support a simpler one, with fewer slopes.",
+    "groups left out": "The names and effects of the groups of {groups} are left out, as they may be "
+    "people's. So every probability is averaged over groups. To keep them, give group_effects=True.",
     "few groups": "With only {count} levels of {group!r}, its variance tends to be too small, and "
     "the intervals of what differs between them too narrow.",
     "small groups": "The groups of {group!r} are small. Laplace's approximation then tends to "

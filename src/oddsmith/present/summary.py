@@ -288,7 +288,7 @@ class Summary(Shown):
                 ]
             )
         if counts := [
-            tr("{count:,} of {name}", count=len(own.keys), name=own.name)
+            tr("{count:,} of {name}", count=own.n_levels, name=own.name)
             for own in fitted.kind.groupings
         ]:
             rows.append([tr("Groups"), ", ".join(counts)])

@@ -36,6 +36,22 @@ class Grouping:
     covariances: FloatArray = field(default_factory=lambda: np.empty(0))  # (G, d d), likewise
     # For each of Z's columns, the 95% profile limits of its standard deviation, or none.
     limits: tuple[tuple[float, ...], ...] = ()
+    n_unnamed: int = 0  # the number of its levels, once they have been left out
+
+    def unnamed(self) -> "Grouping":
+        """Leave out its levels. One blank level remains, which no row matches."""
+        return replace(
+            self,
+            labels=((),) * len(self.columns),
+            keys=np.zeros(1),
+            effects=np.zeros((1, self.width)),
+            covariances=np.zeros((1, self.width**2)),
+            n_unnamed=self.n_levels,
+        )
+
+    @property
+    def n_levels(self) -> int:
+        return self.n_unnamed or len(self.keys)
 
     @property
     def name(self) -> str:
@@ -72,6 +88,7 @@ class Grouping:
 
     def is_sound(self) -> bool:
         count, d, sizes = len(self.keys), self.width, list(map(len, self.labels))
+        sizes = [size + 1 for size in sizes] if self.n_unnamed else sizes
         shapes = self.keys.shape, self.basis.shape, self.effects.shape, self.covariances.shape
         return (
             shapes == ((count,), (d, d), (count, d), (count, d * d))

@@ -5,7 +5,10 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import cache
 
-from oddsmith.data.values import MISSING_LEVEL, number_label
+from oddsmith.data.marks import days_among
+from oddsmith.data.numbers import numbers_among
+from oddsmith.data.settings import Settings
+from oddsmith.data.values import MISSING_LEVEL, OTHER, number_label
 from oddsmith.terms import graph
 from oddsmith.terms.expressions import Expr
 from oddsmith.terms.graph import Node, apply, case, node
@@ -23,7 +26,10 @@ def _as_number(level: str) -> float | None:
 
 
 class Inputs:
-    """`levels` are those known of each column. `target` names the language, for messages."""
+    """`levels` are those known of each column. `target` names the language, for messages.
+
+    A value that `reader` marks as missing is missing here too.
+    """
 
     def __init__(
         self,
@@ -31,9 +37,11 @@ class Inputs:
         levels: Mapping[str, set[str]],
         impute: bool,
         target: str,
+        reader: Settings,
     ) -> None:
         self.variables = {v.name: v for v in variables}
         self.levels, self.impute, self.target = levels, impute, target
+        self.reader = reader
         # Caching makes a value that is used twice one node.
         self.input, self.value = cache(self._input), cache(self._value)
         self.place = cache(self._place)
@@ -43,7 +51,30 @@ class Inputs:
         return self.impute or self.variables[name].binned
 
     def _input(self, name: str, kind: str) -> Node:
-        return Node("input", value=(name, kind))
+        raw, marks = Node("input", value=(name, kind)), self.reader.na_for(name)
+        if not marks or kind not in ("number", "date"):
+            return raw
+        codes = days_among(marks) if kind == "date" else numbers_among(marks)
+        return (
+            case(*((raw.equals(code), math.nan) for code in codes), otherwise=raw) if codes else raw
+        )
+
+    def _level(self, name: str, levels: tuple[str, ...]) -> Node:
+        marks = [mark for mark in self.reader.na_for(name) or () if mark and mark not in levels]
+        # A second level that differs only by padding rules out any loose match.
+        spellings = dict.fromkeys(text for mark in marks for text in (mark, mark + " "))
+        place = Node("level", value=(name, (*levels, *spellings)))
+        if not marks:
+            return place
+        unseen, missing = len(levels), len(levels) + 1
+        places = [*range(unseen), *[missing] * len(spellings), unseen, missing]
+        return Node("lookup", (place,), tuple(map(float, places)))
+
+    def undefined_where_marked(self, name: str) -> list[Node]:
+        """Give a term to add to a score, if the column has marks: zero, or undefined at a gap."""
+        if not any(self.reader.na_for(name) or ()):
+            return []
+        return [case((self._level(name, ()).equals(0), 0))]
 
     def _value(self, expr: Expr) -> Node:
         if expr.op == "number":
@@ -73,7 +104,7 @@ class Inputs:
         numbers = {i: _as_number(level) for i, level in enumerate(levels) if level != MISSING_LEVEL}
         if expr.op == "column" and self.variables[expr.name].kind not in NUMERIC_KINDS:
             if not self._holds_numbers(expr.name):
-                return Node("level", value=(expr.name, levels))
+                return self._level(expr.name, levels)
             x = self.input(
                 expr.name,
                 "boolean" if self.variables[expr.name].typical in ("True", "False") else "number",
@@ -89,4 +120,5 @@ class Inputs:
 
     def _holds_numbers(self, name: str) -> bool:
         levels = {str(self.variables[name].typical), *self.levels.get(name, ())} - {MISSING_LEVEL}
+        levels = levels - {OTHER} or levels
         return all(_as_number(level) is not None for level in levels)

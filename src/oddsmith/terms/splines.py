@@ -10,12 +10,40 @@ from oddsmith.errors import FormulaError
 from oddsmith.runtime.arrays import FloatArray
 from oddsmith.terms.bases import Basis, whole_option
 from oddsmith.terms.calls import Call
+from oddsmith.terms.disclosure import CROWD, round_step, rounded_down
 
 SPLINES = ("bs", "rcs", "ns", "cr")
 MAX_KNOTS = 50
+KNOT_PRECISION = 1e-3  # of the shorter piece beside it
 
 
 def learn_spline(call: Call, x: FloatArray, weights: FloatArray | None) -> Basis:
+    return _with_round_breaks(_spline(call, x, weights), x)
+
+
+def _with_round_breaks(basis: Basis, x: FloatArray) -> Basis:
+    """Write the same pieces between round numbers, where a knot is the value of a few rows.
+
+    The end knots move outwards, which changes nothing within them. Cubics meet so smoothly that to
+    move an inner knot by a thousandth of a piece changes the curve by about a billionth.
+    """
+    breaks, degree = basis.breaks.copy(), basis.coefficients.shape[2] - 1
+    lengths = np.pad(np.diff(breaks), 1, mode="edge")
+    last = len(breaks) - 1
+    for i in range(last + 1) if degree >= 3 else (0, last):
+        most = min(lengths[i : i + 2]) * KNOT_PRECISION
+        if 0 < np.count_nonzero(x == breaks[i]) < CROWD and np.finfo(float).tiny < most < math.inf:
+            sign = -1 if i == last else 1
+            breaks[i] = sign * rounded_down(sign * breaks[i], round_step(most))
+    origins, unit = np.r_[breaks[0], breaks], float(np.ptp(breaks))
+    shifts, coefficients = (origins - basis.origins) / basis.unit, np.zeros_like(basis.coefficients)
+    for old, new in zip(*np.tril_indices(degree + 1), strict=True):  # the binomial theorem
+        factors = math.comb(old, new) * shifts ** (old - new) * (unit / basis.unit) ** new
+        coefficients[:, :, new] += basis.coefficients[:, :, old] * factors
+    return Basis(breaks, origins, unit, coefficients)
+
+
+def _spline(call: Call, x: FloatArray, weights: FloatArray | None) -> Basis:
     if x.min() == x.max():
         raise FormulaError(f"{call.name} needs more than one distinct value of {call.inner}.")
     if call.transform == "bs":

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oddsmith.data.table import Table
-from oddsmith.data.values import MISSING_LEVEL, Labels, Values, is_missing, quantiles
+from oddsmith.data.values import MISSING_LEVEL, Labels, Values, is_missing
 from oddsmith.errors import FormulaError
 from oddsmith.language import tr
 from oddsmith.runtime.arrays import Array
+from oddsmith.terms import disclosure
 from oddsmith.terms.calls import Call
 from oddsmith.terms.expressions import Expr, Frame
 
 NUMERIC_KINDS = ("number", "boolean", "date")
-FEW_MESSAGES = 100  # below which even a word that occurs once is kept
 _WRAPPED_KINDS = {"C": "category", "text": "text"}  # how these transforms read a bare column
 
 
@@ -23,7 +23,7 @@ class Variable:
     name: str
     kind: str  # "number", "boolean", "date" (days since 1970), "category" or "text"
     typical: float | str  # the median, or the commonest level
-    low: float = 0.0
+    low: float = 0.0  # its range, rounded outwards
     high: float = 0.0
     binary: bool = False  # whether it held only 0 and 1
     spelling: str = ""  # its file's decimal mark or date order, for new files that leave it open
@@ -75,10 +75,13 @@ def learn_variable(
         if len(values) == 0:
             return Variable(name, kind, 0.0)
     step = 1 if exact else len(values) // 20_000 + 1
-    typical = quantiles(values[::step], None if weights is None else weights[::step], 0.5)
+    some, their_weights = values[::step], None if weights is None else weights[::step]
+    typical = disclosure.median(some, their_weights)
     low, high = float(values.min()), float(values.max())
     binary = (low, high) == (0, 1) and bool((values == values.round()).all())
-    return Variable(name, kind, float(typical), low, high, binary)
+    if kind == "date":
+        return Variable(name, kind, typical, *disclosure.whole_years(low, high))
+    return Variable(name, kind, typical, *disclosure.widened(low, high, some), binary)
 
 
 def filled(frame: Frame, variables: Iterable[Variable]) -> Frame:

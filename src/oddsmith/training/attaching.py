@@ -1,7 +1,7 @@
 """The rows of a fit, for what needs them: still in memory, or given again to a loaded model."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -9,13 +9,14 @@ from oddsmith.data.files import as_table
 from oddsmith.data.partitioned import is_partitioned
 from oddsmith.data.table import Table
 from oddsmith.errors import DataError, NotValidError, OptionError, listing
-from oddsmith.training.dataset import read_dataset, read_formula
+from oddsmith.training.dataset import Dataset, read_dataset, read_formula
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.multiple import train_with_gaps
 from oddsmith.training.origin import IN_MEMORY
-from oddsmith.training.train import Trained, log_score_of
+from oddsmith.training.train import Trained, log_score_of, train
 
 SAME_ROWS = 1e-8  # how nearly the same rows give the same log-likelihood again
+SAME_MAXIMUM = 1e-7  # and how nearly a second fit to them reaches it
 IN_PARTITIONS = (
     "need all the rows at once, and these are in partitions. Fit a sample that fits in memory, or "
     "evaluate the model on files that were held out."
@@ -43,6 +44,21 @@ def rows_for(
     return trained
 
 
+def _with_groups_again(fitted: Fitted, dataset: Dataset) -> Fitted:
+    """Find the effects that a mixed model's file left out. Other rows leave the model as it is."""
+    if dataset.n_rows != fitted.n_rows:
+        return fitted
+    again = train(dataset, fitted.spec).fitted
+    if not np.isclose(again.log_likelihood, fitted.log_likelihood, rtol=SAME_MAXIMUM):
+        return fitted
+    pairs = zip(again.kind.groupings, fitted.kind.groupings, strict=True)
+    groupings = tuple(replace(found, limits=saved.limits) for found, saved in pairs)
+    kind = replace(cast(Any, fitted.kind), groupings=groupings)
+    rows = IN_MEMORY.source(dataset, fitted.recipe, kind).sample
+    log_score = log_score_of(kind, fitted.estimates.by_logit, rows)
+    return replace(fitted, kind=kind, training_log_score=log_score)
+
+
 def reattach(fitted: Fitted, table: Table) -> Trained:
     """Give a loaded model its rows again, after checking that they are the same rows."""
     if fitted.method == "recalibrated":
@@ -63,6 +79,8 @@ def reattach(fitted: Fitted, table: Table) -> Trained:
     same = dataset.outcome.classes == fitted.outcome.classes
     if same and list(dataset.kinds.items()) == [(v.name, v.kind) for v in fitted.variables]:
         dataset = replace(dataset, outcome=fitted.outcome)
+        if any(grouping.n_unnamed for grouping in fitted.kind.groupings):
+            fitted = _with_groups_again(fitted, dataset)
         source = IN_MEMORY.source(dataset, fitted.recipe, fitted.kind)
         log_score = log_score_of(fitted.kind, fitted.estimates.by_logit, source.sample)
         same_groups = source.sample.random is None or source.sample.random.codes.min() >= 0

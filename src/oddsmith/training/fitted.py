@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from oddsmith.data.settings import Settings
 from oddsmith.engine.estimates import Estimates
 from oddsmith.engine.families import Family
 from oddsmith.engine.selection.tuning import Curve
@@ -26,6 +27,8 @@ class Fitted:
     encoding: Encoding
     estimates: Estimates
     rule: Rule = field(default_factory=Rule)
+    reader: Settings = field(default_factory=Settings)  # the flags that its data were read with
+    file_size: int = 0  # in bytes, of the file that those flags were given for
     column_means: Array  # (p,)
     mean_offset: float
     # (p,) v, where |v'x| > 1 for a row x that the fit cannot speak for; see estimable.py.
@@ -59,6 +62,7 @@ class Fitted:
     route: str = ""  # the solver that ended the fit
     curve: Curve | None  # where alpha was chosen by cross-validation
     training_log_score: float  # the log-likelihood of predict_proba, by which rows are recognised
+    sketch: Array | None = None  # sums by which most of them are; see evaluation/recognition.py
     population: Population | None = None  # counted only when it is needed, or the model is saved
 
     @property

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from oddsmith.data.values import is_missing
+from oddsmith.data.values import OTHER, Labels, is_missing
 from oddsmith.errors import FormulaError
 from oddsmith.kinds import Kind
+from oddsmith.terms.disclosure import head_counts
 from oddsmith.terms.encoding import Encoding, learn_encoding
 from oddsmith.terms.expressions import Frame
 from oddsmith.terms.symmetric import SymmetricCoding
@@ -66,7 +67,27 @@ def learn_recipe(
     )
     if kind.intercept == "absent":
         encoding = replace(encoding, intercept=False)
-    return Recipe(variables, encoding, impute)
+    return Recipe(_without_pooled_levels(variables, encoding, dataset), encoding, impute)
+
+
+def _without_pooled_levels(
+    variables: tuple[Variable, ...], encoding: Encoding, dataset: Dataset
+) -> tuple[Variable, ...]:
+    """The commonest level of a column may itself be pooled, or be one row's. It is then not named."""
+    named = {(f.expr.name, value) for f in encoding.factors for value in f.known_values}
+    pooling = [
+        c for c in dataset.formula.calls if c.transform == "bins" or "min_count" in c.options
+    ]
+    pooled = {call.expr.name for call in pooling}
+
+    def is_rare(variable: Variable) -> bool:
+        labels = dataset.frame.columns[variable.name]
+        if variable.kind != "category" or (variable.name, variable.typical) in named:
+            return False
+        assert isinstance(labels, Labels)
+        return variable.name in pooled or labels.totals(head_counts(dataset.weights)).max() <= 1
+
+    return tuple(replace(v, typical=OTHER) if is_rare(v) else v for v in variables)
 
 
 def learn_variables(dataset: Dataset, impute: bool) -> tuple[Variable, ...]:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from oddsmith.data.dates import date_label
-from oddsmith.data.files import as_table
 from oddsmith.data.lists import list_of
 from oddsmith.data.table import Table
 from oddsmith.data.values import UNSEEN, Labels, Values, is_missing
@@ -21,6 +20,7 @@ from oddsmith.terms.expressions import Frame, evaluate
 from oddsmith.terms.grouping import NEW
 from oddsmith.terms.variables import NUMERIC_KINDS, read_column
 from oddsmith.training.fitted import Fitted
+from oddsmith.training.rereading import as_read, table_for
 from oddsmith.training.roles import ROLES, gaps_in, read_roles
 
 IMPUTED_EXCESS = 0.1  # a share of rows, beyond twice that in training, that calls for a warning
@@ -121,11 +121,12 @@ def table_to_score(fitted: Fitted, data: Any) -> Table:
     name = next((list_of(v.name) for v in fitted.variables if v.list_length), None)
     given: Any = data.get(name) if name and isinstance(data, Mapping) else None
     is_row = isinstance(given, list | tuple | np.ndarray) and all(map(np.isscalar, given))
-    return as_table([data] if is_row else data, scoring=True)
+    return table_for(fitted, [data] if is_row else data, scoring=True)
 
 
 def read_frame(fitted: Fitted, table: Table) -> Frame:
     """The model's columns, read with the types that it learned, and those with roles."""
+    table = as_read(fitted, table)
     columns: dict[str, Values] = {}
     unreadable = {}
     for name, length in {list_of(v.name): v.list_length for v in fitted.variables}.items():
@@ -289,6 +290,12 @@ def score(fitted: Fitted, frame: Frame) -> Scored:
             "{grouping} is new or missing, so the probability is averaged over groups",
             grouping=grouping.name,
         )
+        if grouping.n_unnamed:
+            averaged = tr(
+                "the model was saved without the effects of {grouping}, so the probability is "
+                "averaged over groups",
+                grouping=grouping.name,
+            )
         _add_note(notes, (grouping.codes(frame) == NEW) & ~failed, averaged)
     if (sets := fitted.kind.sets_of(frame.roles)) is not None and failed.any():
         short = np.isin(sets, sets[failed]) & ~failed

@@ -61,6 +61,8 @@ class Spec:
         for field in fields(self):  # NumPy's scalars become Python's, which JSON can hold
             if isinstance(value := getattr(self, field.name), np.generic):
                 object.__setattr__(self, field.name, value.item())
+            if isinstance(value, str):
+                check_unicode(field.name, value)
         check_choice("method", self.method, ("auto", "ml", "firth"))
         check_choice("multiclass", self.multiclass, ("softmax", "ovr", "ordinal"))
         check_choice("solver", self.solver, ("auto", "gd", "sgd"))
@@ -237,6 +239,17 @@ class Spec:
         return [name for name in named if name]
 
 
+def check_unicode(what: str, text: str) -> None:
+    """Refuse the stray bytes that Python keeps when it decodes text in the wrong encoding."""
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise OptionError(
+            f"{what} is not valid Unicode: {text!r}. It was decoded with the wrong encoding, so "
+            "give it again in UTF-8."
+        ) from error
+
+
 def _listed_classes(order: Any) -> tuple[str, ...]:
     if not pd.api.types.is_list_like(order, allow_sets=False) or isinstance(order, dict):
         raise OptionError(
@@ -259,4 +272,6 @@ def _checked_labels(labels: Any) -> dict[str, str]:
     )
     if not all(isinstance(text, str) and text.strip() for pair in pairs for text in pair):
         raise OptionError("labels takes a text for each column's name, such as {'lwt': 'Weight'}.")
+    for _, text in pairs:
+        check_unicode("A label", text)
     return dict(pairs)

@@ -86,10 +86,10 @@ def _on_table(fitted: Fitted, trained: Trained | None, table: Table, plan: Plan)
         weight_type = testing.apparent_weight_type(fitted, table, columns.weights)
     found, rows = given.drawn(sampling=weight_type == "sampling"), given.positions
     if not recognised:
-        if recognition.resembles_fit(fitted, table, found.y, rows):
-            share = 1.0
-        elif trained is not None and trained.source.whole:
+        if trained is not None and trained.source.whole:
             share = recognition.overlap(trained, table, found, rows)
+        else:
+            share = recognition.overlap_without_rows(fitted, table, found, rows)
     result = testing.judged(fitted, found, Confusion.of(fitted, found), share, notes)
     return result.by_period(periods_in(table, plan.period)[rows]) if plan.period else result
 

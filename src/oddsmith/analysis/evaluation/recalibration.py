@@ -103,6 +103,7 @@ def recalibrated(
         dropped=Dropped(0, (), (), ()),
         history=fit.history,
         curve=None,
+        sketch=None,
         training_log_score=log_score_of(kind, fit.coef, rows),
     )
     return replace(result, population=counted(result, frame, found.y, found.weights))

@@ -1,21 +1,24 @@
 """Tell the rows that a model was fitted to from new ones."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from oddsmith.analysis.evaluation import maximum, sketches
 from oddsmith.analysis.evaluation.predictions import Predictions, predictions_on
 from oddsmith.analysis.evaluation.ranking import TIE_DECIMALS
 from oddsmith.data.table import Table
 from oddsmith.errors import DataError
 from oddsmith.runtime.arrays import Array
-from oddsmith.training.attaching import SAME_ROWS
+from oddsmith.training.attaching import SAME_ROWS, reattach
 from oddsmith.training.fitted import Fitted
+from oddsmith.training.scoring import read_frame
 from oddsmith.training.train import Trained
 
 LARGE_OVERLAP = 0.1  # the share of fitted rows from which data are not called test data
+MOST_ROWS = 0.5  # the share of the fit's rows below which their gradient is no longer small
 OTHER_COLUMNS = 5  # that are tried for telling rows apart
 BEYOND_CHANCE = 4  # standard deviations: new rows go past it about once in 30,000 evaluations
 NESTED_BY_CHANCE = 1e-3  # the probability below which one set holding another is no accident
@@ -46,11 +49,11 @@ class Signature:
         )
 
 
-def resembles_fit(fitted: Fitted, table: Table, y: Array, rows: Array) -> bool:
+def _resembles_fit(fitted: Fitted, table: Table, y: Array, rows: Array) -> bool:
     """Whether these `rows` of a table, of classes `y`, are a weighted fit's, with other weights.
 
     The signature cannot tell without the fit's weights. But a measurement's least and greatest
-    values do not come again by chance, in just as many rows.
+    values do not come again by chance, in just as many rows. Files of formats 1 and 2 hold those.
     """
     name = fitted.spec.weights
     if name is None or not 0 <= len(np.unique(rows)) - fitted.n_rows <= fitted.dropped.rows:
@@ -66,6 +69,46 @@ def resembles_fit(fitted: Fitted, table: Table, y: Array, rows: Array) -> bool:
         np.isin([v.low, v.high], table.readable(v.name, v.kind, v.spelling)[0][rows]).all()
         for v in measured
     )
+
+
+def to_be_recognised(trained: Trained) -> Fitted:
+    """Give the model with the sums by which it will know its rows once it no longer has them."""
+    fitted, dataset = trained.fitted, trained.dataset
+    if not trained.source.whole:
+        return fitted
+    if any(grouping.n_unnamed for grouping in fitted.kind.groupings):
+        found = predictions_on(fitted, dataset)
+        fitted = replace(fitted, training_log_score=-float(found.weights @ found.losses))
+    keys = sketches.row_keys(fitted, fitted.recipe.prepare(dataset.frame))
+    if len(rows := sketches.telling_rows(fitted, keys)) == 0:
+        return fitted
+    if fitted.kind.set_role:  # a row's probability depends on the rest of its set
+        found = predictions_on(fitted, dataset).take(rows)
+    else:
+        found = predictions_on(fitted, dataset.take(rows))
+    return replace(fitted, sketch=sketches.of_fit(keys[rows], found))
+
+
+def overlap_without_rows(fitted: Fitted, table: Table, new: Predictions, rows: Array) -> float:
+    """Do as `overlap` does, for a saved model. It gives 0 unless most of either's rows are shared."""
+    if fitted.sketch is None and _resembles_fit(fitted, table, new.y, rows):
+        return 1.0
+    if fitted.sketch is None and any(grouping.n_unnamed for grouping in fitted.kind.groupings):
+        with suppress(
+            DataError
+        ):  # its signature may be one that was taken with the groups' effects
+            reattach(fitted, table)
+            return 1.0
+    may_be_most = MOST_ROWS * fitted.n_rows <= len(np.unique(rows)) <= fitted.n_rows
+    if fitted.sketch is None and not may_be_most:
+        return 0.0
+    frame = read_frame(fitted, table).take(rows)
+    if fitted.sketch is not None:
+        keys = sketches.row_keys(fitted, frame)
+        some = sketches.telling_rows(fitted, keys)
+        if share := sketches.shared(fitted.sketch, keys[some], new.take(some)):
+            return share
+    return float(may_be_most and maximum.is_too_near(fitted, frame, new))
 
 
 def overlap(trained: Trained, table: Table, new: Predictions, rows: Array) -> float:
@@ -98,7 +141,7 @@ def _may_overlap(trained: Trained, table: Table, rows: Array) -> bool:
     numeric = [v for v in trained.fitted.variables if v.kind == "number"]
     if not numeric:
         return True
-    v = max(numeric, key=lambda v: bool(v.high % 1))
+    v = max(numeric, key=lambda v: bool(float(v.typical) % 1))
     some = np.random.default_rng(0).choice(rows, min(len(rows), 1000), replace=False)
     values = pd.Series(table.readable(v.name, v.kind, v.spelling)[0][some])
     known = pd.Series(trained.dataset.frame.columns[v.name], copy=False)

@@ -18,6 +18,7 @@ from oddsmith.terms.calls import Call
 from oddsmith.terms.grouping import NEW
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.outcomes import read_outcomes, read_weights
+from oddsmith.training.rereading import as_read
 from oddsmith.training.roles import nested
 from oddsmith.training.scoring import read_frame, score
 from oddsmith.training.sets import check_constant
@@ -201,7 +202,7 @@ def _groups(fitted: Fitted, table: Table, name: str) -> Labels:
 
 
 def read_given(fitted: Fitted, table: Table, columns: Columns) -> GivenRows:
-    outcome = fitted.outcome
+    outcome, table = fitted.outcome, as_read(fitted, table)
     call = Call(outcome.name, outcome.expr, outcome.name)
     labels, _, trials, source = read_outcomes(call, table, None, fitted.spec.trials)
     positions = np.arange(table.n_rows)[source]

@@ -36,6 +36,14 @@ def groupings_of(fitted: Fitted) -> tuple[Grouping, ...]:
     return fitted.kind.groupings
 
 
+def check_named(fitted: Fitted) -> None:
+    if any(grouping.n_unnamed for grouping in fitted.kind.groupings):
+        raise NotValidError(
+            "This model was saved without its groups' names and effects. Fit it again, and save it "
+            "with group_effects=True (--group-effects)."
+        )
+
+
 class _Covariance:
     """Of all the effects, for the columns as the formula gives them: F F', with F = basis @ U."""
 
@@ -146,7 +154,7 @@ def heterogeneity(fitted: Fitted) -> Rows:
         shared = variance + sum(each[t] for t in grouping.within)
         row: dict[str, Any] = {
             "group": grouping.name,
-            "n_levels": len(grouping.keys),
+            "n_levels": grouping.n_levels,
             "icc": shared / (sum(each) + LOGISTIC_VARIANCE),
             "median_odds_ratio": median_odds_ratio(math.sqrt(variance)),
         }
@@ -161,6 +169,7 @@ def heterogeneity(fitted: Fitted) -> Rows:
 
 def group_effects(fitted: Fitted, level: float) -> pd.DataFrame:
     """Conditional modes and standard deviations, which take the estimates for the truth."""
+    check_named(fitted)
     z, tables = quantile(level), []
     for own in groupings_of(fitted):
         covariances = own.covariances.reshape(-1, own.width, own.width)

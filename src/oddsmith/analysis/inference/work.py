@@ -52,7 +52,7 @@ def of_fit(
 
 def of_groups(fitted: Fitted) -> float:
     """How many times as much any random effects make a fit cost."""
-    sizes = sorted(own.effects.size for own in fitted.kind.groupings if not own.within)
+    sizes = sorted(own.n_levels * own.width for own in fitted.kind.groupings if not own.within)
     columns = sum(own.width for own in fitted.kind.groupings)
     return 1 + 4 * columns + float(sum(sizes[:-1])) ** 3 / (50 * fitted.n_rows + _CALL) / 2
 

@@ -7,6 +7,7 @@ from oddsmith.kinds.rule import TARGET
 from oddsmith.terms.calls import arity
 from oddsmith.terms.encoding import MAX_COLUMNS, Encoding
 from oddsmith.terms.expressions import OPERATIONS, Expr
+from oddsmith.terms.factors import Factor
 from oddsmith.terms.formula import MAX_ORDER
 from oddsmith.terms.variables import NUMERIC_KINDS
 from oddsmith.training.fitted import Fitted
@@ -51,6 +52,7 @@ def check_fitted(fitted: Fitted) -> None:
     _require(fitted.separating is None or fitted.separating.shape == (layout.size,), "separation")
     for by_column in (fitted.column_means, fitted.empty_cells, fitted.redundancies):
         _require(by_column is None or by_column.shape == (p,), "columns and terms")
+    _require(fitted.sketch is None or fitted.sketch.ndim == 1 <= fitted.sketch.size, "sums")
     _require(bool(fitted.n_sets) == bool(fitted.kind.set_role), "sets")
     rule = fitted.rule
     _require(not rule.target or TARGET.fullmatch(rule.target), "thresholds")
@@ -89,10 +91,18 @@ def _check_encoding(encoding: Encoding, kinds: dict[str, str]) -> None:
         _check_expr(factor.expr, kinds)
         reads_text = any(kinds[name] == "text" for name in factor.expr.columns())
         _require(factor.is_sound(kinds) and reads_text == bool(factor.words), "factors")
+        _require(all(kinds[name] in NUMERIC_KINDS for name in _read_as_numbers(factor)), "factors")
     for block in encoding.blocks:
         used = [*block.term, *(part.factor for part in block.parts)]
         _require(0 < len(block.parts) <= len(block.term) <= MAX_ORDER, "terms")
         _require(all(0 <= i < len(encoding.factors) for i in used), "terms")
+
+
+def _read_as_numbers(factor: Factor) -> list[str]:
+    """Give the columns that the factor computes with."""
+    if factor.expr.op == "column" and factor.takes_labels:
+        return []
+    return [node.name for node in factor.expr.walk() if node.op == "column"]
 
 
 def _check_expr(expr: Expr, kinds: dict[str, str] | None) -> None:

@@ -34,7 +34,16 @@ def _from_version_1(old: Content) -> Content:
     return {"scoring": scoring, "inference": inference, "provenance": provenance}
 
 
-MIGRATIONS: dict[int, Callable[[Content], Content]] = {1: _from_version_1}
+def _from_version_2(old: Content) -> Content:
+    """Format 3 only adds keys, whose defaults mean what format 2 meant without them.
+
+    The version rose so that a release that lacks those keys asks for an upgrade, and does not call
+    the file damaged.
+    """
+    return old
+
+
+MIGRATIONS: dict[int, Callable[[Content], Content]] = {1: _from_version_1, 2: _from_version_2}
 VERSION = len(MIGRATIONS) + 1
 
 

@@ -143,6 +143,7 @@ class Grouping(Closed):
     effects: Matrix
     covariances: Matrix
     limits: tuple[tuple[float, ...], ...] = ()
+    n_unnamed: Index = 0
 
 
 class Mixed(Closed, tag_field="type", tag="mixed"):
@@ -162,6 +163,26 @@ class Rule(Closed):
     reason: str = ""
 
 
+class Marks(Closed):
+    column: str | None  # null for every column
+    texts: tuple[str, ...]
+
+
+class Reader(Closed):
+    """The flags that the training data were read with."""
+
+    na: tuple[Marks, ...] = ()
+    case: str | None = None
+    decimal: str | None = None
+    dates: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    quote: str | None = None
+    sheet: str | int | None = None
+    header: int | None = None
+    footer: int | None = None
+
+
 class Scoring(Closed):
     """All that turns a row into probabilities, a class and an explanation."""
 
@@ -175,6 +196,8 @@ class Scoring(Closed):
     impute: bool
     column_means: Vector
     mean_offset: float
+    reader: Reader | None = None
+    file_size: Index = 0
     extras: Vector = []
     empty_cells: Vector | None = None
     redundancies: Vector | None = None
@@ -258,6 +281,7 @@ class Provenance(Struct):
     route: str = ""
     curve: Curve | None = None
     training_log_score: float = 0.0
+    sketch: Vector | None = None
     population: Population | None = None
 
 

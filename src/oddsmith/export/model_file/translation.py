@@ -7,6 +7,7 @@ from typing import Any, TypeVar, get_args
 import msgspec
 import numpy as np
 
+from oddsmith.data.settings import Settings
 from oddsmith.engine.estimates import Estimates, Layout
 from oddsmith.engine.satterthwaite import Satterthwaite
 from oddsmith.engine.selection.tuning import Curve
@@ -101,6 +102,16 @@ def _unpacked_blocks(root: list[schema.Matrix] | None) -> Array | None:
     return None if root is None else np.stack(list(map(_unpacked, root)))
 
 
+def _saved_reader(settings: Settings) -> schema.Reader:
+    marks = tuple(schema.Marks(column, texts) for column, texts in settings.na.items())
+    return _filled(schema.Reader, settings, na=marks)
+
+
+def _held_reader(reader: schema.Reader) -> Settings:
+    marks = {own.column: own.texts for own in reader.na}
+    return Settings(**_attributes(reader, "na"), na=marks)
+
+
 def to_schema(fitted: Fitted) -> schema.Model:
     spec, estimates = fitted.spec, fitted.estimates
     return schema.Model(
@@ -109,6 +120,7 @@ def to_schema(fitted: Fitted) -> schema.Model:
             fitted,
             kind=_filled(_KINDS[type(fitted.kind)], fitted.kind),
             extras=fitted.estimates.extras.tolist(),
+            reader=None if fitted.reader == Settings() else _saved_reader(fitted.reader),
             offset=spec.offset,
             impute=spec.impute,
         ),
@@ -144,7 +156,9 @@ def from_schema(model: schema.Model) -> Fitted:
         len(coefficients), coefficients.shape[1], kind.extras, inference.aliased, inference.held
     )
     return Fitted(
-        **_attributes(scoring, "kind", "outcome", "coefficients", "extras", "offset", "impute"),
+        **_attributes(
+            scoring, "kind", "outcome", "coefficients", "extras", "offset", "impute", "reader"
+        ),
         **_attributes(
             inference,
             "covariance_root",
@@ -157,6 +171,7 @@ def from_schema(model: schema.Model) -> Fitted:
         ),
         **_attributes(provenance, "options", "dropped"),
         kind=kind,
+        reader=_held_reader(scoring.reader or schema.Reader()),
         estimates=Estimates(
             layout.flat(coefficients, _held(scoring.extras)),
             layout,

@@ -14,7 +14,7 @@ from oddsmith.language import joined, later
 from oddsmith.runtime.arrays import IndexArray
 from oddsmith.terms.choice.giveaways import ROWS_READ, gives_away
 from oddsmith.terms.choice.roles import Judge, Role
-from oddsmith.terms.variables import FEW_MESSAGES, read_column
+from oddsmith.terms.variables import read_column
 
 LISTED_TERMS = 12  # more are written as "."
 NAMED_COLUMNS = 40  # for each reason, in the note
@@ -88,7 +88,7 @@ def formula_for(
                 target=target,
             )
         )
-    return _written(target, roles, few_rows=judge.n_judged < FEW_MESSAGES), notes
+    return _written(target, roles), notes
 
 
 def _costly(columns: dict[str, Values], y: IndexArray) -> list[str]:
@@ -145,12 +145,10 @@ def quoted(name: str) -> str:
     return name if plain and not keyword.iskeyword(name) else f"`{name}`"
 
 
-def _written(target: str, roles: dict[str, Role], *, few_rows: bool) -> str:
+def _written(target: str, roles: dict[str, Role]) -> str:
     plain = [name for name, role in roles.items() if role is Role.TERM]
     others = [name for name, role in roles.items() if role is not Role.TERM]
-    # The model stores its vocabulary, and a word that only one row has may be someone's name.
-    text = "text({}, min_count=2)" if few_rows else "text({})"
-    wrapped = {Role.TERM: "{}", Role.CATEGORY: "C({})", Role.TEXT: text}
+    wrapped = {Role.TERM: "{}", Role.CATEGORY: "C({})", Role.TEXT: "text({})"}
 
     def term(name: str) -> str:
         return wrapped[roles[name]].format(quoted(name))

@@ -117,6 +117,11 @@ class Factor(ABC):
         raise NotImplementedError
 
     @property
+    def takes_labels(self) -> bool:
+        """Whether its expression may be a column of labels or text, and not only of numbers."""
+        return False
+
+    @property
     def known_values(self) -> tuple[str, ...]:
         """The values of its expression that it knows by name."""
         return ()

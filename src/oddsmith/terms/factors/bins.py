@@ -4,16 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from oddsmith.data.values import MISSING_LEVEL, Labels
+from oddsmith.data.values import MISSING_LEVEL, OTHER, Labels
 from oddsmith.errors import FormulaError
 from oddsmith.language import tr
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms import binning
 from oddsmith.terms.calls import Call
+from oddsmith.terms.disclosure import head_counts
 from oddsmith.terms.expressions import Frame, evaluate, loosened
 from oddsmith.terms.factors.base import Factor, Names
 from oddsmith.terms.factors.cut import Cut
-from oddsmith.terms.factors.merged import OTHER, Merged
+from oddsmith.terms.factors.merged import Merged
 from oddsmith.terms.graph import Node
 from oddsmith.terms.inputs import Inputs
 
@@ -70,6 +71,10 @@ class Bins(Factor):
         return self.evidence[:, None]
 
     @property
+    def takes_labels(self) -> bool:
+        return self.bins.takes_labels
+
+    @property
     def known_values(self) -> tuple[str, ...]:
         return self.bins.known_values
 
@@ -114,7 +119,8 @@ def _of_levels(call: Call, labels: Labels, weights: Array, y: Array, least: floa
 
     A rare level's rate is its few rows' own outcomes. So those are pooled first, and not named.
     """
-    is_named = (labels.totals(weights) >= FEWEST_ROWS) | (np.array(labels.levels) == MISSING_LEVEL)
+    is_common = labels.totals(head_counts(weights)) >= FEWEST_ROWS
+    is_named = is_common | (np.array(labels.levels) == MISSING_LEVEL)
     pooled = [name if own else OTHER for name, own in zip(labels.levels, is_named, strict=True)]
     labels = Labels.merged(labels.codes, pooled, sorted(dict.fromkeys(pooled), key=OTHER.__eq__))
     totals, events = labels.totals(weights), labels.totals(weights * y)

@@ -55,6 +55,10 @@ class Category(Categorical):
         )
 
     @property
+    def takes_labels(self) -> bool:
+        return True
+
+    @property
     def known_values(self) -> tuple[str, ...]:
         return self.levels
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from oddsmith.data.values import MISSING_LEVEL, Labels, LevelFinder
+from oddsmith.data.values import MISSING_LEVEL, OTHER, Labels, LevelFinder
 from oddsmith.errors import DataError, FormulaError
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.calls import Call
@@ -14,8 +14,6 @@ from oddsmith.terms.expressions import Frame
 from oddsmith.terms.factors.base import Categorical, Lookup, labels_of
 from oddsmith.terms.factors.category import Category
 from oddsmith.terms.inputs import Inputs
-
-OTHER = "(other)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +60,10 @@ class Merged(Categorical):
             places=tuple(range(len(members))),
             other=len(members) if pool else None,
         )
+
+    @property
+    def takes_labels(self) -> bool:
+        return True
 
     @property
     def known_values(self) -> tuple[str, ...]:

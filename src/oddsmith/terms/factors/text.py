@@ -19,12 +19,13 @@ from oddsmith.errors import DataError, FormulaError
 from oddsmith.runtime.arrays import Array, blocks
 from oddsmith.terms.bases import whole_option
 from oddsmith.terms.calls import Call
+from oddsmith.terms.disclosure import head_counts
 from oddsmith.terms.expressions import Frame
 from oddsmith.terms.factors.base import Factor, Names
-from oddsmith.terms.variables import FEW_MESSAGES
 
 ANALYZERS = ("words", "chars")
 MAX_NGRAM = 6
+FEWEST_ROWS = 2  # that have a term. The model stores it, and a word that one row has may be a name.
 Counts = tuple[pd.Index, sp.csr_array]  # the terms in order, and (texts, terms)
 _WORD_OR_END = re.compile(r"(\w+)|\0")
 # Korean attaches particles to its words, and Chinese, Japanese and Thai have no spaces.
@@ -111,18 +112,31 @@ class Text(Factor):
         )
         terms, counts = _counts(messages, analyzer, ngrams)
         totals = messages.totals(weights)
-        in_rows = np.bincount(counts.indices, totals.repeat(np.diff(counts.indptr)), len(terms))
-        in_rows[terms.to_numpy() == " "] = 0
-        least = whole_option(call, "min_count", 2 if totals.sum() >= FEW_MESSAGES else 1, 1, 10**9)
-        kept = np.flatnonzero(in_rows >= least if least > 1 else in_rows > 0)
+
+        def by_term(by_message: Array) -> Array:
+            sums = np.bincount(
+                counts.indices, by_message.repeat(np.diff(counts.indptr)), len(terms)
+            )
+            return sums * (terms.to_numpy() != " ")
+
+        in_rows, heads = by_term(totals), head_counts(weights)
+        people = in_rows if heads is weights else by_term(messages.totals(heads))
+        least = whole_option(call, "min_count", FEWEST_ROWS, 1, 10**9)
+        kept = np.flatnonzero(people >= least)
         if len(kept) == 0:
-            raise DataError(f"{call.name}: no word occurs in {least} or more of the rows.")
+            raise DataError(
+                f"{call.name}: no word occurs in {least} or more of the rows, its min_count."
+            )
         most = whole_option(call, "max_terms", 100_000, 1, 1_000_000)
         kept = np.sort(kept[np.argsort(-in_rows[kept], kind="stable")[:most]])
         idf = np.log((1 + totals.sum()) / (1 + in_rows[kept])) + 1
         return cls(
             call.name, call.inner, call.expr, analyzer, ngrams, tuple(terms.to_numpy()[kept]), idf
         )
+
+    @property
+    def takes_labels(self) -> bool:
+        return True
 
     @property
     def words(self) -> tuple[str, ...]:

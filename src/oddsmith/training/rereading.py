@@ -1,0 +1,97 @@
+"""Read later data as a model's own were read, so that no flag of the reader has to be repeated.
+
+Marks of missing values and the treatment of letter case say what the values mean, so they hold for
+any data. The other flags say how one file was written, and another may be written otherwise.
+"""
+
+import os
+from contextlib import suppress
+from copy import copy
+from dataclasses import fields, replace
+from weakref import WeakKeyDictionary
+
+from oddsmith.data.files import Source, as_table
+from oddsmith.data.partitioned import is_partitioned
+from oddsmith.data.settings import Context, Settings
+from oddsmith.data.table import Table
+from oddsmith.errors import OddsmithError
+from oddsmith.training.fitted import Fitted
+
+# A command may ask for its one file several times, and for several models.
+_ALREADY_READ: WeakKeyDictionary[Source, dict[str, Table]] = WeakKeyDictionary()
+
+
+def _over(saved: Settings, given: Settings) -> Settings:
+    """Lay the flags that are given now over those that were saved. Marks add up."""
+    marks = {
+        column: tuple(dict.fromkeys(saved.na.get(column, ()) + given.na.get(column, ())))
+        for column in {**saved.na, **given.na}
+    }
+    flags = {flag.name: getattr(given, flag.name) for flag in fields(Settings)}
+    flags = {name: value for name, value in flags.items() if value is not None}
+    flags["na"] = marks
+    return replace(saved, **flags)
+
+
+def _for_any_data(saved: Settings) -> Settings:
+    return Settings(na=saved.na, case=saved.case, dates="none" if saved.dates == "none" else None)
+
+
+def as_read(fitted: Fitted, table: Table) -> Table:
+    """Apply the model's marks to a table that is already in memory."""
+    saved, context = fitted.reader, table.context
+    if saved == Settings() or saved in (context.settings, context.of_the_fit):
+        return table
+    settings = _over(_for_any_data(saved), context.settings)
+    free_text = [variable.name for variable in fitted.variables if variable.kind == "text"]
+    return table.read_with(replace(context, settings=settings, of_the_fit=saved), free_text)
+
+
+def as_opened(fitted: Fitted, source: Source) -> Source:
+    """Give the file with those of the model's flags that suit it.
+
+    The file of the fit, which is known by its size, gets them all. Another gets the sheet, header,
+    delimiter and quote if it then has the model's columns, and the encoding unless it is UTF-8. It
+    never loses rows to a saved footer, and its own cells outrank a saved decimal mark or date order.
+    """
+    saved = fitted.reader
+
+    def opened(flags: Settings) -> Source:
+        other = copy(source)
+        settings = _over(flags, source.context.settings)
+        other.context = Context(settings, is_file=True, of_the_fit=saved)
+        return other
+
+    general, particular = _for_any_data(saved), saved
+    if source.context.size != fitted.file_size:
+        encoding = saved.encoding if saved.encoding and not source.is_utf8 else None
+        particular = replace(
+            saved, encoding=encoding, footer=None, decimal=None, dates=general.dates
+        )
+    if particular != general:
+        with suppress(OddsmithError):
+            first_rows = next(opened(particular).pieces()).table
+            if all(first_rows.has(variable.name) for variable in fitted.variables):
+                return opened(particular)
+    return opened(general)
+
+
+def table_for(fitted: Fitted, data: object, *, scoring: bool = False, kept: bool = False) -> Table:
+    """Do as `as_table` does, with the model's flags. `data` may also be a file that is open.
+
+    Rows in memory are only borrowed, unless they are `kept` after a method returns.
+    """
+    if isinstance(data, str | os.PathLike):
+        data = Source(data, Settings())
+    if isinstance(data, Source):
+        tables, flags = _ALREADY_READ.setdefault(data, {}), repr(fitted.reader)
+        if flags not in tables:
+            tables[flags] = as_opened(fitted, data).whole()
+        data = tables[flags]
+    is_borrowed = not (kept or isinstance(data, Table))
+    return as_read(fitted, as_table(data, scoring=scoring or is_borrowed))
+
+
+def rows_given(fitted: Fitted, data: object, *, kept: bool = False) -> object:
+    """Read the `data` of a method, unless there are none or they are in partitions."""
+    return data if data is None or is_partitioned(data) else table_for(fitted, data, kept=kept)
