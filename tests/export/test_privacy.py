@@ -138,6 +138,7 @@ def test_a_model_without_groups_gives_the_same_tables(mixed, tmp_path):
         lambda m, data: m.variances(),
     ):
         pd.testing.assert_frame_equal(table(loaded, shuffled), table(mixed, None), rtol=1e-5)
+    assert "patient" not in str(loaded.summary(True, data=TABLE).to_dict())
     with pytest.raises(oddsmith.DataError, match="not the data"):
         loaded.term_tests(TABLE.assign(x=TABLE["u"]))
 

@@ -205,7 +205,7 @@ class Summary(Shown):
         result["coefficients"] = _by_row(self._columns | {"odds_ratio": odds_ratio})
         result |= {key: _by_row(table) for key, table in ancillary_columns(fitted, LEVEL).items()}
         result |= groups.to_dict(fitted) if fitted.kind.groupings else {}
-        if self.full and fitted.kind.groupings:
+        if self.full and fitted.kind.groupings and not fitted.kind.groupings[0].n_unnamed:
             result["group_effects"] = group_effects(fitted, LEVEL).to_dict("records")
         pairs = fitted.kind.log_odds()
         table = contrasts.odds_ratios(fitted, LEVEL, {}, pairs, fitted.profile, self._profiled_rows)
