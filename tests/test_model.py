@@ -96,3 +96,11 @@ def test_labels_stay_text():
 def test_bad_options(options):
     with pytest.raises(oddsmith.OptionError, match=next(iter(options))):
         oddsmith.fit(FORMULA, BIRTHS, **options)
+
+
+def test_a_pickle_of_another_release_is_refused_with_the_way_out():
+    model = oddsmith.fit("y ~ x", {"x": [1, 2, 3, 4, 5], "y": [0, 1, 0, 1, 1]})
+    state = model.__getstate__()
+    del state["format"]
+    with pytest.raises(oddsmith.OddsmithError, match=r"another release.*save\(\)"):
+        object.__new__(type(model)).__setstate__(state)

@@ -221,7 +221,7 @@ def draw(seed: int, number: int, most_cells: float = np.inf) -> Problem:
     largest = LARGEST * (1 if is_smooth else 0.25) * (1 if is_plain else 0.1)
     cells = min(SMALLEST * (largest / SMALLEST) ** dice.rng.random() ** 1.5, most_cells)
     cells = int(cells / max(1, n_logits / 2))
-    coefficients = 300 if penalty == "none" else dice.pick(*[100, 300, 1000] * 4, 5000)
+    coefficients = 300 if penalty == "none" else dice.pick(*[100, 300, 1000] * 4, 4400)
     widest = (coefficients if is_plain else min(coefficients, 1000)) // n_logits
     widest = max(4, min(widest, widest if interface in ("estimator", "path", "folds") else 60))
     if interface in ("estimator", "path", "folds") and dice.rng.random() < 0.4:

@@ -1,6 +1,8 @@
 """Hold oddsmith's answer to its promise: 1e-6 of the least objective, and 0.05 standard errors."""
 
+import signal
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
@@ -15,6 +17,7 @@ from benchmarks.accuracy.problems import SET_SIZE, Problem
 from benchmarks.accuracy.reference import Reference
 
 GAP, STANDARD_ERRORS = 1e-6, 0.05
+MOST_SECONDS = 90  # for one problem, after which it counts as not converged
 RUNAWAY_SCORE = 15  # a separated fit that descends for long enough has log-odds beyond this
 
 
@@ -22,6 +25,7 @@ class Outcome(Enum):
     KEPT = "converged, and kept the promise"
     SEPARATED = "separated or too wide, and said so"
     SHORT = "said that it stopped short"
+    SLOW = f"took over {MOST_SECONDS} s of processor time"
     REFUSED = "refused"
     BROKEN = "BROKE THE PROMISE"
 
@@ -121,10 +125,31 @@ def judged(answer: Answer) -> Verdict:
     return Verdict(Outcome.KEPT if is_kept else Outcome.BROKEN, answer.route, gap, distance)
 
 
+@contextmanager
+def _time_limit() -> Iterator[None]:
+    """Windows has no such timer, and so no limit."""
+
+    def expire(*_: object) -> None:
+        raise TimeoutError
+
+    if not hasattr(signal, "setitimer"):
+        yield
+        return
+    signal.signal(signal.SIGPROF, expire)
+    signal.setitimer(signal.ITIMER_PROF, MOST_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
 def verdict_on(problem: Problem) -> Verdict:
     """The worst among the answers to the problem."""
     try:
-        found = answers(problem)
+        with _time_limit():
+            found = answers(problem)
+    except TimeoutError:
+        return Verdict(Outcome.SLOW)
     except oddsmith.SeparationError as error:
         return Verdict(Outcome.SEPARATED, remark=str(error))
     except oddsmith.OddsmithError as error:

@@ -13,7 +13,7 @@ from oddsmith.data.formats import STATISTICAL
 from oddsmith.data.frames import column_of
 from oddsmith.data.numbers import numbers_among, tidy
 from oddsmith.data.settings import Context
-from oddsmith.data.values import UNSEEN, Labels, LevelFinder, Written, label_of
+from oddsmith.data.values import MISSING, UNSEEN, Labels, LevelFinder, Written, label_of
 from oddsmith.errors import DataError, listing, needing
 from oddsmith.language import later
 from oddsmith.runtime.arrays import FloatArray, IndexArray
@@ -33,6 +33,14 @@ class Labelled:
     notes: tuple[str, ...] = ()  # to give if the column is used
     unanswered: tuple[str, ...] = ()  # the codes that mean "refused" or the like, and their labels
     stored: "Labelled | None" = None  # the column with those codes left in
+
+    def without(self, marks: Sequence[str]) -> "Labelled":
+        """Make the rows missing whose code or label is one of the marks."""
+        marked = {*marks, *numbers_among(marks)}
+        gone = [
+            i for i, pair in enumerate(zip(self.codes, self.names, strict=True)) if marked & {*pair}
+        ]
+        return replace(self, places=np.where(np.isin(self.places, gone), MISSING, self.places))
 
     def numbers(self) -> FloatArray:
         return np.array([*self.codes, np.nan], np.float64).take(self.places)

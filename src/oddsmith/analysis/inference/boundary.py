@@ -33,7 +33,7 @@ def _shared_approximation(small: Fitted, large: Fitted) -> Approximation | None:
     approximation = cast(RandomEffects, large.family).approximation
     if approximation != "partial quadrature":
         return approximation
-    integrated = set(max(large.kind.groupings, key=lambda own: len(own.keys)).columns)
+    integrated = set(max(large.kind.groupings, key=lambda own: own.n_levels).columns)
     if all(set(own.columns) != integrated for own in small.kind.groupings):
         return "laplace"
     return approximation if len(small.kind.groupings) > 1 else "quadrature"

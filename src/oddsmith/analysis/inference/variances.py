@@ -38,6 +38,14 @@ def groupings_of(fitted: Fitted) -> tuple[Grouping, ...]:
     return fitted.kind.groupings
 
 
+def check_named(fitted: Fitted) -> None:
+    if any(grouping.n_unnamed for grouping in fitted.kind.groupings):
+        raise NotValidError(
+            "This model was saved without its groups' names and effects. Fit it again, and save it "
+            "with group_effects=True."
+        )
+
+
 class _Covariance:
     """Of all the effects, for the columns as the formula gives them: F F', with F = basis @ U."""
 
@@ -152,7 +160,7 @@ def heterogeneity(fitted: Fitted) -> Rows:
         shared = variance + sum(each[t] for t in grouping.within)
         row: dict[str, Any] = {
             "group": grouping.name,
-            "n_levels": len(grouping.keys),
+            "n_levels": grouping.n_levels,
             "icc": shared / (sum(each) + LOGISTIC_VARIANCE),
             "median_odds_ratio": median_odds_ratio(math.sqrt(variance)),
         }
@@ -179,6 +187,7 @@ def group_effects(fitted: Fitted, level: float) -> pd.DataFrame:
     taken at s^2 + e^2. All of that rests on G levels, so the limits are those of a mean of G normal
     values. Where s is estimated as zero there are none.
     """
+    check_named(fitted)
     covariance, tables = _Covariance(fitted), []
     for own, span in zip(groupings_of(fitted), covariance.family.spans, strict=True):
         effects, conditional = own.basis @ own.effects.T, _of_columns(own, own.covariances)

@@ -53,7 +53,7 @@ def of_fit(
 
 def of_groups(fitted: Fitted) -> float:
     """How many times as much any random effects make a fit cost."""
-    sizes = sorted(own.effects.size for own in fitted.kind.groupings if not own.within)
+    sizes = sorted(own.n_levels * own.width for own in fitted.kind.groupings if not own.within)
     columns = sum(own.width for own in fitted.kind.groupings)
     if len(fitted.kind.groupings) > 1 and getattr(fitted.family, "approximation", "") != "laplace":
         columns *= _TIMES_LAPLACE

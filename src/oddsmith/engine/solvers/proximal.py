@@ -96,9 +96,9 @@ def proximal_newton(
         gradient[:, columns] = local.gradient
         if stop is Stop.HANDED_OVER:
             problem.lessons.crawled = True
-        elif len(history) == n_steps and stop is Stop.STALLED:
-            break
-        elif not crowded and not (penalty.gradient_ratio(gradient)[~held] > 1).any():
+        elif (len(history) == n_steps and stop is Stop.STALLED) or (
+            not crowded and not (penalty.gradient_ratio(gradient)[~held] > 1).any()
+        ):
             break
         stop = Stop.ITERATION_LIMIT
     return Sparse(coef, loss, gradient, stop, history, route)
