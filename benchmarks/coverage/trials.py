@@ -7,6 +7,7 @@ import pandas as pd
 
 import oddsmith
 from benchmarks.coverage import _population as population
+from benchmarks.coverage import validation
 from benchmarks.coverage._population import TERMS
 from benchmarks.coverage.simulation import Scenario, Verdicts, covers
 
@@ -43,6 +44,20 @@ def six_cages(rng: np.random.Generator) -> Verdicts:
     return {"coefficient of t": covers(row["wald_low"], row["wald_high"], 0)}
 
 
+def evaluation(n_rows: int, on_test_data: bool, rng: np.random.Generator) -> Verdicts:
+    """Rows of 30 trials have six times the binomial variance. The truth is a large population's."""
+
+    def draw() -> pd.DataFrame:
+        X = rng.normal(size=(n_rows, len(validation.COLUMNS)))
+        p = validation.USUAL.probabilities(X)
+        y = rng.binomial(30, rng.beta(5 * p, 5 * (1 - p)))
+        return pd.DataFrame(X, columns=validation.COLUMNS).assign(n=30, y=y)
+
+    model = oddsmith.fit("y ~ x0 + x1", draw(), trials="n", threshold=validation.THRESHOLD)
+    result = model.evaluate(draw() if on_test_data else None)
+    return validation.judged(result.metrics, validation.true_figures(model, validation.USUAL))
+
+
 UNEVEN = np.geomspace(2, 300, 60).astype(int)
 SCENARIOS = [
     Scenario("60 rows, dispersion 5", partial(everything, np.full(60, 25), 1 / 6), 200, 20),
@@ -53,4 +68,6 @@ SCENARIOS = [
     Scenario("12 rows, dispersion 3", partial(coefficients, np.full(12, 41), 0.05), 400, 60),
     Scenario("200 pairs", partial(coefficients, np.full(200, 2), 0.5), 300),
     Scenario("six cages", six_cages, 600),
+    Scenario("evaluation on 100 test rows", partial(evaluation, 100, True), 300, 20),
+    Scenario("evaluation out of fold, 100 rows", partial(evaluation, 100, False), 250, 10),
 ]

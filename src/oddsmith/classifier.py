@@ -93,6 +93,8 @@ class FormulaClassifier(ClassifierMixin, BaseEstimator):
             raise DataError("y has missing values.")
         formula = f"{quoted(name)} ~ {right if has_outcome else terms}"
         self.model_ = fit(formula, table, **keywords | (options or {}))
+        self.converged_ = self.model_.converged
+        self.route_ = self.model_.route
         self.classes_ = np.unique(labels)
         self.n_features_in_ = frame.shape[1]
         self.feature_names_in_ = np.array(frame.columns, dtype=object)

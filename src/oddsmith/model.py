@@ -550,7 +550,8 @@ class Model:
         """The share and count of each class in a population: the mean of its probabilities.
 
         `weights` names a column of the number of people that each row stands for: by default
-        the model's own sampling weights, if the data have them. Any subset of the model applies.
+        the model's own sampling weights and trials, if the data have them. Any subset of the
+        model applies.
         """
         check_column_name("weights", weights)
         return probabilities.population(self._fitted, as_table(data), weights, level)

@@ -44,6 +44,12 @@ def test_it_is_fit_with_scikit_learns_conventions(y):
         assert_allclose(fitted.decision_function(X), np.log(p[:, 1] / p[:, 0]))
 
 
+def test_it_says_whether_and_how_it_converged():
+    fitted = FormulaClassifier("age").fit(X, TABLE["low"])
+    assert fitted.converged_ is True
+    assert fitted.route_ == fitted.model_.route != ""
+
+
 def test_a_pickle_holds_no_rows():
     fitted = pickle.loads(pickle.dumps(FormulaClassifier("age").fit(X, TABLE["low"])))
     with pytest.raises(oddsmith.OptionError, match="holds no rows"):

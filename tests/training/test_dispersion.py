@@ -10,6 +10,7 @@ from scipy.special import expit
 from suites import cli
 
 import oddsmith
+from oddsmith.engine.sources.folds import Dealer
 from oddsmith.runtime import sampling
 
 FORMULA = "k ~ x + g"
@@ -111,6 +112,70 @@ def test_a_small_cross_tabulation_is_left_binomial_unless_rows_are_replicates():
     assert "overdispersion (4 df)" in str(oddsmith.fit("k ~ x", table, trials="n"))
     with pytest.raises(oddsmith.DataError, match="more rows"):
         oddsmith.fit("k ~ x * g", table, trials="n", overdispersion=True)
+
+
+@pytest.mark.parametrize("how", ["folds", "bootstrap", "test", "partitions", "saved"])
+def test_an_evaluation_takes_each_row_as_one_group(how, tmp_path):
+    table, new = (own.assign(row=own.index) for own in (EVEN, make_table([25] * 80, 1, seed=2)))
+    model, binomial = fit(table), fit(table, overdispersion=False)
+    if how == "saved":
+        model.save(tmp_path / "m.json")
+        model = oddsmith.load(tmp_path / "m.json")
+    keywords = {
+        "bootstrap": {"bootstrap": 5},
+        "test": {"data": new},
+        "partitions": {"data": dd.from_pandas(new, npartitions=3)},
+        "saved": {"data": table},
+    }.get(how, {})
+    found = pd.Series(model.evaluate(**keywords).metrics)
+    assert_allclose(found, pd.Series(binomial.evaluate(**keywords, groups="row").metrics))
+    assert not np.allclose(found, pd.Series(binomial.evaluate(**keywords).metrics), equal_nan=True)
+
+
+def test_folds_in_partitions_keep_each_row_whole():
+    rows = fit(EVEN)._trained.rows
+    held = Dealer(5, True, 0, np.ones((5, 2), bool)).held(rows, (0, 0))
+    assert (pd.Series(held.argmax(axis=0)).groupby(rows.units["row"]).nunique() == 1).all()
+
+
+def test_expected_counts_are_out_of_the_trials():
+    model = fit(UNEVEN)
+    for weights in (None, "n"):
+        counts = model.expected(UNEVEN, weights=weights)["count"]
+        assert_allclose(counts, [(UNEVEN["n"] - UNEVEN["k"]).sum(), UNEVEN["k"].sum()])
+    assert model.expected(UNEVEN.drop(columns="n"))["count"].sum() == pytest.approx(len(UNEVEN))
+    survey = fit(UNEVEN, weights="w", weight_type="sampling")
+    assert survey.expected(UNEVEN)["count"][1] == pytest.approx(UNEVEN["k"] @ UNEVEN["w"])
+
+
+def test_fits_are_pooled_though_only_some_are_overdispersed():
+    binomial, spread = fit(make_table([25] * 60, 0, seed=3)), fit(EVEN)
+    assert "dispersion" not in binomial.summary().to_dict()
+    one, other = oddsmith.pool([binomial, spread]), oddsmith.pool([spread, binomial])
+    pd.testing.assert_frame_equal(one.coefficients(), other.coefficients())
+    mean = (1 + pearson(spread, EVEN) / 56) / 2
+    for pooled in (one, other):
+        assert pooled.summary().to_dict()["dispersion"] == pytest.approx(mean)
+        assert f"{mean:.1f} times" in str(pooled)
+    with pytest.raises(oddsmith.DataError, match="overdispersion"):
+        oddsmith.pool([spread, fit(EVEN, overdispersion=False)])
+
+
+def test_a_variance_is_tested_against_the_binomial_fit():
+    table = EVEN.assign(row=EVEN.index)
+    mixed = oddsmith.fit(f"{FORMULA} + (1 | row)", table, trials="n")
+    with pytest.raises(oddsmith.NotValidError, match="overdispersion=False"):
+        mixed.compare(fit(table))
+    assert mixed.compare(fit(table, overdispersion=False))["p_value"][0] < 0.001
+
+
+@pytest.mark.parametrize("keywords", [{}, {"cluster": "row"}])
+def test_a_note_says_why_a_separated_term_has_no_p_value(keywords):
+    table = EVEN.assign(row=EVEN.index, k=EVEN["k"].where(EVEN["g"] != "c", 0))
+    with pytest.warns(oddsmith.SeparationWarning):
+        model = fit(table, **keywords)
+    assert model.coefficients()["p_value"].isna().tolist() == [False, False, False, True]
+    assert any("gets no p-value" in note for note in model.summary().notes)
 
 
 def test_a_mixed_model_keeps_its_own_variance():

@@ -1,6 +1,7 @@
 """`cluster=` alone: CR2, with Bell and McCaffrey's degrees of freedom."""
 
 import json
+import re
 
 import dask.dataframe as dd
 import numpy as np
@@ -223,3 +224,51 @@ def test_the_plain_sandwich_is_kept_and_says_what_it_is(tmp_path):
     assert ("CR2" in corrected, "too narrow" in corrected) == (True, False)
     assert ("CR2" in plain, "too narrow" in plain) == (False, True)
     assert json.loads(cli(*flags, "--json").stdout)["cov"] == "CR2"
+
+
+@pytest.mark.parametrize("keywords", [{}, {"cov": "cluster"}, {"strata": "one"}])
+def test_few_clusters_are_not_missing_information(keywords, tmp_path):
+    table = make_table([150] * 4, 2).assign(one=1)
+    table.loc[0, "x"] = np.nan
+    model = oddsmith.fit("y ~ x", table, cluster="site", missing="multiple", **keywords)
+    model.save(tmp_path / "m.json")
+    for own in (model, oddsmith.load(tmp_path / "m.json")):
+        assert own.coefficients()["missing_information"].max() < 0.02
+
+
+@pytest.mark.parametrize("keywords", [{}, {"cov": "cluster"}, {"strata": "one"}])
+def test_an_undefined_joint_test_gives_its_reason_and_no_second_df(keywords):
+    def printed(n_clusters):
+        table = make_table([60] * n_clusters, 1).assign(one=1)
+        model = oddsmith.fit("y ~ rcs(x, 4)", table, cluster="site", **keywords)
+        return map(str, (model.summary(), model.summary(full=True), model.goodness_of_fit()))
+
+    for text in printed(3):
+        assert "A joint test is undefined" in text
+        assert re.search("undefined +3 +undefined", text)
+    assert not any("undefined" in text for text in printed(30))
+
+
+@pytest.mark.parametrize(("corrected", "label"), [(0, "uncorrected"), (2, "CR2")])
+def test_a_model_too_wide_to_correct_every_cluster_says_so(corrected, label, monkeypatch):
+    table = make_table([30] * 8, 4)
+    assert "too slow" not in str(oddsmith.fit(FORMULA, table, cluster="site"))
+    monkeypatch.setattr(leverage, "MOST_WORK", corrected * 5**3)
+    summary = oddsmith.fit(FORMULA, table, cluster="site").summary()
+    assert f"({label}, with Student's t)" in str(summary)
+    assert any(f"all 8 clusters, and is made for {corrected}." in note for note in summary.notes)
+
+
+def test_a_survey_s_heading_does_not_claim_the_design_s_df_for_every_row():
+    table = make_table([30] * 8, 4).assign(one=1)
+    model = oddsmith.fit(FORMULA, table, cluster="site", strata="one")
+    assert "(df by estimate, at most 7)" in str(model)
+    assert model.coefficients()["df"].max() <= 7
+    assert "(7 df)" in str(
+        oddsmith.fit(FORMULA, table, cluster="site", strata="one", cov="cluster")
+    )
+
+
+def test_a_penalty_s_refusal_names_the_keyword_that_was_given():
+    with pytest.raises(oddsmith.OptionError, match=r"^cluster is for standard errors.*groups"):
+        oddsmith.fit(FORMULA, make_table([30] * 8, 4), cluster="site", alpha=0.1)

@@ -300,6 +300,15 @@ def test_a_skipped_question_is_an_error_that_shows_the_way_out(asked, shown, key
     assert impute("y ~ smoker + x", table, **keywords).converged
 
 
+def test_a_question_that_a_whole_stratum_skipped_is_an_error():
+    table, rng = study(10, lambda x, z: x, n=400)
+    table["school"] = rng.choice(["primary", "high"], 400)
+    table["x"] = table["x"].mask(table["school"] == "high")
+    table["y"] = table["y"].mask(table.index < 5)
+    with pytest.raises(oddsmith.DataError, match=r"'x' is missing in all .* 'school' is 'high'"):
+        impute("y ~ x", table, strata="school")
+
+
 def test_a_small_level_may_lose_every_value_by_chance():
     whole, rng = study(11, lambda x, z: x, n=600)
     whole["g"] = np.repeat(["a", "b", "c", "d"], [300, 291, 6, 3])

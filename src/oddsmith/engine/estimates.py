@@ -83,6 +83,7 @@ class Estimates:
     between: FloatArray | None = None
     n_imputations: int = 0
     satterthwaite: Satterthwaite | None = None  # where estimates have fewer than `df`, and differ
+    clustered: bool = False  # of pooled fits: whether `df` counts clusters or a design's units
 
     @property
     def owed_to_gaps(self) -> "Estimates":

@@ -130,7 +130,8 @@ def compute(trained: Trained) -> Full:
         figures |= ordinal_figures(found)
     if (event := fitted.outcome.event) is not None:
         own = found.versus(event)
-        auc = own.ranking().delong(replace(own.units, clusters=found.sets))
+        units = own.units if fitted.spec.overdispersion else replace(own.units, clusters=found.sets)
+        auc = own.ranking().delong(units)
         figures["auc"], figures["auc_low"], figures["auc_high"] = auc
     counts = Confusion.of(fitted, found).real_rows
     figures["brier"] = found.brier

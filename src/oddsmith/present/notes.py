@@ -167,6 +167,12 @@ WORDING: dict[str, str | Callable[..., str]] = {
     ),
     "separated in a survey": "The residuals say nothing of the separated terms, so their standard "
     "errors come from the model, and they get no p-values. The other intervals are the design's.",
+    "separated without a test": "A separated term gets no p-value, as the variation "
+    "between clusters or rows of trials is "
+    "measured by residuals, which vanish under separation.",
+    "uncorrected clusters": "With {size:,} coefficients, the correction for few clusters is "
+    "too slow for all {count:,} clusters, and is made for {corrected:,}. If the others are few or "
+    "large, the intervals are too narrow.",
     "few clusters": "With only {count} clusters, robust intervals tend to be too narrow.",
     "lone cluster": "Some terms rest on a single cluster, whose residuals cannot show how much it "
     "varies. Their intervals assume that it varies as much as the others, and are very wide.",

@@ -9,6 +9,7 @@ from oddsmith.analysis.inference import work
 from oddsmith.analysis.inference.comparisons import Comparisons
 from oddsmith.analysis.inference.contrasts import log_odds_ratios
 from oddsmith.analysis.inference.terms import Term, whole_term_tests
+from oddsmith.analysis.inference.tests import why_undefined
 from oddsmith.analysis.inference.wald import ancillary_columns
 from oddsmith.errors import counted
 from oddsmith.language import later, tr
@@ -65,7 +66,7 @@ def term_test_header(fitted: Fitted) -> tuple[str, ...]:
 
 
 def term_test_cells(chi2: float, df: int, p: float, df_residual: float = math.inf) -> list[str]:
-    if math.isinf(df_residual):
+    if not math.isfinite(df_residual):
         return [number(chi2), str(df), p_value(p)]
     return [number(chi2 / max(df, 1)), f"{df}, {df_residual:.0f}", p_value(p)]
 
@@ -154,13 +155,26 @@ def ancillary_grids(fitted: Fitted) -> list[Grid]:
     return grids
 
 
+def _of_several_columns(fitted: Fitted, terms: list[Term]) -> list[Term]:
+    redundant = set(fitted.aliased)
+    return [t for t in terms if t.curved or len(set(t.columns) - redundant) > 1]
+
+
+def why_terms_untested(fitted: Fitted, terms: list[Term], *, every: bool) -> str:
+    """Give the reason for any undefined test of a term of several columns, or of `every` term."""
+    if not (fitted.n_clusters or fitted.spec.variance.by_design):
+        return ""
+    terms = terms if every else _of_several_columns(fitted, terms)
+    tests = whole_term_tests(fitted, terms, None, work.Budget(TEST_WORK))
+    return why_undefined(fitted, tests.values())
+
+
 def whole_term_grids(fitted: Fitted, terms: list[Term]) -> list[Grid]:
     """Wald's tests, which need no rows, so that a saved model prints the same.
 
     A term with one column that is not redundant is left out: that column's row has its test.
     """
-    redundant = set(fitted.aliased)
-    terms = [t for t in terms if t.curved or len(set(t.columns) - redundant) > 1]
+    terms = _of_several_columns(fitted, terms)
     tests = whole_term_tests(fitted, terms, None, work.Budget(TEST_WORK))
     rows = []
     for term in terms:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from oddsmith.analysis.inference import validity
 from oddsmith.analysis.inference.goodness import Goodness
-from oddsmith.analysis.inference.tests import TermTest
+from oddsmith.analysis.inference.tests import TermTest, why_undefined
 from oddsmith.analysis.inference.typical import modifiers
 from oddsmith.errors import listing
 from oddsmith.language import later, retold, tr
@@ -34,7 +34,7 @@ class GoodnessOfFit(Tabled):
 
 
 def _test_cells(test: TermTest) -> list[str]:
-    if math.isinf(test.df_residual):
+    if not math.isfinite(test.df_residual):
         return [fixed(test.chi2, 2), str(test.df), p_value(test.p_value)]
     df = f"{test.df}, {test.df_residual:.0f}"
     return [f"F = {fixed(test.chi2 / test.df, 2)}", df, p_value(test.p_value)]
@@ -49,6 +49,7 @@ def goodness_table(fitted: Fitted, found: Goodness) -> GoodnessOfFit:
         rows.append(
             [tr("Model chi-squared ({test})", test=found.model.test), *_test_cells(found.model)]
         )
+        notes += filter(None, [why_undefined(fitted, [found.model])])
     elif reason := validity.why_no_errors(fitted):
         notes.append(reason)
     if found.hosmer_lemeshow:

@@ -23,6 +23,7 @@ from oddsmith.present.ratios import (
     ancillary_grids,
     equation_grids,
     whole_term_grids,
+    why_terms_untested,
 )
 from oddsmith.present.shown import Shown
 from oddsmith.present.text import LEVEL, Grid, number, plain
@@ -80,6 +81,7 @@ class Summary(Shown):
         self._columns = coefficient_columns(fitted, LEVEL, self._fitted.profile)
         notes = [*all_worded(fitted.notes), validity.why_no_errors(fitted)]
         notes.append(fitted.kind.why_not("joint inference"))
+        notes.append(why_terms_untested(fitted, terms_of(fitted.encoding), every=bool(full)))
         if "aic" in self._fit_statistics():
             notes.append(validity.why_no_criteria(fitted))
         unprofiled = "profile_low" not in self._columns and not validity.why_no_profile(fitted)

@@ -65,9 +65,12 @@ class Dataset:
     weight_type: str | None
     mean_weight: float = 1.0  # what sampling weights were divided by, to average 1 a row
     ranked: bool = False  # whether the data say that the classes run from low to high
+    overdispersed: bool = False  # whether the trials of a row are known to be correlated
     set_role: str = ""  # as in Kind
     uninformative: Uninformative | None = None
     design: SurveyDesign = field(default_factory=SurveyDesign)  # under sampling weights
+    # If gaps are to be imputed: the column of strata by its name, for all the table's rows.
+    strata: dict[str, Labels] = field(default_factory=dict)
     list_lengths: dict[str, int] = field(default_factory=dict)  # for the items of lists
     auxiliary: dict[str, Values] = field(default_factory=dict)  # columns that only help to impute
     n_fits: int = 1  # that the job makes of such rows, which decides whether kernels pay
@@ -103,9 +106,9 @@ class Dataset:
 
     @property
     def groups(self) -> Array | None:
-        """Codes of the groups that folds keep whole."""
-        roles = self.frame.roles
-        return roles.get("groups", roles.get("cluster", self.sets))
+        """Codes of the groups that folds keep whole. A row of overdispersed trials is one."""
+        roles, smallest = self.frame.roles, self.positions if self.overdispersed else self.sets
+        return roles.get("groups", roles.get("cluster", smallest))
 
     @property
     def n_rows(self) -> int:
@@ -291,8 +294,10 @@ def read_dataset(
         weight_type=weight_type,
         mean_weight=mean_weight,
         ranked=declared.is_ranking,
+        overdispersed=bool(spec.overdispersion),
         set_role=spec.kind.set_role,
         design=design,
+        strata={spec.strata: table.labels(spec.strata)} if spec.strata and spec.multiple else {},
         list_lengths=_list_lengths(table, kinds),
         auxiliary=read_auxiliary(spec.auxiliary or (), formula, table, positions),
     )

@@ -24,7 +24,7 @@ from oddsmith.training.train import Trained, train
 _FREE_KEYWORDS = frozenset(
     {"labels", "lang", "folds", "groups", "standardize"}
     | {"event", "reference", "order", "multiclass", "method"}
-    | {"missing", "imputations", "seed", "auxiliary"}
+    | {"missing", "imputations", "seed", "auxiliary", "overdispersion"}
 )
 
 
@@ -46,11 +46,18 @@ def pooled_estimates(each: Sequence[Estimates], df: float) -> Estimates:
     return Estimates(mean, each[0].layout, total, df, between, m, each[0].satterthwaite)
 
 
-def _complete_df(first: Fitted) -> float:
-    if np.isfinite(first.estimates.df):
-        return first.estimates.df
-    residual = max((first.n_sets or first.n) - len(first.estimates.layout.estimated), 1)
-    return min(residual, first.n_clusters - 1) if first.n_clusters else residual
+def _complete_df(fit: Fitted) -> float:
+    if np.isfinite(fit.estimates.df):
+        return fit.estimates.df
+    residual = max((fit.n_sets or fit.n) - len(fit.estimates.layout.estimated), 1)
+    return min(residual, fit.n_clusters - 1) if fit.n_clusters else residual
+
+
+def _mean_dispersion(fits: Sequence[Fitted]) -> float | None:
+    """Return what the mean covariance allows for, where a binomial fit allows for 1."""
+    if all(fit.dispersion is None for fit in fits):
+        return None
+    return float(np.mean([1.0 if fit.dispersion is None else fit.dispersion for fit in fits]))
 
 
 def pooled(fits: Sequence[Fitted]) -> Fitted:
@@ -67,9 +74,18 @@ def pooled(fits: Sequence[Fitted]) -> Fitted:
         return np.mean([getattr(fit, name) for fit in fits], axis=0)
 
     notes = {own.tag: own for fit in reversed(fits) for own in fit.notes if own.tag != "text"}
+    spec, dispersion = first.spec, _mean_dispersion(fits)
+    if dispersion is not None:
+        spec = replace(spec, overdispersion=True)
+        notes = {tag: own for tag, own in notes.items() if tag not in ("misfit", "overdispersed")}
+        if dispersion > 1:
+            notes["overdispersed"] = note("overdispersed", dispersion=dispersion)
+    estimates = pooled_estimates([fit.estimates for fit in fits], min(map(_complete_df, fits)))
     return replace(
         first,
-        estimates=pooled_estimates([fit.estimates for fit in fits], _complete_df(first)),
+        spec=spec,
+        dispersion=dispersion,
+        estimates=replace(estimates, clustered=spec.clustered),
         column_means=mean("column_means"),
         class_totals=mean("class_totals"),
         log_likelihood=float(mean("log_likelihood")),
@@ -115,7 +131,8 @@ def pool_fits(
                 "coefficients cannot be averaged. Give the knots in the formula, or pool the models "
                 "before they are saved, while they have their rows."
             )
-        result = train_each([trained.dataset for trained in here], first.spec)
+        spec = next((fit.spec for fit in fits if fit.spec.overdispersion), first.spec)
+        result = train_each([trained.dataset for trained in here], spec)
     elif len(here) == len(fits):
         completions = tuple((trained.fitted, trained.dataset) for trained in here)
         result = replace(here[0], fitted=pooled(fits), completions=completions)
@@ -155,6 +172,8 @@ def _analysis_of(fit: Fitted) -> dict[str, object]:
         "terms or levels": fit.encoding.names,
         # Falling back on Firth's method in a table that happens to be separated is one method.
         "method": fit.spec.method == "firth",
+        # So is allowing for overdispersion in a table that happens to show it.
+        "overdispersion": fit.spec.overdispersion is not False,
         **{name: getattr(fit.spec, name) for name in keywords},
         "number of rows": fit.n_rows,
         "number of observations": round(fit.n),

@@ -89,8 +89,10 @@ class Spec:
         if self.cov is not None:
             check_choice("cov", self.cov, ("HC0", "HC1", "cluster"))
         if (self.cov or self.cluster) and (self.alpha or self.solver != "auto"):
+            option = "cov" if self.cov else "cluster"
+            way_out = "" if self.cov else " To keep clusters whole in folds, name them in groups."
             raise OptionError(
-                "cov is for standard errors, which only an exact unpenalised fit has."
+                f"{option} is for standard errors, which only an exact unpenalised fit has.{way_out}"
             )
         if self.cov is not None and (self.cov == "cluster") != (self.cluster is not None):
             raise OptionError(
@@ -230,6 +232,11 @@ class Spec:
     @property
     def sampling(self) -> bool:
         return self.weight_type == "sampling"
+
+    @property
+    def clustered(self) -> bool:
+        """Whether the variance rests on clusters, a survey's units or whole rows of trials."""
+        return bool(self.cluster or self.sampling or self.overdispersion)
 
     @property
     def tuned(self) -> bool:

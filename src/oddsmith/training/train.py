@@ -272,6 +272,7 @@ def _train(
         covariance = spec.variance.covariance(fit, kind.family, source, dataset.design)
     if covariance.dispersion is not None:
         spec = replace(spec, overdispersion=True)
+        dataset = replace(dataset, overdispersed=True)
     class_totals = class_counts = source.class_totals
     if dataset.sampling:
         class_counts = np.array([totals.observations[name] for name in kind.outcome.classes])

@@ -46,7 +46,8 @@ def evidence_in_partitions(trained: Trained) -> Evidence:
     fitted = trained.fitted
     spec = replace(fitted.spec, alpha=fitted.alpha).falling_back()
     setup = set_up(trained.dataset, spec, trained.origin)
-    folds = Folds(cast(Any, setup.source), spec.folds, sampling=fitted.sampling, seed=1)
+    whole_rows = fitted.sampling or bool(spec.overdispersion)
+    folds = Folds(cast(Any, setup.source), spec.folds, sampling=whole_rows, seed=1)
     whole = setup.source.fit(replace(setup.problem, precise=False))
     coefs = [fit.coef for fit in folds.fits(setup.problem, whole)]
     keys, (weights, held_out, in_sample) = folds.on_held_out(

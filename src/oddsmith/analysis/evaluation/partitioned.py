@@ -214,8 +214,9 @@ def evaluate_partitioned(
         *filter(None, [spec.offset, spec.trials, columns.weights, columns.groups, period]),
         *testing.fit_columns(fitted, source.empty),
     ]
-    # A row of trials that was sampled is one unit.
-    by_row = bool(spec.trials) and weight_type != "frequency"
+    # A row of trials that was sampled, or is overdispersed, is one unit.
+    overdispersed = bool(spec.overdispersion)
+    by_row = overdispersed or (bool(spec.trials) and weight_type != "frequency")
     tally, _ = source.first_pass(
         names,
         partial(_read_columns, fitted, columns, period),
@@ -237,7 +238,7 @@ def evaluate_partitioned(
     sampling = weight_type == "sampling"
     scale = tally.real_rows.sum() / total if sampling else 1.0
     log_loss, brier, ranked = tally.losses / total
-    clustered = columns.groups is not None or (by_row and sampling)
+    clustered = columns.groups is not None or overdispersed or (by_row and sampling)
     found = Binned(
         tally.counters, scale, sampling, clustered, log_loss, brier, ranked, tally.by_class
     )

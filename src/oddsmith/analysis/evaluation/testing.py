@@ -161,6 +161,7 @@ class GivenRows:
     predictions: Predictions  # with the weights taken for frequencies, and no clusters
     trials: Array | None  # how many each entry stands for, before it is weighted
     positions: Array  # in the table
+    overdispersed: bool  # if so, the trials of a row are one unit
     groups: Labels | None
     left_out: LeftOut
     signature: Signature  # of the whole table, whatever weights were asked for
@@ -177,6 +178,8 @@ class GivenRows:
             codes = self.groups.codes
             own = self.positions if found.sets is None else found.sets
             clusters = np.where(codes < 0, len(self.groups.levels) + own, codes)
+        elif self.overdispersed:
+            clusters = self.positions
         if not sampling:
             return replace(found, units=Units.of(found.weights, clusters))
         if clusters is None and self.trials is not None:
@@ -263,6 +266,7 @@ def read_given(fitted: Fitted, table: Table, columns: Columns) -> GivenRows:
         everyone if used.all() else everyone.take(used),
         trials[chosen] if fitted.spec.trials else None,
         positions[chosen],
+        bool(fitted.spec.overdispersion),
         None
         if columns.groups is None
         else _groups(fitted, table, columns.groups)[positions[chosen]],

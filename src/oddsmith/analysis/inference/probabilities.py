@@ -1,6 +1,7 @@
 """Intervals for the probabilities of rows, and for their mean over a population."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -79,6 +80,9 @@ def population(fitted: Fitted, source: Table, counts: str | None, level: float) 
     counts = counts or (spec.weights if is_survey else None)
     scored, given = score(fitted, frame), read_weights(source, counts)
     weights = np.ones(frame.n_rows) if given is None else given
+    is_as_fitted = counts in (None, spec.weights)  # any other column counts people by itself
+    if is_as_fitted and spec.trials and source.has(spec.trials):
+        weights = weights * cast(Array, read_weights(source, spec.trials))
     weights = np.where(meets(subset_in(spec.subset, source), source), weights, 0)
     if (unusable := (scored.failed & (weights != 0)) | np.isnan(weights)).any():
         first = int(unusable.argmax())
@@ -90,7 +94,7 @@ def population(fitted: Fitted, source: Table, counts: str | None, level: float) 
     if not len(used := np.flatnonzero(weights)):
         raise DataError("The population is empty.")
     frame, total = frame.take(used), weights.sum()
-    units = _sampling_units(fitted, source, used) if counts in (None, spec.weights) else None
+    units = _sampling_units(fitted, source, used) if is_as_fitted else None
     averaging = Averaging(weights[used] / total, units)
     mean = averaging.probability(fitted, fitted.encoding.encode(frame), frame)
     share, found = mean.values, infer_average([(mean, fitted.estimates)], fitted.estimates, level)

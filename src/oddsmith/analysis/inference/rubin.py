@@ -16,7 +16,15 @@ def degrees_of_freedom(share: Array, estimates: Estimates, n_tested: int = 1) ->
     return 1 / (share**2 / (n_tested * (estimates.n_imputations - 1)) + 1 / observed)
 
 
-def missing_information(share: Array, df: Array) -> Array:
+def missing_information(share: Array, df: Array, estimates: Estimates) -> Array:
+    """Return Rubin's (1987) fraction, where that `share` of a variance is owed to the gaps.
+
+    For independent rows it takes Barnard and Rubin's `df`, as mice does. With clusters it takes the
+    imputations' alone, or what few clusters cost would pass for missing information.
+    """
+    if estimates.clustered:
+        with np.errstate(divide="ignore"):
+            df = (estimates.n_imputations - 1) / share**2
     return share + (1 - share) * 2 / (df + 3)
 
 

@@ -1,7 +1,7 @@
 """Tests of terms, of non-linearity, and of one model against another."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import astuple, dataclass, replace
 from functools import reduce
 
@@ -71,7 +71,7 @@ def wald_test(fitted: Fitted, estimand: Estimand, estimates: Estimates, df: int)
         whole = _wishart_df(np.broadcast_to(complete_df(estimand, estimates), count))
         left = whole - (count - 1)
     if is_singular or left < LEAST_DF:
-        return TermTest.of(np.nan, df, "Wald", estimates.df)
+        return TermTest.of(np.nan, df, "Wald", math.inf if estimates.df == math.inf else math.nan)
     if estimates.n_imputations:
         f, df_residual = rubin.joint_test(estimand, replace(estimates, df=left), df)
         chi2 = f * df * left / whole
@@ -81,6 +81,22 @@ def wald_test(fitted: Fitted, estimand: Estimand, estimates: Estimates, df: int)
     chi2 = wald_statistic(estimand, estimates) - of_assumed
     scale = left / (whole + of_assumed) if left < whole else 1
     return TermTest.of(chi2 * scale, df, "Wald", left)
+
+
+def why_undefined(fitted: Fitted, tests: Iterable[TermTest | None]) -> str:
+    """Give the reason, if too few clusters or sampling units leave any of these tests undefined."""
+    if not (fitted.n_clusters or fitted.spec.variance.by_design):
+        return ""
+    # A test that only separation spoils keeps its degrees of freedom.
+    if not any(
+        own and math.isnan(own.chi2) and not math.isfinite(own.df_residual) for own in tests
+    ):
+        return ""
+    return tr(
+        "A joint test is undefined where too few clusters or sampling units inform it: it needs "
+        "as many degrees of freedom as it has coefficients. Test fewer at once, as with fewer "
+        "knots or levels."
+    )
 
 
 def _wishart_df(each: Array) -> float:
@@ -206,6 +222,12 @@ def compare(one: Trained, other: Trained) -> pd.DataFrame:
     )
     fewer, more = random_parameters(small.fitted), random_parameters(fitted)
     if mix is not None and fewer < more:
+        if small.fitted.spec.overdispersion:
+            raise NotValidError(
+                "A variance is tested against the binomial likelihood, but the model without it "
+                "allows for overdispersion. Fit that model with overdispersion=False "
+                "(--no-overdispersion). Any excess variation then counts for the random effect."
+            )
         if small.fitted.method != "ml" or validity.why_no_profile(small.fitted):
             raise NotValidError("A variance is tested against a plain maximum-likelihood fit.")
         return as_frame([("", label)], [TermTest(*variance_test(small, large))]).drop(

@@ -80,7 +80,8 @@ def with_limits(
         if owed is not None:
             share = np.nan_to_num((owed / error) ** 2)
             df = pooled_df(share, df, estimates)
-            more = {"df": df, "missing_information": rubin.missing_information(share, df)}
+            missing = rubin.missing_information(share, df, estimates)
+            more = {"df": df, "missing_information": missing}
     half = critical_values(level, df) * error
     return {
         "estimate": values,
@@ -105,7 +106,7 @@ def wald_statistic(estimand: Estimand, estimates: Estimates) -> float:
 
 def interval_kind(fitted: Fitted, profiled: bool = False) -> str:
     if not profiled and fitted.profile is None:
-        name = fitted.spec.variance.name(fitted.n_clusters, fitted.estimates.df)
+        name = fitted.spec.variance.name(fitted.n_clusters, fitted.estimates)
         count = fitted.estimates.n_imputations
         return (
             tr("{name}; pooled over {count} imputations by Rubin's rules", name=name, count=count)

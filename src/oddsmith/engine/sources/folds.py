@@ -43,7 +43,8 @@ class Dealer:
             amounts = rng.multinomial(counts, np.full(self.count, 1 / self.count)).T * 1.0
         else:
             if keys is None:
-                keys = rows.units.get("sampled", np.arange(n)) + rng.integers(2**62)
+                of_table = rows.units.get("sampled", rows.units.get("row", np.arange(n)))
+                keys = of_table + rng.integers(2**62)
             fold = pd.util.hash_array(keys + self.seed) % np.uint64(self.count)
             amounts = rows.weighted((fold == np.arange(self.count)[:, None]) * 1.0)
         return amounts * self.learnable[:, rows.y]

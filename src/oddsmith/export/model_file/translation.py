@@ -170,6 +170,7 @@ def from_schema(model: schema.Model) -> Fitted:
             _unpacked_blocks(inference.between_root),
             inference.n_imputations,
             _held(inference.satterthwaite),
+            clustered=spec.clustered,
         ),
         spec=replace(spec, offset=scoring.offset),
         dropped=_held(provenance.dropped or schema.Dropped()),

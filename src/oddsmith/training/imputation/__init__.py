@@ -58,7 +58,13 @@ def completions(
 def _check_asked(dataset: Dataset, completion: Completion) -> None:
     gaps = {v.name: np.isnan(completion.observed[v.name]) for v in completion.incomplete}
     outcome = Labels(dataset.y.astype(np.intp), dataset.outcome.classes)
-    columns = {**dataset.frame.columns, **dataset.auxiliary, dataset.outcome.name: outcome}
+    strata = {name: labels[dataset.positions] for name, labels in dataset.strata.items()}
+    columns = {
+        **dataset.frame.columns,
+        **dataset.auxiliary,
+        **strata,
+        dataset.outcome.name: outcome,
+    }
     refuse_skipped(gaps, columns, completion.units)
 
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Protocol
 
+from oddsmith.engine.estimates import Estimates
 from oddsmith.engine.families import Family
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.satterthwaite import Satterthwaite
@@ -77,6 +78,6 @@ class Variance:
         """Whether a test of so many values must allow for the noise in their correlations."""
         return False
 
-    def name(self, n_clusters: int, df: float) -> str:
+    def name(self, n_clusters: int, estimates: Estimates) -> str:
         """Of its intervals."""
-        return "Wald" if df == math.inf else tr("Wald, with Student's t for few groups")
+        return "Wald" if estimates.df == math.inf else tr("Wald, with Student's t for few groups")

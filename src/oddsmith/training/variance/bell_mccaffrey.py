@@ -7,6 +7,7 @@ few clusters also has a noisy variance, so each has degrees of freedom of its ow
 
 import numpy as np
 
+from oddsmith.engine.estimates import Estimates
 from oddsmith.engine.families import Family
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.sources import RowSource
@@ -14,7 +15,7 @@ from oddsmith.language import tr
 from oddsmith.runtime.notes import note
 from oddsmith.training.design import SurveyDesign
 from oddsmith.training.variance.base import Covariance, Keywords
-from oddsmith.training.variance.leverage import Leverages
+from oddsmith.training.variance.leverage import MOST_CLUSTERS, Leverages, most_corrected
 from oddsmith.training.variance.sandwich import Sandwich
 from oddsmith.training.variance.scores import sandwiched, separated_directions
 
@@ -30,8 +31,11 @@ class BellMcCaffrey(Sandwich):
     def cov(self) -> str:
         return "CR2"
 
-    def name(self, n_clusters: int, df: float) -> str:
-        return tr("{robust} (CR2, with Student's t)", robust=super().name(n_clusters, df))
+    def name(self, n_clusters: int, estimates: Estimates) -> str:
+        robust = super().name(n_clusters, estimates)
+        if not most_corrected(estimates.values.size):
+            return tr("{robust} (uncorrected, with Student's t)", robust=robust)
+        return tr("{robust} (CR2, with Student's t)", robust=robust)
 
     def needs_hotelling(self, n_tested: int, df: float) -> bool:
         return True
@@ -51,10 +55,17 @@ class BellMcCaffrey(Sandwich):
         blind = np.vstack([lone, *(separated_directions(fit, own) for own in fit.separated)])
         if len(blind):
             meat += blind.T @ blind * max(1.0, np.linalg.eigvalsh(meat)[-1])
+        notes = [note("lone cluster")] if len(lone) else []
+        if fit.separated:
+            notes.append(note("separated without a test"))
+        if len(plain) < min(count, MOST_CLUSTERS):
+            notes.append(
+                note("uncorrected clusters", size=fit.coef.size, count=count, corrected=len(plain))
+            )
         return Covariance(
             sandwiched(fit.root, meat),
             df=count - 1,
             n_clusters=count,
-            notes=(note("lone cluster"),) if len(lone) else (),
+            notes=tuple(notes),
             satterthwaite=leverages.satterthwaite(fit, source),
         )

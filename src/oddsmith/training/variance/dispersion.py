@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import chdtri, expit
 
 from oddsmith.engine import fitting
+from oddsmith.engine.estimates import Estimates
 from oddsmith.engine.families import Family, Logits
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.fitting.storage import centred
@@ -86,10 +87,10 @@ class Dispersion(Variance):
     def is_asked_for(cls, keywords: Keywords) -> bool:
         return bool(keywords.trials) and not keywords.mixed and keywords.overdispersion is not False
 
-    def name(self, n_clusters: int, df: float) -> str:
+    def name(self, n_clusters: int, estimates: Estimates) -> str:
         if not self.keywords.overdispersion:
-            return super().name(n_clusters, df)
-        return tr("Wald, allowing for overdispersion ({df:,.0f} df)", df=df)
+            return super().name(n_clusters, estimates)
+        return tr("Wald, allowing for overdispersion ({df:,.0f} df)", df=estimates.df)
 
     def covariance(
         self, fit: Fit, family: Family, source: RowSource, design: SurveyDesign
@@ -116,10 +117,13 @@ class Dispersion(Variance):
         # Where the rows' variances differ, the largest carry that statistic (Satterthwaite 1946).
         mean, variance = trials / n_rows, squares / n_rows - (trials / n_rows) ** 2
         unevenness = variance * (correlation / (1 + correlation * (mean - 1))) ** 2
+        notes = [note("overdispersed", dispersion=pearson / df)] if pearson > df else []
+        if fit.separated:
+            notes.append(note("separated without a test"))
         return Covariance(
             sandwiched(fit.root, np.eye(len(excess)) + correlation * excess),
             df=max(df / (1 + unevenness), 1),
-            notes=(note("overdispersed", dispersion=pearson / df),) if pearson > df else (),
+            notes=tuple(notes),
             dispersion=pearson / df,
         )
 

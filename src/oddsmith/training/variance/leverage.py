@@ -29,6 +29,11 @@ PROBE_STEP = 1e-4  # standard errors
 ALONE = 1 - 1e-6  # a leverage above this is 1: no other cluster speaks of that direction
 
 
+def most_corrected(size: int) -> int:
+    """Count the clusters whose shares can be afforded, in a model of so many parameters."""
+    return min(MOST_CLUSTERS, int(MOST_WORK / size**3))
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Leverages:
     """The m most influential clusters: each one's score, and the eigenvectors of its share."""
@@ -40,7 +45,7 @@ class Leverages:
 
     @classmethod
     def of(cls, fit: Fit, family: Family, source: RowSource, n_clusters: int) -> "Leverages":
-        most = min(MOST_CLUSTERS, int(MOST_WORK / fit.coef.size**3))
+        most = most_corrected(fit.coef.size)
         traces = partial(_traces, fit, family, N_PROBES if n_clusters > most else 0)
         keys = source.reduce(traces, added, partial(_largest, most))
         sums = source.reduce(partial(_scores_and_shares, fit, family, keys))

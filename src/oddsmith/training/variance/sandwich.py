@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from oddsmith.engine.estimates import Estimates
 from oddsmith.engine.families import Family
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.likelihood import Rows
@@ -38,7 +39,7 @@ class Sandwich(Variance):
     def is_asked_for(cls, keywords: Keywords) -> bool:
         return bool(keywords.cov) or keywords.sampling
 
-    def name(self, n_clusters: int, df: float) -> str:
+    def name(self, n_clusters: int, estimates: Estimates) -> str:
         if self.keywords.cluster:
             return tr(
                 "Wald, robust to {n_clusters:,} clusters of {cluster}",

@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from oddsmith.engine.estimates import Estimates
 from oddsmith.engine.families import Family
 from oddsmith.engine.fitting import Fit
 from oddsmith.engine.likelihood import Rows
@@ -80,8 +81,12 @@ class Survey(Variance):
     def needs_hotelling(self, n_tested: int, df: float) -> bool:
         return self._is_corrected and df < max(FEW_DF, DF_PER_SQUARE * n_tested**2)
 
-    def name(self, n_clusters: int, df: float) -> str:
-        return tr("Wald, linearised for the design ({df:,.0f} df)", df=df)
+    def name(self, n_clusters: int, estimates: Estimates) -> str:
+        if estimates.satterthwaite is None:
+            return tr("Wald, linearised for the design ({df:,.0f} df)", df=estimates.df)
+        return tr(
+            "Wald, linearised for the design (df by estimate, at most {df:,.0f})", df=estimates.df
+        )
 
     def covariance(
         self, fit: Fit, family: Family, source: RowSource, design: SurveyDesign
