@@ -42,7 +42,8 @@ def _test_cells(test: TermTest) -> list[str]:
 
 def goodness_table(fitted: Fitted, found: Goodness) -> GoodnessOfFit:
     figures: dict[str, float] = {}
-    rows, notes = [], []
+    rows = []
+    notes: list[str] = []
     for prefix, test in (("", found.model), ("hosmer_lemeshow_", found.hosmer_lemeshow)):
         figures |= {prefix + key: getattr(test, key, math.nan) for key in ("chi2", "df", "p_value")}
     if found.model:
