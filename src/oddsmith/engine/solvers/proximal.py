@@ -94,11 +94,11 @@ def proximal_newton(
         if not held.all():
             gradient = problem.gradient(coef, local, penalty, held)
         gradient[:, columns] = local.gradient
+        is_stuck = len(history) == n_steps and stop is Stop.STALLED
+        is_complete = not crowded and not (penalty.gradient_ratio(gradient)[~held] > 1).any()
         if stop is Stop.HANDED_OVER:
             problem.lessons.crawled = True
-        elif (len(history) == n_steps and stop is Stop.STALLED) or (
-            not crowded and not (penalty.gradient_ratio(gradient)[~held] > 1).any()
-        ):
+        elif is_stuck or is_complete:
             break
         stop = Stop.ITERATION_LIMIT
     return Sparse(coef, loss, gradient, stop, history, route)
