@@ -22,7 +22,6 @@ from oddsmith.analysis.inference import (
     validity,
     variances,
 )
-from oddsmith.analysis.inference.diagnostics import diagnose
 from oddsmith.analysis.inference.explain import explain
 from oddsmith.analysis.inference.goodness import goodness
 from oddsmith.analysis.inference.parallel import parallel_tests
@@ -55,11 +54,12 @@ from oddsmith.present.equation import Equation
 from oddsmith.present.evaluation import Evaluation
 from oddsmith.present.full import compute as compute_full
 from oddsmith.present.notes import all_worded
-from oddsmith.present.paper import paper_table, paper_tables
+from oddsmith.present.paper import paper_table
 from oddsmith.present.paper_table import PaperTable
 from oddsmith.present.requested import GoodnessOfFit, goodness_table, risk_table, subgroup_table
 from oddsmith.present.scorecard import Scorecard, drift_table
 from oddsmith.present.shown import Tabled
+from oddsmith.present.side_by_side import paper_tables
 from oddsmith.present.summary import Summary
 from oddsmith.runtime.arrays import Array
 from oddsmith.runtime.files import PathLike, write_bytes, write_text
@@ -425,9 +425,7 @@ class Model:
 
     def diagnostics(self, data: Any = None) -> Diagnostics:
         """Variance inflation, leverage, Cook's distance, residuals and events per coefficient."""
-        return Diagnostics(
-            *diagnose(self._rows(data, "a diagnosis")), in_sets=self._fitted.n_sets > 0
-        )
+        return Diagnostics.of(self._rows(data, "a diagnosis"))
 
     def goodness_of_fit(
         self, groups: int = 10, *, data: Any = None, lang: str | None = None
@@ -673,7 +671,7 @@ class Model:
             population = self._population(data)
             cards.append(Scorecard(Points(self._fitted), population))
             if new is not None and population is not None:
-                cards.append(drift_table(drift(self._fitted, population, new)))
+                cards.append(drift_table(self._fitted, drift(self._fitted, population, new)))
         return render(self._fitted, trained, result or self._validated, cards)
 
     def report(

@@ -223,7 +223,9 @@ def drift(
     def make() -> Any:
         loaded = oddsmith.load(model, lang=lang)
         with speaking(loaded.lang):
-            return drift_table(loaded.drift(flags.open_data(context, file, None, reader)))
+            return drift_table(
+                loaded._fitted, loaded.drift(flags.open_data(context, file, None, reader))
+            )
 
     _deliver(make, [model, file], output, to, as_json)
 

@@ -12,11 +12,12 @@ from oddsmith.analysis.inference.description import Described
 from oddsmith.data.dates import date_label
 from oddsmith.data.table import Table
 from oddsmith.data.values import Labels
-from oddsmith.errors import NotValidError, check_choice, listing
+from oddsmith.errors import DataError, NotValidError, check_choice, listing
 from oddsmith.language import tr
-from oddsmith.present.paper import check_digits
+from oddsmith.present.footnotes import footnotes
 from oddsmith.present.shown import Tabled
-from oddsmith.present.text import Grid, fixed, p_value
+from oddsmith.present.text import Grid, check_digits, fixed, p_value
+from oddsmith.training.attaching import reattach
 from oddsmith.training.fitted import Fitted
 
 _FIGURES = "n", "percent", "median", "q1", "q3", "mean", "sd"
@@ -34,6 +35,11 @@ def describe(
 ) -> Tabled:
     check_choice("statistic", statistic, ("median", "mean"))
     check_digits(digits)
+    if is_training and fitted.estimates.n_imputations and not fitted.spec.multiple:
+        raise NotValidError(
+            "Table 1 shows what was observed, and a pooled model holds only imputed tables. Pass "
+            "data=, the table with its missing values."
+        )
     dataset, variables = description.described_rows(fitted, table, others)
     if p_values and (dataset.sampling or dataset.groups is not None or fitted.spec.overdispersion):
         raise NotValidError(
@@ -76,8 +82,20 @@ def describe(
     grid = Grid(
         header, rows, tr("Characteristics by {outcome}", outcome=fitted.outcome.shown), left=2
     )
-    notes = _notes(fitted, variables, is_training and counts.sum() != fitted.n, p_values)
+    some_unused = counts.sum() > fitted.n and (is_training or _is_training(fitted, table))
+    notes = _notes(fitted, variables, some_unused, p_values)
     return Tabled(pd.DataFrame(records, columns=columns), grid, notes)
+
+
+def _is_training(fitted: Fitted, table: Table) -> bool:
+    """Say whether a model that dropped incomplete rows was fitted to this table."""
+    if fitted.spec.multiple or not fitted.dropped.rows:
+        return False
+    try:
+        reattach(fitted, table)
+    except DataError:
+        return False
+    return True
 
 
 def _decimals(own: Described, line: dict[str, Any]) -> int:
@@ -114,14 +132,12 @@ def _notes(
     fitted: Fitted, variables: list[Described], some_unused: bool, p_values: bool
 ) -> list[str]:
     notes = [tr("Levels are given as n (%), out of the values that are not missing.")]
+    rows, *rest = footnotes(fitted)
     if some_unused:
-        notes.append(
-            tr("The model uses the {n:,.10g} of these observations that are complete.", n=fitted.n)
+        rows = tr(
+            "The model uses the {n:,.10g} of these observations that are complete.", n=fitted.n
         )
-    if fitted.sampling:
-        notes.append(tr("Counts are of real rows. All other figures are weighted."))
-    if fitted.spec.subset:
-        notes.append(tr("Only rows where {subset} are used.", subset=fitted.spec.subset))
+    notes += [rows, *rest]
     if p_values:
         notes.append(
             tr(

@@ -1,12 +1,16 @@
 """Diagnostics, to print."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
+from oddsmith.analysis.inference.diagnostics import diagnose
 from oddsmith.language import later, tr
+from oddsmith.present.footnotes import footnotes
 from oddsmith.present.shown import Shown
 from oddsmith.present.text import Grid, number
+from oddsmith.training.train import Trained
 
 FEW_EVENTS = 10  # for each coefficient
 N_INFLUENTIAL = 5  # rows shown
@@ -22,19 +26,22 @@ class Diagnostics(Shown):
     rows: pd.DataFrame  # leverage, cooks_distance and deviance_residual, for each row used
     vif: pd.DataFrame  # for each term
     events_per_coefficient: float
-    in_sets: bool = False  # then `rows` has one for each set, under the label of its first row
+    in_sets: bool  # then `rows` has one for each set, under the label of its first row
+    notes: Sequence[str]
 
-    @property
-    def notes(self) -> tuple[str, ...]:  # type: ignore[override]
-        if self.events_per_coefficient < FEW_EVENTS:
-            return (
+    @classmethod
+    def of(cls, trained: Trained) -> "Diagnostics":
+        rows, vif, events_per_coefficient = diagnose(trained)
+        notes = footnotes(trained.fitted)
+        if events_per_coefficient < FEW_EVENTS:
+            notes.append(
                 tr(
                     "With under {few_events} events per coefficient, estimates are unstable and "
                     "tend to be too large.",
                     few_events=FEW_EVENTS,
-                ),
+                )
             )
-        return ()
+        return cls(rows, vif, events_per_coefficient, trained.fitted.n_sets > 0, notes)
 
     def _grids(self) -> list[Grid]:
         events = [[tr("Events per coefficient"), number(self.events_per_coefficient)]]

@@ -10,6 +10,7 @@ from oddsmith.errors import NotValidError, check_number
 from oddsmith.language import speaking, tr
 from oddsmith.present import markup
 from oddsmith.present.algebra import Piece, sums
+from oddsmith.present.footnotes import footnotes
 from oddsmith.present.shown import Shown
 from oddsmith.present.text import LEVEL, Grid, inert, note_text
 from oddsmith.terms.variables import NUMERIC_KINDS
@@ -35,7 +36,7 @@ class Equation(Shown):
             )
         self._digits = digits
         self._lines = [*self._links(fitted), *self._scores(fitted)]
-        self.notes = self._explained(fitted)
+        self.notes = self._explained(fitted) + footnotes(fitted)
 
     def _term(self, value: float, pieces: tuple[Piece, ...]) -> Piece:
         whole = reduce(

@@ -11,8 +11,9 @@ from oddsmith.analysis.evaluation.decisions import threshold_table
 from oddsmith.analysis.evaluation.predictions import Predictions
 from oddsmith.analysis.evaluation.result import AVERAGED, Validation, corrected, figures
 from oddsmith.analysis.inference import validity
-from oddsmith.errors import NotValidError, OptionError
+from oddsmith.errors import DataError, NotValidError, OptionError
 from oddsmith.language import current, later, retold, speaking, tr
+from oddsmith.present.footnotes import caption
 from oddsmith.present.lift import lift_grid, period_grid
 from oddsmith.present.notes import all_worded, worded
 from oddsmith.present.shown import Shown, Tabled
@@ -262,18 +263,34 @@ class Evaluation(Shown):
             raise OptionError("at must be probabilities below 1.")
         return self._by_class(lambda c: clinical.decision_curve(self.predictions, c, thresholds))
 
+    def rows_judged(self) -> tuple[object, ...]:
+        """Return what two evaluations have in common only if they are of the same rows."""
+        keys, found = self._validation.row_keys, self.predictions
+        if keys is None or not isinstance(found, Predictions):
+            return (self.detail_source, *self.per_class["n"])
+        # With frequency weights, several folds may share a row.
+        by_class = (np.unique(keys[found.y == c]) for c in range(len(self.per_class)))
+        return (self.detail_source, *(int(distinct.sum()) for distinct in by_class))
+
     def compare(self, other: "Evaluation") -> Tabled:
         """DeLong's test of this AUC against another model's, on the same rows."""
         if not isinstance(other, Evaluation):
             raise OptionError("compare takes the other model's evaluation: other.evaluate(test).")
-        if self.fitted.outcome.classes != other.fitted.outcome.classes:
-            raise OptionError("The two models must have the same classes.")
+        ours, theirs = self.fitted.outcome, other.fitted.outcome
+        if (ours.name, ours.classes) != (theirs.name, theirs.classes):
+            raise OptionError("The two models must have the same outcome, with the same classes.")
         if "in-sample" in (self.detail_source, other.detail_source):
             raise NotValidError(
                 "DeLong's test does not hold on the rows that a model was fitted to. Give test data."
             )
         one, two = self.predictions, other.predictions
         table = self._by_class(lambda c: pd.DataFrame([clinical.compare_areas(one, two, c)]))
+        if not np.array_equal(self._validation.row_keys, other._validation.row_keys):
+            raise DataError(
+                "DeLong's test needs both models judged on the same rows, in the same order, and "
+                "these have different row labels. Give both one table, without the rows that only "
+                "one can score."
+            )
         with speaking(self.lang):
             rows = [
                 [
@@ -290,7 +307,8 @@ class Evaluation(Shown):
                     "{formula}, against {formula2}.",
                     formula=self.fitted.formula,
                     formula2=other.fitted.formula,
-                )
+                ),
+                *(f"{fit.formula}: {caption(fit)}" for fit in (self.fitted, other.fitted)),
             ]
             return Tabled(
                 table,
@@ -358,6 +376,7 @@ class Evaluation(Shown):
                     ),
                 ]
             )
+        rows.append([tr("The fit"), caption(self.fitted)])
         counts = self.confusion.to_numpy()
         cells = [
             [name, *(f"{n:,.10g}" for n in row)]

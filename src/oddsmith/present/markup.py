@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from oddsmith.data.values import FORMULA_START, PLAIN_NUMBER
@@ -17,12 +18,21 @@ _LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
     "|": r"\textbar{}",
     "[": "{[}",
     "*": "{*}",
-    "×": r"$\times$",
-    "²": r"\textsuperscript{2}",
-    "−": "$-$",
-    "≤": r"$\le$",
-    "≥": r"$\ge$",
 }
+# pdfLaTeX stops at these, unless they are written as mathematics.
+_GREEK_NAMES = (
+    "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho varsigma "
+    "sigma tau upsilon varphi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+)
+_SYMBOL_NAMES = "times le ge le ge ne approx sim infty surd Delta sum cdot cdot leftrightarrow in"
+_COMMANDS = {
+    **dict(zip("αβγδεζηθικλμνξπρςστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", _GREEK_NAMES.split(), strict=True)),
+    **dict(zip("×≤≥≦≧≠≈∼∞√∆∑⋅∙↔∈", _SYMBOL_NAMES.split(), strict=True)),
+}
+_LATEX |= {character: f"$\\{name}$" for character, name in _COMMANDS.items()}
+_LATEX |= {"−": "$-$", "′": "$'$", "∕": "/", "⁄": "/", "°": r"\textdegree{}"}
+_LATEX |= dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True))  # Greek that looks Latin
+_SCRIPTS = {"<super>": r"\textsuperscript", "<sub>": r"\textsubscript"}
 
 
 def spreadsheet_safe(cell: object) -> object:
@@ -53,8 +63,20 @@ def markdown(grids: Sequence[Grid], notes: Sequence[str]) -> str:
     return "\n\n".join([*parts, escaped(" ".join(notes))]) + "\n"
 
 
+def _latex_character(character: str) -> str:
+    """Spell a character that stands for others, such as ₂, ㎎, Ⅱ or the micro sign, as those."""
+    if character in _LATEX:
+        return _LATEX[character]
+    parts = unicodedata.normalize("NFKC", character)
+    spelled = "".join(_LATEX.get(part, part) for part in parts)
+    if not spelled.isascii():
+        return character
+    command = _SCRIPTS.get(unicodedata.decomposition(character).partition(" ")[0])
+    return f"{command}{{{spelled}}}" if command else spelled
+
+
 def latex_text(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in inert(text))
+    return "".join(map(_latex_character, unicodedata.normalize("NFC", inert(text))))
 
 
 def latex(grids: Sequence[Grid], notes: Sequence[str]) -> str:

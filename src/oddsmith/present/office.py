@@ -3,9 +3,11 @@
 import io
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from rich.cells import cell_len
 
@@ -14,6 +16,7 @@ from oddsmith.present.text import Grid, inert
 POINTS = 9  # of the type in a table
 CHARACTER, PADDING = 5.0, 18.0  # points of width
 SMALLEST = 0.7  # of that type, in a table that is wider than the page
+LONGEST_WORD = 12  # characters, beyond which a word may be broken
 WIDEST_TEXT = 34  # characters, beyond which a column of text wraps
 PAGE, MARGIN = (595, 842), 56  # A4, in points
 
@@ -31,6 +34,40 @@ def _widths(grid: Grid, most: int) -> list[int]:
     return [min(width, most) for width in widths]
 
 
+def _natural_widths(grid: Grid) -> list[float]:
+    """Return each column's width in points, at the usual size of type."""
+    return [CHARACTER * n + PADDING for n in _widths(grid, WIDEST_TEXT if grid.header else 80)]
+
+
+def _fitted(grid: Grid, room: float) -> Iterator[tuple[Grid, list[float], float]]:
+    """Yield tables no wider than `room`, each with its columns' widths and the scale of its type.
+
+    First the type shrinks, then the cells wrap. Failing that, the table is cut in two, and
+    both parts have the columns that name the rows.
+    """
+    lines = [line for line in (grid.header, *grid.rows) if line]
+    natural = np.array(_natural_widths(grid))
+    scale = min(1.0, max(room / natural.sum(), SMALLEST))
+    words = [
+        max((cell_len(word) for text in column for word in text.split()), default=0)
+        for column in zip(*lines, strict=True)
+    ]
+    widths = scale * natural
+    least = scale * (CHARACTER * np.minimum(words, LONGEST_WORD) + PADDING)
+    if least.sum() > room and grid.width > grid.left + 1:
+        middle = (grid.left + grid.width) // 2
+        for part in (slice(grid.left, middle), slice(middle, None)):
+            header, *rows = (
+                [*line[: grid.left], *line[part]] for line in (grid.header, *grid.rows)
+            )
+            yield from _fitted(replace(grid, header=header, rows=rows), room)
+        return
+    if (excess := widths.sum() - room) > 0 and scale == SMALLEST:
+        spare = widths - least
+        widths -= spare * excess / spare.sum()
+    yield grid, widths.tolist(), scale
+
+
 def word_document(grids: Sequence[Grid], notes: Sequence[str]) -> bytes:
     from docx import Document
     from docx.enum.section import WD_ORIENT
@@ -44,25 +81,18 @@ def word_document(grids: Sequence[Grid], notes: Sequence[str]) -> bytes:
     normal.element.rPr.rFonts.set(qn("w:eastAsia"), "Malgun Gothic")
     normal.paragraph_format.space_before = normal.paragraph_format.space_after = Pt(1.5)
     normal.paragraph_format.line_spacing = 1
-    widths = [
-        [CHARACTER * n + PADDING for n in _widths(grid, WIDEST_TEXT if grid.header else 80)]
-        for grid in grids
-    ]
     section, (across, down) = document.sections[0], PAGE
-    if max(map(sum, widths)) > 1.1 * (across - 2 * MARGIN):
+    if max(sum(_natural_widths(grid)) for grid in grids) > 1.1 * (across - 2 * MARGIN):
         section.orientation, across, down = WD_ORIENT.LANDSCAPE, down, across
     section.page_width, section.page_height = Pt(across), Pt(down)
     section.left_margin = section.right_margin = Pt(MARGIN)
-    for grid, own in zip(grids, widths, strict=True):
+    parts = (part for grid in grids for part in _fitted(grid, across - 2 * MARGIN))
+    for grid, widths, scale in parts:
         caption = document.add_paragraph()
         caption.add_run(_safe(grid.title)).bold = True
         caption.paragraph_format.keep_with_next = True
         caption.paragraph_format.space_before = Pt(POINTS)
-        # Only the room for characters shrinks, and the type with it.
-        padding = PADDING * len(own)
-        scale = min(1, max((across - 2 * MARGIN - padding) / (sum(own) - padding), SMALLEST))
-        columns = [Pt((width - PADDING) * scale + PADDING) for width in own]
-        _word_table(document, grid, columns, Pt(round(2 * POINTS * scale) / 2))
+        _word_table(document, grid, list(map(Pt, widths)), Pt(math.floor(2 * POINTS * scale) / 2))
     for note in notes:
         document.add_paragraph().add_run(_safe(note)).font.size = Pt(POINTS - 1)
     document.save(out := io.BytesIO())

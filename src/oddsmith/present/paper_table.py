@@ -1,20 +1,83 @@
 """How the table for a paper reads, alone or with other models beside it."""
 
-from collections.abc import Mapping, Sequence
-from itertools import groupby
-from operator import itemgetter
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from oddsmith.language import tr
 from oddsmith.present.shown import Tabled
-from oddsmith.present.text import Grid, journal_ratio, p_value
+from oddsmith.present.text import Grid, journal_ratios, p_value
 
 MOST_CLASSES = 7  # ordered ones, that are counted one by one
-_HIDDEN = ["term", "curve", "whole"]  # columns that only lay the table out
-_LINE = ["class", "term", "level"]
+_HIDDEN = r"^(term|curve|whole|(crude|adjusted)\d*_baseline)$"  # these only lay the table out
+
+
+def count_columns(lines: pd.DataFrame) -> list[str]:
+    """Return the names of the figures that count one model's rows."""
+    return list(lines.filter(regex="^(n$|n_|events$|weighted_percent$)").columns)
+
+
+@dataclass(frozen=True, slots=True)
+class Counts:
+    """The column of events and rows, from the figures whose names start with `prefix`."""
+
+    prefix: str = ""
+    name: str = ""  # of the model, if the others have counts of their own
+
+    def _texts(self, lines: pd.DataFrame) -> dict[str, list[str]]:
+        """Return each column's cells, by its heading."""
+        total, by_class = f"{self.prefix}n", f"{self.prefix}n_"
+        keys = [key for key in lines.columns if key.startswith(by_class)]
+        heading = "/".join(key.removeprefix(by_class) for key in keys)
+        if len(keys) > MOST_CLASSES:
+            heading, keys = "N", [total]
+        elif not keys:
+            heading, keys = tr("Events/N"), [f"{self.prefix}events", total]
+        counts = ["/".join(f"{n:,.10g}" for n in row) for row in lines[keys].to_numpy().tolist()]
+        if (weighted := f"{self.prefix}weighted_percent") not in lines:
+            return {heading: counts}
+        percents = [f"{percent:.1f}%" for percent in lines[weighted]]
+        if self.name:  # beside other weights, it must not pass for the counts' own ratio
+            return {heading: counts, tr("weighted %"): percents}
+        both = [f"{count} ({percent})" for count, percent in zip(counts, percents, strict=True)]
+        return {tr("Events/N (weighted %)"): both}
+
+    def header(self, lines: pd.DataFrame) -> list[str]:
+        return [f"{self.name}, {text}" if self.name else text for text in self._texts(lines)]
+
+    def cells(self, lines: pd.DataFrame, digits: int | None) -> list[list[str]]:
+        rows = zip(lines[f"{self.prefix}n"].notna(), *self._texts(lines).values(), strict=True)
+        return [[text if is_counted else "" for text in texts] for is_counted, *texts in rows]
+
+    def overall(self, lines: pd.DataFrame) -> list[str]:
+        return ["" for _ in self._texts(lines)]
+
+
+@dataclass(frozen=True, slots=True)
+class Ratios:
+    """A column of odds ratios and one of p-values, from the figures named `prefix`_or and so on."""
+
+    prefix: str
+    name: str
+
+    def header(self, lines: pd.DataFrame) -> list[str]:
+        return [f"{self.name} OR (95% CI)", "p"]
+
+    def cells(self, lines: pd.DataFrame, digits: int | None) -> list[list[str]]:
+        figures = lines[[f"{self.prefix}_{key}" for key in ("or", "low", "high")]].to_numpy()
+        is_baseline = lines[f"{self.prefix}_baseline"] == 1
+        p_values = lines[f"{self.prefix}_p"].mask(lines["curve"])
+        ratios = journal_ratios(figures.tolist(), digits)
+        return [
+            [tr("Reference") if baseline else ratio, _p(p)]
+            for ratio, baseline, p in zip(ratios, is_baseline, p_values, strict=True)
+        ]
+
+    def overall(self, lines: pd.DataFrame) -> list[str]:
+        """Return the cells of one term's own test, from that term's lines."""
+        return ["", _p(lines[f"{self.prefix}_term_p"].min())]
 
 
 class PaperTable(Tabled):
@@ -26,75 +89,34 @@ class PaperTable(Tabled):
         title: str,
         notes: list[str],
         digits: int | None = None,
-        names: Mapping[str, str] | None = None,
+        columns: Sequence[Counts | Ratios] = (),
     ) -> None:
-        """`names` are those of the columns of odds ratios, by the prefix of their figures."""
-        self._lines, self._title, self._digits = lines, title, digits
-        names = names or {"crude": tr("Crude"), "adjusted": tr("Adjusted")}
-        super().__init__(lines.drop(columns=_HIDDEN), _grid(lines, title, names, digits), notes)
+        self.lines, self.title = lines, title
+        alone = Counts(), Ratios("crude", tr("Crude")), Ratios("adjusted", tr("Adjusted"))
+        figures = lines.drop(columns=lines.filter(regex=_HIDDEN).columns)
+        super().__init__(figures, _grid(lines, title, columns or alone, digits), notes)
 
 
-def side_by_side(
-    tables: Sequence[PaperTable], names: Sequence[str], notes: list[str]
-) -> PaperTable:
-    """Counts and crude odds ratios are those of the first model that has the term."""
-    prefixes = ["adjusted", *(f"adjusted{i}" for i in range(2, len(tables) + 1))]
-    parts = []
-    for table, prefix in zip(tables, prefixes, strict=True):
-        own = table._lines.rename(
-            columns=lambda key, new=prefix: key.replace("adjusted_", f"{new}_")
-        )
-        parts.append(own.assign(repeat=own.groupby(_LINE).cumcount()))
-    lines = pd.concat(parts).groupby([*_LINE, "repeat"], sort=False, as_index=False).first()
-    lines = lines.iloc[np.lexsort([pd.factorize(lines[key])[0] for key in ("term", "class")])]
-    lines = lines.drop(columns="repeat").reset_index(drop=True)
-    lines["variable"] = lines.groupby("term")["variable"].transform("first")
-    titles = {"crude": tr("Crude")} | dict(zip(prefixes, names, strict=True))
-    return PaperTable(lines, tables[0]._title, notes, tables[0]._digits, titles)
-
-
-def _grid(frame: pd.DataFrame, title: str, names: Mapping[str, str], digits: int | None) -> Grid:
-    naming = {"class": tr("Class")} if frame["class"].nunique() > 1 else {}
+def _grid(
+    lines: pd.DataFrame, title: str, columns: Sequence[Counts | Ratios], digits: int | None
+) -> Grid:
+    naming = {"class": tr("Class")} if lines["class"].nunique() > 1 else {}
     naming["variable"] = tr("Variable")
-    counts = tr("Events/N (weighted %)") if "weighted_percent" in frame else tr("Events/N")
-    by_class = [key for key in frame if str(key).startswith("n_")]
-    if 0 < len(by_class) <= MOST_CLASSES:
-        counts = "/".join(str(key).removeprefix("n_") for key in by_class)
-    elif by_class:
-        counts, by_class = "N", ["n"]
-    header = [*naming.values(), tr("Level"), counts]
-    header += [text for name in names.values() for text in (f"{name} OR (95% CI)", "p")]
+    header = [*naming.values(), tr("Level"), *(text for c in columns for text in c.header(lines))]
+    cells = [column.cells(lines, digits) for column in columns]
     rows: list[list[str]] = []
-    for _, group in groupby(frame.to_dict("records"), itemgetter("class", "term")):
-        lines, body = list(group), []
-        first = lines[0]
-        tests = [np.fmin.reduce([line[f"{key}_term_p"] for line in lines]) for key in names]
-        overall = [text for p in tests for text in ("", _p(p))]
-        if (any(line["whole"] for line in lines) and any(overall)) or not first["level"]:
-            body.append([tr("overall"), "", *overall])
-        for line in filter(itemgetter("level"), lines):
-            cells = [text for key in names for text in _cells(line, key, digits)]
-            body.append([line["level"], _counts(line, by_class), *cells])
+    for _, term in lines.groupby(["class", "term"], sort=False):
+        first, body = term.iloc[0], []
+        overall = [text for column in columns for text in column.overall(term)]
+        if (term["whole"].any() and any(overall)) or not first["level"]:
+            body.append([tr("overall"), *overall])
+        for i, level in zip(term.index, term["level"], strict=True):
+            if level:
+                body.append([level, *(text for column in cells for text in column[i])])
         rows.append([first[key] for key in naming] + body[0])
-        rows += [[""] * len(naming) + cells for cells in body[1:]]
+        rows += [[""] * len(naming) + line for line in body[1:]]
     return Grid(header, rows, title, left=len(naming) + 1)
-
-
-def _counts(row: Mapping[Any, Any], by_class: Sequence[Any]) -> str:
-    if np.isnan(row["n"]):
-        return ""
-    if by_class:
-        return "/".join(f"{row[key]:,.10g}" for key in by_class)
-    counts = f"{row['events']:,.10g}/{row['n']:,.10g}"
-    return f"{counts} ({row['weighted_percent']:.1f}%)" if "weighted_percent" in row else counts
 
 
 def _p(value: float) -> str:
     return "" if np.isnan(value) else p_value(value)
-
-
-def _cells(row: Mapping[Any, Any], key: str, digits: int | None) -> list[str]:
-    estimate, low, high = (row[f"{key}_{name}"] for name in ("or", "low", "high"))
-    if row["baseline"]:
-        return ["" if np.isnan(estimate) else tr("Reference"), ""]
-    return [journal_ratio(estimate, low, high, digits), "" if row["curve"] else _p(row[f"{key}_p"])]

@@ -11,8 +11,9 @@ from oddsmith.analysis.inference.tests import TermTest
 from oddsmith.analysis.inference.typical import modifiers
 from oddsmith.errors import listing
 from oddsmith.language import later, retold, tr
+from oddsmith.present.footnotes import footnotes
 from oddsmith.present.shown import Tabled
-from oddsmith.present.text import Grid, fixed, journal_ratio, p_value, plain, with_interval
+from oddsmith.present.text import Grid, fixed, journal_ratios, p_value, plain, with_interval
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.separation import NO_WALD_LIMITS
 
@@ -88,7 +89,7 @@ def goodness_table(fitted: Fitted, found: Goodness) -> GoodnessOfFit:
         rows,
         tr("Goodness of fit for {outcome}", outcome=fitted.outcome.shown),
     )
-    return GoodnessOfFit(pd.DataFrame([figures | found.r2]), grid, notes)
+    return GoodnessOfFit(pd.DataFrame([figures | found.r2]), grid, notes + footnotes(fitted))
 
 
 def _p(value: float) -> str:
@@ -101,11 +102,10 @@ def risk_table(fitted: Fitted, name: str, frame: pd.DataFrame, level: float) -> 
         return a, b, c
 
     several, label, rows = fitted.outcome.event is None, fitted.label(name), []
-    for row in frame.to_dict("records"):
-        cells = [
-            with_interval(*figures(row, "difference", 100), 1),
-            journal_ratio(*figures(row, "ratio"), None),
-        ]
+    records = frame.to_dict("records")
+    ratios = journal_ratios([figures(row, "ratio") for row in records])
+    for row, ratio in zip(records, ratios, strict=True):
+        cells = [with_interval(*figures(row, "difference", 100), 1), ratio]
         cells = [tr("Reference")] * 2 if row["reference"] else cells
         risk = with_interval(*figures(row, "risk", 100), 1)
         rows.append(
@@ -148,7 +148,7 @@ def risk_table(fitted: Fitted, name: str, frame: pd.DataFrame, level: float) -> 
                 values=", ".join(frame["level"][frame["outside"]].unique()),
             )
         )
-    notes += filter(None, [validity.why_no_errors(fitted)])
+    notes += filter(None, [validity.why_no_errors(fitted), *footnotes(fitted)])
     return Tabled(
         frame, Grid(header, rows, tr("Adjusted risks of {event}", event=event), 1 + several), notes
     )
@@ -160,7 +160,8 @@ def subgroup_table(fitted: Fitted, name: str, frame: pd.DataFrame) -> Tabled:
     rows, before, others = [], None, modifiers(fitted, name)
     held = listing(map(fitted.label, others))
     overall = tr("{held} held fixed", held=held) if others else ""
-    for row in frame.to_dict("records"):
+    ratios = journal_ratios(frame[["odds_ratio", "low", "high"]].to_numpy().tolist())
+    for row, ratio in zip(frame.to_dict("records"), ratios, strict=True):
         is_first, before = row["subgroup"] != before, row["subgroup"]
         events = "" if math.isnan(row["events"]) else f"{row['events']:,.10g}/"
         rows.append(
@@ -169,7 +170,7 @@ def subgroup_table(fitted: Fitted, name: str, frame: pd.DataFrame) -> Tabled:
                 row["level"] or overall,
                 *(row[key] for key in naming),
                 f"{events}{row['n']:,.10g}",
-                journal_ratio(row["odds_ratio"], row["low"], row["high"], None),
+                ratio,
                 _p(row["p_value"]),
                 _p(row["interaction_p"]) if is_first else "",
             ]
@@ -214,4 +215,4 @@ def subgroup_table(fitted: Fitted, name: str, frame: pd.DataFrame) -> Tabled:
     title = tr(
         "Odds ratios of {outcome} by subgroup: {what}", outcome=fitted.outcome.shown, what=what
     )
-    return Tabled(frame, Grid(header, rows, title, 2 + len(naming)), notes)
+    return Tabled(frame, Grid(header, rows, title, 2 + len(naming)), notes + footnotes(fitted))

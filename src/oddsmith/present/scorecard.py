@@ -13,8 +13,9 @@ from oddsmith.data.partitioned import is_partitioned
 from oddsmith.data.values import MISSING_LEVEL
 from oddsmith.errors import needing
 from oddsmith.language import later, retold, speaking, tr
+from oddsmith.present.footnotes import footnotes
 from oddsmith.present.shown import Tabled
-from oddsmith.present.text import Grid, fixed, number
+from oddsmith.present.text import Grid, fixed, significant_decimals
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.binning import weights_of_evidence
 from oddsmith.training.fitted import Fitted
@@ -33,8 +34,10 @@ class Scorecard(Tabled):
 
     def __init__(self, card: Points, population: Population | None) -> None:
         self._card = card
-        frame = pd.DataFrame(_rows(card, population), columns=_COLUMNS)
-        super().__init__(frame, _grid(card, frame), _notes(card, frame))
+        frame = pd.DataFrame(_rows(card, population), columns=[*_COLUMNS, "per_unit"])
+        super().__init__(
+            frame[_COLUMNS], _grid(card, frame), _notes(card, frame) + footnotes(card.fitted)
+        )
 
     def score_rows(self, data: Any) -> pd.DataFrame:
         """score, reason_1 and so on, and note. The reasons are the variables that cost most points."""
@@ -86,7 +89,11 @@ def _rows(card: Points, population: Population | None) -> Iterator[dict[str, Any
         for row in _levels(fitted, own, counts):
             share = base / n_levelled if own.factor.levelled else 0.0
             points = share + card.per_log_odds * row.pop("effect")
-            yield {"variable": str(own.factor.label), "points": points} | row
+            yield {
+                "variable": str(own.factor.label),
+                "points": points,
+                "per_unit": not own.factor.levelled,
+            } | row
 
 
 def _levels(fitted: Fitted, own: Characteristic, counts: Array | None) -> Iterator[dict[str, Any]]:
@@ -119,6 +126,9 @@ def _grid(card: Points, frame: pd.DataFrame) -> Grid:
     def shown(value: float, text: str) -> str:
         return "" if np.isnan(value) else text
 
+    # Points for each unit of a number are multiplied, so a small one needs its figures.
+    slopes = frame["points"][frame["per_unit"].eq(True)]
+    decimals = max([1, *(significant_decimals(points) for points in slopes if 0 < abs(points) < 1)])
     starts = frame["variable"] != frame["variable"].shift()
     totals = frame.groupby(starts.cumsum())["iv"].transform("sum", min_count=1)
     rows = [
@@ -129,7 +139,7 @@ def _grid(card: Points, frame: pd.DataFrame) -> Grid:
             shown(row["event_rate"], f"{row['event_rate']:.1%}"),
             shown(row["woe"], fixed(row["woe"], 3)),
             shown(total, fixed(total, 3)) * first,
-            fixed(row["points"], 1) if abs(row["points"]) >= 1 else number(row["points"]),
+            fixed(row["points"], decimals),
         ]
         for row, first, total in zip(frame.to_dict("records"), starts, totals, strict=True)
     ]
@@ -168,7 +178,7 @@ def _notes(card: Points, frame: pd.DataFrame) -> list[str]:
     return notes
 
 
-def drift_table(frame: pd.DataFrame) -> Tabled:
+def drift_table(fitted: Fitted, frame: pd.DataFrame) -> Tabled:
     rows = [
         [
             r["variable"],
@@ -180,4 +190,6 @@ def drift_table(frame: pd.DataFrame) -> Tabled:
     ]
     header = [tr("Variable"), "PSI", tr("Shift"), tr("Missing")]
     note = tr("PSI is the population stability index: stable below 0.1, and large from 0.25.")
-    return Tabled(frame, Grid(header, rows, tr("Drift from the training rows")), [note])
+    return Tabled(
+        frame, Grid(header, rows, tr("Drift from the training rows")), [note, *footnotes(fitted)]
+    )

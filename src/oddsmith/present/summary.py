@@ -16,6 +16,7 @@ from oddsmith.analysis.inference.wald import ancillary_columns, coefficient_colu
 from oddsmith.engine.mixed.family import RandomEffects
 from oddsmith.language import later, retold, speaking, tr
 from oddsmith.present import groups
+from oddsmith.present.footnotes import facts
 from oddsmith.present.full import Full
 from oddsmith.present.notes import all_worded
 from oddsmith.present.ratios import (
@@ -232,7 +233,7 @@ class Summary(Shown):
 
     def heading(self) -> Grid:
         fitted = self._fitted
-        outcome, spec = fitted.outcome, fitted.spec
+        outcome = fitted.outcome
         rows = [[tr("Formula"), fitted.formula]]
         kind = tr(" weighted") if fitted.sampling else ""
         shares = [
@@ -262,55 +263,7 @@ class Summary(Shown):
             )
             between = " < " if fitted.kind.ordered else ", "
             rows.append([tr("Classes"), between.join(shares[:MOST_CLASSES] + more)])
-        weighted = tr(" (total weight {n:,.10g})", n=fitted.n) if fitted.n != fitted.n_rows else ""
-        rows.append(
-            [
-                tr("Rows"),
-                tr(
-                    "{n_rows:,} used{weighted}, {rows:,} dropped",
-                    n_rows=fitted.n_rows,
-                    weighted=weighted,
-                    rows=fitted.dropped.rows,
-                ),
-            ]
-        )
-        if spec.subset:
-            rows.append([tr("Subset"), spec.subset])
-        if fitted.n_sets:
-            rows.append(
-                [
-                    tr("Sets"),
-                    tr(
-                        "{n_sets:,.10g} of {roles}",
-                        n_sets=fitted.n_sets,
-                        roles=spec.roles[fitted.kind.set_role],
-                    ),
-                ]
-            )
-        if counts := [
-            tr("{count:,} of {name}", count=len(own.keys), name=own.name)
-            for own in fitted.kind.groupings
-        ]:
-            rows.append([tr("Groups"), ", ".join(counts)])
-        if spec.weights:
-            kind = tr("sampling") if fitted.sampling else tr("frequency")
-            rows.append(
-                [tr("Weights"), tr("{weights}, as {kind} weights", weights=spec.weights, kind=kind)]
-            )
-        design = [tr("strata of {strata}", strata=spec.strata)] if spec.strata else []
-        if spec.cluster and spec.variance.by_design:
-            design.insert(
-                0,
-                tr(
-                    "{n_clusters:,} sampling units of {cluster}",
-                    n_clusters=fitted.n_clusters,
-                    cluster=spec.cluster,
-                ),
-            )
-        if design:
-            rows.append([tr("Design"), tr(", within ").join(design)])
-        if spec.offset:
-            rows.append([tr("Offset"), tr("{offset}, added to the log-odds", offset=spec.offset)])
+        rows += [[fact.topic, fact.brief] for fact in facts(fitted)]
         rows.append([tr("Method"), method_text(fitted)])
         if "std_error" in self._columns:
             rows.append([tr("Intervals"), interval_kind(fitted, "profile_low" in self._columns)])

@@ -10,6 +10,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
+from oddsmith.errors import check_number
 from oddsmith.language import retold, tr
 
 LEVEL = 0.95  # of every interval that is printed or drawn
@@ -19,6 +20,7 @@ NEAR_ONE = 0.01  # a log odds ratio below this gets the figures of its distance 
 LARGEST_LOG = 700  # exp overflows soon after
 SMALLEST_P = 0.001
 JOURNAL_DECIMALS = 2
+MOST_DECIMALS = 10  # that a user may ask for
 LARGEST_RATIO = 9999  # that a table spells out
 NOTE_WIDTH = 100
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -52,7 +54,12 @@ def number(value: float | None, digits: int = DIGITS) -> str:
         return f"{value:g}"
     if not 1e-4 <= abs(value) < 1e6:
         return f"{value:.{digits - 1}e}"
-    return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
+    return f"{value:,.{significant_decimals(value, digits)}f}"
+
+
+def significant_decimals(value: float, digits: int = DIGITS) -> int:
+    """Return the decimals that show a number other than zero to `digits` significant figures."""
+    return max(0, digits - 1 - math.floor(math.log10(abs(value))))
 
 
 def ratio(log_value: float, resolution: float = 1e-5, digits: int = DIGITS) -> str:
@@ -114,11 +121,22 @@ def with_interval(estimate: float, low: float, high: float, decimals: int, unit:
     )
 
 
-def journal_figures(estimate: float, low: float, high: float, digits: int | None) -> list[str]:
-    """To `digits` decimals: by default two, and up to four where the limits need them to differ."""
-    decimals = JOURNAL_DECIMALS if digits is None else digits
-    while digits is None and decimals < 2 * JOURNAL_DECIMALS and high - low < 2 * 10.0**-decimals:
+def check_digits(digits: int | None) -> None:
+    if digits is not None:
+        check_number("digits", digits, 0, MOST_DECIMALS, whole=True)
+
+
+def _journal_decimals(low: float, high: float) -> int:
+    """Return two decimals, or up to four where the limits need them to differ."""
+    decimals = JOURNAL_DECIMALS
+    while decimals < 2 * JOURNAL_DECIMALS and high - low < 2 * 10.0**-decimals:
         decimals += 1
+    return decimals
+
+
+def journal_figures(estimate: float, low: float, high: float, digits: int | None) -> list[str]:
+    """Write a ratio and its limits to `digits` decimals or, by default, as many as they need."""
+    decimals = _journal_decimals(low, high) if digits is None else digits
 
     def one(value: float) -> str:
         if value < 10.0**-decimals / 2:
@@ -134,6 +152,14 @@ def journal_ratio(estimate: float, low: float, high: float, digits: int | None) 
     if math.isnan(estimate + low + high):
         return "" if math.isnan(estimate) else middle
     return tr("{middle} ({lower} to {upper})", middle=middle, lower=lower, upper=upper)
+
+
+def journal_ratios(column: Sequence[Sequence[float]], digits: int | None = None) -> list[str]:
+    """Write a column of ratios with their limits, all to the decimals that the narrowest needs."""
+    if digits is None:
+        needed = (_journal_decimals(low, high) for _, low, high in column if low < high)
+        digits = max(needed, default=JOURNAL_DECIMALS)
+    return [journal_ratio(estimate, low, high, digits) for estimate, low, high in column]
 
 
 def p_value(value: float) -> str:

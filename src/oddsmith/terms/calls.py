@@ -57,6 +57,7 @@ class Call:
     inner: str = field(compare=False)  # the expression, as people read it
     transform: str = field(default="", compare=False)
     options: dict[str, Any] = field(default_factory=dict, compare=False)
+    typed: str = field(default="", compare=False)  # the expression, as people type it
 
     @classmethod
     def of_column(cls, name: str) -> "Call":
@@ -129,7 +130,8 @@ class _Reader:
         if isinstance(node, ast.Call) and _dotted(node.func) == "I":
             node = node.args[0]
         inner = expr.name if expr.op == "column" else self._spell(node, ticks=False)
-        return Call(name, expr, inner.replace("np.", "").replace(" ** ", "^"), transform, options)
+        inner = inner.replace("np.", "").replace(" ** ", "^")
+        return Call(name, expr, inner, transform, options, self._spell(node, ticks=True))
 
     def _options(self, node: ast.Call, allowed: tuple[str, ...]) -> dict[str, Any]:
         aliases = {"base": "reference", "ref": "reference", "contrasts": "reference"}

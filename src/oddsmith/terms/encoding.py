@@ -243,11 +243,14 @@ def learn_encoding(
     frame: Frame,
     weights: Array | None,
     y: Array,
+    absorbed: Iterable[frozenset[Call]] = (),
 ) -> Encoding:
+    """`absorbed` holds the products of factors that are spanned without columns of their own."""
     calls = list(dict.fromkeys(call for term in terms for call in term))
     place = {call: i for i, call in enumerate(calls)}
     factors = tuple(learn_factor(call, frame, weights, y) for call in calls)
     spanned: set[frozenset[int]] = {frozenset()} if intercept else set()
+    spanned |= {frozenset(place[call] for call in part) for part in absorbed}
     blocks = [
         block
         for term in terms

@@ -12,6 +12,7 @@ from oddsmith.language import tr
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.calls import Call
 from oddsmith.terms.expressions import Expr, Frame
+from oddsmith.terms.spread import bulk_spread
 
 NUMERIC_KINDS = ("number", "boolean", "date")
 FEW_MESSAGES = 100  # below which even a word that occurs once is kept
@@ -32,6 +33,7 @@ class Variable:
     label: str = ""
     binned: bool = False  # whether only bins() uses it, so that a gap is a value like any other
     list_length: int = 0  # of the list that it is an item of, if any
+    spread: tuple[float, float] | None = None  # see bulk_spread; None if an older release saved it
 
     @property
     def shown(self) -> str:
@@ -78,7 +80,8 @@ def learn_variable(
     typical = quantiles(values[::step], None if weights is None else weights[::step], 0.5)
     low, high = float(values.min()), float(values.max())
     binary = (low, high) == (0, 1) and bool((values == values.round()).all())
-    return Variable(name, kind, float(typical), low, high, binary)
+    spread = bulk_spread(values, float(typical), low, high)
+    return Variable(name, kind, float(typical), low, high, binary, spread=spread)
 
 
 def filled(frame: Frame, variables: Iterable[Variable]) -> Frame:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from oddsmith.data.values import is_missing
 from oddsmith.errors import FormulaError
 from oddsmith.kinds import Kind
+from oddsmith.terms.absorbed import absorbed_parts
 from oddsmith.terms.encoding import Encoding, learn_encoding
 from oddsmith.terms.expressions import Frame
 from oddsmith.terms.symmetric import SymmetricCoding
@@ -61,8 +62,9 @@ def learn_recipe(
         *((missing_indicator(name, formula.labels.get(name, name)),) for name in marked),
     ]
     intercept = formula.intercept or kind.intercept != "shown"
+    absorbed = absorbed_parts(terms, frame, dataset.sets)
     encoding = learn_encoding(
-        terms, intercept, frame, weights, dataset.y ^ 1 if event == 0 else dataset.y
+        terms, intercept, frame, weights, dataset.y ^ 1 if event == 0 else dataset.y, absorbed
     )
     if kind.intercept == "absent":
         encoding = replace(encoding, intercept=False)

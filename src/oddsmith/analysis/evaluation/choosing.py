@@ -91,6 +91,7 @@ def _on_table(fitted: Fitted, trained: Trained | None, table: Table, plan: Plan)
         elif trained is not None and trained.source.whole:
             share = recognition.overlap(trained, table, found, rows)
     result = testing.judged(fitted, found, Confusion.of(fitted, found), share, notes)
+    result = result.of_rows(table.index, rows)
     return result.by_period(periods_in(table, plan.period)[rows]) if plan.period else result
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from oddsmith.analysis.evaluation import metrics
 from oddsmith.analysis.evaluation.predictions import Judged, Predictions
@@ -107,6 +108,12 @@ class Validation:
     notes: Sequence[Note] = ()
     optimism: Mapping[str, float] | None = None  # by which the headline figures are corrected
     periods: Mapping[str, Judged] | None = None  # the same predictions, period by period
+    row_keys: Array | None = None  # (n,) from `of_rows`, unless the rows are in partitions
+
+    def of_rows(self, index: pd.Index, positions: Array) -> "Validation":
+        """Record which rows of a table were judged, by a hash of each one's label."""
+        keys = pd.util.hash_pandas_object(index.take(positions), categorize=False)
+        return replace(self, row_keys=keys.to_numpy())
 
     def by_period(self, labels: Labels) -> "Validation":
         """`labels` has the period of each prediction."""

@@ -96,6 +96,7 @@ def cross_validated(
     how = note("out-of-fold", folds=len(folds), how=kind)
     confusion = Confusion.of(fitted, found, predicted)
     result = Validation(fitted, found, confusion, how, notes)
+    result = result.of_rows(dataset.index, dataset.positions[held_out.rows])
     if period is None:
         return result
     return result.by_period(periods_in(_table(trained), period)[dataset.positions[held_out.rows]])
@@ -140,4 +141,5 @@ def bootstrapped(trained: Trained, count: int) -> Validation:
     results = over_folds(optimism, range(count), trained.rows.design, "Bootstrapping")
     excess = pd.DataFrame([own for own, _ in results], columns=keys).mean().to_dict()
     how, notes = note("optimism-corrected", count=count), ridge_notes(own for _, own in results)
-    return Validation(fitted, found, Confusion.of(fitted, found), how, notes, excess)
+    result = Validation(fitted, found, Confusion.of(fitted, found), how, notes, excess)
+    return result.of_rows(dataset.index, dataset.positions)

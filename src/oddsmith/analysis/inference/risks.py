@@ -13,36 +13,58 @@ from oddsmith.analysis.inference import separated, typical, validity
 from oddsmith.analysis.inference.averages import Average, Averaging, infer_average
 from oddsmith.data.values import Labels, label_of
 from oddsmith.errors import OptionError
+from oddsmith.language import tr
 from oddsmith.runtime import progress
 from oddsmith.terms.expressions import Frame
-from oddsmith.terms.factors import labels_of
+from oddsmith.terms.factors import Factor, labels_of
 from oddsmith.terms.variables import NUMERIC_KINDS
-from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
 MOST_VALUES = 200
 
 
-def steps_of(trained: Trained, name: str) -> list[float]:
-    """If the model only cuts a number into ranges, the median of each. Otherwise nothing."""
-    encoding = trained.fitted.encoding
+def steps_of(trained: Trained, name: str) -> dict[str, float]:
+    """If the model only cuts a number into ranges, return a value in each, by the range's name."""
+    encoding, prepared = trained.fitted.encoding, trained.frame
     uses = [f for f in encoding.factors if name in f.expr.columns() and f.expr.op != "missing"]
-    x = trained.frame.columns[name]
+    x = prepared.columns[name]
     if (
         isinstance(x, Labels)
         or not uses
+        or typical.levels_of(trained.fitted, name)
         or not all(f.expr.columns() == [name] and (f.expr.boolean or f.levelled) for f in uses)
     ):
-        return []
-    x = np.sort(x)
+        return {}
+    x = np.sort(x[~prepared.imputed[name]] if name in prepared.imputed else x)
     frame = Frame({name: x}, len(x), {})
     levels = [f.levelled.labels(frame) if f.levelled else labels_of(f.expr, frame) for f in uses]
-    changes = np.any([np.diff(own.codes) for own in levels], axis=0)
-    return [float(run[len(run) // 2]) for run in np.split(x, np.flatnonzero(changes) + 1)]
+    changes = np.any([np.diff(labels.codes) for labels in levels], axis=0)
+    steps: dict[str, float] = {}
+    for run in np.split(np.arange(len(x)), np.flatnonzero(changes) + 1):
+        middle = run[len(run) // 2]
+        names = (
+            _step_name(factor, labels.levels[labels.codes[middle]])
+            for factor, labels in zip(uses, levels, strict=True)
+        )
+        steps.setdefault(", ".join(names), float(x[middle]))
+    return steps
 
 
-def values_to_compare(trained: Trained, name: str, given: Sequence[Any] | None) -> list[Any]:
-    """The first is the reference: by default the baseline level, or a number's lower quartile."""
+def _step_name(factor: Factor, level: str) -> str:
+    if factor.expr.op == "column":
+        return level
+    if factor.expr.boolean and level in ("True", "False"):
+        return factor.label if level == "True" else tr("not ({label})", label=factor.label)
+    return f"{factor.label}: {level}"
+
+
+def values_to_compare(
+    trained: Trained, name: str, given: Sequence[Any] | None
+) -> list[tuple[str, Any]]:
+    """Return each value after its label.
+
+    The first is the reference: by default the baseline level, or a number's lower quartile.
+    """
     fitted, variable = trained.fitted, typical.variable_named(trained.fitted, name)
     if given is not None:
         values = list(given) if pd.api.types.is_list_like(given, allow_sets=False) else []
@@ -50,19 +72,20 @@ def values_to_compare(trained: Trained, name: str, given: Sequence[Any] | None) 
             typical.check_single(f"Each value of {name!r}", value)
     elif levels := typical.levels_of(fitted, name):
         values = list(dict.fromkeys([typical.baseline_value(fitted, name), *levels]))
+    elif 2 <= len(steps := steps_of(trained, name)) <= MOST_VALUES:
+        return list(steps.items())
     elif variable.kind in NUMERIC_KINDS:
         x = np.asarray(trained.frame.columns[name])
-        quartiles = typical.quartiles(variable, x, trained.rows.weights)
-        values = steps_of(trained, name) or list(dict.fromkeys(quartiles))
-        values = values if values[1:] else [variable.low, variable.high]
+        values = list(dict.fromkeys(typical.quartiles(variable, x, trained.rows.weights)))
+        values = values if values[1:] else [float(x.min()), float(x.max())]
     else:
         values = []
     if not 2 <= len(values) <= MOST_VALUES:
         raise OptionError(f"Give from 2 to {MOST_VALUES} values of {name!r} to compare, in a list.")
-    return values
+    return [(_value_label(trained, name, value), value) for value in values]
 
 
-def value_label(trained: Trained, name: str, value: Any) -> str:
+def _value_label(trained: Trained, name: str, value: Any) -> str:
     variable = typical.variable_named(trained.fitted, name)
     if variable.kind == "boolean" and not isinstance(value, str):
         return str(bool(value))
@@ -70,10 +93,12 @@ def value_label(trained: Trained, name: str, value: Any) -> str:
     return typical.value_text(variable, float(value)) if is_number else label_of(value)
 
 
-def _is_outside(fitted: Fitted, name: str, value: Any) -> bool:
-    variable = typical.variable_named(fitted, name)
-    x = typical.typical_frame(fitted, {name: value}, 1).columns[name]
-    return not isinstance(x, Labels) and not variable.low <= x[0] <= variable.high
+def _is_outside(trained: Trained, name: str, value: Any) -> bool:
+    x = typical.typical_frame(trained.fitted, {name: value}, 1).columns[name]
+    if isinstance(x, Labels):
+        return False
+    seen = np.asarray(trained.frame.columns[name])
+    return not seen.min() <= x[0] <= seen.max()
 
 
 def _compared(trained: Trained, name: str, values: list[Any]) -> Iterator[dict[str, Average]]:
@@ -112,17 +137,15 @@ def risks(trained: Trained, name: str, given: Sequence[Any] | None, level: float
     validity.require(
         fitted.kind.why_not("joint inference") or fitted.kind.why_not("lone probabilities")
     )
-    values = values_to_compare(trained, name, given)
+    labelled = values_to_compare(trained, name, given)
+    values = [value for _, value in labelled]
     with progress.task("Averaging risks"):
         each = [(list(_compared(own, name, values)), own.fitted) for own in trained.each()]
     tables = []
-    for i, value in enumerate(values):
-        columns: dict[str, Any] = {
-            "class": fitted.outcome.classes,
-            "level": value_label(trained, name, value),
-        }
+    for i, (label, value) in enumerate(labelled):
+        columns: dict[str, Any] = {"class": fitted.outcome.classes, "level": label}
         columns["reference"] = i == 0
-        columns["outside"] = _is_outside(fitted, name, value)
+        columns["outside"] = _is_outside(trained, name, value)
         for key, back in (("risk", expit), ("difference", np.positive), ("ratio", np.exp)):
             averages = [(compared[i][key], own.estimates) for compared, own in each]
             found = infer_average(averages, fitted.estimates, level)

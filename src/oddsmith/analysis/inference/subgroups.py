@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from oddsmith.analysis.inference import contrasts, typical, validity, work
-from oddsmith.analysis.inference.risks import steps_of, value_label, values_to_compare
+from oddsmith.analysis.inference.risks import steps_of, values_to_compare
 from oddsmith.analysis.inference.terms import terms_of, whole_term_tests
 from oddsmith.analysis.inference.units import per_unit, readable_units, straight_numbers, unit_text
 from oddsmith.data.table import Table
@@ -17,7 +17,7 @@ from oddsmith.language import tr
 from oddsmith.runtime import progress
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.choice.formula import quoted
-from oddsmith.terms.factors import labels_of
+from oddsmith.terms.factors import labels_of, learn_factor
 from oddsmith.training.dataset import Dataset, read_dataset, read_formula
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.multiple import train_with_gaps
@@ -36,15 +36,11 @@ def _pairs(trained: Trained, name: str, per: float | None) -> Pairs:
             float(variable.typical),
         )
         return {per_unit(unit_text(variable, unit)): (middle + unit, middle)}
-    first, *others = values_to_compare(trained, name, None)
+    (versus, first), *others = values_to_compare(trained, name, None)
     others = others if typical.levels_of(fitted, name) or steps_of(trained, name) else others[-1:]
-    versus = value_label(trained, name, first)
     return {
-        tr("{value} vs {versus}", value=value_label(trained, name, other), versus=versus): (
-            other,
-            first,
-        )
-        for other in others
+        tr("{value} vs {versus}", value=label, versus=versus): (other, first)
+        for label, other in others
     }
 
 
@@ -108,6 +104,10 @@ def _within(trained: Trained, table: Table, name: str, pairs: Pairs, by: str) ->
     formula = read_formula(f"{fitted.formula} + ({written}) * {piece}", table, spec)
     dataset = read_dataset(formula, table, spec)
     labels = labels_of(call.expr, dataset.frame).used()
+    if call.transform == "cut":
+        ranges = learn_factor(call, dataset.frame, dataset.weights, dataset.y).levelled
+        assert ranges is not None
+        labels = ranges.labels(dataset.frame).used()
     if not 2 <= len(labels.levels) <= MOST_SUBGROUPS:
         raise OptionError(
             f"{by!r} makes {len(labels.levels):,} subgroups, and it takes 2 to {MOST_SUBGROUPS}. For "

@@ -61,11 +61,20 @@ def held_at(fitted: Fitted, at: object) -> dict[str, Any]:
     return by_variable(fitted, "at", at, "{'age': 50}")
 
 
+def spread_of(variable: Variable) -> tuple[float, float]:
+    """Return a number's range, and the distance from its median to the nearer end.
+
+    Both are those of its bulk, without far values, unless the model's file knows only the extremes.
+    """
+    low, median, high = variable.low, float(variable.typical), variable.high
+    return variable.spread or (high - low, min(median - low, high - median))
+
+
 def value_text(variable: Variable, value: float) -> str:
     """A number as its column wrote it."""
     if variable.kind == "date":
         return date_label(value)
-    span = variable.high - variable.low
+    span, _ = spread_of(variable)
     if 0 < span < math.inf:  # to a thousandth of the range or finer, and never past whole numbers
         value = round(value, max(0, 3 - math.floor(math.log10(span))))
     return f"{100 * value:.12g}%" if variable.percentage else f"{value:.12g}"

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 
-from oddsmith.analysis.inference.typical import by_variable
+from oddsmith.analysis.inference.typical import by_variable, spread_of
 from oddsmith.errors import OptionError, check_number, counted
 from oddsmith.language import retold, tr
 from oddsmith.terms.factors import Factor
@@ -12,6 +12,7 @@ from oddsmith.training.fitted import Fitted
 
 POINT = 0.01  # of a percentage, which is stored as a fraction
 YEAR = 365.25  # days
+IN_YEARS = 700  # the range in days, about two years, from which a date is compared per year
 # Ranges over which one unit is a step that a reader can use. Beyond them an odds ratio per unit
 # prints as 1.0000034 for an income, or as 4e21 for a concentration.
 PRINTED_RANGES = (0.5, 1000.0)
@@ -32,14 +33,12 @@ def straight_numbers(fitted: Fitted) -> set[str]:
 
 
 def _readable_unit(variable: Variable, ranges: tuple[float, float]) -> float:
-    span = variable.high - variable.low
-    if variable.kind == "date" and span >= 2 * YEAR:
+    span, short_side = spread_of(variable)
+    if variable.kind == "date" and span >= IN_YEARS:
         return YEAR
     if variable.binary or not 0 < span < math.inf or ranges[0] <= span < ranges[1]:
         return 1.0
     # A long tail, as of incomes, says little about the steps between most rows.
-    median = float(variable.typical)
-    short_side = min(median - variable.low, variable.high - median)
     usual_span = min(span, max(10 * short_side, span / 100))
     unit = 10.0 ** math.floor(math.log10(usual_span / 5))
     return max(unit, 1.0) if span >= ranges[1] else unit

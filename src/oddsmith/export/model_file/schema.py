@@ -48,6 +48,7 @@ class Variable(Closed):
     label: str = ""
     binned: bool = False
     list_length: Index = 0
+    spread: tuple[float, float] | None = None
 
 
 class Basis(Closed):

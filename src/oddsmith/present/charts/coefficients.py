@@ -5,10 +5,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from oddsmith.errors import OptionError
+from oddsmith.analysis.inference.terms import terms_of
+from oddsmith.errors import OptionError, listing
 from oddsmith.language import tr
 from oddsmith.present.charts import style
-from oddsmith.present.text import journal_ratio, p_value
+from oddsmith.present.text import journal_ratios, p_value
 from oddsmith.present.words import top_words
 from oddsmith.training.fitted import Fitted
 
@@ -22,10 +23,34 @@ N_NAMED = 6  # of those
 MOST_MARKED = 40  # iterations
 
 
+def left_out(fitted: Fitted, table: pd.DataFrame) -> list[str]:
+    """Name the terms of which a forest plot of this table has no odds ratio, and say why."""
+    encoding, drawn = fitted.encoding, set(table["term"])
+    absent = [
+        t for t in terms_of(encoding) if drawn.isdisjoint(encoding.names[j] for j in t.columns)
+    ]
+    notes = []
+    if curves := [term.label for term in absent if term.curved]:
+        notes.append(
+            tr("Not drawn, as a curve has no single odds ratio: {terms}.", terms=listing(curves))
+        )
+    if redundant := [term.label for term in absent if not term.curved]:
+        notes.append(
+            tr("Not drawn, as they rest on a redundant column: {terms}.", terms=listing(redundant))
+        )
+    if len(encoding.text_columns):
+        texts = [variable.shown for variable in fitted.variables if variable.kind == "text"]
+        notes.append(tr("Also adjusted for the words of {texts}.", texts=listing(texts)))
+    return notes
+
+
 def forest(ax: Axes, fitted: Fitted, table: pd.DataFrame) -> Axes:
     """`table` is from odds_ratios. Of a long one, the terms that stand out most are drawn."""
     if table.empty:
-        raise OptionError("This model has no odds ratios to draw.")
+        raise OptionError(
+            "This model has no odds ratios to draw. For a curve, give the data that it was fitted "
+            "to, or draw its odds_ratio plot."
+        )
     table = table.assign(**table.filter(["odds_ratio", "low", "high"]).clip(1 / LARGEST, LARGEST))
     size = -table["p_value"].fillna(1) if "p_value" in table else np.log(table["odds_ratio"]).abs()
     groups = list(table.groupby(["class", "reference"], sort=False))
@@ -35,7 +60,7 @@ def forest(ax: Axes, fitted: Fitted, table: pd.DataFrame) -> Axes:
     standing = size.groupby(table["term"], sort=False).max()
     n_terms = max(FEWEST_TERMS, MOST_ROWS // len(groups))
     terms = standing.index[standing.rank(method="first", ascending=False) <= n_terms]
-    handles, heights, texts, outcome = [], [], [], fitted.outcome
+    handles, heights, figures, outcome = [], [], [], fitted.outcome
     events = [event for (event, _), _ in groups]
     for i, (_, part) in enumerate(groups):
         part = part.drop_duplicates("term").set_index("term").loc[terms]
@@ -46,9 +71,8 @@ def forest(ax: Axes, fitted: Fitted, table: pd.DataFrame) -> Axes:
         if "low" in part:
             ax.hlines(height, part["low"], part["high"], color=style.colour(series))
         heights += height.tolist()
-        figures = part.reindex(columns=["odds_ratio", "low", "high"]).to_numpy().tolist()
-        texts += [journal_ratio(a, b, c, None) for a, b, c in figures]
-    style.numbers_beside(ax, heights, texts, 9 if len(groups) == 1 else 8)
+        figures += part.reindex(columns=["odds_ratio", "low", "high"]).to_numpy().tolist()
+    style.numbers_beside(ax, heights, journal_ratios(figures), 9 if len(groups) == 1 else 8)
     ax.axvline(1, **style.GUIDE)
     style.name_rows(ax, list(part["label"]))
     style.log_axis(ax)
@@ -69,6 +93,7 @@ def subgroups(ax: Axes, fitted: Fitted, name: str, table: pd.DataFrame) -> Axes:
     """`table` is from subgroups."""
     varying = [key for key in ("class", "contrast") if table[key].nunique() > 1]
     figures = table[["odds_ratio", "low", "high"]].clip(1 / LARGEST, LARGEST).to_numpy()
+    ratios = journal_ratios(figures.tolist())
     names: list[str] = []
     texts, headings = [], []
     for subgroup, part in table.groupby("subgroup", sort=False):
@@ -80,7 +105,7 @@ def subgroups(ax: Axes, fitted: Fitted, name: str, table: pd.DataFrame) -> Axes:
             at = len(names)
             names.append(", ".join([row["level"] or tr("Overall"), *row[varying]]))
             middle, low, high = figures[i]
-            texts.append(journal_ratio(middle, low, high, None))
+            texts.append(ratios[i])
             ax.plot(middle, at, color=style.colour(0), marker="o" if subgroup else "D")
             ax.hlines(at, low, high, color=style.colour(0))
     ax.axvline(1, **style.GUIDE)

@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 from matplotlib.axes import Axes
 
+from oddsmith.analysis.inference.curves import with_curves
 from oddsmith.analysis.inference.typical import variable_named
 from oddsmith.analysis.inference.units import readable_units
 from oddsmith.errors import OptionError
 from oddsmith.language import in_its_language
 from oddsmith.present.charts import coefficients, groups, performance, surfaces
+from oddsmith.present.charts.captions import About, add_caption, check_shared
 from oddsmith.present.evaluation import Evaluation
+from oddsmith.present.text import LEVEL
 from oddsmith.present.words import without_words
 
 if TYPE_CHECKING:
@@ -20,27 +23,7 @@ if TYPE_CHECKING:
 HEIGHT = 4.2  # inches
 WIDE = 7.5  # with room for numbers at the side
 TALL = 5.0  # with room for a long legend
-
-
-def _drawn(
-    ax: Axes | None, height: float, draw: Callable[..., Axes], *args: object, width: float = 6
-) -> Axes:
-    """A new figure is closed again if drawing fails, or a notebook would show it empty."""
-    if ax is not None:
-        if not isinstance(ax, Axes):
-            raise OptionError(
-                f"ax must be one matplotlib Axes, not {type(ax).__name__}. For example: "
-                "figure, ax = plt.subplots()."
-            )
-        return draw(ax, *args)
-    from matplotlib import pyplot
-
-    figure, new = pyplot.subplots(figsize=(width, height), layout="constrained")
-    try:
-        return draw(new, *args)
-    except Exception:
-        pyplot.close(figure)
-        raise
+CAPTION = 0.3  # more, for the small print
 
 
 @in_its_language
@@ -55,6 +38,34 @@ class Plots:
 
     def _in(self, lang: str | None) -> "Plots":
         return Plots(self._model._in(lang))
+
+    def _drawn(
+        self,
+        ax: Axes | None,
+        height: float,
+        draw: Callable[..., Axes],
+        *args: object,
+        width: float = 6,
+        about: About | None = None,
+    ) -> Axes:
+        """Draw with a caption. A new figure is closed if that fails, or a notebook would show it."""
+        about = about or About.of_fit(self._fitted)
+        if ax is not None:
+            if not isinstance(ax, Axes):
+                raise OptionError(
+                    f"ax must be one matplotlib Axes, not {type(ax).__name__}. For example: "
+                    "figure, ax = plt.subplots()."
+                )
+            check_shared(ax, about)
+            return add_caption(draw(ax, *args), about)
+        from matplotlib import pyplot
+
+        figure, new = pyplot.subplots(figsize=(width, height + CAPTION), layout="constrained")
+        try:
+            return add_caption(draw(new, *args), about)
+        except Exception:
+            pyplot.close(figure)
+            raise
 
     def _numbers(self, given: list[str | None]) -> list[str]:
         """Axes that were not named are the model's first numeric variables."""
@@ -75,7 +86,7 @@ class Plots:
     ) -> Axes:
         """The S-curve with its band, over the rows. `line` adds the straight line of least squares."""
         trained = self._model._rows(data, "this plot")
-        return _drawn(
+        return self._drawn(
             ax,
             HEIGHT,
             partial(surfaces.curve, points=True, line=line),
@@ -93,7 +104,7 @@ class Plots:
         lang: str | None = None,
     ) -> Axes:
         """The probability across one variable, with a line for each level of `by`."""
-        return _drawn(ax, HEIGHT, surfaces.effect, self._fitted, x, by, at)
+        return self._drawn(ax, HEIGHT, surfaces.effect, self._fitted, x, by, at)
 
     def boundary(
         self,
@@ -108,22 +119,30 @@ class Plots:
         """The predicted class over two variables, under the rows if the model has them."""
         trained = self._model._here if data is None else self._model._rows(data, "this plot")
         x, y = self._numbers([x, y])
-        return _drawn(ax, TALL, surfaces.boundary, self._fitted, trained, x, y, at)
+        return self._drawn(ax, TALL, surfaces.boundary, self._fitted, trained, x, y, at)
 
     def forest(
         self,
         *,
         per: Mapping[str, float] | None = None,
+        data: Any = None,
         ax: Axes | None = None,
         lang: str | None = None,
     ) -> Axes:
-        """Odds ratios with their intervals or, for a model of text alone, the top words."""
+        """Odds ratios with their intervals or, for a model of text alone, the top words.
+
+        A curve is compared at its quartiles, as in the table. For those, a saved model needs `data`.
+        """
+        trained = self._model._here if data is None else self._model._rows(data, "this plot")
         table = self._model.odds_ratios(per=readable_units(self._fitted, per))
-        table = without_words(self._fitted, table)
+        table = with_curves(trained, without_words(self._fitted, table), LEVEL)
         if table.empty and len(self._fitted.encoding.text_columns):
-            return _drawn(ax, TALL, coefficients.words, self._fitted)
+            return self._drawn(ax, TALL, coefficients.words, self._fitted)
         height = 1.6 + 0.35 * min(len(table), coefficients.MOST_ROWS + 10)
-        return _drawn(ax, height, coefficients.forest, self._fitted, table, width=WIDE)
+        about = About.of_fit(self._fitted, *coefficients.left_out(self._fitted, table))
+        return self._drawn(
+            ax, height, coefficients.forest, self._fitted, table, width=WIDE, about=about
+        )
 
     def odds_ratio(
         self,
@@ -137,7 +156,7 @@ class Plots:
     ) -> Axes:
         """The odds ratio along a curve, against `versus`: by default the median or the baseline."""
         draw = partial(surfaces.effect, as_ratios=True, versus=versus)
-        return _drawn(ax, HEIGHT, draw, self._fitted, x, by, at)
+        return self._drawn(ax, HEIGHT, draw, self._fitted, x, by, at)
 
     def subgroups(
         self,
@@ -152,7 +171,7 @@ class Plots:
         """The forest plot of Model.subgroups."""
         table = self._model.subgroups(x, by, per=per, data=data).to_frame()
         height = 1.2 + 0.3 * (len(table) + table["subgroup"].nunique())
-        return _drawn(ax, height, coefficients.subgroups, self._fitted, x, table, width=WIDE)
+        return self._drawn(ax, height, coefficients.subgroups, self._fitted, x, table, width=WIDE)
 
     def group_effects(
         self,
@@ -163,22 +182,22 @@ class Plots:
         lang: str | None = None,
     ) -> Axes:
         """A mixed model's caterpillar plot. Up to 30 levels are named."""
-        return _drawn(ax, TALL + 1, groups.caterpillar, self._fitted, group, term)
+        return self._drawn(ax, TALL + 1, groups.caterpillar, self._fitted, group, term)
 
     def path(self, *, data: Any = None, ax: Axes | None = None, lang: str | None = None) -> Axes:
         """The coefficients against alpha."""
-        return _drawn(ax, TALL, coefficients.path, self._fitted, self._model.path(data))
+        return self._drawn(ax, TALL, coefficients.path, self._fitted, self._model.path(data))
 
     def cv_curve(self, *, ax: Axes | None = None, lang: str | None = None) -> Axes:
         """The cross-validated log loss against alpha."""
-        return _drawn(ax, HEIGHT, coefficients.cv_curve, self._model.cv_curve())
+        return self._drawn(ax, HEIGHT, coefficients.cv_curve, self._model.cv_curve())
 
     def loss_history(self, *, ax: Axes | None = None, lang: str | None = None) -> Axes:
-        return _drawn(ax, HEIGHT, coefficients.loss_history, self._fitted)
+        return self._drawn(ax, HEIGHT, coefficients.loss_history, self._fitted)
 
     def _of(self, draw: Callable[[Axes, Evaluation], Axes], test: Any, ax: Axes | None) -> Axes:
         result = test if isinstance(test, Evaluation) else self._model.evaluate(test)
-        return _drawn(ax, TALL, draw, result)
+        return self._drawn(ax, TALL, draw, result, about=About.of_evaluation(result))
 
     def confusion(
         self, test: Any = None, *, ax: Axes | None = None, lang: str | None = None

@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from oddsmith.analysis.inference import work
+from oddsmith.analysis.inference.curves import with_curves
 from oddsmith.analysis.inference.terms import Term
 from oddsmith.analysis.inference.typical import levels_of, modifiers
 from oddsmith.errors import listing
@@ -16,6 +17,7 @@ from oddsmith.language import tr
 from oddsmith.present.charts import coefficients, groups, performance, surfaces
 from oddsmith.present.evaluation import Evaluation
 from oddsmith.present.report.svg import WIDTH
+from oddsmith.present.text import LEVEL
 from oddsmith.present.words import without_words
 from oddsmith.training import paths
 from oddsmith.training.fitted import Fitted
@@ -84,7 +86,7 @@ def _effects(fitted: Fitted, terms: list[Term], numbers: list[str]) -> Iterator[
 def model_charts(
     fitted: Fitted, trained: Trained | None, terms: list[Term], ratios: pd.DataFrame
 ) -> Iterator[Chart | LeftOut]:
-    if len(ratios := without_words(fitted, ratios)):
+    if len(ratios := with_curves(trained, without_words(fitted, ratios), LEVEL)):
         yield _forest(fitted, ratios)
     for grouping in fitted.kind.groupings:
         if grouping.effects.any():

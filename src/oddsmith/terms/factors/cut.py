@@ -54,7 +54,7 @@ class Cut(Categorical):
             example = "['2024-01-01']" if call.expr.name in frame.dates else "[20, 40]"
             raise FormulaError(
                 f"{call.name} needs a list of up to {MOST_CUTS} rising cut points, as in "
-                f"cut({call.inner}, {example}). To have them found, write bins({call.inner})."
+                f"cut({call.typed}, {example}). To have them found, write bins({call.typed})."
             )
         if not isinstance(right, bool):
             raise FormulaError(f"In {call.name}, right must be True or False.")
