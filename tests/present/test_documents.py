@@ -150,8 +150,9 @@ def test_a_reader_can_reproduce_a_probability(name, terms):
 def test_the_forest_has_its_numbers_and_the_curve_its_odds_ratios():
     model = oddsmith.fit("low ~ rcs(lwt, 3) + smoke", BIRTHS)
     (side,) = model.plot.forest().child_axes
-    figures = model.odds_ratios().loc[0, ["odds_ratio", "low", "high"]]
-    assert [text.get_text() for text in side.get_yticklabels()] == [journal_ratio(*figures, None)]
+    both = model.odds_ratio("lwt", *BIRTHS["lwt"].quantile([0.75, 0.25])), model.odds_ratios()
+    expected = [journal_ratio(*t.loc[0, ["odds_ratio", "low", "high"]], None) for t in both]
+    assert [text.get_text() for text in side.get_yticklabels()] == expected
     x, y = model.plot.odds_ratio("lwt", versus=120).lines[0].get_data()
     assert y[30] == pytest.approx(model.odds_ratio("lwt", x[30], 120)["odds_ratio"][0])
 

@@ -22,8 +22,9 @@ from suites import data, messages, quiet_fit
 import oddsmith
 from oddsmith.analysis.inference import work
 from oddsmith.cli.commands import app
+from oddsmith.present.columns import numbers_with_limits, ratios_with_limits
 from oddsmith.present.report import page
-from oddsmith.present.text import number_with_limits, ratio_with_limits
+from oddsmith.present.text import ratio_with_limits
 
 BIRTHS = data("birthwt")
 RATIO = ["odds_ratio", "low", "high"]
@@ -299,8 +300,12 @@ def test_a_narrow_interval_never_prints_as_its_estimate():
     for _ in range(2000):
         estimate = rng.choice([-1, 1]) * 10 ** rng.uniform(-5, 1)
         below, above = 10 ** rng.uniform(-7, 0) * rng.uniform(1, 1.5, 2)
-        for with_limits in (ratio_with_limits, number_with_limits):
-            middle, limits = with_limits(estimate, estimate - below, estimate + above)
+        row = estimate, estimate - below, estimate + above
+        for middle, limits in (
+            ratio_with_limits(*row),
+            *ratios_with_limits([row, (1, 0.5, 1.5)]),
+            *numbers_with_limits([row, (1, 0.5, 1.5)]),
+        ):
             low, high = limits.replace(",", "").split(" to ")
             assert float(low) < float(middle.replace(",", "")) < float(high)
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from oddsmith.analysis.inference.diagnostics import diagnose
 from oddsmith.language import later, tr
+from oddsmith.present.columns import numbers
 from oddsmith.present.footnotes import footnotes
 from oddsmith.present.shown import Shown
 from oddsmith.present.text import Grid, number
@@ -45,11 +46,16 @@ class Diagnostics(Shown):
 
     def _grids(self) -> list[Grid]:
         events = [[tr("Events per coefficient"), number(self.events_per_coefficient)]]
-        inflation = [[row.label, number(row.vif), str(row.df)] for row in self.vif.itertuples()]
+        inflation = [
+            [row.label, vif, str(row.df)]
+            for row, vif in zip(self.vif.itertuples(), numbers(self.vif["vif"]), strict=True)
+        ]
         by = "cooks_distance" if "cooks_distance" in self.rows else "deviance_residual"
         worst = self.rows.sort_values(by, key=abs, ascending=False, kind="stable")[:N_INFLUENTIAL]
         most = tr("influential") if by == "cooks_distance" else tr("surprising")
-        influence = [[str(name), *map(number, values)] for name, *values in worst.itertuples()]
+        influence = list(
+            zip(map(str, worst.index), *(numbers(worst[key]) for key in worst), strict=True)
+        )
         measures = [_MEASURES[key] for key in self.rows.columns]
         units = tr("sets, by their first rows") if self.in_sets else tr("rows")
         return [

@@ -13,7 +13,7 @@ from oddsmith.analysis.evaluation.result import AVERAGED, Validation, corrected,
 from oddsmith.analysis.inference import validity
 from oddsmith.errors import DataError, NotValidError, OptionError
 from oddsmith.language import current, later, retold, speaking, tr
-from oddsmith.present.footnotes import caption
+from oddsmith.present.footnotes import caption, facts
 from oddsmith.present.lift import lift_grid, period_grid
 from oddsmith.present.notes import all_worded, worded
 from oddsmith.present.shown import Shown, Tabled
@@ -283,9 +283,10 @@ class Evaluation(Shown):
             raise NotValidError(
                 "DeLong's test does not hold on the rows that a model was fitted to. Give test data."
             )
+        keys: list[Any] = [self._validation.row_keys, other._validation.row_keys]
         one, two = self.predictions, other.predictions
         table = self._by_class(lambda c: pd.DataFrame([clinical.compare_areas(one, two, c)]))
-        if not np.array_equal(self._validation.row_keys, other._validation.row_keys):
+        if not np.array_equal(*keys):
             raise DataError(
                 "DeLong's test needs both models judged on the same rows, in the same order, and "
                 "these have different row labels. Give both one table, without the rows that only "
@@ -376,7 +377,7 @@ class Evaluation(Shown):
                     ),
                 ]
             )
-        rows.append([tr("The fit"), caption(self.fitted)])
+        rows += [[f"{tr('The fit')}: {fact.topic}", fact.brief] for fact in facts(self.fitted)]
         counts = self.confusion.to_numpy()
         cells = [
             [name, *(f"{n:,.10g}" for n in row)]

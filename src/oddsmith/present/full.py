@@ -1,5 +1,6 @@
 """What `summary(full=True)` adds: all that needs the rows again."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,9 +15,10 @@ from oddsmith.analysis.inference.typical import variable_named
 from oddsmith.analysis.inference.units import POINT, per_unit, readable_units, unit_text
 from oddsmith.errors import NotValidError
 from oddsmith.language import later, retold, tr
+from oddsmith.present.columns import numbers_with_limits
 from oddsmith.present.evaluation import NAMES
 from oddsmith.present.ratios import term_test_cells, term_test_header
-from oddsmith.present.text import LEVEL, Grid, number, number_with_limits
+from oddsmith.present.text import LEVEL, Grid, fixed
 from oddsmith.runtime.arrays import FloatArray
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
@@ -52,7 +54,7 @@ class Full:
             if len(table)
         ]
         figures = self.in_sample
-        rows = [[name, number(figures[key])] for key, name in NAMES.items() if key in figures]
+        rows = [[name, fixed(figures[key], 3)] for key, name in NAMES.items() if key in figures]
         return [*grids, Grid([], rows, tr("In-sample, and so optimistic"))] if rows else grids
 
 
@@ -68,20 +70,20 @@ def _tests_grid(fitted: Fitted, table: pd.DataFrame, title: str) -> Grid:
 def _effects_grid(fitted: Fitted, table: pd.DataFrame) -> Grid:
     """In the units of the odds ratios above it."""
     units = {v.name: POINT for v in fitted.variables if v.percentage} | readable_units(fitted)
-    rows = []
+    names, figures = [], []
     for row in table.to_dict("records"):
         label = row["label"]
         unit = units.get(row["term"], 1.0)
         if row["term"] in units:
             label += ", " + per_unit(unit_text(variable_named(fitted, row["term"]), unit))
-        values = [unit * row[key] for key in ("estimate", "low", "high") if key in row]
-        cells = number_with_limits(*values) if "low" in row else map(number, values)
-        rows.append([label, row["class"], *cells])
+        figures.append([unit * row.get(key, math.nan) for key in ("estimate", "low", "high")])
+        names.append([label, row["class"]])
+    width = 3 + ("low" in table)
+    cells = zip(names, numbers_with_limits(figures), strict=True)
+    rows = [[*name, *texts][:width] for name, texts in cells]
     header = [tr("Variable"), tr("Class"), tr("Change in probability"), tr("95% interval")]
     over = tr(", over the distribution of groups") if fitted.kind.groupings else ""
-    return Grid(
-        header[: len(rows[0])], rows, tr("Average marginal effects{over}", over=over), left=2
-    )
+    return Grid(header[:width], rows, tr("Average marginal effects{over}", over=over), left=2)
 
 
 def compute(trained: Trained) -> Full:

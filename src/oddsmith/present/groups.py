@@ -5,6 +5,7 @@ from typing import Any
 
 from oddsmith.analysis.inference import variances
 from oddsmith.language import later, tr
+from oddsmith.present.columns import numbers_with_limits
 from oddsmith.present.text import Grid, number
 from oddsmith.training.fitted import Fitted
 
@@ -19,28 +20,24 @@ def _span(row: dict[str, Any], prefix: str = "") -> str:
     return "" if math.isnan(low) else tr("{low} to {high}", low=number(low), high=number(high))
 
 
+def _figures(row: dict[str, Any], key: str, prefix: str = "") -> list[float]:
+    return [row.get(name, math.nan) for name in (key, f"{prefix}low", f"{prefix}high")]
+
+
 def group_grids(fitted: Fitted) -> list[Grid]:
     if not fitted.kind.groupings:
         return []
     effects = [
-        [row["group"], tr("SD of {label}", label=row["label"]), number(row["std_dev"]), _span(row)]
+        (row["group"], tr("SD of {label}", label=row["label"]), _figures(row, "std_dev"))
         for row in variances.variances(fitted)
-    ] + [
-        [
-            row["group"],
-            tr(
-                "Correlation of {labels} and {labels2}",
-                labels=row["labels"][0],
-                labels2=row["labels"][1],
-            ),
-            number(row["correlation"]),
-            _span(row),
-        ]
-        for row in variances.correlations(fitted)
     ]
+    for row in variances.correlations(fitted):
+        first, second = row["labels"]
+        name = tr("Correlation of {labels} and {labels2}", labels=first, labels2=second)
+        effects.append((row["group"], name, _figures(row, "correlation")))
     names = {"icc": tr("Intraclass correlation"), "median_odds_ratio": tr("Median odds ratio")}
     effects += [
-        [row["group"], name, number(row[key]), _span(row, f"{key}_")]
+        (row["group"], name, _figures(row, key, f"{key}_"))
         for row in variances.heterogeneity(fitted)
         for key, name in names.items()
     ]
@@ -48,7 +45,9 @@ def group_grids(fitted: Fitted) -> list[Grid]:
     effects.sort(key=lambda row: order.index(row[0]))
     width = 3 + fitted.has_errors
     header = [tr("Group"), tr("Measure"), tr("Estimate"), tr("95% interval")][:width]
-    return [Grid(header, [row[:width] for row in effects], tr("Random effects"), left=2)]
+    texts = numbers_with_limits([figures for _, _, figures in effects])
+    rows = [[*row[:2], *cells][:width] for row, cells in zip(effects, texts, strict=True)]
+    return [Grid(header, rows, tr("Random effects"), left=2)]
 
 
 def to_dict(fitted: Fitted) -> dict[str, Any]:

@@ -12,16 +12,10 @@ from oddsmith.analysis.inference.terms import Term, whole_term_tests
 from oddsmith.analysis.inference.wald import ancillary_columns
 from oddsmith.errors import counted
 from oddsmith.language import later, tr
+from oddsmith.present import columns
 from oddsmith.present.groups import group_grids
-from oddsmith.present.text import (
-    LEVEL,
-    Grid,
-    number,
-    number_with_limits,
-    p_value,
-    ratio,
-    ratio_with_limits,
-)
+from oddsmith.present.text import LEVEL, Grid, fixed, p_value
+from oddsmith.runtime.arrays import IndexArray
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
@@ -30,24 +24,45 @@ N_LARGEST = 30  # those shown of a longer one
 N_WORDS = 12
 TEST_WORK = 0.1 * work.SECOND  # printing a model must stay instant
 FULL_SUMMARY = later("--full or summary(full=True)")
-_ROUNDING = 1e-7  # standard errors; a smaller estimate is zero but for the solver's rounding
 
 
-def _cells(fitted: Fitted, row: dict[str, Any], has_ratio: bool) -> dict[str, str]:
-    label, estimate = row["label"], row["estimate"]
+def _coefficient_grid(fitted: Fitted, rows: list[dict[str, Any]], title: str) -> Grid:
+    """Lay out the rows of one equation. Those marked `has_ratio` have an odds ratio."""
+
+    def column(key: str) -> list[Any]:
+        return [row[key] for row in rows]
+
+    compared = [row for row in rows if row["has_ratio"]]
+    table = {tr("Term"): column("label")}
     if fitted.family.symmetric:
-        return {tr("Term"): label, tr("Coefficient"): number(estimate)}
-    if not fitted.has_errors:
-        odds = ratio(estimate) if has_ratio else ""
-        return {tr("Term"): label, tr("Odds ratio"): odds, tr("Log-odds"): number(estimate)}
-    odds, limits = ratio_with_limits(estimate, row["low"], row["high"]) if has_ratio else ("", "")
+        table[tr("Coefficient")] = columns.numbers(column("estimate"))
+    elif not fitted.has_errors:
+        odds = iter(columns.ratios([row["estimate"] for row in compared]))
+        table[tr("Odds ratio")] = [next(odds) if row["has_ratio"] else "" for row in rows]
+        table[tr("Log-odds")] = columns.numbers(column("estimate"))
+    else:
+        figures = [(row["estimate"], row["low"], row["high"]) for row in compared]
+        ratios = iter(columns.ratios_with_limits(figures))
+        estimates = columns.numbers(column("estimate"), column("std_error"))
+        errors = columns.numbers(column("std_error"), column("std_error"))
+        records = (
+            _cells(fitted, row, next(ratios) if row["has_ratio"] else ("", ""), estimate, error)
+            for row, estimate, error in zip(rows, estimates, errors, strict=True)
+        )
+        return Grid.of(records, title)
+    return Grid(list(table), list(zip(*table.values(), strict=True)), title)
+
+
+def _cells(
+    fitted: Fitted, row: dict[str, Any], ratio: tuple[str, str], estimate: str, error: str
+) -> dict[str, str]:
     cells = {
-        tr("Term"): label,
-        tr("Odds ratio"): odds,
-        tr("95% interval"): limits,
+        tr("Term"): row["label"],
+        tr("Odds ratio"): ratio[0],
+        tr("95% interval"): ratio[1],
         tr("p-value"): p_value(row["p_value"]) if "p_value" in row else "",
-        tr("Log-odds"): number(0.0 if abs(estimate) < _ROUNDING * row["std_error"] else estimate),
-        tr("Std. error"): number(row["std_error"]),
+        tr("Log-odds"): estimate,
+        tr("Std. error"): error,
     }
     if fitted.estimates.satterthwaite is not None:
         cells["df"] = f"{row['df']:,.1f}"
@@ -55,7 +70,7 @@ def _cells(fitted: Fitted, row: dict[str, Any], has_ratio: bool) -> dict[str, st
         cells[tr("Missing info.")] = f"{row['missing_information']:.0%}"
     if fitted.estimates.layout.held and math.isnan(row["std_error"]):
         cells |= {tr("95% interval"): tr("at a bound"), tr("p-value"): "", tr("Std. error"): ""}
-    elif has_ratio and fitted.separated and math.isnan(row["low"]):
+    elif row["has_ratio"] and fitted.separated and math.isnan(row["low"]):
         cells[tr("95% interval")] = tr("separated")
     return cells
 
@@ -66,8 +81,8 @@ def term_test_header(fitted: Fitted) -> tuple[str, ...]:
 
 def term_test_cells(chi2: float, df: int, p: float, df_residual: float = math.inf) -> list[str]:
     if math.isinf(df_residual):
-        return [number(chi2), str(df), p_value(p)]
-    return [number(chi2 / max(df, 1)), f"{df}, {df_residual:.0f}", p_value(p)]
+        return [fixed(chi2, 2), str(df), p_value(p)]
+    return [fixed(chi2 / max(df, 1), 2), f"{df}, {df_residual:.0f}", p_value(p)]
 
 
 def _top_words(fitted: Fitted, logit: int) -> Grid:
@@ -75,12 +90,14 @@ def _top_words(fitted: Fitted, logit: int) -> Grid:
     words = fitted.encoding.text_columns
     order = words[np.argsort(-weights[words], kind="stable")]
 
-    def cells(j: int, sign: int) -> list[str]:
-        return (
-            [fitted.encoding.labels[j], number(weights[j])] if sign * weights[j] > 0 else ["", ""]
-        )
+    def side(words: IndexArray, sign: int) -> list[list[str]]:
+        return [
+            [fitted.encoding.labels[j], text] if sign * weights[j] > 0 else ["", ""]
+            for j, text in zip(words, columns.numbers(weights[words]), strict=True)
+        ]
 
-    rows = [cells(a, 1) + cells(b, -1) for a, b in zip(order[:N_WORDS], order[::-1], strict=False)]
+    sides = side(order[:N_WORDS], 1), side(order[::-1][:N_WORDS], -1)
+    rows = [a + b for a, b in zip(*sides, strict=True)]
     header = [
         tr("Most for {event}", event=fitted.kind.equations[logit].event),
         tr("Weight"),
@@ -110,19 +127,19 @@ def equation_grids(
     grids = []
     for logit, equation in enumerate(fitted.kind.equations):
         ratios = log_odds_ratios(fitted, shown, equation, LEVEL, fitted.profile, trained)
-        columns = listed
+        chosen = listed
         title = fitted.kind.title(equation)
         if len(listed) > MAX_SHOWN:
             sizes = np.abs(fitted.coefficients[logit])
             sizes[shown.columns] = np.abs(ratios["estimate"])
-            columns = listed[np.sort(np.argsort(-sizes[listed], kind="stable")[:N_LARGEST])]
+            chosen = listed[np.sort(np.argsort(-sizes[listed], kind="stable")[:N_LARGEST])]
             title += tr(
                 ": the {n_largest} largest of {count}",
                 n_largest=N_LARGEST,
                 count=counted(len(listed), "coefficient"),
             )
         rows = []
-        for j in columns.tolist():
+        for j in chosen.tolist():
             if place[j] >= 0:
                 row = {key: values[place[j]] for key, values in ratios.items()}
             else:
@@ -130,9 +147,9 @@ def equation_grids(
                 row = {key: values[at] for key, values in coefficients.items()}
                 if j >= encoding.intercept:  # a curve is tested only as a whole
                     row.pop("p_value", None)
-            rows.append(_cells(fitted, row, has_ratio=place[j] >= 0))
+            rows.append(row | {"has_ratio": place[j] >= 0})
         if rows:
-            grids.append(Grid.of(rows, title))
+            grids.append(_coefficient_grid(fitted, rows, title))
         if len(encoding.text_columns):
             grids.append(_top_words(fitted, logit))
     return grids
@@ -141,16 +158,16 @@ def equation_grids(
 def ancillary_grids(fitted: Fitted) -> list[Grid]:
     """Such as an ordinal model's cutpoints, or a mixed model's variances."""
     grids = group_grids(fitted)
-    for title, columns in ancillary_columns(fitted, LEVEL).items():
-        rows = []
-        for i, term in enumerate(columns["term"][:MAX_SHOWN]):
-            row = {tr("Term"): term, tr("Estimate"): number(columns["estimate"][i])}
-            if "std_error" in columns:
-                values = (columns[key][i] for key in ("estimate", "wald_low", "wald_high"))
-                row[tr("Estimate")], row[tr("95% interval")] = number_with_limits(*values)
-                row[tr("Std. error")] = number(columns["std_error"][i])
-            rows.append(row)
-        grids.append(Grid.of(rows, fitted.kind.captions[title]))
+    for title, every in ancillary_columns(fitted, LEVEL).items():
+        found = {key: values[:MAX_SHOWN] for key, values in every.items()}
+        table = {tr("Term"): found["term"], tr("Estimate"): columns.numbers(found["estimate"])}
+        if "std_error" in found:
+            figures = zip(found["estimate"], found["wald_low"], found["wald_high"], strict=True)
+            texts = columns.numbers_with_limits(list(figures))
+            table[tr("Estimate")], table[tr("95% interval")] = zip(*texts, strict=True)
+            table[tr("Std. error")] = columns.numbers(found["std_error"])
+        rows = list(zip(*table.values(), strict=True))
+        grids.append(Grid(list(table), rows, fitted.kind.captions[title]))
     return grids
 
 

@@ -12,7 +12,6 @@ from oddsmith.analysis.inference.units import straight_numbers
 from oddsmith.analysis.inference.wald import interval_kind
 from oddsmith.errors import DataError, OptionError
 from oddsmith.language import tr
-from oddsmith.present.footnotes import footnotes
 from oddsmith.present.paper import paper_table
 from oddsmith.present.paper_table import Counts, PaperTable, Ratios, count_columns
 from oddsmith.training.fitted import Fitted
@@ -80,18 +79,18 @@ def _crude_columns(lines: pd.DataFrame) -> list[str]:
 
 
 def _crude_method(fitted: Fitted) -> tuple[object, ...]:
-    """Return all that shapes a crude fit, beside its term and its rows."""
-    return *footnotes(fitted), interval_kind(fitted), fitted.spec.method == "firth"
+    """Return all that shapes a crude fit, beside its term, its rows and their weights."""
+    spec, groups = fitted.spec, [grouping.name for grouping in fitted.kind.groupings]
+    return *spec.roles.items(), *groups, interval_kind(fitted), spec.method == "firth"
 
 
 def _agree(each: list[pd.DataFrame], keys: list[str]) -> bool:
     """Say whether these figures are the same in every line that two of the tables share."""
-    return all(
-        np.allclose(*one[keys].align(other[keys], join="inner"), _SAME, 0, equal_nan=True)
-        for one, other in combinations(
-            (lines.astype(dict.fromkeys(keys, float)) for lines in each), 2
-        )
-    )
+    for one, other in combinations(each, 2):
+        ours, theirs = one[keys].align(other[keys], join="inner")
+        if not np.allclose(ours.astype(float), theirs.astype(float), _SAME, 0, equal_nan=True):
+            return False
+    return True
 
 
 def _joined(
@@ -122,7 +121,6 @@ def _joined(
             renamed |= {k: new + k.removeprefix(old) for k in lines.columns if k.startswith(old)}
         parts.append(lines.rename(columns=renamed))
     joined = pd.concat(parts).groupby(_LINE, sort=False).first().reset_index()
-    order = np.lexsort([pd.factorize(joined[key])[0] for key in ("term", "class")])
-    joined = joined.iloc[order].drop(columns="repeat").reset_index(drop=True)
     joined["variable"] = joined.groupby("term")["variable"].transform("first")
-    return joined, columns
+    order = np.lexsort([pd.factorize(joined[key])[0] for key in ("term", "variable", "class")])
+    return joined.iloc[order].drop(columns="repeat").reset_index(drop=True), columns

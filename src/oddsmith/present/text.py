@@ -46,13 +46,18 @@ def plain(value: object) -> Any:
     return value
 
 
+def is_spelled_out(value: float) -> bool:
+    """Say whether a number is easier to read without an exponent."""
+    return 1e-4 <= abs(value) < 1e6
+
+
 def number(value: float | None, digits: int = DIGITS) -> str:
     """To `digits` significant figures, without an exponent where that is easier to read."""
     if value is None or math.isnan(value):
         return tr("undefined")
     if math.isinf(value) or value == 0:
         return f"{value:g}"
-    if not 1e-4 <= abs(value) < 1e6:
+    if not is_spelled_out(value):
         return f"{value:.{digits - 1}e}"
     return f"{value:,.{significant_decimals(value, digits)}f}"
 
@@ -85,25 +90,19 @@ def _digits_within(margin: float) -> int:
     return min(MOST_DIGITS, max(DIGITS, 1 - math.floor(math.log10(margin))))
 
 
-def ratio_with_limits(estimate: float, low: float, high: float) -> tuple[str, str]:
-    """'1.52' and '1.10 to 2.10', from logarithms. The interval's width decides the digits."""
+def ratio_figures(estimate: float, low: float, high: float) -> list[str]:
+    """Write a ratio and its limits, from logarithms. The interval's width decides the digits."""
     estimate, low, high = map(float, (estimate, low, high))  # NumPy would warn of inf - inf
     width = high - low if math.isfinite(high - low) else 1.0
     digits = _digits_within(min(estimate - low, high - estimate))
-    low_text, high_text = (ratio(limit, min(width / 50, 1e-3), digits) for limit in (low, high))
-    return ratio(estimate, width / 5, digits), tr(
-        "{low_text} to {high_text}", low_text=low_text, high_text=high_text
-    )
+    limits = (ratio(limit, min(width / 50, 1e-3), digits) for limit in (low, high))
+    return [ratio(estimate, width / 5, digits), *limits]
 
 
-def number_with_limits(estimate: float, low: float, high: float) -> tuple[str, str]:
-    """As ratio_with_limits, for numbers on their own scale."""
-    if math.isnan(low):
-        return number(estimate), ""
-    digits = _digits_within(min(estimate - low, high - estimate) / (abs(estimate) or math.nan))
-    return number(estimate, digits), tr(
-        "{low} to {high}", low=number(low, digits), high=number(high, digits)
-    )
+def ratio_with_limits(estimate: float, low: float, high: float) -> tuple[str, str]:
+    """'1.52' and '1.10 to 2.10', from logarithms."""
+    text, low_text, high_text = ratio_figures(estimate, low, high)
+    return text, tr("{low_text} to {high_text}", low_text=low_text, high_text=high_text)
 
 
 def fixed(value: float, decimals: int) -> str:

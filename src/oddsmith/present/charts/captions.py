@@ -8,7 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.text import Annotation
-from matplotlib.transforms import Bbox
+from matplotlib.transforms import Bbox, IdentityTransform
 
 from oddsmith.analysis.inference.sharing import subject_of
 from oddsmith.errors import DataError, OptionError
@@ -73,6 +73,7 @@ class _Caption(Annotation):
             color="#555555",
             annotation_clip=False,
             clip_on=False,
+            transform=IdentityTransform(),  # as in Axes.annotate, or the layout takes it for data
         )
 
 

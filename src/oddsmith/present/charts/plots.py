@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from matplotlib.axes import Axes
 
 from oddsmith.analysis.inference.curves import with_curves
+from oddsmith.analysis.inference.terms import curve_columns
 from oddsmith.analysis.inference.typical import variable_named
 from oddsmith.analysis.inference.units import readable_units
 from oddsmith.errors import OptionError
@@ -133,7 +134,9 @@ class Plots:
 
         A curve is compared at its quartiles, as in the table. For those, a saved model needs `data`.
         """
-        trained = self._model._here if data is None else self._model._rows(data, "this plot")
+        trained = self._model._here
+        if data is not None and curve_columns(self._fitted.encoding).any():
+            trained = self._model._rows(data, "this plot")
         table = self._model.odds_ratios(per=readable_units(self._fitted, per))
         table = with_curves(trained, without_words(self._fitted, table), LEVEL)
         if table.empty and len(self._fitted.encoding.text_columns):
