@@ -63,7 +63,7 @@ def numbers_with_limits(rows: Sequence[Sequence[float]]) -> list[tuple[str, str]
     ]
 
 
-def _ratios(logs: Sequence[float], alone: Sequence[str]) -> list[str]:
+def _ratios(logs: Sequence[float], alone: Sequence[str], fewest: int = 0) -> list[str]:
     """Write ratios, from their logarithms, to the most decimals that one of them has `alone`."""
     values = [math.exp(min(log, LARGEST_LOG)) for log in logs]
     precise = [
@@ -71,7 +71,7 @@ def _ratios(logs: Sequence[float], alone: Sequence[str]) -> list[str]:
         for value, text in zip(values, alone, strict=True)
         if value >= SMALL_RATIO and is_spelled_out(value)
     ]
-    decimals = max([_decimals(filter(is_spelled_out, values)), *precise])
+    decimals = max([fewest, _decimals(filter(is_spelled_out, values)), *precise])
     return [
         fixed(value, decimals) if is_spelled_out(value) else text
         for value, text in zip(values, alone, strict=True)
@@ -86,7 +86,13 @@ def ratios(logs: Sequence[float]) -> list[str]:
 def ratios_with_limits(rows: Sequence[Sequence[float]]) -> list[tuple[str, str]]:
     """Write each odds ratio and its interval, from the three logarithms."""
     alone = [text for row in rows for text in ratio_figures(*row)]
-    texts = _ratios([log for row in rows for log in row], alone)
+    margins = (  # by which a small ratio must still differ from its limits
+        math.exp(x) * -math.expm1(-min(x - low, high - x))
+        for x, low, high in rows
+        if low < x < high and x < 0 and is_spelled_out(math.exp(x))
+    )
+    fewest = max((significant_decimals(margin, 1) for margin in margins), default=0)
+    texts = _ratios([log for row in rows for log in row], alone, fewest)
     return [
         (estimate, tr("{low} to {high}", low=low, high=high))
         for estimate, low, high in zip(texts[::3], texts[1::3], texts[2::3], strict=True)
