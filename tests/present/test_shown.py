@@ -135,7 +135,9 @@ def test_a_curve_has_a_test_and_no_odds_ratios(people, curve, words):
     assert list(model.odds_ratios()["term"]) == ["sex[T.m]"]
     summary = model.summary().to_dict()
     assert {row["odds_ratio"] for row in summary["coefficients"][2:]} == {None}
-    assert len(model.plot.forest(ax=Figure().add_subplot()).get_yticks()) == 1
+    assert (
+        len(model.plot.forest(ax=Figure().add_subplot()).get_yticks()) == 2
+    )  # sex, and the quartiles
     rise = summary["log_likelihood"] - without.summary().to_dict()["log_likelihood"]
     line = model.table().to_frame().iloc[-1]
     expected = chi2.logsf(2 * rise, len(summary["coefficients"]) - 2)
