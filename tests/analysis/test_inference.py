@@ -119,7 +119,7 @@ def test_firth_shows_its_profile_also_after_loading(tmp_path):
     close(model.compare(oddsmith.fit("HG ~ EH", table))["chi2"], R["firth"]["nested"])
     model.save(tmp_path / "m.json")
     loaded = oddsmith.load(tmp_path / "m.json")
-    assert "1.84 to 2,578    0.009" in str(loaded)
+    assert "1.840 to 2,577.646    0.009" in str(loaded)
     close(loaded.odds_ratios()["low"][0], np.exp(0.609724436303))
 
 

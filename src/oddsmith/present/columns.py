@@ -71,7 +71,8 @@ def _ratios(logs: Sequence[float], alone: Sequence[str], fewest: int = 0) -> lis
         for value, text in zip(values, alone, strict=True)
         if value >= SMALL_RATIO and is_spelled_out(value)
     ]
-    decimals = max([fewest, _decimals(filter(is_spelled_out, values)), *precise])
+    small = [significant_decimals(v, FEWEST_FIGURES) for v in filter(is_spelled_out, values)]
+    decimals = max([fewest, *small, *precise])
     return [
         fixed(value, decimals) if is_spelled_out(value) else text
         for value, text in zip(values, alone, strict=True)

@@ -39,7 +39,7 @@ def _natural_widths(grid: Grid) -> list[float]:
     return [CHARACTER * n + PADDING for n in _widths(grid, WIDEST_TEXT if grid.header else 80)]
 
 
-def _fitted(grid: Grid, room: float) -> Iterator[tuple[Grid, list[float], float]]:
+def _within(grid: Grid, room: float) -> Iterator[tuple[Grid, list[float], float]]:
     """Yield tables no wider than `room`, each with its columns' widths and the scale of its type.
 
     First the type shrinks, then the cells wrap. Failing that, the table is cut in two, and
@@ -60,7 +60,7 @@ def _fitted(grid: Grid, room: float) -> Iterator[tuple[Grid, list[float], float]
             header, *rows = (
                 [*line[: grid.left], *line[part]] for line in (grid.header, *grid.rows)
             )
-            yield from _fitted(replace(grid, header=header, rows=rows), room)
+            yield from _within(replace(grid, header=header, rows=rows), room)
         return
     if (excess := widths.sum() - room) > 0 and scale == SMALLEST:
         spare = widths - least
@@ -86,7 +86,7 @@ def word_document(grids: Sequence[Grid], notes: Sequence[str]) -> bytes:
         section.orientation, across, down = WD_ORIENT.LANDSCAPE, down, across
     section.page_width, section.page_height = Pt(across), Pt(down)
     section.left_margin = section.right_margin = Pt(MARGIN)
-    parts = (part for grid in grids for part in _fitted(grid, across - 2 * MARGIN))
+    parts = (part for grid in grids for part in _within(grid, across - 2 * MARGIN))
     for grid, widths, scale in parts:
         caption = document.add_paragraph()
         caption.add_run(_safe(grid.title)).bold = True

@@ -121,6 +121,7 @@ def _joined(
             renamed |= {k: new + k.removeprefix(old) for k in lines.columns if k.startswith(old)}
         parts.append(lines.rename(columns=renamed))
     joined = pd.concat(parts).groupby(_LINE, sort=False).first().reset_index()
-    joined["variable"] = joined.groupby("term")["variable"].transform("first")
+    labels = joined.pop("variable").groupby(joined["term"]).transform("first")
+    joined.insert(1, "variable", labels)
     order = np.lexsort([pd.factorize(joined[key])[0] for key in ("term", "variable", "class")])
     return joined.iloc[order].drop(columns="repeat").reset_index(drop=True), columns

@@ -1,5 +1,6 @@
 """How widely the bulk of a number's values lie, from which its odds ratio gets a readable unit."""
 
+import sys
 from decimal import ROUND_DOWN, Context
 
 import numpy as np
@@ -37,4 +38,4 @@ def _end_of_bulk(tail: FloatArray, start: float) -> float:
 
 
 def _rounded_down(value: float) -> float:
-    return float(_ONE_FIGURE.create_decimal(f"{value:.12g}"))
+    return float(_ONE_FIGURE.create_decimal(f"{min(value, sys.float_info.max):.12g}"))

@@ -74,7 +74,7 @@ def value_text(variable: Variable, value: float) -> str:
     """A number as its column wrote it."""
     if variable.kind == "date":
         return date_label(value)
-    span, _ = spread_of(variable)
+    span = spread_of(variable)[0] if variable.kind in NUMERIC_KINDS else 0
     if 0 < span < math.inf:  # to a thousandth of the range or finer, and never past whole numbers
         value = round(value, max(0, 3 - math.floor(math.log10(span))))
     return f"{100 * value:.12g}%" if variable.percentage else f"{value:.12g}"
