@@ -1,12 +1,17 @@
 """Diagnostics, to print."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
+from oddsmith.analysis.inference.diagnostics import diagnose
 from oddsmith.language import later, tr
+from oddsmith.present.columns import numbers
+from oddsmith.present.footnotes import footnotes
 from oddsmith.present.shown import Shown
 from oddsmith.present.text import Grid, number
+from oddsmith.training.train import Trained
 
 FEW_EVENTS = 10  # for each coefficient
 N_INFLUENTIAL = 5  # rows shown
@@ -22,27 +27,35 @@ class Diagnostics(Shown):
     rows: pd.DataFrame  # leverage, cooks_distance and deviance_residual, for each row used
     vif: pd.DataFrame  # for each term
     events_per_coefficient: float
-    in_sets: bool = False  # then `rows` has one for each set, under the label of its first row
+    in_sets: bool  # then `rows` has one for each set, under the label of its first row
+    notes: Sequence[str]
 
-    @property
-    def notes(self) -> tuple[str, ...]:  # type: ignore[override]
-        if self.events_per_coefficient < FEW_EVENTS:
-            return (
+    @classmethod
+    def of(cls, trained: Trained) -> "Diagnostics":
+        rows, vif, events_per_coefficient = diagnose(trained)
+        notes = footnotes(trained.fitted)
+        if events_per_coefficient < FEW_EVENTS:
+            notes.append(
                 tr(
                     "With under {few_events} events per coefficient, estimates are unstable and "
                     "tend to be too large.",
                     few_events=FEW_EVENTS,
-                ),
+                )
             )
-        return ()
+        return cls(rows, vif, events_per_coefficient, trained.fitted.n_sets > 0, notes)
 
     def _grids(self) -> list[Grid]:
         events = [[tr("Events per coefficient"), number(self.events_per_coefficient)]]
-        inflation = [[row.label, number(row.vif), str(row.df)] for row in self.vif.itertuples()]
+        inflation = [
+            [row.label, vif, str(row.df)]
+            for row, vif in zip(self.vif.itertuples(), numbers(self.vif["vif"]), strict=True)
+        ]
         by = "cooks_distance" if "cooks_distance" in self.rows else "deviance_residual"
         worst = self.rows.sort_values(by, key=abs, ascending=False, kind="stable")[:N_INFLUENTIAL]
         most = tr("influential") if by == "cooks_distance" else tr("surprising")
-        influence = [[str(name), *map(number, values)] for name, *values in worst.itertuples()]
+        influence = list(
+            zip(map(str, worst.index), *(numbers(worst[key]) for key in worst), strict=True)
+        )
         measures = [_MEASURES[key] for key in self.rows.columns]
         units = tr("sets, by their first rows") if self.in_sets else tr("rows")
         return [

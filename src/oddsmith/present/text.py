@@ -10,6 +10,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
+from oddsmith.errors import check_number
 from oddsmith.language import retold, tr
 
 LEVEL = 0.95  # of every interval that is printed or drawn
@@ -19,6 +20,7 @@ NEAR_ONE = 0.01  # a log odds ratio below this gets the figures of its distance 
 LARGEST_LOG = 700  # exp overflows soon after
 SMALLEST_P = 0.001
 JOURNAL_DECIMALS = 2
+MOST_DECIMALS = 10  # that a user may ask for
 LARGEST_RATIO = 9999  # that a table spells out
 NOTE_WIDTH = 100
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -44,15 +46,25 @@ def plain(value: object) -> Any:
     return value
 
 
+def is_spelled_out(value: float) -> bool:
+    """Say whether a number is easier to read without an exponent."""
+    return 1e-4 <= abs(value) < 1e6
+
+
 def number(value: float | None, digits: int = DIGITS) -> str:
     """To `digits` significant figures, without an exponent where that is easier to read."""
     if value is None or math.isnan(value):
         return tr("undefined")
     if math.isinf(value) or value == 0:
         return f"{value:g}"
-    if not 1e-4 <= abs(value) < 1e6:
+    if not is_spelled_out(value):
         return f"{value:.{digits - 1}e}"
-    return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
+    return f"{value:,.{significant_decimals(value, digits)}f}"
+
+
+def significant_decimals(value: float, digits: int = DIGITS) -> int:
+    """Return the decimals that show a number other than zero to `digits` significant figures."""
+    return max(0, digits - 1 - math.floor(math.log10(abs(value))))
 
 
 def ratio(log_value: float, resolution: float = 1e-5, digits: int = DIGITS) -> str:
@@ -78,25 +90,19 @@ def _digits_within(margin: float) -> int:
     return min(MOST_DIGITS, max(DIGITS, 1 - math.floor(math.log10(margin))))
 
 
-def ratio_with_limits(estimate: float, low: float, high: float) -> tuple[str, str]:
-    """'1.52' and '1.10 to 2.10', from logarithms. The interval's width decides the digits."""
+def ratio_figures(estimate: float, low: float, high: float) -> list[str]:
+    """Write a ratio and its limits, from logarithms. The interval's width decides the digits."""
     estimate, low, high = map(float, (estimate, low, high))  # NumPy would warn of inf - inf
     width = high - low if math.isfinite(high - low) else 1.0
     digits = _digits_within(min(estimate - low, high - estimate))
-    low_text, high_text = (ratio(limit, min(width / 50, 1e-3), digits) for limit in (low, high))
-    return ratio(estimate, width / 5, digits), tr(
-        "{low_text} to {high_text}", low_text=low_text, high_text=high_text
-    )
+    limits = (ratio(limit, min(width / 50, 1e-3), digits) for limit in (low, high))
+    return [ratio(estimate, width / 5, digits), *limits]
 
 
-def number_with_limits(estimate: float, low: float, high: float) -> tuple[str, str]:
-    """As ratio_with_limits, for numbers on their own scale."""
-    if math.isnan(low):
-        return number(estimate), ""
-    digits = _digits_within(min(estimate - low, high - estimate) / (abs(estimate) or math.nan))
-    return number(estimate, digits), tr(
-        "{low} to {high}", low=number(low, digits), high=number(high, digits)
-    )
+def ratio_with_limits(estimate: float, low: float, high: float) -> tuple[str, str]:
+    """'1.52' and '1.10 to 2.10', from logarithms."""
+    text, low_text, high_text = ratio_figures(estimate, low, high)
+    return text, tr("{low_text} to {high_text}", low_text=low_text, high_text=high_text)
 
 
 def fixed(value: float, decimals: int) -> str:
@@ -114,11 +120,22 @@ def with_interval(estimate: float, low: float, high: float, decimals: int, unit:
     )
 
 
-def journal_figures(estimate: float, low: float, high: float, digits: int | None) -> list[str]:
-    """To `digits` decimals: by default two, and up to four where the limits need them to differ."""
-    decimals = JOURNAL_DECIMALS if digits is None else digits
-    while digits is None and decimals < 2 * JOURNAL_DECIMALS and high - low < 2 * 10.0**-decimals:
+def check_digits(digits: int | None) -> None:
+    if digits is not None:
+        check_number("digits", digits, 0, MOST_DECIMALS, whole=True)
+
+
+def _journal_decimals(low: float, high: float) -> int:
+    """Return two decimals, or up to four where the limits need them to differ."""
+    decimals = JOURNAL_DECIMALS
+    while decimals < 2 * JOURNAL_DECIMALS and high - low < 2 * 10.0**-decimals:
         decimals += 1
+    return decimals
+
+
+def journal_figures(estimate: float, low: float, high: float, digits: int | None) -> list[str]:
+    """Write a ratio and its limits to `digits` decimals or, by default, as many as they need."""
+    decimals = _journal_decimals(low, high) if digits is None else digits
 
     def one(value: float) -> str:
         if value < 10.0**-decimals / 2:
@@ -134,6 +151,14 @@ def journal_ratio(estimate: float, low: float, high: float, digits: int | None) 
     if math.isnan(estimate + low + high):
         return "" if math.isnan(estimate) else middle
     return tr("{middle} ({lower} to {upper})", middle=middle, lower=lower, upper=upper)
+
+
+def journal_ratios(column: Sequence[Sequence[float]], digits: int | None = None) -> list[str]:
+    """Write a column of ratios with their limits, all to the decimals that the narrowest needs."""
+    if digits is None:
+        needed = (_journal_decimals(low, high) for _, low, high in column if low < high)
+        digits = max(needed, default=JOURNAL_DECIMALS)
+    return [journal_ratio(estimate, low, high, digits) for estimate, low, high in column]
 
 
 def p_value(value: float) -> str:

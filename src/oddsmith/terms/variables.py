@@ -14,6 +14,7 @@ from oddsmith.terms import disclosure
 from oddsmith.terms.calls import Call
 from oddsmith.terms.codes import is_computed_with
 from oddsmith.terms.expressions import Expr, Frame
+from oddsmith.terms.spread import bulk_spread
 
 NUMERIC_KINDS = ("number", "boolean", "date")
 _WRAPPED_KINDS = {"C": "category", "text": "text"}  # how these transforms read a bare column
@@ -33,6 +34,7 @@ class Variable:
     label: str = ""
     binned: bool = False  # whether only bins() uses it, so that a gap is a value like any other
     list_length: int = 0  # of the list that it is an item of, if any
+    spread: tuple[float, float] | None = None  # see bulk_spread; None if an older release saved it
 
     @property
     def shown(self) -> str:
@@ -87,9 +89,12 @@ def learn_variable(
     typical = disclosure.median(some, their_weights)
     low, high = float(values.min()), float(values.max())
     binary = (low, high) == (0, 1) and bool((values == values.round()).all())
+    spread = bulk_spread(values, float(typical), low, high)
     if kind == "date":
-        return Variable(name, kind, typical, *disclosure.whole_years(low, high))
-    return Variable(name, kind, typical, *disclosure.widened(low, high, some), binary)
+        return Variable(name, kind, typical, *disclosure.whole_years(low, high), spread=spread)
+    return Variable(
+        name, kind, typical, *disclosure.widened(low, high, some), binary, spread=spread
+    )
 
 
 def filled(frame: Frame, variables: Iterable[Variable]) -> Frame:
