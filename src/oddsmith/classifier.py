@@ -1,5 +1,6 @@
 """FormulaClassifier."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -110,7 +111,8 @@ class FormulaClassifier(ClassifierMixin, BaseEstimator):
 
     def _scored(self, X: Any) -> Scored:
         check_is_fitted(self)
-        return score_table(self.model_._fitted, as_table(_frame_of(X), scoring=True), strict=True)
+        fitted = replace(self.model_._fitted, estimable_only=False)  # every row must get a class
+        return score_table(fitted, as_table(_frame_of(X), scoring=True), strict=True)
 
     def predict_proba(self, X: Any) -> Array:
         """(n, K), in the order of classes_."""

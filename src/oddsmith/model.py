@@ -149,9 +149,9 @@ class Model:
             )
         return trained, trained.table
 
-    def _score(self, data: Any) -> tuple[Scored, pd.Index]:
+    def _score(self, data: Any, *, shows_notes: bool = False) -> tuple[Scored, pd.Index]:
         table = table_to_score(self._fitted, data)
-        return score_table(self._fitted, table), table.index
+        return score_table(self._fitted, table, shows_notes=shows_notes), table.index
 
     def _one_row(self, row: dict[Any, Any]) -> list[float] | None:
         if not all(isinstance(value, str | float | int | None) for value in row.values()):
@@ -285,7 +285,7 @@ class Model:
     @_or_lazily
     def score_rows(self, data: Any) -> pd.DataFrame:
         """p_<class>, predicted and note for each row. The note says why a row was not scored."""
-        scored, index = self._score(data)
+        scored, index = self._score(data, shows_notes=True)
         names = [f"p_{name}" for name in self._fitted.outcome.classes]
         result = pd.DataFrame(self._fitted.kind.probabilities(scored.scores).T, index, names)
         return result.assign(predicted=self._predicted(scored, index).array, note=scored.notes)

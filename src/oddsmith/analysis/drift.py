@@ -1,6 +1,6 @@
 """How far new rows are from those of the fit, by the population stability index."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from oddsmith.data.files import as_table
+from oddsmith.data.lists import list_of
 from oddsmith.data.partitioned import is_partitioned
 from oddsmith.data.table import Table
 from oddsmith.data.values import MISSING, Labels, Values, is_missing
@@ -19,11 +20,14 @@ from oddsmith.training import points
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.outcomes import read_weights
 from oddsmith.training.population import SCORE_DECIMALS, Histogram, Population
-from oddsmith.training.scoring import raw_scores, read_frame, score
+from oddsmith.training.scoring import read_frame, score
 from oddsmith.training.subset import meets, subset_in
 from oddsmith.training.train import Trained
 
 MOST_ROWS = 100_000  # that are counted; their noise adds about 0.0001 to an index
+# Where the share of complete rows falls below this part of what it was, those that are left no
+# longer stand for the table, and each variable is judged on all the rows that have it.
+BROKEN_FEED = 0.5
 READINGS = {0.1: "stable", 0.25: "moderate", np.inf: "large"}  # the customary limits
 
 
@@ -35,8 +39,17 @@ def _as_given(frame: Frame, name: str) -> Values:
     return np.where(gaps, np.nan, values)
 
 
+def _scores(fitted: Fitted, frame: Frame) -> FloatArray:
+    """Give (1, n) or (K, n) decision values, with NaN for a row that cannot be scored."""
+    scored = score(fitted, frame)
+    with np.errstate(all="ignore"):
+        values = fitted.kind.decision_values(scored.scores).round(SCORE_DECIMALS)
+    return np.where(scored.failed, np.nan, values)
+
+
 def population_of(trained: Trained) -> Population:
-    fitted, dataset = trained.fitted, trained.dataset
+    fitted = trained.fitted
+    dataset = trained.dataset.all_sets or trained.dataset  # new sets are not chosen by outcome
     weights = np.ones(len(dataset.y)) if dataset.weights is None else dataset.weights
     if not trained.source.whole:  # the sample stands for all the rows
         weights = weights * (fitted.class_totals / np.bincount(dataset.y, weights))[dataset.y]
@@ -56,7 +69,7 @@ def counted(fitted: Fitted, whole: Frame, y: Array, weights: Array) -> Populatio
         for v in fitted.variables
         if v.kind != "text"
     )
-    values = fitted.kind.decision_values(raw_scores(fitted, frame)).round(SCORE_DECIMALS)
+    values = _scores(fitted, frame)
     names = [""] if len(values) == 1 else fitted.outcome.classes
     scores = tuple(Histogram.of(n, v, some, set()) for n, v in zip(names, values, strict=True))
     if points.why_no_scorecard(fitted):
@@ -75,39 +88,82 @@ def counted(fitted: Fitted, whole: Frame, y: Array, weights: Array) -> Populatio
     return Population(variables, scores, classes)
 
 
-def _tallies(fitted: Fitted, population: Population, table: Table) -> list[Array]:
-    """The counts of each histogram; then the weight of each variable's gaps, and of all rows.
+@dataclass(frozen=True, slots=True, eq=False)
+class Tally:
+    """What new rows give for one histogram. Rows are incomplete if the fit would drop them."""
 
-    Rows that the fit would have dropped are in no histogram, as they were in none of its own. But
-    gaps in most rows are a broken feed, and count.
-    """
+    complete: FloatArray  # the weight in each bin, of the complete rows
+    present: FloatArray  # the same, of all the rows that have a value
+    dropped: FloatArray  # the number and the weight of the rows that are dropped for want of one
+    total: FloatArray  # the number and the weight of all the rows
+    missing: float  # the weight of those with no value, even if one is imputed
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
+
+
+def _tallies(fitted: Fitted, population: Population, table: Table) -> list[Tally]:
+    """Count the rows for each variable, and then for each score."""
     spec, frame = fitted.spec, read_frame(fitted, table)
     weights = meets(subset_in(spec.subset, table), table) * 1.0
     for name in (spec.weights, spec.trials):
         if name and table.has(name) and (given := read_weights(table, name)) is not None:
             weights = weights * np.nan_to_num(given)
-    columns = [_as_given(frame, own.name) for own in population.variables]
-    gaps = [weights @ is_missing(values) for values in columns]
+    sizes = np.array([weights > 0, weights])
+    gaps = {name: is_missing(values) for name, values in frame.columns.items()}
+    incomplete = np.any([np.zeros(frame.n_rows, bool), *gaps.values()], axis=0)
 
-    def without(*dropped: Array) -> Array:
-        usual = [rows for rows in dropped if weights @ rows <= weights.sum() / 2]
-        return weights * ~np.any(usual, axis=0)
+    def tally(histogram: Histogram, values: Values, dropped: Array) -> Tally:
+        return Tally(
+            histogram.tally(values, weights * ~incomplete),
+            histogram.tally(values, weights * ~dropped),
+            sizes @ dropped,
+            sizes.sum(axis=1),
+            weights @ is_missing(values),
+        )
 
-    complete = without(*map(is_missing, frame.columns.values()))
-    scored = score(fitted, frame)
-    with np.errstate(all="ignore"):
-        values = fitted.kind.decision_values(scored.scores).round(SCORE_DECIMALS)
+    scores = zip(population.scores, _scores(fitted, frame), strict=True)
     return [
-        *(own.tally(x, complete) for own, x in zip(population.variables, columns, strict=True)),
-        *(
-            own.tally(x, without(scored.failed))
-            for own, x in zip(population.scores, values, strict=True)
-        ),
-        np.array([*gaps, *[weights @ scored.failed] * len(values), weights.sum()]),
+        *(tally(own, _as_given(frame, own.name), gaps[own.name]) for own in population.variables),
+        *(tally(own, values, incomplete) for own, values in scores),
     ]
 
 
-def _in_partitions(fitted: Fitted, population: Population, data: Any) -> list[Array] | None:
+def _shares_dropped(fitted: Fitted, population: Population) -> list[tuple[float, float]]:
+    """Bound, for each histogram, the share of the training table that was dropped for its gaps.
+
+    A model counts the gaps of each column, and the rows that had any. That is exact for a variable.
+    For a score it is not, if some rows were dropped for another reason, such as having no outcome.
+    """
+    dropped = fitted.dropped
+    in_unused_sets = sum(n.values["n_rows"] for n in fitted.notes if n.tag == "uninformative sets")
+    n_rows = fitted.n_rows + dropped.rows + in_unused_sets
+    by_column = dict(zip(dropped.columns, dropped.counts, strict=True))
+    holders = {v.name: list_of(v.name) if v.list_length else v.name for v in fitted.variables}
+    shares = {name: by_column.pop(name, 0) / n_rows for name in set(holders.values())}
+    least = max([(dropped.rows - sum(by_column.values())) / n_rows, 0, *shares.values()])
+    most = min(dropped.rows / n_rows, sum(shares.values()))
+    of_variables = [shares[holders[own.name]] for own in population.variables]
+    return [(share, share) for share in of_variables] + [(least, most)] * len(population.scores)
+
+
+def _with_gaps(counts: FloatArray, share: float, total: float) -> FloatArray:
+    """Spread `total` over the bins, with that `share` of it added to the bin of the gaps."""
+    result = counts * (total * (1 - share) / (counts.sum() or 1))
+    result[-1] += total * share
+    return result
+
+
+def _index(histogram: Histogram, tally: Tally, bounds: tuple[float, float], broken: bool) -> float:
+    """The training histogram is of complete rows, so the dropped ones are put back on both sides."""
+    by_number, by_weight = tally.dropped / tally.total
+    now = by_number if bounds[1] else by_weight  # the fit counted dropped rows without weights
+    then = float(np.clip(now, *bounds))
+    before = _with_gaps(histogram.counts, then, histogram.counts.sum() / (1 - then))
+    return psi(before, _with_gaps(tally.present if broken else tally.complete, now, tally.total[1]))
+
+
+def _in_partitions(fitted: Fitted, population: Population, data: Any) -> list[Tally] | None:
     with needing("dask"):
         from oddsmith.data.partitioned.sources import TableSource
 
@@ -119,7 +175,7 @@ def _in_partitions(fitted: Fitted, population: Population, data: Any) -> list[Ar
         names,
         partial(read_frame, fitted),
         lambda piece, _: _tallies(fitted, population, piece.table),
-        lambda _, a, b: list(map(np.add, a, b)),
+        lambda _, a, b: list(map(Tally.__add__, a, b)),
     )[0]
 
 
@@ -140,15 +196,15 @@ def drift(fitted: Fitted, population: Population, data: Any) -> pd.DataFrame:
         found = _in_partitions(fitted, population, data)
     else:
         found = _tallies(fitted, population, as_table(data))
-    if found is None or not found[-1][-1]:
+    if found is None or not found[-1].total.all():
         raise DataError("The new data have no rows.")
-    *tallies, (*gaps, total) = found
     names = [own.name for own in population.variables]
     title = "(score)" if "score" in names else "score"
     names += [f"{title}: {own.name}" if own.name else title for own in population.scores]
     histograms = [*population.variables, *population.scores]
-    values = [psi(own.counts, now) for own, now in zip(histograms, tallies, strict=True)]
+    bounds, of_score = _shares_dropped(fitted, population), found[-1]
+    broken = 1 - of_score.dropped[0] / of_score.total[0] < BROKEN_FEED * (1 - bounds[-1][1])
+    values = [_index(*each, broken) for each in zip(histograms, found, bounds, strict=True)]
+    missing = [tally.missing / tally.total[1] for tally in found]
     readings = [next((w for most, w in READINGS.items() if value < most), "") for value in values]
-    return pd.DataFrame(
-        {"variable": names, "psi": values, "shift": readings, "missing": np.array(gaps) / total}
-    )
+    return pd.DataFrame({"variable": names, "psi": values, "shift": readings, "missing": missing})

@@ -18,7 +18,15 @@ from oddsmith.engine.selection.tuning import over_folds
 from oddsmith.errors import DataError, OptionError, check_choice, suggestion, warn
 from oddsmith.estimators.base import ConvergenceWarning, LinearClassifier
 from oddsmith.estimators.by_column import check_identified
-from oddsmith.estimators.held_out import NEVER, Ballot, Judge, Scorer, ruled_out, score_with
+from oddsmith.estimators.held_out import (
+    NEVER,
+    Ballot,
+    Judge,
+    Scorer,
+    declines_weights,
+    ruled_out,
+    score_with,
+)
 from oddsmith.estimators.inputs import Inputs, as_data_error, read_inputs
 from oddsmith.estimators.parameters import (
     AUTOMATIC,
@@ -138,7 +146,8 @@ class LogisticRegressionCV(LinearClassifier):
         if scorer is None:
             return super().score(X, y, sample_weight)
         check_is_fitted(self)
-        return score_with(scorer, self, X, to_host(y), to_host(sample_weight))
+        weights = None if declines_weights(scorer) else to_host(sample_weight)
+        return score_with(scorer, self, X, to_host(y), weights)
 
     def _l1_ratios(self) -> Array:
         if self.penalty is None:
@@ -159,7 +168,7 @@ class LogisticRegressionCV(LinearClassifier):
             + suggestion(str(self.scoring), names)
         )
 
-    def _folds(self, inputs: Inputs, groups: Any) -> list[_Fold]:
+    def _folds(self, inputs: Inputs, groups: Any, test_weights: Array | None) -> list[_Fold]:
         labels = inputs.classes[inputs.y]
         numbers = np.arange(len(labels))
         with as_data_error("cv"):
@@ -179,10 +188,11 @@ class LogisticRegressionCV(LinearClassifier):
             in_training = inputs.classes_in(train)
             learned = in_training | ~in_data
             test = test[learned[inputs.y[test]]]
-            if inputs.weights is not None:
-                test = test[inputs.weights[test] > 0]
+            if test_weights is not None:
+                test = test[test_weights[test] > 0]
             lacks_a_class = not (learned & inputs.classes_in(test)).all()
-            folds.append(_Fold(train, test, learned, in_training.sum() > 1, lacks_a_class))
+            can_be_fitted = in_training.sum() >= min(2, in_data.sum())
+            folds.append(_Fold(train, test, learned, can_be_fitted, lacks_a_class))
         if self.scoring not in (None, "neg_log_loss") and not any(len(f.test) for f in folds):
             return [
                 replace(fold, test=test[weighed[test]], is_blind=True)
@@ -193,7 +203,8 @@ class LogisticRegressionCV(LinearClassifier):
     def _search(self, inputs: Inputs, groups: Any, grid: Grid, ratios: Array) -> None:
         scorer = self._scorer()
         spec = base_spec(self, inputs.rows(self.fit_intercept), len(inputs.classes), penalised=True)
-        folds = self._folds(inputs, groups)
+        held_out = replace(inputs, weights=None) if declines_weights(scorer) else inputs
+        folds = self._folds(inputs, groups, held_out.weights)
         lacking = [fold.lacks_a_class for fold in folds]
         if scorer is not None and self.scoring == "neg_log_loss":
             scorer = None  # the same figure, sooner
@@ -202,7 +213,7 @@ class LogisticRegressionCV(LinearClassifier):
         judge = Judge(scorer, self.fit_intercept, self.multiclass, numbered)
 
         def try_grid(fold: _Fold) -> _Trials:
-            return self._try_grid(spec, inputs, fold, judge, grid.cs, ratios)
+            return self._try_grid(spec, inputs, held_out, fold, judge, grid.cs, ratios)
 
         with (
             progress.task("Cross-validating", len(folds)),
@@ -227,7 +238,14 @@ class LogisticRegressionCV(LinearClassifier):
         self.n_iter_ = np.minimum([trial.steps for trial in trials], self.max_iter).astype(np.int32)
 
     def _try_grid(
-        self, spec: FitSpec, inputs: Inputs, fold: _Fold, judge: Judge, cs: Array, ratios: Array
+        self,
+        spec: FitSpec,
+        inputs: Inputs,
+        held_out: Inputs,
+        fold: _Fold,
+        judge: Judge,
+        cs: Array,
+        ratios: Array,
     ) -> _Trials:
         shape = len(ratios), len(cs)
         coefs = np.full((*shape, spec.family.n_logits, spec.rows.design.n_columns), np.nan)
@@ -236,7 +254,7 @@ class LogisticRegressionCV(LinearClassifier):
         def judged(converged: bool) -> _Trials:
             if fold.is_blind:
                 coefs[...] = ruled_out(coefs, fold.learned)
-            test = inputs.take(fold.test, None)
+            test = held_out.take(fold.test, None)
             scores = judge.scores(coefs.reshape(-1, *coefs.shape[2:]), test)
             return _Trials(coefs, scores.reshape(shape), steps, converged)
 

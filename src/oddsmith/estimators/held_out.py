@@ -9,6 +9,8 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
+from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
 from oddsmith.errors import DataError, OptionError, warn
 from oddsmith.estimators.inputs import Inputs
@@ -85,6 +87,15 @@ def _on_host(model: Any, X: Any) -> tuple[Any, Any]:
     stand_in = LogisticRegression(fit_intercept=False, multiclass=model.multiclass)
     stand_in._set_coef(np.eye(scores.shape[1]), model.classes_)
     return stand_in, scores
+
+
+def declines_weights(scorer: Scorer | None) -> bool:
+    """Say whether metadata routing is on, and the scorer asks for no sample_weight or for another."""
+    if not get_config()["enable_metadata_routing"]:
+        return False
+    routing = get_routing_for_object(scorer)
+    requests = routing.score.requests if isinstance(routing, MetadataRequest) else {}
+    return requests.get("sample_weight") not in (None, True, "sample_weight")
 
 
 def score_with(scorer: Scorer, model: Any, X: Any, y: Any, weights: Any) -> float:

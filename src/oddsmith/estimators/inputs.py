@@ -21,8 +21,10 @@ from oddsmith.errors import (
     NotValidError,
     OddsmithError,
     OptionError,
+    SeparationWarning,
     check_number,
     listing,
+    warn,
 )
 from oddsmith.estimators.on_device import NOT_FINITE, DeviceInputs, check_matrix, in_place
 from oddsmith.estimators.parameters import check_flag
@@ -32,6 +34,7 @@ from oddsmith.runtime.devices import Device, is_foreign, take_rows, to_host
 _FLOATS = [np.float64, np.float32]
 # An estimator is fitted again and again, in searches and folds. So all but textbook tables get kernels.
 USUAL_FITS = 400
+ABSENT_CLASS_ROWS = 0.5  # Haldane's correction of an empty cell
 
 
 class DataTypeError(DataError, TypeError):
@@ -91,15 +94,39 @@ class Inputs:
             X, y, weights = take_rows(X, kept), y[kept], weights[kept]
         if not len(y):
             raise DataError("class_weight leaves no row with any weight.")
-        if y.min() == y.max():
+        if len(self.classes) == 1:
             raise DataError(
                 "This solver needs samples of at least 2 classes in the data, but the data "
                 f"contains only one class: {listing(self.classes[y[:1]])}."
             )
+        if y.min() == y.max():
+            warn(
+                f"Only the class {listing(self.classes[y[:1]])} has any weight, so there is nothing "
+                "to tell it from. Each other class was given the weight of half a row.",
+                SeparationWarning,
+            )
+            X, y, weights = _with_other_classes(X, y, weights, len(self.classes))
         if is_foreign(X):
             return cast(Any, DeviceRows.of(Device.of(X), X, y, weights, intercept=intercept))
         repeats = USUAL_FITS * (len(self.classes) - 1)
         return Rows(fitting.design_for_matrix(X, intercept=intercept, repeats=repeats), y, weights)
+
+
+def _with_other_classes(
+    X: Any, y: Array, weights: Array | None, n_classes: int
+) -> tuple[Any, Array, Array]:
+    """Give each class that has no weight half an average row, spread over the rows of the one that has.
+
+    The classes then differ in no column, so the slopes are zero and the intercepts are finite.
+    """
+    weights = np.ones(len(y)) if weights is None else weights
+    shares = np.where(np.arange(n_classes) == y[0], 1, ABSENT_CLASS_ROWS / len(y))
+    copies = take_rows(X, np.tile(np.arange(len(y)), n_classes))
+    return (
+        copies,
+        np.arange(n_classes, dtype=y.dtype).repeat(len(y)),
+        np.outer(shares, weights).ravel(),
+    )
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from oddsmith.errors import NotValidError
-from oddsmith.export.scoring import build
+from oddsmith.export.undoubted import undoubted_probabilities
 from oddsmith.terms.graph import Node, in_order
 from oddsmith.training.fitted import Fitted
 
@@ -42,7 +42,7 @@ class OneRow:
     """A program: each step puts a function of earlier values in its own place."""
 
     def __init__(self, fitted: Fitted) -> None:
-        probabilities, _ = build(fitted, "One row")
+        probabilities = undoubted_probabilities(fitted, "One row")
         nodes = list(in_order(probabilities))
         place = {node: i for i, node in enumerate(nodes)}
         self.start: list[Any] = [node.value if node.op == "constant" else None for node in nodes]

@@ -7,6 +7,7 @@ from functools import cache, reduce
 import numpy as np
 
 from oddsmith.errors import NotValidError
+from oddsmith.export.conditions import inside
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms import graph
 from oddsmith.terms.encoding import Block, Encoding
@@ -89,10 +90,24 @@ class Graph:
                     sums[0].append(value * Node("lookup", (level,), (*effects.tolist(), 0.0, 0.0)))
             self.random.append((values, is_known))
         self.scores = [graph.finite(total(terms)) for terms in sums]
-        if fitted.empty_cells is not None and not inputs.impute:
-            departure = kind.relative_graph(total(products.terms(fitted.empty_cells)))
-            undefined_if_empty = case((apply("abs", departure) <= 1, 0))
-            self.scores = [score + undefined_if_empty for score in self.scores]
+        if fitted.subset is not None and fitted.subset_limits_sets:
+            self._only_where(inside(fitted.subset, inputs))
+        for check, in_interaction in ((fitted.empty_cells, True), (fitted.redundancies, False)):
+            if check is not None and fitted.withholds_unestimable(in_interaction):
+                self._only_where(self._departure(check) <= 1)
+
+    def _only_where(self, condition: Node) -> None:
+        undefined_otherwise = case((condition, 0))
+        self.scores = [score + undefined_otherwise for score in self.scores]
+
+    def _departure(self, check: Array) -> Node:
+        """Measure how far a row, or any row of its set that has a score, is from being estimable."""
+        fitted, kind = self.fitted, self.fitted.kind
+        value = total(self.products.terms(check)) + self.scores[0] * 0
+        size = apply("abs", kind.relative_graph(value))
+        if kind.set_role and fitted.estimable_only:
+            return graph.over_set("max", size, fitted.spec.roles[kind.set_role])
+        return size
 
     def predictions(self) -> tuple[list[Node], Node]:
         probabilities = self.probabilities(self.fitted.estimates.extras)

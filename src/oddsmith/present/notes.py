@@ -200,6 +200,14 @@ WORDING: dict[str, str | Callable[..., str]] = {
         n_rows=counted(n_rows, "row"),
         outcome=outcome,
     ),
+    "several events": lambda column, n_sets, most: tr(
+        "There is more than one event in {n_sets}, and up to {most:,}. That is allowed, but if "
+        "each set is meant to be one case or one choice, check that {column!r} names it, and not "
+        "the person.",
+        n_sets=counted(n_sets, "set"),
+        most=most,
+        column=column,
+    ),
     "constant within sets": lambda names: tr(
         "Left out as constant within every set: {names}. The matching holds them equal, so "
         "they have no odds ratio, though their interactions can.",

@@ -46,7 +46,7 @@ class Scorecard(Tabled):
             return lazily(card.fitted, self.score_rows, data)
         table = table_to_score(card.fitted, data)
         with speaking(self.lang):
-            scored = score_table(card.fitted, table)
+            scored = score_table(card.fitted, table, shows_notes=True)
         score, *reasons = card.columns(scored)
         found = pa.table(
             [score, *reasons, pa.array(scored.notes, pa.string())], [*card.names, "note"]

@@ -42,7 +42,7 @@ from oddsmith.training.outcomes import (
 from oddsmith.training.roles import gaps_in, read_roles
 from oddsmith.training.sets import Uninformative, check_constant
 from oddsmith.training.spec import Spec
-from oddsmith.training.subset import meets, read_subset
+from oddsmith.training.subset import Subset, meets, read_subset
 from oddsmith.training.weights import weight_type_of
 
 
@@ -67,6 +67,8 @@ class Dataset:
     ranked: bool = False  # whether the data say that the classes run from low to high
     set_role: str = ""  # as in Kind
     uninformative: Uninformative | None = None
+    all_sets: "Dataset | None" = None  # with the uninformative ones, if there are any
+    subset: Subset | None = None
     design: SurveyDesign = field(default_factory=SurveyDesign)  # under sampling weights
     list_lengths: dict[str, int] = field(default_factory=dict)  # for the items of lists
     auxiliary: dict[str, Values] = field(default_factory=dict)  # columns that only help to impute
@@ -292,6 +294,7 @@ def read_dataset(
         mean_weight=mean_weight,
         ranked=declared.is_ranking,
         set_role=spec.kind.set_role,
+        subset=Subset.of(formula.subset, table),
         design=design,
         list_lengths=_list_lengths(table, kinds),
         auxiliary=read_auxiliary(spec.auxiliary or (), formula, table, positions),
@@ -327,7 +330,7 @@ def _informative_sets(dataset: Dataset, spec: Spec, table: Table) -> Dataset:
             f"{dataset.outcome.name!r} varies within no set of {spec.roles[dataset.set_role]!r}, so "
             "there is nothing to compare. Name the column that a case shares with its controls."
         )
-    kept = dataset.take(np.flatnonzero(informative))
+    kept = replace(dataset.take(np.flatnonzero(informative)), all_sets=dataset)
     if kept.sampling and kept.weights is not None:
         mean = float(kept.weights.mean())
         kept = replace(kept, weights=kept.weights / mean, mean_weight=kept.mean_weight * mean)

@@ -16,6 +16,7 @@ from oddsmith.training.dropped import Dropped
 from oddsmith.training.population import Population
 from oddsmith.training.recipe import Recipe
 from oddsmith.training.spec import Spec
+from oddsmith.training.subset import Subset
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -29,8 +30,10 @@ class Fitted:
     column_means: Array  # (p,)
     mean_offset: float
     # (p,) v, where |v'x| > 1 for a row x that the fit cannot speak for; see estimable.py.
-    empty_cells: Array | None = None  # in an interaction: such a row is not scored
-    redundancies: Array | None = None  # in any other term: it is scored, with a note
+    empty_cells: Array | None = None  # in an interaction
+    redundancies: Array | None = None  # in any other term
+    estimable_only: bool = True  # whether such a row never gets a probability
+    subset: Subset | None = None  # also None in a file of format 1 or 2
 
     # What inference needs besides
     method: str
@@ -94,6 +97,15 @@ class Fitted:
     def n_hidden(self) -> int:
         """1 if the first column is an intercept that readers are not shown, and otherwise 0."""
         return int(self.kind.intercept == "hidden")
+
+    def withholds_unestimable(self, in_interaction: bool) -> bool:
+        """Say whether a row that is not estimable gets no probability, rather than only a note."""
+        return self.estimable_only or (in_interaction and not self.spec.impute)
+
+    @property
+    def subset_limits_sets(self) -> bool:
+        """Say whether a row outside the subset leaves its set, and so gets no probability."""
+        return self.subset is not None and bool(self.kind.set_role)
 
     @property
     def has_threshold(self) -> bool:

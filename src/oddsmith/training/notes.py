@@ -20,6 +20,7 @@ from oddsmith.training.dataset import Dataset
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.origin import Totals
 from oddsmith.training.separation import Cause
+from oddsmith.training.sets import several_events
 
 FEW_GROUPS = 8
 SMALL_GROUPS = 5  # observations in each, on average
@@ -43,6 +44,7 @@ def of_fit(
         yield _dropped(fitted, dataset, totals)
     if dataset.uninformative:
         yield note("uninformative sets", outcome=outcome.name, **asdict(dataset.uninformative))
+    yield from several_events(dataset.sets, dataset.y == outcome.event, fitted.spec.matched)
     commoner = int(fitted.class_totals.argmax())
     if dataset.formula.chosen and outcome.event_by_alphabet and commoner == outcome.event:
         event, other = outcome.classes[commoner], outcome.classes[outcome.baseline]

@@ -1,7 +1,6 @@
 """Score new rows. A row that cannot be scored gets a note, and does not stop the others."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,18 +11,18 @@ from oddsmith.data.files import as_table
 from oddsmith.data.lists import list_of
 from oddsmith.data.table import Table
 from oddsmith.data.values import UNSEEN, Labels, Values, is_missing
-from oddsmith.errors import DataError, counted, listing, warn
+from oddsmith.errors import DataError, OddsmithError, listing, warn
 from oddsmith.kinds import Scores
 from oddsmith.language import tr
 from oddsmith.runtime.arrays import Array, blocks
 from oddsmith.terms.encoding import Encoding
 from oddsmith.terms.expressions import Frame, evaluate
 from oddsmith.terms.grouping import NEW
-from oddsmith.terms.variables import NUMERIC_KINDS, read_column
+from oddsmith.terms.variables import NUMERIC_KINDS, Variable, read_column
+from oddsmith.training.doubts import Doubts
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.roles import ROLES, gaps_in, read_roles
-
-IMPUTED_EXCESS = 0.1  # a share of rows, beyond twice that in training, that calls for a warning
+from oddsmith.training.subset import INSIDE, meets, subset_in
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -35,85 +34,6 @@ class Scored:
     @property
     def failed(self) -> Array:
         return np.isnan(self.scores.values[0])
-
-    def warning(self) -> str | None:
-        if not self.failed.any():
-            return None
-        return unscored_warning(int(self.failed.sum()), len(self.notes), self.notes[self.failed][0])
-
-
-def unscored_warning(count: int, n_rows: int, first: str) -> str:
-    return tr(
-        "No probability for {count:,} of {n_rows}. The first: {first}.",
-        count=count,
-        n_rows=counted(n_rows, "row"),
-        first=first,
-    )
-
-
-def imputed_counts(fitted: Fitted, frame: Frame) -> Counter[str]:
-    """By column, the rows of a prepared frame whose gap or unseen level was filled in."""
-    if not fitted.spec.impute:
-        return Counter()
-    filled = dict(frame.imputed)
-    for factor in fitted.encoding.categories.values():
-        if factor.expr.op == "column":
-            name = factor.expr.name
-            filled[name] = (factor.codes(frame) == UNSEEN) | filled.get(name, False)
-    return Counter({name: int(mask.sum()) for name, mask in filled.items()})
-
-
-def imputation_warning(fitted: Fitted, counts: Counter[str], n_rows: int) -> str | None:
-    """Where far more was imputed than in training, as when a feed has broken."""
-    found = []
-    for variable in fitted.variables:
-        count, known = counts[variable.name], variable.missing_share
-        usual = 0.5 if known is None else known
-        far_more = count > n_rows * min(2 * usual + IMPUTED_EXCESS, (1 + usual) / 2)
-        beyond_chance = count - n_rows * usual >= 4 * np.sqrt(n_rows * usual * (1 - usual) + 1)
-        if far_more and beyond_chance:
-            before = "" if known is None else tr(" ({known:.0%} in training)", known=known)
-            found.append(
-                tr(
-                    "{variable!r} in {count:.0%} of the rows{before}",
-                    variable=variable.name,
-                    count=count / n_rows,
-                    before=before,
-                )
-            )
-    if not found:
-        return None
-    return tr(
-        "Far more was imputed than in training: {found}. Check that these columns arrived "
-        "whole, and with their levels spelled as before.",
-        found="; ".join(found[:6]),
-    )
-
-
-def _lost_zeros(known: Sequence[str], given: Sequence[str]) -> str | None:
-    """A known level, such as '007', that has come as a number."""
-    new = set(given).difference(known)
-    return next((k for k in known if (k.lstrip("0") or "0") in new), None) if new else None
-
-
-def no_groups_warning(fitted: Fitted, frame: Frame) -> str | None:
-    if absent := [name for name in fitted.kind.group_columns if name not in frame.groups]:
-        return tr(
-            "There is no column {absent}, so every row is averaged over those groups.",
-            absent=listing(absent),
-        )
-    for grouping in fitted.kind.groupings:
-        for name, known in zip(grouping.columns, grouping.labels, strict=True):
-            given = frame.groups[name].levels
-            if respelled := _lost_zeros(known, given):
-                return tr(
-                    "{name} has {given!r} where the model knows {known!r}, so those rows are "
-                    "averaged over groups. Read that column as text.",
-                    name=name,
-                    given=respelled.lstrip("0") or "0",
-                    known=respelled,
-                )
-    return None
 
 
 def table_to_score(fitted: Fitted, data: Any) -> Table:
@@ -140,6 +60,13 @@ def read_frame(fitted: Fitted, table: Table) -> Frame:
             unreadable[v.name] = texts
     needed = {role: name for role, name in fitted.spec.roles.items() if ROLES[role].scored}
     roles = read_roles(table, needed, portable=False)
+    if fitted.spec.subset:
+        try:
+            roles[INSIDE] = meets(subset_in(fitted.spec.subset, table), table)
+        except OddsmithError:
+            # Only within a set does a probability depend on it. Elsewhere Doubts has a warning.
+            if fitted.subset_limits_sets:
+                raise
     groups = {
         name: table.labels(name, "new") for name in filter(table.has, fitted.kind.group_columns)
     }
@@ -173,6 +100,12 @@ def _add_note(notes: Array, rows: Array, text: str | Array) -> None:
     notes[rows] += np.where(notes[rows] == "", "", "; ").astype(object) + text
 
 
+def usual_range(variable: Variable) -> tuple[float, float]:
+    """Widen the training range by half of itself on each side. A value beyond that gets a note."""
+    margin = (variable.high - variable.low) / 2
+    return variable.low - margin, variable.high + margin
+
+
 def row_notes(fitted: Fitted, frame: Frame, *, strict: bool = False) -> tuple[Array, Array]:
     """What to say of each row, and whether it fails. If `strict`, no unseen level is averaged."""
     notes = np.full(frame.n_rows, "", dtype=object)
@@ -184,6 +117,9 @@ def row_notes(fitted: Fitted, frame: Frame, *, strict: bool = False) -> tuple[Ar
             _add_note(notes, rows, text)
             failed[rows] |= fails
 
+    if INSIDE in frame.roles:
+        outside = tr("the row is outside the subset, {subset}", subset=fitted.spec.subset)
+        note(~frame.roles[INSIDE], outside, fails=fitted.subset_limits_sets)
     columns, binned = frame.columns, {v.name for v in fitted.variables if v.binned}
     lists = {v.name: list_of(v.name) for v in fitted.variables if v.list_length}
     for name, values in columns.items():
@@ -204,17 +140,16 @@ def row_notes(fitted: Fitted, frame: Frame, *, strict: bool = False) -> tuple[Ar
             )
         if not isinstance(values, Labels):
             note(np.isinf(values), tr("{name} is infinite", name=name))
-    for role, values in frame.roles.items():
-        if ROLES[role].scored and (name := fitted.spec.roles[role]) not in columns:
+    for role, name in fitted.spec.roles.items():
+        if ROLES[role].scored and role in frame.roles and name not in columns:
+            values = frame.roles[role]
             note(gaps_in(role, values), tr("{name} is missing", name=name))
             note(np.isinf(values), tr("{name} is infinite", name=name))
     for v in fitted.variables:
         if not (isinstance(values := columns[v.name], Labels) or v.binned):
-            margin, shown = (
-                (v.high - v.low) / 2,
-                date_label if v.kind == "date" else "{:.6g}".format,
-            )
-            far = ((values < v.low - margin) | (values > v.high + margin)) & np.isfinite(values)
+            least, most = usual_range(v)
+            shown = date_label if v.kind == "date" else "{:.6g}".format
+            far = ((values < least) | (values > most)) & np.isfinite(values)
             if far.any():
                 note(
                     far,
@@ -274,12 +209,15 @@ def _not_estimable(fitted: Fitted, in_interaction: bool) -> str:
 def score(fitted: Fitted, frame: Frame) -> Scored:
     notes, failed = row_notes(fitted, frame)
     scores = raw_scores(fitted, frame)
+    sets = fitted.kind.sets_of(frame.roles)
     for check, in_interaction in ((fitted.empty_cells, True), (fitted.redundancies, False)):
         if check is not None:
             departure = np.where(failed, np.nan, _times(fitted.encoding, frame, check[None])[0])
             beyond = np.abs(fitted.kind.relative(departure, frame.roles)) > 1
+            if sets is not None and fitted.estimable_only:  # the rows share one denominator
+                beyond = np.isin(sets, sets[beyond]) & ~failed
             _add_note(notes, beyond, _not_estimable(fitted, in_interaction))
-            failed |= beyond & (in_interaction and not fitted.spec.impute)
+            failed |= beyond & fitted.withholds_unestimable(in_interaction)
     overflowed = ~np.isfinite(scores.values).all(axis=0) & ~failed
     notes[overflowed] = tr("the values are too large to score")
     failed |= overflowed
@@ -290,8 +228,9 @@ def score(fitted: Fitted, frame: Frame) -> Scored:
             grouping=grouping.name,
         )
         _add_note(notes, (grouping.codes(frame) == NEW) & ~failed, averaged)
-    if (sets := fitted.kind.sets_of(frame.roles)) is not None and failed.any():
-        short = np.isin(sets, sets[failed]) & ~failed
+    if sets is not None and failed.any():
+        lost = failed & frame.roles.get(INSIDE, True)
+        short = np.isin(sets, sets[lost]) & ~failed
         _add_note(notes, short, tr("its set has a row that cannot be scored"))
     return Scored(scores, notes, frame)
 
@@ -307,20 +246,17 @@ def decision_values(fitted: Fitted, scored: Scored) -> Array:
     return fitted.kind.decision_values(scored.scores.shifted(-hidden))
 
 
-def score_table(fitted: Fitted, table: Table, *, strict: bool = False) -> Scored:
-    """Warns of rows that cannot be scored, or if `strict` refuses them.
+def score_table(
+    fitted: Fitted, table: Table, *, strict: bool = False, shows_notes: bool = False
+) -> Scored:
+    """Score the rows, with one warning for all that is doubtful about them.
 
-    It also warns of far more imputation than in training.
+    If `strict`, a row that cannot be scored is an error.
     """
-    scored = score(fitted, read_frame(fitted, table))
-    if strict and (problem := scored.warning()):
+    scored, doubts = score(fitted, read_frame(fitted, table)), Doubts(fitted)
+    doubts.add(scored.frame, scored.notes, scored.failed)
+    if strict and (problem := doubts.unscored_warning()):
         raise DataError(problem)
-    imputed = imputed_counts(fitted, scored.frame)
-    for message in (
-        scored.warning(),
-        imputation_warning(fitted, imputed, table.n_rows),
-        no_groups_warning(fitted, scored.frame),
-    ):
-        if message:
-            warn(message)
+    if messages := doubts.warnings(shows_notes=shows_notes):
+        warn(" ".join(messages))
     return scored

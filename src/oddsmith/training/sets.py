@@ -1,12 +1,13 @@
 """Rows that share one likelihood, as those of a matched set do. A set is never split."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from oddsmith.errors import DataError
 from oddsmith.runtime.arrays import Array, BoolArray, FloatArray, IndexArray
+from oddsmith.runtime.notes import Note, note
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +21,16 @@ class Uninformative:
     def of(cls, sets: IndexArray, informative: BoolArray) -> "Uninformative":
         dropped = sets[~informative]
         return cls(len(np.unique(dropped)), len(dropped))
+
+
+def several_events(
+    sets: IndexArray | None, is_event: BoolArray, column: str | None
+) -> Iterator[Note]:
+    """Note the sets with more than one event, which may mean that the wrong column was matched on."""
+    if sets is not None and (events := np.bincount(sets[is_event])).max() > 1:
+        yield note(
+            "several events", column=column, n_sets=int((events > 1).sum()), most=int(events.max())
+        )
 
 
 def check_constant(

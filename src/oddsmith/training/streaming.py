@@ -1,6 +1,5 @@
 """Score a file, or a folder of Parquet files, a batch at a time, keeping every row and cell."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -11,17 +10,10 @@ from oddsmith.data.partitioned.folder import Folder
 from oddsmith.data.writing_xlsx import UNTYPED
 from oddsmith.language import tr
 from oddsmith.runtime import progress
+from oddsmith.training.doubts import Doubts
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.points import Points
-from oddsmith.training.scoring import (
-    imputation_warning,
-    imputed_counts,
-    no_groups_warning,
-    predicted,
-    read_frame,
-    score,
-    unscored_warning,
-)
+from oddsmith.training.scoring import predicted, read_frame, score
 
 
 def scored_batches(
@@ -33,9 +25,7 @@ def scored_batches(
     """
     added = [*(f"p_{name}" for name in fitted.outcome.classes), "predicted"]
     added += [*(card.names if card else ()), "note"]
-    n_rows = n_failed = n_noted = 0
-    first_failure = no_groups = ""
-    imputed: Counter[str] = Counter()
+    doubts = Doubts(fitted)
     names: list[str] = []
     with progress.task("Scoring"):
         for piece in source.pieces(at_once=bool(fitted.kind.set_role)):  # a set may lie anywhere
@@ -64,19 +54,10 @@ def scored_batches(
             ]
             fields += map(pa.field, added, [column.type for column in columns])
             yield pa.table([*cells.columns, *columns], schema=pa.schema(fields))
-            n_rows += len(scored.notes)
-            n_failed += int(scored.failed.sum())
-            imputed += imputed_counts(fitted, scored.frame)
-            n_noted += int((scored.notes[~scored.failed] != "").sum())
-            first_failure = first_failure or next(iter(scored.notes[scored.failed]), "")
-            no_groups = no_groups_warning(fitted, scored.frame) or ""
-    for text in filter(None, [*source.context.notes, no_groups]):
+            doubts.add(scored.frame, scored.notes, scored.failed)
+    for text in [*source.context.notes, *doubts.warnings(shows_notes=True)]:
         say(text)
-    if n_failed:
-        say(unscored_warning(n_failed, n_rows, first_failure))
-    if warning := imputation_warning(fitted, imputed, n_rows):
-        say(warning)
-    if n_noted:
+    if n_noted := doubts.doubtful.count:
         say(
             tr(
                 "Of the rows that were scored, {n_noted:,} have a note. See the last column.",

@@ -1,18 +1,39 @@
 """The condition that a row must meet to be fitted, in the formula's own language."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from oddsmith.data.table import Table
-from oddsmith.errors import FormulaError, OddsmithError, listing
+from oddsmith.errors import DataError, FormulaError, OddsmithError, listing
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.calls import Call, read_call
 from oddsmith.terms.expressions import Expr, Frame, evaluate, loosened
 from oddsmith.terms.formula import MAX_LENGTH
+from oddsmith.terms.variables import NUMERIC_KINDS, Variable, kinds_for
 from oddsmith.training.outcomes import check_levels, columns_of
 
+INSIDE = "subset"  # the key in a scored Frame's roles of whether each row meets the condition
 _EXAMPLE = "subset is a condition, such as \"age >= 40 & sex == 'F'\"."
+
+
+@dataclass(frozen=True, slots=True)
+class Subset:
+    """The condition as the fit read it, for the exports, which have no table to read it by."""
+
+    expr: Expr
+    variables: tuple[Variable, ...]  # their names and kinds, with no value from any row
+
+    @classmethod
+    def of(cls, call: Call | None, table: Table) -> "Subset | None":
+        if call is None:
+            return None
+        named = {node.name: node.level for node in call.expr.walk() if node.op == "is"}
+        variables = (
+            Variable(name, kind, 0.0 if kind in NUMERIC_KINDS else named.get(name, ""))
+            for name, kind in kinds_for([call], table).items()
+        )
+        return cls(loosened(call.expr, columns_of(call, table)), tuple(variables))
 
 
 def read_subset(text: str | None, table: Table, *, whole: bool) -> Call | None:
@@ -33,11 +54,15 @@ def read_subset(text: str | None, table: Table, *, whole: bool) -> Call | None:
 
 
 def subset_in(text: str | None, table: Table) -> Call | None:
-    """For other data than the fit's: None if they lack a column of the condition."""
+    """Read the model's condition for other data than the fit's, which must have its columns."""
     try:
         return read_subset(text, table, whole=False)
-    except OddsmithError:
-        return None
+    except OddsmithError as error:
+        cause = str(error).removeprefix(f"{_EXAMPLE} ")
+        raise DataError(
+            f"The model is only for rows where {text}, so these data must say which those are. "
+            f"{cause}"
+        ) from error
 
 
 def meets(subset: Call | None, table: Table) -> Array:
@@ -51,12 +76,17 @@ def meets(subset: Call | None, table: Table) -> Array:
     return truth == 1
 
 
+def is_negation(expr: Expr) -> bool:
+    """Say whether this is "not" its first argument, which the parser writes as "== 0"."""
+    return expr.op == "==" and expr.args[0].boolean and expr.args[1] == Expr("number")
+
+
 def _truth(expr: Expr, frame: Frame) -> Array:
     """1, 0 or NaN. One true side settles an "or", and one false side an "and", whatever the other."""
     if expr.op in ("and", "or"):
         sides = np.abs(np.sign([_truth(arg, frame) for arg in expr.args]))
         settling = float(expr.op == "or")
         return np.where((sides == settling).any(axis=0), settling, sides.mean(axis=0))
-    if expr.op == "==" and expr.args[0].boolean and expr.args[1] == Expr("number"):  # a "not"
+    if is_negation(expr):
         return 1 - _truth(expr.args[0], frame)
     return evaluate(expr, frame)

@@ -310,6 +310,7 @@ def _train(
         mean_offset=totals.offset / totals.weight,
         empty_cells=empty_cells,
         redundancies=redundancies,
+        subset=dataset.subset,
         method=fit.method,
         alpha=fit.alpha,
         converged=fit.converged,

@@ -36,6 +36,9 @@ def check_fitted(fitted: Fitted) -> None:
         numeric = isinstance(variable.typical, float)
         _require(numeric == (variable.kind in NUMERIC_KINDS), "columns")
     _check_expr(outcome.expr, None)
+    if (subset := fitted.subset) is not None:
+        _require(fitted.spec.subset, "subset and options")
+        _check_expr(subset.expr, {own.name: own.kind for own in subset.variables})
     _check_encoding(encoding, kinds)
 
     k, p = family.n_logits, sum(encoding.widths) + encoding.intercept

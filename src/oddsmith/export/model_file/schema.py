@@ -162,6 +162,11 @@ class Rule(Closed):
     reason: str = ""
 
 
+class Subset(Closed):
+    expr: Expression
+    variables: tuple[Variable, ...]
+
+
 class Scoring(Closed):
     """All that turns a row into probabilities, a class and an explanation."""
 
@@ -178,6 +183,8 @@ class Scoring(Closed):
     extras: Vector = []
     empty_cells: Vector | None = None
     redundancies: Vector | None = None
+    estimable_only: bool = False
+    subset: Subset | None = None
 
 
 class Satterthwaite(Closed):

@@ -26,6 +26,7 @@ from oddsmith.training.dropped import Dropped
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.population import Histogram, Population
 from oddsmith.training.spec import Spec
+from oddsmith.training.subset import Subset
 
 Saved = TypeVar("Saved", bound=msgspec.Struct)
 
@@ -42,6 +43,7 @@ _SAVED_AS: dict[type, type[msgspec.Struct]] = {
     Encoding: schema.Encoding,
     Grouping: schema.Grouping,
     Rule: schema.Rule,
+    Subset: schema.Subset,
     Satterthwaite: schema.Satterthwaite,
     Dropped: schema.Dropped,
     Curve: schema.Curve,

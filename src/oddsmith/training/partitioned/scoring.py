@@ -30,7 +30,12 @@ def lazily(fitted: Fitted, method: Any, data: Any) -> Any:
     reading: Any = Reading(Context(), settled=True)
     meta = work(data._meta, reading)
     # Numbers or dates that come as text are read by what their whole column shows.
-    numeric = [v.name for v in fitted.variables if v.kind in NUMERIC_KINDS]
+    of_subset = (
+        [v for v in fitted.subset.variables if source.empty.has(v.name)] if fitted.subset else []
+    )
+    numeric = dict.fromkeys(
+        v.name for v in (*fitted.variables, *of_subset) if v.kind in NUMERIC_KINDS
+    )
     if written := [name for name in numeric if source.empty.cells(name)]:
         finish = partial(_settled, fitted, data._meta)
         reading = source.partitions(written).lazy_total(_texts, joined_texts, finish)

@@ -1,0 +1,38 @@
+"""Probabilities that are undefined for any row that would get a note, since a graph cannot warn."""
+
+from dataclasses import replace
+
+from oddsmith.errors import NotValidError
+from oddsmith.export.conditions import inside
+from oddsmith.export.scoring import Graph
+from oddsmith.terms.expressions import Expr
+from oddsmith.terms.factors.merged import Merged
+from oddsmith.terms.graph import Node, case, node, total
+from oddsmith.terms.variables import NUMERIC_KINDS
+from oddsmith.training.fitted import Fitted
+from oddsmith.training.scoring import usual_range
+
+
+def undoubted_probabilities(fitted: Fitted, target: str) -> list[Node]:
+    """Follow training.scoring.score, for rows that have no gaps."""
+    unimputed = replace(fitted.spec.for_complete_rows(), missing="drop")
+    graph = Graph(replace(fitted, spec=unimputed, estimable_only=True), target)
+    inputs, conditions = graph.inputs, []
+    if fitted.subset is not None:
+        conditions.append(inside(fitted.subset, inputs))
+    elif fitted.spec.subset:
+        raise NotValidError("This model's file has its subset only as text.")
+    for variable in fitted.variables:
+        if variable.kind in NUMERIC_KINDS and not variable.binned:
+            least, most = usual_range(variable)
+            value = inputs.value(Expr("column", name=variable.name))
+            conditions += [value >= least, value <= most]
+    for factor in fitted.encoding.factors:
+        if isinstance(merged := factor.levelled, Merged):
+            conditions.append(inputs.place(merged.expr, merged.members) < len(merged.members))
+    for _, is_known in graph.random:
+        if is_known is None:
+            raise NotValidError("Every row is averaged over groups.")
+        conditions.append(is_known)
+    undefined_in_doubt = total([node(0), *(case((holds, 0)) for holds in conditions)])
+    return [p + undefined_in_doubt for p in graph.probabilities(fitted.estimates.extras)]
