@@ -63,6 +63,7 @@ def test_undefined_is_not_zero():
     assert "undefined" in str(got) and "No row is predicted 'Yes'" in str(got)
 
 
+@pytest.mark.filterwarnings("ignore:The prediction is doubtful")
 def test_folds_repeat_the_whole_fit():
     formula, options = "type ~ rcs(glu, 3) + skin", {"missing": "impute", "alpha": "cv"}
     loss = 0

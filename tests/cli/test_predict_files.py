@@ -142,6 +142,6 @@ def test_a_file_that_is_mostly_imputed_gets_the_warning(folder, capsys):
     oddsmith.fit("저체중 ~ 소득 + 지역", CLEAN, missing="impute").save(folder / "m.json")
     CLEAN.assign(소득=np.nan).to_csv(folder / "new.csv", index=False)
     with pytest.warns(oddsmith.OddsmithWarning, match="소득") as caught:
-        oddsmith.load(folder / "m.json").predict(folder / "new.csv")
+        oddsmith.load(folder / "m.json").score_rows(folder / "new.csv")
     predict(folder, "new.csv", "o.csv")
     assert str(caught[0].message) in capsys.readouterr().out

@@ -51,6 +51,7 @@ def test_a_pickle_holds_no_rows():
     assert fitted.model_.drift(X)["psi"].max() < 1e-12
 
 
+@pytest.mark.filterwarnings("ignore:The prediction is doubtful")
 def test_searches_and_pipelines():
     gappy = X.assign(lwt=X["lwt"].mask(X.index % 9 == 0))
     grid = {"formula": ["age", "bins(lwt) + smoke + C(race)", "."], "alpha": [None, 0.01]}

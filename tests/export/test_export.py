@@ -90,7 +90,7 @@ def test_a_cell_that_had_no_rows(terms, missing, exported):
     )
     empty = (table["g"] == "c") & (table["h"] == "q")
     model = oddsmith.fit(f"y ~ {terms}", table[~empty], missing=missing)
-    assert (model.score_rows(table)["p_1"].isna() == (empty & (missing == "drop"))).all()
+    assert (model.score_rows(table)["p_1"].isna() == empty).all()
     exported(model, table)
 
 

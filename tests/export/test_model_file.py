@@ -68,6 +68,7 @@ def test_a_failed_save_leaves_the_old_file(model, tmp_path, monkeypatch):
 SAVED = json.loads((CASES / "saved/expected.json").read_text())
 
 
+@pytest.mark.filterwarnings("ignore:The prediction is doubtful")
 @pytest.mark.parametrize("name", SAVED["models"])
 def test_files_of_every_released_format_still_open(name):
     """Never write these files again: add a migration, and files of the new version beside them."""

@@ -180,3 +180,11 @@ def test_separation_against_a_linear_program(size):
         else:
             assert fit("y ~ a + b + c", table).converged
     assert any(verdicts) and len(verdicts) > 30
+
+
+def test_sets_with_several_events_get_a_note():
+    table = pd.DataFrame({"task": np.arange(60) // 3, "person": np.arange(60) // 15})
+    table = table.assign(x=np.random.default_rng(0).normal(size=60), y=np.arange(60) % 3 == 0)
+    assert oddsmith.fit("y ~ x", table, matched="task").notes == []
+    (note,) = oddsmith.fit("y ~ x", table, matched="person").notes
+    assert "more than one event in 4 sets, and up to 5" in note and "'person'" in note

@@ -44,7 +44,8 @@ def test_imputation_is_for_prediction():
     model = oddsmith.fit("low ~ dose + g", table, missing="impute")
     assert "can be biased" in " ".join(model.notes)
     for usual in (table, table[:3], {"dose": None, "g": "a"}):
-        assert model.predict(usual).notna().all()
+        with pytest.warns(oddsmith.OddsmithWarning, match="^The prediction is doubtful.*imputed"):
+            assert model.predict(usual).notna().all()
     with pytest.warns(
         oddsmith.OddsmithWarning, match=r"'dose' in 50% of the rows \(11% in training\)"
     ):
@@ -71,8 +72,9 @@ def test_an_empty_cell_gets_no_probability(terms, cell, tmp_path):
 def test_a_redundant_column_that_stops_being_so():
     table = BIRTHS.assign(kg=BIRTHS["lwt"] * 0.45359237)
     model = oddsmith.fit("low ~ lwt + kg", table)
-    scored = model.score_rows(table.assign(kg=table["kg"] + (table.index == 3)))
-    assert scored["p_1"].notna().all() and list(np.flatnonzero(scored["note"] != "")) == [3]
+    with pytest.warns(oddsmith.OddsmithWarning, match="No probability for 1 of 189"):
+        scored = model.score_rows(table.assign(kg=table["kg"] + (table.index == 3)))
+    assert list(scored["p_1"].isna()) == list(scored["note"] != "") == list(table.index == 3)
 
 
 @pytest.mark.parametrize("options", [{"cov": "HC1"}, {"cluster": "site"}])

@@ -58,10 +58,42 @@ def test_other_data_are_cut_by_it_too(tmp_path):
     oddsmith.fit("y ~ x", TABLE[:400], subset="age >= 40").save(tmp_path / "m.json")
     model, test = oddsmith.load(tmp_path / "m.json"), TABLE[400:]
     assert model.evaluate(TABLE[:400]).source == "out-of-fold"
-    expected = model.evaluate(test[OLD[400:]].drop(columns="age"))
+    expected = model.evaluate(test[OLD[400:]])
     for data in (test, dd.from_pandas(test, npartitions=2)):
         got = model.evaluate(data)
         assert_allclose(got.metrics["log_loss"], expected.metrics["log_loss"])
         assert any("outside the model's subset" in note for note in got.notes)
     assert_allclose(model.expected(test)["count"].sum(), OLD[400:].sum())
-    assert model.predict_proba(test).notna().all(axis=None)
+    with pytest.warns(oddsmith.OddsmithWarning, match="doubtful.*outside the subset, age >= 40"):
+        assert model.predict_proba(test).notna().all(axis=None)
+    assert list(model.score_rows(test)["note"] == "") == list(OLD[400:])
+
+
+@pytest.mark.parametrize("method", ["evaluate", "expected", "drift", "recalibrate", "describe"])
+def test_other_data_must_have_its_columns(method):
+    model = oddsmith.fit("y ~ x", TABLE[:400], subset="age >= 40")
+    with pytest.raises(oddsmith.OddsmithError, match="no column 'age'"):
+        getattr(model, method)(TABLE[400:].drop(columns="age"))
+
+
+def test_a_prediction_that_cannot_be_checked_against_it():
+    model = oddsmith.fit("y ~ x", TABLE, subset="age >= 40")
+    expected = model.predict_proba({"x": 0.5, "age": 50})
+    with pytest.warns(oddsmith.OddsmithWarning, match="only for rows where age >= 40"):
+        assert_allclose(model.predict_proba({"x": 0.5}), expected)
+
+
+@pytest.mark.filterwarnings("ignore:No probability")
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_a_row_outside_it_takes_no_share_of_its_set(condition, exported, tmp_path):
+    table, inside = TABLE.assign(set=(TABLE.index // 6).astype(str)), CONDITIONS[condition]
+    fitted = oddsmith.fit("y ~ x", table, matched="set", subset=condition, missing="impute")
+    fitted.save(tmp_path / "m.json")
+    model = oddsmith.load(tmp_path / "m.json")
+    odds = np.exp(model.coefficients()["estimate"][0] * table["x"]).where(inside)
+    scored = model.score_rows(table)
+    assert_allclose(scored["p_1"], odds / odds.groupby(table["set"]).transform("sum"))
+    assert list(scored["note"] == "") == list(inside)
+    exported(model, table)
+    with pytest.raises(oddsmith.DataError, match="only for rows where"):
+        model.predict(table[["x", "set"]])

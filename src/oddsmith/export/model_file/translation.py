@@ -65,6 +65,8 @@ def _saved(value: Any) -> Any:
         return _filled(_SAVED_AS[type(value)], value)
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
+    if isinstance(value, str):  # a level read from a file is of a subclass
+        return str(value)
     return tuple(map(_saved, value)) if isinstance(value, tuple) else value
 
 

@@ -1,0 +1,51 @@
+"""Weights that leave one class, and scorers that decline them."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import sklearn
+from numpy.testing import assert_allclose
+from sklearn import linear_model
+from sklearn.metrics import get_scorer
+
+import oddsmith
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(300, 3))
+Y = (X[:, 0] + RNG.logistic(size=300) > 1) * 1
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        oddsmith.LogisticRegression(),
+        oddsmith.LogisticRegression(C=np.inf),
+        oddsmith.LogisticRegression(l1_ratio=1),
+        oddsmith.LogisticRegressionCV(Cs=2, cv=2),
+    ],
+)
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("storage", [np.array, sp.csr_matrix])
+def test_only_one_class_has_weight(estimator, n_classes, storage):
+    """As when BaggingClassifier draws no row of the rare ones."""
+    y = np.where(np.arange(300) < 8, 1 + np.arange(300) % (n_classes - 1), 0)
+    with pytest.warns(oddsmith.SeparationWarning, match="Only the class '0' has any weight"):
+        estimator.fit(storage(X), y, sample_weight=y == 0)
+    counts = np.array([292, *[0.5] * (n_classes - 1)])
+    assert_allclose(estimator.predict_proba(X), [counts / counts.sum()] * 300, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["neg_log_loss", "accuracy"])
+@pytest.mark.parametrize("request_", [True, False])
+def test_a_scorer_gets_weights_only_if_it_wants_them(name, request_):
+    weights = (1 + 19.0 * Y) * (np.arange(300) % 5 > 0)
+    with sklearn.config_context(enable_metadata_routing=True):
+        scorer = get_scorer(name).set_score_request(sample_weight=request_)
+        options = {"Cs": [0.01, 1], "cv": 3, "scoring": scorer, "l1_ratios": [0], "tol": 1e-10}
+        ours, theirs = (
+            kind(**options, use_legacy_attributes=False).fit(X, Y, sample_weight=weights)
+            for kind in (oddsmith.LogisticRegressionCV, linear_model.LogisticRegressionCV)
+        )
+        assert_allclose(ours.scores_, theirs.scores_, atol=1e-5)
+        got, expected = (own.score(X, Y, sample_weight=weights) for own in (ours, theirs))
+        assert got == pytest.approx(expected, abs=1e-5)
