@@ -47,5 +47,5 @@ def test_a_scorer_gets_weights_only_if_it_wants_them(name, request_):
             for kind in (oddsmith.LogisticRegressionCV, linear_model.LogisticRegressionCV)
         )
         assert_allclose(ours.scores_, theirs.scores_, atol=1e-5)
-        got, expected = (own.score(X, Y, sample_weight=weights) for own in (ours, theirs))
-        assert got == pytest.approx(expected, abs=1e-5)
+        expected = theirs.score(X, Y, **({"sample_weight": weights} if request_ else {}))
+        assert ours.score(X, Y, sample_weight=weights) == pytest.approx(expected, abs=1e-5)

@@ -12,6 +12,7 @@ import oddsmith
 def _only_foreign_warnings_fail():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", oddsmith.OddsmithWarning)
+        warnings.filterwarnings("ignore", "Glyph")  # where no Korean font is installed
         yield
 
 
