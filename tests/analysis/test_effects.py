@@ -101,6 +101,7 @@ def test_a_bad_level_is_refused_also_where_there_are_no_intervals(level):
 
 
 @pytest.mark.parametrize(("n_classes", "n_columns"), [(2, 3), (3, 3), (9, 3), (4, 35)])
+@pytest.mark.filterwarnings("ignore:The prediction is doubtful")
 def test_intervals_of_probabilities(n_classes, n_columns):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(900, n_columns))

@@ -158,6 +158,7 @@ def test_curves(term):
 
 
 @pytest.mark.parametrize("term", ["bs(Age, df=5)", "cr(Age, df=4)", "rcs(Age, [20, 80, 150])"])
+@pytest.mark.filterwarnings("ignore:The prediction is doubtful")
 def test_splines_have_full_rank_and_straight_tails(term):
     model = oddsmith.fit(f"Kyphosis ~ {term}", data("kyphosis"))
     assert model.aliased == []
@@ -190,6 +191,7 @@ def test_events_out_of_trials():
         oddsmith.fit("n ~ Gender", table, trials="Freq")
 
 
+@pytest.mark.filterwarnings("ignore:The prediction is doubtful")
 def test_imputation():
     table = data("pima")
     model = oddsmith.fit("type ~ glu + skin", table, missing="impute")

@@ -161,7 +161,7 @@ def _rows(rng: np.random.Generator, kind: str, n_sets: int) -> pd.DataFrame:
 
 
 def _with_gaps(rng: np.random.Generator, table: pd.DataFrame, share: float) -> pd.DataFrame:
-    names = "age", "region", "eligible"
+    names = "age", "region", "eligible", "exposure"
     return table.assign(
         **{name: table[name].mask(rng.random(len(table)) < share) for name in names}
     )
@@ -171,7 +171,7 @@ def _with_markers(table: pd.DataFrame) -> pd.DataFrame:
     """The first row is complete, and meets every subset."""
     first = dict.fromkeys(["person", "job", "clinic"], MARKER_WORD)
     first |= {"remark": f"calm {MARKER_WORD}", "age": MARKER_AGE, "visit": MARKER_DAY}
-    first |= {"region": REGIONS[0], "eligible": 1.0}
+    first |= {"region": REGIONS[0], "eligible": 1.0, "exposure": 0.0}
     return table.assign(
         **{name: table[name].mask(table.index == 0, v) for name, v in first.items()}
     )

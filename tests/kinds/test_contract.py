@@ -221,6 +221,7 @@ def test_intervals_of_probabilities(name):
 
 
 @every_kind
+@pytest.mark.filterwarnings("ignore:The prediction is doubtful")
 def test_marginal_effects(name):
     model = fit(name)
     if reason := model._fitted.kind.why_not("lone probabilities"):

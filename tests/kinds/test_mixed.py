@@ -125,6 +125,7 @@ def test_weights_trials_and_offsets(random):
     assert_allclose(held.predict_proba(copies), expected.predict_proba(copies), atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:The prediction is doubtful")
 def test_units_do_not_matter():
     table = grouped(4, slope=0.8)
     far = table.assign(x=1.7e9 + 3e6 * table["x"])
@@ -135,6 +136,7 @@ def test_units_do_not_matter():
     assert_allclose(b.variances().loc[1, ["std_dev", "high"]].astype(float) * 3e6, a.variances().loc[1, ["std_dev", "high"]].astype(float), rtol=1e-3)  # fmt: skip
 
 
+@pytest.mark.filterwarnings("ignore:The prediction is doubtful")
 def test_a_known_group_has_its_effect_and_a_new_one_the_average():
     model = oddsmith.fit("y ~ x + (1 | g)", grouped(sd=2.5))
     score = model.coefficients()["estimate"].sum()

@@ -1,6 +1,6 @@
 """How far new rows are from those of the fit, by the population stability index."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -20,6 +20,7 @@ from oddsmith.training import points
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.outcomes import read_weights
 from oddsmith.training.population import SCORE_DECIMALS, Histogram, Population
+from oddsmith.training.roles import ROLES, gaps_in
 from oddsmith.training.scoring import read_frame, score
 from oddsmith.training.subset import meets, subset_in
 from oddsmith.training.train import Trained
@@ -99,19 +100,26 @@ class Tally:
     missing: float  # the weight of those with no value, even if one is imputed
 
     def __add__(self, other: "Tally") -> "Tally":
-        return Tally(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
+        return Tally(*map(np.add, astuple(self), astuple(other)))
+
+
+def _scored_roles(fitted: Fitted) -> dict[str, str]:
+    """Give the columns besides the variables that a score needs, such as the offset, by role."""
+    return {role: name for role, name in fitted.spec.roles.items() if ROLES[role].scored}
 
 
 def _tallies(fitted: Fitted, population: Population, table: Table) -> list[Tally]:
     """Count the rows for each variable, and then for each score."""
     spec, frame = fitted.spec, read_frame(fitted, table)
-    weights = meets(subset_in(spec.subset, table), table) * 1.0
+    inside, weights = meets(subset_in(spec.subset, table), table), np.ones(table.n_rows)
     for name in (spec.weights, spec.trials):
         if name and table.has(name) and (given := read_weights(table, name)) is not None:
-            weights = weights * np.nan_to_num(given)
-    sizes = np.array([weights > 0, weights])
+            weights = weights * given
+    is_counted, weights = inside & (weights != 0), inside * np.nan_to_num(weights)
+    sizes = np.array([is_counted, weights])
     gaps = {name: is_missing(values) for name, values in frame.columns.items()}
-    incomplete = np.any([np.zeros(frame.n_rows, bool), *gaps.values()], axis=0)
+    role_gaps = [gaps_in(role, frame.roles[role]) for role in _scored_roles(fitted)]
+    incomplete = np.any([np.zeros(frame.n_rows, bool), *gaps.values(), *role_gaps], axis=0)
 
     def tally(histogram: Histogram, values: Values, dropped: Array) -> Tally:
         return Tally(
@@ -140,7 +148,8 @@ def _shares_dropped(fitted: Fitted, population: Population) -> list[tuple[float,
     n_rows = fitted.n_rows + dropped.rows + in_unused_sets
     by_column = dict(zip(dropped.columns, dropped.counts, strict=True))
     holders = {v.name: list_of(v.name) if v.list_length else v.name for v in fitted.variables}
-    shares = {name: by_column.pop(name, 0) / n_rows for name in set(holders.values())}
+    needed = dict.fromkeys([*holders.values(), *_scored_roles(fitted).values()])
+    shares = {name: by_column.pop(name, 0) / n_rows for name in needed}
     least = max([(dropped.rows - sum(by_column.values())) / n_rows, 0, *shares.values()])
     most = min(dropped.rows / n_rows, sum(shares.values()))
     of_variables = [shares[holders[own.name]] for own in population.variables]
@@ -155,7 +164,7 @@ def _with_gaps(counts: FloatArray, share: float, total: float) -> FloatArray:
 
 
 def _index(histogram: Histogram, tally: Tally, bounds: tuple[float, float], broken: bool) -> float:
-    """The training histogram is of complete rows, so the dropped ones are put back on both sides."""
+    """Find the index, with the rows that a fit drops put back among the gaps on both sides."""
     by_number, by_weight = tally.dropped / tally.total
     now = by_number if bounds[1] else by_weight  # the fit counted dropped rows without weights
     then = float(np.clip(now, *bounds))
