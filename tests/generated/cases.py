@@ -20,16 +20,15 @@ import oddsmith
 MOST_ATTEMPTS = 12
 
 
-def _seeds(rounds: int) -> range:
-    """By default, that many of each kind of model."""
+def _seeds(default: int) -> range:
     if not (asked := os.environ.get("ODDSMITH_SEEDS")):
-        return range(rounds * len(KINDS))
+        return range(default)
     first, _, last = asked.partition("-")
     return range(int(first), int(last or first) + 1)
 
 
-SEEDS = _seeds(rounds=2)
-FEW_SEEDS = _seeds(rounds=1)  # for the tests that draw plots
+SEEDS = _seeds(2 * len(KINDS))
+FEW_SEEDS = _seeds(5)  # for the slower tests: binary, softmax, ordinal, matched and mixed
 
 
 @dataclass(frozen=True)

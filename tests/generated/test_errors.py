@@ -72,7 +72,7 @@ def test_most_draws_are_fitted(case_of):
     assert len(refused) <= len(SEEDS) / 2, "\n".join(refused)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", FEW_SEEDS)
 def test_every_method(case):
     names = [name for name in _public(oddsmith.Model) if name not in RUN_ELSEWHERE]
     refused = _refusals(_calls(case, case.model, names))

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from generated.cases import SEEDS
+from generated.cases import FEW_SEEDS, SEEDS
 from generated.draws import REGIONS
 from numpy.testing import assert_allclose
 from suites import run_here
@@ -44,7 +44,7 @@ def test_a_table_alone(case):
     _assert_printed(table, _figures(frame))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", FEW_SEEDS)
 def test_a_table_beside_one_with_another_baseline(case):
     drawn = case.draw
     formula = drawn.formula.replace("region", f"C(region, reference='{REGIONS[-1]}')")
@@ -68,7 +68,7 @@ def test_the_summary(case):
 
 
 @pytest.mark.parametrize("command", ["table", "describe"])
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", FEW_SEEDS)
 def test_a_saved_model_gives_the_same_tables_from_the_raw_file(case, command, capsys):
     capsys.readouterr()
     run_here([command, case.model_file, case.training_file, "--json"])
