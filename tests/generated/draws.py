@@ -168,7 +168,8 @@ def _with_gaps(rng: np.random.Generator, table: pd.DataFrame, share: float) -> p
 
 
 def _with_markers(table: pd.DataFrame) -> pd.DataFrame:
-    """The first row is complete, and meets every subset."""
+    """The first row is complete, meets every subset, and stands for one person."""
+    table = table.assign(count=table["count"].mask(table.index < SET_SIZE, 1))
     first = dict.fromkeys(["person", "job", "clinic"], MARKER_WORD)
     first |= {"remark": f"calm {MARKER_WORD}", "age": MARKER_AGE, "visit": MARKER_DAY}
     first |= {"region": REGIONS[0], "eligible": 1.0, "exposure": 0.0}
