@@ -127,7 +127,7 @@ def _tallies(fitted: Fitted, population: Population, table: Table) -> list[Tally
             histogram.tally(values, weights * ~dropped),
             sizes @ dropped,
             sizes.sum(axis=1),
-            weights @ is_missing(values),
+            float(weights @ is_missing(values)),
         )
 
     scores = zip(population.scores, _scores(fitted, frame), strict=True)

@@ -6,7 +6,6 @@ from oddsmith.errors import NotValidError
 from oddsmith.export.conditions import inside
 from oddsmith.export.scoring import Graph
 from oddsmith.terms.expressions import Expr
-from oddsmith.terms.factors.merged import Merged
 from oddsmith.terms.graph import Node, case, node, total
 from oddsmith.terms.variables import NUMERIC_KINDS
 from oddsmith.training.fitted import Fitted
@@ -28,8 +27,8 @@ def undoubted_probabilities(fitted: Fitted, target: str) -> list[Node]:
             value = inputs.value(Expr("column", name=variable.name))
             conditions += [value >= least, value <= most]
     for factor in fitted.encoding.factors:
-        if isinstance(merged := factor.levelled, Merged):
-            conditions.append(inputs.place(merged.expr, merged.members) < len(merged.members))
+        if factor.takes_unseen and (known := factor.known_values):
+            conditions.append(inputs.place(factor.expr, known) < len(known))
     for _, is_known in graph.random:
         if is_known is None:
             raise NotValidError("Every row is averaged over groups.")
