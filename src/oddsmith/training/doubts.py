@@ -38,10 +38,10 @@ class Doubts:
     imputed: Counter[str] = field(default_factory=Counter)
     of_columns: dict[str, str] = field(default_factory=dict)  # one warning for each subject
 
-    def add(self, frame: Frame, notes: Array, failed: BoolArray) -> None:
+    def add(self, frame: Frame, notes: Array, noted: BoolArray, failed: BoolArray) -> None:
         self.n_rows += frame.n_rows
         self.unscored.add(notes[failed])
-        self.doubtful.add(notes[notes.astype(bool) & ~failed])
+        self.doubtful.add(notes[noted & ~failed])
         self.imputed += _imputed_counts(self.fitted, frame)
         self.of_columns = dict(_column_warnings(self.fitted, frame)) | self.of_columns
 

@@ -30,6 +30,7 @@ class Scored:
     scores: Scores
     notes: Array  # (n,) text, mostly empty
     frame: Frame
+    noted: Array  # (n,) whether a row has a note
 
     @property
     def failed(self) -> Array:
@@ -96,8 +97,15 @@ def raw_scores(fitted: Fitted, frame: Frame) -> Scores:
     return scores_from(fitted, _times(fitted.encoding, frame, fitted.coefficients), frame)
 
 
-def _add_note(notes: Array, rows: Array, text: str | Array) -> None:
-    notes[rows] += np.where(notes[rows] == "", "", "; ").astype(object) + text
+@dataclass(frozen=True, slots=True, eq=False)
+class _Notes:
+    texts: Array
+    noted: Array  # whether each text says anything, which is slow to find from the texts
+
+
+def _add_note(notes: _Notes, rows: Array, text: str | Array) -> None:
+    notes.texts[rows] += np.where(notes.noted[rows], "; ", "").astype(object) + text
+    notes.noted[rows] = True
 
 
 def usual_range(variable: Variable) -> tuple[float, float]:
@@ -108,7 +116,12 @@ def usual_range(variable: Variable) -> tuple[float, float]:
 
 def row_notes(fitted: Fitted, frame: Frame, *, strict: bool = False) -> tuple[Array, Array]:
     """What to say of each row, and whether it fails. If `strict`, no unseen level is averaged."""
-    notes = np.full(frame.n_rows, "", dtype=object)
+    notes, failed = _notes_of_values(fitted, frame, strict=strict)
+    return notes.texts, failed
+
+
+def _notes_of_values(fitted: Fitted, frame: Frame, *, strict: bool) -> tuple[_Notes, Array]:
+    notes = _Notes(np.full(frame.n_rows, "", dtype=object), np.zeros(frame.n_rows, dtype=bool))
     failed = np.zeros(frame.n_rows, dtype=bool)
     lenient = fitted.spec.impute and not strict
 
@@ -207,7 +220,7 @@ def _not_estimable(fitted: Fitted, in_interaction: bool) -> str:
 
 
 def score(fitted: Fitted, frame: Frame) -> Scored:
-    notes, failed = row_notes(fitted, frame)
+    notes, failed = _notes_of_values(fitted, frame, strict=False)
     scores = raw_scores(fitted, frame)
     sets = fitted.kind.sets_of(frame.roles)
     for check, in_interaction in ((fitted.empty_cells, True), (fitted.redundancies, False)):
@@ -219,7 +232,8 @@ def score(fitted: Fitted, frame: Frame) -> Scored:
             _add_note(notes, beyond, _not_estimable(fitted, in_interaction))
             failed |= beyond & fitted.withholds_unestimable(in_interaction)
     overflowed = ~np.isfinite(scores.values).all(axis=0) & ~failed
-    notes[overflowed] = tr("the values are too large to score")
+    notes.texts[overflowed] = tr("the values are too large to score")
+    notes.noted[overflowed] = True
     failed |= overflowed
     scores.values[:, failed] = np.nan
     for grouping in fitted.kind.groupings:
@@ -232,7 +246,7 @@ def score(fitted: Fitted, frame: Frame) -> Scored:
         lost = failed & frame.roles.get(INSIDE, True)
         short = np.isin(sets, sets[lost]) & ~failed
         _add_note(notes, short, tr("its set has a row that cannot be scored"))
-    return Scored(scores, notes, frame)
+    return Scored(scores, notes.texts, frame, notes.noted)
 
 
 def predicted(fitted: Fitted, scored: Scored, probabilities: Array) -> Array:
@@ -254,7 +268,7 @@ def score_table(
     If `strict`, a row that cannot be scored is an error.
     """
     scored, doubts = score(fitted, read_frame(fitted, table)), Doubts(fitted)
-    doubts.add(scored.frame, scored.notes, scored.failed)
+    doubts.add(scored.frame, scored.notes, scored.noted, scored.failed)
     if strict and (problem := doubts.unscored_warning()):
         raise DataError(problem)
     if messages := doubts.warnings(shows_notes=shows_notes):

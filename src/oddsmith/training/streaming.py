@@ -54,7 +54,7 @@ def scored_batches(
             ]
             fields += map(pa.field, added, [column.type for column in columns])
             yield pa.table([*cells.columns, *columns], schema=pa.schema(fields))
-            doubts.add(scored.frame, scored.notes, scored.failed)
+            doubts.add(scored.frame, scored.notes, scored.noted, scored.failed)
     for text in [*source.context.notes, *doubts.warnings(shows_notes=True)]:
         say(text)
     if n_noted := doubts.doubtful.count:
