@@ -122,13 +122,20 @@ class Model:
         self._validated: Evaluation | None = None  # the default cross-validation, once it has run
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle or a copy holds no rows, and so no predictions of them either."""
+        """A pickle holds what a file would: no rows, and no groups of a mixed model."""
+        fitted = self._without_rows(self._to_hand_over(None))
         return {
-            "_fitted": self._counted,
+            "_fitted": fitted,
             "_trained": None,
             "_validated": None,
             "format": model_file.VERSION,
         }
+
+    def __deepcopy__(self, _memo: object = None) -> Self:
+        """A copy has no rows either. It stays in this process, so it keeps any groups."""
+        return type(self)(self._counted)
+
+    __copy__ = __deepcopy__
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle holds its fields by position, which another release would misread."""
@@ -167,9 +174,9 @@ class Model:
             )
         return trained, trained.table
 
-    def _score(self, data: Any) -> tuple[Scored, pd.Index]:
+    def _score(self, data: Any, *, shows_notes: bool = False) -> tuple[Scored, pd.Index]:
         table = table_to_score(self._fitted, data)
-        return score_table(self._fitted, table), table.index
+        return score_table(self._fitted, table, shows_notes=shows_notes), table.index
 
     def _one_row(self, row: dict[Any, Any]) -> list[float] | None:
         if not all(isinstance(value, str | float | int | None) for value in row.values()):
@@ -303,7 +310,7 @@ class Model:
     @_or_lazily
     def score_rows(self, data: Any) -> pd.DataFrame:
         """p_<class>, predicted and note for each row. The note says why a row was not scored."""
-        scored, index = self._score(data)
+        scored, index = self._score(data, shows_notes=True)
         names = [f"p_{name}" for name in self._fitted.outcome.classes]
         result = pd.DataFrame(self._fitted.kind.probabilities(scored.scores).T, index, names)
         return result.assign(predicted=self._predicted(scored, index).array, note=scored.notes)

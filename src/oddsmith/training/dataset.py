@@ -42,7 +42,7 @@ from oddsmith.training.outcomes import (
 from oddsmith.training.roles import gaps_in, read_roles
 from oddsmith.training.sets import Uninformative, check_constant
 from oddsmith.training.spec import Spec
-from oddsmith.training.subset import meets, read_subset
+from oddsmith.training.subset import Subset, meets, read_subset
 from oddsmith.training.weights import weight_type_of
 
 
@@ -68,6 +68,8 @@ class Dataset:
     overdispersed: bool = False  # whether the trials of a row are known to be correlated
     set_role: str = ""  # as in Kind
     uninformative: Uninformative | None = None
+    all_sets: "Dataset | None" = None  # with the uninformative ones, if there are any
+    subset: Subset | None = None
     design: SurveyDesign = field(default_factory=SurveyDesign)  # under sampling weights
     # If gaps are to be imputed: the column of strata by its name, for all the table's rows.
     strata: dict[str, Labels] = field(default_factory=dict)
@@ -302,6 +304,7 @@ def read_dataset(
         ranked=declared.is_ranking,
         overdispersed=bool(spec.overdispersion),
         set_role=spec.kind.set_role,
+        subset=Subset.of(formula.subset, table),
         design=design,
         strata={spec.strata: table.labels(spec.strata)} if spec.strata and spec.multiple else {},
         list_lengths=_list_lengths(table, kinds),
@@ -347,7 +350,7 @@ def _informative_sets(dataset: Dataset, spec: Spec, table: Table) -> Dataset:
             f"{dataset.outcome.name!r} varies within no set of {spec.roles[dataset.set_role]!r}, so "
             "there is nothing to compare. Name the column that a case shares with its controls."
         )
-    kept = dataset.take(np.flatnonzero(informative))
+    kept = replace(dataset.take(np.flatnonzero(informative)), all_sets=dataset)
     if kept.sampling and kept.weights is not None:
         mean = float(kept.weights.mean())
         kept = replace(kept, weights=kept.weights / mean, mean_weight=kept.mean_weight * mean)

@@ -190,6 +190,11 @@ class Reader(Closed):
     footer: int | None = None
 
 
+class Subset(Closed):
+    expr: Expression
+    variables: tuple[Variable, ...]
+
+
 class Scoring(Closed):
     """All that turns a row into probabilities, a class and an explanation."""
 
@@ -209,6 +214,8 @@ class Scoring(Closed):
     extras: Vector = []
     empty_cells: Vector | None = None
     redundancies: Vector | None = None
+    estimable_only: bool = False
+    subset: Subset | None = None
 
 
 class Satterthwaite(Closed):

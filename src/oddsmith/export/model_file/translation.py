@@ -27,6 +27,7 @@ from oddsmith.training.dropped import Dropped
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.population import Histogram, Population
 from oddsmith.training.spec import Spec
+from oddsmith.training.subset import Subset
 
 Saved = TypeVar("Saved", bound=msgspec.Struct)
 
@@ -43,6 +44,7 @@ _SAVED_AS: dict[type, type[msgspec.Struct]] = {
     Encoding: schema.Encoding,
     Grouping: schema.Grouping,
     Rule: schema.Rule,
+    Subset: schema.Subset,
     Satterthwaite: schema.Satterthwaite,
     Dropped: schema.Dropped,
     Curve: schema.Curve,
@@ -64,6 +66,8 @@ def _saved(value: Any) -> Any:
         return _filled(_SAVED_AS[type(value)], value)
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
+    if isinstance(value, str):  # a level read from a file is of a subclass
+        return str(value)
     return tuple(map(_saved, value)) if isinstance(value, tuple) else value
 
 
