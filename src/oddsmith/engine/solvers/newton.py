@@ -10,7 +10,7 @@ from oddsmith.engine.solvers.base import Objective, Route, Solution, State, Stop
 from oddsmith.engine.solvers.convergence import MOST_MOVE, allowed_decrement
 
 LONG_MOVE = 0.5  # of a score
-NOISY_MOVE = 1e-4  # of a score: the most that rounding is taken to explain
+NOISY_MOVE = 1e-4  # of a score: the most that rounding explains, in double precision
 
 
 def newton(
@@ -26,6 +26,7 @@ def newton(
     stop, moved, step, factor = Stop.ITERATION_LIMIT, np.inf, None, None
     # A penalised fit has no standard errors, so its factor need only bound the decrement.
     sound = thresholds.SOLVABLE if objective.penalty.l2.any() else thresholds.WELL_CONDITIONED
+    noisy_move = NOISY_MOVE if objective.likelihood.epsilon < 1e-10 else MOST_MOVE
     for _ in range(max_steps):
         # Long steps need no accuracy, and so no QR, which can cost a hundred Hessians.
         is_careful = moved < LONG_MOVE
@@ -41,7 +42,7 @@ def newton(
         if (reached := full or trial) is not None:
             before, moved = moved, reached.point.movement(state.point)
             # Steps that have stopped shrinking, or that the objective cannot see, are rounding error.
-            is_noise = before / 2 < moved < NOISY_MOVE or (trial is None and moved <= MOST_MOVE)
+            is_noise = before / 2 < moved < noisy_move or (trial is None and moved <= MOST_MOVE)
             is_last = is_careful and (moved <= tolerance or is_noise)
             if is_last and full is not None and _is_near(objective, full, factor):
                 state, stop = full, Stop.CONVERGED
