@@ -140,6 +140,7 @@ TEN = Design(10, 40, 0.8)
 SCENARIOS = [
     Scenario("pairs with a rare outcome", partial(intervals, PAIRS), 250, 20),
     Scenario("six groups", partial(intervals, Design(6, 60, 0.8)), 300),
+    Scenario("six groups that differ little", partial(intervals, Design(6, 40, 0.4)), 300),
     Scenario("ten groups", partial(intervals, TEN), 400, 40),
     Scenario("twenty-four groups", partial(intervals, Design(24, 25, 0.8)), 300),
     Scenario(

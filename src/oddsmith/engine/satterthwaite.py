@@ -20,6 +20,9 @@ class Satterthwaite:
     Each intercept is taken at the columns' means, so that a column's origin does not matter, and v
     is the intercepts' weight. The first factor is 1 for a contrast or an overall mean. It is 2 for
     the mean of one of two equal arms, which rests on half of the clusters.
+
+    A mixed model gives a `basis`, whose columns' errors are independent. The sum is then over those
+    columns, with c @ basis for c.
     """
 
     df: FloatArray  # (size,)
@@ -27,20 +30,32 @@ class Satterthwaite:
     means: (
         FloatArray  # (k, p + e): of each column; zero for an extra, and all zero with no intercept
     )
+    basis: FloatArray | None = None  # (size, size)
 
     def roots(self) -> list[sp.csr_array]:
-        """Return three upper triangles R, whose |c R|² are as Σ w_j, v and Σ w_j / df_j."""
+        """Return three matrices R, whose |c R|² are as Σ w_j, v and Σ w_j / df_j."""
         size, width = self.means.size, self.means.shape[1]
         places = np.arange(size)
         is_first = places % width == 0
         shifts = self.means.ravel() * ~is_first, (places - places % width, places)
         uncentred = sp.eye_array(size) - sp.csr_array(shifts, (size, size))
+        if self.basis is not None:
+            uncentred = sp.csr_array(self.basis)
         scales = np.ones(size), self.means.ravel() * is_first, self.df**-0.5
         return [sp.csr_array(uncentred @ sp.diags_array(self.errors * own)) for own in scales]
 
     def of(self, jacobian: FloatArray | sp.csr_array) -> FloatArray:
         """Return the degrees of freedom of each row of an (m, size) Jacobian."""
         return self.from_squares(*(((jacobian @ root) ** 2).sum(axis=1) for root in self.roots()))
+
+    def of_test(self, jacobian: FloatArray, n_tested: int) -> float:
+        """Return those of a test of the last rows given the others, under a model's own covariance.
+
+        They are the same however the hypothesis is coded. Where its independent parts have unequal
+        degrees of freedom, the inverse is their inverses' root mean square, which leans to the fewest.
+        """
+        parts = np.linalg.qr((jacobian @ self.roots()[0]).T)[0][:, -n_tested:]
+        return float(n_tested**0.5 / np.linalg.norm(parts.T / self.df @ parts))
 
     def from_squares(self, whole: FloatArray, level: FloatArray, per_df: FloatArray) -> FloatArray:
         """Return them from each |c R|². A function that has no error gets the most."""

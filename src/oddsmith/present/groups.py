@@ -41,8 +41,14 @@ def group_grids(fitted: Fitted) -> list[Grid]:
         for row in variances.correlations(fitted)
     ]
     names = {"icc": tr("Intraclass correlation"), "median_odds_ratio": tr("Median odds ratio")}
+    no_limits = tr("none: rests on several variances")
     effects += [
-        [row["group"], name, number(row[key]), _span(row, f"{key}_")]
+        [
+            row["group"],
+            name,
+            number(row[key]),
+            _span(row, f"{key}_") if f"{key}_low" in row else no_limits,
+        ]
         for row in variances.heterogeneity(fitted)
         for key, name in names.items()
     ]

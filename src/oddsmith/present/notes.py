@@ -208,7 +208,7 @@ WORDING: dict[str, str | Callable[..., str]] = {
     "empty ranges": "No row has {label} in {ranges}, so a new row there counts as an unseen level.",
     "at bounds": _at_bounds,
     "zero variance": "The variance of {group!r} is estimated as zero: its groups differ no more "
-    "than chance would make them. The rest is the fit without that random effect.",
+    "than chance would make them. The other estimates are as without that random effect.",
     "fixed group": "{group!r} is a fixed term too, which leaves nothing for its random intercept. "
     "Keep only one of the two.",
     "far from zero": "The variance of the intercept of {group!r} and its correlations are those at "

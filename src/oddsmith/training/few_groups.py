@@ -6,19 +6,26 @@ degrees of freedom: the between-within rule of Schluchter and Elashoff (1990).
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import block_diag, solve_triangular
 from scipy.special import chdtri, ndtri, stdtr, stdtridf, stdtrit
 
+from oddsmith.engine.design import triangular_root
 from oddsmith.engine.estimates import Estimates
+from oddsmith.engine.fitting.storage import uncentred
 from oddsmith.engine.likelihood import Rows
 from oddsmith.engine.mixed.family import RandomEffects
 from oddsmith.engine.satterthwaite import Satterthwaite
-from oddsmith.runtime.arrays import BoolArray, FloatArray, IndexArray, blocks
+from oddsmith.runtime.arrays import FloatArray, IndexArray, blocks
 
 UPPER = 0.975  # the end of a 95% interval
 LEAST_COVERAGE = 0.92  # below which the normal's limits are not used
+# The same where groups are compared, as a marginal effect covers up to two points less than theory.
+LEAST_COVERAGE_OF_CONTRASTS = 0.94
 BETWEEN = 0.9  # the share of a column's variance from which it differs only between the groups
 BLOCK_CELLS = 2_000_000
 
@@ -29,7 +36,8 @@ class FewGroups:
 
     count: int  # G
     left: int  # G - q
-    between: BoolArray  # (p,): the columns that differ only between its levels
+    # (any, estimated parameters): those that its levels alone inform, its variances among them
+    directions: FloatArray
 
     @property
     def df(self) -> float:
@@ -51,58 +59,96 @@ class FewGroups:
 def few_groups(rows: Rows, family: RandomEffects, estimates: Estimates) -> dict[int, FewGroups]:
     """Those of the groupings, by their places, for which the normal's limits would cover too little."""
     assert rows.random is not None
-    found = {}
+    layout, found = estimates.layout, {}
+    extras = np.eye(family.n_extras)
+    random_columns = np.nonzero(family.free)[0]  # that each of the extras belongs to
     for t, (codes, span) in enumerate(zip(rows.random.codes.T, family.spans, strict=True)):
         count = int(codes.max()) + 1
-        if _normal_serves(count, max(count - rows.design.n_columns, 1)):  # whatever q is
+        if _normal_serves(count, max(count - len(layout.kept), 1)):  # whatever q is
             continue
-        between = _between(rows, codes, rows.random.columns[:, span])
-        between[list(estimates.layout.aliased)] = False
-        left = max(count - math.ceil(between.sum() / family.widths[t]), 1)
+        between = _between(rows.select(layout.kept), codes, rows.random.columns[:, span])
+        left = max(count - math.ceil(len(between) / family.widths[t]), 1)
         if not _normal_serves(count, left):
-            found[t] = FewGroups(count, left, between)
+            variances = extras[(span.start <= random_columns) & (random_columns < span.stop)]
+            found[t] = FewGroups(count, left, block_diag(between, variances))
     return found
 
 
 def _normal_serves(count: int, left: int) -> bool:
     """Whether the normal's limits cover often enough, with G groups and G - q degrees of freedom."""
-    return bool(2 * stdtr(left, ndtri(UPPER) * math.sqrt(left / count)) - 1 >= LEAST_COVERAGE)
+    least = LEAST_COVERAGE if count - left == 1 else LEAST_COVERAGE_OF_CONTRASTS
+    return bool(2 * stdtr(left, ndtri(UPPER) * math.sqrt(left / count)) - 1 >= least)
 
 
-def _between(rows: Rows, codes: IndexArray, random: FloatArray) -> BoolArray:
-    """(p,): whether a regression on the random columns, level by level, all but gives each column."""
-    design, between = rows.design, []
-    weights = rows.weighted(np.ones(design.n_rows))
-    members = np.split(np.argsort(codes), np.cumsum(np.bincount(codes))[:-1])
-    roots = np.sqrt(weights)[:, None]
-    for some in blocks(design.n_columns, BLOCK_CELLS // design.n_rows):
-        columns = design.matvec(np.eye(design.n_columns)[some]).T * roots
-        explained = np.zeros(columns.shape[1])
-        for own in members:
-            sides = random[own] * roots[own]
-            fitted = sides @ np.linalg.lstsq(sides, columns[own], rcond=None)[0]
-            explained += (fitted**2).sum(axis=0)
-        between.append(explained >= BETWEEN * (columns**2).sum(axis=0))
-    return np.concatenate(between)
+def is_few(df: float) -> bool:
+    """Whether an estimate with these degrees of freedom takes Wald's t or F for a likelihood ratio.
+
+    The ratio estimates the variance again under each hypothesis, so judging it by Student's t would
+    correct it twice. Beyond this point that makes little difference.
+    """
+    return bool(2 * stdtr(df, ndtri(UPPER)) - 1 < LEAST_COVERAGE_OF_CONTRASTS)
+
+
+def _between(rows: Rows, codes: IndexArray, random: FloatArray) -> FloatArray:
+    """Return the (q, p) combinations of the columns that differ only between the levels.
+
+    A regression on the random columns, level by level, all but gives each of them. They are canonical
+    variates, so they span the same however the formula codes its terms.
+    """
+    design = rows.design
+    roots = np.sqrt(rows.weighted(np.ones(design.n_rows)))[:, None]
+    count, width = int(codes.max()) + 1, random.shape[1]
+    random = random * roots
+    places = codes[:, None] * width + np.arange(width)
+    starts = np.arange(design.n_rows + 1) * width
+    by_level = sp.csr_array((random.ravel(), places.ravel(), starts))
+    products = np.zeros((count * width, design.n_columns))
+    triangle = np.zeros((design.n_columns, design.n_columns))
+    for span in blocks(design.n_rows, BLOCK_CELLS // design.n_columns):
+        columns = design.take(span).toarray() * roots[span]
+        products += by_level[span].T @ columns
+        triangle = triangular_root([triangle, columns], design.n_columns)
+    whitener = np.linalg.inv(triangle)
+    products = (products @ whitener).reshape(count, width, -1)
+    squares = (by_level.T @ random).reshape(count, width, width)
+    explained = np.tensordot(products, np.linalg.pinv(squares) @ products, ((0, 1), (0, 1)))
+    shares, variates = np.linalg.eigh(explained)
+    return uncentred((whitener @ variates[:, shares >= BETWEEN]).T, design)
+
+
+def _strata(groupings: Iterable[FewGroups], estimates: Estimates) -> tuple[FloatArray, FloatArray]:
+    """Split the covariance into independent parts, as an analysis of variance does into strata.
+
+    Return a root of the covariance, and each of its columns' degrees of freedom, which are infinite
+    within the groups. What several groupings share goes to the one with fewest.
+    """
+    assert estimates.root is not None
+    places, size = estimates.layout.estimated, estimates.layout.size
+    root = estimates.root[0][np.ix_(places, places)]
+    taken = np.empty((len(places), 0))
+    df = np.full(size, math.inf)
+    for grouping in sorted(groupings, key=lambda grouping: grouping.df):
+        axes = np.linalg.qr(solve_triangular(root, grouping.directions.T))[0]
+        axes, sizes, _ = np.linalg.svd(axes - taken @ (taken.T @ axes), full_matrices=False)
+        axes = axes[:, sizes**2 > 1 - BETWEEN]
+        # As in the triangular root, the first column is the one that moves the overall level.
+        axes = axes @ np.linalg.qr(axes.T)[0]
+        df[taken.shape[1] : taken.shape[1] + axes.shape[1]] = grouping.df
+        taken = np.hstack([taken, axes])
+    basis = np.zeros((size, size))
+    basis[places, : len(places)] = root @ np.linalg.qr(taken, mode="complete")[0]
+    return basis, df
 
 
 def with_between_df(estimates: Estimates, rows: Rows, family: RandomEffects) -> Estimates:
-    """Student's t for what differs between few groups, unless their variance is zero."""
-    if estimates.root is None:
+    """Give Student's t to what differs between few groups.
+
+    That holds also where their variance is estimated as zero, which is when it is most understated.
+    """
+    if estimates.root is None or not (few := few_groups(rows, family, estimates)):
         return estimates
-    df, root = np.full(estimates.layout.size, math.inf), family.root(estimates.extras)
-    for t, own in few_groups(rows, family, estimates).items():
-        if root[family.spans[t]].any():
-            places = np.flatnonzero(own.between)
-            df[places] = np.minimum(df[places], own.df)
-    if np.isinf(df).all():
-        return estimates
+    basis, df = _strata(few.values(), estimates)
     within = max(rows.total_weight - len(estimates.layout.estimated), df[np.isfinite(df)].max())
-    # The intercept is taken at the columns' means. Its own mean is left at zero, because the
-    # variance between groups is pooled: one arm's level has the same degrees of freedom as any other.
-    means = np.pad(rows.design.centre, (0, family.n_extras))
-    sides = estimates.root[0].copy()
-    sides[0] += means @ estimates.root[0]
-    errors = np.linalg.norm(sides, axis=1)
-    each = Satterthwaite(np.minimum(df, within), errors, means[None])
+    means = np.zeros_like(estimates.by_logit)
+    each = Satterthwaite(np.minimum(df, within), np.ones(len(df)), means, basis)
     return replace(estimates, df=float(within), satterthwaite=each)

@@ -60,7 +60,7 @@ def _without(trained: Trained, slopes: Array, test: TermTest | None) -> float:
     if test is None:
         return math.nan
     chi2 = test.chi2
-    if validity.is_too_sparse_for_ratio(fitted, test.df):
+    if fitted.estimates.satterthwaite or validity.is_too_sparse_for_ratio(fitted, test.df):
         (chi2,) = Refits(trained).rises([fitted.estimates.layout.in_every_logit(slopes)])
     return fitted.log_likelihood - chi2 / 2
 

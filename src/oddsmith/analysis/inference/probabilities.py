@@ -44,9 +44,12 @@ def probability_intervals(fitted: Fitted, frame: Frame, scores: Scores, level: f
     with np.errstate(all="ignore"):
         probabilities, errors = kind.probabilities(scores), errors_under(estimates.root)
         if (own := estimates.satterthwaite) is not None:
-            df = own.from_squares(
-                *(errors_under(root.toarray()[None]) ** 2 for root in own.roots())
-            )
+            roots = [root.toarray()[None] for root in own.roots()]
+            whole, overall, per_df = (errors_under(root) ** 2 for root in roots)
+            # The error of a known group's own effect is in each of those, and comes from its rows.
+            of_groups = errors_under(0 * roots[0]) ** 2 if kind.groupings else 0
+            per_df = per_df - of_groups + of_groups / estimates.df
+            df = own.from_squares(whole, overall - of_groups, per_df)
         if estimates.n_imputations:
             df = pooled_df((errors_under(estimates.between) / errors) ** 2, df, estimates)
     likely = probabilities > 0.75  # 1 - p would lose its digits

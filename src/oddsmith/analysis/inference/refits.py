@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from scipy.special import chdtrc
 
 from oddsmith.analysis.inference import separated, validity
-from oddsmith.analysis.inference.wald import complete_df, critical_values, infer, quantile
+from oddsmith.analysis.inference.wald import critical_values, infer, quantile
 from oddsmith.engine import fitting
 from oddsmith.engine.families import Logits
 from oddsmith.engine.fitting import Fit, FitSpec
@@ -28,6 +28,7 @@ from oddsmith.engine.solvers.multistart import Multistart, beats
 from oddsmith.engine.solvers.profiles import Profiles
 from oddsmith.errors import ConvergenceWarning, NotValidError, warn
 from oddsmith.runtime.arrays import Array
+from oddsmith.training.few_groups import is_few
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.train import Trained
 
@@ -179,20 +180,21 @@ class Refits:
             return self._asked(lambda profiles: self._profile(profiles, z, normals), "Profiling")
         if normals is None:
             normals = self.fitted.estimates.layout.in_every_logit(np.eye(len(self.fitted.kept)))
-        heights = np.asarray(critical_values(level, self.degrees_of_freedom(normals)))
-
-        def each(profiles: Profiles) -> Array:
-            pairs = zip(heights.tolist(), normals[:, None], strict=True)
-            return np.hstack([self._profile(profiles, *pair) for pair in pairs])
-
-        return self._asked(each, "Profiling")
-
-    def degrees_of_freedom(self, normals: Array) -> Array:
-        """(m,): those of each combination, which are finite in a mixed model with few groups."""
+        # A mixed model with few groups.
         estimates = self.fitted.estimates
         weights = np.zeros((len(normals), estimates.layout.size))
         weights[:, estimates.layout.estimated] = normals
-        return np.broadcast_to(complete_df(estimates.linear(weights), estimates), len(normals))
+        wald = infer(estimates.linear(weights), estimates, level)
+
+        def each(profiles: Profiles) -> Array:
+            limits = np.array([wald["low"], wald["high"]])
+            for j, df in enumerate(wald["df"].tolist()):
+                if not is_few(df):
+                    height = float(critical_values(level, df))
+                    limits[:, [j]] = self._profile(profiles, height, normals[[j]])
+            return limits
+
+        return self._asked(each, "Profiling")
 
     def _profile(self, profiles: Profiles, z: float, normals: Array | None = None) -> Array:
         if normals is None:

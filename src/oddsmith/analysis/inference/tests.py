@@ -20,6 +20,7 @@ from oddsmith.errors import DataError, NotValidError
 from oddsmith.language import tr
 from oddsmith.runtime.arrays import Array, blocks
 from oddsmith.terms.grouping import is_nested
+from oddsmith.training.few_groups import is_few
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.origin import rows_of
 from oddsmith.training.train import Trained
@@ -62,12 +63,15 @@ def wald_test(fitted: Fitted, estimand: Estimand, estimates: Estimates, df: int)
 
     A covariance of q values from few units has noisy correlations too, which inflate Wald's
     statistic. Hotelling's F allows for that: it has q - 1 fewer degrees of freedom, and is scaled
-    down in proportion (Korn and Graubard 1990; with earlier values, Rao 1948).
+    down in proportion (Korn and Graubard 1990; with earlier values, Rao 1948). A mixed model's
+    covariance has only its scale to estimate, and needs none of that.
     """
     count, variance = len(estimand.values), fitted.spec.variance
     is_singular = 0 < fitted.n_clusters <= count or (variance.by_design and count > estimates.df)
     whole = left = estimates.df
-    if count and (estimates.satterthwaite or variance.needs_hotelling(count, estimates.df)):
+    if df and estimates.satterthwaite and fitted.kind.groupings:
+        whole = left = estimates.satterthwaite.of_test(np.asarray(estimand.jacobian), df)
+    elif count and (estimates.satterthwaite or variance.needs_hotelling(count, estimates.df)):
         whole = _wishart_df(np.broadcast_to(complete_df(estimand, estimates), count))
         left = whole - (count - 1)
     if is_singular or left < LEAST_DF:
@@ -110,21 +114,22 @@ def by_refits(trained: Trained, hypotheses: list[Hypothesis]) -> list[TermTest]:
     estimates, firth = trained.fitted.estimates, trained.fitted.method == "firth"
     name = tr("penalised likelihood ratio") if firth else tr("likelihood ratio")
     pairs = [hypothesis.nested(estimates.layout) for hypothesis in hypotheses]
-    refits = Refits(trained)
-    rises = refits.rises([normals for pair in pairs for normals in pair])
-    tested = (estimates.layout.in_every_logit(hypothesis.tested) for hypothesis in hypotheses)
-    left = [float(refits.degrees_of_freedom(own).min(initial=math.inf)) for own in tested]
+    rises = Refits(trained).rises([normals for pair in pairs for normals in pair])
     statistics = np.maximum(rises[::2] - rises[1::2], 0)
-    ratios = [
-        TermTest.of(float(chi2), len(small) - len(large), name, df)
-        for chi2, (small, large), df in zip(statistics, pairs, left, strict=True)
-    ]
-    return [
-        replace(by_wald(trained.fitted, [own])[0], test=tr("Wald, as the rows are few"))
-        if validity.is_too_sparse_for_ratio(trained.fitted, ratio.df)
-        else ratio
-        for own, ratio in zip(hypotheses, ratios, strict=True)
-    ]
+    found = []
+    for hypothesis, chi2, (small, large) in zip(hypotheses, statistics, pairs, strict=True):
+        ratio = TermTest.of(float(chi2), len(small) - len(large), name, estimates.df)
+        if estimates.satterthwaite:  # a mixed model with few groups
+            (wald,) = by_wald(trained.fitted, [hypothesis])
+            ratio = TermTest.of(ratio.chi2, ratio.df, name, wald.df_residual)
+            if is_few(wald.df_residual):
+                found.append(replace(wald, test=tr("Wald, as the groups are few")))
+                continue
+        if validity.is_too_sparse_for_ratio(trained.fitted, ratio.df):
+            (wald,) = by_wald(trained.fitted, [hypothesis])
+            ratio = replace(wald, test=tr("Wald, as the rows are few"))
+        found.append(ratio)
+    return found
 
 
 def table_of(fitted: Fitted, rows: Callable[[], Trained], found: list[Hypothesis]) -> pd.DataFrame:

@@ -114,6 +114,8 @@ def interval_kind(fitted: Fitted, profiled: bool = False) -> str:
         )
     if fitted.method == "firth":
         return tr("profile penalised likelihood, with likelihood-ratio p-values")
+    if fitted.estimates.satterthwaite is not None:
+        return tr("profile likelihood within groups, Wald's t between few groups; Wald p-values")
     return tr("profile likelihood, with Wald p-values")
 
 

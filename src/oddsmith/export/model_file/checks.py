@@ -62,6 +62,7 @@ def check_fitted(fitted: Fitted) -> None:
     if (own := estimates.satterthwaite) is not None:
         alike = own.df.shape == own.errors.shape == (layout.size,)
         alike = alike and own.means.shape == estimates.by_logit.shape
+        alike = alike and (own.basis is None or own.basis.shape == (layout.size, layout.size))
         _require(alike and 1 <= own.df.min() <= estimates.df < math.inf, "degrees of freedom")
     if estimates.n_imputations or estimates.between is not None:
         alike = (

@@ -189,6 +189,7 @@ class Satterthwaite(Closed):
     df: Vector
     errors: Vector
     means: Matrix
+    basis: Matrix | None = None
 
 
 class Inference(Closed):
