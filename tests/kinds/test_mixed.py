@@ -12,6 +12,7 @@ from scipy.special import expit, log_expit, logsumexp
 from suites import kind_data
 
 import oddsmith
+from oddsmith.analysis.inference.goodness import goodness
 from oddsmith.engine.mixed.likelihood import Marginal
 
 
@@ -192,7 +193,8 @@ def test_a_zero_variance_is_an_answer_that_refits_can_leave():
     assert model.variances()["low"][0] == 0 < model.variances()["high"][0]
     assert model.compare(oddsmith.fit("y ~ arm", table))["p_value"][0] == 1
     fall = log_likelihood(model) - log_likelihood(oddsmith.fit("y ~ (1 | g)", table))
-    assert model.term_tests()["chi2"][0] == pytest.approx(2 * fall, abs=1e-6)
+    r2 = goodness(model._rows(None, "a refit"), 10).r2["cox_snell_r2"]
+    assert -len(table) * np.log1p(-r2) == pytest.approx(2 * fall, abs=1e-6)
 
 
 def test_the_summary_describes_the_groups_and_names_none():

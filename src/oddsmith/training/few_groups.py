@@ -125,7 +125,7 @@ def _strata(groupings: Iterable[FewGroups], estimates: Estimates) -> tuple[Float
     assert estimates.root is not None
     places, size = estimates.layout.estimated, estimates.layout.size
     root = estimates.root[0][np.ix_(places, places)]
-    taken = np.empty((len(places), 0))
+    taken: FloatArray = np.empty((len(places), 0))
     df = np.full(size, math.inf)
     for grouping in sorted(groupings, key=lambda grouping: grouping.df):
         axes = np.linalg.qr(solve_triangular(root, grouping.directions.T))[0]
