@@ -103,7 +103,7 @@ def _between(rows: Rows, codes: IndexArray, random: FloatArray) -> FloatArray:
     starts = np.arange(design.n_rows + 1) * width
     by_level = sp.csr_array((random.ravel(), places.ravel(), starts))
     products = np.zeros((count * width, design.n_columns))
-    triangle = np.zeros((design.n_columns, design.n_columns))
+    triangle: FloatArray = np.zeros((design.n_columns, design.n_columns))
     for span in blocks(design.n_rows, BLOCK_CELLS // design.n_columns):
         columns = design.take(span).toarray() * roots[span]
         products += by_level[span].T @ columns
@@ -125,7 +125,7 @@ def _strata(groupings: Iterable[FewGroups], estimates: Estimates) -> tuple[Float
     assert estimates.root is not None
     places, size = estimates.layout.estimated, estimates.layout.size
     root = estimates.root[0][np.ix_(places, places)]
-    taken: FloatArray = np.empty((len(places), 0))
+    taken = np.empty((len(places), 0))
     df = np.full(size, math.inf)
     for grouping in sorted(groupings, key=lambda grouping: grouping.df):
         axes = np.linalg.qr(solve_triangular(root, grouping.directions.T))[0]
