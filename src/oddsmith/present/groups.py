@@ -38,17 +38,21 @@ def group_grids(fitted: Fitted) -> list[Grid]:
         name = tr("Correlation of {labels} and {labels2}", labels=first, labels2=second)
         effects.append((row["group"], name, _figures(row, "correlation")))
     names = {"icc": tr("Intraclass correlation"), "median_odds_ratio": tr("Median odds ratio")}
-    effects += [
-        (row["group"], name, _figures(row, key, f"{key}_"))
-        for row in variances.heterogeneity(fitted)
-        for key, name in names.items()
-    ]
+    without_limits = set()
+    for row in variances.heterogeneity(fitted):
+        for key, name in names.items():
+            effects.append((row["group"], name, _figures(row, key, f"{key}_")))
+            if f"{key}_low" not in row:
+                without_limits.add((row["group"], name))
     order = [own.name for own in fitted.kind.groupings]
     effects.sort(key=lambda row: order.index(row[0]))
     width = 3 + fitted.has_errors
     header = [tr("Group"), tr("Measure"), tr("Estimate"), tr("95% interval")][:width]
     texts = numbers_with_limits([figures for _, _, figures in effects])
-    rows = [[*row[:2], *cells][:width] for row, cells in zip(effects, texts, strict=True)]
+    no_limits, rows = tr("none: rests on several variances"), []
+    for (group, name, _), (estimate, limits) in zip(effects, texts, strict=True):
+        shown = no_limits if (group, name) in without_limits else limits
+        rows.append([group, name, estimate, shown][:width])
     return [Grid(header, rows, tr("Random effects"), left=2)]
 
 

@@ -76,7 +76,12 @@ def _half_widths(
 
     errors, rest = errors_under(estimates.root), _rest(probabilities)
     if (own := estimates.satterthwaite) is not None:
-        df = own.from_squares(*(errors_under(root.toarray()[None]) ** 2 for root in own.roots()))
+        roots = [root.toarray()[None] for root in own.roots()]
+        whole, overall, per_df = (errors_under(root) ** 2 for root in roots)
+        # The error of a known group's own effect is in each of those, and comes from its rows.
+        of_groups = errors_under(0 * roots[0]) ** 2 if fitted.kind.groupings else 0
+        per_df = per_df - of_groups + of_groups / estimates.df
+        df = own.from_squares(whole, overall - of_groups, per_df)
     if estimates.n_imputations:
         df = pooled_df((errors_under(estimates.between) / errors) ** 2, df, estimates)
     return np.where(rest > 0, critical_values(level, df) * errors / rest, 0)
