@@ -59,7 +59,7 @@ def test_the_bound_from_a_penalty_is_never_under_the_gap(seed, l1_ratio):
         point = likelihood.at(coef)
         value, v = point.loss + penalty.value(coef), penalty.violation(coef, point.gradient)
         shortfall = bound.shortfall(coef, value, v, point.diagonal(), 1)
-        assert value - least <= shortfall * 1e-6 * value / convergence.SLACK + 1e-12
+        assert value - least <= shortfall * 1e-6 * value + 1e-12
         assert shortfall < 1 or size > 1e-9
 
 

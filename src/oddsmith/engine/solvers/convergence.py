@@ -10,7 +10,8 @@ for an upper bound D that is computed at b itself. The last 2 is slack. Near the
 coefficient is further than sqrt(D), however many there are. D is any of three duality gaps:
 
     ridge       v' diag(1 / l2) v       The penalty is a floor under the curvature, everywhere.
-    lasso       2 (v'b + F max|v / l1|) By convexity, since the optimum's penalty is at most F.
+    lasso       2 (v'b + t F)           By convexity, since the optimum's penalty is at most F. No
+                                        gradient is steeper than its penalty by more than the share t.
     curvature   v' M^-1 v               M is the penalty's curvature plus the Hessian of some rows,
                                         each at its own weight. The other rows can only add to it.
 
@@ -18,7 +19,7 @@ The last holds only if those rows keep their curvature on the way, so the step M
 of their scores by more than MOST_MOVE (compare Bach 2010, proposition 2). One wild cell can hold all
 the curvature of a column, and lose it within a step. With all the rows, D is Newton's decrement.
 The lasso's D is of the first order in v, and so far above the squared distance. As a lasso has no
-standard errors, that D is held to the second limit alone.
+standard errors, that D is held to the second limit alone, and it needs no slack.
 
 Nothing here extrapolates from a solver's progress. A solver uses that only to choose when to ask.
 """
@@ -95,10 +96,13 @@ class PenaltyBound:
             lengths = np.sqrt((v * v) @ self.per_l2) + np.sqrt(of_free * (diagonal @ self.per_l2))
             by_ridge = float(lengths @ lengths) / allowed
         if self.per_l1 is not None:
-            widest = np.abs(v) + np.sqrt(of_free[:, None] * diagonal)
-            widest[:, self.free] = 0
-            gap = float(np.vdot(widest, np.abs(coef)) / value + (widest * self.per_l1).max())
-            by_lasso = SLACK * gap / (thresholds.RELATIVE_GAP * max(strictness, TIGHTEST))
+            # Only a gradient that is steeper than the penalty can gain from a larger coefficient.
+            per_l1, doubt = self.per_l1, np.sqrt(of_free[:, None] * diagonal)
+            outward = np.where(coef == 0, np.abs(v), -v * np.sign(coef))
+            excess = np.maximum((outward + doubt) * per_l1, (np.abs(v) + doubt) * per_l1 - 2).max()
+            at_coef = (v * coef + doubt * np.abs(coef)).sum(axis=0) @ (per_l1 > 0)
+            gap = max(at_coef / value + max(excess, 0), 0)
+            by_lasso = gap / (thresholds.RELATIVE_GAP * max(strictness, TIGHTEST))
         return float(of_free.sum()) / allowed + min(by_ridge, by_lasso)
 
 
