@@ -47,6 +47,7 @@ def change(model, table, changed, baseline, weights=None):
         ("city + x:I(city == 'b')", "city[T.b]", {"city": "b"}, {"city": "a"}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The prediction is doubtful")
 def test_a_contrast_is_a_difference_of_mean_predictions(terms, term, changed, baseline, n_classes):
     table = people(n_classes)
     model = oddsmith.fit(f"y ~ z + {terms}", table, weights="w", weight_type="frequency")

@@ -127,6 +127,7 @@ def test_format_2_opens_whole_and_saves_again(name, tmp_path):
     assert (before["version"], after["version"]) == (2, 3)
     options = before["model"]["provenance"].pop("options")
     assert after["model"]["provenance"].pop("options").items() >= options.items()
+    after["model"]["scoring"]["kind"].pop("approximation", None)  # which format 2 only implied
     for part, content in before["model"].items():
         assert {key: after["model"][part][key] for key in content} == content
 

@@ -1,4 +1,4 @@
-"""What leaves a session holds nothing of one person, and still knows its own rows."""
+"""What is saved or exported holds nothing of one person, and still knows its own rows."""
 
 import copy
 import json

@@ -9,6 +9,7 @@ from matplotlib import pyplot
 from suites import cli
 
 import oddsmith
+from oddsmith.interface import command_line
 from oddsmith.present.charts.plots import Plots
 
 TABLE, NEW = example_table(), example_table(60, seed=1)
@@ -42,6 +43,7 @@ def public(kind):
     return [name for name in vars(kind) if not name.startswith("_")]
 
 
+@pytest.mark.filterwarnings("ignore:The names and effects of the groups")
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_every_method(name, tmp_path):
     formula, keywords = example(name)
@@ -115,10 +117,12 @@ def test_the_command_line(name, tmp_path):
         "m.json",
         "--table",
         "t.md",
+        *(["--group-effects"] if name in RANDOM else []),
         cwd=tmp_path,
     )
-    model = oddsmith.fit(formula, tmp_path / "d.csv", **keywords)
-    assert json.loads(done.stdout) == model.summary(full=True).to_dict()
+    with command_line():
+        model = oddsmith.fit(formula, tmp_path / "d.csv", **keywords)
+        assert json.loads(done.stdout) == model.summary(full=True).to_dict()
     assert cli("predict", "m.json", "d.csv", "-o", "p.csv", cwd=tmp_path).returncode == 0
     scored = pd.read_csv(tmp_path / "p.csv").filter(regex="^p_|^predicted")
     pd.testing.assert_frame_equal(scored, model.score_rows(TABLE).drop(columns="note"))

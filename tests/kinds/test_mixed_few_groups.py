@@ -57,7 +57,7 @@ def test_limits_do_not_depend_on_the_coding(usual, recoded, tmp_path):
     one, other = (
         oddsmith.fit(f"y ~ {terms} + (1 | g)", eight_groups()) for terms in (usual, recoded)
     )
-    other.save(tmp_path / "model.json")
+    other.save(tmp_path / "model.json", group_effects=True)
     limits = [
         model.predict_interval(new)[["low_1", "high_1"]]
         for model in (one, oddsmith.load(tmp_path / "model.json"))

@@ -188,7 +188,7 @@ def test_refits_and_files_keep_the_approximation(asked, tmp_path):
     smaller = oddsmith.fit(f"y ~ x + {random}", table, approximation=asked)
     fall = described(model)["log_likelihood"] - described(smaller)["log_likelihood"]
     assert model.term_tests()["chi2"][1] == pytest.approx(2 * fall, abs=1e-6)
-    model.save(tmp_path / "model.json")
+    model.save(tmp_path / "model.json", group_effects=True)
     loaded = oddsmith.load(tmp_path / "model.json")
     assert str(loaded) == str(model)
     assert loaded.term_tests(data=table)["chi2"][1] == pytest.approx(2 * fall, abs=1e-6)
@@ -201,7 +201,7 @@ def test_refits_and_files_keep_the_approximation(asked, tmp_path):
 def test_a_file_that_names_no_approximation_has_the_released_one(random, used, tmp_path):
     fitted = oddsmith.fit(f"y ~ x + {random}", visits())._fitted
     unnamed = replace(fitted, kind=replace(fitted.kind, approximation=None))
-    oddsmith.Model(unnamed).save(path := tmp_path / "model.json")
+    oddsmith.Model(unnamed).save(path := tmp_path / "model.json", group_effects=False)
     assert "approximation" not in json.loads(path.read_text())["model"]["scoring"]["kind"]
     assert described(oddsmith.load(path))["approximation"] == used
 

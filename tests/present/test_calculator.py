@@ -88,6 +88,7 @@ def said(page, name):
     return reason, field.get_attribute("aria-invalid") == "true"
 
 
+@pytest.mark.filterwarnings("ignore:The prediction is doubtful")
 def test_numbers_are_read_as_people_type_them_or_refused(opened):
     table = with_more(example_table(40))
     page = opened(model := oddsmith.fit("y ~ x + day", table))

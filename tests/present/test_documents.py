@@ -181,7 +181,7 @@ def test_the_command_line_writes_every_plot(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     example_table().to_csv("d.csv", index=False)
     for name, formula, keywords in (("m", "y ~ x + z + g", {}), ("cv", "y ~ x + z", {"alpha": "cv"}), ("mixed", "cured ~ x + (1 | site)", {})):  # fmt: skip
-        oddsmith.fit(formula, "d.csv", **keywords).save(f"{name}.json")
+        oddsmith.fit(formula, "d.csv", **keywords).save(f"{name}.json", group_effects=True)
     kinds = KINDS.split(", ")
     assert {kind.replace("-", "_") for kind in kinds} == {
         name for name in vars(Plots) if name[0] != "_"

@@ -135,14 +135,15 @@ def test_it_is_an_ordinary_model(formula, options, tmp_path):
 def test_a_new_incomplete_row_is_scored_without_donors(tmp_path, exported):
     table = mixed()
     model = oddsmith.fit("y ~ x + z + g", table, missing="multiple", imputations=3)
-    rows = pd.DataFrame({"x": 1, "z": [np.nan, table["z"].median()], "g": "a"})
-    scored = model.score_rows(rows)
+    z = np.sort(table["z"].dropna())
+    middle = (z[len(z) // 2 - 1] + z[(len(z) + 1) // 2]) / 2  # which is no row's own value
+    scored = model.score_rows(pd.DataFrame({"x": 1, "z": [np.nan, middle], "g": "a"}))
     assert_allclose(scored["p_1"][0], scored["p_1"][1])
     assert "imputed" in scored["note"][0]
     exported(model, table)
     model.save(tmp_path / "m.json")
     text = (tmp_path / "m.json").read_text()
-    assert sum(repr(value) in text for value in table["z"].dropna()) <= 3  # its ends and its median
+    assert not any(repr(value) in text for value in table["z"].dropna())
 
 
 def test_a_held_out_outcome_does_not_reach_its_own_prediction():

@@ -108,6 +108,7 @@ def _of_basis(x: Piece, basis: Basis) -> dict[Piece | None, FloatArray]:
     for i, knot in enumerate(basis.breaks):
         before, after = (_about(pieces[:, j], (knot - origins[j]) / unit) for j in (i, i + 1))
         past = _less(x, knot)
+        after[:, 0] = before[:, 0]  # at a rounded knot, the pieces meet to about a billionth
         add(Piece(f"max({past.text}, 0)", rf"\max({past.latex}, 0)"), after - before, ROUNDING)
     return found
 

@@ -236,7 +236,8 @@ WORDING: dict[str, str | Callable[..., str]] = {
     "singular variance": "The random effects of {group!r} have a variance of zero or are perfectly "
     "correlated. The fit is valid, but the data would support a simpler one, with fewer slopes.",
     "groups left out": "The names and effects of the groups of {groups} are left out, as they may be "
-    "people's. So every probability is averaged over groups. To keep them, give group_effects=True.",
+    "people's. So every probability is averaged over groups. To keep them, save or export "
+    "with group_effects=True.",
     "few levels": "With only {count} levels of {group!r}, its variance is poorly known, and tends to "
     "be too small.",
     # Only older files have the next two.

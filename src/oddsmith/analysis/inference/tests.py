@@ -230,8 +230,8 @@ def compare(one: Trained, other: Trained) -> pd.DataFrame:
         if small.fitted.spec.overdispersion:
             raise NotValidError(
                 "A variance is tested against the binomial likelihood, but the model without it "
-                "allows for overdispersion. Fit that model with overdispersion=False "
-                "(--no-overdispersion). Any excess variation then counts for the random effect."
+                "allows for overdispersion. Fit that model with overdispersion=False. "
+                "Any excess variation then counts for the random effect."
             )
         if small.fitted.method != "ml" or validity.why_no_profile(small.fitted):
             raise NotValidError("A variance is tested against a plain maximum-likelihood fit.")

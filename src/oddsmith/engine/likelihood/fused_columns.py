@@ -140,7 +140,7 @@ class FusedColumns(RowLikelihood):
         self.split = design if isinstance(design, SplitDesign) else None
         dense = cast(DenseDesign, design) if self.split is None else self.split.dense
         entries = _NO_ENTRIES if self.split is None else stored(self.split.sparse.matrix)
-        row_length = dense.n_columns + 8 * len(entries[0]) // design.n_rows
+        row_length = max(1, dense.n_columns + 8 * len(entries[0]) // design.n_rows)
         self.fixed = (
             frozen(np.ascontiguousarray(dense.values.T)),
             frozen(dense.shift),

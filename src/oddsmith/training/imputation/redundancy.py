@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from oddsmith.engine.thresholds import REDUNDANT
+from oddsmith.engine import thresholds
 from oddsmith.runtime.arrays import Array
 from oddsmith.training.imputation.variables import Coding, Columns
 
@@ -121,11 +121,14 @@ def _suspects(
     is_free = np.ones(len(owners), dtype=bool)
     for i, name in enumerate(names):
         own, earlier = owners == i, (owners < i) & is_free
-        if not earlier.any() or np.abs(upper.diagonal()[own]).max() > REDUNDANT:
+        if not earlier.any() or np.abs(upper.diagonal()[own]).max() > thresholds.REDUNDANT:
             continue
-        slopes = np.linalg.lstsq(upper[:, earlier], upper[:, own], rcond=REDUNDANT)[0]
+        slopes = np.linalg.lstsq(upper[:, earlier], upper[:, own], rcond=thresholds.REDUNDANT)[0]
         needed = np.unique(owners[earlier][np.abs(slopes).max(axis=1) > NEGLIGIBLE])
-        if len(needed) and np.abs(upper[:, earlier] @ slopes - upper[:, own]).max() <= REDUNDANT:
+        if (
+            len(needed)
+            and np.abs(upper[:, earlier] @ slopes - upper[:, own]).max() <= thresholds.REDUNDANT
+        ):
             is_free[own] = False
             yield name, tuple(names[j] for j in needed)
 
@@ -137,9 +140,9 @@ def _relation(
     known = _observed_together([name, *sources], columns)
     x, x_mean, x_length = _standardised(_stacked(sources, known, codings))
     y, y_mean, y_length = _standardised(_stacked([name], known, codings))
-    slopes, _, rank, _ = np.linalg.lstsq(x.T, y.T, rcond=REDUNDANT)
+    slopes, _, rank, _ = np.linalg.lstsq(x.T, y.T, rcond=thresholds.REDUNDANT)
     residuals = np.linalg.norm(y - slopes.T @ x, axis=1)
-    if rank < len(x) or np.isinf(y_length).any() or residuals.max() > REDUNDANT:
+    if rank < len(x) or np.isinf(y_length).any() or residuals.max() > thresholds.REDUNDANT:
         return None
     slopes = slopes.T * y_length / x_length.T
     tolerance = NEGLIGIBLE * float(y_length.max() / np.sqrt(y.shape[1]))

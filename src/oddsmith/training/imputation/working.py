@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from oddsmith.engine.thresholds import REDUNDANT
+from oddsmith.engine import thresholds
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.calls import Call
 from oddsmith.terms.encoding import Encoding, learn_encoding
@@ -106,7 +106,7 @@ def _spread(distances: Array, largest: float) -> float:
 
     It is infinite where lower terms leave nothing of a column whose values were up to `largest`.
     """
-    if distances.max() <= REDUNDANT * largest:
+    if distances.max() <= thresholds.REDUNDANT * largest:
         return np.inf
     bulk = np.quantile(distances, BULK) / BULK_IN_SDS
     return float(bulk if bulk > ROUNDING * largest else distances.max())
