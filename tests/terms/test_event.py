@@ -54,11 +54,28 @@ def test_labels_leave_the_odds_ratios_alone(tmp_path):
         ("normal", "abnormal"),
         ("정상", "이상"),
         ("생존", "사망"),
+        ("경험 없다", "경험 있다"),
+        ("HIV neg", "HIV pos"),
     ],
 )
 def test_a_pair_whose_direction_is_sure(other, event):
     model = oddsmith.fit("y ~ lwt", BIRTHS.assign(y=np.where(BIRTHS["low"], event, other)))
     assert model.event == event and not model.notes
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        ("good", "poor control"),
+        ("controlled", "poor control"),
+        ("death-free survival", "event"),
+        ("luminal", "triple neg"),
+        ("1년 이상", "조기 퇴사"),
+    ],
+)
+def test_a_word_within_a_label_settles_nothing(classes):
+    model = oddsmith.fit("y ~ lwt", BIRTHS.assign(y=np.where(BIRTHS["low"], *classes)))
+    assert model.event == classes[1] and f"give event={classes[0]!r}" in model.notes[0]
 
 
 def test_the_class_that_the_outcome_is_named_after():

@@ -15,14 +15,17 @@ NEARLY_ALL = 0.8  # of those sets; the others may have lost a row to a missing v
 _YES = {"yes", "true", "네", "예"}
 _NEGATIONS = {
     "no", "not", "non", "none", "never", "without", "didn", "doesn", "don", "false", "negative",
-    "아니오", "아니요", "아님", "없음", "않음", "안함", "안", "무", "없다", "음성", "neg",
+    "아니오", "아니요", "아님", "없음", "않음", "안함", "안", "무",
 }  # fmt: skip
 _NEGATING_PREFIXES = ("no", "not", "non", "미", "비", "무")
 # These negate too, but the longer word is as often the one of interest: unpaid, 불합격.
 _OPPOSITE_PREFIXES = ("un", "in", "im", "ir", "dis", "불", "부")
-# Against another word, each of these is what a study counts, or what it compares with.
+# These negate only as a whole label, or where the other label has the counterpart in their place.
+_COUNTERPARTS = {"없다": "있다", "없음": "있음", "음성": "양성", "neg": "pos"}
+# As a whole label, each of these is what a study counts, or what it compares with. Within a longer
+# one, such as "poor control" or "death-free survival", it says nothing.
 _EVENT = re.compile(
-    r"cases?|dead|death|died|deceased|present|positive|abnormal|환자군|비정상|.*(있다|있음|사망|이상)"
+    r"cases?|dead|death|died|deceased|present|positive|abnormal|환자군|비정상|있다|있음|사망|이상"
 )
 _CONTROL = re.compile(r"controls?|대조군")
 _CODES = ({"0", "1"}, {"-1", "1"})
@@ -41,16 +44,23 @@ def default_event(name: str, classes: Sequence[str], declared: Sequence[str]) ->
     def negated_by(prefixes: Sequence[str]) -> list[bool]:
         return [any(joined[1 - i] == p + joined[i] for p in prefixes) for i in (0, 1)]
 
+    def is_denied_by(own: str, other: str) -> bool:
+        pairs = _COUNTERPARTS.items()
+        return any(
+            other == no or (no in other and other.replace(no, yes) == own) for no, yes in pairs
+        )
+
     for is_event in (
         [bool(own) and own[0] in _YES for own in words],
         negated_by(_NEGATING_PREFIXES) if "정상" not in joined else [],  # 비정상 is the event
         [_NEGATIONS.isdisjoint(own) for own in words],
+        [is_denied_by(joined[i], joined[1 - i]) for i in (0, 1)],
         [own == "1" and set(folded) in _CODES for own in folded],
         [own in ("y", "t") and set(folded) in _INITIALS for own in folded],
         [own == declared[-1] for own in classes] if declared else [],
         [own == words_of(name) for own in words],
-        [any(map(_EVENT.fullmatch, own)) for own in words],
-        [not any(map(_CONTROL.fullmatch, own)) for own in words],
+        [bool(_EVENT.fullmatch(own)) for own in joined],
+        [not _CONTROL.fullmatch(own) for own in joined],
     ):
         if sum(is_event) == 1:
             return is_event.index(True), False
