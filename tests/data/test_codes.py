@@ -111,6 +111,18 @@ def test_the_wording_of_labels():
         assert not only_lists_codes(label), label
 
 
+def test_a_questions_number_is_no_code():
+    assert only_lists_codes("1. North 2. South") and only_lists_codes("1) yes, 2) no, 9) refused")
+    for label in (
+        "10: Age at diagnosis",
+        "12. Income per month, 100 won",
+        "3. Do you smoke, 1 or more a day?",
+        "2. Do you smoke, 1 or more a day?",
+        "7. Sex 1. male 2. female",
+    ):
+        assert not only_lists_codes(label), label
+
+
 @pytest.mark.parametrize("n", [200, 30_000])
 @pytest.mark.parametrize(
     ("far", "expected"),

@@ -12,10 +12,16 @@ _NO_ANSWER = re.compile(
 )
 _PARTS = re.compile(r" ?(?:[/,;·]|\bor\b|\band\b|또는|및) ?")
 _CODE = r"(?<![\w.])-?\d{1,3}"
+_OPENING = r"[(\[]?(?:(?:codes?|coded|coding):? )?"
 _CODING = re.compile(
-    rf"[(\[]?(?:(?:codes?|coded|coding):? )?(?:{_CODE} ?[=:] ?\D.*"  # 1=yes, 0=no
-    rf"|{_CODE}[.) ]\D+[,;/] ?{_CODE}[.) ]\D+.*|{_CODE}[.)]\D+ {_CODE}[.)]\D.*"  # 1. North 2. South
+    rf"{_OPENING}(?:{_CODE} ?= ?\D.*"  # 1=yes, 0=no
     rf"|(?:[^\d=,;/:() ][^\d=,;:(]*= ?{_CODE}[,;/ )]*){{2,}}|[⓪①].+)",  # yes=1, no=0
+    re.I,
+)
+# As in "1. North 2. South" or "0 no, 1 yes". The same mark follows both codes.
+_NUMBERED = re.compile(
+    rf"{_OPENING}(?P<first>{_CODE})(?:(?P<mark> ?:|[.)])\D+?| \D+[,;/] ?)"
+    rf"(?P<second>{_CODE})(?(mark)(?P=mark)| )\D.*",
     re.I,
 )
 _LONGEST = 1000  # characters of a label that are read
@@ -30,4 +36,7 @@ def means_no_answer(label: str) -> bool:
 
 def only_lists_codes(label: str) -> bool:
     """Whether a variable label, such as "1=yes, 0=no", does not say what the variable is."""
-    return bool(_CODING.fullmatch(label[:_LONGEST]))
+    # A question's number looks like a code, but the next code does not follow it.
+    listed = _NUMBERED.fullmatch(label[:_LONGEST])
+    counts_on = listed is not None and abs(int(listed["second"]) - int(listed["first"])) == 1
+    return counts_on or bool(_CODING.fullmatch(label[:_LONGEST]))
