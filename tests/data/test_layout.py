@@ -1,5 +1,7 @@
 """Which rows of a sheet are data: only their contents decide."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,7 +46,7 @@ def read(tmp_path):
 )
 def test_totals_are_left_out(ending, read):
     table = read(TEXT + ending)
-    assert table.n_rows == 40 and "Left out a row of totals" in " ".join(table.notes)
+    assert table.n_rows == 40 and re.search("Left out [a1] row of totals", " ".join(table.notes))
 
 
 @pytest.mark.parametrize(
@@ -210,6 +212,10 @@ def test_totals_above_and_among_the_rows(how, read):
     table = read(with_totals(how) + "\nSource: a survey")
     assert table.n_rows == 40 and table.numbers("age").sum() == AGE.sum()
     assert len(table.notes) == 2
+    n_totals = len(with_totals(how).splitlines()) - 41
+    assert re.match(
+        rf"Left out {n_totals} rows? of totals, .*(Total|전국|합계|소계)'", table.notes[0]
+    )
     assert read(with_totals(how), footer=0).n_rows > 40
 
 
@@ -226,6 +232,34 @@ def test_totals_that_do_not_add_up_get_a_note(read):
 def test_a_level_named_total_stays_though_it_sums_to_the_other(read):
     table = read("operation,age,y\n" + "Total,50,1\nPartial,50,1\nTotal,60,0\nPartial,60,0\n" * 9)
     assert table.n_rows == 36 and not table.notes
+
+
+def test_no_trial_loses_an_arm_named_total(read):
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        arms = np.resize(["Total", "Partial", "Sham"][: 2 + seed % 2], 60)
+        y = rng.random(60) < np.where(arms == "Total", 0.4, 0.2)
+        trial = pd.DataFrame({"surgery": arms, "age": rng.integers(40, 80, 60), "y": y * 1})
+        assert read(trial.to_csv(index=False)).n_rows == 60
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "arm,dead,n\n" + "Total,30,100\nPartial,12,50\nNone,9,50\n" * 2,
+        "arm,dead,n\n" + "Total,9,60\nPartial,8,30\nSham,9,30\n" * 3,
+        "arm,cost,y\n" + "Total,20,1\nPartial,10,0\nSham,10,1\n" * 9,
+        "arm,tier,y\n" + "Total,2,no\nPartial,1,yes\n" * 9,
+    ],
+)
+def test_a_column_that_adds_up_by_design_proves_nothing(text, read):
+    table = read(text)
+    assert table.n_rows == len(text.splitlines()) - 1 and "labelled 'Total'" in table.notes[0]
+
+
+def test_subtotals_of_pairs_under_a_grand_total(read):
+    text = "town,a,b\nx,1,5\nx,2,7\nx Total,3,12\nz,4,1\nz,3,2\nz Total,7,3\nGrand Total,10,15\n"
+    assert read(text).numbers("a").tolist() == [1, 2, 4, 3]
 
 
 def test_subtotals_in_every_batch(tmp_path):
@@ -250,7 +284,23 @@ def test_a_second_header(header, read):
     ]
     table = read("\n".join([header, *rows]))
     assert table.n_rows == 40 and table.labels("cycles").levels == ("no", "yes")
-    assert table.notes == ["Left out a second header."]
+    assert len(table.notes) == 1 and table.notes[0].startswith("Left out a second header.")
+
+
+def test_rare_levels_in_the_first_row_are_data(read):
+    rows = "Black,Daegu,35,no\nWhite,Seoul,50,yes\n" * 10
+    for first in ("Asian,Busan,NA,NA", "Native American,New York City,,"):
+        assert read(f"race,site,age,y\n{first}\n{rows}").n_rows == 21
+    asked = f"race,site,age,y\nYour race?,Name the town you live in,,\n{rows}"
+    assert read(asked).n_rows == 20 and "header=1" in read(asked).notes[0]
+    assert read(asked, header=1).n_rows == 21
+
+
+def test_a_mark_in_another_case_gets_a_note(read):
+    text = "vote,x\n" + "Left,1\nRight,2\nRefused,3\n" * 3
+    near, exact = read(text, na=["refused"]), read(text, na=["refused", "Refused"])
+    assert "Refused" in near.labels("vote").levels and "na='Refused'" in near.notes[0]
+    assert exact.labels("vote").levels == ("Left", "Right") and not exact.notes
 
 
 def test_response_can_be_an_outcome(read):
@@ -266,6 +316,13 @@ def test_response_can_be_an_outcome(read):
         ["Under $5,000", "$5,000 - $9,999", "$10,000 - $24,999", "Over $25,000"],
         ["5세 미만", "5~9세", "10~64세", "65세 이상"],
         ["500만원 미만", "500~1,000만원", "1천만원 이상 1억원 미만", "1억원 이상"],
+        ["500-1k", "1k-5k", "5k+"],
+        ["<$500", "$500-$1k", "$1k-$500k", "$500k-$1M", "$1M+"],
+        ["5000-1만", "1만-5만", "5~10만"],
+        ["<6 months", "6-11 months", "1-2 years", ">2 years"],
+        ["0", "1-6 days", "1 week to 6 months", "6 months to 1 year", "1+ years"],
+        ["6개월 미만", "6개월~1년", "1~3년", "3년 초과"],
+        ["1-3 times a month", "2-3 times a week"],
         ["A10", "A2", "B1"],
     ],
     ids=lambda levels: levels[1],

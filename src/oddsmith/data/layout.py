@@ -27,6 +27,7 @@ UNITS, SECOND_HEADER = later("a row of units"), later("a second header")
 Row = Sequence[str]
 
 _BRACKETED = re.compile(r"[(\[].*[)\]]")
+_PROMPT = re.compile(r".*([?？:：]|니까\.?|세요\.?|시오\.?)")
 _NAMES_ROWS = re.compile(r"(.*[\W_])?(id|no|row|index)\.?|.*번호", re.I)
 
 
@@ -37,6 +38,7 @@ class Layout:
     subheadings: list[str]  # what each of the first rows after those is, if it is not data
     numeric: BoolArray  # which columns mostly hold numbers, in the first rows
     usual_cells: float  # how many cells a typical row fills
+    guessed_by_levels: bool = False  # whether naming the header's row would keep the subheading
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -103,7 +105,8 @@ def find_layout(sample: list[Row], context: Context) -> Layout:
     if _has_row_names(names, [sample[i] for i in body], context.delimiter):
         names = ["", *names]
     subheadings = _subheadings(grid, body, mostly, by_levels=given is None)
-    return Layout(names, start, subheadings, numeric=mostly[: len(names)], usual_cells=usual_cells)
+    guessed = bool(subheadings) and not _subheadings(grid, body, mostly, by_levels=False)
+    return Layout(names, start, subheadings, mostly[: len(names)], usual_cells, guessed)
 
 
 def _grid(sample: list[Row], width: int, context: Context) -> tuple[_Grid, Readings]:
@@ -150,7 +153,7 @@ def _subheadings(grid: _Grid, body: IndexArray, mostly: BoolArray, *, by_levels:
     """What each row is that stands between the header and the data.
 
     Such a row has nothing that data would have, and has words that their columns cannot hold: over
-    numbers or, if `by_levels`, over a category all of whose levels come more than once.
+    numbers or, if `by_levels`, a question over a category all of whose levels come more than once.
     """
     if signed := np.count_nonzero(np.isin(body, _survey_header(grid))):
         return [SECOND_HEADER] * signed
@@ -167,11 +170,15 @@ def _subheadings(grid: _Grid, body: IndexArray, mostly: BoolArray, *, by_levels:
     if len(units) > (1 if others else 0):
         return [SECOND_HEADER if others else UNITS]
 
-    def is_closed(j: int) -> bool:
+    def is_heading(j: int) -> bool:
         counts = Counter(grid.cells[body[1:], j][~grid.absent[body[1:], j]])
-        return counts.total() >= FEWEST_ANSWERS and min(counts.values()) > 1
+        if counts.total() < FEWEST_ANSWERS or min(counts.values()) == 1:
+            return False
+        # A rare level is new to its column too, but it is worded like the others.
+        is_sentence = len(first[j].split()) > 2 * max(len(level.split()) for level in counts) + 1
+        return is_sentence or bool(_PROMPT.fullmatch(first[j]))
 
-    strangers = units | {first[j] for j in others if by_levels and is_closed(j)}
+    strangers = units | {first[j] for j in others if by_levels and is_heading(j)}
     return [SECOND_HEADER] if len(strangers) > 1 else []
 
 

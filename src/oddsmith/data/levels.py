@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -117,6 +118,24 @@ def _missing_among(
     return set(missing)
 
 
+def _note_near_marks(column: str, levels: set[str], marks: Sequence[str], context: Context) -> None:
+    """A mark matches only as it is spelled, which may surprise, since levels merge across case."""
+    by_key = {plainly(mark).casefold(): mark for mark in marks if mark}
+    for level in sorted(levels) if by_key else ():
+        if mark := by_key.get(plainly(level).casefold()):
+            context.note(
+                later(
+                    "In {column!r}, the mark {mark!r} matched no cell that is spelled {near!r}. If "
+                    "those are missing, give {flag}.",
+                    column=column,
+                    mark=mark,
+                    near=level,
+                    flag=later("--na {mark!r}", mark=level),
+                ),
+                column,
+            )
+
+
 def _level_names(cells: Cells, role: str) -> tuple[list[str | None], list[str]]:
     """Each distinct text's level, or None; and the levels in order."""
     column = cells.name
@@ -135,6 +154,8 @@ def _level_names(cells: Cells, role: str) -> tuple[list[str | None], list[str]]:
         codes = all(name.isupper() and len(name) <= 5 for name in others)
         proved = answers or (role == "outcome" and not codes)
         gone |= _missing_among(column, ambiguous, context, proved=proved)
+        if marks and context.settings.case != "keep":
+            _note_near_marks(column, set(names) - gone, marks, context)
 
     groups: dict[str, Counter[str]] = defaultdict(Counter)
     for name, count in zip(names, cells.counts.tolist(), strict=True):

@@ -5,7 +5,7 @@ label in the same columns add up to a whole multiple of the data. That needs no 
 groups or their order, and holds for the margins of a cross-tabulation too.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -35,6 +35,8 @@ class Margins:
     columns: tuple[int, ...] = ()
     proved: tuple[int, ...] = ()  # the patterns of totals
     doubtful: str = ""  # the label of rows that are as large as totals, but do not add up
+    n_totals: int = 0  # in the whole file
+    label: str = ""  # of one of the totals
 
     def patterns(self, cells: pa.Table) -> IndexArray:
         bits = (matches(cells[j], TOTAL_LABEL) * 2**bit for bit, j in enumerate(self.columns))
@@ -68,39 +70,49 @@ def find_margins(
     measures = np.flatnonzero(numeric)[:TRIED_COLUMNS].tolist()
     if not margins.columns or not measures:
         return Margins()
-    # By pattern: the count of numbers, their sum and the sum of their sizes, for each mark and column.
-    sums: dict[int, FloatArray] = defaultdict(lambda: np.zeros((3, 2, len(measures))))
+    # By pattern: the count of numbers, their sum, and their sizes' sum and maximum, by mark and column.
+    sums: dict[int, FloatArray] = defaultdict(lambda: np.zeros((4, 2, len(measures))))
     labels: dict[int, str] = {}
+    n_rows: Counter[int] = Counter()
     for part in parts():
         patterns = margins.patterns(part)
         groups = {int(pattern): patterns == pattern for pattern in np.unique(patterns)}
+        n_rows.update({pattern: int(rows.sum()) for pattern, rows in groups.items()})
         for place, j in enumerate(measures):
             values = read(part[j])
             terms = np.array([~np.isnan(values), np.nan_to_num(values), np.nan_to_num(abs(values))])
             for pattern, rows in groups.items():
-                sums[pattern][:, :, place] += terms[:, :, rows].sum(axis=-1)
+                own = sums[pattern][:, :, place]
+                own[:3] += terms[:, :, rows].sum(axis=-1)
+                own[3] = np.maximum(own[3], terms[2][:, rows].max(axis=-1))
         for pattern in groups.keys() - labels.keys() - {0}:
             column = part[margins.columns[pattern.bit_length() - 1]]
             labels[pattern] = tidy(column[int(groups[pattern].argmax())].as_py())
     verdicts = {pattern: _are_totals(sums[pattern], sums[0]) for pattern in sorted(labels)}
     proved = tuple(pattern for pattern in verdicts if verdicts[pattern])
     doubtful = next((labels[pattern] for pattern in verdicts if verdicts[pattern] is None), "")
-    return Margins(margins.columns, proved, doubtful)
+    n_totals = sum(n_rows[pattern] for pattern in proved)
+    return Margins(margins.columns, proved, doubtful, n_totals, labels[proved[0]] if proved else "")
 
 
 @np.errstate(all="ignore")  # a column may be empty, or hold 1e308
 def _are_totals(labelled: FloatArray, data: FloatArray) -> bool | None:
-    """Whether half of the columns in which the labelled rows are large add up. None is doubt.
+    """Whether most of the columns in which the labelled rows are large add up. None is doubt.
 
-    The other columns may hold rates or years, which have no sum.
+    The other columns may hold rates or years, which have no sum. But one column among several may
+    add up by design, as the sizes of a trial's arms do, so that proves nothing.
     """
-    (count, total, size), (n_data, data_total, data_size) = labelled, data
-    is_large = (size / count >= LEAST_SIZE * data_size / n_data).any(axis=0)
+    (count, total, size, most), (n_data, data_total, data_size, data_most) = labelled, data
+    is_large = ((size / count >= LEAST_SIZE * data_size / n_data) & (most > data_most)).any(axis=0)
     tiers = np.clip(np.round(total / data_total), 1, np.minimum(count, MOST_TIERS))
     error = abs(total - tiers * data_total)
     adds_up = ((error <= SUM_ROUNDING * abs(total)) & (total != 0)).any(axis=0)
-    proof = adds_up & is_large
-    if 2 * proof.sum() >= is_large.sum() and n_data[0, proof].sum() > 2:
+    # The lowest tier has a total for two rows or more. Each tier above it has at least one row.
+    are_few = (2 * (count - (tiers - 1)) <= n_data).any(axis=0)
+    proof = adds_up & is_large & are_few
+    n_filled = (count[0] > 0).sum()
+    is_enough = 2 * proof.sum() > is_large.sum() and proof.sum() >= min(n_filled, 2)
+    if is_enough and n_data[0, proof].sum() > 2:
         return True
     like_totals = is_large & (size >= data_size / 2).any(axis=0)
-    return None if 2 * like_totals.sum() > (count[0] > 0).sum() else False
+    return None if proof.any() or 2 * like_totals.sum() > n_filled else False

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 MOST_RANGES = 200  # more levels than this are codes
 
-_NUMBER = r"[$€£₩]?(-?(?:inf|\d+(?:,\d{3})*(?:\.\d+)?)) ?(k\b|천만|백만|[천만억])?"
+_NUMBER = r"[$€£₩]?(-?(?:inf|\d+(?:,\d{3})*(?:\.\d+)?)) ?(k\b|(?-i:M)\b|천만|백만|[천만억])?"
 _UNIT = r"[^\d]*?"
-_MULTIPLES = {"k": 1e3, "천": 1e3, "만": 1e4, "백만": 1e6, "천만": 1e7, "억": 1e8}
+_MULTIPLES = {"k": 1e3, "m": 1e6, "천": 1e3, "만": 1e4, "백만": 1e6, "천만": 1e7, "억": 1e8}
 # Each form, and where it stands among the levels that start with the same number.
 _BELOW, _AT, _FROM, _ABOVE = range(4)
 _FORMS = [
@@ -27,16 +27,37 @@ _FORMS = [
     )
 ]
 _LONGEST = 60  # characters
+# The units of time, and the days in each.
+_DAYS = {
+    "sec(?:ond)?s?|초(?!과)": 1 / 86_400,
+    "min(?:ute)?s?|분": 1 / 1440,
+    "h|hrs?|hours?|시간": 1 / 24,
+    "d|days?|일": 1.0,
+    "w|wks?|weeks?|주일?": 7.0,
+    "mos?|months?|개월|달": 365.25 / 12,
+    "y|yrs?|years?|년|세|살": 365.25,
+}
+_TIME = re.compile("|".join(f"(?<![a-z])({unit})(?![a-z])" for unit in _DAYS), re.I)
+_RATE = re.compile(r"(\b(an?|per|each|every) |/ ?)[^\W\d]", re.I)
 
 
 def _start(level: str) -> tuple[float, int] | None:
     """A range's first number, and its place among those that share it."""
     for form, place in _FORMS if len(level) <= _LONGEST else ():
         if found := form.fullmatch(level.strip()):
-            # In 100~200만 the multiple is written once, for both ends.
-            multiple = next(filter(None, found.groups()[1::2]), "").lower()
-            return float(found[1].replace(",", "")) * _MULTIPLES.get(multiple, 1), place
+            ends = [float(text.replace(",", "")) for text in found.groups()[::2]]
+            multiple = found[2]
+            # In 100~200만 the multiple is written once, for both ends. In 500-1k it is not.
+            if not multiple and ends[0] < ends[-1]:
+                multiple = found[4]
+            return ends[0] * _MULTIPLES.get((multiple or "").lower(), 1), place
     return None
+
+
+def _days_in_unit(level: str) -> float | None:
+    """The length of the first unit of time that the level names."""
+    found = _TIME.search(level)
+    return list(_DAYS.values())[found.lastindex - 1] if found and found.lastindex else None
 
 
 def ranges_in_order(levels: Sequence[str]) -> list[str]:
@@ -50,4 +71,10 @@ def ranges_in_order(levels: Sequence[str]) -> list[str]:
         starts[level] = start
     if len(starts) < 2 or all(place == _AT for _, place in starts.values()):
         return list(levels)
+    units = {level: _days_in_unit(level) for level in starts}
+    if len(set(units.values()) - {None}) > 1:
+        for level, (number, place) in starts.items():
+            if _RATE.search(level) or (number and not units[level]):
+                return list(levels)  # "2-3 times a week" is no length of time
+            starts[level] = round(number * (units[level] or 1), 6), place
     return sorted(levels, key=lambda level: starts.get(level, (math.inf, _ABOVE)))

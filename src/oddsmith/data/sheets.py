@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 
 from oddsmith.data.arrow import flags
 from oddsmith.data.delimited import to_batch
-from oddsmith.data.layout import Layout
+from oddsmith.data.layout import SECOND_HEADER, Layout
 from oddsmith.data.margins import Margins, find_margins
 from oddsmith.data.settings import Context
 from oddsmith.data.totals import FOOTNOTE, RECENT, TOTALS, column_numbers, trailing_rows
+from oddsmith.errors import counted
 from oddsmith.language import later
 from oddsmith.runtime.arrays import BoolArray
 
@@ -86,7 +87,8 @@ def sheet_batches(
         if margins is None:
             read = partial(column_numbers, context=context)
             margins = find_margins(cells, parts, layout.numeric, read)
-        aside |= dict.fromkeys(np.flatnonzero(margins.rows(cells)).tolist(), TOTALS)
+        totals = set(np.flatnonzero(margins.rows(cells)).tolist())
+        aside |= dict.fromkeys(totals, TOTALS)
         if part is None:
             end = cells.num_rows
             while end and aside.get(end - 1) == BLANK:
@@ -105,7 +107,18 @@ def sheet_batches(
                     label=margins.doubtful,
                 )
             )
-        for what in sorted(set(aside.values()) - {BLANK}):
+        if totals:
+            context.note(
+                later(
+                    "Left out {rows} of totals, with labels such as {label!r}. To keep every row, "
+                    "give --footer 0.",
+                    rows=counted(margins.n_totals, "row"),
+                    label=margins.label,
+                )
+            )
+        for what in sorted({aside[i] for i in aside.keys() - totals} - {BLANK}):
             way_out = later(" To change that, give --footer.") if what in (TOTALS, FOOTNOTE) else ""
+            if what == SECOND_HEADER and layout.guessed_by_levels:
+                way_out = later(" If it is data, give --header {start}.", start=layout.start)
             context.note(later("Left out {what}.{way_out}", what=what, way_out=way_out))
         yield Batch(cells.rename_columns(names), aside)
