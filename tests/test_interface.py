@@ -67,6 +67,24 @@ def test_values_are_quoted_and_never_searched_for_options():
     assert language.retold(text) == "seed=1 --na: give oddsmith.read(file, na={'my {age}': [9]})."
 
 
+def test_what_the_user_typed_is_not_respelled(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    arguments = ["fit", "./by=2 data.csv", "--formula", "y~x"]
+    monkeypatch.setattr("sys.argv", ["oddsmith", *arguments])
+    with pytest.raises(oddsmith.DataError, match=r"by=2 data\.csv"):
+        run_here(arguments)
+    with interface.command_line(["--subset=learning_rate > 0"]):
+        error = OptionError("No row has learning_rate > 0 here. Try seed=1.")
+    assert str(error) == "No row has learning_rate > 0 here. Try --seed 1."
+
+
+def test_a_saved_subset_is_not_respelled():
+    table = example_table(40)
+    model = quiet_fit("y ~ x", table.assign(learning_rate=1), subset="learning_rate > 0")
+    with interface.command_line(), pytest.raises(oddsmith.DataError, match="where learning_rate >"):
+        model.evaluate(table)
+
+
 def messages():
     """Every sentence in the library's source, and in its translations."""
     yield from language.catalogue("ko").values()

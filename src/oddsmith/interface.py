@@ -10,15 +10,16 @@ A message names an option once, in the way that is most usual for it.
 
 So the file reader's settings are written as flags, and every other option as a keyword. Only the
 names listed here are respelled, and never within quotes or a call, where users' text and formulas
-stand.
+stand. Nor is any part of a path or a condition that was typed on the command line.
 """
 
 import ast
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
+from pathlib import PurePath
 
 READER_SETTINGS = re.findall(
     r"\w+", "case dates decimal delimiter encoding footer header na quote sheet"
@@ -63,17 +64,21 @@ _MENTION = rf"""
 """
 
 _on_command_line = False
+_users_texts: frozenset[str] = frozenset()
 
 
 @contextmanager
-def command_line() -> Iterator[None]:
-    """Within this, the messages of every thread are for someone who types flags."""
-    global _on_command_line
-    _on_command_line = True
+def command_line(arguments: Sequence[str] = ()) -> Iterator[None]:
+    """Within this, the messages of every thread are for someone who typed `arguments`."""
+    global _on_command_line, _users_texts
+    texts = {re.sub(r"^--[\w-]+=?", "", argument) for argument in arguments}
+    # A message may give a path tidied, or only its last part.
+    texts |= {form for path in map(PurePath, texts) for form in (str(path), path.name)}
+    _on_command_line, _users_texts = True, frozenset(filter(_mentions, texts))
     try:
         yield
     finally:
-        _on_command_line = False
+        _on_command_line, _users_texts = False, frozenset()
 
 
 def option_name(name: str) -> str:
@@ -89,7 +94,10 @@ def respelled(text: str, fill: Callable[[str], str] = str) -> str:
     options themselves.
     """
     parts, position = [], 0
+    typed = [found.span() for own in _users_texts for found in re.finditer(re.escape(own), text)]
     for mention in _mentions(text):
+        if any(start <= mention.start() and mention.end() <= end for start, end in typed):
+            continue
         parts += [fill(text[position : mention.start()]), _spelling(mention, fill)]
         position = mention.end()
     return "".join([*parts, fill(text[position:])]) if parts else fill(text)

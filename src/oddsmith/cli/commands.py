@@ -1,5 +1,6 @@
 """The commands and their flags."""
 
+import sys
 import warnings
 from pathlib import Path
 from typing import Annotated
@@ -39,7 +40,7 @@ def _options(
         bool, typer.Option("--version", help="Print the version.", callback=_version, is_eager=True)
     ] = False,
 ) -> None:
-    context.with_resource(command_line())
+    context.with_resource(command_line(sys.argv[1:]))
 
 
 @app.command()

@@ -6,6 +6,7 @@ import numpy as np
 
 from oddsmith.data.table import Table
 from oddsmith.errors import DataError, FormulaError, OddsmithError, listing
+from oddsmith.language import later
 from oddsmith.runtime.arrays import Array
 from oddsmith.terms.calls import Call, read_call
 from oddsmith.terms.codes import call_with_codes
@@ -62,8 +63,12 @@ def subset_in(text: str | None, table: Table) -> Call | None:
     except OddsmithError as error:
         cause = str(error).removeprefix(f"{_EXAMPLE} ")
         raise DataError(
-            f"The model is only for rows where {text}, so these data must say which those are. "
-            f"{cause}"
+            later(
+                "The model is only for rows where {subset}, so these data must say which those "
+                "are. {cause}",
+                subset=text,
+                cause=cause,
+            )
         ) from error
 
 
