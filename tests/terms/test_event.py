@@ -99,6 +99,16 @@ def test_a_matched_sets_lone_row():
     pd.testing.assert_frame_equal(model.odds_ratios(), told.odds_ratios())
 
 
+def test_the_rows_of_a_set_that_lost_its_case_are_counted():
+    model = oddsmith.fit("y ~ x", SETS.assign(x=SETS["x"].mask(SETS.index == 0)), matched="set")
+    assert "which leaves 89. y is 'index' in 100.0% of the dropped rows" in model.notes[0]
+    assert "87 used, 1 dropped, 2 rows in sets that do not vary" in str(model.summary())
+    assert "leaves out 2 rows of sets" in " ".join(model.table().notes)
+    assert "87 of these observations that are complete and in a set" in " ".join(
+        model.describe().notes
+    )
+
+
 @pytest.mark.parametrize(
     ("formula", "options", "message"),
     [

@@ -133,7 +133,13 @@ def _notes(
 ) -> list[str]:
     notes = [tr("Levels are given as n (%), out of the values that are not missing.")]
     rows, *rest = footnotes(fitted)
-    if some_unused:
+    if some_unused and fitted.n_sets:
+        rows = tr(
+            "The model uses the {n:,.10g} of these observations that are complete and in a set "
+            "whose complete rows differ in outcome.",
+            n=fitted.n,
+        )
+    elif some_unused:
         rows = tr(
             "The model uses the {n:,.10g} of these observations that are complete.", n=fitted.n
         )

@@ -50,6 +50,11 @@ def _rows(fitted: Fitted) -> Fact:
             n=fitted.n,
             rows=counted(fitted.dropped.rows, "row"),
         )
+    for note in fitted.notes:
+        if note.tag == "uninformative sets":
+            rows = counted(note.values["n_rows"], "row")
+            brief += tr(", {rows} in sets that do not vary", rows=rows)
+            sentence += tr(" It leaves out {rows} of sets whose outcome does not vary.", rows=rows)
     return Fact(tr("Rows"), brief, sentence)
 
 

@@ -36,7 +36,8 @@ def _dropped(
         name, level, theirs, ours = contrast
         sentences.append(
             tr(
-                "{name} is {level!r} in {theirs:.1%} of them, against {ours:.1%} of the rows used.",
+                "{name} is {level!r} in {theirs:.1%} of the dropped rows, against {ours:.1%} of "
+                "the rows used.",
                 name=name,
                 level=level,
                 theirs=theirs,

@@ -137,7 +137,9 @@ def _of_groups(fitted: Fitted) -> Iterator[Note]:
 
 def _dropped_values(dataset: Dataset, totals: Totals) -> dict[str, Any]:
     imputable = [name for name in dataset.dropped.columns[:1] if name in dataset.kinds]
-    return {"gaps": asdict(dataset.dropped), "n_used": totals.n_rows, "imputable": imputable}
+    # Sets that do not vary are left out afterwards, and have a note of their own.
+    n_complete = totals.n_rows + (dataset.uninformative.n_rows if dataset.uninformative else 0)
+    return {"gaps": asdict(dataset.dropped), "n_used": n_complete, "imputable": imputable}
 
 
 def dropped_if_many(dataset: Dataset, totals: Totals) -> dict[str, Any] | None:
