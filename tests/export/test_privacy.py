@@ -183,3 +183,45 @@ def test_a_repeated_experiment_is_a_test(tmp_path):
 
     loaded = reloaded(oddsmith.fit("y ~ dose", experiment()), tmp_path)
     assert {loaded.evaluate(experiment()).source for _ in range(20)} == {"test"}
+
+
+@pytest.mark.parametrize(
+    ("term", "options"),
+    [
+        ("", {"cluster": "who"}),
+        ("", {"groups": "who", "missing": "impute"}),
+        ("+ (1 | visit) + (1 | who)", {}),
+    ],
+)
+def test_the_visits_of_one_person_are_no_crowd(term, options):
+    rng = np.random.default_rng(0)
+    born = pd.Timestamp("1951-03-07") + pd.to_timedelta(np.arange(31) * 401, "D")
+    people = pd.DataFrame({"who": range(31), "weight": rng.normal(70, 9, 31), "born": born})
+    people["doctor"] = ["Kim", *(f"Rare{i}" for i in range(30))]
+    visits = people.merge(pd.DataFrame({"visit": range(6)}), how="cross")
+    visits["y"] = rng.integers(0, 2, len(visits))
+    visits = pd.concat([visits, visits[visits["who"] == 1][:1]])
+    model = quiet_fit(f"y ~ weight + born + I(doctor == 'Kim') {term}", visits, **options)
+    weight, day, doctor = model._fitted.variables
+    assert not people["weight"].isin([weight.low, weight.typical, weight.high]).any()
+    assert pd.Timestamp(day.typical, unit="D") == born[15].replace(day=1)
+    assert doctor.typical == "(other)"
+
+
+def test_no_pickled_result_holds_rows_or_groups(mixed):
+    shown = [
+        mixed.evaluate(TABLE),
+        mixed.summary(),
+        mixed.summary(True),
+        mixed.table(),
+        mixed.describe(),
+        mixed.equation(),
+        mixed.risks("g"),
+    ]
+    with pytest.warns(oddsmith.OddsmithWarning, match="left out"):
+        plots = pickle.dumps(mixed.plot)
+    for content in (plots, *map(pickle.dumps, shown)):
+        assert b"patient" not in content and TABLE["x"].to_numpy()[:2].tobytes() not in content
+    for result in shown:
+        assert str(pickle.loads(pickle.dumps(result))) == str(result)
+    assert pickle.loads(pickle.dumps(shown[1])).to_dict() == shown[1].to_dict()

@@ -1,6 +1,7 @@
 """An evaluation, to print, to convert or to plot."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from oddsmith.present.shown import Shown, Tabled
 from oddsmith.present.text import Grid, fixed, p_value, plain, with_interval
 from oddsmith.runtime.arrays import Array
 from oddsmith.training.points import is_scorecard
+from oddsmith.training.privacy import without_groups
 
 NAMES = {
     "concordance": later("Concordance"),
@@ -75,6 +77,12 @@ class Evaluation(Shown):
     Figures are weighted, and so is `shares`, each class's part of the whole. Under sampling
     weights, `n`, `confusion` and the column "n" of `per_class` still count real rows.
     """
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the predictions, but names no group of a mixed model."""
+        fitted = without_groups(self.fitted)
+        validation = replace(self._validation, fitted=fitted)
+        return vars(self) | {"fitted": fitted, "_validation": validation}
 
     def __init__(self, validation: Validation) -> None:
         fitted, found, counts = validation.fitted, validation.found, validation.confusion.real_rows

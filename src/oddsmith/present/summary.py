@@ -1,6 +1,7 @@
 """The summary: as plain JSON types, and as tables to read."""
 
 import math
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -32,6 +33,7 @@ from oddsmith.present.words import without_words
 from oddsmith.runtime.arrays import FloatArray
 from oddsmith.training.fitted import Fitted
 from oddsmith.training.scoring import raw_scores
+from oddsmith.training.privacy import without_groups
 from oddsmith.training.train import Trained
 
 MOST_CLASSES = 12  # named in the heading
@@ -79,6 +81,7 @@ class Summary(Shown):
         self._profiled_rows = trained if full else None
         self._shown = comparisons_of(fitted, readable_units(fitted))
         self.full = full
+        self._pickled: tuple[list[Grid], dict[str, Any]] | None = None  # in place of the rows
         self._columns = coefficient_columns(fitted, LEVEL, self._fitted.profile)
         notes = [*all_worded(fitted.notes), validity.why_no_errors(fitted)]
         notes.append(fitted.kind.why_not("joint inference"))
@@ -97,6 +100,16 @@ class Summary(Shown):
         self.footnotes = self._footnotes()
         notes += [*self.footnotes, *(full.notes if full else [])]
         self.notes = list(dict.fromkeys(map(retold, filter(None, notes))))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the finished tables, but no rows and no group of a mixed model."""
+        numbers = {key: own for key, own in self.to_dict().items() if key != "group_effects"}
+        return vars(self) | {
+            "_fitted": without_groups(self._fitted),
+            "_trained": None,
+            "_profiled_rows": None,
+            "_pickled": (self.grids(), numbers),
+        }
 
     def _footnotes(self) -> list[str]:
         """Those of the notes that say how to read the tables."""
@@ -158,6 +171,8 @@ class Summary(Shown):
             return self._to_dict()
 
     def _to_dict(self) -> dict[str, Any]:
+        if self._pickled is not None:
+            return deepcopy(self._pickled[1])
         fitted = self._fitted
         outcome = fitted.outcome
         equations = fitted.kind.equations
@@ -218,6 +233,8 @@ class Summary(Shown):
         return plain(result | {"notes": self.notes})
 
     def _grids(self) -> list[Grid]:
+        if self._pickled is not None:
+            return list(self._pickled[0])
         fitted, full = self._fitted, self.full
         terms = terms_of(fitted.encoding)
         if full is not None and "term_tests" in full.tables:

@@ -1,6 +1,6 @@
 """The input columns of a model: how each is read, and what was seen of it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -73,27 +73,40 @@ def read_column(table: Table, name: str, kind: str, role: str = "predictor") -> 
 
 
 def learn_variable(
-    name: str, kind: str, values: Values, weights: Array | None, *, exact: bool
+    name: str,
+    kind: str,
+    values: Values,
+    weights: Array | None,
+    groups: Sequence[Array],
+    *,
+    exact: bool,
 ) -> Variable:
-    """Unless `exact`, the median only places plots and examples, and a sample of rows will do."""
+    """Unless `exact`, the median only places plots and examples, and a sample of rows will do.
+
+    `groups` are as for disclosure.n_people.
+    """
     if kind == "text":
         return Variable(name, kind, "")
     if isinstance(values, Labels):
         return Variable(name, kind, values.levels[int(np.argmax(values.totals(weights)))])
     if exact and (gaps := np.isnan(values)).any():
         values, weights = values[~gaps], None if weights is None else weights[~gaps]
+        groups = [codes[~gaps] for codes in groups]
         if len(values) == 0:
             return Variable(name, kind, 0.0)
     step = 1 if exact else len(values) // 20_000 + 1
     some, their_weights = values[::step], None if weights is None else weights[::step]
-    typical = disclosure.median(some, their_weights)
+    groups = [codes[::step] for codes in groups]
+    typical = disclosure.median(some, their_weights, groups)
     low, high = float(values.min()), float(values.max())
     binary = (low, high) == (0, 1) and bool((values == values.round()).all())
     spread = bulk_spread(values, float(typical), low, high)
     if kind == "date":
+        if disclosure.n_people(some == typical, their_weights, groups) < disclosure.CROWD:
+            typical = disclosure.first_of_a_month(typical, low, high)
         return Variable(name, kind, typical, *disclosure.whole_years(low, high), spread=spread)
     return Variable(
-        name, kind, typical, *disclosure.widened(low, high, some), binary, spread=spread
+        name, kind, typical, *disclosure.widened(low, high, some, groups), binary, spread=spread
     )
 
 

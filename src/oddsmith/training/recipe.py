@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from oddsmith.data.values import OTHER, Labels, is_missing
 from oddsmith.errors import FormulaError
 from oddsmith.kinds import Kind
+from oddsmith.runtime.arrays import Array
 from oddsmith.terms.absorbed import absorbed_parts
-from oddsmith.terms.disclosure import head_counts
+from oddsmith.terms.disclosure import n_people
 from oddsmith.terms.encoding import Encoding, learn_encoding
 from oddsmith.terms.expressions import Frame
 from oddsmith.terms.symmetric import SymmetricCoding
@@ -75,7 +76,7 @@ def learn_recipe(
 def _without_pooled_levels(
     variables: tuple[Variable, ...], encoding: Encoding, dataset: Dataset
 ) -> tuple[Variable, ...]:
-    """The commonest level of a column may itself be pooled, or be one row's. It is then not named."""
+    """The commonest level of a column may itself be pooled, or be one person's. It is then not named."""
     named = {(f.expr.name, value) for f in encoding.factors for value in f.known_values}
     pooling = [
         c for c in dataset.formula.calls if c.transform == "bins" or "min_count" in c.options
@@ -87,17 +88,26 @@ def _without_pooled_levels(
         if variable.kind != "category" or (variable.name, variable.typical) in named:
             return False
         assert isinstance(labels, Labels)
-        return variable.name in pooled or labels.totals(head_counts(dataset.weights)).max() <= 1
+        rows = labels.codes == labels.levels.index(str(variable.typical))
+        return variable.name in pooled or n_people(rows, dataset.weights, _groups(dataset)) <= 1
 
     return tuple(replace(v, typical=OTHER) if is_rare(v) else v for v in variables)
 
 
+def _groups(dataset: Dataset) -> list[Array]:
+    """Give the codes of each column that ties rows together, as a patient does their visits."""
+    frame = dataset.frame
+    tied = [frame.roles[role] for role in ("cluster", "groups") if role in frame.roles]
+    return [*tied, *(labels.codes for labels in frame.groups.values())]
+
+
 def learn_variables(dataset: Dataset, impute: bool) -> tuple[Variable, ...]:
     columns, binned = dataset.frame.columns, dataset.formula.binned_columns
+    groups = _groups(dataset)
     return tuple(
         replace(
             learn_variable(
-                name, kind, columns[name], dataset.weights, exact=impute or name in binned
+                name, kind, columns[name], dataset.weights, groups, exact=impute or name in binned
             ),
             binned=name in binned,
             list_length=dataset.list_lengths.get(name, 0),

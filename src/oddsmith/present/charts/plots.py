@@ -33,6 +33,10 @@ class Plots:
         self._model = model
         self._fitted = model._fitted
 
+    def __reduce__(self) -> tuple[type["Plots"], tuple["Model"]]:
+        """A pickle holds no more than the model's own would."""
+        return Plots, (self._model,)
+
     @property
     def lang(self) -> str:
         return self._model.lang
