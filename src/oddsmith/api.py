@@ -8,7 +8,6 @@ from oddsmith.analysis.inference.refits import with_routine_profile
 from oddsmith.analysis.inference.variances import with_deviation_limits
 from oddsmith.data.files import as_table, read
 from oddsmith.data.partitioned import is_partitioned
-from oddsmith.data.settings import Settings
 from oddsmith.data.values import label_of
 from oddsmith.errors import FormulaError, OptionError, needing, warn
 from oddsmith.export import model_file
@@ -24,6 +23,7 @@ from oddsmith.training.dropped import blamed
 from oddsmith.training.multiple import train_with_gaps
 from oddsmith.training.pooling import pool_fits
 from oddsmith.training.privacy import with_discreet_notes
+from oddsmith.training.rereading import remembering
 from oddsmith.training.spec import Spec, check_unicode
 
 __all__ = ["Evaluation", "Model", "Summary", "fit", "load", "pool", "read"]
@@ -189,10 +189,8 @@ def _fit(formula: str, data: Any, spec: Spec) -> Model:
         for name in (dataset.outcome.name, *dataset.kinds):
             check_unicode("A column's name", name)
         trained = replace(train_with_gaps(dataset, spec), table=table)
-        reader = table.settings_for([*dataset.outcome.expr.columns(), *dataset.kinds])
-        if reader != Settings():
-            fitted = replace(trained.fitted, reader=reader, file_size=table.context.size)
-            trained = replace(trained, fitted=fitted)
+        names = [*dataset.outcome.expr.columns(), *dataset.kinds]
+        trained = replace(trained, fitted=remembering(trained.fitted, table, names))
     trained = replace(trained, fitted=with_discreet_notes(trained.fitted))
     trained = with_deviation_limits(with_routine_profile(trained))
     for note in trained.fitted.notes:

@@ -1,5 +1,6 @@
 """Any file as batches of its data rows, or as one Table."""
 
+import hashlib
 import os
 import shutil
 import sys
@@ -69,6 +70,8 @@ class Source:
                 self.path = self._spooled()
             self.format = format_of(self.path, self.name)
             self.context.size = self.path.stat().st_size
+        if settings.footer is not None or settings.decimal or settings.dates or settings.encoding:
+            self.context.digest = self.digest()
         if settings.sheet is not None and self.format != "workbook":
             raise OptionError(f"{self.name} is not a workbook, so it has no sheets.")
 
@@ -81,6 +84,11 @@ class Source:
     def is_utf8(self) -> bool:
         with self._plain_errors():
             return self.format == "delimited" and guessed_encoding(self.path) == "utf-8"
+
+    def digest(self) -> str:
+        """Compute the SHA-256 of the file's bytes."""
+        with self._plain_errors(), open(self.path, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
     def _spooled(self) -> Path:
         with tempfile.NamedTemporaryFile(delete=False) as copy:

@@ -1,8 +1,11 @@
 """SPSS, Stata and SAS files, whose codes may have value labels."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +22,7 @@ from oddsmith.language import later
 from oddsmith.runtime.arrays import FloatArray, IndexArray
 
 MOST_SHOWN = 6  # value labels in one note
+WIDEST_RANGE = 20  # of missing codes, whose whole numbers are all remembered
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -52,6 +56,15 @@ class Labelled:
         if role == "new":
             names = list(map(Written, self.names, codes))
         return Labels.merged(self.places, names, list(dict.fromkeys(names)))
+
+    def pairs(self, levels: Sequence[str]) -> tuple[tuple[str, str], ...]:
+        """Give the codes of these levels, each with its level. A code that is also a label is not one."""
+        wanted, labels = LevelFinder(levels), LevelFinder(list(dict.fromkeys(self.names)))
+        return tuple(
+            (code, name)
+            for code, name in zip(map(label_of, self.codes), self.names, strict=True)
+            if self.is_category and wanted.find(name) != UNSEEN and labels.find(code) == UNSEEN
+        )
 
     def level_for(self, value: object) -> object:
         """The level that a label or else a code stands for. Any other value comes back as it is."""
@@ -92,6 +105,7 @@ def _read(path: Path, context: Context) -> tuple[pd.DataFrame, dict[str, dict[fl
     try:
         frame, meta = getattr(pyreadstat, f"read_{form}")(str(path), **options)
         labels = meta.variable_value_labels
+        declared = _declared_in_spss(path, options, labels) if form == "sav" else {}
         if form == "sas7bdat" and (catalog := path.with_suffix(".sas7bcat")).exists():
             formats = pyreadstat.read_sas7bcat(str(catalog))[1].value_labels
             format_names = meta.variable_to_label
@@ -101,7 +115,41 @@ def _read(path: Path, context: Context) -> tuple[pd.DataFrame, dict[str, dict[fl
     for name, label in meta.column_names_to_labels.items():
         if tidy(label or "") and not only_lists_codes(tidy(label)):
             context.variable_labels[tidy(str(name))] = tidy(label)
+    for name in frame:
+        known, codes = labels.get(name, {}), declared.get(name, [])
+        marks = [tidy(label_of(code)) for code in codes]
+        if pd.api.types.is_numeric_dtype(frame[name]):  # Stata and SAS have the codes .a to .z
+            letters = [code for code in known if isinstance(code, str)]
+            codes, marks = [*codes, *letters], [*marks, *(f".{letter}" for letter in letters)]
+        answers = {text for code, text in known.items() if code not in codes}
+        marks += [tidy(text) for text in known.values() if text not in answers]
+        if marks := [mark for mark in dict.fromkeys(marks) if mark]:
+            context.declared_missing[tidy(str(name))] = tuple(marks)
     return frame, labels
+
+
+def _declared_in_spss(
+    path: Path, options: Mapping[str, str | None], labels: Mapping[str, Mapping[float | str, str]]
+) -> dict[str, list[float | str]]:
+    """Give each column's missing codes. Of a wide range, those are the ones used or labelled."""
+    import pyreadstat
+
+    read = partial(pyreadstat.read_sav, str(path), user_missing=True, encoding=options["encoding"])
+    ranges = read(metadataonly=True)[1].missing_ranges
+    spanning = [name for name, own in ranges.items() if any(r["lo"] != r["hi"] for r in own)]
+    stored = read(usecols=spanning, disable_datetime_conversion=True)[0] if spanning else {}
+
+    def codes(name: str, low: Any, high: Any) -> list[float | str]:
+        if low == high:
+            return [low]
+        whole = range(math.ceil(low), math.floor(high) + 1) if high - low <= WIDEST_RANGE else ()
+        found = {*whole, *labels.get(name, ()), *stored[name].dropna().unique()}
+        return sorted(code for code in found if low <= code <= high)
+
+    return {
+        name: [code for one in own for code in codes(name, one["lo"], one["hi"])]
+        for name, own in ranges.items()
+    }
 
 
 def _labelled(
@@ -113,14 +161,13 @@ def _labelled(
     is_text: bool,
 ) -> Labelled:
     """The column without the codes that the user marks as missing, or whose labels give no answer."""
-    marks = context.settings.na_for(name)
-    given = marks or ()
+    given = context.settings.na_for(name) or ()
     gone = ["", *given, *numbers_among(given), *(code for code in known if known[code] in given)]
     stored = _coded(name, series.mask(series.isin(gone)), known, is_text=is_text)
     unanswered = [code for code in known if code not in gone and means_no_answer(known[code])]
     # Against "Approved" alone, "Refused" is an answer.
     n_answers = len({*known, *stored.codes}.difference(unanswered))
-    if not unanswered or n_answers < 2 or marks == () or "" in given:
+    if not unanswered or n_answers < 2 or context.settings.keeps_unanswered(name):
         return stored
     answered = _coded(name, series.mask(series.isin([*gone, *unanswered])), known, is_text=is_text)
     notes = answered.notes

@@ -128,7 +128,8 @@ def _level_names(cells: Cells, role: str) -> tuple[list[str | None], list[str]]:
     answers = bool(others) and {name.casefold() for name in others} <= _ANSWERS
     ambiguous = sorted(_PERHAPS_MISSING.intersection(names)) if marks is None else []
     if role == "new":
-        gaps = {name: Written(name, MISSING_LEVEL) for name in ambiguous}
+        usual = {*_NEVER_LEVELS, *_PERHAPS_MISSING} - gone
+        gaps = {name: Written(name, MISSING_LEVEL) for name in usual}
         names = [gaps.get(name, name) for name in names]
     else:
         # Among codes such as EU and APAC, NA is a place.

@@ -61,6 +61,11 @@ class Settings:
                 message = f"There is no encoding {self.encoding!r}. Try utf-8 or cp949."
                 raise OptionError(message) from error
 
+    def keeps_unanswered(self, column: str) -> bool:
+        """Say whether an empty mark asks for the column's codes such as "refused" to be values."""
+        marks = self.na_for(column)
+        return marks is not None and (not marks or "" in marks)
+
     def na_for(self, column: str) -> tuple[str, ...] | None:
         """The user's marks of a missing value in this column; None if none were given for it."""
         key = loose_name(column) if self.na else column
@@ -115,6 +120,7 @@ class Context:
     settings: Settings = field(default_factory=Settings)
     is_file: bool = False
     size: int = 0  # of the file, in bytes
+    digest: str = ""  # of the file, if it was given flags that may not suit another
     # The flags of the model that these data are read for. They settle what the cells leave open.
     of_the_fit: Settings = field(default_factory=Settings)
     typed: bool = True  # whether the source tells numbers from text
@@ -126,6 +132,8 @@ class Context:
     column_decimals: dict[str, frozenset[str]] | None = None  # those that all rows prove
     date_orders: dict[str, list[str]] = field(default_factory=dict)  # that fit a streamed column
     labelled: dict[str, "Labelled"] = field(default_factory=dict)
+    # By column, the codes that the file itself declares missing, and their labels.
+    declared_missing: dict[str, tuple[str, ...]] = field(default_factory=dict)
     variable_labels: dict[str, str] = field(default_factory=dict)  # of SPSS, Stata and SAS
     spellings: dict[str, str] = field(default_factory=dict)  # by column: its mark, or date order
     lists: set[str] = field(default_factory=set)  # the columns that JSON gave as lists of numbers

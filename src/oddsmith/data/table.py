@@ -87,22 +87,30 @@ class Table:
         return labelled
 
     def settings_for(self, names: Iterable[str]) -> Settings:
-        """The reader's flags, with these columns' codes for no answer among the missing marks."""
+        """The reader's flags, with these columns' missing and unanswered codes among the marks."""
         settings = self.context.settings
         marks = dict(settings.na)
         for name in names:
-            if (labelled := self.context.labelled.get(name)) and labelled.unanswered:
-                marks[name] = (*marks.get(name, ()), *labelled.unanswered)
+            labelled = self.context.labelled.get(name)
+            codes = self.context.declared_missing.get(name, ())
+            if codes := (*codes, *(labelled.unanswered if labelled else ())):
+                kept = ("",) if settings.keeps_unanswered(name) else ()
+                marks[name] = tuple(dict.fromkeys((*marks.get(name, ()), *kept, *codes)))
         return replace(settings, na=marks)
 
-    def with_unanswered(self) -> "Table":
-        """The table with codes such as "refused" left in, as levels or numbers."""
+    def with_unanswered(self, is_chosen: Callable[[str], bool]) -> "Table":
+        """The table with codes such as "refused" left in the chosen columns."""
         labelled = self.context.labelled
-        if not any(own.stored for own in labelled.values()):
+        stored = {
+            name: own.stored for name, own in labelled.items() if own.stored and is_chosen(name)
+        }
+        if not stored:
             return self
         table = copy(self)
-        stored = {name: own.stored or own for name, own in labelled.items()}
-        table.context = replace(self.context, labelled=stored, notes=[])
+        notes = [n for n in self.context.notes if self.context.note_columns.get(n) not in stored]
+        table.context = replace(self.context, labelled=labelled | stored, notes=notes)
+        if (with_blank_rows := self.with_blank_rows) is not None:
+            table.with_blank_rows = lambda: with_blank_rows().with_unanswered(is_chosen)
         return table
 
     def read_with(self, context: Context, free_text: Sequence[str]) -> "Table":

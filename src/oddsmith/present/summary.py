@@ -32,8 +32,8 @@ from oddsmith.present.text import LEVEL, Grid, number, plain
 from oddsmith.present.words import without_words
 from oddsmith.runtime.arrays import FloatArray
 from oddsmith.training.fitted import Fitted
-from oddsmith.training.scoring import raw_scores
 from oddsmith.training.privacy import without_groups
+from oddsmith.training.scoring import raw_scores
 from oddsmith.training.train import Trained
 
 MOST_CLASSES = 12  # named in the heading

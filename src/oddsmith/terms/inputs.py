@@ -8,7 +8,7 @@ from functools import cache
 from oddsmith.data.marks import days_among
 from oddsmith.data.numbers import numbers_among
 from oddsmith.data.settings import Settings
-from oddsmith.data.values import MISSING_LEVEL, OTHER, number_label
+from oddsmith.data.values import MISSING_LEVEL, OTHER, UNSEEN, LevelFinder, number_label
 from oddsmith.terms import graph
 from oddsmith.terms.expressions import Expr
 from oddsmith.terms.graph import Node, apply, case, node
@@ -23,6 +23,11 @@ def _as_number(level: str) -> float | None:
         return float(level == "True")
     numeric = re.fullmatch(r"-?[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?", level)
     return float(level) if numeric and number_label(float(level)) == level else None
+
+
+def _spellings(code: str) -> tuple[str, ...]:
+    """A column of floating-point numbers may write a whole one with a point."""
+    return (code, f"{code}.0") if re.fullmatch(r"-?[0-9]+", code) else (code,)
 
 
 class Inputs:
@@ -60,15 +65,27 @@ class Inputs:
         )
 
     def _level(self, name: str, levels: tuple[str, ...]) -> Node:
-        marks = [mark for mark in self.reader.na_for(name) or () if mark and mark not in levels]
-        # A second level that differs only by padding rules out any loose match.
-        spellings = dict.fromkeys(text for mark in marks for text in (mark, mark + " "))
-        place = Node("level", value=(name, (*levels, *spellings)))
-        if not marks:
-            return place
         unseen, missing = len(levels), len(levels) + 1
-        places = [*range(unseen), *[missing] * len(spellings), unseen, missing]
-        return Node("lookup", (place,), tuple(map(float, places)))
+        others = {
+            text: place
+            for code, place in self._places_of_codes(name, levels).items()
+            for text in _spellings(code)
+        }
+        for mark in self.reader.na_for(name) or ():
+            if mark and mark not in levels:
+                # A second level that differs only by padding rules out any loose match.
+                others |= dict.fromkeys((*_spellings(mark), mark + " "), missing)
+        others = {text: place for text, place in others.items() if text not in levels}
+        found = Node("level", value=(name, (*levels, *others)))
+        if not others:
+            return found
+        places = [*range(unseen), *others.values(), unseen, missing]
+        return Node("lookup", (found,), tuple(map(float, places)))
+
+    def _places_of_codes(self, name: str, levels: tuple[str, ...]) -> dict[str, int]:
+        """Give the place among `levels` that each code of a labelled column stands for."""
+        finder, codes = LevelFinder(levels), self.variables[name].codes if levels else ()
+        return {code: place for code, level in codes if (place := finder.find(level)) != UNSEEN}
 
     def undefined_where_marked(self, name: str) -> list[Node]:
         """Give a term to add to a score, if the column has marks: zero, or undefined at a gap."""
@@ -112,6 +129,9 @@ class Inputs:
         else:
             x = self.value(expr)
         places = {number: i for i, number in numbers.items() if number is not None}
+        for code, place in self._places_of_codes(expr.name, levels).items() if expr.name else ():
+            if (number := _as_number(code)) is not None:
+                places.setdefault(number, place)
         if len(places) > FEW_LEVELS and all(n.is_integer() and abs(n) < 2**53 for n in places):
             among = Node("find", (x,), (places, len(levels)))
             return case((apply("undefined", x), len(levels) + 1), otherwise=among)

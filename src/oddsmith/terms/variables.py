@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oddsmith.data.table import Table
-from oddsmith.data.values import MISSING_LEVEL, Labels, Values, is_missing
+from oddsmith.data.values import MISSING_LEVEL, UNSEEN, Labels, LevelFinder, Values, is_missing
 from oddsmith.errors import FormulaError
 from oddsmith.language import tr
 from oddsmith.runtime.arrays import Array
@@ -35,11 +35,25 @@ class Variable:
     binned: bool = False  # whether only bins() uses it, so that a gap is a value like any other
     list_length: int = 0  # of the list that it is an item of, if any
     spread: tuple[float, float] | None = None  # see bulk_spread; None if an older release saved it
+    codes: tuple[tuple[str, str], ...] = ()  # of a labelled category: each code, with its level
 
     @property
     def shown(self) -> str:
         """What readers see for its name."""
         return self.label or self.name
+
+    def decoded(self, values: Values) -> Values:
+        """Put each level in the place of its code, in data that lack the value labels."""
+        if not self.codes or not isinstance(values, Labels):
+            return values
+        finder = LevelFinder([code for code, _ in self.codes])
+        # As plain text, a label of the new data does not fall back on the code that it has there.
+        places = [finder.find(str(level)) for level in values.levels]
+        names = [
+            level if place == UNSEEN else self.codes[place][1]
+            for level, place in zip(values.levels, places, strict=True)
+        ]
+        return Labels.merged(values.codes, names, list(dict.fromkeys(names)))
 
 
 def kinds_for(calls: Iterable[Call], table: Table) -> dict[str, str]:

@@ -30,6 +30,7 @@ class Fitted:
     rule: Rule = field(default_factory=Rule)
     reader: Settings = field(default_factory=Settings)  # the flags that its data were read with
     file_size: int = 0  # in bytes, of the file that those flags were given for
+    file_digest: str = ""  # of that file, if some of the flags are for it alone
     column_means: Array  # (p,)
     mean_offset: float
     keeps_unanswered: bool = False  # whether it was fitted with codes such as "refused" as values

@@ -5,6 +5,7 @@ any data. The other flags say how one file was written, and another may be writt
 """
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from copy import copy
 from dataclasses import fields, replace
@@ -15,10 +16,34 @@ from oddsmith.data.partitioned import is_partitioned
 from oddsmith.data.settings import Context, Settings
 from oddsmith.data.table import Table
 from oddsmith.errors import OddsmithError
+from oddsmith.terms.variables import Variable
 from oddsmith.training.fitted import Fitted
 
 # A command may ask for its one file several times, and for several models.
 _ALREADY_READ: WeakKeyDictionary[Source, dict[str, Table]] = WeakKeyDictionary()
+
+
+def remembering(fitted: Fitted, table: Table, names: Iterable[str]) -> Fitted:
+    """Give the model with how these columns of its table were read, and the codes of its levels."""
+    variables = tuple(_with_codes(variable, fitted, table) for variable in fitted.variables)
+    fitted, context = replace(fitted, variables=variables), table.context
+    if (reader := table.settings_for(names)) == Settings():
+        return fitted
+    return replace(fitted, reader=reader, file_size=context.size, file_digest=context.digest)
+
+
+def _with_codes(variable: Variable, fitted: Fitted, table: Table) -> Variable:
+    """Only the levels that the model names anyway get their codes."""
+    labelled = table.context.labelled.get(variable.name)
+    if labelled is None or variable.kind != "category":
+        return variable
+    named = {str(variable.typical)}
+    for encoding in (fitted.encoding, *(own.encoding for own in fitted.kind.groupings)):
+        for factor in encoding.factors:
+            if factor.expr.name == variable.name:
+                named.update(factor.known_values)
+            named.update(node.level for node in factor.expr.walk() if node.name == variable.name)
+    return replace(variable, codes=labelled.pairs(sorted(named)))
 
 
 def _over(saved: Settings, given: Settings) -> Settings:
@@ -39,8 +64,11 @@ def _for_any_data(saved: Settings) -> Settings:
 
 def as_read(fitted: Fitted, table: Table) -> Table:
     """Apply the model's marks to a table that is already in memory."""
-    table = table.with_unanswered() if fitted.keeps_unanswered else table
-    saved, context = fitted.reader, table.context
+    saved = fitted.reader
+    table = table.with_unanswered(
+        lambda name: fitted.keeps_unanswered or saved.keeps_unanswered(name)
+    )
+    context = table.context
     if saved == Settings() or saved in (context.settings, context.of_the_fit):
         return table
     settings = _over(_for_any_data(saved), context.settings)
@@ -51,9 +79,10 @@ def as_read(fitted: Fitted, table: Table) -> Table:
 def as_opened(fitted: Fitted, source: Source) -> Source:
     """Give the file with those of the model's flags that suit it.
 
-    The file of the fit, which is known by its size, gets them all. Another gets the sheet, header,
-    delimiter and quote if it then has the model's columns, and the encoding unless it is UTF-8. It
-    never loses rows to a saved footer, and its own cells outrank a saved decimal mark or date order.
+    The file of the fit, known by its size and digest, gets them all. Another gets the sheet,
+    header, delimiter and quote if it then has the model's columns, and the encoding unless it is
+    UTF-8. It never loses rows to a saved footer, and its own cells outrank a saved decimal mark or
+    date order.
     """
     saved = fitted.reader
 
@@ -64,7 +93,8 @@ def as_opened(fitted: Fitted, source: Source) -> Source:
         return other
 
     general, particular = _for_any_data(saved), saved
-    if source.context.size != fitted.file_size:
+    may_be_the_same = fitted.file_digest and source.context.size == fitted.file_size
+    if not may_be_the_same or source.digest() != fitted.file_digest:
         encoding = saved.encoding if saved.encoding and not source.is_utf8 else None
         particular = replace(
             saved, encoding=encoding, footer=None, decimal=None, dates=general.dates

@@ -55,7 +55,7 @@ def read_frame(fitted: Fitted, table: Table) -> Frame:
             raise DataError(f"The lists in {name!r} have {found:,} numbers, not {length:,}.")
     for v in fitted.variables:
         if v.kind not in NUMERIC_KINDS:
-            columns[v.name] = read_column(table, v.name, v.kind, "new")
+            columns[v.name] = v.decoded(read_column(table, v.name, v.kind, "new"))
             continue
         columns[v.name], texts = table.readable(v.name, v.kind, v.spelling)
         if texts is not None:

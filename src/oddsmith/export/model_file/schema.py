@@ -49,6 +49,7 @@ class Variable(Closed):
     binned: bool = False
     list_length: Index = 0
     spread: tuple[float, float] | None = None
+    codes: tuple[tuple[str, str], ...] = ()
 
 
 class Basis(Closed):
@@ -211,6 +212,7 @@ class Scoring(Closed):
     keeps_unanswered: bool = True
     reader: Reader | None = None
     file_size: Index = 0
+    file_digest: str = ""
     extras: Vector = []
     empty_cells: Vector | None = None
     redundancies: Vector | None = None
