@@ -135,7 +135,7 @@ def _declared_in_spss(
     import pyreadstat
 
     read = partial(pyreadstat.read_sav, str(path), user_missing=True, encoding=options["encoding"])
-    ranges = read(metadataonly=True)[1].missing_ranges
+    ranges: dict[str, Any] = read(metadataonly=True)[1].missing_ranges
     spanning = [name for name, own in ranges.items() if any(r["lo"] != r["hi"] for r in own)]
     stored = read(usecols=spanning, disable_datetime_conversion=True)[0] if spanning else {}
 
