@@ -1,12 +1,12 @@
 """The input columns of a model: how each is read, and what was seen of it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from oddsmith.data.table import Table
-from oddsmith.data.values import MISSING_LEVEL, Labels, Values, is_missing
+from oddsmith.data.values import MISSING_LEVEL, UNSEEN, Labels, LevelFinder, Values, is_missing
 from oddsmith.errors import FormulaError
 from oddsmith.language import tr
 from oddsmith.runtime.arrays import Array
@@ -35,11 +35,25 @@ class Variable:
     binned: bool = False  # whether only bins() uses it, so that a gap is a value like any other
     list_length: int = 0  # of the list that it is an item of, if any
     spread: tuple[float, float] | None = None  # see bulk_spread; None if an older release saved it
+    codes: tuple[tuple[str, str], ...] = ()  # of a labelled category: each code, with its level
 
     @property
     def shown(self) -> str:
         """What readers see for its name."""
         return self.label or self.name
+
+    def decoded(self, values: Values) -> Values:
+        """Put each level in the place of its code, in data that lack the value labels."""
+        if not self.codes or not isinstance(values, Labels):
+            return values
+        finder = LevelFinder([code for code, _ in self.codes])
+        # As plain text, a label of the new data does not fall back on the code that it has there.
+        places = [finder.find(str(level)) for level in values.levels]
+        names = [
+            level if place == UNSEEN else self.codes[place][1]
+            for level, place in zip(values.levels, places, strict=True)
+        ]
+        return Labels.merged(values.codes, names, list(dict.fromkeys(names)))
 
 
 def kinds_for(calls: Iterable[Call], table: Table) -> dict[str, str]:
@@ -73,27 +87,40 @@ def read_column(table: Table, name: str, kind: str, role: str = "predictor") -> 
 
 
 def learn_variable(
-    name: str, kind: str, values: Values, weights: Array | None, *, exact: bool
+    name: str,
+    kind: str,
+    values: Values,
+    weights: Array | None,
+    groups: Sequence[Array],
+    *,
+    exact: bool,
 ) -> Variable:
-    """Unless `exact`, the median only places plots and examples, and a sample of rows will do."""
+    """Unless `exact`, the median only places plots and examples, and a sample of rows will do.
+
+    `groups` are as for disclosure.n_people.
+    """
     if kind == "text":
         return Variable(name, kind, "")
     if isinstance(values, Labels):
         return Variable(name, kind, values.levels[int(np.argmax(values.totals(weights)))])
     if exact and (gaps := np.isnan(values)).any():
         values, weights = values[~gaps], None if weights is None else weights[~gaps]
+        groups = [codes[~gaps] for codes in groups]
         if len(values) == 0:
             return Variable(name, kind, 0.0)
     step = 1 if exact else len(values) // 20_000 + 1
     some, their_weights = values[::step], None if weights is None else weights[::step]
-    typical = disclosure.median(some, their_weights)
+    groups = [codes[::step] for codes in groups]
+    typical = disclosure.median(some, their_weights, groups)
     low, high = float(values.min()), float(values.max())
     binary = (low, high) == (0, 1) and bool((values == values.round()).all())
     spread = bulk_spread(values, float(typical), low, high)
     if kind == "date":
+        if disclosure.n_people(some == typical, their_weights, groups) < disclosure.CROWD:
+            typical = disclosure.first_of_a_month(typical, low, high)
         return Variable(name, kind, typical, *disclosure.whole_years(low, high), spread=spread)
     return Variable(
-        name, kind, typical, *disclosure.widened(low, high, some), binary, spread=spread
+        name, kind, typical, *disclosure.widened(low, high, some, groups), binary, spread=spread
     )
 
 
