@@ -32,6 +32,17 @@ def test_a_hard_problem_converges_and_keeps_the_promise(number):
     assert verdict.outcome in (Outcome.KEPT, Outcome.SEPARATED), f"{QUICK[number]}: {verdict}"
 
 
+@pytest.mark.parametrize(
+    "number",
+    [
+        pytest.param(1303, id="a working set with no dense column"),
+        pytest.param(1728, id="a wild cell hides the gain of a coefficient at zero"),
+    ],
+)
+def test_a_rare_case_of_the_lasso(number):
+    assert verdict_on(draw(2029, number)).outcome is Outcome.KEPT
+
+
 @pytest.mark.parametrize("interface", ["estimator", "ordinal", "matched"])
 def test_the_reference_catches_an_answer_that_is_a_little_off(interface):
     problem = next(

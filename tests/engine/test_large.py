@@ -4,8 +4,6 @@ import numpy as np
 import oracle
 import pandas as pd
 import pytest
-import scipy.sparse as sp
-from numpy.testing import assert_allclose
 from suites import quiet_fit
 
 import oddsmith
@@ -107,16 +105,3 @@ def test_the_same_result_on_any_number_of_threads(monkeypatch):
     first = oddsmith.LogisticRegression().fit(X, y).coef_
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     np.testing.assert_array_equal(oddsmith.LogisticRegression().fit(X, y).coef_, first)
-
-
-@pytest.mark.usefixtures("as_if_large")
-def test_a_lasso_may_keep_only_very_rare_columns():
-    """No intercept and no dense column is left, and there is far less than one entry to a row."""
-    rng = np.random.default_rng(0)
-    X, y = np.zeros((400, 30)), np.arange(400) % 2
-    X[:, :2] = rng.normal(size=(400, 2)) * 1e-3
-    X[np.arange(1, 21, 2), 5] = 1
-    X[np.arange(100, 120), np.arange(10, 30)] = 1
-    model = oddsmith.LogisticRegression(C=1, l1_ratio=1, fit_intercept=False)
-    expected = np.where(np.arange(30) == 5, np.log(9), 0)  # ten events: 10 (1 - p) = 1 / C
-    assert_allclose(model.fit(sp.csr_array(X), y).coef_[0], expected, atol=1e-3)

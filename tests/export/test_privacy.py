@@ -91,6 +91,11 @@ def test_a_pooled_level_is_named_nowhere(term, tmp_path):
         assert "are0" not in text and "Rare" not in text
 
 
+def test_a_report_refits_without_naming_a_pooled_level():
+    table = TABLE[:120].assign(doctor=[f"Rare{i % 40}" for i in range(120)])
+    assert "Rare" not in quiet_fit("y ~ x + C(doctor, min_count=20)", table).report_html()
+
+
 def test_a_word_of_one_person_is_not_kept_whatever_the_weight(tmp_path):
     table = pd.DataFrame({"y": [0, 1] * 4, "note": ["fine", "ill"] * 3 + ["fine", "ill Okafor"]})
     table["w"] = [0.5] * 7 + [40.5]

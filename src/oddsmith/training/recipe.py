@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from oddsmith.data.values import OTHER, Labels, is_missing
 from oddsmith.errors import FormulaError
 from oddsmith.kinds import Kind
@@ -88,7 +90,7 @@ def _without_pooled_levels(
         if variable.kind != "category" or (variable.name, variable.typical) in named:
             return False
         assert isinstance(labels, Labels)
-        rows = labels.codes == labels.levels.index(str(variable.typical))
+        rows = np.array([level == variable.typical for level in labels.levels])[labels.codes]
         return variable.name in pooled or n_people(rows, dataset.weights, _groups(dataset)) <= 1
 
     return tuple(replace(v, typical=OTHER) if is_rare(v) else v for v in variables)

@@ -195,7 +195,13 @@ class GramQuadratic:
             if pivot < thresholds.SOLVABLE * 10 and (pivot < 0 or self._is_swamped(hessian, value)):
                 return step.reshape(coef.shape), np.inf
             linear = penalty.fall(coef, new.reshape(coef.shape), local.gradient)
-            return step.reshape(coef.shape), 2 * linear - float(step @ hessian @ step)
+            bent = hessian @ step
+            # The active set passes over what would gain next to nothing. A wild cell can make it
+            # seem so, which shows in how far the scores would move. So the step gets that part too.
+            gradient = (slope + bent).reshape(coef.shape) - penalty.l2 * new.reshape(coef.shape)
+            left = penalty.violation(new.reshape(coef.shape), gradient).ravel()
+            whole = step - left / np.maximum(hessian.diagonal(), 1e-150)
+            return whole.reshape(coef.shape), 2 * linear - float(step @ bent)
 
         if self.curvature.holds(coef, local.point, allowed, gain_left, solve):
             return 0.0
