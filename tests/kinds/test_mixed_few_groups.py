@@ -48,6 +48,7 @@ def test_a_term_of_several_columns_is_tested_as_by_an_analysis_of_variance():
     assert "undefined" not in str(model)
 
 
+@pytest.mark.filterwarnings("ignore:The prediction is doubtful")  # the group is new
 @pytest.mark.parametrize(
     ("usual", "recoded"),
     [("x + f", "0 + x + f"), ("x + f * arm", "0 + x + f + f:arm"), ("x + arm", "x + I(x + arm)")],
