@@ -100,7 +100,7 @@ def of_everything(
         limits = row["low_1"], row["high_1"]
         verdicts[f"probability at t = {arm}"] = covers(*limits, risk(arm, 0.5).item())
     share = model.expected(table).iloc[1]
-    truth = as_they_are @ masses if shares else risk(t, x).mean()
+    truth = as_they_are @ masses if shares or weights is not None else risk(t, x).mean()
     verdicts["expected share"] = covers(share["share_low"], share["share_high"], truth)
     return verdicts
 
