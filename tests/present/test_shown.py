@@ -24,11 +24,16 @@ from oddsmith.analysis.inference import work
 from oddsmith.cli.commands import app
 from oddsmith.present.columns import numbers_with_limits, ratios_with_limits
 from oddsmith.present.report import page
-from oddsmith.present.text import ratio_with_limits
+from oddsmith.present.text import ratio_figures
 
 BIRTHS = data("birthwt")
 RATIO = ["odds_ratio", "low", "high"]
 ADJUSTED = ["adjusted_or", "adjusted_low", "adjusted_high"]
+
+
+def ratio_with_limits(*logs):
+    estimate, low, high = ratio_figures(*logs)
+    return estimate, f"{low} to {high}"
 
 
 @pytest.fixture(scope="module")

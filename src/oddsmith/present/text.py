@@ -99,12 +99,6 @@ def ratio_figures(estimate: float, low: float, high: float) -> list[str]:
     return [ratio(estimate, width / 5, digits), *limits]
 
 
-def ratio_with_limits(estimate: float, low: float, high: float) -> tuple[str, str]:
-    """'1.52' and '1.10 to 2.10', from logarithms."""
-    text, low_text, high_text = ratio_figures(estimate, low, high)
-    return text, tr("{low_text} to {high_text}", low_text=low_text, high_text=high_text)
-
-
 def fixed(value: float, decimals: int) -> str:
     """Never "-0.00"."""
     return tr("undefined") if math.isnan(value) else f"{value:z,.{decimals}f}"
